@@ -1,0 +1,1 @@
+"""Who acts: roles, models, the loop, the record and the fronts. Private, except for `api`."""

@@ -1,0 +1,146 @@
+"""What every sandbox offers, whichever back end runs it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from proofmill.sandbox.tree import Tree
+
+Limit = Literal["time", "memory", "processes"]
+OUTPUT_LIMIT = 200_000
+
+
+class SandboxError(Exception):
+    """The sandbox itself broke, which says nothing about the code in it."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    """How a command ended. Output over the limit keeps its head and its tail."""
+
+    exit_code: int | None
+    """Negative for a signal; None while a background job still runs."""
+    stdout: str = ""
+    stderr: str = ""
+    seconds: float = 0
+    limit: Limit | None = None
+    truncated: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and self.limit is None
+
+    @property
+    def output(self) -> str:
+        return "\n".join(text for text in (self.stdout, self.stderr) if text)
+
+    @property
+    def ending(self) -> str:
+        """Completes a sentence such as "The command ..."."""
+        if self.limit == "time":
+            return f"was stopped at the time limit of {self.seconds:.0f} s"
+        if self.limit:
+            return f"was stopped at the limit on {self.limit} (limits.{self.limit})"
+        if self.exit_code is not None and self.exit_code < 0:
+            return f"was killed by signal {-self.exit_code}"
+        return f"exited with status {self.exit_code}"
+
+
+@dataclass(frozen=True)
+class Options:
+    environment: str | None = None
+    """The key of an environment that the back end has built; it is read-only here."""
+    network: bool = False
+    browser: bool = False
+    """Holds Playwright, and lets other sandboxes join its loopback."""
+    beside: "Sandbox | None" = None
+    """A browser sandbox whose loopback this one shares, and nothing else."""
+    memory: int = 4 * 2**30
+    processes: int = 1024
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where things are, as seen from inside."""
+
+    root: str
+    env: str
+    python: str
+    """An interpreter of our own, which never sees the project's dependencies."""
+    uv: str
+    chromium: str | None
+    system_path: str
+
+    @property
+    def work(self) -> str:
+        return f"{self.root}/work"
+
+    @property
+    def own(self) -> str:
+        """For our scripts, and the installed form of the project."""
+        return f"{self.root}/own"
+
+
+class Sandbox(Protocol):
+    """Relative paths and commands start at `layout.work`."""
+
+    layout: Layout
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes = b"",
+        variables: Mapping[str, str] | None = None,
+        merge_output: bool = False,
+        output_limit: int = OUTPUT_LIMIT,
+    ) -> Completed:
+        """Run a command to its end, and kill whatever it leaves behind."""
+
+    def start(self, argv: Sequence[str], variables: Mapping[str, str] | None = None) -> int:
+        """Start a background job."""
+
+    def poll(self, job: int) -> Completed: ...
+
+    def ask(self, job: int, question: Any, timeout: float) -> Any:
+        """Send a job one line of JSON and return its one-line answer."""
+
+    def stop(self, job: int) -> Completed: ...
+
+    def load(self, tree: Tree, *, content_times: bool = False) -> None:
+        """Make the work folder hold this tree, sending only what differs from the last one."""
+
+    def write(self, path: str, data: bytes) -> None: ...
+
+    def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
+        """The file's bytes, or None if it is missing, not a regular file or over the limit."""
+
+    def mark(self) -> None:
+        """Remember the present files for `reset`."""
+
+    def reset(self) -> bool:
+        """Kill every process and remove files made since `mark`. False if one was altered."""
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    name: str
+
+    def prepare(self, say: Callable[[str], None]) -> None:
+        """Make the back end ready, or raise a SandboxError that names the fix."""
+
+    def identity(self) -> str:
+        """Changes whenever environments built earlier can no longer be used."""
+
+    def interpreters(self) -> dict[str, str]:
+        """Python versions at hand, the preferred first, each with its path inside."""
+
+    def open(self, options: Options) -> Sandbox: ...
+
+    def has_environment(self, key: str) -> bool: ...
+
+    def build_environment(self, key: str, install: Callable[[Sandbox], None]) -> None:
+        """Let `install` fill `layout.env`, with network. Nothing is kept if it raises."""
