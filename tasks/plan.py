@@ -1,24 +1,30 @@
 """The plan: tasks, their checklists and the acceptance tests that they name."""
 
+# ruff: noqa: RUF012  # pydantic copies mutable defaults for each instance.
+
 import hashlib
 import json
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from proofmill.tasks.schema import Schema
 from proofmill.tasks.settings import App, Settings
-from proofmill.tasks.steps import AnyStep
+from proofmill.tasks.steps import AnyStep, Steps
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
 RESERVED_KEYS = ("pytest", "mypy", "ruff", "integrity", "environment", "coverage", "hidden-tests")
 
 
 class Case(Schema):
+    """One call. Give exactly one of `returns` and `raises`."""
+
     args: list[JsonValue] = []
     kwargs: dict[str, JsonValue] = {}
     returns: JsonValue = None
+    """Compared as JSON: a tuple equals a list, and true is not 1."""
     raises: str | None = None
+    """The name of an exception class. Its subclasses count too."""
 
 
 class Examples(Schema):
@@ -29,27 +35,43 @@ class Examples(Schema):
 
 class Command(Schema):
     run: str
+    """Runs under `sh -c` at the project's root."""
     stdin: str = ""
-    exit: int = 0
+    exit: int = Field(0, ge=0, le=255)
+    """The expected exit code."""
     stdout_contains: str | None = None
     stdout_equals: str | None = None
     stderr_contains: str | None = None
 
 
 class Item(Schema):
+    """One criterion. Give exactly one of pytest, examples, command, http, browser, review."""
+
     key: str
+    """Unique in the plan. Letters, digits, `.`, `_` and `-`."""
     text: str
+    """What must be true, in one sentence."""
     covers: list[str] = []
+    """Keys of the requirements that this item gives evidence for."""
     given: list[str] = []
+    """Names of flows that run first. Only for `http` and `browser`."""
     hidden: bool = False
+    """The generator learns only the text and the status."""
     guard: bool = False
+    """True if it holds before the change too. Any other item must fail before it."""
     allow_errors: bool = False
+    """Tolerate uncaught page errors and 5xx answers in a `browser` item."""
     pytest: list[str] | None = None
+    """Test ids, as in `tests/test_a.py::test_b`."""
     examples: Examples | None = None
+    """Calls of one function, each with its expected result."""
     command: Command | None = None
-    http: list[AnyStep] | None = None
-    browser: list[AnyStep] | None = None
+    http: Steps | None = None
+    """Requests to the app, and the steps `session`, `restart` and `wait`."""
+    browser: Steps | None = None
+    """Steps in a real browser. Requests may stand among them."""
     review: str | None = None
+    """What a reader must judge. No code can decide it, so it stays unresolved."""
 
     @property
     def kind(self) -> str:
@@ -62,9 +84,13 @@ class Item(Schema):
 
 class Task(Schema):
     key: str
+    """Unique in the plan. Letters, digits, `.`, `_` and `-`."""
     goal: str
+    """What to build, for a generator that sees this task alone."""
     needs: list[str] = []
+    """Keys of the tasks that come first."""
     scope: list[str] = []
+    """Globs of the files that the task may change. Empty means any."""
     checklist: list[Item]
 
 
@@ -72,14 +98,23 @@ class Plan(Schema):
     version: Literal[1]
     title: str | None = None
     owner: str | None = None
+    """Who decides what stays unresolved."""
     requirements: dict[str, str] = {}
+    """Key -> what the spec asks. Each is covered by an item or listed under `open`."""
     open: dict[str, str] = {}
+    """Requirement key -> what the spec leaves unknown. Any entry prevents a pass."""
     app: App | None = None
+    """How to start the app for `http` and `browser` items."""
     settings: Settings | None = None
+    """Fills what the project's settings leave unset. Never `agents`, `sandbox` or `roles`."""
     files: dict[str, str] = {}
+    """Relative path -> content of an acceptance test. Locked, shown and committed."""
     hidden_files: dict[str, str] = {}
+    """Like `files`, but never shown to the generator or committed."""
     retires: list[str] = []
-    flows: dict[str, list[AnyStep]] = {}
+    """Ids of existing tests that the change makes obsolete."""
+    flows: dict[str, Steps] = {}
+    """Name -> steps that items share through `given`."""
     tasks: list[Task]
 
     @property

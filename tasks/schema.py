@@ -7,7 +7,11 @@ class Schema(BaseModel):
     """Refuses unknown keys, so that a misspelt check cannot silently check nothing."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, serialize_by_alias=True, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
     )
 
     def states(self, field: str) -> bool:

@@ -1,8 +1,11 @@
 """What `proofmill.toml`, `[tool.proofmill]` and a plan's `settings` can hold."""
 
+# ruff: noqa: RUF012  # pydantic copies mutable defaults for each instance.
+
+import re
 from typing import Literal
 
-from pydantic import ByteSize, Field
+from pydantic import ByteSize, Field, field_validator
 
 from proofmill.tasks.schema import Schema
 
@@ -11,7 +14,9 @@ class App(Schema):
     start: str
     """Runs under `sh -c` and must listen on 127.0.0.1:$PORT."""
     prepare: str | None = None
+    """Runs before `start`, for example to make the database."""
     ready: str = "/"
+    """A path that answers once the app is up."""
 
 
 class Environment(Schema):
@@ -41,7 +46,21 @@ class Checks(Schema):
 
 class Limits(Schema):
     memory: ByteSize = ByteSize(4 * 2**30)
+    """Bytes, or a size in binary units as Docker reads them: `512m`, `4g`."""
     processes: int = Field(1024, ge=64)
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _in_binary_units(cls, written: object) -> int:
+        size = re.fullmatch(
+            r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", str(written).strip().lower()
+        )
+        if not size:
+            raise ValueError("should be a size such as 512m or 4g")
+        in_bytes = int(float(size[1]) * 1024 ** " kmgt".index(size[2] or " "))
+        if in_bytes < 6 * 2**20:  # Docker's own minimum; a smaller number has lost its unit.
+            raise ValueError("should be at least 6m, with its unit, such as 512m or 4g")
+        return in_bytes
 
 
 class Role(Schema):

@@ -1,22 +1,30 @@
 """The steps of `http` and `browser` items."""
 
-from typing import Literal
+# ruff: noqa: RUF012  # pydantic copies mutable defaults for each instance.
 
-from pydantic import Field, JsonValue
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Field, JsonValue, Tag
 
 from proofmill.tasks.schema import Schema
 
 
 class Request(Schema):
+    """One HTTP request. `$name` in its text stands for a captured value."""
+
     request: str
     """Method and path, as in `POST /register`."""
     headers: dict[str, str] = {}
     json_body: JsonValue = Field(None, alias="json")
+    """A JSON body. Not together with `form`."""
     form: dict[str, str] | None = None
-    status: int | None = None
+    status: int | None = Field(None, ge=100, le=599)
+    """The expected status. Redirects are not followed."""
     body_contains: str | None = None
     expect_json: dict[str, JsonValue] = {}
+    """JSONPath -> a literal, {absent: true}, {count: N}, {matches: REGEX} or {not: VALUE}."""
     capture: dict[str, str] = {}
+    """Name -> JSONPath of a value in the answer, for later steps to use as `$name`."""
 
     @property
     def method(self) -> str:
@@ -28,16 +36,23 @@ class Request(Schema):
 
 
 class Element(Schema):
+    """Give exactly one of role, label, placeholder, text, test_id, css. Names match exactly."""
+
     role: str | None = None
+    """An ARIA role, such as `button`."""
     name: str | None = None
+    """The accessible name. Only with `role`."""
     label: str | None = None
     placeholder: str | None = None
     text: str | None = None
     test_id: str | None = None
     css: str | None = None
     has_text: str | None = None
+    """Keeps the matches that contain this text."""
     within: "Element | None" = None
+    """Looks only inside this other element."""
     nth: int | None = Field(None, ge=0)
+    """Picks one of several matches, counting from 0."""
 
 
 class ElementValue(Element):
@@ -46,27 +61,39 @@ class ElementValue(Element):
 
 class ElementKey(Element):
     key: str
+    """A key, such as `Enter` or `Control+a`."""
 
 
 class Expectation(Element):
+    """Either `url` alone, or an element and at least one condition."""
+
     url: str | None = None
+    """The page's path, query and fragment."""
     equals: str | None = None
+    """The element's whole text."""
     contains: str | None = None
     not_contains: str | None = None
     value: str | None = None
+    """The value of a form field."""
     checked: bool | None = None
     focused: bool | None = None
     visible: bool | None = None
+    """False also holds for an element that is absent."""
     count: int | None = Field(None, ge=0)
+    """The number of matches; of visible ones only, beside `visible: true`."""
 
 
 class Step(Schema):
     """Any step but a request. Exactly one field is set."""
 
     session: str | None = None
+    """Go on as this user, with that user's own cookies and storage."""
     restart: Literal["app"] | None = None
+    """Restart the app. Its data is kept."""
     wait: float | None = Field(None, ge=0, le=600)
+    """Seconds."""
     goto: str | None = None
+    """A path on the app, such as `/login`."""
     reload: Literal[True] | None = None
     click: Element | None = None
     dblclick: Element | None = None
@@ -88,3 +115,18 @@ class Step(Schema):
 
 
 AnyStep = Request | Step
+STEP_TAGS = ("<request>", "<step>")
+
+
+def _step_tag(step: object) -> str:
+    is_request = "request" in step if isinstance(step, dict) else isinstance(step, Request)
+    return "<request>" if is_request else "<step>"
+
+
+# Choosing the member first keeps errors about the kind of step that was meant.
+Steps = list[
+    Annotated[
+        Annotated[Request, Tag("<request>")] | Annotated[Step, Tag("<step>")],
+        Discriminator(_step_tag),
+    ]
+]

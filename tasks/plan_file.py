@@ -1,0 +1,62 @@
+"""Loads a plan from YAML, JSON or a planner's answer, and writes one for a person to edit."""
+
+import json
+import re
+from pathlib import Path
+
+from proofmill.tasks.conform import Reading
+from proofmill.tasks.document import TOO_LARGE, Node, from_data, refusal, report
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.json_reader import read_json
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.text import MAX_BYTES, read_text
+from proofmill.tasks.validation import problems
+from proofmill.tasks.yaml_reader import read_yaml
+from proofmill.tasks.yaml_writer import write_yaml
+
+
+def load_plan(path: Path) -> Plan:
+    return parse_plan(read_text(path, "plan"), str(path))
+
+
+def parse_plan(text: str, source: str) -> Plan:
+    """`source` names the text in messages."""
+    if len(text) > MAX_BYTES:
+        raise refusal(source, None, TOO_LARGE)
+    return _plan(_document(text.removeprefix("\ufeff"), source), source)
+
+
+def plan_from_data(data: object) -> Plan:
+    return _plan(from_data(data, "plan"), "plan")
+
+
+def dump_plan(plan: Plan) -> str:
+    """Only the fields that were set, so that loading it gives the same digest."""
+    data = plan.model_dump(mode="json", exclude_unset=True)
+    return write_yaml(data, one_line_keys=("http", "browser", "flows", "cases"))
+
+
+def _document(text: str, source: str) -> Node:
+    try:
+        return read_json(text, source)
+    except json.JSONDecodeError as error:
+        not_json = error
+    try:
+        return read_yaml(text, source)
+    except InputError:
+        if not re.match(r'\s*\{\s*"', text):
+            raise
+    message = f"not valid JSON: {not_json.msg} (column {not_json.colno})."
+    raise refusal(source, not_json.lineno, f"{message} Check the commas, quotes and brackets.")
+
+
+def _plan(root: Node, source: str) -> Plan:
+    if not isinstance(root.value, dict):
+        cause = "the plan is empty" if root.value is None else "this is not a plan"
+        raise refusal(source, root.line, f"{cause}. A plan has the keys `version: 1` and `tasks`.")
+    reading = Reading()
+    plan = reading.validate(reading.data(root, Plan), Plan)
+    found = reading.problems + (problems(plan) if plan else [])
+    if plan is None or found:
+        raise report(found, root, source)
+    return plan

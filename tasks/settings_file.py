@@ -1,0 +1,125 @@
+"""Settings come in layers, each a plain dict of only what its source sets."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from proofmill.tasks.conform import Reading
+from proofmill.tasks.document import Node, from_data, plain_scalar, refusal, report
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.problem import Place, Problem
+from proofmill.tasks.settings import Roles, Settings
+from proofmill.tasks.text import decode, read_text
+from proofmill.tasks.toml_reader import read_toml
+from proofmill.tasks.validation import NOT_FROM_A_PLAN
+
+Layer = dict[str, Any]
+
+_FROM_VARIABLES = (
+    "sandbox",
+    "timeout",
+    "max_iterations",
+    "max_usd",
+    "max_minutes",
+    "min_changed_coverage",
+)
+_OUR_TABLE = re.compile(rb"""tool["']?\s*\.\s*["']?proofmill""")
+
+
+def layer_from_project(read: Callable[[str], bytes | None], where: str) -> Layer | None:
+    """`read` gives a file at the project's root, or None. `where` is as in "the base"."""
+    if (data := read("proofmill.toml")) is not None:
+        source = f"proofmill.toml (in {where})"
+        return _either_form(read_toml(decode(data, source), source), source)
+    if (data := read("pyproject.toml")) is None:
+        return None
+    source = f"pyproject.toml (in {where})"
+    try:
+        root = read_toml(decode(data, source), source)
+    except InputError:
+        # A broken pyproject.toml may be the very thing that the change repairs.
+        if _OUR_TABLE.search(data.replace(b"\0", b"")):
+            raise
+        return None
+    return _either_form(root, source, pyproject=True) if _our_table(root) else None
+
+
+def layer_from_file(path: Path) -> Layer:
+    root = read_toml(read_text(path, "settings"), str(path))
+    pyproject = path.name == "pyproject.toml"
+    if pyproject and not _our_table(root):
+        raise refusal(str(path), None, "there is no [tool.proofmill] table. Add one.")
+    return _either_form(root, str(path), pyproject=pyproject)
+
+
+def layer_from_variables(environ: Mapping[str, str]) -> Layer:
+    """An empty variable counts as unset, which is how CI passes an input that was left out."""
+    written = {name: environ.get(_variable(name), "").strip() for name in _FROM_VARIABLES}
+    entries = {name: plain_scalar(text) for name, text in written.items() if text}
+    layer, found = _layer(Node(entries))
+    if found:
+        lines = [f"{_variable(str(problem.place[0]))}: {problem.message}" for problem in found]
+        raise InputError("\n".join(lines))
+    if model := environ.get("PROOFMILL_MODEL", "").strip():
+        layer["roles"] = {role: {"model": model} for role in Roles.model_fields}
+    return layer
+
+
+def layer_from_plan(plan: Plan) -> Layer:
+    written = plan.model_dump(mode="json", include={"settings", "app"}, exclude_unset=True)
+    settings = written.get("settings") or {}
+    allowed = {key: value for key, value in settings.items() if key not in NOT_FROM_A_PLAN}
+    return _combine([{"app": written.get("app")}, allowed])
+
+
+def merge(*layers: Layer | None) -> Settings:
+    """The first layer that sets a key wins. Tables merge key by key; lists do not."""
+    root = from_data(_combine([layer for layer in layers if layer]), "settings")
+    reading = Reading()
+    settings = reading.validate(reading.data(root, Settings), Settings)
+    if settings is None or reading.problems:
+        raise report(reading.problems, root, "settings")
+    return settings
+
+
+def _combine(tables: list[Layer]) -> Layer:
+    combined = {}
+    for key in dict.fromkeys(key for table in tables for key in table):
+        values = [table[key] for table in tables if table.get(key) is not None]
+        if values and isinstance(values[0], dict):
+            combined[key] = _combine([value for value in values if isinstance(value, dict)])
+        elif values:
+            combined[key] = values[0]
+    return combined
+
+
+def _variable(setting: str) -> str:
+    return f"PROOFMILL_{setting.upper()}"
+
+
+def _our_table(root: Node) -> Node | None:
+    tool = root.child("tool")
+    return tool.child("proofmill") if tool else None
+
+
+def _either_form(root: Node, source: str, *, pyproject: bool = False) -> Layer:
+    table = _our_table(root)
+    prefix: Place = ("tool", "proofmill") if table else ()
+    layer, found = _layer(table or root)
+    found = [Problem((*prefix, *problem.place), problem.message) for problem in found]
+    if table and not pyproject:
+        # In a file that mixes the two forms, these would be ignored without a word.
+        for key in filter(root.child, Settings.model_fields):
+            found.append(Problem((key,), "stands outside [tool.proofmill]. Move it there."))
+    if found:
+        raise report(found, root, source)
+    return layer
+
+
+def _layer(table: Node) -> tuple[Layer, list[Problem]]:
+    reading = Reading()
+    layer = reading.data(table, Settings)
+    reading.validate(layer, Settings, partial=True)
+    return layer, reading.problems

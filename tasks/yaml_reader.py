@@ -1,0 +1,155 @@
+"""YAML 1.2 to a document, built from parser events so that scalars keep their spelling."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from proofmill.tasks.document import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    TOO_DEEP,
+    TOO_LARGE,
+    Node,
+    duplicate_key,
+    plain_scalar,
+    refusal,
+    within_limits,
+)
+from proofmill.tasks.problem import quote
+
+_CORE = "tag:yaml.org,2002:"
+_TEXT_TAGS = ("!", _CORE + "str", _CORE + "timestamp")
+_TYPED_TAGS = tuple(_CORE + name for name in ("int", "float", "bool", "null", "seq", "map"))
+_QUOTE_IT = "Check the indentation, and put quotes around text that holds : # , [ ] { } or a quote."
+
+
+def read_yaml(text: str, source: str) -> Node:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            root = _Builder(YAML(typ="safe", pure=True).parse(text), source).document()
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        fix = "Remove it, or write it as an escape inside double quotes."
+        raise refusal(source, line, f"YAML forbids U+{error.character:04X}. {fix}") from None
+    except MarkedYAMLError as error:
+        raise refusal(source, *_explain(error, text)) from None
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+        # The scanner lets these out for an impossible escape or an unknown %YAML directive.
+        fix = "Check its escapes and directives."
+        raise refusal(source, None, f"not valid YAML: {error}. {fix}") from None
+    return within_limits(root, source)
+
+
+def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
+    lines = text.split("\n")
+    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    cause = error.problem
+    if error.context and error.context_mark and error.context_mark.line + 1 != line:
+        cause += f" ({error.context} from line {error.context_mark.line + 1})"
+    fix = _QUOTE_IT
+    if "\\t" in cause or lines[line - 1].lstrip(" ").startswith("\t"):
+        fix = "Use spaces, not tabs."
+    elif "escape" in cause:
+        fix = "Put text that holds a backslash in single quotes."
+    elif "\xa0" in lines[line - 1]:
+        fix = "Replace the no-break spaces on this line with ordinary ones."
+    return line, f"not valid YAML: {cause}. {fix}"
+
+
+class _Builder:
+    def __init__(self, stream: Iterator[events.Event], source: str) -> None:
+        self.stream = stream
+        self.source = source
+        self.anchors: dict[str, Node] = {}
+        self.values = 0
+
+    def document(self) -> Node:
+        found = None
+        for event in self.stream:
+            if not isinstance(event, events.NodeEvent):
+                continue
+            node = self.node(event, 0)
+            if node.value is None:
+                continue
+            if found:
+                message = "a second document starts here. Remove the `---` above it."
+                raise refusal(self.source, node.line, message)
+            found = node
+        return found or Node(None)
+
+    def node(self, event: events.Event, depth: int) -> Node:
+        assert isinstance(event, events.NodeEvent)
+        line = event.start_mark.line + 1
+        self.count(1, line)
+        if depth > MAX_DEPTH:
+            raise refusal(self.source, line, TOO_DEEP)
+        if isinstance(event, events.AliasEvent):
+            return self.alias(event.anchor, line)
+        tag = getattr(event, "tag", None)
+        if tag and tag not in (*_TEXT_TAGS, *_TYPED_TAGS):
+            fix = "If it is text that starts with !, put quotes around it."
+            raise refusal(self.source, line, f"the tag {quote(tag)} is not supported. {fix}")
+        if isinstance(event, events.ScalarEvent):
+            node = _scalar(event, line)
+        elif isinstance(event, events.SequenceStartEvent):
+            node = Node([self.node(each, depth + 1) for each in self.members()], line=line)
+        else:
+            node = Node(self.mapping(depth + 1), line=line)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def members(self) -> Iterator[events.Event]:
+        while not isinstance(event := next(self.stream), events.CollectionEndEvent):
+            yield event
+
+    def alias(self, name: str, line: int) -> Node:
+        if name not in self.anchors:
+            fix = "Define the anchor above, or put quotes around text that starts with *."
+            message = f"the alias {quote('*' + name)} names no finished anchor. {fix}"
+            raise refusal(self.source, line, message)
+        return self.anchors[name]
+
+    def mapping(self, depth: int) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        inherited: dict[str, Node] = {}
+        for event in self.members():
+            key = self.node(event, depth)
+            if isinstance(key.value, dict | list):
+                raise refusal(self.source, key.line, f"a key must be text. {_QUOTE_IT}")
+            value = replace(self.node(next(self.stream), depth), line=event.start_mark.line + 1)
+            if key.text == "<<" and not getattr(event, "style", None):
+                self.inherit(value, inherited)
+            elif key.text in own:
+                raise refusal(self.source, value.line, duplicate_key(key.text, own[key.text]))
+            else:
+                own[key.text] = value
+        return inherited | own
+
+    def inherit(self, merged: Node, inherited: dict[str, Node]) -> None:
+        for parent in merged.value if isinstance(merged.value, list) else [merged]:
+            if not isinstance(parent.value, dict):
+                message = "`<<` merges mappings only. Give it an alias of one, or a list of those."
+                raise refusal(self.source, merged.line, message)
+            self.count(len(parent.value) + 1, merged.line)
+            for key, value in parent.value.items():
+                inherited.setdefault(key, value)
+
+    def count(self, values: int, line: int | None) -> None:
+        self.values += values
+        if self.values > 2 * MAX_VALUES:  # Keys are counted here too.
+            raise refusal(self.source, line, TOO_LARGE)
+
+
+def _scalar(event: events.ScalarEvent, line: int) -> Node:
+    if event.tag == _CORE + "float" and event.value.lstrip("+-").isdecimal():
+        return Node(plain_scalar(event.value + ".0").value, event.value, line)
+    if event.tag in _TYPED_TAGS or not (event.style or event.tag):
+        return plain_scalar(event.value, line)
+    # The scanner leaves an escaped surrogate pair as two halves.
+    text = event.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return Node(text, text, line)
