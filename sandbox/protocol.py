@@ -14,6 +14,14 @@ class SandboxError(Exception):
     """The sandbox itself broke, which says nothing about the code in it."""
 
 
+class NoEngine(SandboxError):
+    """No Docker engine is within reach."""
+
+
+class NoAnswer(SandboxError):
+    """A job ended, or ran out of time, before it answered. It has been stopped."""
+
+
 @dataclass(frozen=True)
 class Completed:
     """How a command ended. Output over the limit keeps its head and its tail."""
@@ -71,6 +79,9 @@ class Layout:
     uv: str
     chromium: str | None
     system_path: str
+    tmp: str = "/tmp"
+    libraries: str = ""
+    """A further folder that `python` needs on its path to import Playwright."""
 
     @property
     def work(self) -> str:
@@ -86,6 +97,7 @@ class Sandbox(Protocol):
     """Relative paths and commands start at `layout.work`."""
 
     layout: Layout
+    closed: bool
 
     def run(
         self,
@@ -99,7 +111,13 @@ class Sandbox(Protocol):
     ) -> Completed:
         """Run a command to its end, and kill whatever it leaves behind."""
 
-    def start(self, argv: Sequence[str], variables: Mapping[str, str] | None = None) -> int:
+    def start(
+        self,
+        argv: Sequence[str],
+        variables: Mapping[str, str] | None = None,
+        *,
+        merge_output: bool = False,
+    ) -> int:
         """Start a background job."""
 
     def poll(self, job: int) -> Completed: ...
@@ -110,12 +128,23 @@ class Sandbox(Protocol):
     def stop(self, job: int) -> Completed: ...
 
     def load(self, tree: Tree, *, content_times: bool = False) -> None:
-        """Make the work folder hold this tree, sending only what differs from the last one."""
+        """Make the work folder hold this tree, sending only what differs from the last one.
+
+        With `content_times`, a file's modification time follows from its content, so that a
+        cache which trusts times cannot miss an edit of the same size.
+        """
 
     def write(self, path: str, data: bytes) -> None: ...
 
     def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
-        """The file's bytes, or None if it is missing, not a regular file or over the limit."""
+        """A file's bytes or a link's target; None for anything else, or over the limit."""
+
+    def scan(self, pruned: Sequence[str], limit: int) -> dict[str, tuple[str, str | None]]:
+        """The git mode and blob id of each file in the work folder.
+
+        Files over the limit have no id. Nor have virtual environments and the folders named in
+        `pruned`, which are listed with a final slash and not entered.
+        """
 
     def mark(self) -> None:
         """Remember the present files for `reset`."""
@@ -144,3 +173,6 @@ class Backend(Protocol):
 
     def build_environment(self, key: str, install: Callable[[Sandbox], None]) -> None:
         """Let `install` fill `layout.env`, with network. Nothing is kept if it raises."""
+
+    def close(self) -> None:
+        """Close every sandbox that is still open, and open no more."""

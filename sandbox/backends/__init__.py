@@ -1,0 +1,1 @@
+"""Private. One module for each way to make a sandbox."""

@@ -1,0 +1,145 @@
+"""Sandboxes that are Docker containers. Files are streamed, so the engine may be remote."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import docker
+from docker.errors import DockerException
+from docker.types import LogConfig
+from docker.utils.socket import STDOUT, frames_iter
+
+from proofmill.sandbox.backends.base import TrackingBackend
+from proofmill.sandbox.backends.engine import LABEL, check_context, engine, ensure_image, image_id
+from proofmill.sandbox.channel import Channel
+from proofmill.sandbox.client import ResidentSandbox, resident_argv
+from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError
+
+_LAYOUT = Layout(
+    root="/sandbox",
+    env="/env",
+    python="/opt/proofmill/bin/python",
+    uv="/opt/proofmill/bin/uv",
+    chromium="/usr/bin/chromium",
+    system_path="/usr/local/bin:/usr/bin:/bin",
+)
+# The resident stops a command at its limit and says so. The engine's own limits lie above that.
+_SPARE_MEMORY = 2**30
+_SPARE_PROCESSES = 64
+
+
+def _environment_image(key: str) -> str:
+    return f"proofmill-environment:{key}"
+
+
+class Containers(TrackingBackend):
+    name = "docker"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._image = ""
+        self._ids: WeakKeyDictionary[Sandbox, str] = WeakKeyDictionary()
+
+    def prepare(self, say: Callable[[str], None]) -> None:
+        check_context()
+        self._image = ensure_image(say)
+
+    def identity(self) -> str:
+        return self._image
+
+    def interpreters(self) -> dict[str, str]:
+        return {"3.11": "/usr/bin/python3.11"}
+
+    def has_environment(self, key: str) -> bool:
+        return image_id(_environment_image(key)) is not None
+
+    def build_environment(self, key: str, install: Callable[[Sandbox], None]) -> None:
+        with closing(self.open(Options(network=True), installing=True)) as sandbox:
+            install(sandbox)
+            repository, _, tag = _environment_image(key).partition(":")
+            with engine() as client:
+                client.api.commit(self._ids[sandbox], repository, tag)
+
+    def _launch(self, options: Options, *, installing: bool) -> Sandbox:
+        with ExitStack() as cleanup:
+            client = cleanup.enter_context(engine())
+            container = self._create(client, options, installing)
+            cleanup.callback(_remove, client, container)
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            stream = client.api.attach_socket(container, params=streams)
+            cleanup.callback(_hang_up, stream)
+            client.api.start(container)
+            channel = _channel(stream, cleanup.pop_all())
+        sandbox = ResidentSandbox(channel, _LAYOUT, options)
+        self._ids[sandbox] = container
+        return sandbox
+
+    def _create(self, client: docker.DockerClient, options: Options, installing: bool) -> str:
+        network = "default" if options.network else "none"
+        if options.beside:
+            network = f"container:{self._ids[options.beside]}"
+        scratch = f"rw,exec,nosuid,nodev,mode=1777,size={options.memory}"
+        host = client.api.create_host_config(
+            auto_remove=True,
+            init=False,
+            read_only=not installing,
+            network_mode=network,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=options.memory + _SPARE_MEMORY,
+            memswap_limit=options.memory + _SPARE_MEMORY,
+            pids_limit=options.processes + _SPARE_PROCESSES,
+            shm_size="512m",
+            tmpfs={_LAYOUT.root: scratch, "/tmp": scratch},
+            log_config=LogConfig(type="none"),
+        )
+        # With stdin_open and no detach, the engine closes the resident's input when we vanish.
+        created = client.api.create_container(
+            _environment_image(options.environment) if options.environment else self._image,
+            resident_argv(_LAYOUT),
+            user="1000:1000",
+            stdin_open=True,
+            labels={LABEL: "sandbox"},
+            host_config=host,
+            use_config_proxy=False,
+        )
+        return str(created["Id"])
+
+
+def _socket_of(stream: Any) -> Any:
+    return getattr(stream, "_sock", stream)
+
+
+def _hang_up(stream: Any) -> None:
+    for end in (
+        lambda: _socket_of(stream).shutdown(2),
+        lambda: stream._response.close(),
+        stream.close,
+    ):
+        with contextlib.suppress(OSError, AttributeError, ValueError):
+            end()
+
+
+def _remove(client: docker.DockerClient, container: str) -> None:
+    with contextlib.suppress(DockerException, OSError):
+        client.api.remove_container(container, force=True)
+
+
+def _channel(stream: Any, cleanup: ExitStack) -> Channel:
+    errors = bytearray()
+
+    def chunks() -> Iterator[bytes]:
+        for number, data in frames_iter(stream, tty=False):
+            if number == STDOUT:
+                yield data
+            else:
+                errors.extend(data)
+
+    def end() -> str:
+        with contextlib.suppress(SandboxError):
+            cleanup.close()
+        return errors.decode(errors="replace")
+
+    return Channel(chunks(), _socket_of(stream).sendall, end)

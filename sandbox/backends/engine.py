@@ -1,0 +1,104 @@
+"""Finds the Docker engine and gives it our image."""
+
+import io
+import os
+import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import docker
+from docker.errors import DockerException, ImageNotFound
+
+from proofmill.sandbox import cache, index
+from proofmill.sandbox.protocol import NoEngine, SandboxError
+
+LABEL = "dev.proofmill"
+
+
+@contextmanager
+def engine() -> Iterator[docker.DockerClient]:
+    """A client for one thread. Whatever goes wrong with it is a SandboxError."""
+    try:
+        with closing(docker.from_env(timeout=600)) as client:
+            yield client
+    except (DockerException, OSError) as error:
+        raise _explain(error) from None
+
+
+def _explain(error: Exception) -> SandboxError:
+    if "PermissionError" in str(error):
+        return NoEngine(
+            "You may not use the Docker engine's socket. Run `sudo usermod -aG docker $USER` "
+            "and log in again, or use --sandbox bwrap."
+        )
+    if "Error while fetching server API version" in str(error):
+        where = os.environ.get("DOCKER_HOST") or "the current Docker context's address"
+        return NoEngine(f"No Docker engine answers at {where}. Start one, or set DOCKER_HOST.")
+    return SandboxError(f"The Docker engine failed: {error}")
+
+
+def check_context() -> None:
+    """The SDK would pass over an unknown context, and use some other engine."""
+    name = os.environ.get("DOCKER_CONTEXT")
+    if name and not os.environ.get("DOCKER_HOST") and docker.ContextAPI.get_context(name) is None:
+        raise SandboxError(
+            f"DOCKER_CONTEXT names {name!r}, which does not exist. See `docker context ls`."
+        )
+
+
+def image_id(name: str) -> str | None:
+    with engine() as client:
+        try:
+            return str(client.api.inspect_image(name)["Id"])
+        except ImageNotFound:
+            return None
+
+
+def _dockerfile() -> bytes:
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "Dockerfile"
+    return (installed if installed.exists() else package.parent / "Dockerfile").read_bytes()
+
+
+def ensure_image(say: Callable[[str], None]) -> str:
+    """The id of the sandbox image, which is built if this Dockerfile has not been yet."""
+    name = f"proofmill-sandbox:{cache.key_of(_dockerfile().decode())}"
+    with cache.lock("image"):
+        if found := image_id(name):
+            return found
+        say("Building the sandbox image. This happens once, and takes a few minutes.")
+        _build(name)
+        return image_id(name) or name
+
+
+def _build(name: str) -> None:
+    files = {"Dockerfile": _dockerfile(), "certificates.pem": index.certificates()}
+    if url := index.index_url():
+        files["pip.conf"] = f"[global]\nindex-url = {url}\n".encode()
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for path, data in files.items():
+            if data:
+                member = tarfile.TarInfo(path)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    context.seek(0)
+    log = ""
+    with engine() as client:
+        events = client.api.build(
+            fileobj=context,
+            custom_context=True,
+            tag=name,
+            forcerm=True,
+            decode=True,
+            buildargs=index.proxies(),
+            labels={LABEL: "image"},
+        )
+        for event in events:
+            log = (log + event.get("stream", ""))[-1500:]
+            if "error" in event:
+                raise SandboxError(
+                    f"The sandbox image could not be built: {event['error']}\n{log}\n"
+                    "The engine must be able to reach Debian's packages and your Python index."
+                )

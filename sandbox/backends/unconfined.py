@@ -1,0 +1,40 @@
+"""`--sandbox none`: temporary folders, limits and a clean set of variables, and no isolation."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from proofmill.sandbox.backends.local import LocalBackend, find_chromium
+from proofmill.sandbox.channel import process_channel
+from proofmill.sandbox.client import ResidentSandbox, resident_argv
+from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError
+
+
+class Unconfined(LocalBackend):
+    name = "none"
+
+    def prepare(self, say: Callable[[str], None]) -> None:
+        if os.name != "posix":
+            raise SandboxError("--sandbox none needs Linux or macOS. Use --sandbox docker.")
+
+    def _launch(self, options: Options, *, installing: bool) -> Sandbox:
+        root = Path(tempfile.mkdtemp(prefix="proofmill-")).resolve()
+        chromium = find_chromium()
+        layout = Layout(
+            root=str(root),
+            env=str(self.environment_folder(options.environment or "none")),
+            python=sys.executable,
+            uv=find_uv_bin(),
+            chromium=str(chromium) if chromium else None,
+            system_path=os.environ.get("PATH", os.defpath),
+            tmp=str(root / "tmp"),
+        )
+        channel = process_channel(
+            resident_argv(layout), lambda: shutil.rmtree(root, ignore_errors=True)
+        )
+        return ResidentSandbox(channel, layout, options, writable=[str(root)], remove_root=True)

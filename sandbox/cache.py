@@ -1,0 +1,45 @@
+"""proofmill's cache folder, shared safely by processes that run at the same time."""
+
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from filelock import BaseFileLock, FileLock
+
+
+def home() -> Path:
+    return Path(
+        os.environ.get("PROOFMILL_HOME") or platformdirs.user_cache_dir("proofmill")
+    ).absolute()
+
+
+def folder(name: str) -> Path:
+    path = home() / name
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def lock(key: str) -> BaseFileLock:
+    return FileLock(folder("locks") / f"{key}.lock")
+
+
+def recall(kind: str, key: str) -> Any:
+    """What `remember` stored; None if nothing was, or if the file is damaged."""
+    try:
+        return json.loads((folder(kind) / f"{key}.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def remember(kind: str, key: str, value: object) -> None:
+    with tempfile.NamedTemporaryFile("w", dir=folder(kind), delete=False) as file:
+        json.dump(value, file)
+    Path(file.name).replace(folder(kind) / f"{key}.json")

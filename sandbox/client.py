@@ -1,0 +1,159 @@
+"""The host's side of the resident process: the one `Sandbox` that every back end hands out."""
+
+import json
+import struct
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from proofmill.sandbox.channel import Channel
+from proofmill.sandbox.protocol import OUTPUT_LIMIT, Completed, Layout, NoAnswer, Options
+from proofmill.sandbox.tree import FILE, Tree
+
+_GRACE_SECONDS = 120
+_BATCH_BYTES = 8 * 2**20
+_INSIDE = "proofmill.sandbox.inside"
+
+# The resident's source arrives as its first line of input, so no image has to hold it.
+BOOTSTRAP = """\
+import json, sys, types
+sources, setup = json.loads(sys.stdin.buffer.readline())
+for name, source in sources:
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(compile(source, name, "exec"), vars(module))
+module.main(setup)
+"""
+
+
+def resident_argv(layout: Layout) -> list[str]:
+    return [layout.python, "-I", "-S", "-B", "-X", "utf8", "-c", BOOTSTRAP]
+
+
+@cache
+def inside_source(package: str, module: str) -> str:
+    return resources.files(package).joinpath(f"{module}.py").read_text("utf-8")
+
+
+class ResidentSandbox:
+    def __init__(self, channel: Channel, layout: Layout, options: Options, **setup: Any) -> None:
+        self.layout = layout
+        self.closed = False
+        self._channel = channel
+        self._lock = threading.Lock()
+        self._loaded = Tree()
+        self._variables = {**_base_variables(layout), **options.variables}
+        modules = ("processes", "jobs", "files", "resident")
+        sources = [(f"{_INSIDE}.{name}", inside_source(_INSIDE, name)) for name in modules]
+        defaults = {
+            "root": layout.root,
+            "writable": [layout.root, "/tmp", "/dev/shm"],
+            "memory": options.memory,
+            "processes": options.processes,
+            "uid": None,
+            "limit_processes": False,
+            "remove_root": False,
+        }
+        channel.exchange(json.dumps([sources, defaults | setup]).encode() + b"\n", _GRACE_SECONDS)
+
+    def _call(self, name: str, data: bytes = b"", **arguments: Any) -> Any:
+        header = json.dumps([name, arguments]).encode()
+        request = struct.pack(">II", len(header), len(data)) + header + data
+        with self._lock:
+            return self._channel.exchange(request, arguments.get("seconds", 0) + _GRACE_SECONDS)
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes = b"",
+        variables: Mapping[str, str] | None = None,
+        merge_output: bool = False,
+        output_limit: int = OUTPUT_LIMIT,
+    ) -> Completed:
+        command = self._command(argv, variables, merge_output, output_limit)
+        return Completed(**self._call("run", stdin, seconds=timeout, **command))
+
+    def start(
+        self,
+        argv: Sequence[str],
+        variables: Mapping[str, str] | None = None,
+        *,
+        merge_output: bool = False,
+    ) -> int:
+        return int(
+            self._call("start", **self._command(argv, variables, merge_output, OUTPUT_LIMIT))
+        )
+
+    def _command(
+        self, argv: Sequence[str], variables: Mapping[str, str] | None, merge: bool, limit: int
+    ) -> dict[str, Any]:
+        merged = {**self._variables, **(variables or {})}
+        return {"argv": list(argv), "variables": merged, "merge": merge, "limit": limit}
+
+    def poll(self, job: int) -> Completed:
+        return Completed(**self._call("poll", job=job))
+
+    def ask(self, job: int, question: Any, timeout: float) -> Any:
+        answer = self._call("ask", json.dumps(question).encode() + b"\n", job=job, seconds=timeout)
+        if answer is None:
+            said = self.stop(job).stderr[-2000:]
+            raise NoAnswer(f"A helper program in the sandbox gave no answer. {said}".strip())
+        return json.loads(answer)
+
+    def stop(self, job: int) -> Completed:
+        return Completed(**self._call("stop", job=job))
+
+    def load(self, tree: Tree, *, content_times: bool = False) -> None:
+        differing = self._loaded.differences(tree)
+        removed = [path for path in differing if path not in tree]
+        files: list[tuple[str, str, int, int | None]] = []
+        batch = bytearray()
+        for path in differing:
+            if entry := tree.get(path):
+                data = entry.fetch()
+                mtime = 2**29 + int(entry.sha[:8], 16) % 2**30 if content_times else None
+                files.append((path, entry.mode, len(data), mtime))
+                batch += data
+            if len(batch) > _BATCH_BYTES:
+                self._call("put", bytes(batch), files=files, removed=removed)
+                files, removed, batch = [], [], bytearray()
+        self._call("put", bytes(batch), files=files, removed=removed)
+        self._loaded = tree
+
+    def write(self, path: str, data: bytes) -> None:
+        self._call("put", data, files=[(path, FILE, len(data), None)], removed=[])
+
+    def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
+        data: bytes | None = self._call("read", path=path, limit=limit)
+        return data
+
+    def scan(self, pruned: Sequence[str], limit: int) -> dict[str, tuple[str, str | None]]:
+        found = self._call("scan", pruned=list(pruned), limit=limit)
+        return {path: (mode, sha) for path, (mode, sha) in found.items()}
+
+    def mark(self) -> None:
+        self._call("mark")
+
+    def reset(self) -> bool:
+        return bool(self._call("reset"))
+
+    def close(self) -> None:
+        self.closed = True
+        self._channel.close()
+
+
+def _base_variables(layout: Layout) -> dict[str, str]:
+    return {
+        "PATH": f"{layout.own}/site/bin:{layout.env}/venv/bin:{layout.system_path}",
+        "HOME": f"{layout.root}/home",
+        "TMPDIR": layout.tmp,
+        "USER": "sandbox",
+        "LANG": "C.UTF-8",
+        "VIRTUAL_ENV": f"{layout.env}/venv",
+        "PROOFMILL_SITE": f"{layout.own}/site",
+        "PYTHONUNBUFFERED": "1",
+        "DO_NOT_TRACK": "1",
+    }

@@ -1,0 +1,1 @@
+"""Private. Code that runs inside a sandbox, on the standard library alone."""

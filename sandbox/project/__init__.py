@@ -1,0 +1,1 @@
+"""Private. The judged project's Python environment: finding it, building it, entering it."""

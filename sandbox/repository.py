@@ -1,0 +1,183 @@
+"""The user's repository, read without touching their files, index, stash or branches."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from proofmill.sandbox.git import Git, GitError, RepositoryError, without_redirects
+from proofmill.sandbox.tree import Entry, Tree, is_safe_path
+
+PROJECT_FILES = ("proofmill.toml", "pyproject.toml", "setup.py", "setup.cfg", "manage.py")
+_SUBMODULE = "160000"
+
+
+@contextmanager
+def open_repository(folder: Path, *, init: bool = False) -> Iterator["Repository"]:
+    with without_redirects():
+        if init:
+            folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            raise RepositoryError(f"{folder} is not a folder. Name a git repository with --repo.")
+        git = Git(folder)
+        if init and git.maybe("rev-parse", "--show-toplevel") is None:
+            git("init", "--quiet")
+        repository = Repository(_top_level(git), folder.resolve())
+        try:
+            yield repository
+        finally:
+            repository.close()
+
+
+def _top_level(git: Git) -> Path:
+    try:
+        return Path(git("rev-parse", "--show-toplevel")).resolve()
+    except GitError as error:
+        if "not a git repository" not in str(error):
+            raise RepositoryError(str(error)) from None
+        raise RepositoryError(
+            f"{git.folder.resolve()} is not in a git repository. "
+            "Name one with --repo, or make one with `git init` or `proofmill run --init`."
+        ) from None
+
+
+def _project_folder(top: Path, start: Path) -> Path:
+    """The nearest folder that holds a project; from the top, the only sub-folder that does."""
+
+    def holds_project(folder: Path) -> bool:
+        return any((folder / name).is_file() for name in PROJECT_FILES)
+
+    for folder in (start, *start.parents):
+        if folder.is_relative_to(top) and holds_project(folder):
+            return folder
+    if any(top.glob("*.py")) or (top / "tests").is_dir():
+        return top
+    below = [path for path in top.iterdir() if not path.is_symlink() and holds_project(path)]
+    return below[0] if len(below) == 1 else top
+
+
+class Repository:
+    def __init__(self, top: Path, start: Path) -> None:
+        self.git = Git(top)
+        self.top = top
+        self.project = _project_folder(top, start)
+        inner = self.project.relative_to(top).as_posix()
+        self.prefix = "" if inner == "." else f"{inner}/"
+        self.common_dir = (top / self.git("rev-parse", "--git-common-dir")).resolve()
+        self.empty_tree = self.git("hash-object", "-t", "tree", "--stdin")
+        self.missing_submodules: set[str] = set()
+        self._submodules: dict[Path, Git] = {}
+
+    def close(self) -> None:
+        for git in (self.git, *self._submodules.values()):
+            git.close()
+
+    def commit(self, ref: str) -> str | None:
+        return self.git.maybe(
+            "rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}"
+        )
+
+    def merge_base(self, ref: str | None) -> str | None:
+        """What a change is compared with; None where HEAD has no commit yet."""
+        head = self.commit("HEAD")
+        names = [ref] if ref else ["origin/HEAD", "main", "master", "HEAD"]
+        name, target = next(((n, sha) for n in names if (sha := self.commit(n))), (ref, None))
+        if head is None and (target or not ref or self._is_unborn(ref)):
+            return None
+        if head is None or target is None:
+            known = self.git("for-each-ref", "--count=8", "--format=%(refname:short)").split()
+            raise RepositoryError(
+                f"--base {ref} names no commit here. Fetch it, or use one of: {', '.join(known)}"
+            )
+        if base := self.git.maybe("merge-base", head, target):
+            return base
+        shallow = self.git("rev-parse", "--is-shallow-repository") == "true"
+        raise RepositoryError(
+            f"HEAD and {name} have no common commit"
+            + (" in this shallow clone. Run `git fetch --unshallow`." if shallow else ".")
+            + " Or name another base with --base."
+        )
+
+    def _is_unborn(self, ref: str) -> bool:
+        return ref in ("HEAD", self.git.maybe("symbolic-ref", "--short", "HEAD"))
+
+    def snapshot(self) -> str:
+        """The id of a tree that holds the working tree, less ignored files."""
+        with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
+            index = Path(folder, "index")
+            variables = {"GIT_INDEX_FILE": str(index)}
+            original = self.top / self.git("rev-parse", "--git-path", "index")
+            if original.exists():
+                shutil.copy2(original, index)
+            self._reveal_edits(variables)
+            self.git("-c", "core.splitIndex=false", "add", "--all", variables=variables)
+            return self.git("write-tree", variables=variables)
+
+    def _reveal_edits(self, variables: dict[str, str]) -> None:
+        """`git add` passes over files marked assume-unchanged or skip-worktree."""
+        rows = self.git.fields("ls-files", "-v", "-z", variables=variables)
+        assumed = [row[2:] for row in rows if row[0].islower()]
+        skipped = [row[2:] for row in rows if row[0] in "Ss" and (self.top / row[2:]).exists()]
+        for flag, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
+            if paths:
+                listing = "\0".join(paths).encode(errors="surrogateescape")
+                self.git("update-index", flag, "-z", "--stdin", stdin=listing, variables=variables)
+
+    def tree(self, treeish: str | None) -> Tree:
+        """The project's files in a commit or tree, with those of checked-out submodules."""
+        listed = self._entries(self.git, treeish or self.empty_tree, "")
+        return Tree(
+            {
+                path.removeprefix(self.prefix): entry
+                for path, entry in listed
+                if path.startswith(self.prefix)
+            }
+        )
+
+    def _entries(self, git: Git, treeish: str, prefix: str) -> Iterator[tuple[str, Entry]]:
+        for row in git.fields("ls-tree", "-r", "-z", "--full-tree", treeish):
+            details, _, path = row.partition("\t")
+            mode, _, sha = details.split()
+            # Committed bytecode could run in place of the source beside it.
+            if not is_safe_path(path) or "__pycache__/" in path:
+                continue
+            if mode != _SUBMODULE:
+                yield prefix + path, Entry(mode, sha, partial(git.blob, sha))
+            elif inner := self._submodule(git.folder / path, sha):
+                yield from self._entries(inner, sha, f"{prefix}{path}/")
+            else:
+                self.missing_submodules.add(prefix + path)
+
+    def _submodule(self, folder: Path, commit: str) -> Git | None:
+        if not (folder / ".git").exists():
+            return None
+        git = self._submodules.setdefault(folder, Git(folder))
+        return git if git.maybe("cat-file", "-e", commit) is not None else None
+
+    def edited_submodules(self) -> list[str]:
+        """Those with uncommitted work, which no snapshot holds."""
+        return [
+            folder.relative_to(self.top).as_posix()
+            for folder, git in self._submodules.items()
+            if git.maybe("status", "--porcelain")
+        ]
+
+    def ignored_files(self) -> list[str]:
+        """Ignored files and folders in the project, which no sandbox will see."""
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        paths = self.git.fields(*listing)
+        return [path.removeprefix(self.prefix) for path in paths if path.startswith(self.prefix)]
+
+    def is_dirty(self) -> bool:
+        return bool(self.git("status", "--porcelain"))
+
+    def tagged_version(self, commit: str | None) -> str | None:
+        """The version in the nearest tag, for builds that would ask git for it."""
+        tag = commit and self.git.maybe(
+            "describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit
+        )
+        found = re.search(r"\d+(\.\d+)*((a|b|rc)\d+)?", tag or "")
+        return found[0] if found else None

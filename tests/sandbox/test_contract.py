@@ -1,0 +1,232 @@
+"""The one contract that every back end keeps."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from proofmill.sandbox.backends.table import BACKENDS, open_backend
+from proofmill.sandbox.protocol import NoAnswer, Options, SandboxError
+from proofmill.sandbox.tree import EXECUTABLE, LINK, Entry, Tree
+from support.backends import ISOLATED, require
+
+isolated = pytest.mark.parametrize("backend", ISOLATED, indirect=True)
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    with closing(open_backend(require(request.param), print)) as backend:
+        yield backend
+
+
+@pytest.fixture
+def box(backend):
+    return backend.open(Options(memory=256 * 2**20, processes=128))
+
+
+def sh(box, script, timeout=60, **options):
+    return box.run(["sh", "-c", script], timeout=timeout, **options)
+
+
+def python(box, code, **options):
+    return box.run([box.layout.python, "-c", code], timeout=60, **options)
+
+
+def running(marker):
+    """Whether any process on this machine, in a container or not, has the marker as an argument."""
+    return subprocess.run(["pgrep", "-f", marker], capture_output=True).returncode == 0
+
+
+def eventually(condition):
+    for _ in range(300):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def sleeper():
+    return f"sleep 600.{uuid.uuid4().int % 10**9}"
+
+
+def test_commands(box):
+    done = sh(box, "cat; echo oops >&2; exit 3", stdin=b"hello")
+    assert (done.exit_code, done.stdout, done.stderr, done.limit) == (3, "hello", "oops\n", None)
+    assert sh(box, "echo a; echo b >&2; echo c", merge_output=True).stdout == "a\nb\nc\n"
+    assert sh(box, "echo $WORD", variables={"WORD": "a b"}).stdout == "a b\n"
+    assert sh(box, "cat").ok, "a command that reads its input finds it closed"
+    assert sh(box, "wc -c", stdin=b"x" * 5_000_000).stdout.strip() == "5000000"
+    assert sh(box, "true", stdin=b"x" * 5_000_000).ok
+    assert sh(box, r"printf 'a\377b'").stdout == "a\ufffdb"
+    assert box.run(["no-such-program"], timeout=60).exit_code == 127
+    assert sh(box, "kill -9 $$").ending == "was killed by signal 9"
+
+
+def test_deadline_keeps_output_and_kills_a_command_that_ignores_signals(box):
+    sleep = sleeper()
+    done = sh(box, f"trap '' TERM INT; echo started; {sleep}", timeout=1)
+    assert (done.limit, done.stdout, done.ok) == ("time", "started\n", False)
+    assert not running(sleep)
+    assert sh(box, "true").ok
+
+
+def test_children_are_killed_even_if_they_hold_the_pipes_or_leave_the_session(box):
+    sleep = sleeper()
+    done = sh(box, f"{sleep} & setsid {sleep} & (setsid {sleep} &); sleep 0.2; echo done")
+    assert (done.ok, done.stdout) == (True, "done\n")
+    assert not running(sleep)
+
+
+def test_a_flood_keeps_head_and_tail(box):
+    done = sh(box, "echo first; head -c 1000000000 /dev/zero; echo last", 300, output_limit=1000)
+    assert done.ok
+    assert done.truncated
+    assert done.stdout.startswith("first\n")
+    assert done.stdout.endswith("last\n")
+    assert "999999011 bytes left out" in done.stdout
+    assert len(done.stdout) < 1100
+
+
+def test_memory_limit(box):
+    hog = "import time\nheld = []\nwhile True: held.append(b'x' * 2**23); time.sleep(0.01)"
+    assert python(box, hog).limit == "memory"
+    assert sh(box, "true").ok
+
+
+def test_process_limit(box):
+    sleep = sleeper()
+    assert sh(box, f"for i in $(seq 150); do {sleep} & done; wait").limit == "processes"
+    assert not running(sleep)
+
+
+@isolated
+def test_forking_without_end(box):
+    bomb = "import os\nwhile True:\n try: os.fork()\n except OSError: pass"
+    assert python(box, bomb).limit in ("processes", "memory")
+    assert sh(box, "echo alive").stdout == "alive\n"
+
+
+def test_files(box):
+    tree = Tree().overlay(
+        {
+            "é b/a.txt": "one",
+            "run": Entry.of(b"#!/bin/sh\necho ran", EXECUTABLE),
+            "link": Entry.of("é b/a.txt".encode(), LINK),
+        }
+    )
+    box.load(tree)
+    assert sh(box, "./run; cat link").stdout == "ran\none"
+    assert box.scan([], 100) == {path: (entry.mode, entry.sha) for path, entry in tree.items()}
+
+    box.load(tree.overlay({"é b": "now a file", "link": None}))
+    assert box.read("é b") == b"now a file"
+    assert box.read("link") is None
+    assert box.read("run", limit=3) is None
+    sh(box, "mkfifo pipe")
+    assert box.read("pipe") is None
+
+
+def test_reset_removes_what_is_new_and_notices_a_disguised_edit(box):
+    box.load(Tree().overlay({"kept": "one"}))
+    box.mark()
+    sleep = sleeper()
+    box.start(sleep.split())
+    sh(box, "mkdir -p a/b; touch a/b/c ~/d $TMPDIR/e; chmod 0 a/b a")
+    assert box.reset()
+    assert sh(box, "find . ~ $TMPDIR -type f").stdout == "./kept\n"
+    assert not running(sleep)
+
+    sh(box, "sleep 0.05; cp -p kept ~/old; printf two > kept; touch -r ~/old kept")
+    assert not box.reset()
+
+
+def test_background_jobs(box):
+    job = box.start(["sh", "-c", 'while read -r line; do echo "[$line]"; done'])
+    assert sh(box, "true").ok
+    assert box.ask(job, {"a": 1}, 60) == [{"a": 1}]
+    assert box.poll(job).exit_code is None
+    assert box.stop(job).exit_code == -15
+
+    silent = box.start(["sh", "-c", "read -r line; echo why >&2"])
+    with pytest.raises(NoAnswer):
+        box.ask(silent, 1, 60)
+
+
+def test_a_closed_sandbox_is_an_error_and_not_a_failed_command(backend, box):
+    sleep = sleeper()
+    box.start(sleep.split())
+    backend.close()
+    assert eventually(lambda: not running(sleep))
+    with pytest.raises(SandboxError):
+        sh(box, "true")
+    with pytest.raises(SandboxError):
+        backend.open(Options())
+
+
+def test_nothing_outlives_a_killed_host(backend):
+    sleep = sleeper()
+    host = (
+        "import sys\n"
+        "from proofmill.sandbox.backends.table import open_backend\n"
+        "from proofmill.sandbox.protocol import Options\n"
+        f"box = open_backend({backend.name!r}, print).open(Options())\n"
+        "box.run(sys.stdin.read().split(), timeout=600)\n"
+    )
+    with subprocess.Popen([sys.executable, "-c", host], stdin=subprocess.PIPE) as process:
+        process.stdin.write(sleep.encode())
+        process.stdin.close()
+        assert eventually(lambda: running(sleep))
+        process.kill()
+    assert eventually(lambda: not running(sleep))
+
+
+def test_no_variable_of_the_caller_gets_in(backend, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", "hunter2")
+    assert "hunter2" not in sh(backend.open(Options()), "env").output
+
+
+@isolated
+def test_no_host_files_no_root_and_a_read_only_system(box, tmp_path):
+    (tmp_path / "secret").write_text("hunter2")
+    for path in (tmp_path / "secret", Path(__file__).resolve()):
+        assert not sh(box, f"test -e {path}").ok
+    assert not sh(box, "cat /etc/shadow").ok
+    assert int(sh(box, "id -u").stdout) != 0
+    assert "CapEff:\t0000000000000000" in sh(box, "cat /proc/self/status").stdout
+    assert not sh(box, "touch /usr/x || touch /x || touch /etc/x || touch /dev/x").ok
+    assert not sh(box, f"grep -a pytest /proc/{os.getpid()}/cmdline").ok
+
+
+@isolated
+def test_no_network(box):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        done = python(box, f"import socket; socket.create_connection(('127.0.0.1', {port}))")
+    assert "ConnectionRefusedError" in done.stderr
+    assert sh(box, "tail -n +2 /proc/net/route").stdout == ""
+
+
+@isolated
+def test_code_cannot_end_the_resident_or_speak_for_it(box):
+    done = sh(box, "kill -9 1; kill -STOP 1; kill -INT 1; kill -TERM 1; echo x > /proc/1/fd/1")
+    assert "denied" in done.stderr
+    assert sh(box, "echo alive").stdout == "alive\n"
+
+
+@isolated
+def test_siblings_share_a_loopback_and_nothing_else(backend):
+    judge = backend.open(Options(browser=True))
+    app = backend.open(Options(beside=judge))
+    app.write("page", b"served")
+    app.start([app.layout.python, "-m", "http.server", "8123", "--bind", "127.0.0.1"])
+    fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8123/page').read())"
+    assert eventually(lambda: python(judge, fetch).stdout == "b'served'\n")
+    assert judge.read("page") is None
+    assert "8123" not in sh(judge, "cat /proc/[0-9]*/cmdline").stdout
+    assert not python(backend.open(Options()), fetch).ok
