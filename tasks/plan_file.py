@@ -9,7 +9,7 @@ from proofmill.tasks.document import TOO_LARGE, Node, from_data, refusal, report
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.json_reader import read_json
 from proofmill.tasks.plan import Plan
-from proofmill.tasks.text import MAX_BYTES, read_text
+from proofmill.tasks.text import MAX_BYTES, read_text, unfenced
 from proofmill.tasks.validation import problems
 from proofmill.tasks.yaml_reader import read_yaml
 from proofmill.tasks.yaml_writer import write_yaml
@@ -23,7 +23,7 @@ def parse_plan(text: str, source: str) -> Plan:
     """`source` names the text in messages."""
     if len(text) > MAX_BYTES:
         raise refusal(source, None, TOO_LARGE)
-    return _plan(_document(text.removeprefix("\ufeff"), source), source)
+    return _plan(_document(unfenced(text.removeprefix("\ufeff")), source), source)
 
 
 def plan_from_data(data: object) -> Plan:
@@ -41,6 +41,8 @@ def _document(text: str, source: str) -> Node:
         return read_json(text, source)
     except json.JSONDecodeError as error:
         not_json = error
+    if text.startswith(("//", "/*"), not_json.pos):
+        raise refusal(source, not_json.lineno, "JSON has no comments. Remove this one.")
     try:
         return read_yaml(text, source)
     except InputError:

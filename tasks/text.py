@@ -18,6 +18,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
+_FENCED = re.compile(r"(?P<above>\s*+)```\w*+ *(?P<content>\n.*\n)```\s*+", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -51,15 +52,29 @@ def decode(data: bytes, source: str) -> str:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         if encoding in ("utf-8", "cp1252") and _is_binary(data.decode("latin-1")):
-            raise _not_text(source) from None
+            raise _not_text(data.decode("latin-1"), source) from None
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
             f"{source}:{line}: these bytes are not valid {encoding}. Save the file as UTF-8."
         ) from None
     text = text.lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
     if _is_binary(text):
-        raise _not_text(source)
+        raise _not_text(text, source)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(text: str) -> str:
+    """Blank a Markdown fence that was pasted along with a file's content. Line numbers stay."""
+    fenced = _FENCED.fullmatch(text)
+    return fenced["above"] + fenced["content"] if fenced else text
+
+
+def no_break_space_hint(text: str, line: int) -> str | None:
+    """For a syntax error on that line. A parser may notice one a line late."""
+    for number, written in enumerate(text.split("\n")[:line], start=1):
+        if number >= line - 1 and "\xa0" in written:
+            return f"Line {number} holds a no-break space. Replace it with an ordinary one."
+    return None
 
 
 def _encoding(data: bytes) -> str:
@@ -95,5 +110,9 @@ def _is_binary(text: str) -> bool:
     return len(_CONTROL.findall(text)) > max(1, len(text) // 50)
 
 
-def _not_text(source: str) -> InputError:
-    return InputError(f"{source} is a binary file, not text. Save it as plain text in UTF-8.")
+def _not_text(text: str, source: str) -> InputError:
+    cause = ""
+    if control := _CONTROL.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        cause = f" (line {line} holds the byte 0x{ord(control[0]):02X})"
+    return InputError(f"{source} is a binary file{cause}. Save it as plain text in UTF-8.")

@@ -5,6 +5,7 @@ import tomllib
 
 from proofmill.tasks.document import TOO_DEEP, Node, from_data, refusal
 from proofmill.tasks.problem import Place
+from proofmill.tasks.text import no_break_space_hint, unfenced
 
 _PART = r"""[\w-]++|"[^"]*+"|'[^']*+'"""
 _KEY = rf"(?:{_PART})(?:\s*+\.\s*+(?:{_PART}))*+"
@@ -13,6 +14,7 @@ _ENTRY = re.compile(rf"\s*+({_KEY})\s*+=")
 
 
 def read_toml(text: str, source: str) -> Node:
+    text = unfenced(text)
     try:
         # `python = 3.10` must not become 3.1 where text is meant.
         data = tomllib.loads(text, parse_float=lambda written: Node(float(written), written))
@@ -22,6 +24,7 @@ def read_toml(text: str, source: str) -> Node:
         at = re.search(r"at line (\d+)", str(error))
         line = int(at[1]) if at else text.rstrip().count("\n") + 1
         fix = "Write each key once, as key = value, with quotes around text."
+        fix = no_break_space_hint(text, line) or fix
         raise refusal(source, line, f"not valid TOML: {error}. {fix}") from None
     return from_data(data, source, _lines(text))
 

@@ -20,6 +20,7 @@ from proofmill.tasks.document import (
     within_limits,
 )
 from proofmill.tasks.problem import quote
+from proofmill.tasks.text import no_break_space_hint
 
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", _CORE + "str", _CORE + "timestamp")
@@ -50,13 +51,11 @@ def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
     cause = error.problem
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
-    fix = _QUOTE_IT
+    fix = no_break_space_hint(text, line) or _QUOTE_IT
     if "\\t" in cause or lines[line - 1].lstrip(" ").startswith("\t"):
         fix = "Use spaces, not tabs."
     elif "escape" in cause:
         fix = "Put text that holds a backslash in single quotes."
-    elif "\xa0" in lines[line - 1]:
-        fix = "Replace the no-break spaces on this line with ordinary ones."
     return line, f"not valid YAML: {cause}. {fix}"
 
 

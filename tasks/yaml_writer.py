@@ -38,10 +38,11 @@ def write_yaml(data: JsonValue, one_line_keys: tuple[str, ...] = ()) -> str:
 
 
 def _events(
-    value: JsonValue, keys: tuple[str, ...], *, compact: bool, flow: bool
+    value: JsonValue, keys: tuple[str, ...], *, compact: bool, flow: bool, listed: bool = False
 ) -> Iterator[events.Event]:
     if isinstance(value, dict):
-        flow = flow or (compact and _is_short(value))
+        lone_entry = listed and len(value) == 1  # `- goto: /` reads better with no braces.
+        flow = flow or (compact and not lone_entry and _is_short(value))
         yield events.MappingStartEvent(None, None, True, flow_style=flow)
         for key, each in value.items():
             yield _scalar(key, flow=flow, block=False)
@@ -52,7 +53,7 @@ def _events(
         flow = flow or (flat and _is_short(value))
         yield events.SequenceStartEvent(None, None, True, flow_style=flow)
         for each in value:
-            yield from _events(each, keys, compact=compact, flow=flow)
+            yield from _events(each, keys, compact=compact, flow=flow, listed=True)
         yield events.SequenceEndEvent()
     else:
         yield _scalar(value, flow=flow, block=not flow)
