@@ -1,0 +1,87 @@
+"""A conversation as the body of a Messages request."""
+
+from collections.abc import Sequence
+
+from proofmill.harness.models.protocol import Json, Reply, ToolResult, ToolSpec, UserTurn
+
+MAX_OUTPUT_TOKENS = 32_000
+NOT_RUN = "This call was not run: its input was cut short, or was not a JSON object."
+
+
+def request_body(
+    model: str, system: str, turns: Sequence[UserTurn | Reply], tools: Sequence[ToolSpec]
+) -> Json:
+    body: Json = {"model": model, "max_tokens": MAX_OUTPUT_TOKENS, "messages": _messages(turns)}
+    if tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+            for tool in tools
+        ]
+    if system.strip():
+        body["system"] = [_text(system)]
+    # Tools come before the system prompt in the cache, so one breakpoint covers both.
+    fixed_part = body.get("system") or body.get("tools", [])
+    # The turn before the last is marked too: the service looks only 20 blocks back for a hit.
+    latest = [message["content"] for message in body["messages"] if message["role"] == "user"][-2:]
+    for blocks in filter(None, [fixed_part, *latest]):
+        blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    return body
+
+
+def _messages(turns: Sequence[UserTurn | Reply]) -> list[Json]:
+    messages: list[Json] = []
+    not_run: list[ToolResult] = []
+    for turn in turns:
+        if isinstance(turn, Reply):
+            messages.append({"role": "assistant", "content": _assistant_content(turn)})
+            not_run = _results_of_withheld_calls(turn)
+        else:
+            messages.append({"role": "user", "content": _user_content(turn, not_run)})
+            not_run = []
+    return messages
+
+
+def _results_of_withheld_calls(reply: Reply) -> list[ToolResult]:
+    offered = {call.id for call in reply.calls}
+    return [
+        ToolResult(block["id"], NOT_RUN, is_error=True)
+        for block in reply.raw
+        if block["type"] == "tool_use" and block["id"] not in offered
+    ]
+
+
+def _assistant_content(reply: Reply) -> list[Json]:
+    """The reply as it came, less what the service can send but will not take back."""
+    blocks = [
+        block
+        for block in reply.raw
+        if not (block["type"] == "text" and not block["text"].strip())
+        and not (block["type"] == "thinking" and not block.get("signature"))
+    ]
+    if not blocks or blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+        blocks.append(_text("(no reply)"))
+    return blocks
+
+
+def _user_content(turn: UserTurn, not_run: Sequence[ToolResult]) -> list[Json]:
+    blocks: list[Json] = [
+        {
+            "type": "tool_result",
+            "tool_use_id": result.call_id,
+            "content": _encodable(result.text) if result.text.strip() else "(no output)",
+            "is_error": result.is_error,
+        }
+        for result in (*turn.results, *not_run)
+    ]
+    if turn.text.strip():
+        blocks.append(_text(turn.text))
+    return blocks or [_text("Continue.")]
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": _encodable(text)}
+
+
+def _encodable(text: str) -> str:
+    """File names and output that are not UTF-8 arrive as lone surrogates, which cannot be sent."""
+    return text.encode(errors="backslashreplace").decode()

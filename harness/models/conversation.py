@@ -1,0 +1,84 @@
+"""The tool-using loop that every role shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
+
+from proofmill.harness.models.protocol import Model, Reply, UserTurn
+from proofmill.harness.models.tools import Finished, Tool, ToolError, run_call
+
+__all__ = ["Ending", "Finished", "Listener", "Tool", "ToolError", "converse"]
+
+MAX_NUDGES = 3
+FEW_TURNS = 3
+TRUNCATED = (
+    "Your last reply did not arrive whole. Go on from there, in smaller steps, "
+    "and repeat any call that was not run."
+)
+
+
+class Listener(Protocol):
+    def before_request(self) -> None:
+        """May raise, to stop the conversation before more is spent."""
+
+    def sent(self, turn: UserTurn) -> None: ...
+
+    def received(self, reply: Reply) -> None: ...
+
+
+@dataclass(frozen=True)
+class Ending:
+    """`text` is the last thing that the model said; `value` is what `Finished` carried."""
+
+    reason: Literal["finished", "done", "turn_cap", "refused", "context_full"]
+    text: str = ""
+    value: Any = None
+
+
+def converse(
+    model: Model,
+    system: str,
+    prompt: str,
+    tools: Sequence[Tool],
+    *,
+    max_turns: int,
+    listener: Listener,
+    nudge: str | None = None,
+) -> Ending:
+    """Let the model use tools until it stops, a tool raises `Finished`, or the turns run out."""
+    specs = [tool.spec() for tool in tools]
+    by_name = {tool.name: tool for tool in tools}
+    history: list[UserTurn | Reply] = []
+    turn, text, nudges = UserTurn(prompt), "", 0
+    for turns_left in range(max_turns, 0, -1):
+        listener.before_request()
+        turn = _with_countdown(turn, turns_left)
+        listener.sent(turn)
+        reply = model.complete(system, [*history, turn], specs)
+        listener.received(reply)
+        history += [turn, reply]
+        text = reply.text or text
+        if reply.stop == "refused" or reply.stop == "context_full":
+            return Ending(reply.stop, text)
+        try:
+            results = tuple([run_call(call, by_name) for call in reply.calls])
+        except Finished as finished:
+            return Ending("finished", text, finished.value)
+        if reply.stop == "truncated":
+            turn = UserTurn(TRUNCATED, results)
+        elif results:
+            turn = UserTurn(results=results)
+        elif nudge and nudges < MAX_NUDGES:
+            turn, nudges = UserTurn(nudge), nudges + 1
+        else:
+            return Ending("done", text)
+    return Ending("turn_cap", text)
+
+
+def _with_countdown(turn: UserTurn, turns_left: int) -> UserTurn:
+    if turns_left > FEW_TURNS:
+        return turn
+    note = f"You have {turns_left} replies left. Bring the work to an end."
+    if turns_left == 1:
+        note = "This is your last reply. Its tool calls will run, but you will not see the results."
+    return replace(turn, text=f"{turn.text}\n\n{note}" if turn.text else note)

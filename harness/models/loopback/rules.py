@@ -1,0 +1,101 @@
+"""The requests that the real service refuses with a 400."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from proofmill.harness.models.protocol import Json
+
+MAX_BREAKPOINTS = 4
+MAX_UNSTREAMED_TOKENS = 21_333
+
+
+def blocks_of(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def prompt_blocks(request: Json) -> list[Json]:
+    """Every block, in the order in which the model reads them."""
+    said = [block for message in request["messages"] for block in blocks_of(message["content"])]
+    return [*request.get("tools", []), *blocks_of(request.get("system") or []), *said]
+
+
+def unmarked(block: Json) -> Json:
+    """A breakpoint moves between requests, and is no part of the prompt."""
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def first_problem(request: Json) -> str | None:
+    for name in ("model", "max_tokens", "messages"):
+        if not request.get(name):
+            return f"{name}: Field required"
+    for rule in (_settings, _tools, _messages, _blocks, _tool_pairs):
+        for problem in rule(request):
+            return problem
+    return None
+
+
+def _settings(request: Json) -> Iterator[str]:
+    for name in ("temperature", "top_p", "top_k"):
+        if name in request:
+            yield f"{name}: not supported by this model"
+    if request.get("tool_choice", {}).get("type") in ("any", "tool"):
+        yield "tool_choice: this model does not support forced tool use"
+    if request.get("thinking", {}).get("type") in ("enabled", "disabled"):
+        yield "thinking: this model supports only adaptive thinking"
+    if not request.get("stream") and request["max_tokens"] > MAX_UNSTREAMED_TOKENS:
+        yield f"max_tokens: streaming is required above {MAX_UNSTREAMED_TOKENS}"
+
+
+def _tools(request: Json) -> Iterator[str]:
+    names = [tool["name"] for tool in request.get("tools", [])]
+    if len(set(names)) < len(names):
+        yield "tools: tool names must be unique"
+    for index, tool in enumerate(request.get("tools", [])):
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", tool["name"]):
+            yield f"tools.{index}.name: must be 1 to 128 letters, digits, _ or -"
+        if tool["input_schema"].get("type") != "object":
+            yield f"tools.{index}.input_schema.type: must be 'object'"
+        if tool["input_schema"].keys() & {"anyOf", "oneOf", "allOf"}:
+            yield f"tools.{index}.input_schema: no oneOf, allOf or anyOf at the top level"
+
+
+def _messages(request: Json) -> Iterator[str]:
+    for index, message in enumerate(request["messages"]):
+        if message["role"] not in ("user", "assistant"):
+            yield f"messages.{index}.role: must be 'user' or 'assistant'"
+        if not message["content"]:
+            yield f"messages.{index}: all messages must have non-empty content"
+        elif blocks_of(message["content"])[-1]["type"] == "thinking":
+            yield f"messages.{index}: the final block of a message cannot be `thinking`"
+    if request["messages"][-1]["role"] == "assistant":
+        yield "messages: this model does not support prefill; end with a user message"
+
+
+def _blocks(request: Json) -> Iterator[str]:
+    blocks = prompt_blocks(request)
+    breakpoints = sum(bool(holder.get("cache_control")) for holder in [request, *blocks])
+    if breakpoints > MAX_BREAKPOINTS:
+        yield f"at most {MAX_BREAKPOINTS} blocks may have cache_control; found {breakpoints}"
+    for block in blocks:
+        if block.get("type") == "text" and not block["text"].strip():
+            yield "text content blocks must be non-empty"
+        if block.get("type") == "tool_use" and not isinstance(block["input"], dict):
+            yield "tool_use.input: must be an object"
+        if block.get("is_error") and not block.get("content"):
+            yield "tool_result: content cannot be empty if is_error is true"
+
+
+def _tool_pairs(request: Json) -> Iterator[str]:
+    contents = [blocks_of(message["content"]) for message in request["messages"]]
+    for index, (before, blocks) in enumerate(pairwise([[], *contents])):
+        asked = [block["id"] for block in before if block["type"] == "tool_use"]
+        answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        if missing := [call for call in asked if call not in answered]:
+            yield f"messages.{index}: tool_use without a tool_result in the next message: {missing}"
+        if stray := [call for call in answered if call not in asked]:
+            yield f"messages.{index}: tool_result without a tool_use in the message before: {stray}"
+        if len(set(answered)) < len(answered):
+            yield f"messages.{index}: each tool_use must have a single result"
+        if any(block["type"] != "tool_result" for block in blocks[: len(answered)]):
+            yield f"messages.{index}: tool_result blocks must come first"

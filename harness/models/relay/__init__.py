@@ -1,0 +1,1 @@
+"""Private. The loopback server, answered through files by a reader who sees only requests."""

@@ -1,0 +1,76 @@
+"""A tool that a model can call, and what becomes of one call."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from proofmill.harness.models.protocol import Json, ToolCall, ToolResult, ToolSpec
+
+RESULT_LIMIT = 30_000  # Characters of one result that the model sees.
+_PROBLEMS_SHOWN = 20
+
+
+class ToolError(Exception):
+    """The call failed in a way that the model can correct. It is shown the text."""
+
+
+class Finished(Exception):
+    """Raised by a tool to end the conversation with a value."""
+
+    def __init__(self, value: Any = None) -> None:
+        super().__init__(value)
+        self.value = value
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`run` gets an instance of `arguments`. `schema`, if given, is what the model is shown."""
+
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    run: Callable[[Any], str]
+    schema: Json | None = None
+
+    def spec(self) -> ToolSpec:
+        schema = self.arguments.model_json_schema() if self.schema is None else self.schema
+        if "$ref" in schema:  # A recursive model. The service wants an object at the top.
+            definitions = schema["$defs"]
+            schema = {**definitions[schema["$ref"].rpartition("/")[2]], "$defs": definitions}
+        return ToolSpec(self.name, self.description, schema)
+
+
+def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
+    try:
+        if call.name not in tools:
+            known = ", ".join(tools) or "none"
+            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {known}.")
+        tool = tools[call.name]
+        return ToolResult(call.id, _clip(tool.run(_validate(call, tool))))
+    except ToolError as error:
+        return ToolResult(call.id, _clip(str(error)), is_error=True)
+
+
+def _validate(call: ToolCall, tool: Tool) -> BaseModel:
+    try:
+        return tool.arguments.model_validate(call.arguments)
+    except ValidationError as error:
+        problems = [
+            f"- {'.'.join(map(str, problem['loc'])) or 'arguments'}: "
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        ]
+    if len(problems) > _PROBLEMS_SHOWN:
+        problems[_PROBLEMS_SHOWN:] = [f"- and {len(problems) - _PROBLEMS_SHOWN} more"]
+    raise ToolError("\n".join([f"{tool.name} was not run. Correct its arguments:", *problems]))
+
+
+def _clip(text: str) -> str:
+    """Keep both ends: a command's output tends to open with the cause and close with the sum."""
+    excess, half = len(text) - RESULT_LIMIT, RESULT_LIMIT // 2
+    if excess <= 0:
+        return text
+    note = f"[{excess:,} characters left out: a result is cut to {RESULT_LIMIT:,}]"
+    return f"{text[:half]}\n{note}\n{text[-half:]}"
