@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -48,11 +49,13 @@ class Claude:
         def stream() -> Reply:
             drafts.append(draft := Draft(self.name))
             with self._client.messages.create(**body, stream=True) as events:
-                for event in events:
-                    draft.add(event.to_dict(mode="json", warnings=False))
-            if draft.stop_reason is None:
+                # A gateway's events can have any shape. They count as a stream that broke.
+                with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    for event in events:
+                        draft.add(event.to_dict(mode="json", warnings=False))
+                    if draft.stop_reason is not None:
+                        return draft.reply()
                 raise failures.cut_short(self._endpoint)
-            return draft.reply()
 
         try:
             reply = self._retry(stream, WAITS)

@@ -1,5 +1,6 @@
 """What the server can be told to answer."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,4 +83,6 @@ def check_blocks(blocks: object) -> list[Json]:
             if not isinstance(block.get(name), expected):
                 shape = "an object" if expected is dict else "a string"
                 raise ValueError(f'block {number} ({kind}) needs "{name}", {shape}')
+    # Python also reads NaN and half a surrogate pair, which JSON on the wire cannot hold.
+    json.dumps(blocks, allow_nan=False, ensure_ascii=False).encode()
     return list(blocks)
