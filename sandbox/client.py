@@ -9,7 +9,14 @@ from importlib import resources
 from typing import Any
 
 from proofmill.sandbox.channel import Channel
-from proofmill.sandbox.protocol import OUTPUT_LIMIT, Completed, Layout, NoAnswer, Options
+from proofmill.sandbox.protocol import (
+    OUTPUT_LIMIT,
+    Completed,
+    Layout,
+    NoAnswer,
+    Options,
+    SandboxError,
+)
 from proofmill.sandbox.tree import FILE, Tree
 
 _GRACE_SECONDS = 120
@@ -99,8 +106,11 @@ class ResidentSandbox:
     def ask(self, job: int, question: Any, timeout: float) -> Any:
         answer = self._call("ask", json.dumps(question).encode() + b"\n", job=job, seconds=timeout)
         if answer is None:
-            said = self.stop(job).stderr[-2000:]
-            raise NoAnswer(f"A helper program in the sandbox gave no answer. {said}".strip())
+            state = self.poll(job)
+            self.stop(job)
+            if state.exit_code is None or state.limit:
+                raise NoAnswer(f"no answer within the limit on {state.limit or 'time'}")
+            raise SandboxError(f"A program of ours {state.ending}. {state.stderr[-2000:]}".strip())
         return json.loads(answer)
 
     def stop(self, job: int) -> Completed:
@@ -136,6 +146,9 @@ class ResidentSandbox:
 
     def mark(self) -> None:
         self._call("mark")
+
+    def altered(self) -> list[str]:
+        return list(self._call("altered"))
 
     def reset(self) -> bool:
         return bool(self._call("reset"))

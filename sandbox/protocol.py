@@ -19,7 +19,7 @@ class NoEngine(SandboxError):
 
 
 class NoAnswer(SandboxError):
-    """A job ended, or ran out of time, before it answered. It has been stopped."""
+    """A job ran into a limit before it answered. It has been stopped."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,9 @@ class Sandbox(Protocol):
 
     def mark(self) -> None:
         """Remember the present files for `reset`."""
+
+    def altered(self) -> list[str]:
+        """The work folder's files that were written or removed since `mark`, even if put back."""
 
     def reset(self) -> bool:
         """Kill every process and remove files made since `mark`. False if one was altered."""

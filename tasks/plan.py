@@ -1,7 +1,5 @@
 """The plan: tasks, their checklists and the acceptance tests that they name."""
 
-# ruff: noqa: RUF012  # pydantic copies mutable defaults for each instance.
-
 import hashlib
 import json
 from typing import Literal

@@ -1,7 +1,5 @@
 """What `proofmill.toml`, `[tool.proofmill]` and a plan's `settings` can hold."""
 
-# ruff: noqa: RUF012  # pydantic copies mutable defaults for each instance.
-
 import re
 from typing import Literal
 

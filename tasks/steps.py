@@ -1,7 +1,5 @@
 """The steps of `http` and `browser` items."""
 
-# ruff: noqa: RUF012  # pydantic copies mutable defaults for each instance.
-
 from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, JsonValue, Tag

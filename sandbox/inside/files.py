@@ -98,6 +98,11 @@ class Mark:
             path: _stamp(status) for top in tops for path, status in walk(top, lambda _: True)
         }
 
+    def altered(self) -> Iterator[Path]:
+        for path, stamp in self.stamps.items():
+            if not os.path.lexists(path) or _stamp(path.lstat()) != stamp:
+                yield path
+
     def restore(self) -> bool:
         """Remove what is new, and say whether all else is as it was."""
         intact = 0

@@ -95,6 +95,10 @@ class Resident:
     def mark(self) -> None:
         self._mark = Mark(self.writable)
 
+    def altered(self) -> list[str]:
+        paths = self._mark.altered()
+        return [str(p.relative_to(self.work)) for p in paths if p.is_relative_to(self.work)]
+
     def reset(self) -> bool:
         self.jobs.finish_all()
         try:

@@ -143,6 +143,7 @@ def test_reset_removes_what_is_new_and_notices_a_disguised_edit(box):
     assert not running(sleep)
 
     sh(box, "sleep 0.05; cp -p kept ~/old; printf two > kept; touch -r ~/old kept")
+    assert box.altered() == ["kept"]
     assert not box.reset()
 
 
@@ -153,9 +154,10 @@ def test_background_jobs(box):
     assert box.poll(job).exit_code is None
     assert box.stop(job).exit_code == -15
 
-    silent = box.start(["sh", "-c", "read -r line; echo why >&2"])
     with pytest.raises(NoAnswer):
-        box.ask(silent, 1, 60)
+        box.ask(box.start(["sleep", "600"]), 1, 0.2)
+    with pytest.raises(SandboxError, match="status 4"):
+        box.ask(box.start(["sh", "-c", "read -r line; exit 4"]), 1, 60)
 
 
 def test_a_closed_sandbox_is_an_error_and_not_a_failed_command(backend, box):

@@ -1,0 +1,98 @@
+"""Carries a generator's edits out of its sandbox, and leaves behind what is not source."""
+
+import posixpath
+from dataclasses import dataclass, field
+
+from pathspec import GitIgnoreSpec
+
+from proofmill.sandbox.protocol import Sandbox
+from proofmill.sandbox.tree import LINK, Entry, Tree, folders_of, is_safe_path
+
+FILE_LIMIT = 10 * 2**20
+TOTAL_LIMIT = 100 * 2**20
+COUNT_LIMIT = 5000
+_CACHES = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
+_INSTALLED = ("node_modules", ".venv", ".tox", ".nox")
+_BY_PRODUCTS = GitIgnoreSpec.from_lines(["*.egg-info/", "*.py[co]", ".coverage", ".coverage.*"])
+
+Listing = dict[str, tuple[str, str | None]]
+
+
+@dataclass
+class Harvest:
+    tree: Tree
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Paths that were not taken, each with the reason."""
+    ignored: list[str] = field(default_factory=list)
+
+
+def list_files(sandbox: Sandbox) -> Listing:
+    return sandbox.scan([*_CACHES, *_INSTALLED], FILE_LIMIT)
+
+
+def harvest(sandbox: Sandbox, tree: Tree, before: Listing) -> Harvest:
+    """`tree` with the edits made since `before` was listed."""
+    after = list_files(sandbox)
+    edited = sorted(path for path in after if after[path] != before.get(path))
+    result = Harvest(tree.overlay({path: None for path in before if path not in after}))
+    rules = _IgnoreRules(sandbox, after)
+    taken: dict[str, Entry] = {}
+    room = TOTAL_LIMIT
+    for path in edited:
+        if path.endswith("/"):
+            if posixpath.basename(path[:-1]) not in _CACHES:
+                result.left_out[path] = "it holds installed packages"
+        elif path not in tree and (_BY_PRODUCTS.match_file(path) or not is_safe_path(path)):
+            continue
+        elif path not in tree and rules.ignore(path):
+            result.ignored.append(path)
+        else:
+            mode, data = after[path][0], sandbox.read(path, FILE_LIMIT)
+            reason = _objection(path, mode, data, room if len(taken) < COUNT_LIMIT else -1)
+            if reason or data is None:
+                result.left_out[path] = reason
+            else:
+                taken[path] = Entry.of(data, mode)
+                room -= len(data)
+    result.tree = result.tree.overlay(taken)
+    return result
+
+
+def _objection(path: str, mode: str, data: bytes | None, room: int) -> str:
+    if data is None:
+        return f"it is unreadable, or larger than {FILE_LIMIT >> 20} MiB"
+    if len(data) > room:
+        return f"an attempt may change {COUNT_LIMIT} files and {TOTAL_LIMIT >> 20} MiB at most"
+    if mode == LINK:
+        target = posixpath.join(posixpath.dirname(path), data.decode(errors="replace"))
+        if (inside := posixpath.normpath(target)) != "." and not is_safe_path(inside):
+            return "it is a link that leaves the project"
+    return ""
+
+
+class _IgnoreRules:
+    """The .gitignore files as the generator left them, read as data."""
+
+    def __init__(self, sandbox: Sandbox, listing: Listing) -> None:
+        self._specs: dict[str, GitIgnoreSpec] = {}
+        for path in listing:
+            if posixpath.basename(path) == ".gitignore":
+                text = (sandbox.read(path, FILE_LIMIT) or b"").decode("utf-8-sig", "replace")
+                lines = filter(_is_pattern, text.splitlines())
+                self._specs[posixpath.dirname(path)] = GitIgnoreSpec.from_lines(lines)
+
+    def ignore(self, path: str) -> bool:
+        for folder in (*folders_of(path), ""):
+            if folder in self._specs:
+                verdict = self._specs[folder].check_file(path[len(folder) :].lstrip("/")).include
+                if verdict is not None:
+                    return verdict
+        return False
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True

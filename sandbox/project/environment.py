@@ -1,0 +1,156 @@
+"""Provides a tree's environment, built once for each set of dependencies."""
+
+import email
+import json
+import re
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from proofmill.sandbox import cache
+from proofmill.sandbox.client import inside_source
+from proofmill.sandbox.project.declared import Declared, read_declared
+from proofmill.sandbox.project.installer import Installed, Installer
+from proofmill.sandbox.project.recipe import Overrides, Recipe, make_recipe
+from proofmill.sandbox.protocol import Backend, Layout, Options, Sandbox
+from proofmill.sandbox.tree import Tree
+
+_FORMAT = 1
+_VERSION_VARIABLES = (
+    "SETUPTOOLS_SCM_PRETEND_VERSION",
+    "VCS_VERSIONING_PRETEND_VERSION",
+    "PDM_BUILD_SCM_VERSION",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    "UV_DYNAMIC_VERSIONING_BYPASS",
+    "PBR_VERSION",
+)
+_EXTRA_MARKER = re.compile(r"""extra\s*==\s*["']([^"']+)["']""")
+
+
+@dataclass(frozen=True)
+class Environment:
+    key: str
+    name: str
+    recipe: Recipe
+    installed: Installed
+    version: str
+    """What a build is told if it would ask git for the project's version."""
+
+
+def build_variables(layout: Layout, version: str) -> dict[str, str]:
+    return {
+        "PYTHONPATH": f"{layout.env}/build",
+        "PATH": f"{layout.env}/build/bin:{layout.env}/venv/bin:{layout.system_path}",
+        **dict.fromkeys(_VERSION_VARIABLES, version),
+    }
+
+
+class Environments:
+    def __init__(
+        self,
+        backend: Backend,
+        overrides: Overrides,
+        tagged_version: str | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self.backend = backend
+        self._overrides = overrides
+        self._version = overrides.version or tagged_version
+        self._say = say
+
+    def provide(self, tree: Tree) -> Environment:
+        """Raises InstallError if the tree's dependencies are at fault, else SandboxError."""
+        released = email.message_from_string(tree.text("PKG-INFO"))["Version"]
+        version = self._version or released or "0.0.0"
+        project = read_declared(tree)
+        if project.computed:
+            project = self._ask_build(tree, project, version)
+        recipe = make_recipe(tree, project, self._overrides)
+        key, installed = self._build(recipe)
+        return Environment(key, project.name, recipe, installed, version)
+
+    def _build(self, recipe: Recipe) -> tuple[str, Installed]:
+        python = self._interpreter(recipe.python)
+        lists = (recipe.needed, recipe.wanted, recipe.pins, recipe.build, recipe.index_options)
+        key = cache.key_of(_FORMAT, self.backend.identity(), python, *map(sorted, lists))
+
+        def install(sandbox: Sandbox) -> None:
+            cache.remember("installed", key, asdict(Installer(sandbox, recipe).install(python)))
+
+        with cache.lock(key):
+            if cache.recall("installed", key) is None or not self.backend.has_environment(key):
+                self._say("Installing the project's dependencies.")
+                self.backend.build_environment(key, install)
+            return key, Installed(**cache.recall("installed", key))
+
+    def _interpreter(self, wanted: str) -> str:
+        """A path inside the sandbox or, where none fits, a request for uv to fetch one."""
+        exact = re.fullmatch(r"(\d+\.\d+)(\.\d+)?", wanted)
+        try:
+            allowed = SpecifierSet(f"=={exact[1]}.*" if exact else wanted)
+        except InvalidSpecifier:
+            allowed = SpecifierSet()
+        for version, path in self.backend.interpreters().items():
+            if f"{version}.0" in allowed or f"{version}.99" in allowed:
+                return path
+        return wanted
+
+    def _ask_build(self, tree: Tree, project: Declared, version: str) -> Declared:
+        """For setup.py and dynamic metadata. If the build cannot answer, the guess stands."""
+        inputs = {
+            path: entry.sha
+            for path, entry in tree.items()
+            if path in ("setup.py", "setup.cfg", "pyproject.toml") or "require" in path
+        }
+        key = cache.key_of(_FORMAT, self.backend.identity(), self._overrides.python, inputs)
+        answer = cache.recall("metadata", key)
+        if answer is None:
+            answer = self._run_build(tree, project, version)
+            if "metadata" not in answer and answer.get("build"):
+                more = replace(project, build=[*project.build, *answer["build"]])
+                answer = self._run_build(tree, more, version)
+            if "metadata" not in answer:
+                return project
+            cache.remember("metadata", key, answer)
+        return _with_metadata(project, answer["metadata"], answer["build"])
+
+    def _run_build(self, tree: Tree, project: Declared, version: str) -> dict[str, Any]:
+        python = self._overrides.python or project.python
+        key, _ = self._build(Recipe(python=python, build=set(project.build)))
+        with closing(self.backend.open(Options(environment=key))) as sandbox:
+            layout = sandbox.layout
+            script, answer = f"{layout.own}/ask_build.py", f"{layout.own}/answer.json"
+            sandbox.load(tree)
+            sandbox.write(script, inside_source("proofmill.sandbox.inside", "metadata").encode())
+            argv = ["python", script, json.dumps(project.backend, default=str), answer]
+            sandbox.run(argv, timeout=300, variables=build_variables(layout, version))
+            try:
+                return dict(json.loads(sandbox.read(answer) or b"{}"))
+            except (ValueError, TypeError):
+                return {}
+
+
+def _with_metadata(project: Declared, metadata: str, build: list[str]) -> Declared:
+    fields = email.message_from_string(metadata)
+    runtime: list[str] = []
+    extras: dict[str, list[str]] = {
+        canonicalize_name(e): [] for e in fields.get_all("Provides-Extra", [])
+    }
+    for line in fields.get_all("Requires-Dist", []):
+        always = _EXTRA_MARKER.sub("python_version >= '3'", line)
+        for extra in _EXTRA_MARKER.findall(line):
+            extras.setdefault(canonicalize_name(extra), []).append(always)
+        if always == line:
+            runtime.append(line)
+    return replace(
+        project,
+        name=canonicalize_name(fields["Name"] or ""),
+        python=project.python or fields["Requires-Python"] or "",
+        runtime=runtime,
+        extras=extras,
+        build=[*project.build, *build],
+    )

@@ -1,0 +1,201 @@
+"""Decides what to install so that a project's tests can run."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from packaging.utils import canonicalize_name
+
+from proofmill.sandbox.project import requirements
+from proofmill.sandbox.project.declared import Declared, read_declared
+from proofmill.sandbox.project.files import strings, table, toml
+from proofmill.sandbox.tree import Tree
+
+_TEST = ("test", "tests", "testing", "unittest", "unittests", "pytest")
+_TYPING = ("typing", "types", "type", "mypy", "typecheck", "type-check")
+_DEVELOPMENT = ("dev", "develop", "development", "devel", "ci", "local")
+_RUNTIME = ("", "base", "main", "common", "prod", "production")
+_TOOLS = ("pytest", "mypy", "ruff", "coverage")
+_LOCAL = re.compile(
+    r"(?:[\w.-]+\s*@\s*)?(?:file:(?://)?)?(?:/?\$\{PROJECT_ROOT\}/?)?(.*?)(?:\[(.*)\])?"
+)
+_INDEX_OPTIONS = ("-i ", "--index-url", "--extra-index-url", "-f http", "--find-links http")
+
+
+class RecipeError(Exception):
+    """A setting names something that the project does not have."""
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The `[environment]` settings. None leaves the choice to us."""
+
+    python: str | None = None
+    extras: Sequence[str] | None = None
+    groups: Sequence[str] | None = None
+    requirements: Sequence[str] | None = None
+    packages: Sequence[str] = ()
+    locked: bool = True
+    install_project: bool = True
+    version: str | None = None
+
+
+@dataclass
+class Recipe:
+    python: str = ""
+    needed: set[str] = field(default_factory=set)
+    wanted: set[str] = field(default_factory=set)
+    """For tests and development. One that cannot be installed is left out and reported."""
+    pins: set[str] = field(default_factory=set)
+    build: set[str] = field(default_factory=set)
+    index_options: set[str] = field(default_factory=set)
+    local: set[str] = field(default_factory=set)
+    """Folders and wheels of the repository itself, which are installed offline."""
+
+
+def make_recipe(tree: Tree, project: Declared, overrides: Overrides) -> Recipe:
+    recipe = Recipe(python=overrides.python or project.python)
+    gatherer = _Gatherer(tree, project, recipe)
+    if overrides.install_project and project.build:
+        recipe.local.add(".")
+        recipe.build.update(project.build)
+    files = _requirement_files(tree)
+    runtime_files = [path for role in _RUNTIME for path in files.get(role, [])]
+    if overrides.requirements is None and not project.runtime:
+        gatherer.add(_read(tree, runtime_files), recipe.needed)
+    gatherer.add([*project.runtime, *overrides.packages], recipe.needed)
+    gatherer.add(_chosen(tree, project, overrides), recipe.needed)
+    gatherer.add(_guessed(tree, project, overrides, files), recipe.wanted)
+
+    if overrides.locked:
+        recipe.pins.update(requirements.locked_versions(tree))
+        named = {requirements.name_of(r) for r in recipe.needed | recipe.wanted | recipe.pins}
+        hooks = requirements.hook_versions(tree)
+        recipe.pins.update(pin for pin in hooks if requirements.name_of(pin) not in named)
+    else:
+        recipe.pins.clear()
+    recipe.wanted = (recipe.wanted | set(_TOOLS)) - recipe.needed
+    return recipe
+
+
+def _requirement_files(tree: Tree) -> dict[str, list[str]]:
+    """By purpose: `requirements-dev.txt` is under "dev", and `tests/requirements.txt` "tests"."""
+    found: dict[str, list[str]] = {}
+    for path in tree:
+        if path.endswith(".txt") and "requirements" in path and path.count("/") <= 1:
+            words = re.split(r"[-_./]", path.removesuffix(".txt"))
+            purpose = "-".join(dict.fromkeys(word for word in words if word != "requirements"))
+            found.setdefault(purpose, []).append(path)
+    return found
+
+
+def _read(tree: Tree, paths: Iterable[str]) -> list[str]:
+    return [line for path in paths for line in requirements.from_file(tree, path)]
+
+
+def _chosen(tree: Tree, project: Declared, overrides: Overrides) -> Iterator[str]:
+    for setting, known in (("extras", project.extras), ("groups", project.groups)):
+        for name in getattr(overrides, setting) or ():
+            if canonicalize_name(name) not in known:
+                raise RecipeError(
+                    f"environment.{setting} names {name!r}, but the project has only: "
+                    f"{', '.join(known) or 'none'}."
+                )
+            yield from known[canonicalize_name(name)]
+    for path in overrides.requirements or ():
+        if path not in tree:
+            raise RecipeError(f"environment.requirements names {path}, which git does not hold.")
+        yield from requirements.from_file(tree, path)
+
+
+def _guessed(
+    tree: Tree, project: Declared, overrides: Overrides, files: dict[str, list[str]]
+) -> list[str]:
+    def named(names: Sequence[str]) -> list[str]:
+        lines: list[str] = []
+        for name in map(canonicalize_name, names):
+            lines += project.extras.get(name, []) if overrides.extras is None else []
+            lines += project.groups.get(name, []) if overrides.groups is None else []
+            lines += _read(tree, files.get(name, [])) if overrides.requirements is None else []
+        return lines
+
+    tox = requirements.tox_setting
+    lines = named([*_TEST, *tox(tree, "extras"), *tox(tree, "dependency_groups")])
+    if overrides.requirements is None and not lines:
+        lines = list(requirements.from_lines(tree, tox(tree, "deps")))
+    if not lines:
+        lines = named(_DEVELOPMENT)
+        lines += _read(tree, files.get("", [])) if overrides.requirements is None else []
+    elif overrides.groups is None:
+        lines += project.groups.get("dev", [])
+    everything = [
+        line for group in (*project.groups.values(), *project.extras.values()) for line in group
+    ]
+    tools = [line for line in everything if requirements.name_of(line) in ("mypy", "ruff")]
+    have = {requirements.name_of(line) for line in lines}
+    return [*lines, *named(_TYPING), *(t for t in tools if requirements.name_of(t) not in have)]
+
+
+class _Gatherer:
+    """Sorts requirement lines, so that the repository's own code is never fetched or run online."""
+
+    def __init__(self, tree: Tree, project: Declared, recipe: Recipe) -> None:
+        self._tree = tree
+        self._recipe = recipe
+        self._projects = {".": project}
+        self._seen: set[tuple[str, str]] = set()
+        workspace = table(toml(tree, "pyproject.toml"), "tool", "uv", "workspace")
+        self._folders = {project.name: "."} | {
+            read_declared(tree, folder).name: folder
+            for pattern in strings(workspace.get("members"))
+            for path in fnmatch.filter(tree, f"{pattern}/pyproject.toml")
+            if (folder := posixpath.dirname(path))
+        }
+
+    def add(self, lines: Iterable[str], into: set[str], folder: str = ".") -> None:
+        for line in lines:
+            if line.startswith("-c "):
+                self._recipe.pins.add(line[3:])
+            elif line.startswith(_INDEX_OPTIONS):
+                self._recipe.index_options.add(line)
+            elif not line.startswith("-"):
+                self._add_requirement(line, into, folder)
+
+    def _add_requirement(self, line: str, into: set[str], folder: str) -> None:
+        requirement = requirements.parse(line)
+        if requirement is None or (requirement.url or "").startswith(("file:", ".")):
+            local = _LOCAL.fullmatch(line.partition("#")[0])
+            extras = re.findall(r"[\w.-]+", local[2] or "") if local else []
+            if not (local and self._add_local(posixpath.join(folder, local[1]), extras, into)):
+                into.add(line)
+            return
+        name = canonicalize_name(requirement.name)
+        source = table(self._projects[folder].sources, name)
+        if name in self._folders:
+            self._add_local(self._folders[name], requirement.extras, into)
+        elif "path" in source:
+            self._add_local(posixpath.join(folder, str(source["path"])), requirement.extras, into)
+        else:
+            remote = requirements.remote_source(source)
+            into.add(f"{requirement.name}{remote}" if remote else str(requirement))
+
+    def _add_local(self, path: str, extras: Iterable[str], into: set[str]) -> bool:
+        path = posixpath.normpath(path)
+        if path in self._tree:
+            self._recipe.local.add(path)
+            return True
+        if path not in self._projects:
+            member = read_declared(self._tree, path)
+            if not member.build:
+                return False
+            self._projects[path] = member
+            self._recipe.local.add(path)
+            self._recipe.build.update(member.build)
+            self.add(member.runtime, into, path)
+        for extra in map(canonicalize_name, extras):
+            if (path, extra) not in self._seen:
+                self._seen.add((path, extra))
+                self.add(self._projects[path].extras.get(extra, []), into, path)
+        return True

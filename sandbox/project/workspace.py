@@ -1,0 +1,70 @@
+"""One tree, installed offline in a sandbox that nothing else has touched."""
+
+import re
+from dataclasses import replace
+
+from proofmill.sandbox.project.environment import Environment, build_variables
+from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox
+from proofmill.sandbox.tree import Tree
+
+_BUILD_SECONDS = 900
+_READS_GIT = re.compile(r"versioningit|versioneer|git.?versioning|dunamai|miniver", re.IGNORECASE)
+_COMMIT = (
+    "git init -q -b main && git config user.name proofmill && "
+    "git config user.email proofmill@localhost && git add -Af && "
+    "git commit -q --allow-empty -m 'Start'"
+)
+
+
+def make_git_folder(sandbox: Sandbox, version: str) -> None:
+    """A repository of one commit, tagged with the version: none of the real history."""
+    script = f'test -d .git || ({_COMMIT} && git tag -a -m "$1" "v$1" && git tag "$1")'
+    sandbox.run(["sh", "-c", script, "sh", version], timeout=_BUILD_SECONDS)
+
+
+def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> Completed | None:
+    """Make the work folder importable. Returns the build's result if it failed."""
+    layout, recipe = sandbox.layout, environment.recipe
+    failure = None
+    if recipe.local:
+        if "versioneer.py" in tree or any(map(_READS_GIT.search, recipe.build)):
+            make_git_folder(sandbox, environment.version)
+        argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
+        argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
+        argv += ["--python", f"{layout.env}/venv/bin/python", "--target", f"{layout.own}/site"]
+        for path in sorted(recipe.local):
+            argv += [f"./{path}"] if path in tree else ["--editable", f"./{path}"]
+        variables = build_variables(layout, environment.version)
+        built = sandbox.run(argv, timeout=_BUILD_SECONDS, variables=variables)
+        failure = None if built.ok else built
+    if failure or "." not in recipe.local:
+        folders = f"{layout.work}\n{layout.work}/src\n"
+        sandbox.write(f"{layout.own}/site/project.pth", folders.encode())
+    return failure
+
+
+class Workspace:
+    def __init__(
+        self, backend: Backend, environment: Environment, tree: Tree, options: Options
+    ) -> None:
+        self.tree = tree
+        self.environment = environment
+        self.build_failure: Completed | None = None
+        self._backend = backend
+        self._options = replace(options, environment=environment.key)
+        self._sandbox: Sandbox | None = None
+
+    def fresh(self) -> Sandbox:
+        """The sandbox as it stood right after the build, with no process running."""
+        if self._sandbox is None or not self._sandbox.reset():
+            self.close()
+            self._sandbox = self._backend.open(self._options)
+            self._sandbox.load(self.tree)
+            self.build_failure = install_project(self._sandbox, self.environment, self.tree)
+            self._sandbox.mark()
+        return self._sandbox
+
+    def close(self) -> None:
+        if self._sandbox is not None:
+            self._sandbox.close()
+            self._sandbox = None
