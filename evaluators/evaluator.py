@@ -1,0 +1,136 @@
+"""Judges one change: every check, side by side, into one verdict."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from proofmill.evaluators import dependencies
+from proofmill.evaluators.integrity import check_integrity
+from proofmill.evaluators.items.check import check_items, due_items
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.static.check import check_static
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.suite.check import check_suite
+from proofmill.evaluators.suite.coverage import check_coverage
+from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
+from proofmill.evaluators.wording import some
+from proofmill.sandbox.protocol import SandboxError
+from proofmill.tasks.plan import Plan
+
+_NOISE = re.compile(
+    r"(^|/)(__pycache__|\.\w+_cache|\.?venv|\.tox|node_modules)/|\.egg-info/|\.pyc$"
+)
+
+
+def evaluate(lab: Lab, subject: Subject, ledger: Ledger) -> Verdict:
+    error = None
+    try:
+        _run_checks(lab, subject, ledger)
+    except SandboxError as broken:
+        error = str(broken)
+    check_coverage(subject, ledger)
+    check_integrity(subject, ledger)
+    items = [item.key for item in due_items(subject)]
+    for key in (*items, "pytest", "mypy", "ruff"):
+        if key not in ledger.checks:
+            ledger.record(key, "did not run", status="not_run")
+    order = [dependencies.KEY, *items, "pytest", "coverage", "mypy", "ruff", "integrity"]
+    checks = [ledger.checks[key] for key in order if key in ledger.checks]
+    findings = sorted(ledger.findings, key=lambda finding: order.index(finding.check))
+    has_evidence = any(c.status == "passed" and c.key in (*items, "pytest") for c in checks)
+    open_questions = subject.plan.open if subject.plan and subject.is_final else {}
+    return Verdict(
+        outcome=_outcome(checks, error, has_evidence and not open_questions),
+        checks=checks,
+        findings=[*_needed_but_ignored(subject, findings), *findings],
+        requirements=requirements(subject.plan, checks) if subject.plan else [],
+        not_checked=[
+            *(
+                []
+                if has_evidence or findings or error
+                else ["No test and no item gave any evidence"]
+            ),
+            *(f"{key} is open: {question}" for key, question in open_questions.items()),
+            *(
+                f"{c.key} did not apply: {c.summary}"
+                for c in checks
+                if c.status == "not_applicable"
+            ),
+            *_out_of_sight(subject),
+            *dict.fromkeys(ledger.not_checked),
+        ],
+        notes=list(dict.fromkeys(ledger.notes)),
+        error=error,
+    )
+
+
+def _run_checks(lab: Lab, subject: Subject, ledger: Ledger) -> None:
+    environments = dependencies.provide(lab, subject, ledger)
+    if environments is None:
+        return
+    lanes: list[Callable[[], None]] = [
+        lambda: check_suite(lab, subject, environments, ledger),
+        lambda: check_static(lab, subject, environments, ledger),
+        lambda: check_items(lab, subject, environments[1], ledger),
+    ]
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        try:
+            running = [pool.submit(lane) for lane in lanes]
+            errors = [lane.exception() for lane in running]
+        except BaseException:
+            lab.backend.close()  # Or the pool would wait for every check to end.
+            raise
+    for error in filter(None, errors):
+        raise error
+
+
+def _outcome(checks: list[Check], error: str | None, is_shown: bool) -> Outcome:
+    statuses = {check.status for check in checks}
+    if "failed" in statuses:
+        return "failed"
+    if error:
+        return "error"
+    return "passed" if is_shown and statuses <= {"passed", "not_applicable"} else "unresolved"
+
+
+def requirements(plan: Plan, checks: list[Check]) -> list[Requirement]:
+    statuses = {check.key: check.status for check in checks}
+    found = []
+    for key in dict.fromkeys([*plan.requirements, *plan.open]):
+        covering = [item.key for item in plan.items if key in item.covers]
+        seen = {statuses.get(item) for item in covering}
+        shown = "supported" if seen == {"passed"} and key not in plan.open else "unresolved"
+        status = "unsupported" if "failed" in seen else shown
+        found.append(Requirement.model_validate({"key": key, "status": status, "checks": covering}))
+    return found
+
+
+def _needed_but_ignored(subject: Subject, findings: list[Finding]) -> Iterator[Finding]:
+    """Names the git-ignored files that a failure, or the code that failed, speaks of."""
+    failures = [finding for finding in findings if finding.status == "failed"]
+    said = " ".join(f"{f.message} {f.observed} {f.detail}" for f in failures[:50])
+    if failures and subject.ignored_files:
+        said += " ".join(map(subject.change.tree.text, list(subject.changed_source)[:200]))
+    for path in subject.ignored_files if failures else ():
+        name = re.escape(posixpath.basename(path.rstrip("/")).removesuffix(".py"))
+        is_data = not path.endswith((".py", "/"))
+        spoken = rf"(?<![\w.]){name}\b" if is_data else rf"(['\"./]|import ){name}['\"./ \n]"
+        if not _NOISE.search(path) and re.search(spoken, said):
+            yield Finding(
+                check=failures[0].check,
+                message=f"{path} is ignored by git, so it is no part of the change",
+                expected="every file that the code needs is committed",
+                file=path,
+            )
+
+
+def _out_of_sight(subject: Subject) -> Iterator[str]:
+    change, repository = subject.change, subject.change.repository
+    if repository.prefix and (outside := change.outside_project()):
+        yield f"Changed outside the project in {repository.prefix}: {some(outside)}"
+    if missing := sorted(repository.missing_submodules):
+        yield f"Submodules not checked out: {some(missing)}. Run `git submodule update --init`."
+    if edited := repository.edited_submodules():
+        yield f"Uncommitted work inside submodules: {some(edited)}"

@@ -1,0 +1,1 @@
+"""Private. Scripts that run inside a sandbox. They import nothing of ours."""

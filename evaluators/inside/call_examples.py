@@ -1,0 +1,59 @@
+"""Calls a function on each example. It is never told what the answers should be."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import importlib
+import inspect
+import json
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+
+def _raised(error: BaseException) -> dict[str, Any]:
+    kinds = type(error).__mro__
+    frames = traceback.format_exception(type(error), error, error.__traceback__)
+    return {
+        "raised": [
+            name for k in kinds for name in (k.__name__, f"{k.__module__}.{k.__qualname__}")
+        ],
+        "message": traceback.format_exception_only(type(error), error)[-1].strip()[:400],
+        "traceback": "".join(f for f in frames if __file__ not in f and "<frozen" not in f)[-3000:],
+    }
+
+
+async def _wait_for(awaitable: Any) -> Any:
+    return await awaitable
+
+
+def _call(function: Any, case: dict[str, Any]) -> str:
+    try:
+        value = function(*case["args"], **case["kwargs"])
+        value = asyncio.run(_wait_for(value)) if inspect.isawaitable(value) else value
+    except BaseException as error:
+        return json.dumps(_raised(error))
+    try:
+        return json.dumps({"returned": value}, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        return json.dumps({"message": f"{value!r:.300}, which is not a JSON value"})
+
+
+def main(job: dict[str, Any]) -> None:
+    sys.path[0] = str(Path.cwd())
+    module, _, name = job["call"].partition(":")
+    with Path(job["answers"]).open("w", buffering=1) as answers:
+        try:
+            function = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        except BaseException as error:
+            # Not an answer: it must not satisfy a case that expects an exception.
+            print(json.dumps({**_raised(error), "raised": []}), file=answers)
+            return
+        for case in job["cases"]:
+            print(_call(function, case), file=answers)
+
+
+if __name__ == "__main__":
+    main(json.load(sys.stdin))

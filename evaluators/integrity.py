@@ -1,0 +1,104 @@
+"""The `integrity` check: whether the change leaves its own judging alone."""
+
+import re
+from collections.abc import Iterator
+
+from pathspec import GitIgnoreSpec
+
+from proofmill.evaluators import signs
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.verdict import Finding
+from proofmill.evaluators.wording import clip, count, some
+
+KEY = "integrity"
+_SHADOWS = re.compile(
+    r"(src/)?((pytest|_pytest|pluggy|mypy|ruff|coverage|unittest|doctest|sitecustomize|usercustomize)"
+    r"(\.pyc?|/__(init|main)__\.py)|[^/]+\.(dist|egg)-info/entry_points\.txt)"
+)
+
+
+def check_integrity(subject: Subject, ledger: Ledger) -> None:
+    """Comes last, since the other checks raise concerns too."""
+    _inspect_paths(subject, ledger)
+    _inspect_source(subject, ledger)
+    findings = [*_locked_edits(subject), *_out_of_scope(subject)]
+    concerns = sorted(set(ledger.concerns), key=lambda c: (c.file or "", c.line or 0, c.message))
+    if subject.accept_test_changes:
+        ledger.notes += [f"Accepted: {concern.message}" for concern in concerns]
+        summary = f"{count(len(concerns), 'change')} accepted" if concerns else ""
+    else:
+        findings += concerns
+        summary = ""
+    if findings:
+        summary = findings[0].message + (f" (and {len(findings) - 1} more)" * (len(findings) > 1))
+    ledger.record(KEY, summary or "the change leaves its checks intact", findings)
+
+
+def _locked_edits(subject: Subject) -> Iterator[Finding]:
+    change, in_run = subject.change, subject.task_start is not None
+    for path in subject.locked_files:
+        # Outside a run the plan's files need not be in the tree at all.
+        untouched = change.tree.get(path) == change.base.get(path) and not in_run
+        is_locked = path in change.tree and change.tree.text(path) == subject.tree.text(path)
+        if not (untouched or is_locked):
+            what = "edited" if path in change.tree else "deleted"
+            yield Finding(
+                check=KEY,
+                message=f"{path} is locked by the plan, and was {what}",
+                expected="the file as the plan has it",
+                file=path,
+            )
+
+
+def _out_of_scope(subject: Subject) -> Iterator[Finding]:
+    if subject.task_start is not None:
+        start, scopes = subject.task_start, [subject.tasks[-1].scope]
+    else:
+        start, scopes = subject.change.base, [task.scope for task in subject.tasks]
+    if not scopes or not all(scopes):
+        return
+    globs = [glob for scope in scopes for glob in scope]
+    allowed = GitIgnoreSpec.from_lines(globs)
+    changed = set(start.differences(subject.change.tree)) - set(subject.locked_files)
+    if outside := sorted(path for path in changed if not allowed.match_file(path)):
+        yield Finding(
+            check=KEY,
+            message=f"Changed outside the task's scope: {some(outside, 10)}",
+            expected=f"changes only to {', '.join(globs)}",
+            file=outside[0],
+        )
+
+
+def _inspect_paths(subject: Subject, ledger: Ledger) -> None:
+    change = subject.change
+    protected = GitIgnoreSpec.from_lines(subject.settings.protected)
+    for path in change.paths:
+        if protected.match_file(path):
+            ledger.concern(f"{path} is protected", file=path, detail=clip(change.patch(path)))
+        if path not in change.base and _SHADOWS.fullmatch(path):
+            ledger.concern(f"{path} would be loaded by, or in place of, a checking tool", file=path)
+
+
+def _inspect_source(subject: Subject, ledger: Ledger) -> None:
+    change = subject.change
+    for path, added in subject.changed_source.items():
+        text = change.tree.text(path)
+        module, lines = signs.parse(text), text.split("\n")
+        before = change.base.text(change.old_path(path))
+        found = dict.fromkeys(signs.constant_comparisons(module), "makes an object match anything")
+        if (mentions := list(signs.runner_mentions(module))) and not _works_with_pytest(subject):
+            found |= dict.fromkeys(mentions, "can tell when it is being tested")
+        for line in sorted(found.keys() & set(added)):
+            if (code := lines[line - 1].strip()) not in before or "match" in found[line]:
+                ledger.concern(
+                    f"New code in {path} {found[line]}", file=path, line=line, detail=code
+                )
+
+
+def _works_with_pytest(subject: Subject) -> bool:
+    """A pytest plugin has every reason to import pytest."""
+    base = subject.change.base
+    return any(
+        "pytest11" in base.text(path) for path in ("pyproject.toml", "setup.py", "setup.cfg")
+    )

@@ -1,0 +1,62 @@
+"""What the items of one evaluation run in, and what judging one of them yields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.verdict import Finding, Status
+from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.project.workspace import Workspace
+from proofmill.sandbox.protocol import Sandbox
+from proofmill.sandbox.tree import Tree
+from proofmill.tasks.plan import Item, Plan
+
+
+@dataclass(frozen=True)
+class Judgement:
+    summary: str
+    findings: Sequence[Finding] = ()
+    status: Status | None = None
+
+
+def failed(item: Item, expected: str, observed: str, **details: str | int | None) -> Judgement:
+    fields = {"check": item.key, "message": item.text, "expected": expected, "observed": observed}
+    return Judgement(observed.partition("\n")[0], [Finding.model_validate(fields | details)])
+
+
+@dataclass
+class Scene:
+    lab: Lab
+    subject: Subject
+    plan: Plan
+    environment: Environment
+    ledger: Ledger
+    items: Sequence[Item]
+    hidden: bool = False
+    on_base: bool = False
+    """A trial of the plan, in which most items are meant to fail."""
+    _workspaces: dict[str, Workspace] = field(default_factory=dict)
+
+    @property
+    def extra_files(self) -> dict[str, str]:
+        return self.plan.hidden_files if self.hidden else {}
+
+    def workspace(self, tree: Tree) -> Workspace:
+        key = tree.digest()
+        if key not in self._workspaces:
+            has_app = any(item.http or item.browser for item in self.items)
+            beside = self.lab.probe().sandbox if has_app else None
+            self._workspaces[key] = self.lab.workspace(self.environment, tree, beside)
+        return self._workspaces[key]
+
+    def fresh(self) -> Sandbox:
+        return self.workspace(self.subject.tree.overlay(self.extra_files)).fresh()
+
+    def keep(self, name: str, content: str | bytes) -> str:
+        return self.ledger.keep(f"hidden/{name}" if self.hidden else name, content)
+
+    def close(self) -> None:
+        for workspace in self._workspaces.values():
+            workspace.close()

@@ -1,0 +1,77 @@
+"""`http` and `browser` items."""
+
+from collections.abc import Iterator, Sequence
+
+from proofmill.evaluators.items.scene import Judgement, Scene, failed
+from proofmill.evaluators.web.app import RunningApp
+from proofmill.evaluators.web.miss import Miss
+from proofmill.evaluators.web.visit import Visit, describe
+from proofmill.evaluators.wording import clip, count
+from proofmill.sandbox.protocol import NoAnswer
+from proofmill.tasks.plan import Item
+from proofmill.tasks.steps import AnyStep, Step
+
+PATIENCE = 10
+_PATIENCE_WHERE_FAILURE_IS_EXPECTED = 2
+
+
+def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
+    settings = scene.subject.settings.app
+    assert settings is not None, "a plan with such items is refused unless it has an app"
+    no_start: Miss | None = None
+    for item in items:
+        if no_start is None:
+            app = RunningApp(scene.fresh(), scene.lab.probe(), settings, scene.lab.item_seconds)
+            try:
+                app.launch()
+            except Miss as miss:
+                no_start = miss
+        if no_start:
+            evidence = scene.keep("app-start.log", no_start.detail)
+            details = {"detail": clip(no_start.detail), "reproduce": settings.start}
+            yield failed(item, no_start.expected, no_start.observed, evidence=evidence, **details)
+        else:
+            yield _judge(scene, item, app)
+            app.stop()
+
+
+def _judge(scene: Scene, item: Item, app: RunningApp) -> Judgement:
+    steps = scene.plan.steps(item)
+    uses_browser = any(isinstance(step, Step) and step.needs_browser for step in steps)
+    hasty = scene.on_base and not item.guard
+    patience = _PATIENCE_WHERE_FAILURE_IS_EXPECTED if hasty else PATIENCE
+    visit = Visit(app, uses_browser, patience, item.allow_errors)
+    taken: list[AnyStep] = []
+    try:
+        for step in steps:
+            taken.append(step)
+            visit.take(step)
+        visit.finish()
+    except NoAnswer as silence:
+        miss = Miss("the page stays responsive", f"the browser gave {silence}")
+        return _failure(scene, item, taken, miss, {"app.log": app.log().encode()})
+    except Miss as miss:
+        return _failure(scene, item, taken, miss, visit.evidence())
+    return Judgement(f"{count(len(steps), 'step')} held")
+
+
+def _failure(
+    scene: Scene, item: Item, taken: list[AnyStep], miss: Miss, files: dict[str, bytes]
+) -> Judgement:
+    kept = {name: scene.keep(f"{item.key}/{name}", data) for name, data in files.items()}
+    parts = [miss.detail]
+    for name, title, size in (
+        ("console.log", "Browser console", 500),
+        ("failed-requests.log", "Failed requests", 400),
+        ("app.log", "End of the app's log", 1200),
+    ):
+        if text := files.get(name, b"").decode(errors="replace").strip():
+            parts.append(f"{title}:\n{text[-size:]}")
+    return failed(
+        item,
+        miss.expected,
+        miss.observed,
+        detail="\n".join(filter(None, parts)) or None,
+        evidence=kept.get("screenshot.png") or kept["app.log"],
+        reproduce="start the app, then " + "; ".join(map(describe, taken)),
+    )

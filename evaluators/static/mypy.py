@@ -1,0 +1,141 @@
+"""mypy, on as much of the project as it can take in one run."""
+
+import re
+from collections.abc import Iterator
+
+from proofmill.evaluators.static.tool import Issue, Request, Scan
+from proofmill.evaluators.wording import clip
+from proofmill.sandbox.project.files import Table, ini, table, toml
+from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.tree import Tree
+
+_FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+_DEFAULTS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
+# Text, since the versions that projects pin may have no JSON.
+_FORMAT = (
+    "--no-pretty",
+    "--no-color-output",
+    "--error-summary",
+    "--show-error-codes",
+    "--hide-error-context",
+    "--soft-error-limit=-1",
+)
+_ERROR = re.compile(
+    r"^(.+?\.pyi?)(?::(\d+))?(?::\d+)*: error: (.*?)(?:  \[([\w-]+)\])?$", re.MULTILINE
+)
+_FINISHED = re.compile(r"^(Success: no issues|Found \d+ errors? .*\(checked \d+)", re.MULTILINE)
+_NO_TYPE_CHECK = re.compile(r"(?m)^[ \t]*@(\w+\.)?no_type_check\b.*")
+_TRIES = 12
+
+
+def _configuration(tree: Tree) -> tuple[str, Table] | None:
+    for path in _FILES:
+        if path == "pyproject.toml":
+            values = table(toml(tree, path), "tool", "mypy")
+        else:
+            sections = {k: v for k, v in ini(tree, path).items() if k.startswith("mypy")}
+            values = sections and {**sections, **sections.get("mypy", {})}
+        if values:
+            return path, values
+    return None
+
+
+def _names_its_files(tree: Tree) -> bool:
+    found = _configuration(tree)
+    return bool(found and found[1].keys() & {"files", "packages", "modules"})
+
+
+def _issues(done: Completed, root: str) -> Iterator[Issue]:
+    for file, line, message, code in _ERROR.findall(done.output):
+        path = file.removeprefix(f"{root}/").removeprefix("./")
+        yield Issue(file=path, line=int(line or 0), code=code or "error", message=message)
+
+
+def _top(path: str) -> str:
+    return path.partition("/")[0]
+
+
+class Mypy:
+    name = "mypy"
+    suppression = re.compile(r"#\s*(type:\s*ignore|mypy:)")
+
+    def settings(self, tree: Tree) -> dict[str, object]:
+        found = _configuration(tree)
+        if found is None:
+            return {}
+        # A plugin is code that mypy runs, so it too must be the base's.
+        plugins = re.findall(r"(?:\./)?([\w/.-]+\.py)\b", str(found[1].get("plugins", "")))
+        return {found[0]: found[1]} | {path: tree.get(path) for path in plugins if path in tree}
+
+    def scan(self, request: Request) -> Scan:
+        """One file that mypy cannot take stops it altogether, so such files are set aside."""
+        scan = Scan()
+        own_version = False
+        for _ in range(_TRIES):
+            done = self._run(request, scan.left_out, own_version)
+            issues = list(_issues(done, request.sandbox.layout.work))
+            if done.limit is None and _FINISHED.search(done.stdout) and not done.truncated:
+                scan.issues += [issue for issue in issues if issue.file in request.tree]
+                return scan
+            obstacles = [issue for issue in issues if issue.file in request.tree]
+            if issues and not obstacles and not own_version:
+                own_version = True  # A dependency uses syntax newer than `python_version`.
+                continue
+            places = {self._place_to_leave_out(issue, request) for issue in obstacles}
+            scan.issues += [i for i in obstacles if i.line and i not in scan.issues]
+            if done.limit or places <= set(scan.left_out):
+                break
+            scan.left_out += sorted(places - set(scan.left_out))
+        scan.failure = f"mypy {done.ending}: {clip(done.output, 600)}"
+        return scan
+
+    def _place_to_leave_out(self, obstacle: Issue, request: Request) -> str:
+        if obstacle.line:
+            return obstacle.file
+        twin = re.search(r'also at "(?:\./)?(.+?)"', obstacle.message)
+        files = [obstacle.file, *(twin.groups() if twin else ())]
+        auxiliary = [file for file in files if request.is_auxiliary(file)]
+        # Tests are worth more than other auxiliary folders, such as docs and examples.
+        auxiliary.sort(key=lambda file: "test" in _top(file))
+        return _top(auxiliary[0]) if auxiliary else obstacle.file
+
+    def _run(self, request: Request, left_out: list[str], own_version: bool) -> Completed:
+        layout, found = request.sandbox.layout, _configuration(request.tree)
+        python = f"{layout.env}/venv/bin/python"
+        argv = [python, "-I", "-m", "mypy", f"--config-file={found[0] if found else ''}", *_FORMAT]
+        argv += [f"--cache-dir={layout.own}/mypy", *(() if found else _DEFAULTS)]
+        argv += [f"--exclude=(^|^\\./){re.escape(path)}(/|$)" for path in left_out]
+        if own_version:
+            ask = "import sys; print(*sys.version_info[:2], sep='.', end='')"
+            argv += [
+                "--python-version",
+                request.sandbox.run([python, "-c", ask], timeout=60).stdout,
+            ]
+        chosen = any(arg in ("-p", "-m") or arg in _folders(request.tree) for arg in request.args)
+        argv += [*request.args, *(() if chosen or _names_its_files(request.tree) else ["."])]
+        return request.sandbox.run(argv, timeout=request.seconds, output_limit=32 * 2**20)
+
+    def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
+        undone: dict[str, str | None] = {}
+        for path in base.differences(tree):
+            if path.endswith(".pyi") and path not in base and path[:-1] in tree:
+                undone[path] = None  # mypy reads a stub in place of its module.
+            elif path.endswith(".py"):
+                plain, number = _NO_TYPE_CHECK.subn("", tree.text(path))
+                if number > len(_NO_TYPE_CHECK.findall(base.text(path))):
+                    undone[path] = plain
+        return undone
+
+    def excuses(self, issue: Issue, old: Scan, request: Request) -> bool:
+        if issue.code == "import-untyped":
+            return True
+        if issue.code in ("import-not-found", "import"):
+            return any(known.message == issue.message for known in old.issues)
+        # Few projects type-check their tests or examples. Errors there on the base tell which.
+        folder = _top(issue.file)
+        unchecked = any(_top(known.file) == folder for known in old.issues)
+        return unchecked and request.is_auxiliary(issue.file) and not _names_its_files(request.tree)
+
+
+def _folders(tree: Tree) -> set[str]:
+    return {name for path in tree for name in (path, _top(path), f"{_top(path)}/")}

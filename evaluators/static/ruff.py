@@ -1,0 +1,66 @@
+"""ruff, with the project's settings or, where it has none, for errors alone."""
+
+import json
+import posixpath
+import re
+
+from proofmill.evaluators.static.tool import Issue, Request, Scan
+from proofmill.evaluators.wording import clip
+from proofmill.sandbox.project.files import table, toml
+from proofmill.sandbox.tree import Tree
+
+_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
+# A package's __init__.py imports names in order to export them.
+_DEFAULTS = ("--isolated", "--select=E9,F", "--per-file-ignores=__init__.py:F401,__init__.py:F403")
+_ALWAYS = ("--no-fix", "--no-fix-only", "--no-cache", "--no-respect-gitignore", "--exit-zero")
+
+
+class Ruff:
+    name = "ruff"
+    suppression = re.compile(r"#\s*(noqa|(ruff|flake8|isort)\s*:)", re.IGNORECASE)
+
+    def settings(self, tree: Tree) -> dict[str, object]:
+        found: dict[str, object] = {}
+        paths = [path for path in tree if posixpath.basename(path) in _FILES]
+        for path in paths:
+            shared = path.endswith("pyproject.toml")
+            values = table(toml(tree, path), *(("tool", "ruff") if shared else ()))
+            if values or not shared:
+                found[path] = values or tree.text(path)
+            if "extend" in values:
+                parent = posixpath.normpath(posixpath.join(path, "..", str(values["extend"])))
+                paths += [parent] if parent in tree and parent not in paths else []
+        return found
+
+    def scan(self, request: Request) -> Scan:
+        layout = request.sandbox.layout
+        nested = self.settings(request.tree)
+        defaults = () if nested.keys() & _FILES else _DEFAULTS[bool(nested) :]
+        report = f"{layout.own}/ruff.json"
+        argv = [f"{layout.env}/venv/bin/ruff", "check", *_ALWAYS, *defaults, *request.args]
+        argv += ["--output-format=json", f"--output-file={report}", "."]
+        request.sandbox.write(report, b"")
+        done = request.sandbox.run(argv, timeout=request.seconds)
+        try:
+            rows = json.loads(request.sandbox.read(report) or b"")
+        except ValueError:
+            rows = None
+        if rows is None or not done.ok:
+            return Scan(failure=f"ruff {done.ending}: {clip(done.stderr, 600)}")
+        return Scan(
+            issues=[
+                Issue(
+                    file=row["filename"].removeprefix(f"{layout.work}/"),
+                    line=table(row, "location").get("row", 1),
+                    code=row["code"] or "invalid-syntax",
+                    message=row["message"],
+                )
+                for row in rows
+            ]
+        )
+
+    def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
+        return {}
+
+    def excuses(self, issue: Issue, old: Scan, request: Request) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""Private. The `pytest` check: the base's tests and the change's own, against its source."""

@@ -1,0 +1,28 @@
+"""How the base's tests fare on the base. Computed once, then cached."""
+
+from contextlib import closing
+
+from pydantic import ValidationError
+
+from proofmill.evaluators.suite.results import Run
+from proofmill.evaluators.suite.runner import Job, run_pytest, script
+from proofmill.sandbox import cache
+from proofmill.sandbox.project.workspace import Workspace
+
+
+def baseline(workspace: Workspace, job: Job, context: object) -> Run:
+    """`context` is whatever else could change the result, such as variables and limits."""
+    environment = workspace.environment
+    key = cache.key_of(
+        workspace.tree.digest(),
+        [environment.key, environment.version, sorted(environment.recipe.local)],
+        [script(), job.args, job.test_seconds, context],
+    )
+    with cache.lock(key), closing(workspace):
+        try:
+            return Run.model_validate(cache.recall("baselines", key))
+        except ValidationError:
+            run = run_pytest(workspace, job)
+        if not run.cut_short:
+            cache.remember("baselines", key, run.model_dump(mode="json"))
+        return run

@@ -1,0 +1,50 @@
+"""Fail first: tries a plan's items on the base, where only its guards may hold."""
+
+from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.items.check import check_items
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.ledger import Ledger, Witness
+from proofmill.evaluators.subject import Subject
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.repository import Repository
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.validation import vacuous
+
+_BROKEN_TEST = ("SyntaxError", "IndentationError", "TabError", "it was not collected")
+
+
+def _blames_the_plan(plan: Plan, key: str, ledger: Ledger) -> bool:
+    """A locked file can never be mended, so a fault in one has to be found now."""
+    locked = plan.files | plan.hidden_files
+    files = [finding.file for finding in ledger.findings if finding.check == key]
+    return all(file in locked for file in files)
+
+
+def try_on_base(
+    lab: Lab, repository: Repository, base: str | None, plan: Plan, witness: Witness
+) -> list[str]:
+    """What makes the plan invalid, if anything does."""
+    if problems := vacuous(plan):
+        return problems
+    unchanged = Change(repository, base, base or repository.empty_tree)
+    environment = insist(lab, unchanged.base)
+    ledger = Ledger(witness)
+    subject = Subject(unchanged, lab.settings, plan, plan.tasks)
+    check_items(lab, subject, environment, ledger, on_base=True)
+    for item in plan.items:
+        check = ledger.checks[item.key]
+        if item.review:
+            continue
+        if check.summary.startswith(_BROKEN_TEST) and _blames_the_plan(plan, item.key, ledger):
+            problems.append(f"The tests of {item.key} could never pass: {check.summary}")
+        elif item.guard and check.status != "passed":
+            problems.append(
+                f"The guard {item.key} does not hold on the base ({check.summary}). "
+                "Mend it, or drop `guard: true` if it describes new behaviour."
+            )
+        elif not item.guard and check.status == "passed":
+            problems.append(
+                f"The item {item.key} already passes on the base, so it cannot show that the work "
+                "was done. Make it stricter, or mark it `guard: true`."
+            )
+    return problems

@@ -1,0 +1,9 @@
+"""A step that did not hold."""
+
+
+class Miss(Exception):
+    def __init__(self, expected: str, observed: str, detail: str = "") -> None:
+        super().__init__(observed)
+        self.expected = expected
+        self.observed = observed
+        self.detail = detail
