@@ -1,0 +1,37 @@
+"""proofmill's public Python interface. Only the names in `__all__` are kept stable."""
+
+from os import PathLike
+from pathlib import Path
+
+from proofmill.evaluators.verdict import Check, Finding
+from proofmill.harness import checking
+from proofmill.harness.configuration import Request
+from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
+from proofmill.harness.record.result import Result
+from proofmill.tasks.errors import InputError
+
+__all__ = ["Check", "Finding", "InputError", "Result", "check"]
+
+
+def check(
+    repo: str | PathLike[str] = ".",
+    *,
+    base: str | None = None,
+    plan: str | PathLike[str] | None = None,
+    sandbox: str | None = None,
+    timeout: float | None = None,
+    settings: str | PathLike[str] | None = None,
+    accept_test_changes: bool = False,
+) -> Result:
+    """Do what `proofmill check` does, print nothing, and return its result.
+
+    Bad input raises `InputError`. A sandbox or git that breaks gives the outcome "error".
+    """
+    flags = {"sandbox": sandbox, "timeout": timeout}
+    request = Request(Path(repo), Path(settings) if settings else None, accept_test_changes, flags)
+    try:
+        return checking.check(request, base, Path(plan) if plan else None, lambda _: None)
+    except BAD_INPUT as error:
+        raise InputError(str(error)) from None
+    except BREAKDOWNS as error:
+        return Result(outcome="error", stop="error", error=str(error))

@@ -1,0 +1,117 @@
+"""`check`: the evaluator alone, on the working tree."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from proofmill.evaluators.evaluator import evaluate
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.verdict import Verdict
+from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.errors import BREAKDOWNS
+from proofmill.harness.record.events import Emit, Judged
+from proofmill.harness.record.result import Result, TaskResult
+from proofmill.harness.record.store import Stage
+from proofmill.harness.session import Session, open_session
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.project.files import table, toml
+from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.tree import Tree
+from proofmill.tasks.plan import Plan, Task
+from proofmill.tasks.plan_file import load_plan
+from proofmill.tasks.validation import ordered_tasks
+
+
+def check(request: Request, ref: str | None, plan_file: Path | None, listener: Emit) -> Result:
+    plan = load_plan(plan_file) if plan_file else None
+    with open_repository(request.repo) as repository:
+        base = repository.merge_base(ref)
+        change = Change(repository, base, repository.snapshot())
+        sources = Sources.read(request, change.base, change.tree)
+        subject = Subject(
+            change,
+            sources.settings(plan),
+            plan,
+            ordered_tasks(plan) if plan else (),
+            request.accept_test_changes,
+            ignored_files=repository.ignored_files(),
+        )
+        with open_session(
+            "check", "check", repository, base, subject.settings, listener
+        ) as session:
+            try:
+                verdict = _judge(session, sources, subject)
+            except BREAKDOWNS as error:
+                verdict = Verdict(outcome="error", error=str(error))
+            except KeyboardInterrupt:
+                session.conclude(Verdict(outcome="unresolved"), stop="interrupted")
+                raise
+            return session.conclude(
+                verdict,
+                stop="error" if verdict.outcome == "error" else "done",
+                commit=repository.commit("HEAD"),
+                tasks=[_task_result(task, verdict) for task in subject.tasks],
+            )
+
+
+def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
+    change, record = subject.change, session.record
+    ledger = Ledger(Stage(record, "evidence"))
+    record.keep("change.diff", change.patch())
+    if not change.paths:
+        ledger.notes.append("Nothing differs from the base, so no finding is excused as old")
+    if sources.base is not None and _own_settings(change.base) != _own_settings(change.tree):
+        ledger.notes.append("The change edits proofmill's settings; the base's were used")
+    if subject.plan:
+        session.lock(subject.plan)
+        ledger.notes += _plan_warnings(session, subject, subject.plan)
+    _question_own_settings(session, sources, subject, ledger)
+    verdict = evaluate(session.lab(subject.settings), subject, ledger)
+    revision = 1 if subject.plan else None
+    record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))
+    return verdict
+
+
+def _own_settings(tree: Tree) -> object:
+    return toml(tree, "proofmill.toml"), table(toml(tree, "pyproject.toml"), "tool", "proofmill")
+
+
+def _plan_warnings(session: Session, subject: Subject, plan: Plan) -> list[str]:
+    """Guards are about to be run on the change, so only the other items are tried on the base."""
+    tasks = [
+        task.model_copy(update={"checklist": checklist})
+        for task in plan.tasks
+        if (checklist := [item for item in task.checklist if not item.guard])
+    ]
+    if not tasks or not subject.change.paths:
+        return []
+    try:
+        problems = session.try_plan(plan.model_copy(update={"tasks": tasks}), subject.settings)
+    except BREAKDOWNS as error:
+        problems = [f"It could not be tried on the base: {str(error).partition(chr(10))[0]}"]
+    return [f"Warning about the plan: {problem}" for problem in problems]
+
+
+def _question_own_settings(
+    session: Session, sources: Sources, subject: Subject, ledger: Ledger
+) -> None:
+    """Settings that the change itself brings do apply, but must not be why it passes."""
+    stricter = sources.without_own_leniency().settings(subject.plan)
+    if stricter == subject.settings or not subject.change.base or subject.accept_test_changes:
+        return
+    session.record.say("The change brings its own settings. Checking it without them first.")
+    plain = replace(subject, settings=stricter, plan=None, tasks=())
+    verdict = evaluate(session.lab(stricter), plain, Ledger(session.aside("plain")))
+    if found := [f for f in verdict.findings if f.status == "failed" or f.check == "integrity"]:
+        ledger.concern(
+            "Without the proofmill settings that it adds, the change does not pass",
+            observed=f"{found[0].check}: {found[0].message}",
+            evidence=found[0].evidence,
+        )
+
+
+def _task_result(task: Task, verdict: Verdict) -> TaskResult:
+    keys = {item.key for item in task.checklist}
+    seen = {check.status for check in verdict.checks if check.key in keys} or {"not_run"}
+    status = next(s for s in ("failed", "not_run", "unresolved", "passed") if s in seen)
+    return TaskResult.model_validate({"key": task.key, "status": status})

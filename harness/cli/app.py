@@ -1,0 +1,188 @@
+"""The commands and their flags. All else is imported late, so that --help answers at once."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from proofmill.harness.configuration import Request
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+
+class SandboxName(StrEnum):
+    docker = "docker"
+    bwrap = "bwrap"
+    none = "none"
+
+
+Repo = Annotated[Path, Option(metavar="DIR", help="The repository, or a project folder in it.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
+Sandbox = Annotated[SandboxName | None, Option(help="Default: docker, or bwrap if no engine runs.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit for one check.")]
+SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Settings that beat the base's.")]
+Accept = Annotated[
+    bool,
+    Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
+]
+PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
+Model = Annotated[str | None, Option(metavar="NAME", help="The model for every role.")]
+MaxUsd = Annotated[float | None, Option(metavar="X", help="Stop once this much is spent.")]
+MaxMinutes = Annotated[float | None, Option(metavar="N", help="Stop once this time has passed.")]
+
+
+def _request(
+    repo: Path,
+    settings: Path | None,
+    sandbox: SandboxName | None,
+    accept: bool = False,
+    model: str | None = None,
+    **flags: object,
+) -> "Request":
+    from proofmill.harness.configuration import Request
+
+    flags["sandbox"] = sandbox and sandbox.value
+    flags["roles"] = model and {role: {"model": model} for role in ("planner", "generator")}
+    return Request(repo, settings, accept, flags)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"proofmill {version('proofmill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A spec goes in, a checked branch comes out.
+
+    Exit codes: 0 passed, 1 failed, 2 bad input, 3 unresolved, 4 error, 130 interrupted.
+    """
+
+
+@app.command()
+def demo(
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    as_json: Json = False,
+) -> None:
+    """Run the whole loop on a bundled web app. Needs no key."""
+    from proofmill.harness.cli import commands, exits
+
+    request = _request(Path(), settings, sandbox, timeout=timeout)
+    exits.finish(as_json, lambda screen: commands.demo(screen, request))
+
+
+@app.command()
+def check(
+    base: Annotated[
+        str | None, Option(metavar="REF", help="Default: origin/HEAD, main or master, else HEAD.")
+    ] = None,
+    plan: PlanFile = None,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    accept: Accept = False,
+    as_json: Json = False,
+) -> None:
+    """Judge the working tree against a base. Needs no key."""
+    from proofmill.harness.cli import commands, exits
+
+    request = _request(repo, settings, sandbox, accept, timeout=timeout)
+    exits.finish(as_json, lambda screen: commands.check(screen, request, base, plan))
+
+
+@app.command()
+def run(
+    spec: Annotated[Path | None, Argument(help="What to build, as Markdown or text.")] = None,
+    plan: PlanFile = None,
+    max_iterations: Annotated[
+        int | None, Option(metavar="N", help="Attempts for one task. Default: 5.")
+    ] = None,
+    max_usd: MaxUsd = None,
+    max_minutes: MaxMinutes = None,
+    model: Model = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="builtin, or a table [agents.NAME].")
+    ] = None,
+    agent_command: Annotated[
+        str | None, Option(metavar="CMD", help="A program to use as the generator.")
+    ] = None,
+    agent_network: Annotated[
+        bool, Option("--agent-network", help="Give that program the network.")
+    ] = False,
+    agent_env: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Give that program this variable.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", help="Build without asking about the plan.")] = False,
+    init: Annotated[bool, Option("--init", help="Make the repository if there is none.")] = False,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    accept: Accept = False,
+    as_json: Json = False,
+) -> None:
+    """Plan a spec, then build and judge it task by task."""
+    from proofmill.harness.cli import commands, exits
+
+    caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
+    request = _request(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    chosen = (agent, agent_command, agent_network, agent_env or [])
+    exits.finish(
+        as_json,
+        lambda screen: commands.run(
+            screen, request, commands.source_of(spec, plan), commands.agent_of(*chosen), init, yes
+        ),
+    )
+
+
+@app.command()
+def plan(
+    spec: Annotated[Path, Argument(help="What to build, as Markdown or text.")],
+    out: Annotated[Path, Option(metavar="PLAN", help="The plan file to write.")],
+    model: Model = None,
+    max_usd: MaxUsd = None,
+    max_minutes: MaxMinutes = None,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    as_json: Json = False,
+) -> None:
+    """Write a spec's plan, for you to read and edit."""
+    from proofmill.harness.cli import commands, exits
+
+    caps = {"max_usd": max_usd, "max_minutes": max_minutes}
+    request = _request(repo, settings, sandbox, False, model, timeout=timeout, **caps)
+    exits.finish(as_json, lambda screen: commands.plan(screen, request, spec, out))
+
+
+@app.command()
+def doctor(
+    model: Model = None,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    settings: SettingsFile = None,
+    as_json: Json = False,
+) -> None:
+    """Test the set-up, and name the fix for what fails."""
+    from proofmill.harness.cli import commands, exits
+
+    request = _request(repo, settings, sandbox, model=model)
+    exits.finish(as_json, lambda screen: commands.doctor(screen, request))
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,97 @@
+"""What each command does, once its arguments are parsed."""
+
+import sys
+from pathlib import Path
+
+from proofmill.harness import checking, running
+from proofmill.harness.cli.progress import Progress, show_check
+from proofmill.harness.cli.screen import Screen
+from proofmill.harness.cli.summary import cost, show_plan, show_result
+from proofmill.harness.configuration import Request
+from proofmill.harness.demo.replay import NOTICE, run_demo
+from proofmill.harness.doctor import examine
+from proofmill.harness.record.result import Exit, Result
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan_file import dump_plan, load_plan
+from proofmill.tasks.settings import Agent
+from proofmill.tasks.spec import Spec, load_spec
+
+Ending = tuple[int, object]
+
+
+def _ending(screen: Screen, result: Result, repo: Path | None = None) -> Ending:
+    show_result(screen, result, repo if repo != Path() else None)
+    return result.exit_code, result.model_dump(mode="json")
+
+
+def check(screen: Screen, request: Request, base: str | None, plan: Path | None) -> Ending:
+    return _ending(screen, checking.check(request, base, plan, Progress(screen)))
+
+
+def source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
+    if spec and not plan:
+        return load_spec(spec)
+    if plan and not spec:
+        return load_plan(plan)
+    raise InputError("Give either a spec, as in `proofmill run SPEC`, or a plan with --plan PLAN.")
+
+
+def agent_of(name: str | None, command: str | None, network: bool, env: list[str]) -> str | Agent:
+    if command is not None and name:
+        raise InputError("Give either --agent or --agent-command, not both.")
+    if command is not None:
+        return Agent(command=command, network=network, env=env)
+    if network or env:
+        raise InputError(
+            "--agent-network and --agent-env go with --agent-command. "
+            "For a named agent, set network and env in its [agents.NAME] table."
+        )
+    return name or running.BUILTIN
+
+
+def run(
+    screen: Screen, request: Request, source: Spec | Plan, agent: str | Agent, init: bool, yes: bool
+) -> Ending:
+    def approve(plan: Plan) -> bool:
+        screen.idle()
+        show_plan(screen, plan)
+        return screen.confirm("\nBuild this plan?")
+
+    asks = not yes and sys.stdin.isatty() and screen.is_terminal
+    order = running.Order(source, agent, init, approve if asks else None)
+    return _ending(screen, running.run(request, order, Progress(screen)), request.repo)
+
+
+def plan(screen: Screen, request: Request, spec: Path, out: Path) -> Ending:
+    source = load_spec(spec)
+    if out.exists() or not out.parent.is_dir():
+        cause = "exists already" if out.exists() else "is in a folder that does not exist"
+        raise InputError(f"{out} {cause}. Name another file with --out.")
+    made, result = running.plan(request, running.Order(source), Progress(screen))
+    if made is None:
+        return _ending(screen, result)
+    screen.idle()
+    out.write_text(dump_plan(made), encoding="utf-8")
+    show_plan(screen, made)
+    screen.line(f"\nCost: {cost(result.usage, result.replayed)}.")
+    screen.line(f"Read and edit {out}, then build it: proofmill run --plan {out}")
+    written = result.model_dump(mode="json", include={"version", "run", "base", "usage", "record"})
+    return Exit.PASSED, written | {"plan": str(out)}
+
+
+def demo(screen: Screen, request: Request) -> Ending:
+    screen.line((NOTICE, "yellow"), "\n")
+    repo, result = run_demo(request, Progress(screen))
+    ending = _ending(screen, result, repo)
+    screen.line("\n", (NOTICE, "yellow"))
+    return ending
+
+
+def doctor(screen: Screen, request: Request) -> Ending:
+    checks = []
+    for found in examine(request, lambda text: screen.line((text, "dim"))):
+        show_check(screen, found, whole=True)
+        checks.append(found)
+    code = Exit.ERROR if any(found.status == "failed" for found in checks) else Exit.PASSED
+    return code, {"version": 1, "checks": [found.model_dump() for found in checks]}

@@ -1,0 +1,90 @@
+"""Shows a run's events as they happen."""
+
+import textwrap
+
+from proofmill.evaluators.critique import fold
+from proofmill.evaluators.verdict import Check
+from proofmill.evaluators.wording import clip, count, some
+from proofmill.harness.cli.screen import STYLES, Screen
+from proofmill.harness.cli.summary import cost
+from proofmill.harness.record import events
+from proofmill.harness.record.result import Spending
+
+_KEY_WIDTH = 22
+_FINDINGS_SHOWN = 3
+
+
+def show_check(screen: Screen, check: Check, *, whole: bool = False) -> None:
+    status = "n/a" if check.status == "not_applicable" else check.status.replace("_", " ")
+    summary = check.summary if whole else clip(" ".join(check.summary.split()), 160)
+    screen.line(f"  {check.key:<{_KEY_WIDTH}} ", (f"{status:<10} ", STYLES[check.status]), summary)
+
+
+class Progress:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._tasks = 0
+        self._begun: list[str] = []
+        self._stage = ""
+        self._spent = Spending()
+        self._replayed = False
+        self._is_run = False
+
+    def __call__(self, event: events.Event) -> None:
+        if show := getattr(self, f"_{event.type}", None):
+            show(event)
+
+    def _busy(self, doing: str) -> None:
+        parts = (self._stage, doing, cost(self._spent, self._replayed))
+        self._screen.busy(" | ".join(filter(None, parts)))
+
+    def _started(self, event: events.Started) -> None:
+        self._replayed, self._is_run = event.replayed, event.command == "run"
+        base = event.base[:10] if event.base else "empty"
+        self._screen.line((event.run, "bold"), f"  base {base}, sandbox {event.sandbox}")
+        self._busy("preparing" if self._is_run else "checking")
+
+    def _said(self, event: events.Said) -> None:
+        self._screen.line((event.text, "dim"))
+        self._busy("working")
+
+    def _plan_refused(self, event: events.PlanRefused) -> None:
+        problems = textwrap.indent(clip(event.problems, 800), "  ")
+        self._screen.line(("The plan goes back to the planner:\n", "yellow"), problems)
+
+    def _plan_locked(self, event: events.PlanLocked) -> None:
+        self._tasks = len(event.checklists)
+        items = sum(map(len, event.checklists.values()))
+        size = f"{count(self._tasks, 'task')}, {count(items, 'item')}"
+        self._screen.line(f"Plan locked ({event.digest[:10]}): {size}.")
+
+    def _iteration_started(self, event: events.IterationStarted) -> None:
+        self._begun += [event.task] * (event.iteration == 1)
+        task = f"Task {len(self._begun)} of {self._tasks}: {event.task}"
+        self._stage = f"{task}, iteration {event.iteration} of {event.cap}"
+        self._screen.line("\n", (self._stage, "bold"))
+        self._busy("generating")
+
+    def _replied(self, event: events.Replied) -> None:
+        self._spent = event.total
+        self._busy(f"{event.role}: {some([call.name for call in event.calls]) or 'done'}")
+
+    def _agent_ended(self, event: events.AgentEnded) -> None:
+        self._screen.line((f"  The agent {event.ending}.", "dim"))
+
+    def _attempted(self, event: events.Attempted) -> None:
+        spent = cost(self._spent, self._replayed)
+        attempt = f"  Attempt {event.commit[:10]} changes {count(event.files, 'file')}."
+        self._screen.line((attempt + (f" So far: {spent}." if spent else ""), "dim"))
+        for path, reason in list(event.left_out.items())[:5]:
+            self._screen.line((f"  Left out {path}: {reason}.", "yellow"))
+        self._busy("checking")
+
+    def _checked(self, event: events.Checked) -> None:
+        show_check(self._screen, event.check)
+
+    def _judged(self, event: events.Judged) -> None:
+        for first, *_ in fold(event.verdict.findings)[: _FINDINGS_SHOWN * self._is_run]:
+            facts = [first.expected and f"expected {first.expected}", first.observed, first.place]
+            told = clip(" ".join("; ".join(filter(None, facts)).split()), 240)
+            self._screen.line(("  > ", "red"), f"{first.message}: {told}".removesuffix(": "))

@@ -1,0 +1,65 @@
+"""Writes lines for people. Text from users, models and code under test stays text."""
+
+import re
+import sys
+from typing import TextIO
+
+from rich.console import Console
+from rich.prompt import Confirm
+from rich.status import Status
+from rich.text import Text
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# What CI runners would obey at the start of a line, or anywhere in it.
+_RUNNER_COMMANDS = re.compile(r"(?m)(^\s*:)(:)|(#)(#(?:vso)?\[)")
+STYLES = {
+    "passed": "green",
+    "failed": "bold red",
+    "error": "bold red",
+    "unresolved": "yellow",
+    "not_run": "yellow",
+    "not_applicable": "dim",
+}
+
+
+def inert(text: str) -> str:
+    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _RUNNER_COMMANDS.sub(lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", text)
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+        self._console = Console(file=stream, soft_wrap=True, highlight=False)
+        self.is_terminal = stream.isatty()
+        self._status: Status | None = None
+
+    @staticmethod
+    def for_output(as_json: bool) -> "Screen":
+        return Screen(sys.stderr if as_json else sys.stdout)
+
+    def line(self, *parts: str | tuple[str, str]) -> None:
+        """Each part is text, or text with its style."""
+        styled = [(part, "") if isinstance(part, str) else part for part in parts]
+        self._console.print(Text.assemble(*((inert(text), style) for text, style in styled)))
+
+    def confirm(self, question: str) -> bool:
+        try:
+            return Confirm.ask(question, console=self._console)
+        except EOFError:
+            return False
+
+    def busy(self, text: str) -> None:
+        """A live line at the foot of a terminal. Elsewhere the plain lines are enough."""
+        if not self.is_terminal:
+            return
+        if self._status is None:
+            self._status = self._console.status("")
+            self._status.start()
+        self._status.update(Text(inert(text), no_wrap=True, overflow="ellipsis"))
+
+    def idle(self) -> None:
+        if self._status is not None:
+            self._status.stop()
+            self._status = None

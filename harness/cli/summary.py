@@ -1,0 +1,105 @@
+"""The closing report: the outcome, why, what was not checked, and what to do next."""
+
+import shlex
+import textwrap
+from pathlib import Path
+
+from proofmill.evaluators.critique import facts, fold
+from proofmill.evaluators.wording import clip, count
+from proofmill.harness.cli.screen import STYLES, Screen
+from proofmill.harness.record.result import Result, Spending
+from proofmill.tasks.plan import Plan
+
+_FINDINGS_SHOWN = 10
+_LINES_SHOWN = 15
+_STOPS = {
+    "iteration_cap": "Stopped at the iteration cap (--max-iterations).",
+    "cycle": "Stopped: an attempt repeated one that had already been judged.",
+    "interrupted": "Interrupted.",
+}
+
+
+def cost(spent: Spending, replayed: bool) -> str:
+    tokens = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
+    if not tokens:
+        return ""
+    if replayed:
+        return "nothing spent (replayed replies)"
+    price = "price unknown" if spent.usd is None else f"${spent.usd:.2f}"
+    return f"{price}, {tokens:,} tokens in, {spent.output_tokens:,} out"
+
+
+def show_plan(screen: Screen, plan: Plan) -> None:
+    for task in plan.tasks:
+        screen.line("\n", (task.key, "bold"), f": {task.goal.strip()}")
+        for item in task.checklist:
+            marks = [item.kind, *["hidden"] * plan.is_hidden(item), *["guard"] * item.guard]
+            screen.line(f"  - {item.text} ", (f"({', '.join(marks)})", "dim"))
+    _show_list(screen, "Left open", [f"{key}: {text}" for key, text in plan.open.items()])
+    _show_list(screen, "Existing tests that it retires", plan.retires, most=len(plan.retires))
+
+
+def show_result(screen: Screen, result: Result, repo: Path | None = None) -> None:
+    screen.idle()
+    _show_findings(screen, result)
+    _show_list(screen, "Not checked", result.not_checked)
+    _show_list(screen, "Notes", result.notes)
+    if result.error:
+        screen.line("\n", result.error)
+    screen.line("\n", (result.outcome.upper(), STYLES[result.outcome]), _headline(result))
+    if any(f.check == "integrity" and f.status == "unresolved" for f in result.findings):
+        screen.line("If what `integrity` names is intended, pass --accept-test-changes.")
+    if result.owner and result.outcome == "unresolved":
+        screen.line(f"The decision is {result.owner}'s.")
+    if spent := cost(result.usage, result.replayed):
+        screen.line(f"Cost: {spent}.")
+    if result.record:
+        screen.line(f"Record: {result.record}")
+    if result.branch:
+        _show_branch(screen, result, "git" if repo is None else f"git -C {shlex.quote(str(repo))}")
+
+
+def _headline(result: Result) -> str:
+    parts = [_STOPS.get(result.stop, "")]
+    if result.iterations:
+        passed = sum(task.status == "passed" for task in result.tasks)
+        tasks = f"{passed} of {count(len(result.tasks), 'task')} passed"
+        parts.append(f"{tasks}, in {count(result.iterations, 'iteration')}.")
+        if waiting := [task.key for task in result.tasks if task.status == "not_run"]:
+            parts.append(f"Not built: {', '.join(waiting)}.")
+    if result.requirements:
+        supported = sum(r.status == "supported" for r in result.requirements)
+        parts.append(f"{supported} of {count(len(result.requirements), 'requirement')} supported.")
+    return "".join(f"  {part}" for part in parts if part)
+
+
+def _show_findings(screen: Screen, result: Result) -> None:
+    groups = fold(result.findings)
+    for group in groups[:_FINDINGS_SHOWN]:
+        first = group[0]
+        screen.line("\n", (f"[{first.check}] ", STYLES[first.status]), (first.message, "bold"))
+        told = facts(group) | ({"Evidence": first.evidence} if first.evidence else {})
+        for label, text in told.items():
+            screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))
+        if first.detail:
+            screen.line((textwrap.indent(clip(first.detail, 1500), "  | ", lambda _: True), "dim"))
+    if more := groups[_FINDINGS_SHOWN:]:
+        screen.line(f"\n{count(sum(map(len, more)), 'more finding')} in result.json.")
+
+
+def _show_list(screen: Screen, title: str, lines: list[str], most: int = _LINES_SHOWN) -> None:
+    if lines:
+        screen.line("\n", (f"{title}:", "bold"))
+        for line in lines[:most]:
+            screen.line("  - ", line.replace("\n", "\n    "))
+        if len(lines) > most:
+            screen.line(f"  - and {len(lines) - most} more in result.json")
+
+
+def _show_branch(screen: Screen, result: Result, git: str) -> None:
+    what = "The work" if result.outcome == "passed" else "The best attempt"
+    screen.line(f"\n{what} is on the branch ", (result.branch or "", "bold"), ".")
+    since = f"{result.base[:10]}.." if result.base else ""
+    screen.line(f"  See it:   {git} log --patch {since}{result.branch}")
+    take = "merge" if result.outcome == "passed" else "switch"
+    screen.line(f"  Take it:  {git} {take} {result.branch}")

@@ -1,0 +1,71 @@
+"""Gathers the settings from their sources, in the order in which they beat each other."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from proofmill.sandbox.tree import Tree
+from proofmill.tasks import settings_file
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.settings import Settings
+
+Layer = dict[str, Any]
+_CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths")
+_TOOL_VARIABLES = ("PYTEST", "PYTHON", "MYPY", "RUFF")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller asked for. `flags` has the shape of the settings."""
+
+    repo: Path = Path()
+    settings_file: Path | None = None
+    accept_test_changes: bool = False
+    flags: Layer = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sources:
+    callers: tuple[Layer | None, ...]
+    base: Layer | None
+    working_tree: Layer | None = None
+
+    @staticmethod
+    def read(request: Request, base: Tree, working_tree: Tree | None = None) -> "Sources":
+        file = request.settings_file
+        named = settings_file.layer_from_file(file) if file else None
+        callers = (request.flags, settings_file.layer_from_variables(os.environ), named)
+        in_base = _project_layer(base, "the base")
+        if in_base is None and working_tree is not None:
+            return Sources(callers, None, _project_layer(working_tree, "the working tree"))
+        return Sources(callers, in_base)
+
+    def settings(self, plan: Plan | None = None) -> Settings:
+        from_plan = settings_file.layer_from_plan(plan) if plan else None
+        settings = settings_file.merge(*self.callers, self.base, from_plan, self.working_tree)
+        needs_app = [item.key for item in plan.items if item.http or item.browser] if plan else []
+        if needs_app and settings.app is None:
+            raise InputError(
+                f"The item {needs_app[0]} needs a running app, but neither the plan nor the "
+                "settings say how to start it. Add `app: {start: ...}`, listening on $PORT."
+            )
+        return settings
+
+    def without_own_leniency(self) -> "Sources":
+        """Less those of the change's own settings that could hide a failure."""
+        layer = {k: v for k, v in (self.working_tree or {}).items() if k not in _CAN_HIDE_FAILURES}
+        variables = layer.get("env", {}).items()
+        layer["env"] = {k: v for k, v in variables if not k.startswith(_TOOL_VARIABLES)}
+        return replace(self, working_tree=layer)
+
+
+def _project_layer(tree: Tree, where: str) -> Layer | None:
+    layer = settings_file.layer_from_project(tree.read, where)
+    if layer and layer.get("sandbox") == "none":
+        raise InputError(
+            f'The settings in {where} say sandbox = "none". A repository cannot ask to run '
+            "unconfined: remove that line, and pass --sandbox none if you trust the code."
+        )
+    return layer

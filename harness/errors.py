@@ -1,0 +1,15 @@
+"""Which errors are whose: the caller's to correct, or a breakdown that says nothing of the code."""
+
+from proofmill.harness.models.protocol import ModelError
+from proofmill.sandbox.git import GitError, RepositoryError
+from proofmill.sandbox.project.recipe import RecipeError
+from proofmill.sandbox.protocol import SandboxError
+from proofmill.tasks.errors import InputError
+
+
+class AgentError(Exception):
+    """An agent program failed and changed nothing."""
+
+
+BAD_INPUT = (InputError, RepositoryError, RecipeError)
+BREAKDOWNS = (SandboxError, ModelError, AgentError, GitError, OSError)

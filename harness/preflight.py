@@ -1,0 +1,22 @@
+"""The checks of the set-up. `doctor` shows them all; a run makes them before it spends anything."""
+
+from proofmill.evaluators.lab import Lab
+from proofmill.harness.models.prices import has_price
+from proofmill.harness.models.protocol import Model
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.settings import Settings
+
+
+def check_model(model: Model, settings: Settings) -> None:
+    if settings.max_usd and not has_price(model.name):
+        raise InputError(
+            f"No price is known for {model.name}, so --max-usd could not hold. "
+            "Use --max-minutes, or a model with a known price."
+        )
+    model.verify()
+
+
+def check_browser(lab: Lab) -> None:
+    probe = lab.probe()
+    probe.begin("http://127.0.0.1", uses_browser=True)
+    probe.ask("end")

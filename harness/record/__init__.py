@@ -1,0 +1,1 @@
+"""Private. The run record: events, evidence and the result."""

@@ -1,0 +1,142 @@
+"""All that happens in a run, one event at a time. Every front is drawn from these."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from proofmill.evaluators.verdict import Check, Fact, Verdict
+from proofmill.harness.record.result import Result, Spending, TaskResult
+
+Role = Literal["planner", "generator"]
+
+
+class _Event(Fact):
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class Started(_Event):
+    type: Literal["started"] = "started"
+    version: Literal[1] = 1
+    run: str
+    command: str
+    proofmill: str
+    base: str | None
+    sandbox: str
+    replayed: bool = False
+
+
+class Said(_Event):
+    type: Literal["said"] = "said"
+    text: str
+
+
+class PlanRefused(_Event):
+    type: Literal["plan_refused"] = "plan_refused"
+    problems: str
+
+
+class PlanLocked(_Event):
+    type: Literal["plan_locked"] = "plan_locked"
+    revision: int
+    digest: str
+    file: str
+    title: str | None
+    checklists: dict[str, list[str]]
+
+
+class IterationStarted(_Event):
+    type: Literal["iteration_started"] = "iteration_started"
+    task: str
+    iteration: int
+    cap: int
+
+
+class Prompted(_Event):
+    type: Literal["prompted"] = "prompted"
+    role: Role
+    system: str | None = None
+    """Only where a conversation begins."""
+    text: str
+    results: list[str] = []
+
+
+class Call(BaseModel):
+    name: str
+    arguments: dict[str, Any]
+
+
+class Replied(_Event):
+    type: Literal["replied"] = "replied"
+    role: Role
+    model: str
+    text: str
+    calls: list[Call]
+    usage: Spending
+    total: Spending
+
+
+class AgentEnded(_Event):
+    type: Literal["agent_ended"] = "agent_ended"
+    ending: str
+    log: str
+
+
+class Attempted(_Event):
+    type: Literal["attempted"] = "attempted"
+    commit: str
+    diff: str
+    files: int
+    left_out: dict[str, str]
+
+
+class Checked(_Event):
+    type: Literal["checked"] = "checked"
+    check: Check
+
+
+class Judged(_Event):
+    type: Literal["judged"] = "judged"
+    tree: str
+    plan_revision: int | None
+    verdict: Verdict
+
+
+class Critiqued(_Event):
+    type: Literal["critiqued"] = "critiqued"
+    text: str
+
+
+class TaskEnded(_Event):
+    type: Literal["task_ended"] = "task_ended"
+    task: TaskResult
+    commit: str | None
+
+
+class Ended(_Event):
+    type: Literal["ended"] = "ended"
+    result: Result
+
+
+Event = (
+    Started
+    | Said
+    | PlanRefused
+    | PlanLocked
+    | IterationStarted
+    | Prompted
+    | Replied
+    | AgentEnded
+    | Attempted
+    | Checked
+    | Judged
+    | Critiqued
+    | TaskEnded
+    | Ended
+)
+Emit = Callable[[Event], None]
+
+
+def event_reader() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="type")])

@@ -1,0 +1,55 @@
+"""The JSON result that users script against, and its exit code."""
+
+from enum import IntEnum
+from typing import Literal
+
+from proofmill.evaluators.verdict import Fact, Verdict
+
+Stop = Literal[
+    "done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"
+]
+
+
+class Exit(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    USAGE = 2
+    UNRESOLVED = 3
+    ERROR = 4
+    INTERRUPTED = 130
+
+
+class TaskResult(Fact):
+    key: str
+    status: Literal["passed", "failed", "unresolved", "not_run"] = "not_run"
+    iterations: int = 0
+
+
+class Spending(Fact):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: float | None = None
+
+
+class Result(Verdict):
+    version: Literal[1] = 1
+    run: str | None = None
+    stop: Stop = "done"
+    owner: str | None = None
+    base: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    sandbox: str | None = None
+    plan_revision: int | None = None
+    iterations: int = 0
+    tasks: list[TaskResult] = []
+    usage: Spending = Spending()
+    record: str | None = None
+    """The run record's folder. Evidence paths start there."""
+    replayed: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        return int(Exit.INTERRUPTED if self.stop == "interrupted" else Exit[self.outcome.upper()])

@@ -1,0 +1,1 @@
+"""Private. The planner and the generators, with their tools and prompts."""

@@ -1,0 +1,70 @@
+"""What a generator is given for one attempt, and what it is told of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from proofmill.evaluators.ledger import Witness
+from proofmill.evaluators.verdict import Verdict
+from proofmill.evaluators.wording import clip
+from proofmill.harness.roles.prompts import project_instructions, render
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.harvest import Harvest
+from proofmill.tasks.plan import Item, Plan, Task
+from proofmill.tasks.settings import Settings
+
+_DIFF_LIMIT = 30_000
+
+
+@dataclass(frozen=True)
+class Brief:
+    plan: Plan
+    due: Sequence[Task]
+    iteration: int
+    progress: Change
+    """From the tree that the task began with, to the one that this attempt begins with."""
+    critique: str | None
+    stage: Witness
+    try_out: Callable[["Brief", Harvest], Verdict]
+    """Runs the visible checks."""
+    set_aside: Callable[["Brief", Harvest], object]
+    """Commits work that a breakdown cut off, so that it is not lost."""
+
+    @property
+    def task(self) -> Task:
+        return self.due[-1]
+
+    def prompt(self, settings: Settings) -> str:
+        plan = self.plan
+        items = [item for task in self.due for item in task.checklist]
+        covered = {key for item in self.task.checklist for key in item.covers}
+        return render(
+            "task",
+            plan=plan,
+            task=self.task,
+            earlier=self.due[:-1],
+            requirements={key: text for key, text in plan.requirements.items() if key in covered},
+            how=self._how_it_is_checked,
+            locked=list(plan.files_for(list(self.due))),
+            app=settings.app if any(item.http or item.browser for item in items) else None,
+            protected=settings.protected,
+            instructions=project_instructions(self.progress.base),
+            diff=clip(self.progress.patch(), _DIFF_LIMIT),
+            critique=self.critique,
+        )
+
+    def _how_it_is_checked(self, item: Item) -> list[str]:
+        if self.plan.is_hidden(item):
+            return ["Checked with cases that you are not shown."]
+        if item.http or item.browser:
+            return [step.model_dump_json(exclude_unset=True) for step in self.plan.steps(item)]
+        if item.examples:
+            cases = [case.model_dump_json(exclude_unset=True) for case in item.examples.cases]
+            return [f"Call {item.examples.call} with each of:", *cases]
+        if item.command:
+            return [item.command.model_dump_json(exclude_unset=True)]
+        return [f"pytest {test}" for test in item.pytest or ()] or [f"By review: {item.review}"]
+
+
+class Generator(Protocol):
+    def attempt(self, brief: Brief) -> Harvest: ...

@@ -1,0 +1,97 @@
+"""The built-in generator: a model with tools, in a new conversation for each attempt."""
+
+import contextlib
+from contextlib import closing
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from proofmill.evaluators.critique import critique
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.wording import clip, some
+from proofmill.harness.budget import Budget, BudgetSpent
+from proofmill.harness.models.conversation import converse
+from proofmill.harness.models.protocol import Model, ModelError
+from proofmill.harness.models.tools import Tool, ToolError
+from proofmill.harness.record.events import Emit, Said
+from proofmill.harness.roles.brief import Brief
+from proofmill.harness.roles.editing import Editor
+from proofmill.harness.roles.prompts import render
+from proofmill.harness.roles.transcript import Transcript
+from proofmill.harness.roles.workshop import Workshop
+from proofmill.sandbox.harvest import Harvest
+from proofmill.sandbox.project.installer import InstallError
+from proofmill.sandbox.protocol import SandboxError
+
+MAX_TURNS = 80
+_RUN_CHECKS = "Run the visible checklist, the tests, mypy and ruff on your files as they are now."
+_INSTALL = (
+    "Install the dependencies that the project's files now declare, and the project itself. "
+    "Git-ignored files and files outside the project are lost."
+)
+
+
+class Nothing(BaseModel):
+    pass
+
+
+@dataclass
+class ModelGenerator:
+    model: Model
+    lab: Lab
+    budget: Budget
+    emit: Emit
+
+    def attempt(self, brief: Brief) -> Harvest:
+        with closing(Workshop(self.lab, brief, self.lab.options)) as workshop:
+            try:
+                self._converse(brief, workshop)
+            except BudgetSpent:
+                # What has been paid for is still worth judging.
+                if workshop.harvest().tree == brief.progress.tree:
+                    raise
+            except ModelError:
+                with contextlib.suppress(SandboxError):
+                    brief.set_aside(brief, workshop.harvest())
+                raise
+            return workshop.harvest()
+
+    def _converse(self, brief: Brief, workshop: Workshop) -> None:
+        system = render("generator")
+        tools = [
+            *Editor(workshop, self.budget).tools(),
+            Tool("install_dependencies", _INSTALL, Nothing, lambda _: _install(workshop)),
+            Tool("run_checks", _RUN_CHECKS, Nothing, lambda _: _run_checks(brief, workshop)),
+        ]
+        listener = Transcript("generator", self.model.name, system, self.budget, self.emit)
+        prompt = brief.prompt(self.lab.settings)
+        ending = converse(self.model, system, prompt, tools, max_turns=MAX_TURNS, listener=listener)
+        if ending.reason != "done":
+            self.emit(Said(text=f"The generator's conversation ended early: {ending.reason}."))
+
+
+def _install(workshop: Workshop) -> str:
+    before = workshop.environment.installed.versions
+    try:
+        failure = workshop.reinstall()
+    except InstallError as error:
+        raise ToolError(f"Nothing was installed.\n{error}") from None
+    installed = workshop.environment.installed
+    added = [f"{n} {v}" for n, v in installed.versions.items() if before.get(n) != v]
+    lines = [f"Installed: {some(added, 40)}." if added else "No new dependency is declared."]
+    if installed.left_out:
+        lines.append(f"Could not be installed: {some(installed.left_out, 10)}.")
+    if failure:
+        lines.append(f"The project itself does not build:\n{clip(failure.output)}")
+    return "\n".join(lines)
+
+
+def _run_checks(brief: Brief, workshop: Workshop) -> str:
+    harvest = workshop.harvest()
+    verdict = brief.try_out(brief, harvest)
+    if verdict.error:
+        raise SandboxError(verdict.error)
+    lines = [f"{check.key}: {check.status}, {check.summary}" for check in verdict.checks]
+    changed = brief.progress.base.differences(harvest.tree)
+    lines.append(f"Files that would be committed: {some(changed, 30) or 'none'}")
+    return "\n".join([*lines, "", critique(verdict, None, harvest.left_out)]).strip()

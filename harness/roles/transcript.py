@@ -1,0 +1,38 @@
+"""Puts a conversation into the record, and its cost against the budget."""
+
+from dataclasses import asdict, dataclass
+
+from proofmill.harness.budget import Budget
+from proofmill.harness.models.protocol import Reply, UserTurn
+from proofmill.harness.record.events import Call, Emit, Prompted, Replied, Role
+from proofmill.harness.record.result import Spending
+
+
+@dataclass
+class Transcript:
+    role: Role
+    model: str
+    system: str | None
+    budget: Budget
+    emit: Emit
+
+    def before_request(self) -> None:
+        self.budget.check()
+
+    def sent(self, turn: UserTurn) -> None:
+        results = [result.text for result in turn.results]
+        self.emit(Prompted(role=self.role, system=self.system, text=turn.text, results=results))
+        self.system = None
+
+    def received(self, reply: Reply) -> None:
+        self.budget.usage += reply.usage
+        self.emit(
+            Replied(
+                role=self.role,
+                model=self.model,
+                text=reply.text,
+                calls=[Call(name=call.name, arguments=call.arguments) for call in reply.calls],
+                usage=Spending(**asdict(reply.usage)),
+                total=self.budget.spent,
+            )
+        )

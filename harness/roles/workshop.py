@@ -1,0 +1,56 @@
+"""The generator's own sandbox: a copy of the work, with no history, no plan and no record."""
+
+from dataclasses import replace
+
+from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.lab import Lab
+from proofmill.harness.roles.brief import Brief
+from proofmill.sandbox.harvest import Harvest, harvest, list_files
+from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.project.installer import InstallError
+from proofmill.sandbox.project.workspace import install_project, make_git_folder
+from proofmill.sandbox.protocol import Completed, Options
+from proofmill.sandbox.tree import Tree
+
+_UNTRACKED = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
+
+
+class Workshop:
+    def __init__(self, lab: Lab, brief: Brief, options: Options) -> None:
+        self._lab = lab
+        self._start = brief.progress.base
+        self._options = options
+        self._open(brief.progress.tree, self._usable_environment(brief.progress.tree))
+
+    def _usable_environment(self, tree: Tree) -> Environment:
+        """An attempt that broke the dependencies is mended in the environment from before."""
+        try:
+            return self._lab.environments.provide(tree)
+        except InstallError:
+            return insist(self._lab, self._start)
+
+    def _open(self, tree: Tree, environment: Environment) -> Completed | None:
+        self.environment = environment
+        self.sandbox = self._lab.backend.open(replace(self._options, environment=environment.key))
+        self.sandbox.load(self._start)
+        make_git_folder(self.sandbox, environment.version)
+        self.sandbox.write(".git/info/exclude", _UNTRACKED)
+        self.sandbox.load(tree)
+        self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
+        failure = install_project(self.sandbox, environment, tree)
+        # Listed after the build, so that what the build wrote is not taken for an edit.
+        self._tree, self._listing = tree, list_files(self.sandbox)
+        return failure
+
+    def harvest(self) -> Harvest:
+        return harvest(self.sandbox, self._tree, self._listing)
+
+    def reinstall(self) -> Completed | None:
+        """Move the work to a sandbox with the dependencies that it now declares."""
+        tree = self.harvest().tree
+        environment = self._lab.environments.provide(tree)
+        self.close()
+        return self._open(tree, environment)
+
+    def close(self) -> None:
+        self.sandbox.close()
