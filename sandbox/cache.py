@@ -31,15 +31,26 @@ def lock(key: str) -> BaseFileLock:
     return FileLock(folder("locks") / f"{key}.lock")
 
 
+def recall_bytes(kind: str, key: str) -> bytes | None:
+    try:
+        return (folder(kind) / key).read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def remember_bytes(kind: str, key: str, data: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=folder(kind), delete=False) as file:
+        file.write(data)
+    Path(file.name).replace(folder(kind) / key)
+
+
 def recall(kind: str, key: str) -> Any:
     """What `remember` stored; None if nothing was, or if the file is damaged."""
     try:
-        return json.loads((folder(kind) / f"{key}.json").read_bytes())
-    except (OSError, ValueError):
+        return json.loads(recall_bytes(kind, f"{key}.json") or b"")
+    except ValueError:
         return None
 
 
 def remember(kind: str, key: str, value: object) -> None:
-    with tempfile.NamedTemporaryFile("w", dir=folder(kind), delete=False) as file:
-        json.dump(value, file)
-    Path(file.name).replace(folder(kind) / f"{key}.json")
+    remember_bytes(kind, f"{key}.json", json.dumps(value).encode())

@@ -53,16 +53,21 @@ class _Judge:
         self.base_environment, self.environment = environments
         self.change = subject.change
         self.base = self.change.base if subject.excuses_old else Tree()
+        old, new = tool.settings(self.base), tool.settings(self.change.tree)
+        # The change's settings are never used if they would make the tool run the change's code.
+        self.brings_plugin = subject.excuses_old and any(
+            path.endswith(".py") and old.get(path) != plugin for path, plugin in new.items()
+        )
         # The tree whose settings judge.
-        self.rules = self.base if tool.settings(self.base) else self.change.tree
+        self.rules = self.base if old or self.brings_plugin else self.change.tree
 
     def _request(self, tree: Tree, environment: Environment) -> Request:
         def is_auxiliary(path: str) -> bool:
             return self.subject.sides.is_test_file(path) or bool(_AUXILIARY.fullmatch(path))
 
         options = getattr(self.subject.settings.checks, self.tool.name)
-        sandbox = self.lab.reader(environment)
-        return Request(sandbox, tree, options.args, self.lab.seconds_for(options), is_auxiliary)
+        sandbox, seconds = self.lab.reader(environment), self.lab.seconds_for(options)
+        return Request(sandbox, environment.key, tree, options.args, seconds, is_auxiliary)
 
     def _scan(self, tree: Tree, rules: Tree, environment: Environment | None = None) -> Scan:
         if not any(path.endswith((".py", ".pyi")) for path in tree):
@@ -113,7 +118,8 @@ class _Judge:
 
     def _hidden_by_settings(self, issues: list[Issue]) -> list[Issue]:
         tree = self.change.tree
-        if not issues or self.tool.settings(self.rules) == self.tool.settings(tree):
+        is_same = self.tool.settings(self.rules) == self.tool.settings(tree)
+        if not issues or is_same or self.brings_plugin:
             return []
         shown = set(self._scan(tree, tree).issues)
         return [issue for issue in issues if issue not in shown]

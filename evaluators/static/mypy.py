@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from proofmill.evaluators.static.mypy_cache import CACHE, seeded_cache
 from proofmill.evaluators.static.tool import Issue, Request, Scan
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.project.files import Table, ini, table, toml
@@ -68,6 +69,10 @@ class Mypy:
         return {found[0]: found[1]} | {path: tree.get(path) for path in plugins if path in tree}
 
     def scan(self, request: Request) -> Scan:
+        with seeded_cache(request, _configuration(request.tree)):
+            return self._scan(request)
+
+    def _scan(self, request: Request) -> Scan:
         """One file that mypy cannot take stops it altogether, so such files are set aside."""
         scan = Scan()
         own_version = False
@@ -103,7 +108,8 @@ class Mypy:
         layout, found = request.sandbox.layout, _configuration(request.tree)
         python = f"{layout.env}/venv/bin/python"
         argv = [python, "-I", "-m", "mypy", f"--config-file={found[0] if found else ''}", *_FORMAT]
-        argv += [f"--cache-dir={layout.own}/mypy", *(() if found else _DEFAULTS)]
+        argv += [f"--cache-dir={layout.own}/{CACHE}", f"--python-executable={python}"]
+        argv += () if found else _DEFAULTS
         argv += [f"--exclude=(^|^\\./){re.escape(path)}(/|$)" for path in left_out]
         if own_version:
             ask = "import sys; print(*sys.version_info[:2], sep='.', end='')"

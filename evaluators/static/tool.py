@@ -28,6 +28,7 @@ class Scan(BaseModel):
 @dataclass(frozen=True)
 class Request:
     sandbox: Sandbox
+    environment: str
     tree: Tree
     args: Sequence[str]
     seconds: float
