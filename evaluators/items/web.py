@@ -1,6 +1,7 @@
 """`http` and `browser` items."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from proofmill.evaluators.items.scene import Judgement, Scene, failed
 from proofmill.evaluators.web.app import RunningApp
@@ -67,7 +68,7 @@ def _failure(
     ):
         if text := files.get(name, b"").decode(errors="replace").strip():
             parts.append(f"{title}:\n{text[-size:]}")
-    return failed(
+    judgement = failed(
         item,
         miss.expected,
         miss.observed,
@@ -75,3 +76,4 @@ def _failure(
         evidence=kept.get("screenshot.png") or kept["app.log"],
         reproduce="start the app, then " + "; ".join(map(describe, taken)),
     )
+    return replace(judgement, summary=miss.summary)

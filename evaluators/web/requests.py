@@ -30,9 +30,10 @@ def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool)
     status, body = answer["status"], answer["body"]
     detail = f"The answer's body:\n{clip(body, 800)}" if body else ""
     if step.status is not None and status != step.status:
-        raise Miss(f"status {step.status}", f"{name} answered with status {status}", detail)
+        summary = f"{name} answered {status}, expected {step.status}"
+        raise Miss(f"status {step.status}", f"status {status} from {name}", detail, summary)
     if step.status is None and status >= 500 and not allow_errors:
-        raise Miss("no server error", f"{name} answered with status {status}", detail)
+        raise Miss("no server error", f"{name} answered {status}", detail)
     if step.body_contains is not None:
         part = substitute_text(step.body_contains, captured)
         if part not in body:
