@@ -1,0 +1,116 @@
+"""A tiny project, plans for it, scripted agents and models, and what a run leaves behind."""
+
+import json
+import os
+import shlex
+from contextlib import contextmanager
+from pathlib import Path
+
+from proofmill.harness.models.loopback import LoopbackServer, scripted
+from proofmill.harness.record.store import read_events
+from support.backends import quickest
+from support.repos import proofmill
+
+CALC = {"calc.py": "def one():\n    return 1\n"}
+DOUBLE = CALC["calc.py"] + "\n\ndef double(n):\n    return 2 * n\n"
+# For tests of the loop, where the project-wide checks would only cost time.
+ITEMS_ONLY = {
+    "proofmill.toml": "".join(f"checks.{c}.enabled = false\n" for c in ("pytest", "mypy", "ruff"))
+}
+DONE = [{"type": "text", "text": "Done."}]
+
+
+def holds(key, run, **more):
+    return {"key": key, "text": f"{key} holds", "command": {"run": run}, **more}
+
+
+def task(key, *checklist, **more):
+    """With no checklist, the task is to make a file of its name."""
+    checklist = list(checklist) or [holds(f"has-{key}", f"test -f {key}")]
+    return {"key": key, "goal": f"Build {key}.", "checklist": checklist, **more}
+
+
+def plan_of(*tasks, **more):
+    return {"version": 1, "tasks": list(tasks), **more}
+
+
+def put(path, text):
+    return f"printf %s {shlex.quote(text)} > {path}"
+
+
+def by_iteration(*scripts):
+    arms = "".join(f"{n}) {script}\n;;\n" for n, script in enumerate(scripts, 1))
+    return f"case $PROOFMILL_ITERATION in\n{arms}esac"
+
+
+def call(name, **arguments):
+    return {"type": "tool_use", "name": name, "input": arguments}
+
+
+@contextmanager
+def model_service(*answers):
+    """The server, and the variables that point proofmill at it."""
+    with LoopbackServer(scripted(answers)) as server:
+        yield server, {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
+
+
+def tool_results(request):
+    blocks = [b for b in request["messages"][-1]["content"] if b["type"] == "tool_result"]
+    return [
+        text if isinstance(text := b["content"], str) else "".join(p["text"] for p in text)
+        for b in blocks
+    ]
+
+
+class Ran:
+    """A finished command that was given --json."""
+
+    def __init__(self, code, stdout, stderr):
+        self.code, self.said = code, stderr
+        self.result = json.loads(stdout)
+
+    def __getitem__(self, field):
+        return self.result[field]
+
+    @property
+    def ending(self):
+        return self.code, self["outcome"], self["stop"], self["iterations"]
+
+    @property
+    def statuses(self):
+        return {check["key"]: check["status"] for check in self["checks"]}
+
+    def events(self, kind=None):
+        return [e for e in read_events(Path(self["record"])) if kind in (None, e.type)]
+
+    def agent_logs(self):
+        return [Path(self["record"], e.log).read_text() for e in self.events("agent_ended")]
+
+
+def command(repo, *args, env=None):
+    env = {"PROOFMILL_SANDBOX": quickest()} | (env or {})
+    done = proofmill(repo, *args, "--json", env=env)
+    print(done.stderr)
+    return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def beside(repo, name, content):
+    path = repo.parent / name
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+    return path
+
+
+def run_plan(repo, plan, agent, *args, env=None):
+    """With no agent command, the built-in generator builds it."""
+    chosen = ["--agent-command", agent] if agent else []
+    return command(repo, "run", "--plan", beside(repo, "plan.json", plan), *chosen, *args, env=env)
+
+
+def everything_in(folder, but=()):
+    """Each file's mode and bytes, and each folder, less those whose paths start with `but`."""
+    found = {}
+    for path in Path(folder).rglob("*"):
+        if not (name := path.relative_to(folder).as_posix()).startswith(tuple(but)):
+            content = os.readlink(path) if path.is_symlink() else path.is_dir() or path.read_bytes()
+            found[name] = (path.lstat().st_mode, content)
+    return found
