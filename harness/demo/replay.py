@@ -30,7 +30,7 @@ _IDENTITY = ("-c", "user.name=proofmill", "-c", "user.email=proofmill@localhost"
 def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
     """The repository is left in the cache folder, to be looked at."""
     repo = Path(tempfile.mkdtemp(prefix="shop-", dir=cache.folder("demos")))
-    leftovers = shutil.ignore_patterns("__pycache__")
+    leftovers = shutil.ignore_patterns("__pycache__", ".*_cache")
     shutil.copytree(_HERE / "project", repo, ignore=leftovers, dirs_exist_ok=True)
     with without_redirects():
         git = Git(repo)
