@@ -1,0 +1,105 @@
+"""`proofmill demo`, as a user runs it. One test for each sandbox, since each is a whole run."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from proofmill.harness.demo.replay import NOTICE
+from proofmill.harness.record.events import Judged, Prompted, Replied
+from proofmill.harness.record.store import read_events
+from support.backends import ISOLATED, require
+from support.repos import git, proofmill
+
+HIDDEN_FILE = "tests/test_password_storage.py"
+HIDDEN_TEXTS = (
+    "test_password_storage",
+    "test_the_database_file_holds_no_password",
+    "kettle-on-the-hob",
+    "orders@example.org",
+    "green.tea+gifts@example.org",
+)
+
+
+@pytest.mark.parametrize("sandbox", ISOLATED)
+def test_the_demo_catches_its_fault_and_builds_the_feature(sandbox, tmp_path):
+    done = proofmill(tmp_path, "demo", "--json", "--sandbox", require(sandbox, browser=True))
+
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert (result["outcome"], result["stop"], result["sandbox"]) == ("passed", "done", sandbox)
+    assert [(task["key"], task["status"], task["iterations"]) for task in result["tasks"]] == [
+        ("customers", "passed", 1),
+        ("register", "passed", 2),
+        ("account", "passed", 1),
+    ]
+    assert {check["status"] for check in result["checks"]} == {"passed"}
+    assert [found["status"] for found in result["requirements"]] == ["supported"] * 8
+
+    console = " ".join(done.stderr.split())
+    assert "POST /register answered 200, expected 422" in console
+    assert console.startswith(NOTICE)
+    assert console.endswith(NOTICE)
+    assert result["replayed"] is True
+
+    record = Path(result["record"])
+    repo = next(folder.parent for folder in record.parents if folder.name == ".git")
+    events = list(read_events(record))
+    assert_one_commit_for_each_task(repo, result["branch"])
+    assert_the_fault_was_caught(record, events)
+    assert_hidden_checks_stayed_hidden(repo, result["branch"], events)
+    assert list(tmp_path.iterdir()) == []
+    # Left behind if anything above failed, to be looked at.
+    shutil.rmtree(repo)
+
+
+def assert_one_commit_for_each_task(repo, branch):
+    assert git(repo, "log", "--reverse", "--format=%s", branch).splitlines() == [
+        "Add the shop",
+        "Store customers, with hashed passwords",
+        "Add the sign-up page at /register",
+        "Sign new customers in, and show them their account",
+    ]
+    assert "if not email:" in git(repo, "show", f"{branch}~1:shop/accounts.py")
+    assert git(repo, "status", "--short", "--branch") == "## main"
+
+
+def assert_the_fault_was_caught(record, events):
+    verdicts = [event.verdict for event in events if isinstance(event, Judged)]
+    assert [verdict.outcome for verdict in verdicts] == ["passed", "failed", "passed", "passed"]
+    findings = {finding.check: finding for finding in verdicts[1].findings}
+    assert findings.keys() == {"empty-email", "form-shows-error"}
+    assert findings["empty-email"].expected == "status 422"
+    [screenshot] = (record / "evidence/register/1").rglob("*.png")
+    assert screenshot.read_bytes().startswith(b"\x89PNG")
+
+    briefs = [event.text for event in sent_to_generator(events) if event.system]
+    assert ["status 200 from POST /register" in brief for brief in briefs] == [
+        False,
+        False,
+        True,
+        False,
+    ]
+
+
+def assert_hidden_checks_stayed_hidden(repo, branch, events):
+    files = git(repo, "ls-tree", "-r", "--name-only", branch).splitlines()
+    assert "tests/test_customers.py" in files
+    assert HIDDEN_FILE not in files
+
+    planned = text_of(e for e in events if isinstance(e, Replied) and e.role == "planner")
+    sent = text_of(sent_to_generator(events))
+    history = git(repo, "log", "--all", "--patch").lower()
+    for hidden in HIDDEN_TEXTS:
+        assert hidden in planned
+        assert hidden not in sent
+        assert hidden not in history
+
+
+def sent_to_generator(events):
+    return [event for event in events if isinstance(event, Prompted) and event.role == "generator"]
+
+
+def text_of(events):
+    return "\n".join(event.model_dump_json() for event in events).lower()
