@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 
 from proofmill.harness.demo.replay import NOTICE
-from proofmill.harness.record.events import Judged, Prompted, Replied
-from proofmill.harness.record.store import read_events
 from support.backends import ISOLATED, require
 from support.repos import git, proofmill
 
@@ -45,7 +43,7 @@ def test_the_demo_catches_its_fault_and_builds_the_feature(sandbox, tmp_path):
 
     record = Path(result["record"])
     repo = next(folder.parent for folder in record.parents if folder.name == ".git")
-    events = list(read_events(record))
+    events = [json.loads(line) for line in (record / "events.jsonl").read_text().splitlines()]
     assert_one_commit_for_each_task(repo, result["branch"])
     assert_the_fault_was_caught(record, events)
     assert_hidden_checks_stayed_hidden(repo, result["branch"], events)
@@ -66,21 +64,17 @@ def assert_one_commit_for_each_task(repo, branch):
 
 
 def assert_the_fault_was_caught(record, events):
-    verdicts = [event.verdict for event in events if isinstance(event, Judged)]
-    assert [verdict.outcome for verdict in verdicts] == ["passed", "failed", "passed", "passed"]
-    findings = {finding.check: finding for finding in verdicts[1].findings}
+    verdicts = [event["verdict"] for event in events if event["type"] == "judged"]
+    assert [verdict["outcome"] for verdict in verdicts] == ["passed", "failed", "passed", "passed"]
+    findings = {finding["check"]: finding for finding in verdicts[1]["findings"]}
     assert findings.keys() == {"empty-email", "form-shows-error"}
-    assert findings["empty-email"].expected == "status 422"
+    assert findings["empty-email"]["expected"] == "status 422"
     [screenshot] = (record / "evidence/register/1").rglob("*.png")
     assert screenshot.read_bytes().startswith(b"\x89PNG")
 
-    briefs = [event.text for event in sent_to_generator(events) if event.system]
-    assert ["status 200 from POST /register" in brief for brief in briefs] == [
-        False,
-        False,
-        True,
-        False,
-    ]
+    briefs = [e["text"] for e in turns(events, "prompted", "generator") if e["system"]]
+    holds_critique = ["status 200 from POST /register" in brief for brief in briefs]
+    assert holds_critique == [False, False, True, False]
 
 
 def assert_hidden_checks_stayed_hidden(repo, branch, events):
@@ -88,8 +82,8 @@ def assert_hidden_checks_stayed_hidden(repo, branch, events):
     assert "tests/test_customers.py" in files
     assert HIDDEN_FILE not in files
 
-    planned = text_of(e for e in events if isinstance(e, Replied) and e.role == "planner")
-    sent = text_of(sent_to_generator(events))
+    planned = json.dumps(turns(events, "replied", "planner")).lower()
+    sent = json.dumps(turns(events, "prompted", "generator")).lower()
     history = git(repo, "log", "--all", "--patch").lower()
     for hidden in HIDDEN_TEXTS:
         assert hidden in planned
@@ -97,9 +91,5 @@ def assert_hidden_checks_stayed_hidden(repo, branch, events):
         assert hidden not in history
 
 
-def sent_to_generator(events):
-    return [event for event in events if isinstance(event, Prompted) and event.role == "generator"]
-
-
-def text_of(events):
-    return "\n".join(event.model_dump_json() for event in events).lower()
+def turns(events, kind, role):
+    return [event for event in events if event["type"] == kind and event["role"] == role]
