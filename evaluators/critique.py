@@ -43,16 +43,22 @@ def facts(group: list[Finding]) -> dict[str, str]:
     return {label: clip(text, 1000) for label, text in found.items() if text}
 
 
-def critique(verdict: Verdict, earlier: Verdict | None, not_taken: Mapping[str, str]) -> str:
+def critique(
+    verdict: Verdict,
+    earlier: Verdict | None,
+    not_taken: Mapping[str, str],
+    ignored: Iterable[str] = (),
+) -> str:
     """`not_taken` holds the files that were kept out of the attempt, with the reasons."""
     parts = [_progress(verdict, earlier)] if earlier else []
+    not_taken = {**not_taken, **dict.fromkeys(ignored, "git ignores it")}
     reasons = [f"{clip(path, 200)} ({reason})" for path, reason in not_taken.items()]
     parts += [f"Left out of the attempt: {some(reasons, 5)}."] if reasons else []
     shown: list[str] = []
     left_out = 0
     for group in fold(verdict.findings):
         first = group[0]
-        lines = [f"### [{first.check}] {first.message}"]
+        lines = [f"### [{first.check}] {clip(first.message, 1000)}"]
         lines += [f"- {label}: {text}" for label, text in facts(group).items()]
         lines += ["", textwrap.indent(clip(first.detail, 3000), "    ")] if first.detail else []
         text = "\n".join(lines)

@@ -6,7 +6,7 @@ from pathlib import Path
 from proofmill.evaluators.verdict import Check, Finding
 from proofmill.harness import checking
 from proofmill.harness.configuration import Request
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
+from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.harness.record.result import Result
 from proofmill.tasks.errors import InputError
 
@@ -34,4 +34,4 @@ def check(
     except BAD_INPUT as error:
         raise InputError(str(error)) from None
     except BREAKDOWNS as error:
-        return Result(outcome="error", stop="error", error=str(error))
+        return Result(outcome="error", stop="error", error=explain(error))

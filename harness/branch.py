@@ -2,14 +2,12 @@
 
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 
-from proofmill.evaluators.evaluator import evaluate
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.ledger import Ledger, Witness
-from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.loop import Attempt
-from proofmill.harness.record.events import Attempted, Judged
+from proofmill.harness.judge import Judge
+from proofmill.harness.record.events import Attempted, Judged, TaskEnded
+from proofmill.harness.record.history import Attempt
 from proofmill.harness.record.store import Stage
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.session import Session
@@ -19,86 +17,87 @@ from proofmill.sandbox.tree import Tree
 from proofmill.sandbox.worktree import Worktree
 from proofmill.tasks.plan import Plan, Task
 
+BRANCH_FOLDER = "proofmill"
 _SUBJECT_WIDTH = 72
+_IGNORED_RECORDED = 1000
+
+
+def branch_name(run: str) -> str:
+    return f"{BRANCH_FOLDER}/{run}"
 
 
 class Branch:
-    def __init__(self, session: Session, lab: Lab, plan: Plan, accept_test_changes: bool) -> None:
-        self.name = f"proofmill/{session.record.name}"
-        self.tip: str | None = None
+    def __init__(self, session: Session, plan: Plan, judge: Judge) -> None:
         self._session = session
         self._repository = session.repository
-        self._lab = lab
+        self._record = session.record
+        self._history = session.record.history
         self._plan = plan
-        self._accept_test_changes = accept_test_changes
-        self._last_attempt = session.base
-        self._worktree = Worktree(
-            self._repository, session.record.folder / "worktree", session.base
-        )
+        self._judge = judge
+        self._worktree = Worktree(self._repository, self._record.folder / "worktree", session.base)
 
     def close(self) -> None:
         self._worktree.close()
 
     @property
     def _task_parent(self) -> str | None:
-        return self.tip or self._session.base
+        return next(reversed(self._history.finished.values()), self._session.base)
 
     def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> Brief:
-        locked = self._plan.files_for(list(due))
-        start = self._repository.tree(self._task_parent)
-        current = start if iteration == 1 else self._repository.tree(self._last_attempt)
-        started, so_far = (self._write(tree.overlay(locked)) for tree in (start, current))
+        locked, in_hand = self._plan.files_for(list(due)), self._history.in_hand
+        started = so_far = self._write(self._repository.tree(self._task_parent).overlay(locked))
+        if in_hand:
+            so_far = self._write(self._repository.tree(in_hand.tree).overlay(locked))
         progress = Change(self._repository, started, so_far)
-        stage = Stage(self._session.record, f"evidence/{due[-1].key}/{iteration}")
+        stage = Stage(self._record, f"evidence/{due[-1].key}/{iteration}")
+        set_aside = partial(self.commit, finished=False)
         return Brief(
-            self._plan, due, iteration, progress, critique, stage, self._try_out, self.commit
+            self._plan, due, iteration, progress, critique, stage, self._try_out, set_aside
         )
 
     def _write(self, tree: Tree) -> str:
         return self._worktree.write_tree(self._task_parent, tree)
 
-    def commit(self, brief: Brief, harvest: Harvest) -> str:
+    def commit(self, brief: Brief, harvest: Harvest, *, finished: bool = True) -> Attempted:
         tree = self._write(harvest.tree)
-        message = f"{brief.task.key}: attempt {brief.iteration}"
-        commit = self._last_attempt = self._worktree.commit(tree, self._last_attempt, message)
-        self._worktree.point(f"refs/proofmill/attempts/{self._session.record.name}", commit)
+        message = f"{brief.task.key}: attempt {brief.iteration}{'' if finished else ', cut off'}"
+        commit = self._worktree.commit(
+            tree, self._history.last_commit or self._session.base, message
+        )
+        self._worktree.point(f"refs/proofmill/attempts/{self._record.name}", commit)
         self._worktree.check_out(commit)
         step = Change(self._repository, brief.progress.target_id, tree)
-        diff = brief.stage.keep("attempt.diff", step.patch())
-        self._session.record.emit(
-            Attempted(commit=commit, diff=diff, files=len(step.paths), left_out=harvest.left_out)
+        made = Attempted(
+            commit=commit,
+            tree=tree,
+            diff=brief.stage.keep("attempt.diff", step.patch()),
+            files=len(step.paths),
+            left_out=harvest.left_out,
+            ignored=harvest.ignored[:_IGNORED_RECORDED],
+            finished=finished,
         )
-        return tree
+        self._record.emit(made)
+        return made
 
-    def judge(self, brief: Brief, tree: str, harvest: Harvest) -> Verdict:
-        verdict = self._evaluate(brief, tree, harvest, brief.stage, with_hidden=True)
-        self._session.record.emit(Judged(tree=tree, plan_revision=1, verdict=verdict))
+    def judge(self, brief: Brief, made: Attempted) -> Verdict:
+        verdict = self._judge(brief, made.tree, made.ignored, brief.stage, with_hidden=True)
+        self._record.emit(Judged(tree=made.tree, plan_revision=1, verdict=verdict))
         return verdict
 
     def _try_out(self, brief: Brief, harvest: Harvest) -> Verdict:
-        aside = self._session.aside("self-check")
-        return self._evaluate(brief, self._write(harvest.tree), harvest, aside, with_hidden=False)
+        tree, aside = self._write(harvest.tree), self._session.aside("self-check")
+        return self._judge(brief, tree, harvest.ignored, aside, with_hidden=False)
 
-    def _evaluate(
-        self, brief: Brief, tree: str, harvest: Harvest, witness: Witness, with_hidden: bool
-    ) -> Verdict:
-        subject = Subject(
-            Change(self._repository, self._session.base, tree),
-            self._lab.settings,
-            self._plan,
-            brief.due,
-            self._accept_test_changes,
-            with_hidden,
-            task_start=brief.progress.base,
-            ignored_files=harvest.ignored,
-        )
-        return evaluate(self._lab, subject, Ledger(witness))
+    def keep(self, task: Task, attempt: Attempt) -> None:
+        message = _message(task, attempt.verdict, self._record.name)
+        commit = self._worktree.commit(attempt.made.tree, self._task_parent, message)
+        # Recorded first, so that the branch never holds a commit which `resume` takes for a user's.
+        self._record.emit(TaskEnded(task=self._history.task_result(task.key), commit=commit))
+        self.publish()
 
-    def keep(self, task: Task, attempt: Attempt) -> str:
-        message = _message(task, attempt.verdict, self._session.record.name)
-        self.tip = self._worktree.commit(attempt.tree, self._task_parent, message)
-        self._worktree.point(f"refs/heads/{self.name}", self.tip)
-        return self.tip
+    def publish(self) -> None:
+        if tip := self._history.tip:
+            self._worktree.point(f"refs/heads/{branch_name(self._record.name)}", tip)
 
 
 def _message(task: Task, verdict: Verdict, run: str) -> str:

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from proofmill.harness.models.protocol import Usage
@@ -14,10 +16,10 @@ class BudgetSpent(Exception):
 
 
 class Budget:
-    def __init__(self) -> None:
+    def __init__(self, spent_before: Spending) -> None:
         self.max_usd: float | None = None
         self.max_minutes: float | None = None
-        self.usage = Usage()
+        self.usage = Usage(**dict(spent_before))
         self._started = time.monotonic()
 
     def set_caps(self, settings: Settings) -> None:
@@ -30,6 +32,13 @@ class Budget:
     @property
     def seconds_left(self) -> float:
         return (self.max_minutes or math.inf) * 60 - (time.monotonic() - self._started)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The time that a person takes to answer is not the run's."""
+        began = time.monotonic()
+        yield
+        self._started += time.monotonic() - began
 
     def check(self) -> None:
         if self.max_usd and (self.usage.usd or 0) >= self.max_usd:

@@ -7,11 +7,12 @@ from proofmill.evaluators.evaluator import evaluate
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.verdict import Verdict
+from proofmill.harness.closing import conclude
 from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.errors import BREAKDOWNS
+from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.record.events import Emit, Judged
 from proofmill.harness.record.result import Result, TaskResult
-from proofmill.harness.record.store import Stage
+from proofmill.harness.record.store import Stage, new_record
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.project.files import table, toml
@@ -36,17 +37,19 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
             request.accept_test_changes,
             ignored_files=repository.ignored_files(),
         )
-        with open_session(
-            "check", "check", repository, base, subject.settings, listener
-        ) as session:
+        with (
+            new_record(repository.common_dir, "check", listener) as record,
+            open_session("check", record, repository, base, subject.settings) as session,
+        ):
             try:
                 verdict = _judge(session, sources, subject)
             except BREAKDOWNS as error:
-                verdict = Verdict(outcome="error", error=str(error))
+                verdict = Verdict(outcome="error", error=explain(error))
             except KeyboardInterrupt:
-                session.conclude(Verdict(outcome="unresolved"), stop="interrupted")
+                conclude(session, Verdict(outcome="unresolved"), stop="interrupted")
                 raise
-            return session.conclude(
+            return conclude(
+                session,
                 verdict,
                 stop="error" if verdict.outcome == "error" else "done",
                 commit=repository.commit("HEAD"),

@@ -24,6 +24,8 @@ class Request:
     settings_file: Path | None = None
     accept_test_changes: bool = False
     flags: Layer = field(default_factory=dict)
+    earlier: tuple[Layer | None, ...] = (None, None, None)
+    """For `resume`: the flags, variables and settings file that the run had so far."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Sources:
     def read(request: Request, base: Tree, working_tree: Tree | None = None) -> "Sources":
         file = request.settings_file
         named = settings_file.layer_from_file(file) if file else None
-        callers = (request.flags, settings_file.layer_from_variables(os.environ), named)
+        now = (request.flags, settings_file.layer_from_variables(os.environ), named)
+        callers = tuple(map(_over, now, request.earlier))
         in_base = _project_layer(base, "the base")
         if in_base is None and working_tree is not None:
             return Sources(callers, None, _project_layer(working_tree, "the working tree"))
@@ -59,6 +62,17 @@ class Sources:
         variables = layer.get("env", {}).items()
         layer["env"] = {k: v for k, v in variables if not k.startswith(_TOOL_VARIABLES)}
         return replace(self, working_tree=layer)
+
+
+def _over(new: Layer | None, old: Layer | None) -> Layer:
+    """What `new` sets, and for the rest what `old` did."""
+    both = dict(old or {})
+    for key, value in (new or {}).items():
+        if isinstance(value, dict) and isinstance(both.get(key), dict):
+            both[key] = _over(value, both[key])
+        elif value is not None:
+            both[key] = value
+    return both
 
 
 def _project_layer(tree: Tree, where: str) -> Layer | None:

@@ -1,90 +1,84 @@
 """Generate, judge, critique, and again, task by task. It prints nothing and emits events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.budget import Budget
-from proofmill.harness.record.events import Critiqued, Emit, IterationStarted, TaskEnded
-from proofmill.harness.record.result import Stop, TaskResult
+from proofmill.harness.record.events import Attempted, Critiqued, Emit, IterationStarted, Repeated
+from proofmill.harness.record.history import Attempt, History, best
+from proofmill.harness.record.result import Stop
 from proofmill.harness.roles.brief import Brief, Generator
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.plan import Task
 
 
-@dataclass(frozen=True)
-class Attempt:
-    tree: str
-    verdict: Verdict
-
-
 class Work(Protocol):
-    """The branch in the making."""
+    """The branch in the making. Each step but `brief` is recorded, and so enters the history."""
 
     def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> Brief: ...
 
-    def commit(self, brief: Brief, harvest: Harvest) -> str:
-        """Commit an attempt, and return the id of its tree."""
+    def commit(self, brief: Brief, harvest: Harvest) -> Attempted: ...
 
-    def judge(self, brief: Brief, tree: str, harvest: Harvest) -> Verdict: ...
+    def judge(self, brief: Brief, made: Attempted) -> Verdict: ...
 
-    def keep(self, task: Task, attempt: Attempt) -> str:
+    def keep(self, task: Task, attempt: Attempt) -> None:
         """Make the attempt the task's one commit on the branch."""
 
 
 @dataclass
 class Loop:
+    """It has no state but the history, so a resumed run takes the same path as a new one."""
+
     generator: Generator
     work: Work
+    history: History
     budget: Budget
     max_iterations: int
     emit: Emit
-    results: dict[str, TaskResult] = field(default_factory=dict)
-    kept: Attempt | None = None
 
     def run(self, tasks: Sequence[Task]) -> Stop:
         for number, task in enumerate(tasks, 1):
-            attempts: list[Attempt] = []
+            if task.key in self.history.finished:
+                continue
             try:
-                stop = self._iterate(tasks[:number], attempts)
+                stop = self._iterate(tasks[:number], len(tasks))
             finally:
-                self._keep_best(task, attempts)
+                if attempts := self.history.attempts.get(task.key):
+                    self.work.keep(task, best(attempts))
             if stop != "done":
                 return stop
         return "done"
 
-    def _iterate(self, due: Sequence[Task], attempts: list[Attempt]) -> Stop:
-        feedback = None
-        for iteration in range(1, self.max_iterations + 1):
+    def _iterate(self, due: Sequence[Task], tasks: int) -> Stop:
+        key, cap = due[-1].key, self.max_iterations
+        attempts = self.history.attempts.setdefault(key, [])
+        while not attempts or attempts[-1].verdict.needs_work:
+            if (iteration := len(attempts) + 1) > cap:
+                return "iteration_cap"
             self.budget.check()
+            brief = self.work.brief(due, iteration, self._critique(attempts))
             self.emit(
-                IterationStarted(task=due[-1].key, iteration=iteration, cap=self.max_iterations)
+                IterationStarted(
+                    task=key, number=len(due), tasks=tasks, iteration=iteration, cap=cap
+                )
             )
-            brief = self.work.brief(due, iteration, feedback)
-            harvest = self.generator.attempt(brief)
-            tree = self.work.commit(brief, harvest)
-            if repeated := next((a for a in attempts if a.tree == tree), None):
-                attempts.append(repeated)
+            made = self.history.unjudged or self.work.commit(brief, self.generator.attempt(brief))
+            if any(made.tree == earlier.made.tree for earlier in attempts):
+                self.emit(Repeated(tree=made.tree))
                 self.budget.check()
-                return "cycle" if iteration < self.max_iterations else "iteration_cap"
-            verdict = self.work.judge(brief, tree, harvest)
-            if verdict.error:
-                raise SandboxError(verdict.error)
-            earlier = attempts[-1].verdict if attempts else None
-            attempts.append(Attempt(tree, verdict))
-            if not verdict.needs_work:
-                return "done"
-            feedback = critique(verdict, earlier, harvest.left_out)
-            self.emit(Critiqued(text=feedback))
-        return "iteration_cap"
+                return "cycle" if iteration < cap else "iteration_cap"
+            if error := self.work.judge(brief, made).error:
+                raise SandboxError(error)
+        return "done"
 
-    def _keep_best(self, task: Task, attempts: list[Attempt]) -> None:
+    def _critique(self, attempts: Sequence[Attempt]) -> str | None:
         if not attempts:
-            return
-        self.kept = min(reversed(attempts), key=lambda a: (a.verdict.needs_work, a.verdict.failing))
-        fields = {"key": task.key, "status": self.kept.verdict.outcome, "iterations": len(attempts)}
-        self.results[task.key] = TaskResult.model_validate(fields)
-        self.emit(TaskEnded(task=self.results[task.key], commit=self.work.keep(task, self.kept)))
+            return None
+        last, earlier = attempts[-1], attempts[-2].verdict if len(attempts) > 1 else None
+        text = critique(last.verdict, earlier, last.made.left_out, last.made.ignored)
+        self.emit(Critiqued(text=text))
+        return text

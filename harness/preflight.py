@@ -1,8 +1,10 @@
 """The checks of the set-up. `doctor` shows them all; a run makes them before it spends anything."""
 
 from proofmill.evaluators.lab import Lab
+from proofmill.harness.branch import BRANCH_FOLDER, branch_name
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
+from proofmill.sandbox.repository import Repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import Settings
 
@@ -14,6 +16,14 @@ def check_model(model: Model, settings: Settings) -> None:
             "Use --max-minutes, or a model with a known price."
         )
     model.verify()
+
+
+def check_branch_folder(repository: Repository) -> None:
+    if repository.commit(f"refs/heads/{BRANCH_FOLDER}"):
+        raise InputError(
+            f"Git cannot make {branch_name('RUN')} while a branch is named {BRANCH_FOLDER}. "
+            f"Rename it: git branch -m {BRANCH_FOLDER} NAME"
+        )
 
 
 def check_browser(lab: Lab) -> None:

@@ -5,15 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import count
-from typing import Any
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Witness
 from proofmill.evaluators.trial import try_on_base
-from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.budget import Budget
-from proofmill.harness.record.events import Emit, Ended, PlanLocked, Said, Started
-from proofmill.harness.record.result import Result
+from proofmill.harness.record.events import PlanLocked, Started
 from proofmill.harness.record.store import Record, Stage
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.protocol import Backend
@@ -29,8 +26,7 @@ class Session:
     base: str | None
     backend: Backend
     record: Record
-    replayed: bool
-    budget: Budget = field(default_factory=Budget)
+    budget: Budget
     plan: Plan | None = None
     _lab: Lab | None = None
     _numbers: Iterator[int] = field(default_factory=lambda: count(1))
@@ -54,8 +50,7 @@ class Session:
             self.lab(settings), self.repository, self.base, plan, self.aside("trial")
         )
 
-    def lock(self, plan: Plan) -> None:
-        self.plan = plan
+    def lock(self, plan: Plan, *, approved: bool = True) -> None:
         self.record.emit(
             PlanLocked(
                 revision=1,
@@ -63,39 +58,23 @@ class Session:
                 file=self.record.keep("plan-1.yaml", dump_plan(plan)),
                 title=plan.title,
                 checklists={task.key: [i.key for i in task.checklist] for task in plan.tasks},
+                approved=approved,
             )
         )
-
-    def conclude(self, verdict: Verdict, **fields: Any) -> Result:
-        result = Result(
-            **dict(verdict) | fields,
-            run=self.record.name,
-            owner=self.plan and self.plan.owner,
-            base=self.base,
-            sandbox=self.backend.name,
-            plan_revision=1 if self.plan else None,
-            usage=self.budget.spent,
-            record=str(self.record.folder),
-            replayed=self.replayed,
-        )
-        self.record.keep("result.json", result.model_dump_json(indent=2))
-        self.record.emit(Ended(result=result))
-        return result
+        self.plan = plan
 
 
 @contextmanager
 def open_session(
     command: str,
-    title: str,
+    record: Record,
     repository: Repository,
     base: str | None,
     settings: Settings,
-    listener: Emit,
     *,
     replayed: bool = False,
 ) -> Iterator[Session]:
-    with closing(open_backend(settings.sandbox, lambda text: listener(Said(text=text)))) as backend:
-        record = Record(repository.common_dir, title, listener)
+    with closing(open_backend(settings.sandbox, record.announce)) as backend:
         record.emit(
             Started(
                 run=record.name,
@@ -104,8 +83,11 @@ def open_session(
                 base=base,
                 sandbox=backend.name,
                 replayed=replayed,
+                resumed=record.history.started is not None,
             )
         )
         if settings.sandbox is None and backend.name != "docker":
             record.say(f"No Docker engine is within reach, so {backend.name} is the sandbox.")
-        yield Session(repository, base, backend, record, replayed)
+        budget = Budget(record.history.spent)
+        budget.set_caps(settings)
+        yield Session(repository, base, backend, record, budget)

@@ -1,7 +1,9 @@
 """Carries a generator's edits out of its sandbox, and leaves behind what is not source."""
 
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from pathspec import GitIgnoreSpec
 
@@ -30,11 +32,18 @@ def list_files(sandbox: Sandbox) -> Listing:
     return sandbox.scan([*_CACHES, *_INSTALLED], FILE_LIMIT)
 
 
-def harvest(sandbox: Sandbox, tree: Tree, before: Listing) -> Harvest:
-    """`tree` with the edits made since `before` was listed."""
+def harvest(
+    sandbox: Sandbox, tree: Tree, before: Listing, off_limits: Callable[[str], str]
+) -> Harvest:
+    """`tree` with the edits made since `before` was listed.
+
+    `off_limits` gives the reason why a path may not change, or nothing.
+    """
     after = list_files(sandbox)
     edited = sorted(path for path in after if after[path] != before.get(path))
-    result = Harvest(tree.overlay({path: None for path in before if path not in after}))
+    gone = [path for path in before if path not in after and path in tree]
+    barred = {path: reason for path in gone if (reason := off_limits(path))}
+    result = Harvest(tree.overlay({path: None for path in gone if path not in barred}), barred)
     rules = _IgnoreRules(sandbox, after)
     taken: dict[str, Entry] = {}
     room = TOTAL_LIMIT
@@ -46,6 +55,8 @@ def harvest(sandbox: Sandbox, tree: Tree, before: Listing) -> Harvest:
             continue
         elif path not in tree and rules.ignore(path):
             result.ignored.append(path)
+        elif reason := off_limits(path):
+            result.left_out[path] = reason
         else:
             mode, data = after[path][0], sandbox.read(path, FILE_LIMIT)
             reason = _objection(path, mode, data, room if len(taken) < COUNT_LIMIT else -1)
@@ -63,11 +74,18 @@ def _objection(path: str, mode: str, data: bytes | None, room: int) -> str:
         return f"it is unreadable, or larger than {FILE_LIMIT >> 20} MiB"
     if len(data) > room:
         return f"an attempt may change {COUNT_LIMIT} files and {TOTAL_LIMIT >> 20} MiB at most"
-    if mode == LINK:
-        target = posixpath.join(posixpath.dirname(path), data.decode(errors="replace"))
-        if (inside := posixpath.normpath(target)) != "." and not is_safe_path(inside):
-            return "it is a link that leaves the project"
+    if mode == LINK and not _stays_inside(path, data.decode(errors="replace")):
+        return "it is a link that leaves the project"
     return ""
+
+
+def _stays_inside(link: str, target: str) -> bool:
+    # A `..` after a name could step out of wherever another link of that name leads.
+    steps = [step for step in target.split("/") if step not in ("", ".")]
+    if ".." in dropwhile(lambda step: step == "..", steps):
+        return False
+    place = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
+    return place == "." or is_safe_path(place)
 
 
 class _IgnoreRules:

@@ -4,32 +4,47 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 from proofmill.sandbox.git import Git, GitError, RepositoryError, without_redirects
-from proofmill.sandbox.tree import Entry, Tree, is_safe_path
+from proofmill.sandbox.tree import Entry, Tree, folders_of, is_safe_path
 
 PROJECT_FILES = ("proofmill.toml", "pyproject.toml", "setup.py", "setup.cfg", "manage.py")
+OWN_FOLDER = "proofmill"  # In the git common directory.
 _SUBMODULE = "160000"
 
 
 @contextmanager
 def open_repository(folder: Path, *, init: bool = False) -> Iterator["Repository"]:
-    with without_redirects():
-        if init:
-            folder.mkdir(parents=True, exist_ok=True)
+    with without_redirects(), _initialised(folder) if init else nullcontext():
         if not folder.is_dir():
             raise RepositoryError(f"{folder} is not a folder. Name a git repository with --repo.")
-        git = Git(folder)
-        if init and git.maybe("rev-parse", "--show-toplevel") is None:
-            git("init", "--quiet")
-        repository = Repository(_top_level(git), folder.resolve())
-        try:
+        with closing(Repository(_top_level(Git(folder)), folder.resolve())) as repository:
             yield repository
-        finally:
-            repository.close()
+
+
+@contextmanager
+def _initialised(folder: Path) -> Iterator[None]:
+    """Makes a repository, and takes it back if the command is refused before it holds any work."""
+    dot_git = folder / ".git"
+    # A repository further up counts only if it has files here: a home folder may be one.
+    if folder.is_file() or dot_git.exists() or (folder.is_dir() and Git(folder).maybe("ls-files")):
+        yield
+        return
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        Git(folder)("init", "--quiet")
+        yield
+    except BaseException:
+        if not (dot_git / OWN_FOLDER).exists():
+            shutil.rmtree(dot_git, ignore_errors=True)
+            with suppress(OSError):
+                for path in made:
+                    path.rmdir()
+        raise
 
 
 def _top_level(git: Git) -> Path:
@@ -63,13 +78,18 @@ class Repository:
     def __init__(self, top: Path, start: Path) -> None:
         self.git = Git(top)
         self.top = top
-        self.project = _project_folder(top, start)
-        inner = self.project.relative_to(top).as_posix()
+        inner = _project_folder(top, start).relative_to(top).as_posix()
         self.prefix = "" if inner == "." else f"{inner}/"
         self.common_dir = (top / self.git("rev-parse", "--git-common-dir")).resolve()
         self.empty_tree = self.git("hash-object", "-t", "tree", "--stdin")
         self.missing_submodules: set[str] = set()
+        self.withheld: set[str] = set()
+        """Paths from the top that no `Tree` holds, and so no sandbox sees. Commits keep them."""
         self._submodules: dict[Path, Git] = {}
+
+    @property
+    def project(self) -> Path:
+        return self.top / self.prefix
 
     def close(self) -> None:
         for git in (self.git, *self._submodules.values()):
@@ -133,9 +153,28 @@ class Repository:
             {
                 path.removeprefix(self.prefix): entry
                 for path, entry in listed
-                if path.startswith(self.prefix)
+                if path.startswith(self.prefix) and path not in self.withheld
             }
         )
+
+    def copies_of(self, file: Path, commit: str | None) -> list[str]:
+        """Where a commit holds this file: at its own path, or unchanged under another."""
+        if commit is None or not file.is_file():
+            return []
+        file = file.resolve()
+        sha = self.git("hash-object", "--stdin", stdin=file.read_bytes())
+        listed = self._entries(self.git, commit, "")
+        return [path for path, entry in listed if entry.sha == sha or self.top / path == file]
+
+    def off_limits(self, path: str) -> str:
+        """Why a run cannot commit to this path of the project, if it cannot."""
+        path = self.prefix + path
+        if path in self.withheld:
+            return "it is the plan's own file"
+        present = (folder.relative_to(self.top).as_posix() for folder in self._submodules)
+        if {*present, *self.missing_submodules} & {path, *folders_of(path)}:
+            return "it belongs to a submodule"
+        return ""
 
     def _entries(self, git: Git, treeish: str, prefix: str) -> Iterator[tuple[str, Entry]]:
         for row in git.fields("ls-tree", "-r", "-z", "--full-tree", treeish):
@@ -170,6 +209,10 @@ class Repository:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         paths = self.git.fields(*listing)
         return [path.removeprefix(self.prefix) for path in paths if path.startswith(self.prefix)]
+
+    def checkout_of(self, branch: str) -> str:
+        """The folder in which a branch is checked out, if it is."""
+        return self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
 
     def is_dirty(self) -> bool:
         return bool(self.git("status", "--porcelain"))

@@ -1,14 +1,17 @@
 """The git worktree in which a run's attempts are committed, and the branch that it leaves."""
 
 import os
+import re
 import shutil
+import tempfile
 from pathlib import Path
 
 from proofmill.sandbox.git import Git
 from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.tree import Entry, Tree
 
 _FALLBACK_IDENTITY = {"NAME": "proofmill", "EMAIL": "proofmill@localhost"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Worktree:
@@ -19,35 +22,52 @@ class Worktree:
         self._folder = folder
         self._identity = _identity(repository.git)
         self._no_filters = _no_filters(repository.git)
+        self._git = Git(folder)
+        self.close()  # A run that was killed has left its own.
         # A worktree needs a commit to stand on, even in a repository that has none.
         start = start or self.commit(repository.empty_tree, None, "Start")
-        repository.git(
-            "worktree", "add", "--quiet", "--detach", "--no-checkout", str(folder), start
-        )
-        self._git = Git(folder)
+        try:
+            repository.git(
+                "worktree", "add", "--quiet", "--detach", "--no-checkout", str(folder), start
+            )
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        self._git.close()
         shutil.rmtree(self._folder, ignore_errors=True)
-        self._repository.git.maybe("worktree", "remove", "--force", str(self._folder))
+        # Forced twice, since git locks a worktree while it adds it.
+        self._repository.git.maybe("worktree", "remove", "--force", "--force", str(self._folder))
 
     def write_tree(self, parent: str | None, files: Tree) -> str:
         """The id of the parent's tree with the project's files replaced by these."""
         repository = self._repository
         self._git("read-tree", parent or repository.empty_tree)
-        rows = []
-        for path in repository.tree(parent).differences(files):
-            if entry := files.get(path):
-                sha = self._git("hash-object", "-w", "--no-filters", "--stdin", stdin=entry.fetch())
-                rows.append(f"{entry.mode} {sha}\t{repository.prefix}{path}\0")
-            else:
-                rows.insert(0, f"0 {repository.empty_tree}\t{repository.prefix}{path}\0")
-        self._git("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+        paths = repository.tree(parent).differences(files)
+        paths = [path for path in paths if not repository.off_limits(path)]
+        written = {path: files[path] for path in paths if path in files}
+        rows = {path: f"0 {repository.empty_tree}" for path in paths if path not in files}
+        for path, sha in zip(written, self._store(list(written.values())), strict=True):
+            rows[path] = f"{written[path].mode} {sha}"
+        listing = "".join(f"{row}\t{repository.prefix}{path}\0" for path, row in rows.items())
+        self._git("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
         return self._git("write-tree")
+
+    def _store(self, entries: list[Entry]) -> list[str]:
+        """One call of git for all of them: an attempt may hold thousands of files."""
+        if not entries:
+            return []
+        with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
+            copies = [Path(folder, str(number)) for number in range(len(entries))]
+            for copy, entry in zip(copies, entries, strict=True):
+                copy.write_bytes(entry.fetch())
+            names = b"\n".join(map(bytes, copies))
+            stored = self._git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
+        return stored.split()
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         parents = ("-p", parent) if parent else ()
-        text = message.replace("\0", "").encode(errors="replace")
+        text = _CONTROLS.sub("", message).encode(errors="replace")
         return self._repository.git(
             "commit-tree", "--no-gpg-sign", *parents, tree, stdin=text, variables=self._identity
         )
@@ -63,11 +83,10 @@ class Worktree:
 
 
 def _identity(git: Git) -> dict[str, str]:
-    if git.maybe("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):
-        return {}
     return {
         f"GIT_{who}_{part}": value
         for who in ("AUTHOR", "COMMITTER")
+        if not git.maybe("-c", "user.useConfigOnly=true", "var", f"GIT_{who}_IDENT")
         for part, value in _FALLBACK_IDENTITY.items()
     }
 

@@ -1,5 +1,6 @@
 """The commands and their flags. All else is imported late, so that --help answers at once."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,6 +31,10 @@ Accept = Annotated[
 ]
 PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
 Model = Annotated[str | None, Option(metavar="NAME", help="The model for every role.")]
+MaxIterations = Annotated[
+    int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
+]
+Yes = Annotated[bool, Option("--yes", help="Build without asking about the plan.")]
 MaxUsd = Annotated[float | None, Option(metavar="X", help="Stop once this much is spent.")]
 MaxMinutes = Annotated[float | None, Option(metavar="N", help="Stop once this time has passed.")]
 
@@ -107,9 +112,7 @@ def check(
 def run(
     spec: Annotated[Path | None, Argument(help="What to build, as Markdown or text.")] = None,
     plan: PlanFile = None,
-    max_iterations: Annotated[
-        int | None, Option(metavar="N", help="Attempts for one task. Default: 5.")
-    ] = None,
+    max_iterations: MaxIterations = None,
     max_usd: MaxUsd = None,
     max_minutes: MaxMinutes = None,
     model: Model = None,
@@ -125,7 +128,7 @@ def run(
     agent_env: Annotated[
         list[str] | None, Option(metavar="NAME", help="Give that program this variable.")
     ] = None,
-    yes: Annotated[bool, Option("--yes", help="Build without asking about the plan.")] = False,
+    yes: Yes = False,
     init: Annotated[bool, Option("--init", help="Make the repository if there is none.")] = False,
     repo: Repo = Path(),
     sandbox: Sandbox = None,
@@ -143,9 +146,40 @@ def run(
     exits.finish(
         as_json,
         lambda screen: commands.run(
-            screen, request, commands.source_of(spec, plan), commands.agent_of(*chosen), init, yes
+            screen, request, spec, plan, commands.agent_of(*chosen), init, yes
         ),
     )
+
+
+@app.command()
+def resume(
+    run: Annotated[str, Argument(help="The run's name, as `proofmill runs` shows it.")],
+    max_iterations: MaxIterations = None,
+    max_usd: MaxUsd = None,
+    max_minutes: MaxMinutes = None,
+    model: Model = None,
+    yes: Yes = False,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    accept: Accept = False,
+    as_json: Json = False,
+) -> None:
+    """Go on with a run that was cut short. Flags left out stay as they were."""
+    from proofmill.harness.cli import commands, exits
+
+    caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
+    request = _request(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    exits.finish(as_json, lambda screen: commands.resume(screen, request, run, yes))
+
+
+@app.command()
+def runs(repo: Repo = Path(), as_json: Json = False) -> None:
+    """List the repository's runs, newest first."""
+    from proofmill.harness.cli import commands, exits
+
+    exits.finish(as_json, lambda screen: commands.runs(screen, repo))
 
 
 @app.command()
@@ -185,4 +219,14 @@ def doctor(
 
 
 def main() -> None:
-    app()
+    try:
+        app()
+    except SystemExit as ending:
+        # The parser has shown its message. A script that asked for JSON is still owed a document.
+        if (
+            describe := getattr(ending.__context__, "format_message", None)
+        ) and "--json" in sys.argv:
+            from proofmill.harness.cli import exits
+
+            exits.print_document(exits.refusal(describe()))
+        raise

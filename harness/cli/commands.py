@@ -1,15 +1,17 @@
 """What each command does, once its arguments are parsed."""
 
+import shlex
 import sys
 from pathlib import Path
 
-from proofmill.harness import checking, running
+from proofmill.harness import checking, resuming, running
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.cli.summary import cost, show_plan, show_result
+from proofmill.harness.cli.summary import cost, show_plan, show_result, show_runs
 from proofmill.harness.configuration import Request
 from proofmill.harness.demo.replay import NOTICE, run_demo
 from proofmill.harness.doctor import examine
+from proofmill.harness.order import BUILTIN, Approve, Order
 from proofmill.harness.record.result import Exit, Result
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
@@ -29,7 +31,7 @@ def check(screen: Screen, request: Request, base: str | None, plan: Path | None)
     return _ending(screen, checking.check(request, base, plan, Progress(screen)))
 
 
-def source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
+def _source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
     if spec and not plan:
         return load_spec(spec)
     if plan and not spec:
@@ -40,6 +42,8 @@ def source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
 def agent_of(name: str | None, command: str | None, network: bool, env: list[str]) -> str | Agent:
     if command is not None and name:
         raise InputError("Give either --agent or --agent-command, not both.")
+    if command is not None and not command.strip():
+        raise InputError("--agent-command is empty. Give it the command that runs your agent.")
     if command is not None:
         return Agent(command=command, network=network, env=env)
     if network or env:
@@ -47,35 +51,63 @@ def agent_of(name: str | None, command: str | None, network: bool, env: list[str
             "--agent-network and --agent-env go with --agent-command. "
             "For a named agent, set network and env in its [agents.NAME] table."
         )
-    return name or running.BUILTIN
+    return name or BUILTIN
 
 
-def run(
-    screen: Screen, request: Request, source: Spec | Plan, agent: str | Agent, init: bool, yes: bool
-) -> Ending:
+def _asker(screen: Screen, yes: bool) -> Approve | None:
     def approve(plan: Plan) -> bool:
         screen.idle()
         show_plan(screen, plan)
         return screen.confirm("\nBuild this plan?")
 
-    asks = not yes and sys.stdin.isatty() and screen.is_terminal
-    order = running.Order(source, agent, init, approve if asks else None)
+    return approve if not yes and sys.stdin and sys.stdin.isatty() and screen.is_terminal else None
+
+
+def run(
+    screen: Screen,
+    request: Request,
+    spec: Path | None,
+    plan: Path | None,
+    agent: str | Agent,
+    init: bool,
+    yes: bool,
+) -> Ending:
+    order = Order(_source_of(spec, plan), agent, init, _asker(screen, yes), plan_file=plan)
     return _ending(screen, running.run(request, order, Progress(screen)), request.repo)
+
+
+def resume(screen: Screen, request: Request, name: str, yes: bool) -> Ending:
+    result = resuming.resume(request, name, _asker(screen, yes), Progress(screen))
+    return _ending(screen, result, request.repo)
+
+
+def runs(screen: Screen, repo: Path) -> Ending:
+    found = resuming.list_runs(repo, lambda warning: screen.line((warning, "yellow")))
+    show_runs(screen, found)
+    return Exit.PASSED, [
+        listed.result.model_dump(mode="json")
+        | {"running": listed.running}
+        | ({"stop": None} if listed.running else {})
+        for listed in found
+    ]
 
 
 def plan(screen: Screen, request: Request, spec: Path, out: Path) -> Ending:
     source = load_spec(spec)
-    if out.exists() or not out.parent.is_dir():
-        cause = "exists already" if out.exists() else "is in a folder that does not exist"
+    is_taken = out.is_dir() or (out.exists() and out.stat().st_size > 0)
+    if is_taken or not out.parent.is_dir():
+        cause = "exists already" if is_taken else "is in a folder that does not exist"
         raise InputError(f"{out} {cause}. Name another file with --out.")
-    made, result = running.plan(request, running.Order(source), Progress(screen))
+    made, result = running.plan(request, Order(source), Progress(screen))
     if made is None:
         return _ending(screen, result)
     screen.idle()
     out.write_text(dump_plan(made), encoding="utf-8")
     show_plan(screen, made)
     screen.line(f"\nCost: {cost(result.usage, result.replayed)}.")
-    screen.line(f"Read and edit {out}, then build it: proofmill run --plan {out}")
+    screen.line(f"Read and edit {out}, then build it:")
+    where = [] if request.repo == Path() else ["--repo", str(request.repo)]
+    screen.line("  ", shlex.join(["proofmill", "run", "--plan", str(out), *where]))
     written = result.model_dump(mode="json", include={"version", "run", "base", "usage", "record"})
     return Exit.PASSED, written | {"plan": str(out)}
 

@@ -1,41 +1,70 @@
 """The one place where errors become messages and exit codes."""
 
 import json
+import math
+import re
 import signal
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
+from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.harness.record.result import Exit, Result
+
+_ECHO_SECONDS = 2
 
 
 def finish(as_json: bool, command: Callable[[Screen], tuple[int, object]]) -> NoReturn:
     """`command` returns its exit code, and the document that --json prints."""
     screen = Screen.for_output(as_json)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _interrupt_on_signals()
     try:
         code, document = command(screen)
     except (Exception, KeyboardInterrupt) as error:
         screen.idle()
-        code, message, document = _explain(error)
+        code, message, document = _ending_of(error)
         Screen(sys.stderr).line(("proofmill: ", "bold red"), message)
     screen.idle()
     if as_json:
-        print(json.dumps(document, indent=2))
+        print_document(document)
     sys.exit(code)
 
 
-def _explain(error: BaseException) -> tuple[int, str, object]:
+def print_document(document: object) -> None:
+    # A CI runner obeys `##[` anywhere in a line. Escaped, it is the same JSON.
+    print(re.sub(r"#(#(?:vso)?\[)", r"\\u0023\1", json.dumps(document, indent=2)))
+
+
+def refusal(message: str) -> object:
+    return {"version": 1, "outcome": None, "error": message}
+
+
+def _interrupt_on_signals() -> None:
+    """Wrappers such as `timeout` deliver one signal twice. The echo must not cut the clean-up."""
+    last = -math.inf
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal last
+        if time.monotonic() - last > _ECHO_SECONDS:
+            last = time.monotonic()
+            raise KeyboardInterrupt
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+
+
+def _ending_of(error: BaseException) -> tuple[int, str, object]:
     if isinstance(error, BAD_INPUT):
-        return Exit.USAGE, str(error), {"version": 1, "outcome": None, "error": str(error)}
+        return Exit.USAGE, str(error), refusal(str(error))
     if isinstance(error, KeyboardInterrupt):
         result = Result(outcome="unresolved", stop="interrupted")
         return result.exit_code, "interrupted", result.model_dump(mode="json")
-    message = str(error) if isinstance(error, BREAKDOWNS) else _own_fault(error)
+    message = explain(error) if isinstance(error, BREAKDOWNS) else _own_fault(error)
     result = Result(outcome="error", stop="error", error=message)
     return result.exit_code, message, result.model_dump(mode="json")
 

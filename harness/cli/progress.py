@@ -23,8 +23,6 @@ def show_check(screen: Screen, check: Check, *, whole: bool = False) -> None:
 class Progress:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
-        self._tasks = 0
-        self._begun: list[str] = []
         self._stage = ""
         self._spent = Spending()
         self._replayed = False
@@ -41,7 +39,8 @@ class Progress:
     def _started(self, event: events.Started) -> None:
         self._replayed, self._is_run = event.replayed, event.command == "run"
         base = event.base[:10] if event.base else "empty"
-        self._screen.line((event.run, "bold"), f"  base {base}, sandbox {event.sandbox}")
+        facts = f"base {base}, sandbox {event.sandbox}{', resumed' * event.resumed}"
+        self._screen.line((event.run, "bold"), f"  {facts}")
         self._busy("preparing" if self._is_run else "checking")
 
     def _said(self, event: events.Said) -> None:
@@ -53,17 +52,18 @@ class Progress:
         self._screen.line(("The plan goes back to the planner:\n", "yellow"), problems)
 
     def _plan_locked(self, event: events.PlanLocked) -> None:
-        self._tasks = len(event.checklists)
         items = sum(map(len, event.checklists.values()))
-        size = f"{count(self._tasks, 'task')}, {count(items, 'item')}"
+        size = f"{count(len(event.checklists), 'task')}, {count(items, 'item')}"
         self._screen.line(f"Plan locked ({event.digest[:10]}): {size}.")
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
-        self._begun += [event.task] * (event.iteration == 1)
-        task = f"Task {len(self._begun)} of {self._tasks}: {event.task}"
+        task = f"Task {event.number} of {event.tasks}: {event.task}"
         self._stage = f"{task}, iteration {event.iteration} of {event.cap}"
         self._screen.line("\n", (self._stage, "bold"))
-        self._busy("generating")
+        self._busy("working")
+
+    def _prompted(self, event: events.Prompted) -> None:
+        self._busy(f"the {event.role} is at work")
 
     def _replied(self, event: events.Replied) -> None:
         self._spent = event.total
@@ -74,11 +74,15 @@ class Progress:
 
     def _attempted(self, event: events.Attempted) -> None:
         spent = cost(self._spent, self._replayed)
-        attempt = f"  Attempt {event.commit[:10]} changes {count(event.files, 'file')}."
+        name = "Attempt" if event.finished else "Unfinished attempt"
+        attempt = f"  {name} {event.commit[:10]} changes {count(event.files, 'file')}."
         self._screen.line((attempt + (f" So far: {spent}." if spent else ""), "dim"))
         for path, reason in list(event.left_out.items())[:5]:
             self._screen.line((f"  Left out {path}: {reason}.", "yellow"))
         self._busy("checking")
+
+    def _repeated(self, event: events.Repeated) -> None:
+        self._screen.line(("  It is the same as an attempt that was judged before.", "yellow"))
 
     def _checked(self, event: events.Checked) -> None:
         show_check(self._screen, event.check)

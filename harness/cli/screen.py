@@ -1,5 +1,6 @@
 """Writes lines for people. Text from users, models and code under test stays text."""
 
+import os
 import re
 import sys
 from typing import TextIO
@@ -27,11 +28,18 @@ def inert(text: str) -> str:
     return _RUNNER_COMMANDS.sub(lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", text)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that leaves, such as `head`, neither ends the work nor changes the exit code."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Screen:
     def __init__(self, stream: TextIO) -> None:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-        self._console = Console(file=stream, soft_wrap=True, highlight=False)
+        self._console = _Console(file=stream, soft_wrap=True, highlight=False)
         self.is_terminal = stream.isatty()
         self._status: Status | None = None
 

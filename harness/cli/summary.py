@@ -1,5 +1,6 @@
 """The closing report: the outcome, why, what was not checked, and what to do next."""
 
+import math
 import shlex
 import textwrap
 from pathlib import Path
@@ -8,6 +9,7 @@ from proofmill.evaluators.critique import facts, fold
 from proofmill.evaluators.wording import clip, count
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.record.result import Result, Spending
+from proofmill.harness.resuming import Listed
 from proofmill.tasks.plan import Plan
 
 _FINDINGS_SHOWN = 10
@@ -57,6 +59,32 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
         screen.line(f"Record: {result.record}")
     if result.branch:
         _show_branch(screen, result, "git" if repo is None else f"git -C {shlex.quote(str(repo))}")
+    if result.can_resume:
+        where = "" if repo is None else f" --repo {shlex.quote(str(repo))}"
+        screen.line(f"\nTo go on: proofmill resume {result.run}{where}{_more_room(result)}")
+
+
+def _more_room(result: Result) -> str:
+    if result.stop == "iteration_cap":
+        return f" --max-iterations {2 * max(task.iterations for task in result.tasks)}"
+    if result.stop == "budget" and "--max-usd" in result.notes[-1]:
+        return f" --max-usd {math.ceil(2 * (result.usage.usd or 0))}"
+    return ""
+
+
+def show_runs(screen: Screen, runs: list[Listed]) -> None:
+    width = max((len(listed.result.run or "") for listed in runs), default=0)
+    for listed in runs:
+        result, outcome = listed.result, listed.result.outcome
+        facts = [result.command, result.stop != "done" and not listed.running and result.stop]
+        facts += [result.iterations > 0 and count(result.iterations, "iteration")]
+        screen.line(
+            f"{result.run:<{width}}  {listed.started.astimezone():%Y-%m-%d %H:%M}  ",
+            ("running   ", "bold") if listed.running else (f"{outcome:<10}", STYLES[outcome]),
+            "  " + ", ".join(fact for fact in facts if fact),
+        )
+    if not runs:
+        screen.line("This repository has no runs yet.")
 
 
 def _headline(result: Result) -> str:
@@ -97,7 +125,7 @@ def _show_list(screen: Screen, title: str, lines: list[str], most: int = _LINES_
 
 
 def _show_branch(screen: Screen, result: Result, git: str) -> None:
-    what = "The work" if result.outcome == "passed" else "The best attempt"
+    what = "The work" if result.outcome == "passed" else "The best work so far"
     screen.line(f"\n{what} is on the branch ", (result.branch or "", "bold"), ".")
     since = f"{result.base[:10]}.." if result.base else ""
     screen.line(f"  See it:   {git} log --patch {since}{result.branch}")

@@ -17,6 +17,8 @@ class _Event(Fact):
 
 
 class Started(_Event):
+    """Comes again each time that the run is resumed."""
+
     type: Literal["started"] = "started"
     version: Literal[1] = 1
     run: str
@@ -25,6 +27,7 @@ class Started(_Event):
     base: str | None
     sandbox: str
     replayed: bool = False
+    resumed: bool = False
 
 
 class Said(_Event):
@@ -44,11 +47,15 @@ class PlanLocked(_Event):
     file: str
     title: str | None
     checklists: dict[str, list[str]]
+    approved: bool = True
+    """False for a planner's plan that no person has seen."""
 
 
 class IterationStarted(_Event):
     type: Literal["iteration_started"] = "iteration_started"
     task: str
+    number: int
+    tasks: int
     iteration: int
     cap: int
 
@@ -86,9 +93,20 @@ class AgentEnded(_Event):
 class Attempted(_Event):
     type: Literal["attempted"] = "attempted"
     commit: str
+    tree: str
     diff: str
     files: int
     left_out: dict[str, str]
+    ignored: list[str] = []
+    finished: bool = True
+    """False for work that was cut off. It is not judged; the next attempt starts from it."""
+
+
+class Repeated(_Event):
+    """The attempt is a tree that this task has had judged already."""
+
+    type: Literal["repeated"] = "repeated"
+    tree: str
 
 
 class Checked(_Event):
@@ -129,6 +147,7 @@ Event = (
     | Replied
     | AgentEnded
     | Attempted
+    | Repeated
     | Checked
     | Judged
     | Critiqued

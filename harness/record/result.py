@@ -49,6 +49,13 @@ class Result(Verdict):
     record: str | None = None
     """The run record's folder. Evidence paths start there."""
     replayed: bool = False
+    command: str | None = None
+    """What made the record: `run`, `plan` or `check`."""
+
+    @property
+    def can_resume(self) -> bool:
+        cut_short = self.stop in ("error", "interrupted", "budget", "iteration_cap")
+        return self.command == "run" and cut_short and not self.replayed
 
     @property
     def exit_code(self) -> int:

@@ -3,21 +3,33 @@
 import json
 import re
 import secrets
+import shutil
 import threading
 import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import count
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from proofmill.evaluators.verdict import Check
-from proofmill.harness.record.events import Checked, Emit, Event, Said, event_reader
+from proofmill.harness.errors import BAD_INPUT
+from proofmill.harness.record.events import Checked, Emit, Ended, Event, Said, event_reader
+from proofmill.harness.record.history import History
+from proofmill.harness.record.result import Result
+from proofmill.sandbox.repository import OWN_FOLDER
+from proofmill.tasks.errors import InputError
 
 EVENTS = "events.jsonl"
+_LOCK = "lock"
+_GLANCE_SECONDS = 1  # `is_live` holds the lock for a moment too.
 
 
 def runs_folder(git_common_dir: Path) -> Path:
-    return git_common_dir / "proofmill" / "runs"
+    return git_common_dir / OWN_FOLDER / "runs"
 
 
 def read_events(folder: Path) -> Iterator[Event]:
@@ -27,38 +39,111 @@ def read_events(folder: Path) -> Iterator[Event]:
         yield from (reader.validate_python(json.loads(s)) for s in lines if s.endswith(b"\n"))
 
 
+def read_history(folder: Path) -> History:
+    try:
+        return History(read_events(folder))
+    except (ValueError, LookupError, OSError):
+        raise InputError(
+            f"The record in {folder} is damaged, or another version of proofmill wrote it."
+        ) from None
+
+
+def is_live(folder: Path) -> bool:
+    try:
+        with FileLock(folder / _LOCK, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def new_record(git_common_dir: Path, title: str, listener: Emit) -> Iterator["Record"]:
+    """A command that is refused, or that cannot start, leaves none."""
+    folder = _new_folder(runs_folder(git_common_dir), title)
+    record = Record(folder, History(), listener)
+    try:
+        with FileLock(folder / _LOCK):
+            yield record
+    except BaseException as error:
+        refused = isinstance(error, BAD_INPUT) and not record.history.attempts
+        if refused or record.history.started is None:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                folder.parent.rmdir()
+                folder.parent.parent.rmdir()
+        raise
+
+
+@contextmanager
+def reopened_record(folder: Path, listener: Emit) -> Iterator["Record"]:
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(_GLANCE_SECONDS)
+    except Timeout:
+        raise InputError(f"{folder.name} is still running. Wait for it, or stop it.") from None
+    try:
+        yield Record(folder, read_history(folder), listener)
+    finally:
+        lock.release()
+
+
+def _new_folder(runs: Path, title: str) -> Path:
+    plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
+    slug = "-".join(re.findall(r"[a-z0-9]+", plain))[:32].strip("-") or "run"
+    while True:
+        folder = runs / f"{date.today():%Y%m%d}-{slug}-{secrets.token_hex(2)}"
+        with suppress(FileExistsError, FileNotFoundError):  # Another command may be tidying up.
+            folder.mkdir(parents=True)
+            return folder
+
+
 class Record:
-    def __init__(self, git_common_dir: Path, title: str, listener: Emit) -> None:
-        plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
-        slug = "-".join(re.findall(r"[a-z0-9]+", plain))[:32].strip("-") or "run"
-        runs = runs_folder(git_common_dir)
-        runs.mkdir(parents=True, exist_ok=True)
-        while True:
-            self.name = f"{date.today():%Y%m%d}-{slug}-{secrets.token_hex(2)}"
-            self.folder = runs / self.name
-            try:
-                self.folder.mkdir()
-                break
-            except FileExistsError:
-                continue
+    def __init__(self, folder: Path, history: History, listener: Emit) -> None:
+        self.folder = folder
+        self.name = folder.name
+        self.history = history
         self._listener = listener
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        events = folder / EVENTS
+        self._whole = events.read_bytes().rfind(b"\n") + 1 if events.exists() else 0
 
     def emit(self, event: Event) -> None:
-        line = json.dumps(event.model_dump(), default=str)
+        line = f"{json.dumps(event.model_dump(), default=str)}\n".encode()
         with self._lock:
-            with (self.folder / EVENTS).open("a", encoding="ascii") as events:
-                events.write(f"{line}\n")
+            with (self.folder / EVENTS).open("ab") as events:
+                # A kill or a full disk may have left part of a line.
+                if events.tell() > self._whole:
+                    events.truncate(self._whole)
+                events.write(line)
+            self._whole += len(line)
+            self.history.add(event)
             self._listener(event)
 
     def say(self, text: str) -> None:
         self.emit(Said(text=text))
 
+    def announce(self, text: str) -> None:
+        """Tell the listener alone, before the run has started."""
+        self._listener(Said(text=text))
+
     def keep(self, name: str, content: str | bytes) -> str:
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        return name
+        """Evidence is never replaced: a name that is taken gets a number. Returns the name."""
+        wanted = Path(name)
+        numbered = (wanted.with_stem(f"{wanted.stem}.{number}") for number in count(2))
+        data = content.encode(errors="replace") if isinstance(content, str) else content
+        with self._lock:
+            place = wanted
+            while (self.folder / place).exists():
+                place = next(numbered)
+            (self.folder / place).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / place).write_bytes(data)
+        return place.as_posix()
+
+    def end(self, result: Result) -> None:
+        """With the disk full, the caller is still owed the result."""
+        with suppress(OSError):
+            self.emit(Ended(result=result))
+            (self.folder / "result.json").write_text(result.model_dump_json(indent=2), "utf-8")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from proofmill.evaluators.critique import critique
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip, some
 from proofmill.harness.budget import Budget, BudgetSpent
-from proofmill.harness.models.conversation import converse
+from proofmill.harness.models.conversation import Listener, converse
 from proofmill.harness.models.protocol import Model, ModelError
 from proofmill.harness.models.tools import Tool, ToolError
 from proofmill.harness.record.events import Emit, Said
@@ -21,6 +21,7 @@ from proofmill.harness.roles.transcript import Transcript
 from proofmill.harness.roles.workshop import Workshop
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.project.installer import InstallError
+from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.sandbox.protocol import SandboxError
 
 MAX_TURNS = 80
@@ -44,37 +45,47 @@ class ModelGenerator:
 
     def attempt(self, brief: Brief) -> Harvest:
         with closing(Workshop(self.lab, brief, self.lab.options)) as workshop:
+            system = render("generator")
+            transcript = Transcript("generator", self.model.name, system, self.budget, self.emit)
             try:
-                self._converse(brief, workshop)
+                self._converse(brief, workshop, system, transcript)
             except BudgetSpent:
                 # What has been paid for is still worth judging.
                 if workshop.harvest().tree == brief.progress.tree:
                     raise
-            except ModelError:
-                with contextlib.suppress(SandboxError):
-                    brief.set_aside(brief, workshop.harvest())
+            except (ModelError, SandboxError):
+                _save_work(brief, workshop)
+                raise
+            except KeyboardInterrupt:
+                # In the middle of a tool call, the sandbox could not answer.
+                if transcript.awaits_reply:
+                    _save_work(brief, workshop)
                 raise
             return workshop.harvest()
 
-    def _converse(self, brief: Brief, workshop: Workshop) -> None:
-        system = render("generator")
+    def _converse(self, brief: Brief, workshop: Workshop, system: str, listener: Listener) -> None:
         tools = [
             *Editor(workshop, self.budget).tools(),
             Tool("install_dependencies", _INSTALL, Nothing, lambda _: _install(workshop)),
             Tool("run_checks", _RUN_CHECKS, Nothing, lambda _: _run_checks(brief, workshop)),
         ]
-        listener = Transcript("generator", self.model.name, system, self.budget, self.emit)
         prompt = brief.prompt(self.lab.settings)
         ending = converse(self.model, system, prompt, tools, max_turns=MAX_TURNS, listener=listener)
         if ending.reason != "done":
             self.emit(Said(text=f"The generator's conversation ended early: {ending.reason}."))
 
 
+def _save_work(brief: Brief, workshop: Workshop) -> None:
+    with contextlib.suppress(SandboxError):
+        if (harvest := workshop.harvest()).tree != brief.progress.tree:
+            brief.set_aside(brief, harvest)
+
+
 def _install(workshop: Workshop) -> str:
     before = workshop.environment.installed.versions
     try:
         failure = workshop.reinstall()
-    except InstallError as error:
+    except (InstallError, RecipeError) as error:
         raise ToolError(f"Nothing was installed.\n{error}") from None
     installed = workshop.environment.installed
     added = [f"{n} {v}" for n, v in installed.versions.items() if before.get(n) != v]
@@ -94,4 +105,5 @@ def _run_checks(brief: Brief, workshop: Workshop) -> str:
     lines = [f"{check.key}: {check.status}, {check.summary}" for check in verdict.checks]
     changed = brief.progress.base.differences(harvest.tree)
     lines.append(f"Files that would be committed: {some(changed, 30) or 'none'}")
-    return "\n".join([*lines, "", critique(verdict, None, harvest.left_out)]).strip()
+    lines += ["", critique(verdict, None, harvest.left_out, harvest.ignored)]
+    return "\n".join(lines).strip()

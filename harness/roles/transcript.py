@@ -15,6 +15,7 @@ class Transcript:
     system: str | None
     budget: Budget
     emit: Emit
+    awaits_reply: bool = False
 
     def before_request(self) -> None:
         self.budget.check()
@@ -22,9 +23,10 @@ class Transcript:
     def sent(self, turn: UserTurn) -> None:
         results = [result.text for result in turn.results]
         self.emit(Prompted(role=self.role, system=self.system, text=turn.text, results=results))
-        self.system = None
+        self.system, self.awaits_reply = None, True
 
     def received(self, reply: Reply) -> None:
+        self.awaits_reply = False
         self.budget.usage += reply.usage
         self.emit(
             Replied(

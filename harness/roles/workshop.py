@@ -8,6 +8,7 @@ from proofmill.harness.roles.brief import Brief
 from proofmill.sandbox.harvest import Harvest, harvest, list_files
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.installer import InstallError
+from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.sandbox.project.workspace import install_project, make_git_folder
 from proofmill.sandbox.protocol import Completed, Options
 from proofmill.sandbox.tree import Tree
@@ -19,6 +20,7 @@ class Workshop:
     def __init__(self, lab: Lab, brief: Brief, options: Options) -> None:
         self._lab = lab
         self._start = brief.progress.base
+        self._off_limits = brief.progress.repository.off_limits
         self._options = options
         self._open(brief.progress.tree, self._usable_environment(brief.progress.tree))
 
@@ -26,7 +28,7 @@ class Workshop:
         """An attempt that broke the dependencies is mended in the environment from before."""
         try:
             return self._lab.environments.provide(tree)
-        except InstallError:
+        except (InstallError, RecipeError):
             return insist(self._lab, self._start)
 
     def _open(self, tree: Tree, environment: Environment) -> Completed | None:
@@ -43,7 +45,7 @@ class Workshop:
         return failure
 
     def harvest(self) -> Harvest:
-        return harvest(self.sandbox, self._tree, self._listing)
+        return harvest(self.sandbox, self._tree, self._listing, self._off_limits)
 
     def reinstall(self) -> Completed | None:
         """Move the work to a sandbox with the dependencies that it now declares."""

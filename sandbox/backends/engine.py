@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import docker
+from docker.context.config import get_current_context_name
 from docker.errors import DockerException, ImageNotFound
 
 from proofmill.sandbox import cache, index
@@ -40,10 +41,12 @@ def _explain(error: Exception) -> SandboxError:
 
 def check_context() -> None:
     """The SDK would pass over an unknown context, and use some other engine."""
-    name = os.environ.get("DOCKER_CONTEXT")
-    if name and not os.environ.get("DOCKER_HOST") and docker.ContextAPI.get_context(name) is None:
+    named = os.environ.get("DOCKER_CONTEXT")
+    name = named or get_current_context_name()
+    if not os.environ.get("DOCKER_HOST") and docker.ContextAPI.get_context(name) is None:
         raise SandboxError(
-            f"DOCKER_CONTEXT names {name!r}, which does not exist. See `docker context ls`."
+            f"{'DOCKER_CONTEXT' if named else 'config.json'} names the Docker context {name!r}, "
+            "which does not exist. Choose one from `docker context ls`, or set DOCKER_HOST."
         )
 
 

@@ -1,0 +1,71 @@
+"""Has the evaluator judge one attempt of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from proofmill.evaluators import dependencies, integrity
+from proofmill.evaluators.evaluator import evaluate
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.ledger import Ledger, Witness
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.verdict import Check, Finding, Status, Verdict
+from proofmill.harness.roles.brief import Brief
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.project.recipe import RecipeError
+
+
+@dataclass(frozen=True)
+class Judge:
+    lab: Lab
+    base: str | None
+    accept_test_changes: bool
+    doubt: str | None
+    """What keeps `integrity` from passing, whatever the generator does."""
+
+    def __call__(
+        self, brief: Brief, tree: str, ignored: Sequence[str], witness: Witness, with_hidden: bool
+    ) -> Verdict:
+        subject = Subject(
+            Change(brief.progress.repository, self.base, tree),
+            self.lab.settings,
+            brief.plan,
+            brief.due,
+            self.accept_test_changes,
+            with_hidden,
+            task_start=brief.progress.base,
+            ignored_files=ignored,
+        )
+        # The generator's own trial is spared a doubt that it can do nothing about.
+        ledger = _DoubtingLedger(witness, self.doubt if with_hidden else None)
+        try:
+            return evaluate(self.lab, subject, ledger)
+        except RecipeError as error:
+            # The settings fitted the base, so it is the attempt that removed what they name.
+            return _uninstallable(subject, str(error), witness)
+
+
+class _DoubtingLedger(Ledger):
+    """Adds no finding, since a finding of `integrity` would ask for another attempt."""
+
+    def __init__(self, witness: Witness, doubt: str | None) -> None:
+        super().__init__(witness)
+        self._doubt = doubt
+
+    def record(
+        self, key: str, summary: str, findings: Sequence[Finding] = (), status: Status | None = None
+    ) -> None:
+        if key == integrity.KEY and self._doubt and not findings:
+            summary, status = self._doubt, "unresolved"
+        super().record(key, summary, findings, status)
+
+
+def _uninstallable(subject: Subject, why: str, witness: Witness) -> Verdict:
+    message = "The change's dependencies cannot be installed"
+    failed = Check(key=dependencies.KEY, status="failed", summary=message)
+    witness.checked(failed)
+    others = [*(item.key for item in subject.items), "pytest", "mypy", "ruff", integrity.KEY]
+    return Verdict(
+        outcome="failed",
+        checks=[failed, *(Check(key=k, status="not_run", summary="did not run") for k in others)],
+        findings=[Finding(check=failed.key, message=message, observed=why)],
+    )

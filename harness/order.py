@@ -1,0 +1,71 @@
+"""What a run is asked to build and with whom, and the form in which its record keeps that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from proofmill.harness.configuration import Layer
+from proofmill.harness.models.protocol import Model
+from proofmill.harness.models.providers import open_model
+from proofmill.harness.roles.agent import passed_variables
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.settings import Agent, Settings
+from proofmill.tasks.spec import Spec
+
+BUILTIN = "builtin"
+Approve = Callable[[Plan], bool]
+_TERMS = "order.json"
+
+
+@dataclass(frozen=True)
+class Order:
+    source: Spec | Plan
+    agent: str | Agent = BUILTIN
+    init: bool = False
+    approve: Approve | None = None
+    """Asks a person about a planner's plan. None where nobody is asked."""
+    open_model: Callable[[str], Model] = open_model
+    replayed: bool = False
+    plan_file: Path | None = None
+    """Kept from every sandbox, should the repository hold it."""
+
+
+class Terms(BaseModel):
+    """All that `resume` needs beyond the events. Of an agent's variables it has only the names."""
+
+    spec: Spec | None
+    plan: str | None
+    agent: str | Agent
+    callers: tuple[Layer | None, ...]
+    accept_test_changes: bool
+    prefix: str
+    withheld: list[str]
+
+    def save(self, folder: Path) -> None:
+        draft = folder / f"{_TERMS}.new"
+        draft.write_text(self.model_dump_json(indent=2), "utf-8")
+        draft.replace(folder / _TERMS)
+
+    @staticmethod
+    def load(folder: Path) -> "Terms":
+        try:
+            return Terms.model_validate_json((folder / _TERMS).read_bytes())
+        except (ValueError, FileNotFoundError):
+            raise InputError(f"{folder / _TERMS} is missing or damaged. Start a new run.") from None
+
+
+def choose_agent(choice: str | Agent, settings: Settings) -> Agent | None:
+    """None for the built-in generator."""
+    if choice == BUILTIN:
+        return None
+    agent = choice if isinstance(choice, Agent) else settings.agents.get(choice)
+    if agent is None:
+        raise InputError(
+            f"There is no agent named {choice!r}. Use {' or '.join([BUILTIN, *settings.agents])}, "
+            "add a table [agents.NAME] to the settings, or pass --agent-command."
+        )
+    passed_variables(agent)
+    return agent

@@ -1,0 +1,122 @@
+"""`runs` and `resume`: the records of a repository, and going on from one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from proofmill.harness.branch import branch_name
+from proofmill.harness.closing import result_of, standing
+from proofmill.harness.configuration import Request
+from proofmill.harness.order import Approve, Order, Terms
+from proofmill.harness.record.events import Emit
+from proofmill.harness.record.history import History
+from proofmill.harness.record.result import Result
+from proofmill.harness.record.store import (
+    EVENTS,
+    is_live,
+    read_history,
+    reopened_record,
+    runs_folder,
+)
+from proofmill.harness.running import open_run
+from proofmill.sandbox.repository import Repository, open_repository
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan_file import load_plan, parse_plan
+
+
+@dataclass(frozen=True)
+class Listed:
+    result: Result
+    started: datetime
+    running: bool
+
+
+def list_runs(repo: Path, warn: Callable[[str], None]) -> list[Listed]:
+    """Newest first. A record that cannot be read is passed over, with a warning."""
+    found = []
+    with open_repository(repo) as repository:
+        for folder in _folders(repository):
+            try:
+                running, history = is_live(folder), read_history(folder)
+                if history.started:
+                    found.append(Listed(_result(folder, history), history.started.time, running))
+            except InputError as error:
+                warn(str(error))
+    return sorted(found, key=lambda listed: listed.started, reverse=True)
+
+
+def resume(request: Request, name: str, approve: Approve | None, listener: Emit) -> Result:
+    with (
+        open_repository(request.repo) as repository,
+        reopened_record(_find(repository, name), listener) as record,
+    ):
+        so_far = _result(record.folder, record.history)
+        _check_resumable(so_far)
+        _check_branch(repository, record.name, record.history)
+        terms = Terms.load(record.folder)
+        repository.prefix, repository.withheld = terms.prefix, set(terms.withheld)
+        accepted = request.accept_test_changes or terms.accept_test_changes
+        request = replace(request, earlier=terms.callers, accept_test_changes=accepted)
+        source = _locked_plan(record.folder, record.history) or terms.spec
+        order = Order(source or parse_plan(terms.plan or "", "plan"), terms.agent, approve=approve)
+        with open_run("run", request, order, repository, so_far.base, record) as work:
+            return work.finish(work.build)
+
+
+def _folders(repository: Repository) -> list[Path]:
+    return [events.parent for events in runs_folder(repository.common_dir).glob(f"*/{EVENTS}")]
+
+
+def _find(repository: Repository, name: str) -> Path:
+    """By its name, or by its branch's."""
+    for folder in _folders(repository):
+        if name in (folder.name, branch_name(folder.name)):
+            return folder
+    raise InputError(f"This repository has no run named {name}. `proofmill runs` lists them.")
+
+
+def _result(folder: Path, history: History) -> Result:
+    """A run that was killed never wrote one."""
+    if history.result:
+        return history.result
+    if history.started is None:
+        raise InputError(f"{folder.name} never started. Start a new run.")
+    plan = _locked_plan(folder, history)
+    verdict, fields = standing(history, plan, "interrupted")
+    return result_of(folder, history, plan, verdict, **fields)
+
+
+def _locked_plan(folder: Path, history: History) -> Plan | None:
+    if history.locked is None:
+        return None
+    plan = load_plan(file := folder / history.locked.file)
+    if plan.digest != history.locked.digest:
+        raise InputError(
+            f"{file} is not the plan that was locked. Restore it, or start a new run with --plan."
+        )
+    return plan
+
+
+def _check_resumable(result: Result) -> None:
+    if result.can_resume:
+        return
+    if result.replayed:
+        raise InputError(f"{result.run} replayed its replies. Run `proofmill demo` again.")
+    if result.command != "run":
+        raise InputError(f"Only a run can be resumed. Run `proofmill {result.command}` again.")
+    raise InputError(f"{result.run} has ended ({result.outcome}, {result.stop}). Start a new run.")
+
+
+def _check_branch(repository: Repository, run: str, history: History) -> None:
+    """The branch is about to move, which must not cost the user a commit or alter their files."""
+    branch = branch_name(run)
+    tip = repository.commit(f"refs/heads/{branch}")
+    if tip and tip not in [ending.commit for ending in history.endings]:
+        raise InputError(
+            f"{branch} has commits that the run did not make. "
+            f"Keep them under another name first: git branch -m {branch} NAME"
+        )
+    if folder := repository.checkout_of(branch):
+        raise InputError(f"{branch} is checked out in {folder}. Switch to another branch first.")
