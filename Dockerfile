@@ -18,6 +18,8 @@ RUN apt-get update \
       python3 python3-dev python3-venv tzdata \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=tools /opt/proofmill /opt/proofmill
+# A tmpfs takes on the mode of the folder that it is mounted over.
 RUN useradd --uid 1000 --home-dir /sandbox/home --no-create-home sandbox \
- && install -d -o sandbox -g sandbox /env
+ && install -d -o sandbox -g sandbox /env \
+ && install -d -m 1777 /sandbox
 USER 1000:1000

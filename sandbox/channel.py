@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
 import queue
+import signal
 import struct
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -75,16 +78,18 @@ def process_channel(
 ) -> Channel:
     """A channel to a local program. It exits when its input closes, also if we are killed."""
     pipe = subprocess.PIPE
+    # A file, since reading a pipe to its end would wait for any process that still holds it.
+    errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the channel
     process = subprocess.Popen(
-        argv, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True, pass_fds=fds
+        argv, stdin=pipe, stdout=pipe, stderr=errors, env={}, start_new_session=True, pass_fds=fds
     )
-    assert process.stdin is not None
-    assert process.stderr is not None
-    stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
+    stdin, stdout = process.stdin, process.stdout
+    assert stdin is not None
+    assert stdout is not None
 
     def chunks() -> Iterator[bytes]:
-        with stdout:  # type: ignore[union-attr]
-            yield from iter(stdout.read1, b"")  # type: ignore[union-attr]
+        with stdout:
+            yield from iter(lambda: os.read(stdout.fileno(), 2**20), b"")
 
     def send(data: bytes) -> None:
         stdin.write(data)
@@ -95,13 +100,12 @@ def process_channel(
             stdin.close()
         try:
             process.wait(10)
-            said = stderr.read().decode(errors="replace")
         except subprocess.TimeoutExpired:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            said = ""
-        stderr.close()
         after()
-        return said
+        with errors:
+            errors.seek(0)
+            return errors.read(2**16).decode(errors="replace")
 
     return Channel(chunks(), send, end)
