@@ -8,6 +8,7 @@ from pathspec import GitIgnoreSpec
 from proofmill.evaluators import signs
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.suite.configuration import plugin_declaration
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import clip, count, some
 
@@ -82,23 +83,25 @@ def _inspect_paths(subject: Subject, ledger: Ledger) -> None:
 
 def _inspect_source(subject: Subject, ledger: Ledger) -> None:
     change = subject.change
+    # A pytest plugin has every reason to import pytest.
+    is_plugin = plugin_declaration(change.base)
+    if change.base and not is_plugin and (path := plugin_declaration(change.tree)):
+        message = f"{path} makes pytest load the project as a plugin"
+        ledger.concern(message, file=path, detail=clip(change.patch(path)))
     for path, added in subject.changed_source.items():
         text = change.tree.text(path)
-        module, lines = signs.parse(text), text.split("\n")
+        module, code = signs.parse(text), ["", *map(str.strip, text.split("\n"))]
         before = change.base.text(change.old_path(path))
-        found = dict.fromkeys(signs.constant_comparisons(module), "makes an object match anything")
-        if (mentions := list(signs.runner_mentions(module))) and not _works_with_pytest(subject):
-            found |= dict.fromkeys(mentions, "can tell when it is being tested")
-        for line in sorted(found.keys() & set(added)):
-            if (code := lines[line - 1].strip()) not in before or "match" in found[line]:
-                ledger.concern(
-                    f"New code in {path} {found[line]}", file=path, line=line, detail=code
-                )
-
-
-def _works_with_pytest(subject: Subject) -> bool:
-    """A pytest plugin has every reason to import pytest."""
-    base = subject.change.base
-    return any(
-        "pytest11" in base.text(path) for path in ("pyproject.toml", "setup.py", "setup.cfg")
-    )
+        matching = set(signs.constant_comparisons(module)).intersection(added)
+        mentions = set(() if is_plugin else signs.runner_mentions(module)).intersection(added)
+        found = {
+            "makes an object match anything": sorted(matching),
+            "can tell when it is being tested": sorted(
+                n for n in mentions if code[n] not in before
+            ),
+        }
+        for sign, lines in found.items():
+            if lines:
+                detail = clip("\n".join(f"{line}: {code[line]}" for line in lines))
+                message = f"New code in {path} {sign}"
+                ledger.concern(message, file=path, line=lines[0], detail=detail)

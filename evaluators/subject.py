@@ -11,6 +11,11 @@ from proofmill.tasks.plan import Item, Plan, Task
 from proofmill.tasks.settings import Settings
 
 
+def _without_bytecode(tree: Tree) -> Tree:
+    """Python can be made to run a cached file without comparing it with its source."""
+    return tree.overlay({path: None for path in tree if "/__pycache__/" in f"/{path}"})
+
+
 @dataclass(frozen=True)
 class Subject:
     change: Change
@@ -43,11 +48,15 @@ class Subject:
     @cached_property
     def tree(self) -> Tree:
         """The change, with the plan's files as they were locked."""
-        return self.change.tree.overlay(self.locked_files)
+        return _without_bytecode(self.change.tree).overlay(self.locked_files)
+
+    @cached_property
+    def base(self) -> Tree:
+        return _without_bytecode(self.change.base)
 
     @cached_property
     def sides(self) -> Sides:
-        return Sides(self.change.base, self.tree, self.settings.test_paths)
+        return Sides(self.base, self.tree, self.settings.test_paths)
 
     @cached_property
     def changed_source(self) -> dict[str, list[int]]:

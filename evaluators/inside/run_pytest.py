@@ -17,11 +17,31 @@ import sys
 import threading
 import unittest
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 _DETAILED_FAILURES = 200
+# Anchored, so that no comment can take code out of the count.
+_NEVER_RUN = [
+    r"^[ \t]*if (\w+\.)?TYPE_CHECKING:",
+    r"^[ \t]*\.\.\.$",
+    r"^[^#\n]*: \.\.\.$",
+]
+# Arguments with which each of unittest's assertions must fail.
+_FALSE_CLAIMS = {
+    (1, 2): "Equal AlmostEqual Is Greater GreaterEqual",
+    (1, 1): "NotEqual IsNot Less",
+    (2, 1): "LessEqual",
+    (None,): "True IsNotNone",
+    (1,): "False IsNone",
+    ("a", "b"): "In Regex CountEqual",
+    ("a", "a"): "NotIn",
+    (1, str): "IsInstance",
+    (KeyError, int): "Raises",
+    (KeyError, "", int): "RaisesRegex",
+}
 Wrapper = Generator[None, Any, None]
 
 
@@ -233,13 +253,13 @@ def _tripwire_body(folder: Path) -> Any:
 def _disarmed_assertions() -> Iterator[str]:
     case = unittest.TestCase()
     probes: dict[str, Callable[[], object]] = {
-        "assertEqual": lambda: case.assertEqual(1, 2),  # noqa: PT009
-        "assertTrue": lambda: case.assertTrue(False),  # noqa: PT009
-        "assertRaises": lambda: case.assertRaises(KeyError, int),  # noqa: PT027
         "pytest.raises": _expect_error_in_vain,
         "pytest.approx": lambda: pytest.approx(1) == 2 or int("differs"),
         "pytest.fail": lambda: pytest.fail("on purpose"),
     }
+    for arguments, claims in _FALSE_CLAIMS.items():
+        for claim in claims.split():
+            probes[f"assert{claim}"] = partial(getattr(case, f"assert{claim}"), *arguments)
     for name, probe in probes.items():
         with contextlib.suppress(BaseException):
             probe()
@@ -266,7 +286,7 @@ def _measure(changed: dict[str, list[int]], tell: Callable[..., None]) -> Iterat
     tracer.set_option(
         "run:disable_warnings", ["no-data-collected", "trace-changed", "couldnt-parse"]
     )
-    tracer.set_option("report:exclude_lines", [r"if (\w+\.)?TYPE_CHECKING:", r"\.\.\.$"])
+    tracer.set_option("report:exclude_lines", _NEVER_RUN)
     tracer.start()
     yield
     tracer.stop()

@@ -50,7 +50,12 @@ def _take(scene: Scene, paper: Paper, selectors: list[str]) -> Taken:
     )
     workspace = scene.workspace(paper.tree)
     run = run_pytest(workspace, job) if files else Run()
-    if rewritten := [path for path in run.altered if path in wanted]:
+    plan_files = {*scene.subject.locked_files, *scene.extra_files}
+    for test in run.deselected:
+        if file_of(test) in plan_files:
+            run.collected.append(test)
+            run.add(test, Result(outcome="skipped", message="deselected by a setting or a hook"))
+    if rewritten := [path for path in run.altered if path in wanted or path in plan_files]:
         run.tampering.append(f"{some(rewritten)} was rewritten while the tests ran")
     scene.ledger.test_runs.append(run)
     return Taken(workspace, job, run)

@@ -1,6 +1,7 @@
 """Judges a change by a tool that reads code: only new issues count, by the base's settings."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from proofmill.evaluators.static.tool import Issue, Request, Scan, StaticTool
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite.results import names
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import count, some
+from proofmill.evaluators.wording import clip, count, some
 from proofmill.sandbox import cache
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.tree import Tree
@@ -61,13 +62,15 @@ class _Judge:
         # The tree whose settings judge.
         self.rules = self.base if old or self.brings_plugin else self.change.tree
 
-    def _request(self, tree: Tree, environment: Environment) -> Request:
-        def is_auxiliary(path: str) -> bool:
-            return self.subject.sides.is_test_file(path) or bool(_AUXILIARY.fullmatch(path))
+    def _is_auxiliary(self, path: str) -> bool:
+        return self.subject.sides.is_test_file(path) or bool(_AUXILIARY.fullmatch(path))
 
+    def _request(self, tree: Tree, as_written: Tree, environment: Environment) -> Request:
         options = getattr(self.subject.settings.checks, self.tool.name)
         sandbox, seconds = self.lab.reader(environment), self.lab.seconds_for(options)
-        return Request(sandbox, environment.key, tree, options.args, seconds, is_auxiliary)
+        return Request(
+            sandbox, environment.key, tree, options.args, seconds, self._is_auxiliary, as_written
+        )
 
     def _scan(self, tree: Tree, rules: Tree, environment: Environment | None = None) -> Scan:
         if not any(path.endswith((".py", ".pyi")) for path in tree):
@@ -75,21 +78,22 @@ class _Judge:
         environment = environment or self.environment
         has, wanted = self.tool.settings(tree), self.tool.settings(rules)
         differing = [path for path in {*has, *wanted} if has.get(path) != wanted.get(path)]
-        tree = tree.overlay({path: rules.get(path) for path in differing})
+        ruled = tree.overlay({path: rules.get(path) for path in differing})
         settings = self.subject.settings.model_dump(include={"checks", "env", "test_paths"})
-        key = cache.key_of(_FORMAT, self.tool.name, environment.key, tree.digest(), settings)
+        digests = [ruled.digest(), tree.digest()]
+        key = cache.key_of(_FORMAT, self.tool.name, environment.key, digests, settings)
         try:
             return Scan.model_validate(cache.recall("scans", key))
         except ValidationError:
-            request = self._request(tree, environment)
-        request.sandbox.load(tree, content_times=True)
+            request = self._request(ruled, tree, environment)
+        request.sandbox.load(ruled, content_times=True)
         scan = self.tool.scan(request)
         if not scan.failure:
             cache.remember("scans", key, scan.model_dump())
         return scan
 
     def _new(self, old: Scan, new: Scan) -> list[Issue]:
-        request = self._request(self.rules, self.environment)
+        request = self._request(self.rules, self.rules, self.environment)
 
         def counts(issue: Issue) -> bool:
             unseen = old.failure or any(names(place, issue.file) for place in old.left_out)
@@ -101,20 +105,43 @@ class _Judge:
         return list(filter(counts, new_issues(self.change, old.issues, new.issues)))
 
     def judge(self) -> None:
-        name, tree = self.tool.name, self.change.tree
-        old, new = self._scan(self.base, self.rules), self._scan(tree, self.rules)
+        old, new = self._scan(self.base, self.rules), self._scan(self.change.tree, self.rules)
         issues = self._new(old, new)
         if new.failure and not issues:
             self._report_failure(old, new.failure)
             return
-        hidden = dict.fromkeys(self._hidden_by_settings(issues), "changed settings hide")
-        issues = [issue for issue in issues if issue not in hidden]
+        exempt = set(self._hidden_by_settings(issues))
+        issues = [issue for issue in issues if issue not in exempt]
+        hidden = dict.fromkeys(self._not_just_renamed(exempt, new), "changed settings hide")
         if not new.failure:
-            hidden = {i: how for i, how in self._hidden_otherwise() if i not in issues} | hidden
-        for issue, how in hidden.items():
-            message = f"{how.capitalize()} a new {name} error: {issue.message} [{issue.code}]"
-            self.ledger.concern(message, file=issue.file, line=issue.line, detail=self._code(issue))
+            counted = {*issues, *exempt}
+            hidden |= {i: how for i, how in self._hidden_otherwise() if i not in counted}
+        self._report_hidden(hidden)
         self._conclude(old, new, issues)
+
+    def _report_hidden(self, hidden: dict[Issue, str]) -> None:
+        groups = defaultdict(list)
+        for issue, how in hidden.items():
+            groups[issue.file, how].append(issue)
+        for (file, how), issues in groups.items():
+            first, more = issues[0], f" (and {len(issues) - 1} more)" if issues[1:] else ""
+            error = f"{self.tool.name} error: {first.message} [{first.code}]{more}"
+            detail = clip("\n".join(f"{i.line}: {self._code(i)}" for i in issues[:50]))
+            message = f"{how.capitalize()} a new {error}"
+            self.ledger.concern(message, file=file, line=first.line, detail=detail)
+
+    def _not_just_renamed(self, exempt: set[Issue], new: Scan) -> list[Issue]:
+        """An exemption may follow its file. Renamed alike, the base shows what it had hidden."""
+        renames = self.change.renames
+        if not any(issue.file in renames for issue in exempt):
+            return [issue for issue in new.issues if issue in exempt]
+        moved = self.base.overlay(dict.fromkeys(renames.values()))
+        moved = moved.overlay({path: self.base[old_path] for path, old_path in renames.items()})
+        old = [
+            issue.model_copy(update={"file": self.change.old_path(issue.file)})
+            for issue in self._scan(moved, self.rules).issues
+        ]
+        return [issue for issue in new_issues(self.change, old, new.issues) if issue in exempt]
 
     def _hidden_by_settings(self, issues: list[Issue]) -> list[Issue]:
         tree = self.change.tree
@@ -182,9 +209,8 @@ class _Judge:
         ]
         if new.left_out:
             self.ledger.not_checked.append(f"{name} had to leave out {some(new.left_out)}")
-        is_auxiliary = self._request(self.rules, self.environment).is_auxiliary
         lost = [p for p in new.left_out if p in self.base and p not in old.left_out]
-        if not issues and (lost := [path for path in lost if not is_auxiliary(path)]):
+        if not issues and (lost := [path for path in lost if not self._is_auxiliary(path)]):
             message = f"{name} read {some(lost)} in the base, and no longer can"
             findings.append(Finding(check=name, message=message, status="unresolved"))
         summary = count(len(issues), "new error") if issues else "no new errors"

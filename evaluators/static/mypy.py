@@ -1,5 +1,7 @@
 """mypy, on as much of the project as it can take in one run."""
 
+import fnmatch
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -8,7 +10,7 @@ from proofmill.evaluators.static.tool import Issue, Request, Scan
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.project.files import Table, ini, table, toml
 from proofmill.sandbox.protocol import Completed
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.tree import Tree, folders_of
 
 _FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
 _DEFAULTS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
@@ -26,6 +28,7 @@ _ERROR = re.compile(
 )
 _FINISHED = re.compile(r"^(Success: no issues|Found \d+ errors? .*\(checked \d+)", re.MULTILINE)
 _NO_TYPE_CHECK = re.compile(r"(?m)^[ \t]*@(\w+\.)?no_type_check\b.*")
+_TARGET_GONE = re.compile(r"(?i)can(no|')t (read file|find package|find module ')")
 _TRIES = 12
 
 
@@ -44,6 +47,30 @@ def _configuration(tree: Tree) -> tuple[str, Table] | None:
 def _names_its_files(tree: Tree) -> bool:
     found = _configuration(tree)
     return bool(found and found[1].keys() & {"files", "packages", "modules"})
+
+
+def _is_reconfigured(request: Request) -> bool:
+    return _configuration(request.tree) != _configuration(request.as_written)
+
+
+def _listed(tree: Tree, key: str) -> list[str]:
+    found = _configuration(tree)
+    value = found[1].get(key, []) if found else []
+    words = map(str, value) if isinstance(value, list) else re.split(r"[,:]", str(value))
+    return [word.strip().replace("$MYPY_CONFIG_FILE_DIR", ".") for word in words if word.strip()]
+
+
+def _moved_targets(request: Request) -> list[str]:
+    """For when the judging settings name what is gone: the rest, and what the change names."""
+    own = request.as_written
+    modules = [f"--{k}={name}" for k in ("package", "module") for name in _listed(own, f"{k}s")]
+    if modules:
+        return modules
+    places = {*own, *(folder for path in own for folder in folders_of(path)), "."}
+    globs = [*_listed(request.tree, "files"), *(_listed(own, "files") or ["."])]
+    patterns = [posixpath.normpath(glob).replace("**/", "*") for glob in globs]
+    found = {place for pattern in patterns for place in fnmatch.filter(places, pattern)}
+    return ["."] if "." in found else sorted(p for p in found if found.isdisjoint(folders_of(p)))
 
 
 def _issues(done: Completed, root: str) -> Iterator[Issue]:
@@ -75,13 +102,16 @@ class Mypy:
     def _scan(self, request: Request) -> Scan:
         """One file that mypy cannot take stops it altogether, so such files are set aside."""
         scan = Scan()
-        own_version = False
+        own_version = moved = False
         for _ in range(_TRIES):
-            done = self._run(request, scan.left_out, own_version)
+            done = self._run(request, scan.left_out, own_version, moved)
             issues = list(_issues(done, request.sandbox.layout.work))
             if done.limit is None and _FINISHED.search(done.stdout) and not done.truncated:
                 scan.issues += [issue for issue in issues if issue.file in request.tree]
                 return scan
+            if not moved and _TARGET_GONE.search(done.output) and _is_reconfigured(request):
+                moved = True
+                continue
             obstacles = [issue for issue in issues if issue.file in request.tree]
             if issues and not obstacles and not own_version:
                 own_version = True  # A dependency uses syntax newer than `python_version`.
@@ -104,7 +134,9 @@ class Mypy:
         auxiliary.sort(key=lambda file: "test" in _top(file))
         return _top(auxiliary[0]) if auxiliary else obstacle.file
 
-    def _run(self, request: Request, left_out: list[str], own_version: bool) -> Completed:
+    def _run(
+        self, request: Request, left_out: list[str], own_version: bool, moved: bool
+    ) -> Completed:
         layout, found = request.sandbox.layout, _configuration(request.tree)
         python = f"{layout.env}/venv/bin/python"
         argv = [python, "-I", "-m", "mypy", f"--config-file={found[0] if found else ''}", *_FORMAT]
@@ -118,8 +150,16 @@ class Mypy:
                 request.sandbox.run([python, "-c", ask], timeout=60).stdout,
             ]
         chosen = any(arg in ("-p", "-m") or arg in _folders(request.tree) for arg in request.args)
-        argv += [*request.args, *(() if chosen or _names_its_files(request.tree) else ["."])]
-        return request.sandbox.run(argv, timeout=request.seconds, output_limit=32 * 2**20)
+        argv += request.args
+        variables = {}
+        if moved and not chosen:
+            argv += _moved_targets(request)
+            variables["MYPYPATH"] = ":".join(_listed(request.as_written, "mypy_path"))
+        elif not chosen and not _names_its_files(request.tree):
+            argv.append(".")
+        return request.sandbox.run(
+            argv, timeout=request.seconds, variables=variables, output_limit=32 * 2**20
+        )
 
     def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         undone: dict[str, str | None] = {}

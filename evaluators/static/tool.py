@@ -33,6 +33,8 @@ class Request:
     args: Sequence[str]
     seconds: float
     is_auxiliary: Callable[[str], bool]
+    as_written: Tree
+    """`tree` with its own settings, in place of those that judge it."""
 
 
 class StaticTool(Protocol):

@@ -1,5 +1,7 @@
 """Sorts each test by how it fared on the base, in the base's exam, and in the change's own run."""
 
+import doctest
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -37,7 +39,7 @@ def compare(
 
 
 def _judge_base_tests(found: Comparison, base: Run, exam: Run, own: Run, sides: Sides) -> None:
-    renamed = _renamed(base, exam)
+    renamed = _renamed(base, exam, own)
     changed = set(sides.changed)
     for test in base.having("passed"):
         examined, rerun = exam.result(test), own.result(test)
@@ -57,22 +59,44 @@ def _judge_base_tests(found: Comparison, base: Run, exam: Run, own: Run, sides: 
             found.broken[subject] = examined
 
 
-def _renamed(base: Run, exam: Run) -> set[str]:
-    """Base tests whose id changed by itself, as with a parameter that prints its address."""
+def _renamed(base: Run, exam: Run, own: Run) -> set[str]:
+    """Base tests that pass under another id: a parameter prints its address, a doctest moved."""
+    gone = {test: _kin(base, test) for test in base.having("passed") if exam.result(test) is None}
+    came = {test: _kin(exam, test) for test in exam.having("passed") if test not in base.tests}
+    # The base's settings may not look where the source has moved to.
+    moved = [
+        test for test in own.having("passed") if test in own.doctests and test not in exam.tests
+    ]
+    came |= {test: _kin(own, test) for test in moved if test not in base.tests}
+    lost, gained = Counter(gone.values()), Counter(came.values())
+    return {test for test, kin in gone.items() if gained[kin] >= lost[kin]}
 
-    def kin(test: str) -> str:
-        return _leaf(test) if test in base.doctests or test in exam.doctests else function_of(test)
 
-    gone = [test for test in base.having("passed") if exam.result(test) is None]
-    lost = Counter(map(kin, gone))
-    came = Counter(kin(test) for test in exam.having("passed") if test not in base.tests)
-    return {test for test in gone if came[kin(test)] >= lost[kin(test)]}
+def _kin(run: Run, test: str) -> str:
+    """A doctest is known by its examples, so that it cannot be edited on the way."""
+    if test not in run.doctests:
+        return function_of(test)
+    try:
+        examples = doctest.DocTestParser().get_examples(run.doctests[test])
+    except ValueError:  # A directive that only pytest knows.
+        return " ".join(run.doctests[test].split())
+    return repr([(example.source, example.want, example.options) for example in examples])
+
+
+def _marks(test: str, file: str, result: Result) -> set[tuple[object, ...]]:
+    """By which a test that does not pass is known again: moved, or renamed within its file."""
+    state = (result.outcome, result.crashed)
+    marks: set[tuple[object, ...]] = {(_leaf(test), state)}
+    if result.outcome == "failed":
+        marks.add((file, re.sub(r"0x[0-9a-f]+", "", result.message), state))
+    return marks
 
 
 def _judge_own_tests(
     found: Comparison, base: Run, own: Run, sides: Sides, old_path: Callable[[str], str]
 ) -> None:
-    moved = {(_leaf(t), r.outcome) for t, r in base.tests.items() if t not in own.tests}
+    gone = {test: result for test, result in base.tests.items() if test not in own.tests}
+    moved = {mark for t, result in gone.items() for mark in _marks(t, file_of(t), result)}
     skipped = {function_of(test) for test in base.having("skipped")}
     known = {*base.tests, *map(file_of, base.tests)}
     changed = set(sides.changed)
@@ -83,9 +107,10 @@ def _judge_own_tests(
         before = base.tests.get(test) or base.files.get(old_path(file))
         if test in own.tests and test not in base.tests and file in changed:
             before = None  # A file that the base could not collect does not excuse an edited one.
-        was_so = (
-            before.outcome == result.outcome if before else (_leaf(test), result.outcome) in moved
-        )
+        if before:
+            was_so = (before.outcome, before.crashed) == (result.outcome, result.crashed)
+        else:
+            was_so = bool(moved & _marks(test, old_path(file), result))
         if result.outcome == "failed":
             if was_so:
                 found.old_failures.append(test)

@@ -3,44 +3,37 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.sandbox.project.files import ini, table, toml
+from proofmill.evaluators.suite.configuration import (
+    OWN_FILES,
+    PACKAGING_FILES,
+    find_configuration,
+    plugin_declaration,
+    plugin_files,
+)
 from proofmill.sandbox.tree import Tree, folders_of
 
-_OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-_SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 _MODULES = ("test_*.py", "*_test.py", "tests.py")
 _ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")
 _LIKELY = re.compile(r"(.*[-_])?((unit)?tests?|testing|testsuite|specs?|e2e)([-_].*)?")
 _AT_TOP = ("test", "testing", "fixtures", "golden", "snapshots")
+_HELPERS = re.compile(r"test(s|ing)?[-_]?(kit|lib|utils?|helpers?|support|fixtures|common)")
+_DEFINES_TESTS = re.compile(r"\bdef test|\bclass Test|TestCase")
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w.]+ )?import\b(?: *\([^)]*|.*)")
 
 
-@dataclass(frozen=True)
-class Configuration:
-    path: str
-    values: dict[str, Any]
-
-    def words(self, key: str) -> list[str]:
-        value = table(self.values, "ini_options").get(key) or self.values.get(key) or []
-        return [str(word) for word in value] if isinstance(value, list) else str(value).split()
+def _imported_names(tree: Tree, paths: Iterable[str]) -> set[str]:
+    lines = (line for p in paths if p.endswith(".py") for line in _IMPORT.findall(tree.text(p)))
+    return {name for line in lines for name in re.findall(r"\w+", line)}
 
 
-def find_configuration(tree: Tree) -> Configuration | None:
-    for path in (*_OWN_FILES, *_SHARED_FILES):
-        if path.endswith(".toml"):
-            keys = ("pytest",) if path in _OWN_FILES else ("tool", "pytest")
-            values = table(toml(tree, path), *keys)
-        else:
-            values = ini(tree, path).get("tool:pytest" if path == "setup.cfg" else "pytest", {})
-        if values or (path in _OWN_FILES and path in tree):
-            return Configuration(path, values)
-    return None
+def _module_name(path: str) -> str:
+    return posixpath.basename(path).removesuffix(".py")
 
 
 @dataclass(frozen=True)
@@ -65,6 +58,7 @@ class Sides:
         self.tree = tree
         self._extra = GitIgnoreSpec.from_lines(extra_globs)
         self._settings = find_configuration(base)
+        self._source_imports: dict[bool, set[str]] = {}
         named = self._settings.words("python_files") if self._settings else []
         # A pattern that takes in every module says nothing about which are tests.
         patterns = [*_MODULES, *(p for p in named if posixpath.basename(p).strip("*") != ".py")]
@@ -79,12 +73,43 @@ class Sides:
 
     def is_test_file(self, path: str) -> bool:
         """A test module, a fixture, a helper or test data."""
+        return self._is_placed_with_tests(path) or (
+            self.is_module(path) and not self._is_only_named_like_a_test(path)
+        )
+
+    def _is_placed_with_tests(self, path: str) -> bool:
         return (
-            self.is_module(path)
-            or posixpath.basename(path) == "conftest.py"
+            posixpath.basename(path) == "conftest.py"
             or any(map(self._is_test_folder, folders_of(path)))
+            or self._is_helper(path.partition("/")[0].removesuffix(".py"))
+            or path in self._plugins
             or self._extra.match_file(path)
         )
+
+    def _is_only_named_like_a_test(self, path: str) -> bool:
+        """Such as `ab_test.py`: it holds no test, and the source imports it."""
+        if any(_DEFINES_TESTS.search(tree.text(path)) for tree in (self.base, self.tree)):
+            return False
+        # The change cannot turn one of the base's test files into source by importing it.
+        in_base = path in self.base
+        if in_base not in self._source_imports:
+            tree = self.base if in_base else self.tree
+            source = (p for p in tree if not (self.is_module(p) or self._is_placed_with_tests(p)))
+            self._source_imports[in_base] = _imported_names(tree, source)
+        return _module_name(path) in self._source_imports[in_base]
+
+    def _is_helper(self, top: str) -> bool:
+        """A name such as `test_utils` at the top, unless it is the project's own."""
+        if not _HELPERS.fullmatch(top):
+            return False
+        named = re.compile(rf"\bname\s*=\s*['\"]?{top.replace('_', '[-_]')}\b")
+        return not any(named.search(self.base.text(path)) for path in PACKAGING_FILES)
+
+    @cached_property
+    def _plugins(self) -> set[str]:
+        if plugin_declaration(self.base):
+            return set()  # Here a plugin is the thing under test.
+        return plugin_files(self.base) | (plugin_files(self.tree) - set(self.base))
 
     def _is_test_folder(self, folder: str) -> bool:
         name = posixpath.basename(folder).lower()
@@ -112,13 +137,11 @@ class Sides:
         return shared
 
     def _is_imported(self, path: str) -> bool:
-        name = re.escape(posixpath.basename(path).removesuffix(".py"))
-        return path in self.base and bool(re.search(rf"\b{name}\b", self._imports))
+        return path in self.base and _module_name(path) in self._imports
 
     @cached_property
-    def _imports(self) -> str:
-        texts = (self.tree.text(p) for p in self.tree if p.endswith(".py") and self.is_test_file(p))
-        return "\n".join(line for text in texts for line in re.findall(r".*\bimport\b.*", text))
+    def _imports(self) -> set[str]:
+        return _imported_names(self.tree, self.tree)
 
     @cached_property
     def base_has_tests(self) -> bool:
@@ -132,9 +155,11 @@ class Sides:
     def exam(self) -> Paper:
         """The changed source under the base's tests, fixtures and settings."""
         tree = self.tree.overlay({path: self.base.get(path) for path in self.changed})
+        # Where the base has no settings the change's apply, and they may ask for a new plugin.
+        tree = tree.overlay(dict.fromkeys(self._plugins - set(self.base), ""))
         if self._settings is None or not self.settings_changed:
             return Paper.of(tree)
         # A shared file also tells how to build the change, so the base's goes beside it.
         path = self._settings.path
-        place = path if path in _OWN_FILES else f".base.{path}"
+        place = path if path in OWN_FILES else f".base.{path}"
         return Paper(tree.overlay({place: self.base.text(path)}), place)

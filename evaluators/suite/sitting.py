@@ -70,7 +70,7 @@ class Sitting:
         self._alike = alike
 
     def _take_base(self, environment: Environment) -> Taken:
-        paper = Paper.of(self._subject.change.base)
+        paper = Paper.of(self._subject.base)
         workspace = self._cleanup.enter_context(
             closing(self._lab.workspace(environment, paper.tree))
         )
