@@ -74,7 +74,7 @@ def _find(repository: Repository, name: str) -> Path:
     for folder in _folders(repository):
         if name in (folder.name, branch_name(folder.name)):
             return folder
-    raise InputError(f"This repository has no run named {name}. `proofmill runs` lists them.")
+    raise InputError(f"This repository has no run named {name!r}. `proofmill runs` lists them.")
 
 
 def _result(folder: Path, history: History) -> Result:

@@ -1,10 +1,11 @@
 """All that happens in a run, one event at a time. Every front is drawn from these."""
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from proofmill.evaluators.verdict import Check, Fact, Verdict
 from proofmill.harness.record.result import Result, Spending, TaskResult
@@ -157,5 +158,10 @@ Event = (
 Emit = Callable[[Event], None]
 
 
-def event_reader() -> TypeAdapter[Event]:
-    return TypeAdapter(Annotated[Event, Field(discriminator="type")])
+_KINDS = {kind.model_fields["type"].default: kind for kind in get_args(Event)}
+
+
+def parse_event(line: bytes) -> Event:
+    fields = json.loads(line)
+    event: Event = _KINDS[fields["type"]].model_validate(fields)
+    return event

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from proofmill.evaluators.verdict import Check
 from proofmill.harness.errors import BAD_INPUT
-from proofmill.harness.record.events import Checked, Emit, Ended, Event, Said, event_reader
+from proofmill.harness.record.events import Checked, Emit, Ended, Event, Said, parse_event
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result
 from proofmill.sandbox.repository import OWN_FOLDER
@@ -34,15 +34,14 @@ def runs_folder(git_common_dir: Path) -> Path:
 
 def read_events(folder: Path) -> Iterator[Event]:
     """A last line that a killed run left unfinished is passed over."""
-    reader = event_reader()
     with (folder / EVENTS).open("rb") as lines:
-        yield from (reader.validate_python(json.loads(s)) for s in lines if s.endswith(b"\n"))
+        yield from (parse_event(line) for line in lines if line.endswith(b"\n"))
 
 
 def read_history(folder: Path) -> History:
     try:
         return History(read_events(folder))
-    except (ValueError, LookupError, OSError):
+    except (ValueError, LookupError, TypeError, OSError):
         raise InputError(
             f"The record in {folder} is damaged, or another version of proofmill wrote it."
         ) from None
