@@ -66,7 +66,7 @@ class Ran:
     """A finished command that was given --json."""
 
     def __init__(self, code, stdout, stderr):
-        self.code, self.said = code, stderr
+        self.code, self.printed, self.said = code, stdout, stderr
         self.result = json.loads(stdout)
 
     def __getitem__(self, field):

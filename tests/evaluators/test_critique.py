@@ -1,0 +1,49 @@
+from proofmill.evaluators.critique import SIZE_LIMIT, critique
+from proofmill.evaluators.verdict import Check, Finding, Verdict
+
+
+def verdict(*findings, **statuses):
+    checks = [Check(key=key, status=status, summary="") for key, status in statuses.items()]
+    return Verdict(outcome="failed", findings=list(findings), checks=checks)
+
+
+def test_it_tells_what_moved_what_was_left_out_and_each_fact():
+    finding = Finding(
+        check="b",
+        message="Refuses it",
+        expected="422",
+        observed="200",
+        file="app.py",
+        line=3,
+        reproduce="curl /",
+        detail="the log",
+    )
+    now, earlier = verdict(finding, a="passed", b="failed"), verdict(a="failed", b="passed")
+
+    assert critique(now, earlier, {"huge": "too large"}, ["local.py"]) == (
+        "The last attempt fixed a. The last attempt broke b.\n\n"
+        "Left out of the attempt: huge (too large), local.py (git ignores it).\n\n"
+        "### [b] Refuses it\n- Expected: 422\n- Observed: 200\n- Place: app.py:3\n"
+        "- Reproduce: curl /\n\n    the log"
+    )
+
+
+def test_a_root_cause_comes_first_and_once():
+    symptom = Finding(check="a", message="Adds", observed="3")
+    caused = [Finding(check=key, message=key, observed="No module named 'six'") for key in "bcd"]
+
+    assert critique(verdict(symptom, *caused), None, {}) == (
+        "### [b] b\n- Observed: No module named 'six'\n- Same cause: c, d\n\n"
+        "### [a] Adds\n- Observed: 3"
+    )
+
+
+def test_a_flood_is_cut_and_does_not_crowd_out_other_checks():
+    flood = [Finding(check="ruff", message=f"F{n}") for n in range(5000)]
+    wordy = [Finding(check=f"c{n}", message="x" * 50_000, detail="y" * 50_000) for n in range(50)]
+
+    text = critique(verdict(*flood, *wordy, ruff="failed"), None, {})
+
+    assert len(text) <= SIZE_LIMIT
+    assert (text.count("[ruff]"), text.count("### [c")) == (12, 3)
+    assert text.endswith("5035 more findings are left out. Failing: ruff.")
