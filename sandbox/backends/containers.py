@@ -1,6 +1,8 @@
 """Sandboxes that are Docker containers. Files are streamed, so the engine may be remote."""
 
 import contextlib
+import socket
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
@@ -69,7 +71,7 @@ class Containers(TrackingBackend):
             cleanup.callback(_remove, client, container)
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             stream = client.api.attach_socket(container, params=streams)
-            cleanup.callback(_hang_up, stream)
+            cleanup.callback(_close, stream)
             client.api.start(container)
             channel = _channel(stream, cleanup.pop_all())
         sandbox = ResidentSandbox(channel, _LAYOUT, options)
@@ -112,14 +114,9 @@ def _socket_of(stream: Any) -> Any:
     return getattr(stream, "_sock", stream)
 
 
-def _hang_up(stream: Any) -> None:
-    for end in (
-        lambda: _socket_of(stream).shutdown(2),
-        lambda: stream._response.close(),
-        stream.close,
-    ):
-        with contextlib.suppress(OSError, AttributeError, ValueError):
-            end()
+def _close(stream: Any) -> None:
+    with contextlib.suppress(OSError, AttributeError, ValueError), closing(stream):
+        stream._response.close()
 
 
 def _remove(client: docker.DockerClient, container: str) -> None:
@@ -129,15 +126,24 @@ def _remove(client: docker.DockerClient, container: str) -> None:
 
 def _channel(stream: Any, cleanup: ExitStack) -> Channel:
     errors = bytearray()
+    has_stopped_reading = threading.Event()
 
     def chunks() -> Iterator[bytes]:
-        for number, data in frames_iter(stream, tty=False):
-            if number == STDOUT:
-                yield data
-            else:
-                errors.extend(data)
+        try:
+            for number, data in frames_iter(stream, tty=False):
+                if number == STDOUT:
+                    yield data
+                else:
+                    errors.extend(data)
+        finally:
+            has_stopped_reading.set()
 
     def end() -> str:
+        # The reader goes first: one left polling a closed descriptor would hold on to whichever
+        # pipe is next given that number, and its owner would never see the end of it.
+        with contextlib.suppress(OSError, AttributeError):
+            _socket_of(stream).shutdown(socket.SHUT_RDWR)
+        has_stopped_reading.wait(10)
         with contextlib.suppress(SandboxError):
             cleanup.close()
         return errors.decode(errors="replace")

@@ -9,6 +9,7 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
+import docker.utils.socket
 import pytest
 
 from proofmill.sandbox.backends.table import BACKENDS, open_backend
@@ -169,6 +170,24 @@ def test_a_closed_sandbox_is_an_error_and_not_a_failed_command(backend, box):
         sh(box, "true")
     with pytest.raises(SandboxError):
         backend.open(Options())
+
+
+@pytest.mark.parametrize("backend", ["docker"], indirect=True)
+def test_closing_waits_for_the_thread_that_reads_the_stream(backend, monkeypatch):
+    """Otherwise it polls a descriptor that by then belongs to some other pipe."""
+    was_closed = []
+    read = docker.utils.socket.read
+
+    def slow_read(stream, size):
+        time.sleep(0.2)
+        was_closed.append(stream.closed)
+        return read(stream, size)
+
+    monkeypatch.setattr(docker.utils.socket, "read", slow_read)
+    backend.open(Options()).close()
+    time.sleep(0.5)
+    assert was_closed
+    assert not any(was_closed)
 
 
 def test_nothing_outlives_a_killed_host(backend):
