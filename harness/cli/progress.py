@@ -1,7 +1,5 @@
 """Shows a run's events as they happen."""
 
-import textwrap
-
 from proofmill.evaluators.critique import fold
 from proofmill.evaluators.verdict import Check
 from proofmill.evaluators.wording import clip, count, some
@@ -17,7 +15,8 @@ _FINDINGS_SHOWN = 3
 def show_check(screen: Screen, check: Check, *, whole: bool = False) -> None:
     status = "n/a" if check.status == "not_applicable" else check.status.replace("_", " ")
     summary = check.summary if whole else clip(" ".join(check.summary.split()), 160)
-    screen.line(f"  {check.key:<{_KEY_WIDTH}} ", (f"{status:<10} ", STYLES[check.status]), summary)
+    styled = (f"{status:<10} ", STYLES[check.status])
+    screen.entry(f"  {check.key:<{_KEY_WIDTH}} ", styled, text=summary)
 
 
 class Progress:
@@ -48,8 +47,8 @@ class Progress:
         self._busy("working")
 
     def _plan_refused(self, event: events.PlanRefused) -> None:
-        problems = textwrap.indent(clip(event.problems, 800), "  ")
-        self._screen.line(("The plan goes back to the planner:\n", "yellow"), problems)
+        self._screen.line(("The plan goes back to the planner:", "yellow"))
+        self._screen.entry("  ", text=clip(event.problems, 800))
 
     def _plan_locked(self, event: events.PlanLocked) -> None:
         items = sum(map(len, event.checklists.values()))
@@ -91,4 +90,4 @@ class Progress:
         for first, *_ in fold(event.verdict.findings)[: _FINDINGS_SHOWN * self._is_run]:
             facts = [first.expected and f"expected {first.expected}", first.observed, first.place]
             told = clip(" ".join("; ".join(filter(None, facts)).split()), 240)
-            self._screen.line(("  > ", "red"), f"{first.message}: {told}".removesuffix(": "))
+            self._screen.entry(("  > ", "red"), text=f"{first.message}: {told}".removesuffix(": "))

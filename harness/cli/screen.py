@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import textwrap
 from typing import TextIO
 
 from rich.console import Console
@@ -13,6 +14,7 @@ from rich.text import Text
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # What CI runners would obey at the start of a line, or anywhere in it.
 _RUNNER_COMMANDS = re.compile(r"(?m)(^\s*:)(:)|(#)(#(?:vso)?\[)")
+_NARROWEST = 30
 STYLES = {
     "passed": "green",
     "failed": "bold red",
@@ -51,6 +53,15 @@ class Screen:
         """Each part is text, or text with its style."""
         styled = [(part, "") if isinstance(part, str) else part for part in parts]
         self._console.print(Text.assemble(*((inert(text), style) for text, style in styled)))
+
+    def entry(self, *head: str | tuple[str, str], text: str) -> None:
+        """On a terminal the text breaks between words, and stays to the right of its head."""
+        indent = sum(len(part if isinstance(part, str) else part[0]) for part in head)
+        lines, room = inert(text).split("\n"), self._console.width - indent
+        if self.is_terminal and room >= _NARROWEST:
+            wrap = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False).wrap
+            lines = [piece for line in lines for piece in wrap(line) or [""]]
+        self.line(*head, f"\n{' ' * indent}".join(lines))
 
     def confirm(self, question: str) -> bool:
         try:

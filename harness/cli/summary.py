@@ -33,10 +33,11 @@ def cost(spent: Spending, replayed: bool) -> str:
 
 def show_plan(screen: Screen, plan: Plan) -> None:
     for task in plan.tasks:
-        screen.line("\n", (task.key, "bold"), f": {task.goal.strip()}")
+        screen.line()
+        screen.entry((task.key, "bold"), ": ", text=task.goal.strip())
         for item in task.checklist:
             marks = [item.kind, *["hidden"] * plan.is_hidden(item), *["guard"] * item.guard]
-            screen.line(f"  - {item.text} ", (f"({', '.join(marks)})", "dim"))
+            screen.entry("  - ", text=f"{item.text} ({', '.join(marks)})")
     _show_list(screen, "Left open", [f"{key}: {text}" for key, text in plan.open.items()])
     _show_list(screen, "Existing tests that it retires", plan.retires, most=len(plan.retires))
 
@@ -108,7 +109,10 @@ def _show_findings(screen: Screen, result: Result) -> None:
         screen.line("\n", (f"[{first.check}] ", STYLES[first.status]), (first.message, "bold"))
         told = facts(group) | ({"Evidence": first.evidence} if first.evidence else {})
         for label, text in told.items():
-            screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))
+            if label == "Reproduce":  # To be copied, so it gains no line break.
+                screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))
+            else:
+                screen.entry((f"  {label}: ", "dim"), text=text)
         if first.detail:
             screen.line((textwrap.indent(clip(first.detail, 1500), "  | ", lambda _: True), "dim"))
     if more := groups[_FINDINGS_SHOWN:]:
@@ -119,7 +123,7 @@ def _show_list(screen: Screen, title: str, lines: list[str], most: int = _LINES_
     if lines:
         screen.line("\n", (f"{title}:", "bold"))
         for line in lines[:most]:
-            screen.line("  - ", line.replace("\n", "\n    "))
+            screen.entry("  - ", text=line)
         if len(lines) > most:
             screen.line(f"  - and {len(lines) - most} more in result.json")
 

@@ -141,8 +141,9 @@ class Record:
     def end(self, result: Result) -> None:
         """With the disk full, the caller is still owed the result."""
         with suppress(OSError):
-            self.emit(Ended(result=result))
             (self.folder / "result.json").write_text(result.model_dump_json(indent=2), "utf-8")
+        with suppress(OSError):
+            self.emit(Ended(result=result))
 
 
 @dataclass(frozen=True)

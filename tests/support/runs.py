@@ -1,7 +1,6 @@
 """A tiny project, plans for it, scripted agents and models, and what a run leaves behind."""
 
 import json
-import os
 import shlex
 from contextlib import contextmanager
 from pathlib import Path
@@ -111,6 +110,6 @@ def everything_in(folder, but=()):
     found = {}
     for path in Path(folder).rglob("*"):
         if not (name := path.relative_to(folder).as_posix()).startswith(tuple(but)):
-            content = os.readlink(path) if path.is_symlink() else path.is_dir() or path.read_bytes()
+            content = path.readlink() if path.is_symlink() else path.is_dir() or path.read_bytes()
             found[name] = (path.lstat().st_mode, content)
     return found
