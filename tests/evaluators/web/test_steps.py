@@ -1,0 +1,124 @@
+"""`http` and `browser` items, against a real app in a real browser."""
+
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from proofmill.evaluators.items import web
+from support.backends import quickest
+from support.items import SITE, finding, judge_items
+from support.repos import statuses
+
+pytestmark = pytest.mark.xdist_group("web-steps")
+
+LOGIN = {"request": "POST /login", "form": {"user": "ada"}, "status": 303}
+NOTE = {"request": "POST /notes", "json": {"note": "milk"}, "status": 201}
+
+
+def me(**wanted):
+    return {"request": "GET /me", "expect_json": {f"$.{k}": v for k, v in wanted.items()}}
+
+
+def page(*steps, **item):
+    return {"browser": [{"goto": "/"}, *steps], **item}
+
+
+def click(name):
+    return {"click": {"role": "button", "name": name}}
+
+
+def status(**wanted):
+    return {"expect": {"role": "status", **wanted}}
+
+
+HOLD = {
+    "cookies-and-sessions": {
+        "http": [LOGIN, me(cookie="user=ada"), {"session": "other"}, me(cookie=None)]
+    },
+    "flow-and-capture": {
+        "given": ["login"],
+        "http": [{**me(token="Token $token"), "headers": {"Authorization": "Token $token"}}],
+    },
+    "restart-keeps-data": {"http": [NOTE, {"restart": "app"}, me(notes=["milk"])]},
+    "next-item-starts-afresh": {"http": [me(notes={"count": 0}, cookie=None, x={"absent": True})]},
+    "form": page(
+        {"expect": {"placeholder": "Your name", "focused": True}},
+        {"fill": {"label": "Name", "value": "Ada"}},
+        {"press": {"label": "Name", "key": "Backspace"}},
+        {"expect": {"css": "#name", "value": "Ad"}},
+        {"select": {"role": "combobox", "value": "Large"}},
+        {"expect": {"role": "combobox", "value": "l"}},
+        {"check": {"label": "Agree"}},
+        {"check": {"label": "Agree"}},
+        {"expect": {"label": "Agree", "checked": True}},
+    ),
+    "text-and-counts": page(
+        {"expect": {"role": "heading", "equals": "Hello there"}},
+        {"expect": {"css": "body", "not_contains": "Secret"}},
+        {"expect": {"text": "Secret", "visible": False}},
+        {"expect": {"text": "Nowhere", "visible": False}},
+        {"expect": {"css": "li", "count": 3}},
+        {"click": {"role": "button", "within": {"css": "li", "has_text": "Mug"}}},
+        {"expect": {"css": "li", "count": 1, "visible": True}},
+        {"click": {"role": "link", "name": "Next"}},
+        {"expect": {"url": "/?tab=2#end"}},
+    ),
+    "dialog": page(click("Delete"), {"expect": {"test_id": "out", "equals": "Deleted"}}),
+    "late-element": page(click("Soon"), status(equals="Late")),
+    "allowed-errors": page(click("Throw"), click("Crash"), status(equals=""), allow_errors=True),
+    "browser-shares-cookies": {
+        "given": ["login"],
+        "browser": [{"goto": "/me"}, {"expect": {"css": "body", "contains": "user=ada"}}],
+    },
+}
+FAIL = {
+    "wrong-status": ({"http": [{**NOTE, "status": 422}]}, "status 201 from POST /notes"),
+    "false-is-not-zero": ({"http": [me(admin=0)]}, "$.admin is false"),
+    "unstated-5xx": ({"http": [{"request": "GET /crash"}, me(admin=False)]}, "answered 500"),
+    "no-match": (page(click("delete")), "no element matched"),
+    "several": (page(click("Remove")), "2 elements matched where one is needed"),
+    "hidden-text": (page({"expect": {"css": "body", "contains": "Secret"}}), "its text is"),
+    "not-yet-there": (page(click("Load"), status(not_contains="Leaked")), '"Leaked"'),
+    "page-error": (page(status(equals=""), click("Throw")), "explode is not defined"),
+    "server-error": (page(status(equals=""), click("Crash")), "GET /crash answered 500"),
+}
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    plan = {
+        "app": {"start": "python site_app.py"},
+        "flows": {"login": [{**LOGIN, "capture": {"token": "$.token"}}]},
+    }
+    items = HOLD | {key: item for key, (item, _) in FAIL.items()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(web, "PATIENCE", 4)
+        folder = tmp_path_factory.mktemp("web")
+        return judge_items(folder, SITE, items, plan, sandbox=quickest(browser=True))
+
+
+@pytest.mark.parametrize("key", HOLD)
+def test_holds(result, key):
+    assert statuses(result)[key] == "passed", finding(result, key)
+
+
+@pytest.mark.parametrize("key", FAIL)
+def test_fails_for_the_right_reason(result, key):
+    assert statuses(result)[key] == "failed"
+    assert FAIL[key][1] in finding(result, key).observed
+
+
+def test_a_locator_that_misses_lists_what_is_there(result):
+    assert finding(result, "no-match").detail.splitlines()[1].strip() == 'button "Delete"'
+    assert finding(result, "several").detail.count(">Remove</button>") == 2
+
+
+def test_a_failed_browser_item_keeps_its_evidence(result):
+    screenshot = Path(result.record, finding(result, "server-error").evidence)
+    assert screenshot.read_bytes().startswith(b"\x89PNG")
+    assert "trace.trace" in zipfile.ZipFile(screenshot.with_name("trace.zip")).namelist()
+    assert "GET /crash answered 500" in screenshot.with_name("failed-requests.log").read_text()
+    assert "fonts.invalid" in screenshot.with_name("failed-requests.log").read_text()
+    assert "status of 500" in screenshot.with_name("console.log").read_text()
+    assert '"GET /crash HTTP/1.1" 500' in screenshot.with_name("app.log").read_text()

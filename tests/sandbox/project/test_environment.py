@@ -1,0 +1,80 @@
+"""Environments, really installed, as `check` meets them."""
+
+from pathlib import Path
+
+import iniconfig
+import pytest
+
+from support.backends import ISOLATED, require
+from support.repos import check, git, make_repo, statuses, write
+
+NO_TYPES = "[tool.proofmill.checks.mypy]\nenabled = false\n"
+
+
+@pytest.mark.parametrize("sandbox", [*ISOLATED, "none"])
+def test_a_version_from_git_tags_and_the_file_that_the_build_writes(tmp_path, sandbox):
+    files = {
+        "pyproject.toml": """
+            [build-system]
+            requires = ["hatchling", "hatch-vcs"]
+            build-backend = "hatchling.build"
+            [project]
+            name = "tagged"
+            dynamic = ["version"]
+            scripts = {tagged = "tagged:main"}
+            [tool.hatch]
+            version.source = "vcs"
+            build.hooks.vcs.version-file = "src/tagged/_version.py"
+        """
+        + NO_TYPES,
+        ".gitignore": "_version.py\n",
+        "src/tagged/__init__.py": "from ._version import version\ndef main(): print(version)\n",
+        "tests/test_it.py": "import subprocess\n"
+        "def test_it(): assert subprocess.check_output('tagged') == b'2.5.0\\n'\n",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    git(repo, "tag", "v2.5.0")
+    write(repo, {"README": "hello"})
+    result = check(repo, sandbox=require(sandbox))
+    assert (result.outcome, result.checks[0].summary) == ("passed", "1 passed")
+
+
+def test_dependencies_that_only_setup_py_knows(tmp_path):
+    files = {
+        "pyproject.toml": NO_TYPES,
+        "setup.py": "from setuptools import setup\nsetup(name='old', py_modules=['old'], "
+        "install_requires=['s' + 'ix'], extras_require={'testing': ['mdurl'], 'x': ['six<0']})\n",
+        "old.py": "import six\nTEXT = six.text_type\n",
+        "test_old.py": "import mdurl, old\ndef test_it(): assert mdurl.encode(old.TEXT(1)) == '1'",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"README": "hello"})
+    result = check(repo)
+    assert (result.outcome, result.checks[0].summary) == ("passed", "1 passed")
+
+
+def test_a_project_that_pytest_itself_depends_on_is_the_one_tested(tmp_path):
+    installed = Path(iniconfig.__file__).parent
+    files = {
+        **{f"iniconfig/{path.name}": path.read_text() for path in installed.glob("*.py")},
+        "pyproject.toml": NO_TYPES,
+        "test_it.py": "import iniconfig\ndef test_it(): assert iniconfig.OURS\n",
+    }
+    repo = make_repo(tmp_path / "repo", files, {"iniconfig/__init__.py": ["", "OURS = True\n"]})
+    write(repo, {"iniconfig/__init__.py": ["OURS = True", "OURS = False"]})
+    assert statuses(check(repo))["pytest"] == "failed"
+
+
+def test_dependencies_that_cannot_be_installed_are_blamed_on_whoever_declared_them(tmp_path):
+    repo = make_repo(tmp_path / "repo", {"test_it.py": "def test_it(): assert 1 < 2\n"})
+    write(repo, {"requirements.txt": "six>=1,<1\n"})
+    result = check(repo)
+    assert (result.outcome, statuses(result)["environment"]) == ("failed", "failed")
+    assert "six" in result.findings[0].detail
+
+    git(repo, "add", "-A")
+    git(repo, "commit", "-m", "Break")
+    write(repo, {"README": "hello"})
+    result = check(repo)
+    assert result.outcome == "error"
+    assert "[environment]" in result.error

@@ -1,0 +1,149 @@
+"""What gets installed, for each way in which projects declare it."""
+
+import pytest
+
+from proofmill.sandbox.project.declared import read_declared
+from proofmill.sandbox.project.recipe import Overrides, RecipeError, make_recipe
+from proofmill.sandbox.project.requirements import poetry_range
+from proofmill.sandbox.tree import Entry, Tree
+
+TOOLS = {"pytest", "mypy", "ruff", "coverage"}
+PROJECT = '[project]\nname = "My.App"\nversion = "1"\ndependencies = ["flask"]\n'
+
+
+def recipe(files, **overrides):
+    tree = Tree().overlay(files)
+    return make_recipe(tree, read_declared(tree), Overrides(**overrides))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": PROJECT + "optional-dependencies = {Tests = ['mock'], docs = ['x']}"},
+        {"pyproject.toml": PROJECT + "optional-dependencies = {dev = ['mock']}"},
+        {"pyproject.toml": PROJECT + "optional-dependencies = {test=['my-app[a]'], a=['mock']}"},
+        {"pyproject.toml": PROJECT + "[dependency-groups]\ntest=[{include-group='A'}]\na=['mock']"},
+        {"pyproject.toml": PROJECT + "[tool.pdm.dev-dependencies]\ntest = ['mock']"},
+        {"pyproject.toml": PROJECT + "[tool.uv]\ndev-dependencies = ['mock']"},
+        {"pyproject.toml": PROJECT + "[tool.hatch.envs.hatch-test]\nextra-dependencies=['mock']"},
+        {"pyproject.toml": PROJECT + "[tool.poetry.group.test.dependencies]\nmock = '*'"},
+        {"pyproject.toml": PROJECT + "[tool.tox.env_run_base]\ndeps = ['mock']"},
+        {"pyproject.toml": PROJECT, "requirements-dev.txt": "-e .\nmock  # why\n"},
+        {"pyproject.toml": PROJECT, "tests/requirements.txt": "mock \\\n  --hash=sha256:00\n"},
+        {
+            "pyproject.toml": PROJECT,
+            "requirements/test.txt": "-r x.txt",
+            "requirements/x.txt": "mock",
+        },
+        {"pyproject.toml": PROJECT, "tox.ini": "[testenv]\ndeps =\n mock\n py27: old\n"},
+        {"pyproject.toml": PROJECT, "tox.ini": "[a]\nd = mock\n[testenv]\ndeps = {[a]d}\n"},
+        {"requirements.txt": "flask\n", "test-requirements.txt": "-r test-requirements.txt\nmock"},
+        {
+            "requirements.txt": Entry.of("flask\r\n".encode("utf-16")),
+            "dev-requirements.txt": "mock",
+        },
+    ],
+)
+def test_test_dependencies_are_found(files):
+    found = recipe(files)
+    assert (found.needed, found.wanted - TOOLS) == ({"flask"}, {"mock"})
+
+
+def test_poetry():
+    found = recipe(
+        {
+            "pyproject.toml": """
+                [build-system]
+                requires = ["poetry-core"]
+                [tool.poetry]
+                name = "app"
+                [tool.poetry.dependencies]
+                python = "^3.10"
+                httpx = {version = "~0.27", extras = ["http2"]}
+                tomli = {version = "*", python = "<3.11"}
+                yaml = {version = "6", optional = true}
+            """,
+            "poetry.lock": '[[package]]\nname = "httpx"\nversion = "0.27.2"',
+        }
+    )
+    assert found.python == ">=3.10,<4"
+    assert found.needed == {"httpx[http2]<0.28,>=0.27", 'tomli; python_version < "3.11"'}
+    assert (found.pins, found.build, found.local) == ({"httpx==0.27.2"}, {"poetry-core"}, {"."})
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("^1.2.3", ">=1.2.3,<2"),
+        ("^0.2.3", ">=0.2.3,<0.3"),
+        ("^0.0.3", ">=0.0.3,<0.0.4"),
+        ("~1", ">=1,<2"),
+        ("~=1.4", "~=1.4"),
+        (">= 1.2, < 1.5", ">=1.2,<1.5"),
+        ("1.2.*", "==1.2.*"),
+        ("^1 || ^2", ""),
+    ],
+)
+def test_poetry_ranges(written, meant):
+    assert poetry_range(written) == meant
+
+
+def test_pins_come_from_the_lock_file_and_then_from_pre_commit():
+    files = {
+        "pyproject.toml": PROJECT,
+        "uv.lock": """
+            package = [
+              {name = "my-app", version = "1", source = {editable = "."}},
+              {name = "ruff", version = "0.9.0", source = {registry = "x"}},
+              {name = "numpy", version = "1", resolution-markers = ["python_version < '3.10'"]},
+              {name = "numpy", version = "2", resolution-markers = ["python_version >= '3.10'"]},
+            ]
+        """,
+        ".pre-commit-config.yaml": "- repo: x/ruff-pre-commit\n  rev: v0.5.0\n"
+        "- repo: x/mirrors-mypy\n  rev: abc123  # frozen: v1.10.0\n",
+    }
+    assert recipe(files).pins == {
+        "ruff==0.9.0",
+        "mypy==1.10.0",
+        "numpy==1 ; (python_version < '3.10')",
+        "numpy==2 ; (python_version >= '3.10')",
+    }
+    assert recipe(files, locked=False).pins == set()
+
+
+def test_the_repositorys_own_packages_are_never_fetched():
+    found = recipe(
+        {
+            "pyproject.toml": '[project]\nname = "app"\ndependencies = ["core", "extra"]\n'
+            '[tool.uv]\nworkspace.members = ["packages/*"]\nsources.extra.path = "vendor/extra"',
+            "packages/core/pyproject.toml": '[project]\nname = "core"\ndependencies = ["attrs"]',
+            "vendor/extra/pyproject.toml": '[project]\nname = "extra"',
+            "tools/plugin/setup.py": "",
+            "requirements-test.txt": "-e ./tools/plugin",
+        }
+    )
+    assert (found.needed, found.wanted) == ({"attrs"}, TOOLS)
+    assert found.local == {".", "packages/core", "vendor/extra", "tools/plugin"}
+
+
+def test_settings_override_each_guess():
+    files = {
+        "pyproject.toml": PROJECT + "optional-dependencies = {test = ['mock'], pg = ['psycopg']}",
+        "requirements-test.txt": "nose",
+        "ci.txt": "tox",
+    }
+    chosen = {"extras": ["pg"], "requirements": ["ci.txt"], "packages": ["six"], "python": "3.12"}
+    found = recipe(files, **chosen, install_project=False)
+    assert (found.needed, found.wanted) == ({"flask", "psycopg", "tox", "six"}, TOOLS)
+    assert (found.python, found.local) == ("3.12", set())
+    with pytest.raises(RecipeError, match=r"environment\.extras names 'db'.*test, pg"):
+        recipe(files, extras=["db"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[project", "project = 3", "[project]\ndependencies = 3", "dependency-groups = {test = 1}"],
+)
+def test_a_malformed_file_is_left_for_the_build_to_report(text):
+    found = recipe({"pyproject.toml": text})
+    assert (found.needed, found.wanted) == (set(), TOOLS)
