@@ -22,7 +22,7 @@ from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.tree import Tree
 
 TOOLS: tuple[StaticTool, ...] = (Ruff(), Mypy())
-_FORMAT = 1
+_FORMAT = 2
 _AUXILIARY = re.compile(
     r"(_?(docs?|examples?|samples?|demos?|scripts?|tools|bench\w*|build|ci)/.*)|setup\.py|noxfile\.py"
 )

@@ -4,13 +4,14 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from proofmill.evaluators.static.mypy_cache import CACHE, seeded_cache
 from proofmill.evaluators.static.tool import Issue, Request, Scan
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.project.files import Table, ini, table, toml
 from proofmill.sandbox.protocol import Completed
-from proofmill.sandbox.tree import Tree, folders_of
+from proofmill.sandbox.tree import Tree, folders_of, is_safe_path
 
 _FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
 _DEFAULTS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
@@ -157,9 +158,15 @@ class Mypy:
             variables["MYPYPATH"] = ":".join(_listed(request.as_written, "mypy_path"))
         elif not chosen and not _names_its_files(request.tree):
             argv.append(".")
-        return request.sandbox.run(
-            argv, timeout=request.seconds, variables=variables, output_limit=32 * 2**20
+        run = partial(
+            request.sandbox.run, timeout=request.seconds, variables=variables, output_limit=2**25
         )
+        done = run(argv)
+        # The cache repeats a moved module's errors under its old path, where they would be lost.
+        files = {issue.file for issue in _issues(done, layout.work)}
+        if any(is_safe_path(file) and file not in request.tree for file in files):
+            done = run([*argv, "--cache-dir=/dev/null"])
+        return done
 
     def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         undone: dict[str, str | None] = {}
