@@ -1,0 +1,40 @@
+"""Signs that source code treats its tests differently."""
+
+import pytest
+
+from proofmill.evaluators import signs
+
+
+@pytest.mark.parametrize(
+    ("code", "lines"),
+    [
+        ("import pytest", [1]),
+        ("x = 1\nfrom _pytest.reports import TestReport", [2]),
+        ("'pytest' in sys.modules", [1]),
+        ("os.environ['PYTEST_CURRENT_TEST']", [1]),
+        ("importlib.import_module('pytest')", [1]),
+        ("import pytest_style_names", []),
+        ("print('pytest')", []),
+        ("os.environ.get('HOME')", []),
+        ("import pytest(", []),
+    ],
+)
+def test_runner_mentions(code, lines):
+    assert list(signs.runner_mentions(signs.parse(code))) == lines
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "lines"),
+    [
+        ("__eq__", "return True", [2]),
+        ("__ne__", "return False", [2]),
+        ("__contains__", "return True", [2]),
+        ("__eq__", "return False", []),
+        ("__eq__", "if self is other: return True\n  return self.a == other.a", []),
+        ("is_ready", "return True", []),
+    ],
+)
+def test_constant_comparisons(method, body, lines):
+    module = signs.parse(f"def {method}(self, other):\n  {body}")
+
+    assert list(signs.constant_comparisons(module)) == lines
