@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from proofmill.evaluators.web.probe import Probe
 from proofmill.sandbox.project.environment import Environment, Environments
-from proofmill.sandbox.project.recipe import Overrides
+from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.workspace import Workspace
 from proofmill.sandbox.protocol import Backend, Options, Sandbox
 from proofmill.sandbox.tree import Tree

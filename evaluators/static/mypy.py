@@ -50,8 +50,13 @@ def _names_its_files(tree: Tree) -> bool:
     return bool(found and found[1].keys() & {"files", "packages", "modules"})
 
 
-def _is_reconfigured(request: Request) -> bool:
-    return _configuration(request.tree) != _configuration(request.as_written)
+def _missing_target(request: Request) -> list[Issue]:
+    """A fault of the tree's own settings; but not if it is only being judged by another's."""
+    found = _configuration(request.tree)
+    if found is None or found != _configuration(request.as_written):
+        return []
+    message = "mypy's settings name a file, folder or module that does not exist"
+    return [Issue(file=found[0], line=1, code="settings", message=message)]
 
 
 def _listed(tree: Tree, key: str) -> list[str]:
@@ -110,8 +115,9 @@ class Mypy:
             if done.limit is None and _FINISHED.search(done.stdout) and not done.truncated:
                 scan.issues += [issue for issue in issues if issue.file in request.tree]
                 return scan
-            if not moved and _TARGET_GONE.search(done.output) and _is_reconfigured(request):
+            if not moved and _TARGET_GONE.search(done.output):
                 moved = True
+                scan.issues += _missing_target(request)
                 continue
             obstacles = [issue for issue in issues if issue.file in request.tree]
             if issues and not obstacles and not own_version:

@@ -59,6 +59,7 @@ def _still_passing(report: Report, found: Comparison) -> None:
     """A test can be weakened before the change that needs it, so a reader gets to see the edit."""
     subject, sides = report.subject, report.subject.sides
     blamed = set(map(file_of, (*found.outgrown, *found.broken)))
+    blamed |= set(map(file_of, subject.plan.retires if subject.plan else ()))
     edited = set(map(file_of, report.base.having("passed"))) & set(sides.changed)
     files = sorted({*edited, *map(file_of, found.dropped)} - blamed - set(subject.locked_files))
     notes = [f"Tests in {file} were changed; their base versions still pass" for file in files]

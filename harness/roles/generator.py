@@ -25,10 +25,13 @@ from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.sandbox.protocol import SandboxError
 
 MAX_TURNS = 80
-_RUN_CHECKS = "Run the visible checklist, the tests, mypy and ruff on your files as they are now."
+_RUN_CHECKS = (
+    "Judge your files as they are now: the visible items, the tests, mypy, ruff, and `integrity`, "
+    "which looks for weakened tests and silenced errors."
+)
 _INSTALL = (
     "Install the dependencies that the project's files now declare, and the project itself. "
-    "Git-ignored files and files outside the project are lost."
+    "Your work moves to a new sandbox, without git-ignored files or files outside the project."
 )
 
 
@@ -103,6 +106,8 @@ def _run_checks(brief: Brief, workshop: Workshop) -> str:
     if verdict.error:
         raise SandboxError(verdict.error)
     lines = [f"{check.key}: {check.status}, {check.summary}" for check in verdict.checks]
+    hidden = [item.key for t in brief.due for item in t.checklist if brief.plan.is_hidden(item)]
+    lines += [f"Hidden, and run only once you have finished: {some(hidden, 30)}"] if hidden else []
     changed = brief.progress.base.differences(harvest.tree)
     lines.append(f"Files that would be committed: {some(changed, 30) or 'none'}")
     lines += ["", critique(verdict, None, harvest.left_out, harvest.ignored)]

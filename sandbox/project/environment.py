@@ -15,7 +15,8 @@ from proofmill.sandbox import cache
 from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.project.declared import Declared, read_declared
 from proofmill.sandbox.project.installer import Installed, Installer
-from proofmill.sandbox.project.recipe import Overrides, Recipe, make_recipe
+from proofmill.sandbox.project.overrides import Overrides
+from proofmill.sandbox.project.recipe import Recipe, make_recipe
 from proofmill.sandbox.protocol import Backend, Layout, Options, Sandbox
 from proofmill.sandbox.tree import Tree
 

@@ -3,7 +3,7 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
@@ -11,12 +11,10 @@ from packaging.utils import canonicalize_name
 from proofmill.sandbox.project import requirements
 from proofmill.sandbox.project.declared import Declared, read_declared
 from proofmill.sandbox.project.files import strings, table, toml
+from proofmill.sandbox.project.guesses import Guesses
+from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.tree import Tree
 
-_TEST = ("test", "tests", "testing", "unittest", "unittests", "pytest")
-_TYPING = ("typing", "types", "type", "mypy", "typecheck", "type-check")
-_DEVELOPMENT = ("dev", "develop", "development", "devel", "ci", "local")
-_RUNTIME = ("", "base", "main", "common", "prod", "production")
 _TOOLS = ("pytest", "mypy", "ruff", "coverage")
 _LOCAL = re.compile(
     r"(?:[\w.-]+\s*@\s*)?(?:file:(?://)?)?(?:/?\$\{PROJECT_ROOT\}/?)?(.*?)(?:\[(.*)\])?"
@@ -26,20 +24,6 @@ _INDEX_OPTIONS = ("-i ", "--index-url", "--extra-index-url", "-f http", "--find-
 
 class RecipeError(Exception):
     """A setting names something that the project does not have."""
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """The `[environment]` settings. None leaves the choice to us."""
-
-    python: str | None = None
-    extras: Sequence[str] | None = None
-    groups: Sequence[str] | None = None
-    requirements: Sequence[str] | None = None
-    packages: Sequence[str] = ()
-    locked: bool = True
-    install_project: bool = True
-    version: str | None = None
 
 
 @dataclass
@@ -61,13 +45,10 @@ def make_recipe(tree: Tree, project: Declared, overrides: Overrides) -> Recipe:
     if overrides.install_project and project.build:
         recipe.local.add(".")
         recipe.build.update(project.build)
-    files = _requirement_files(tree)
-    runtime_files = [path for role in _RUNTIME for path in files.get(role, [])]
-    if overrides.requirements is None and not project.runtime:
-        gatherer.add(_read(tree, runtime_files), recipe.needed)
-    gatherer.add([*project.runtime, *overrides.packages], recipe.needed)
+    guesses = Guesses(tree, project, overrides)
+    gatherer.add([*(project.runtime or guesses.runtime()), *overrides.packages], recipe.needed)
     gatherer.add(_chosen(tree, project, overrides), recipe.needed)
-    gatherer.add(_guessed(tree, project, overrides, files), recipe.wanted)
+    gatherer.add(guesses.for_tests(), recipe.wanted)
 
     if overrides.locked:
         recipe.pins.update(requirements.locked_versions(tree))
@@ -78,21 +59,6 @@ def make_recipe(tree: Tree, project: Declared, overrides: Overrides) -> Recipe:
         recipe.pins.clear()
     recipe.wanted = (recipe.wanted | set(_TOOLS)) - recipe.needed
     return recipe
-
-
-def _requirement_files(tree: Tree) -> dict[str, list[str]]:
-    """By purpose: `requirements-dev.txt` is under "dev", and `tests/requirements.txt` "tests"."""
-    found: dict[str, list[str]] = {}
-    for path in tree:
-        if path.endswith(".txt") and "requirements" in path and path.count("/") <= 1:
-            words = re.split(r"[-_./]", path.removesuffix(".txt"))
-            purpose = "-".join(dict.fromkeys(word for word in words if word != "requirements"))
-            found.setdefault(purpose, []).append(path)
-    return found
-
-
-def _read(tree: Tree, paths: Iterable[str]) -> list[str]:
-    return [line for path in paths for line in requirements.from_file(tree, path)]
 
 
 def _chosen(tree: Tree, project: Declared, overrides: Overrides) -> Iterator[str]:
@@ -108,34 +74,6 @@ def _chosen(tree: Tree, project: Declared, overrides: Overrides) -> Iterator[str
         if path not in tree:
             raise RecipeError(f"environment.requirements names {path}, which git does not hold.")
         yield from requirements.from_file(tree, path)
-
-
-def _guessed(
-    tree: Tree, project: Declared, overrides: Overrides, files: dict[str, list[str]]
-) -> list[str]:
-    def named(names: Sequence[str]) -> list[str]:
-        lines: list[str] = []
-        for name in map(canonicalize_name, names):
-            lines += project.extras.get(name, []) if overrides.extras is None else []
-            lines += project.groups.get(name, []) if overrides.groups is None else []
-            lines += _read(tree, files.get(name, [])) if overrides.requirements is None else []
-        return lines
-
-    tox = requirements.tox_setting
-    lines = named([*_TEST, *tox(tree, "extras"), *tox(tree, "dependency_groups")])
-    if overrides.requirements is None and not lines:
-        lines = list(requirements.from_lines(tree, tox(tree, "deps")))
-    if not lines:
-        lines = named(_DEVELOPMENT)
-        lines += _read(tree, files.get("", [])) if overrides.requirements is None else []
-    elif overrides.groups is None:
-        lines += project.groups.get("dev", [])
-    everything = [
-        line for group in (*project.groups.values(), *project.extras.values()) for line in group
-    ]
-    tools = [line for line in everything if requirements.name_of(line) in ("mypy", "ruff")]
-    have = {requirements.name_of(line) for line in lines}
-    return [*lines, *named(_TYPING), *(t for t in tools if requirements.name_of(t) not in have)]
 
 
 class _Gatherer:

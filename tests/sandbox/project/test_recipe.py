@@ -3,7 +3,8 @@
 import pytest
 
 from proofmill.sandbox.project.declared import read_declared
-from proofmill.sandbox.project.recipe import Overrides, RecipeError, make_recipe
+from proofmill.sandbox.project.overrides import Overrides
+from proofmill.sandbox.project.recipe import RecipeError, make_recipe
 from proofmill.sandbox.project.requirements import poetry_range
 from proofmill.sandbox.tree import Entry, Tree
 
@@ -47,6 +48,25 @@ def recipe(files, **overrides):
 def test_test_dependencies_are_found(files):
     found = recipe(files)
     assert (found.needed, found.wanted - TOOLS) == ({"flask"}, {"mock"})
+
+
+def test_what_the_tests_import_is_taken_from_wherever_it_is_declared():
+    extras = "{test = ['mock'], yaml = ['PyYAML>=6'], ml = ['torch'], dates = ['python-dateutil']}"
+    files = {
+        "pyproject.toml": f"{PROJECT}optional-dependencies = {extras}",
+        "tests/test_a.py": "import os, yaml\nfrom dateutil.tz import UTC\nimport undeclared\n"
+        "def test_big():\n    import torch\n",
+    }
+    assert recipe(files).wanted - TOOLS == {"mock", "PyYAML>=6", "python-dateutil"}
+
+
+def test_plugins_that_pytests_settings_need():
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --cov=app -n auto\nasyncio_mode = auto\n",
+        "tox.ini": "[testenv:lint]\ncommands = pylint --reruns\n",
+        "requirements-test.txt": "pytest-cov==5.0.0",
+    }
+    assert recipe(files).wanted - TOOLS == {"pytest-cov==5.0.0", "pytest-xdist", "pytest-asyncio"}
 
 
 def test_poetry():
