@@ -1,57 +1,29 @@
-"""The commands and their flags. All else is imported late, so that --help answers at once."""
+"""The commands. All else is imported late, so that --help answers at once."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from proofmill.harness.configuration import Request
+from proofmill.harness.cli.flags import (
+    Accept,
+    Json,
+    MaxIterations,
+    MaxMinutes,
+    MaxUsd,
+    Model,
+    PlanFile,
+    Repo,
+    Sandbox,
+    SettingsFile,
+    Timeout,
+    Yes,
+    request_from,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-
-
-class SandboxName(StrEnum):
-    docker = "docker"
-    bwrap = "bwrap"
-    none = "none"
-
-
-Repo = Annotated[Path, Option(metavar="DIR", help="The repository, or a project folder in it.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
-Sandbox = Annotated[SandboxName | None, Option(help="Default: docker, or bwrap if no engine runs.")]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit for one check.")]
-SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Settings that beat the base's.")]
-Accept = Annotated[
-    bool,
-    Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
-]
-PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
-Model = Annotated[str | None, Option(metavar="NAME", help="The model for every role.")]
-MaxIterations = Annotated[
-    int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
-]
-Yes = Annotated[bool, Option("--yes", help="Build without asking about the plan.")]
-MaxUsd = Annotated[float | None, Option(metavar="X", help="Stop once this much is spent.")]
-MaxMinutes = Annotated[float | None, Option(metavar="N", help="Stop once this time has passed.")]
-
-
-def _request(
-    repo: Path,
-    settings: Path | None,
-    sandbox: SandboxName | None,
-    accept: bool = False,
-    model: str | None = None,
-    **flags: object,
-) -> "Request":
-    from proofmill.harness.configuration import Request
-
-    flags["sandbox"] = sandbox and sandbox.value
-    flags["roles"] = model and {role: {"model": model} for role in ("planner", "generator")}
-    return Request(repo, settings, accept, flags)
 
 
 def _show_version(asked: bool) -> None:
@@ -84,7 +56,7 @@ def demo(
     """Run the whole loop on a bundled web app. Needs no key."""
     from proofmill.harness.cli import commands, exits
 
-    request = _request(Path(), settings, sandbox, timeout=timeout)
+    request = request_from(Path(), settings, sandbox, timeout=timeout)
     exits.finish(as_json, lambda screen: commands.demo(screen, request))
 
 
@@ -104,7 +76,7 @@ def check(
     """Judge the working tree against a base. Needs no key."""
     from proofmill.harness.cli import commands, exits
 
-    request = _request(repo, settings, sandbox, accept, timeout=timeout)
+    request = request_from(repo, settings, sandbox, accept, timeout=timeout)
     exits.finish(as_json, lambda screen: commands.check(screen, request, base, plan))
 
 
@@ -141,7 +113,7 @@ def run(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = _request(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    request = request_from(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
     chosen = (agent, agent_command, agent_network, agent_env or [])
     exits.finish(
         as_json,
@@ -170,7 +142,7 @@ def resume(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = _request(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    request = request_from(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
     exits.finish(as_json, lambda screen: commands.resume(screen, request, run, yes))
 
 
@@ -199,7 +171,7 @@ def plan(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_usd": max_usd, "max_minutes": max_minutes}
-    request = _request(repo, settings, sandbox, False, model, timeout=timeout, **caps)
+    request = request_from(repo, settings, sandbox, False, model, timeout=timeout, **caps)
     exits.finish(as_json, lambda screen: commands.plan(screen, request, spec, out))
 
 
@@ -214,7 +186,7 @@ def doctor(
     """Test the set-up, and name the fix for what fails."""
     from proofmill.harness.cli import commands, exits
 
-    request = _request(repo, settings, sandbox, model=model)
+    request = request_from(repo, settings, sandbox, model=model)
     exits.finish(as_json, lambda screen: commands.doctor(screen, request))
 
 

@@ -1,0 +1,50 @@
+"""The flags that commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from proofmill.harness.configuration import Request
+
+
+class SandboxName(StrEnum):
+    docker = "docker"
+    bwrap = "bwrap"
+    none = "none"
+
+
+Repo = Annotated[Path, Option(metavar="DIR", help="The repository, or a project folder in it.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
+Sandbox = Annotated[SandboxName | None, Option(help="Default: docker, or bwrap if no engine runs.")]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit for one check.")]
+SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Settings that beat the base's.")]
+Accept = Annotated[
+    bool,
+    Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
+]
+PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
+Model = Annotated[str | None, Option(metavar="NAME", help="The model for every role.")]
+MaxIterations = Annotated[
+    int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
+]
+Yes = Annotated[bool, Option("--yes", help="Build without asking about the plan.")]
+MaxUsd = Annotated[float | None, Option(metavar="X", help="Stop once this much is spent.")]
+MaxMinutes = Annotated[float | None, Option(metavar="N", help="Stop once this time has passed.")]
+
+
+def request_from(
+    repo: Path,
+    settings: Path | None,
+    sandbox: SandboxName | None,
+    accept: bool = False,
+    model: str | None = None,
+    **flags: object,
+) -> "Request":
+    from proofmill.harness.configuration import Request
+
+    flags["sandbox"] = sandbox and sandbox.value
+    flags["roles"] = model and {role: {"model": model} for role in ("planner", "generator")}
+    return Request(repo, settings, accept, flags)
