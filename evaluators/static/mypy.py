@@ -192,7 +192,9 @@ class Mypy:
             return any(known.message == issue.message for known in old.issues)
         # Few projects type-check their tests or examples. Errors there on the base tell which.
         folder = _top(issue.file)
-        unchecked = any(_top(known.file) == folder for known in old.issues)
+        unchecked = _configuration(request.tree) is None or any(
+            _top(known.file) == folder for known in old.issues
+        )
         return unchecked and request.is_auxiliary(issue.file) and not _names_its_files(request.tree)
 
 

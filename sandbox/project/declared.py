@@ -20,6 +20,8 @@ class Declared:
     build: list[str] = field(default_factory=list)
     """Empty for a folder that is no package."""
     backend: Table = field(default_factory=dict)
+    must_build: bool = False
+    """False for an application that lists its dependencies and names no way to be built."""
     sources: Table = field(default_factory=dict)
     computed: bool = False
     """Only its build can tell its dependencies."""
@@ -52,6 +54,7 @@ def read_declared(tree: Tree, folder: str = "") -> Declared:
         groups=_groups(pyproject),
         build=(strings(backend.get("requires")) or ["setuptools"]) if is_package else [],
         backend=backend,
+        must_build=bool(backend or has_setup),
         sources={canonicalize_name(k): v for k, v in table(tools, "uv", "sources").items()},
         computed=is_package and not poetry_runtime and (not project or bool(dynamic)),
     )

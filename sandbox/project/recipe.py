@@ -37,10 +37,11 @@ class Recipe:
     index_options: set[str] = field(default_factory=set)
     local: set[str] = field(default_factory=set)
     """Folders and wheels of the repository itself, which are installed offline."""
+    must_build: bool = False
 
 
 def make_recipe(tree: Tree, project: Declared, overrides: Overrides) -> Recipe:
-    recipe = Recipe(python=overrides.python or project.python)
+    recipe = Recipe(python=overrides.python or project.python, must_build=project.must_build)
     gatherer = _Gatherer(tree, project, recipe)
     if overrides.install_project and project.build:
         recipe.local.add(".")

@@ -23,7 +23,7 @@ def make_git_folder(sandbox: Sandbox, version: str) -> None:
 
 
 def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> Completed | None:
-    """Make the work folder importable. Returns the build's result if it failed."""
+    """Make the work folder importable. Returns the result of a required build that failed."""
     layout, recipe = sandbox.layout, environment.recipe
     failure = None
     if recipe.local:
@@ -40,7 +40,7 @@ def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> C
     if failure or "." not in recipe.local:
         folders = f"{layout.work}\n{layout.work}/src\n"
         sandbox.write(f"{layout.own}/site/project.pth", folders.encode())
-    return failure
+    return failure if recipe.must_build else None
 
 
 class Workspace:

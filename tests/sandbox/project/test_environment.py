@@ -78,3 +78,18 @@ def test_dependencies_that_cannot_be_installed_are_blamed_on_whoever_declared_th
     result = check(repo)
     assert result.outcome == "error"
     assert "[environment]" in result.error
+
+
+@pytest.mark.parametrize(
+    ("build_system", "outcome"),
+    [("", "passed"), ('[build-system]\nrequires = ["setuptools"]\n', "failed")],
+)
+def test_only_a_project_that_names_a_build_has_to_keep_building(tmp_path, build_system, outcome):
+    files = {
+        "pyproject.toml": f'{build_system}[project]\nname = "app"\nversion = "1"\n{NO_TYPES}',
+        "web/__init__.py": "NAME = 'web'\n",
+        "tests/test_it.py": "import web\ndef test_it(): assert web.NAME == 'web'\n",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"worker/__init__.py": ""})  # setuptools will not choose between two packages.
+    assert check(repo).outcome == outcome
