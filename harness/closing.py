@@ -1,5 +1,6 @@
 """The closing result. It needs no model and no sandbox, only the record, so there always is one."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.session import Session
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.validation import ordered_tasks
+
+REPORT = "report.html"
 
 
 def result_of(
@@ -36,7 +39,18 @@ def conclude(session: Session, verdict: Verdict, **fields: Any) -> Result:
     record = session.record
     result = result_of(record.folder, record.history, session.plan, verdict, **fields)
     record.end(result)
+    _leave_report(record.folder)
     return result
+
+
+def _leave_report(folder: Path) -> None:
+    """The outcome is settled, and nothing that happens here may change it, not even Ctrl-C."""
+    with suppress(Exception, KeyboardInterrupt):
+        # One from before the run was resumed must not pass for this one's.
+        (folder / REPORT).unlink(missing_ok=True)
+        from proofmill.harness.report.page import write_report  # It imports this module.
+
+        write_report(folder)
 
 
 def standing(

@@ -8,6 +8,7 @@ from pathlib import Path
 from proofmill.evaluators.critique import facts, fold
 from proofmill.evaluators.wording import clip, count
 from proofmill.harness.cli.screen import STYLES, Screen
+from proofmill.harness.closing import REPORT
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.resuming import Listed
 from proofmill.tasks.plan import Plan
@@ -56,12 +57,15 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
         screen.line(f"The decision is {result.owner}'s.")
     if spent := cost(result.usage, result.replayed):
         screen.line(f"Cost: {spent}.")
+    where = "" if repo is None else f" --repo {shlex.quote(str(repo))}"
     if result.record:
         screen.line(f"Record: {result.record}")
+        report = Path(result.record, REPORT)
+        retry = f"not written. To try again: proofmill report {result.run}{where}"
+        screen.line(f"Report: {report if report.is_file() else retry}")
     if result.branch:
         _show_branch(screen, result, "git" if repo is None else f"git -C {shlex.quote(str(repo))}")
     if result.can_resume:
-        where = "" if repo is None else f" --repo {shlex.quote(str(repo))}"
         screen.line(f"\nTo go on: proofmill resume {result.run}{where}{_more_room(result)}")
 
 

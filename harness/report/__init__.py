@@ -1,0 +1,1 @@
+"""Private. A run's record as one HTML file that needs nothing else."""

@@ -1,0 +1,106 @@
+"""Renders a record as one HTML file, with no script and nothing to fetch."""
+
+import base64
+import hashlib
+import secrets
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from proofmill.evaluators.wording import count, some
+from proofmill.harness.closing import REPORT
+from proofmill.harness.report import limits, phrases
+from proofmill.harness.report.chapters import chapters_of
+from proofmill.harness.report.chart import chart_of
+from proofmill.harness.report.criteria import Criteria
+from proofmill.harness.report.evidence import Evidence
+from proofmill.harness.report.excerpts import excerpt, visible
+from proofmill.harness.report.findings import Exhibitor
+from proofmill.harness.report.secrecy import Secrecy
+from proofmill.harness.report.source import Source, read_source
+from proofmill.harness.report.timeline import ROLES, Timeline
+from proofmill.harness.report.transcripts import transcript
+
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def write_report(folder: Path, out: Path | None = None) -> Path:
+    """Write the report of the record in `folder`, by default into it, and return its path."""
+    return save(render(read_source(folder)), folder, out)
+
+
+def save(page: str, folder: Path, out: Path | None) -> Path:
+    if out is not None:
+        out.write_bytes(page.encode())
+        return out
+    # A run and `proofmill report` may write it at the same moment.
+    draft = folder / f".{REPORT}.{secrets.token_hex(4)}"
+    try:
+        draft.write_bytes(page.encode())
+        return draft.replace(folder / REPORT)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def render(source: Source, *, with_hidden: bool = False) -> str:
+    result, locked, timeline = source.result, source.history.locked, Timeline(source.events)
+    secrets_held = Secrecy.of(source)
+    secrecy = Secrecy() if with_hidden else secrets_held
+    exhibitor = Exhibitor(Evidence(source.folder), secrecy)
+    iterations = timeline.iterations[-limits.ITERATIONS :]
+    planned = [key for keys in locked.checklists.values() for key in keys] if locked else []
+    status, meaning = phrases.headline(source)
+    style = (_TEMPLATES / "style.css").read_text("utf-8")
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            style=Markup(style),
+            style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
+            source=source,
+            result=result,
+            title=(locked and locked.title) or result.run,
+            status=status,
+            meaning=meaning,
+            withholds=secrecy.applies,
+            reveals=with_hidden and secrets_held.applies,
+            criteria=Criteria(result, source.plan, secrecy),
+            # Before the chapters, so that these have the first claim on the room for screenshots.
+            findings=exhibitor.findings(result.findings, limits.FINDINGS, limits.VERDICT_TEXT),
+            notes=[secrecy.note(note) for note in result.notes],
+            timeline=timeline,
+            chart=chart_of(iterations, planned),
+            chapters=chapters_of(iterations, exhibitor),
+            planning=transcript(timeline.planning, limits.PLANNING_TEXT, withheld=secrecy.applies),
+        )
+    )
+
+
+def _as_text(value: object) -> object:
+    return visible(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(limits=limits, signs=phrases.SIGNS, roles=ROLES)
+    environment.filters.update(
+        counted=count,
+        some=some,
+        excerpt=excerpt,
+        line=lambda text: excerpt(text, limits.LINE),
+        grouped="{:,}".format,
+        duration=phrases.duration,
+        price=phrases.price,
+        tokens_in=phrases.tokens_in,
+    )
+    return environment

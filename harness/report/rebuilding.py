@@ -1,0 +1,68 @@
+"""Finds the run that a person names, and writes its report where they ask."""
+
+from pathlib import Path
+
+from proofmill.harness.branch import branch_name
+from proofmill.harness.closing import REPORT
+from proofmill.harness.record.events import Started
+from proofmill.harness.record.store import EVENTS, read_events, runs_folder
+from proofmill.harness.report.page import render, save
+from proofmill.harness.report.source import Source, read_source
+from proofmill.sandbox.repository import open_repository
+from proofmill.tasks.errors import InputError
+
+
+def rebuild(
+    repo: Path, name: str | None, out: Path | None, with_hidden: bool
+) -> tuple[Source, Path]:
+    with open_repository(repo) as repository:
+        runs = runs_folder(repository.common_dir)
+    folder = _find(runs, name)
+    if out and out.resolve() == (folder / REPORT).resolve():
+        out = None
+    if out:
+        _check_destination(out, runs)
+    elif with_hidden:
+        raise InputError(
+            "--with-hidden needs --out FILE, outside the record: "
+            "the record's own report never shows hidden checks."
+        )
+    source = read_source(folder)
+    page = render(source, with_hidden=with_hidden)
+    try:
+        return source, save(page, folder, out)
+    except (PermissionError, NotADirectoryError) as error:
+        raise InputError(
+            f"{out or folder / REPORT} cannot be written ({error.strerror}). "
+            "Name another file with --out."
+        ) from None
+
+
+def _check_destination(out: Path, runs: Path) -> None:
+    causes = {
+        "is a folder": out.is_dir(),
+        "is in a folder that does not exist": not out.parent.is_dir(),
+        "is inside a run's record": out.resolve().is_relative_to(runs.resolve()),
+    }
+    if cause := next((cause for cause, holds in causes.items() if holds), None):
+        raise InputError(f"{out} {cause}. Name another file with --out.")
+
+
+def _find(runs: Path, name: str | None) -> Path:
+    folders = [events.parent for events in runs.glob(f"*/{EVENTS}")]
+    if not folders:
+        raise InputError("This repository has no runs yet. `proofmill check` or `run` makes one.")
+    if name is None:
+        return max(folders, key=_last_start)
+    for folder in folders:
+        if name in (folder.name, branch_name(folder.name)):
+            return folder
+    raise InputError(f"This repository has no run named {name!r}. `proofmill runs` lists them.")
+
+
+def _last_start(folder: Path) -> float:
+    """The order of `proofmill runs`. A damaged record that is newest is named, not passed over."""
+    try:
+        return max(e.time for e in read_events(folder) if isinstance(e, Started)).timestamp()
+    except (ValueError, LookupError, TypeError, OSError):
+        return (folder / EVENTS).stat().st_mtime

@@ -1,0 +1,72 @@
+"""A record as the report reads it, whether its run has ended, was killed or still goes on."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from proofmill.harness.closing import result_of, standing
+from proofmill.harness.record.events import Event, Started
+from proofmill.harness.record.history import History
+from proofmill.harness.record.result import Result
+from proofmill.harness.record.store import is_live, read_events
+from proofmill.harness.report.evidence import inside
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan_file import load_plan
+
+_PLAN_LOST = "The plan's file is missing or was edited, so this report cannot quote it."
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: Path
+    events: list[Event]
+    history: History
+    started: Started
+    """The first start, where the run was resumed."""
+    plan: Plan | None
+    result: Result
+    state: Literal["ended", "running", "killed"]
+
+
+def read_source(folder: Path) -> Source:
+    # Asked first: a run that ends meanwhile is then found ended, and not taken for killed.
+    running = _is_running(folder)
+    try:
+        events = list(read_events(folder))
+        history = History(events)
+    except (ValueError, LookupError, TypeError, OSError):
+        raise InputError(
+            f"The record in {folder} is damaged, or another version of proofmill wrote it."
+        ) from None
+    started = next((event for event in events if isinstance(event, Started)), None)
+    if started is None:
+        raise InputError(f"{folder.name} has not started, so there is nothing to report.")
+    plan = _locked_plan(folder, history)
+    result = history.result
+    if result is None:
+        verdict, fields = standing(history, plan, "interrupted")
+        result = result_of(folder, history, plan, verdict, **fields)
+    if history.locked and plan is None:
+        result = result.model_copy(update={"notes": [*result.notes, _PLAN_LOST]})
+    if history.result:
+        return Source(folder, events, history, started, plan, result, "ended")
+    return Source(
+        folder, events, history, started, plan, result, "running" if running else "killed"
+    )
+
+
+def _is_running(folder: Path) -> bool:
+    try:
+        return folder.is_dir() and is_live(folder)
+    except OSError:  # No run can be writing to a record that is read-only.
+        return False
+
+
+def _locked_plan(folder: Path, history: History) -> Plan | None:
+    if history.locked and (file := inside(folder, history.locked.file)):
+        with suppress(InputError):
+            plan = load_plan(file)
+            return plan if plan.digest == history.locked.digest else None
+    return None
