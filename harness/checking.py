@@ -53,7 +53,7 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
                 verdict,
                 stop="error" if verdict.outcome == "error" else "done",
                 commit=repository.commit("HEAD"),
-                tasks=[_task_result(task, verdict) for task in subject.tasks],
+                tasks=[task_result(task, verdict) for task in subject.tasks],
             )
 
 
@@ -63,11 +63,11 @@ def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
     record.keep("change.diff", change.patch())
     if not change.paths:
         ledger.notes.append("Nothing differs from the base, so no finding is excused as old")
-    if sources.base is not None and _own_settings(change.base) != _own_settings(change.tree):
+    if sources.base is not None and own_settings(change.base) != own_settings(change.tree):
         ledger.notes.append("The change edits proofmill's settings; the base's were used")
     if subject.plan:
         session.lock(subject.plan)
-        ledger.notes += _plan_warnings(session, subject, subject.plan)
+        ledger.notes += plan_warnings(session, subject, subject.plan)
     _question_own_settings(session, sources, subject, ledger)
     verdict = evaluate(session.lab(subject.settings), subject, ledger)
     revision = 1 if subject.plan else None
@@ -75,11 +75,11 @@ def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
     return verdict
 
 
-def _own_settings(tree: Tree) -> object:
+def own_settings(tree: Tree) -> object:
     return toml(tree, "proofmill.toml"), table(toml(tree, "pyproject.toml"), "tool", "proofmill")
 
 
-def _plan_warnings(session: Session, subject: Subject, plan: Plan) -> list[str]:
+def plan_warnings(session: Session, subject: Subject, plan: Plan) -> list[str]:
     """Guards are about to be run on the change, so only the other items are tried on the base."""
     tasks = [
         task.model_copy(update={"checklist": checklist})
@@ -113,7 +113,7 @@ def _question_own_settings(
         )
 
 
-def _task_result(task: Task, verdict: Verdict) -> TaskResult:
+def task_result(task: Task, verdict: Verdict) -> TaskResult:
     keys = {item.key for item in task.checklist}
     seen = {check.status for check in verdict.checks if check.key in keys} or {"not_run"}
     status = next(s for s in ("failed", "not_run", "unresolved", "passed") if s in seen)

@@ -33,7 +33,7 @@ from proofmill.tasks.settings import Agent
 from proofmill.tasks.spec import Spec
 from proofmill.tasks.validation import ordered_tasks
 
-__all__ = ["Order", "open_run", "plan", "run"]
+__all__ = ["Order", "Run", "attempt", "open_run", "plan", "run"]
 
 _STOPS: dict[type[BaseException], Stop] = {
     BudgetSpent: "budget",
@@ -56,6 +56,15 @@ def plan(request: Request, order: Order, listener: Emit) -> tuple[Plan | None, R
     with _new_run("plan", request, order, listener) as work:
         result = work.finish(settle)
         return work.session.plan, result
+
+
+def attempt(work: Callable[[], Stop]) -> tuple[Stop, str]:
+    """How the work stopped and, if it was cut short, why."""
+    try:
+        return work(), ""
+    except tuple(_STOPS) as error:
+        stop = next(stop for kind, stop in _STOPS.items() if isinstance(error, kind))
+        return stop, explain(error)
 
 
 @contextmanager
@@ -125,7 +134,7 @@ class Run:
     def settle_plan(self) -> Plan:
         session, source = self.session, self.order.source
         if isinstance(source, Spec):
-            source = self._ask_planner(source)
+            source = self.ask_planner(source)
             session.lock(source, approved=self.order.approve is not None)
         elif session.record.history.locked:
             session.plan = source
@@ -135,7 +144,7 @@ class Run:
             session.lock(source)
         return source
 
-    def _ask_planner(self, spec: Spec) -> Plan:
+    def ask_planner(self, spec: Spec) -> Plan:
         session, lab = self.session, self.session.lab(self.sources.settings())
         record = session.record
         record.keep("spec.md", spec.text)
@@ -183,11 +192,7 @@ class Run:
         return None
 
     def finish(self, work: Callable[[], Stop]) -> Result:
-        try:
-            stop, reason = work(), ""
-        except tuple(_STOPS) as error:
-            stop = next(stop for kind, stop in _STOPS.items() if isinstance(error, kind))
-            reason = explain(error)
+        stop, reason = attempt(work)
         history, plan = self.session.record.history, self.session.plan
         verdict, fields = standing(history, plan, stop, reason, self._doubt())
         return conclude(self.session, verdict, **fields)

@@ -7,8 +7,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from proofmill.harness.cli import pull_request
 from proofmill.harness.cli.flags import (
     Accept,
+    AgentCommand,
+    AgentEnv,
+    AgentName,
+    AgentNetwork,
     Json,
     MaxIterations,
     MaxMinutes,
@@ -88,18 +93,10 @@ def run(
     max_usd: MaxUsd = None,
     max_minutes: MaxMinutes = None,
     model: Model = None,
-    agent: Annotated[
-        str | None, Option(metavar="NAME", help="builtin, or a table [agents.NAME].")
-    ] = None,
-    agent_command: Annotated[
-        str | None, Option(metavar="CMD", help="A program to use as the generator.")
-    ] = None,
-    agent_network: Annotated[
-        bool, Option("--agent-network", help="Give that program the network.")
-    ] = False,
-    agent_env: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Give that program this variable.")
-    ] = None,
+    agent: AgentName = None,
+    agent_command: AgentCommand = None,
+    agent_network: AgentNetwork = False,
+    agent_env: AgentEnv = None,
     yes: Yes = False,
     init: Annotated[bool, Option("--init", help="Make the repository if there is none.")] = False,
     repo: Repo = Path(),
@@ -188,6 +185,10 @@ def doctor(
 
     request = request_from(repo, settings, sandbox, model=model)
     exits.finish(as_json, lambda screen: commands.doctor(screen, request))
+
+
+app.command()(pull_request.pr)
+app.command()(pull_request.comment)
 
 
 def main() -> None:

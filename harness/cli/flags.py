@@ -33,6 +33,14 @@ MaxIterations = Annotated[
 Yes = Annotated[bool, Option("--yes", help="Build without asking about the plan.")]
 MaxUsd = Annotated[float | None, Option(metavar="X", help="Stop once this much is spent.")]
 MaxMinutes = Annotated[float | None, Option(metavar="N", help="Stop once this time has passed.")]
+AgentName = Annotated[str | None, Option(metavar="NAME", help="builtin, or a table [agents.NAME].")]
+AgentCommand = Annotated[
+    str | None, Option(metavar="CMD", help="A program to use as the generator.")
+]
+AgentNetwork = Annotated[bool, Option("--agent-network", help="Give that program the network.")]
+AgentEnv = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Give that program this variable.")
+]
 
 
 def request_from(

@@ -63,6 +63,10 @@ class Screen:
             lines = [piece for line in lines for piece in wrap(line) or [""]]
         self.line(*head, f"\n{' ' * indent}".join(lines))
 
+    def runner_command(self, command: str) -> None:
+        """The one way to write a line that a CI runner obeys. The caller has escaped it."""
+        self._console.out(command)
+
     def confirm(self, question: str) -> bool:
         try:
             return Confirm.ask(question, console=self._console)

@@ -1,0 +1,69 @@
+"""What `pr` and `comment` do, once their arguments are parsed."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from proofmill.harness.cli.commands import Ending, agent_of
+from proofmill.harness.cli.progress import Progress
+from proofmill.harness.cli.screen import STYLES, Screen
+from proofmill.harness.cli.summary import show_result
+from proofmill.harness.configuration import Request
+from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.order import BUILTIN
+from proofmill.harness.pull_request import posting
+from proofmill.harness.pull_request.event import read_event
+from proofmill.harness.pull_request.github import GitHub
+from proofmill.harness.pull_request.judging import Job, judge_pull
+from proofmill.harness.pull_request.outputs.annotations import annotations
+from proofmill.harness.pull_request.outputs.publishing import claim_folder, publish
+from proofmill.harness.pull_request.result import PullFacts, PullResult
+from proofmill.harness.record import events
+from proofmill.harness.record.result import Exit
+from proofmill.tasks.errors import InputError
+
+
+class _PublicProgress(Progress):
+    """Many can read a job's log, and the reasons for refusing a plan can quote hidden checks."""
+
+    def _plan_refused(self, event: events.PlanRefused) -> None:
+        self._screen.line(("The plan goes back to the planner.", "yellow"))
+
+
+def pr(
+    screen: Screen,
+    request: Request,
+    plan: Path | None,
+    out: Path | None,
+    fix: bool,
+    chosen: tuple[str | None, str | None, bool, list[str]],
+) -> Ending:
+    agent = agent_of(*chosen)
+    if agent != BUILTIN and not fix:
+        raise InputError("--agent and --agent-command go with --fix.")
+    event = read_event("pull_request", "merge_group")
+    if out:
+        claim_folder(out)
+    job = Job(event, request, plan, agent if fix else None)
+    try:
+        result, has_hidden = judge_pull(job, _PublicProgress(screen))
+    except (*BAD_INPUT, *BREAKDOWNS) as error:
+        # Or the comment would go on showing the verdict on an earlier push.
+        facts = PullFacts(number=event.number, head=event.head)
+        broken = PullResult(outcome="error", stop="error", error=explain(error), pull_request=facts)
+        publish(broken, out, with_report=False)
+        raise
+    publish(result, out, with_report=not has_hidden)
+    show_result(screen, result)
+    if (made := result.pull_request.fix) and made.patch:
+        screen.line("\nWith the fix: ", (made.outcome.upper(), STYLES[made.outcome]))
+        screen.line(f"  Branch: {made.branch}\n  Patch:  {made.patch}")
+    for command in annotations(result):
+        screen.runner_command(command)
+    return result.exit_code, result.model_dump(mode="json")
+
+
+def comment(screen: Screen, file: Path, name: str, author: str | None) -> Ending:
+    event = read_event("pull_request", "workflow_run")
+    posted = posting.post(GitHub(), event, posting.load_result(file), name, author)
+    screen.line(posted.message)
+    return Exit.PASSED, {"version": 1, **asdict(posted)}

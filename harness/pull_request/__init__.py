@@ -1,0 +1,1 @@
+"""Private. The verdict on a pull request, and its ways onto GitHub."""

@@ -1,0 +1,101 @@
+"""Judges one tree by a pull request's terms: its own, or an attempt to fix it."""
+
+from dataclasses import dataclass, replace
+
+from proofmill.evaluators import dependencies
+from proofmill.evaluators.evaluator import evaluate, requirements
+from proofmill.evaluators.items.check import check_items, due_items
+from proofmill.evaluators.ledger import Ledger, Witness
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.verdict import Check, Outcome, Verdict
+from proofmill.harness.configuration import Sources
+from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
+from proofmill.harness.pull_request.criteria import Criteria
+from proofmill.harness.session import Session
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.protocol import SandboxError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.validation import ordered_tasks
+
+_NO_EVIDENCE = "No test and no item gave any evidence"
+
+
+@dataclass(frozen=True)
+class Case:
+    change: Change
+    sources: Sources
+    criteria: Criteria
+    acceptance: Acceptance
+    accepts_all: bool
+    """The workflow passed --accept-test-changes."""
+    protected_plan: str | None = None
+    """A protected plan that was edited. It is withheld, so `integrity` cannot see that."""
+
+    def subject(self, plan: Plan | None) -> Subject:
+        accepted = self.accepts_all or self.acceptance.by is not None
+        tasks = ordered_tasks(plan) if plan else ()
+        return Subject(self.change, self.sources.settings(plan), plan, tasks, accepted)
+
+
+def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool = True) -> Verdict:
+    criteria = case.criteria
+    subject = replace(case.subject(criteria.trusted_plan), with_hidden=with_hidden)
+    ledger = GuardedLedger(witness, case.acceptance.changed_since)
+    if case.protected_plan:
+        ledger.concern(f"{case.protected_plan} is protected", file=case.protected_plan)
+    verdict = evaluate(session.lab(subject.settings), subject, ledger)
+    if criteria.plan and not criteria.trusted_plan:
+        subject = replace(case.subject(criteria.plan), with_hidden=with_hidden)
+        verdict = _with_added_items(session, subject, witness, verdict, criteria)
+    if criteria.missing:
+        check = Check(key="criteria", status="not_run", summary=criteria.missing)
+        witness.checked(check)
+        checks, error = [check, *verdict.checks], verdict.error or criteria.error
+        changes = {"checks": checks, "error": error, "outcome": _outcome(checks, error, False)}
+        verdict = verdict.model_copy(update=changes)
+    return verdict
+
+
+def _with_added_items(
+    session: Session, subject: Subject, witness: Witness, plain: Verdict, criteria: Criteria
+) -> Verdict:
+    """The project-wide checks ran without this plan, so nothing in it can have swayed them."""
+    plan, ledger, error = criteria.plan, Ledger(witness), plain.error
+    assert plan is not None
+    lab = session.lab(subject.settings)
+    if not error and all(check.key != dependencies.KEY for check in plain.checks):
+        try:
+            check_items(lab, subject, dependencies.insist(lab, subject.change.tree), ledger)
+        except SandboxError as broken:
+            error = str(broken)
+    added = [
+        ledger.checks.get(item.key) or Check(key=item.key, status="not_run", summary="did not run")
+        for item in due_items(subject)
+    ]
+    checks = [*added, *plain.checks]
+    # A planner's items have failed on the base. An author's need not have, so they prove nothing.
+    adds_evidence = criteria.origin == "planner" and any(c.status == "passed" for c in added)
+    is_shown = (plain.outcome == "passed" or adds_evidence) and not plan.open
+    gaps = [f"{key} is open: {question}" for key, question in plan.open.items()]
+    gaps += [*plain.not_checked, *ledger.not_checked]
+    instead = [] if adds_evidence else ["No test gave any evidence"]
+    if _NO_EVIDENCE in gaps:
+        gaps = [*instead, *(gap for gap in gaps if gap != _NO_EVIDENCE)]
+    return Verdict(
+        outcome=_outcome(checks, error, is_shown),
+        checks=checks,
+        findings=[*ledger.findings, *ledger.concerns, *plain.findings],
+        requirements=requirements(plan, checks),
+        not_checked=gaps,
+        notes=[*plain.notes, *ledger.notes],
+        error=error,
+    )
+
+
+def _outcome(checks: list[Check], error: str | None, is_shown: bool) -> Outcome:
+    statuses = {check.status for check in checks}
+    if "failed" in statuses:
+        return "failed"
+    if error:
+        return "error"
+    return "passed" if is_shown and statuses <= {"passed", "not_applicable"} else "unresolved"

@@ -1,0 +1,105 @@
+"""Finds a pull request's base in a checkout that may hold a single commit."""
+
+import os
+from pathlib import Path, PurePosixPath
+
+from proofmill.harness.pull_request.event import Event
+from proofmill.sandbox.git import GitError, RepositoryError
+from proofmill.sandbox.repository import PROJECT_FILES, Repository
+from proofmill.sandbox.tree import Tree, folders_of
+
+_DEPTHS = (8, 64, 512, 4096, 2**31 - 1)
+
+
+def find_base(repository: Repository, event: Event) -> tuple[str, str]:
+    """The base, and the commit to judge."""
+    commit = repository.commit("HEAD") or ""
+    if event.group and commit == event.head:
+        return _obtain(repository, event.group.base_sha), commit
+    if event.pull and commit == event.head:
+        return common_ancestor(repository, commit, event.pull.base.sha), commit
+    # An author can make a merge with any first parent, so only GitHub's own is believed.
+    if event.pull and commit and commit == os.environ.get("GITHUB_SHA"):
+        parents = _parents(repository, commit)
+        # Not the event's base.sha, which can lag behind the branch that GitHub merged into.
+        if parents[1:] == [event.head]:
+            return _obtain(repository, parents[0]), commit
+    raise RepositoryError(
+        f"The checkout is at {commit[:10] or 'no commit'}, which is neither this event's head "
+        f"({event.head[:10]}) nor GitHub's merge of it. Use actions/checkout without `ref`."
+    )
+
+
+def _parents(repository: Repository, commit: str) -> list[str]:
+    """From the object itself, since a shallow clone hides them from every other command."""
+    header = repository.git("cat-file", "commit", commit).partition("\n\n")[0]
+    return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+
+
+def _is_shallow(repository: Repository) -> bool:
+    return repository.git("rev-parse", "--is-shallow-repository") == "true"
+
+
+def _obtain(repository: Repository, commit: str) -> str:
+    if not repository.commit(commit):
+        _fetch(repository, 1, commit)
+    return commit
+
+
+def _fetch(repository: Repository, depth: int, *commits: str) -> None:
+    remotes = repository.git("remote").split()
+    remote = remotes[0] if remotes and "origin" not in remotes else "origin"
+    options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
+    options += [f"--depth={depth}"] if _is_shallow(repository) else []
+    try:
+        repository.git("fetch", *options, "--", remote, *commits)
+    except GitError as error:
+        raise GitError(
+            f"The checkout lacks history, and it could not be fetched from {remote}. Let "
+            f"actions/checkout keep its credentials, or give it `fetch-depth: 0`.\n{error}"
+        ) from None
+
+
+def common_ancestor(repository: Repository, one: str, other: str) -> str:
+    for depth in _DEPTHS:
+        found = repository.git.maybe("merge-base", one, other)
+        # Where either history is cut off above it, a nearer ancestor may be out of sight.
+        if found and not repository.git("rev-list", "--max-parents=0", one, other, f"^{found}"):
+            return found
+        if not _is_shallow(repository) and repository.commit(one) and repository.commit(other):
+            break
+        _fetch(repository, depth, one, other)
+    if found := repository.git.maybe("merge-base", one, other):
+        return found
+    raise RepositoryError(f"{one[:10]} and {other[:10]} have no commit in common.")
+
+
+def whole_tree(repository: Repository, commit: str) -> Tree:
+    """Every file, from the top of the repository."""
+    kept = repository.prefix, repository.withheld
+    repository.prefix, repository.withheld = "", set()
+    try:
+        return repository.tree(commit)
+    finally:
+        repository.prefix, repository.withheld = kept
+
+
+def path_in_checkout(repository: Repository, path: Path) -> str | None:
+    """As it is written: no link that the pull request made can lead it out of the checkout."""
+    written = Path(os.path.normpath(path.absolute()))
+    for folder in (*reversed(written.parents), written):
+        if (place := folder.resolve()).is_relative_to(repository.top):
+            return (place.relative_to(repository.top) / written.relative_to(folder)).as_posix()
+    return None
+
+
+def project_prefix(base: Tree, start: str) -> str:
+    """The project's folder by the base's files, or a change could move it away from the tests."""
+    homes = {str(p.parent) for p in map(PurePosixPath, base) if p.name in PROJECT_FILES}
+    for folder in (start, *folders_of(start), "."):
+        if folder in homes:
+            return "" if folder == "." else f"{folder}/"
+    if any(p.startswith("tests/") or (p.endswith(".py") and "/" not in p) for p in base):
+        return ""
+    below = [home for home in homes if "/" not in home]
+    return f"{below[0]}/" if len(below) == 1 else ""

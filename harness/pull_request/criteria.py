@@ -1,0 +1,134 @@
+"""Where a pull request's checklist comes from, and how far that source is trusted."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmill.evaluators.suite.sides import Sides
+from proofmill.harness import preflight
+from proofmill.harness.budget import BudgetSpent
+from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.errors import BREAKDOWNS, explain
+from proofmill.harness.models.protocol import Model
+from proofmill.harness.models.providers import open_model
+from proofmill.harness.order import Order
+from proofmill.harness.pull_request.event import Pull
+from proofmill.harness.pull_request.files import Files
+from proofmill.harness.pull_request.result import Origin
+from proofmill.harness.roles.planner import NoPlan
+from proofmill.harness.running import Run
+from proofmill.harness.session import Session
+from proofmill.sandbox.change import Change
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan_file import load_plan, parse_plan
+from proofmill.tasks.settings import Settings
+from proofmill.tasks.spec import Spec
+
+_NAMED_SPEC = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`]+)`?[ \t]*\r?$")
+_COMMENTS = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_MAX_SPEC = 200_000
+
+
+@dataclass(frozen=True)
+class Criteria:
+    origin: Origin = "none"
+    plan: Plan | None = None
+    notes: tuple[str, ...] = ()
+    not_checked: str | None = None
+    missing: str | None = None
+    """Why there is no checklist though there should be one. It prevents a pass."""
+    error: str | None = None
+
+    @property
+    def trusted_plan(self) -> Plan | None:
+        return self.plan if self.origin in ("base", "workflow") else None
+
+    @property
+    def has_hidden(self) -> bool:
+        plan = self.plan
+        return bool(plan and (plan.hidden_files or any(item.hidden for item in plan.items)))
+
+
+def from_file(files: Files, file: Path, sources: Sources) -> Criteria:
+    if (path := files.path_of(file)) is None:
+        return Criteria("workflow", load_plan(file))
+    if path in files.base:
+        return Criteria("base", parse_plan(files.base.text(path), f"{path} (in the base)"))
+    if path not in files.head:
+        return Criteria(not_checked=f"No checklist: neither the base nor the change has {path}")
+    try:
+        plan = parse_plan(files.head.text(path), path)
+        sources.settings(plan)
+    except InputError as error:
+        return Criteria("author", missing=f"The author's plan is not valid. {error}")
+    return Criteria("author", plan, (f"The plan {path} is the author's own. It only adds checks",))
+
+
+def model_if_keyed(name: str, settings: Settings) -> Model | None:
+    """A fork's job gets no secrets, and is still owed a verdict."""
+    try:
+        model = open_model(name)
+    except InputError as error:
+        if str(error).startswith("No key"):
+            return None
+        raise
+    preflight.check_model(model, settings)
+    return model
+
+
+def from_description(
+    session: Session, request: Request, sources: Sources, files: Files, pull: Pull
+) -> Criteria:
+    """The planner is shown the spec and the base, never the change."""
+    description = _COMMENTS.sub("", pull.body or "").strip()
+    if not description:
+        return Criteria(not_checked="What the change is for: it has no description and no plan")
+    text, source = f"# {pull.title}\n\n{description}\n", "the description"
+    if named := _NAMED_SPEC.search(description):
+        path = named[1].removeprefix("./")
+        tree, whose = (files.base, "base") if path in files.base else (files.head, "author")
+        text, source = tree.text(path), f"{path} (the {whose}'s version)"
+    settings = sources.settings()
+    try:
+        if (model := model_if_keyed(settings.roles.planner.model, settings)) is None:
+            why = "there is no key for a model to plan it"
+            return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
+        if named and not 0 < len(text.strip()) <= _MAX_SPEC:
+            return Criteria(missing=f"The spec {named[1]} is missing, empty or too long")
+        spec = Spec(pull.title, text)
+        run = Run(session, request, Order(spec), sources, {"planner": model}, None)
+        plan = run.ask_planner(spec)
+    except NoPlan:  # Its message can quote hidden checks, so it stays in the record.
+        return Criteria(missing=f"The planner gave no valid plan for {source}")
+    except BudgetSpent as spent:
+        return Criteria(missing=f"No plan was made for {source}. {spent}")
+    except BREAKDOWNS as error:
+        return Criteria(missing=f"No plan was made for {source}", error=explain(error))
+    note = f"A model planned the checklist from {source}, without sight of the change"
+    return Criteria("planner", plan, (note,))
+
+
+def disarmed(criteria: Criteria, change: Change, settings: Settings) -> Criteria:
+    """An author's plan, or one made from an author's words, less all that could excuse a fault."""
+    plan = criteria.plan
+    if plan is None or criteria.trusted_plan:
+        return criteria
+    sides = Sides(change.base, change.tree, settings.test_paths)
+    source = {path for path in change.tree if not sides.is_test_file(path)}
+    own = plan.settings or Settings()
+    env = {k: v for k, v in own.env.items() if not k.startswith(("PYTEST", "PYTHON"))}
+    ignored = {
+        "retires": plan.retires,
+        "settings": own.model_fields_set - {"env", "app"} or env != own.env,
+        "files in place of the source": source & {*plan.files, *plan.hidden_files},
+    }
+    notes = [f"The plan's {what} were ignored" for what, found in ignored.items() if found]
+    kept: dict[str, object] = {
+        "retires": [],
+        "app": plan.app or own.app,
+        "settings": Settings(env=env),
+        "files": {p: text for p, text in plan.files.items() if p not in source},
+        "hidden_files": {p: text for p, text in plan.hidden_files.items() if p not in source},
+    }
+    return Criteria(criteria.origin, plan.model_copy(update=kept), (*criteria.notes, *notes))

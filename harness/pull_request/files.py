@@ -1,0 +1,53 @@
+"""The files that steer a verdict. A flag may name one that the pull request can edit."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.pull_request.checkout import path_in_checkout
+from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.tree import Tree
+from proofmill.tasks.errors import InputError
+
+
+@dataclass(frozen=True)
+class Files:
+    """Both trees are whole, from the top of the repository."""
+
+    repository: Repository
+    base: Tree
+    head: Tree
+
+    def path_of(self, file: Path | None) -> str | None:
+        """None for a file outside the checkout, which only the workflow can have put there."""
+        path = path_in_checkout(self.repository, file) if file else None
+        if file and path and path not in self.base and path not in self.head and file.exists():
+            raise InputError(
+                f"{file} is in the checkout but not in git, so whose it is cannot be told. "
+                "Commit it, or keep it outside the checkout."
+            )
+        return path
+
+    def is_edited(self, path: str | None) -> bool:
+        return path is not None and self.base.read(path) != self.head.read(path)
+
+    def copies_of(self, path: str) -> set[str]:
+        """Wherever either tree holds what either has at this path."""
+        trees = (self.base, self.head)
+        shas = {tree[path].sha for tree in trees if path in tree}
+        return {other for tree in trees for other, entry in tree.items() if entry.sha in shas}
+
+    def sources(self, request: Request, base: str) -> Sources:
+        """The change's own settings are no part of them, even where the base has none."""
+        project = self.repository.tree(base)
+        if (path := self.path_of(request.settings_file)) is None:
+            return Sources.read(request, project)
+        if (content := self.base.read(path)) is None:
+            if path not in self.head:
+                raise InputError(f"Neither the base nor the change has {path} (--settings).")
+            return Sources.read(replace(request, settings_file=None), project)
+        with tempfile.TemporaryDirectory(prefix="proofmill-base-") as folder:
+            copy = Path(folder, Path(path).name)
+            copy.write_bytes(content)
+            return Sources.read(replace(request, settings_file=copy), project)

@@ -1,0 +1,36 @@
+"""The result of `pr`: that of `check`, and what is particular to a pull request."""
+
+from typing import Literal
+
+from proofmill.evaluators.verdict import Fact, Outcome
+from proofmill.harness.record.result import Result, Spending, Stop
+
+Origin = Literal["none", "base", "workflow", "author", "planner"]
+MAX_RESULT_BYTES = 8 * 2**20
+
+
+class Fix(Fact):
+    run: str | None
+    outcome: Outcome
+    stop: Stop
+    iterations: int
+    branch: str | None
+    patch: str | None
+    usage: Spending
+
+
+class PullFacts(Fact):
+    number: int | None = None
+    head: str | None = None
+    project: str = ""
+    """The folder in which the findings' paths start, with its closing slash."""
+    criteria: Origin = "none"
+    checklist: dict[str, str] = {}
+    edits: list[Literal["settings", "plan", "tests", "workflows"]] = []
+    accepted_by: str | None = None
+    fix: Fix | None = None
+    findings_left_out: int = 0
+
+
+class PullResult(Result):
+    pull_request: PullFacts
