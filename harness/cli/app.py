@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from proofmill.harness.cli import pull_request
+from proofmill.harness.cli import pull_request, report
 from proofmill.harness.cli.flags import (
     Accept,
     AgentCommand,
@@ -187,6 +187,7 @@ def doctor(
     exits.finish(as_json, lambda screen: commands.doctor(screen, request))
 
 
+app.command()(report.report)
 app.command()(pull_request.pr)
 app.command()(pull_request.comment)
 
