@@ -21,6 +21,9 @@ from proofmill.harness.record import events
 from proofmill.harness.record.result import Exit
 from proofmill.tasks.errors import InputError
 
+# The reason itself can quote a hidden check.
+_REFUSED = "proofmill refused its flags, its settings or the plan. The job's log says why."
+
 
 class _PublicProgress(Progress):
     """Many can read a job's log, and the reasons for refusing a plan can quote hidden checks."""
@@ -49,7 +52,8 @@ def pr(
     except (*BAD_INPUT, *BREAKDOWNS) as error:
         # Or the comment would go on showing the verdict on an earlier push.
         facts = PullFacts(number=event.number, head=event.head)
-        broken = PullResult(outcome="error", stop="error", error=explain(error), pull_request=facts)
+        why = _REFUSED if isinstance(error, InputError) else explain(error)
+        broken = PullResult(outcome="error", stop="error", error=why, pull_request=facts)
         publish(broken, out, with_report=False)
         raise
     publish(result, out, with_report=not has_hidden)

@@ -31,6 +31,8 @@ _TOOL_FILES = (
     ".ruff.toml",
 )
 _TOOL_TABLES = ("pytest", "mypy", "ruff")
+# Of the concerns that name no file, those that a later edit to the source cannot be behind.
+_ABOUT_TESTS = ("The base's tests no longer run", "pytest's settings or hooks leave out")
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,9 @@ class GuardedLedger(Ledger):
         self._unseen: list[Finding] = []
 
     def concern(self, message: str, **details: str | int | None) -> None:
-        if details.get("file") not in self._changed_since:
+        file, since = details.get("file"), self._changed_since
+        is_seen = file not in since if file else not since or message.startswith(_ABOUT_TESTS)
+        if is_seen:
             super().concern(message, **details)
             return
         fields = {"check": integrity.KEY, "status": "unresolved", "message": message, **details}
@@ -110,5 +114,5 @@ class GuardedLedger(Ledger):
     ) -> None:
         if key == integrity.KEY and self._unseen:
             findings = [*findings, *dict.fromkeys(self._unseen)]
-            summary = f"{self._unseen[0].message}, and the file changed after the label was given"
+            summary = f"{self._unseen[0].message}, which the label does not cover"
         super().record(key, summary, findings, status)

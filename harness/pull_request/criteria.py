@@ -25,7 +25,7 @@ from proofmill.tasks.plan_file import load_plan, parse_plan
 from proofmill.tasks.settings import Settings
 from proofmill.tasks.spec import Spec
 
-_NAMED_SPEC = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`]+)`?[ \t]*\r?$")
+_NAMED_SPEC = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`:]+\.\w+)`?[ \t]*\r?$")
 _COMMENTS = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
 _MAX_SPEC = 200_000
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.pull_request.checkout import path_in_checkout
 from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.tree import Entry, Tree
 from proofmill.tasks.errors import InputError
 
 
@@ -33,10 +33,13 @@ class Files:
         return path is not None and self.base.read(path) != self.head.read(path)
 
     def copies_of(self, path: str) -> set[str]:
-        """Wherever either tree holds what either has at this path."""
-        trees = (self.base, self.head)
-        shas = {tree[path].sha for tree in trees if path in tree}
-        return {other for tree in trees for other, entry in tree.items() if entry.sha in shas}
+        """This path of the base, and its copies there that the pull request leaves alone.
+
+        A copy that the author made must not count, or any file could be taken out of sight.
+        """
+        sha = Entry.of(self.base.read(path) or b"").sha
+        alike = (other for other, entry in self.base.items() if entry.sha == sha)
+        return {path, *(other for other in alike if self.head.get(other) == self.base[other])}
 
     def sources(self, request: Request, base: str) -> Sources:
         """The change's own settings are no part of them, even where the base has none."""

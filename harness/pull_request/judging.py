@@ -93,7 +93,7 @@ def prepare(job: Job, repository: Repository) -> tuple[Files, Case]:
         found = criteria.from_file(files, job.plan_file, sources)
     settings = sources.settings(found.trusted_plan)
     unseen_edit = None
-    if found.has_hidden and (path := files.path_of(job.plan_file)):
+    if found.origin == "base" and found.has_hidden and (path := files.path_of(job.plan_file)):
         # Or code under test could print the hidden checks into a comment.
         repository.withheld = files.copies_of(path)
         inner = path.removeprefix(repository.prefix)

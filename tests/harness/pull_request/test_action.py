@@ -1,0 +1,128 @@
+"""action.yml's own steps, with a real install, and the example workflows under actionlint."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from proofmill.sandbox import cache
+from support.backends import quickest
+from support.composite import ACTION, ROOT, ActionRun
+from support.pulls import BREAKS
+from support.repos import git
+
+pytestmark = pytest.mark.xdist_group("action")
+SYSTEM_CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
+# Stands in for the docker command, since packing real images takes minutes.
+DOCKER = """#!/bin/sh
+echo "$@" >> "$RUNNER_TEMP/docker.log"
+[ "$1" != image ] || printf 'proofmill-sandbox:a\\nproofmill-environment:b\\n'
+"""
+
+
+@pytest.fixture(scope="module")
+def temp(tmp_path_factory):
+    """One runner for all these jobs, so that proofmill is installed once."""
+    folder = tmp_path_factory.mktemp("runner")
+    (folder / "bin").mkdir()
+    (folder / "bin/docker").write_text(DOCKER)
+    (folder / "bin/docker").chmod(0o755)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def run_action(temp):
+    def run(job, provided=None, **inputs):
+        env = {"PATH": f"{temp / 'bin'}:{os.environ['PATH']}", "PROOFMILL_SANDBOX": quickest()}
+        if SYSTEM_CERTIFICATES.exists():
+            env["PIP_CERT"] = os.environ.get("PIP_CERT", str(SYSTEM_CERTIFICATES))
+        python = {"python": lambda _: {"python-path": sys.executable}}
+        return ActionRun(job, temp, inputs, python | (provided or {}), env)
+
+    return run
+
+
+def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
+    open_pull, api, run_action, temp
+):
+    pull = open_pull(fork=True)
+    shadows = dict.fromkeys(["venv.py", "pip.py"], "open('ran', 'w').close()\n")
+    pull.push(BREAKS | shadows)
+    job = pull.job("push", at=pull.main)
+    # The first job installs, so it is the one to try with the pull request's files at hand.
+    (job.workspace / "venv.py").write_text(shadows["venv.py"])
+    warmed = run_action(job)
+    assert (warmed.code, git(job.workspace, "status", "--porcelain")) == (0, "?? venv.py")
+    assert {"cache-home", "cache-images"} <= set(warmed.used)
+    [baseline] = (temp / "proofmill-home/baselines").iterdir()
+
+    job = pull.job()
+    hit = {"restore-images": lambda _: {"cache-matched-key": warmed.used["cache-images"]["key"]}}
+    judged = run_action(job, hit, plan="$(touch ran) `touch ran`\"; touch ran; '.yaml")
+    assert (judged.code, judged.outputs["outcome"], api.comments) == (1, "failed", [])
+    assert "This token cannot comment" in judged.log
+    assert "has $(touch ran) `touch ran`" in judged.log
+    assert git(job.workspace, "status", "--porcelain") == ""
+    assert list((temp / "proofmill-home/baselines").iterdir()) == [baseline]
+    assert list(judged.used) == ["python", "restore-home", "restore-images", "upload"]
+    for part in ("home", "images"):
+        saved, wanted = warmed.used[f"cache-{part}"], judged.used[f"restore-{part}"]
+        assert saved["path"] == wanted["path"]
+        assert saved["key"].startswith(wanted["restore-keys"])
+    assert (temp / "docker.log").read_text().splitlines()[1:] == [
+        f"save --output {temp}/proofmill-images.tar proofmill-environment:b proofmill-sandbox:a",
+        f"load --quiet --input {temp}/proofmill-images.tar",
+    ]
+
+    def download(given):
+        shutil.copytree(judged.used["upload"]["path"], given["path"])
+
+    posted = run_action(pull.job("workflow_run"), {"download": download})
+    assert (posted.code, list(posted.used)) == (0, ["python", "download"])
+    assert "proofmill: failed" in api.comments[0]["body"]
+
+
+def test_a_branch_passes_and_is_commented_on_in_one_job(open_pull, api, run_action):
+    ran = run_action(open_pull().push({"README": ""}).job())
+    assert (ran.code, ran.outputs["outcome"]) == (0, "passed")
+    assert "proofmill: passed" in api.comments[0]["body"]
+
+
+def test_pull_request_target_is_refused_before_anything_else(open_pull, run_action):
+    ran = run_action(open_pull().push(BREAKS).job("pull_request_target"))
+    assert (ran.code, ran.used) == (2, {})
+
+
+def test_no_expression_is_pasted_into_a_script():
+    assert [step["id"] for step in ACTION["runs"]["steps"] if "${{" in step.get("run", "")] == []
+
+
+@pytest.fixture(scope="module")
+def actionlint():
+    if found := shutil.which("actionlint"):
+        return found
+    program = cache.home() / "actionlint/bin/actionlint"
+    with cache.lock("actionlint"):
+        if not program.exists() and shutil.which("micromamba"):
+            create = ["micromamba", "create", "-y", "-p", program.parents[1], "-c", "conda-forge"]
+            subprocess.run([*create, "actionlint"], capture_output=True, timeout=500)
+    if not program.exists():
+        pytest.skip("MISSING actionlint: it is not on PATH, and micromamba could not install it")
+    return program
+
+
+def test_the_example_workflows_pass_actionlint(actionlint, tmp_path):
+    """Also with the action as a local one, so that its inputs and outputs are checked."""
+    git(tmp_path, "init", "-q")
+    (folder := tmp_path / ".github/workflows").mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", tmp_path)
+    for example in (ROOT / "docs/workflows").glob("*.yml"):
+        shutil.copy(example, folder)
+        local = example.read_text().replace("OWNER/proofmill@main", "./")
+        (folder / f"local-{example.name}").write_text(local)
+    done = subprocess.run([actionlint], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, len(list(folder.iterdir()))) == (0, "", 6)

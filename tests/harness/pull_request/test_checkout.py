@@ -1,0 +1,122 @@
+"""Which commits and files steer the verdict. Nothing here is evaluated."""
+
+import json
+
+import pytest
+
+from proofmill.harness.configuration import Request
+from proofmill.harness.pull_request.checkout import find_base
+from proofmill.harness.pull_request.event import read_event
+from proofmill.harness.pull_request.judging import Job, prepare
+from proofmill.harness.pull_request.outputs.publishing import claim_folder
+from proofmill.sandbox.git import RepositoryError
+from proofmill.sandbox.repository import open_repository
+from proofmill.tasks.errors import InputError
+from support.pulls import BREAKS, PROJECT
+from support.repos import git
+from support.runs import holds, plan_of, task
+
+
+@pytest.fixture
+def base_of(monkeypatch):
+    def find(job):
+        with open_repository(job.enter(monkeypatch).workspace) as repository:
+            return find_base(repository, read_event("pull_request", "merge_group"))[0]
+
+    return find
+
+
+@pytest.fixture
+def case_of(monkeypatch):
+    def find(job, plan=None, settings=None):
+        folder = job.enter(monkeypatch).workspace
+        request = Request(folder, settings and folder / settings)
+        with open_repository(folder) as repository:
+            asked = Job(read_event("pull_request"), request, plan and folder / plan)
+            return prepare(asked, repository)[1]
+
+    return find
+
+
+@pytest.mark.parametrize("event", ["pull_request", "merge_group"])
+def test_the_base_is_what_was_merged_into_though_the_branch_has_moved(open_pull, base_of, event):
+    pull = open_pull().push(BREAKS)
+    pull.advance_main({"before": ""})
+    merged_into, job = pull.main, pull.job(event)
+    pull.advance_main({"after": ""})
+    assert base_of(job) == merged_into
+    assert (
+        git(job.workspace, "cat-file", "--batch-all-objects", "--batch-check").count("commit") == 2
+    )
+
+
+def test_a_head_checkout_is_deepened_only_until_the_merge_base(open_pull, base_of):
+    pull = open_pull()
+    first = pull.main
+    for _ in range(70):
+        git(pull.remote, "commit", "-qm", "Old", "--allow-empty")
+    git(pull.remote, "branch", "-f", "topic", "main")
+    fork_point = git(pull.remote, "rev-parse", "main")
+    pull.advance_main({"later": ""})
+    pull.fields["base"]["sha"] = pull.main
+    for number in range(10):
+        pull.push({"work": str(number)})
+    job = pull.job(at=pull.head)
+    assert base_of(job) == fork_point
+    assert first not in git(job.workspace, "rev-list", "HEAD")
+
+
+def test_a_merge_that_the_author_made_does_not_choose_the_base(open_pull, base_of):
+    pull = open_pull().push(BREAKS)
+    git(pull.remote, "branch", "lenient", "main")
+    pull.commit("lenient", {"tests/test_calc.py": None})
+    git(pull.remote, "merge", "-q", "--no-ff", "-m", "Merge", "topic")
+    with pytest.raises(RepositoryError, match="neither this event's head"):
+        base_of(pull.job(at=git(pull.remote, "rev-parse", "HEAD")))
+
+
+def test_settings_that_the_base_lacks_do_not_apply(open_pull, case_of):
+    off = "checks.pytest.enabled = false\n"
+    job = open_pull({"calc.py": ""}).push({"proofmill.toml": off, "ci.toml": off}).job()
+    assert case_of(job, settings="ci.toml").sources.settings().checks.pytest.enabled
+
+
+def test_the_project_cannot_be_moved_away_from_its_tests(open_pull, case_of):
+    moved = dict.fromkeys(PROJECT) | {"easy/proofmill.toml": "", "easy/test_a.py": ""}
+    change = case_of(open_pull().push(moved).job()).change
+    assert (change.repository.prefix, "tests/test_calc.py" in change.base) == ("", True)
+
+
+def test_a_project_in_a_folder_is_found(open_pull, case_of):
+    pull = open_pull({f"lib/{path}": text for path, text in PROJECT.items()})
+    change = case_of(pull.push({"lib/calc.py": "", "setup.cfg": ""}).job()).change
+    assert (change.repository.prefix, change.paths) == ("lib/", ["calc.py"])
+
+
+def test_a_link_does_not_pass_an_authors_plan_off_as_the_workflows(open_pull, case_of, tmp_path):
+    pull = open_pull()
+    (tmp_path / "plan.yaml").write_text("version: 1")
+    (pull.remote / "plans").symlink_to(tmp_path)
+    with pytest.raises(InputError, match="in the checkout but not in git"):
+        case_of(pull.push({}).job(), plan="plans/plan.yaml")
+
+
+@pytest.mark.parametrize("in_base", [True, False])
+def test_copying_a_hidden_plan_over_a_test_does_not_hide_the_test(open_pull, case_of, in_base):
+    text = json.dumps(plan_of(task("work", holds("unseen", "ls a", hidden=True))))
+    pull = open_pull(PROJECT, {"plan.yaml": text} if in_base else {})
+    pull.push(dict.fromkeys(["plan.yaml", "tests/test_calc.py", "conftest.py"], text))
+    change = case_of(pull.job(), plan="plan.yaml").change
+    assert change.repository.withheld == ({"plan.yaml"} if in_base else set())
+    assert {"conftest.py", "tests/test_calc.py"} <= set(change.paths)
+
+
+def test_a_plan_that_nobody_has_is_listed_as_not_checked(open_pull, case_of):
+    criteria = case_of(open_pull().push(BREAKS).job(), plan="plan.yaml").criteria
+    assert criteria.not_checked == "No checklist: neither the base nor the change has plan.yaml"
+
+
+def test_a_folder_that_holds_files_is_not_written_to(tmp_path):
+    (tmp_path / "result.json").write_text("{}")
+    with pytest.raises(InputError, match="new or empty folder"):
+        claim_folder(tmp_path)
