@@ -36,7 +36,7 @@ class Claim:
 
 class Criteria:
     def __init__(self, result: Result, plan: Plan | None, secrecy: Secrecy) -> None:
-        self._plan, self._secrecy = plan, secrecy
+        self._secrecy = secrecy
         self._items = {item.key: item for item in plan.items} if plan else {}
         self._allowance = Allowance(limits.VERDICT_TEXT)
         checks = {check.key: check for check in result.checks}
@@ -67,9 +67,9 @@ class Criteria:
         take, item = self._allowance.take, self._items.get(check.key)
         self._allowance.left -= _MARKUP
         summary = take(check.summary, limits.LINE)
-        if item is None or self._plan is None:
+        if item is None:
             return Criterion(check.key, check.status, summary)
-        marks = [item.kind, *["hidden"] * self._plan.is_hidden(item), *["guard"] * item.guard]
+        marks = [item.kind, *["guard"] * item.guard]
         method = "" if item.key in self._secrecy.checks else take(_method(item), limits.FACT)
         text = take(item.text, limits.LINE)
         return Criterion(check.key, check.status, summary, text, ", ".join(marks), method)

@@ -58,7 +58,7 @@ def read_diff(evidence: Evidence, name: str, room: int, secrecy: Secrecy) -> Dif
 
 def _parse(patch: str, secrecy: Secrecy) -> tuple[FileDiff, str]:
     header, mark, body = patch.partition("\n@@")
-    names = _NAME.findall(header) or [header.partition("\n")[0].rpartition("b/")[2].rstrip('"')]
+    names = _NAME.findall(header) or [header.partition("\n")[0].rpartition(" b/")[2]]
     withheld = secrecy.covers_file(names[-1], body)
     remark = excerpt(", ".join(_TOLD.findall(header)).replace("rename", "renamed", 1), limits.LINE)
     path = excerpt(names[-1], limits.LINE)

@@ -9,6 +9,7 @@ from pathlib import Path
 from proofmill.harness.report import limits
 
 _PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+_END = 1_000_000
 _MOST_PIXELS = 20_000_000  # A small file can decode to gigabytes.
 
 
@@ -45,14 +46,16 @@ class Evidence:
                 return file.read(size)
         return None
 
-    def text(self, name: str, size: int = 1_000_000) -> str | None:
+    def text(self, name: str) -> str | None:
+        """Of a very long file only the two ends, which is all that an excerpt keeps."""
         if path := inside(self._folder, name):
             with suppress(OSError), path.open("rb") as file:
-                data = file.read(size)
-                if (skipped := path.stat().st_size - 2 * size) > 0:
-                    file.seek(size + skipped)
-                    data += f"\n[… {skipped:,} bytes left out …]\n".encode()
-                return (data + file.read(size)).decode(errors="replace")
+                if (size := path.stat().st_size) <= 2 * _END:
+                    return file.read(2 * _END).decode(errors="replace")
+                head = file.read(_END)
+                file.seek(size - _END)
+                ends = (head + file.read(_END)).decode(errors="replace")
+                return f"[… {size - 2 * _END:,} more bytes of its middle were not read …]\n{ends}"
         return None
 
     def picture(self, name: str) -> Picture | None:

@@ -11,6 +11,7 @@ from proofmill.harness.report.excerpts import Allowance
 from proofmill.harness.report.secrecy import Secrecy
 
 _MARKUP = 700
+_SNIFFED = 1_000  # A NUL this early marks a file that is not text.
 
 
 @dataclass
@@ -76,7 +77,8 @@ class Exhibitor:
         if name.endswith(".png"):
             if picture := self.evidence.picture(name):
                 return Exhibit(name, picture=picture)
-        elif allowance.left > 0 and (text := self.evidence.text(name)) is not None:
-            if "\0" not in text[:1000]:
+        elif allowance.left > 0:
+            text = self.evidence.text(name)
+            if text is not None and "\0" not in text[:_SNIFFED]:
                 return Exhibit(name, text=allowance.take(text, most))
         return Exhibit(name, absence="in the record only")

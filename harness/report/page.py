@@ -20,7 +20,7 @@ from proofmill.harness.report.excerpts import excerpt, visible
 from proofmill.harness.report.findings import Exhibitor
 from proofmill.harness.report.secrecy import Secrecy
 from proofmill.harness.report.source import Source, read_source
-from proofmill.harness.report.timeline import ROLES, Timeline
+from proofmill.harness.report.timeline import LOOPS, ROLES, Timeline
 from proofmill.harness.report.transcripts import transcript
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -60,6 +60,7 @@ def render(source: Source, *, with_hidden: bool = False) -> str:
             style=Markup(style),
             style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
             source=source,
+            is_loop=source.started.command in LOOPS,
             result=result,
             title=(locked and locked.title) or result.run,
             status=status,

@@ -1,5 +1,6 @@
 """Finds the run that a person names, and writes its report where they ask."""
 
+import errno
 from pathlib import Path
 
 from proofmill.harness.branch import branch_name
@@ -31,7 +32,9 @@ def rebuild(
     page = render(source, with_hidden=with_hidden)
     try:
         return source, save(page, folder, out)
-    except (PermissionError, NotADirectoryError) as error:
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # A breakdown, not a wrong argument.
         raise InputError(
             f"{out or folder / REPORT} cannot be written ({error.strerror}). "
             "Name another file with --out."

@@ -6,12 +6,15 @@ from pathlib import PurePosixPath
 
 from proofmill.harness.record.events import Replied
 from proofmill.harness.report.source import Source
+from proofmill.harness.report.timeline import LOOPS
 
 # As YAML, JSON or a Python repr spells them.
 _HIDDEN_FIELD = re.compile(
     r"""\bhidden["']?\s*:\s*true|\bhidden_files["']?\s*:(?!\s*(\{\s*\}|null|None))""", re.IGNORECASE
 )
+_PLAN_SUFFIXES = (".yaml", ".yml", ".json")
 _NO_PLAN = "The planner gave no valid plan."
+_PLAN_WARNING = "Warning about the plan:"
 
 
 @dataclass(frozen=True)
@@ -19,33 +22,40 @@ class Secrecy:
     applies: bool = False
     checks: frozenset[str] = frozenset()
     files: frozenset[str] = frozenset()
+    depth: int = 0
+    """Where `hidden/` stands in a path: under evidence/, or under evidence/TASK/N/."""
 
     @staticmethod
     def of(source: Source) -> "Secrecy":
         """Where the plan cannot be read, it is taken to have hidden checks."""
-        plan = source.plan
+        plan, depth = source.plan, 3 if source.started.command in LOOPS else 1
         replies = [e for e in source.events if isinstance(e, Replied) and e.role == "planner"]
         if plan is None:
-            return Secrecy(bool(replies or source.history.locked))
+            return Secrecy(bool(replies or source.history.locked), depth=depth)
         checks = frozenset(item.key for item in plan.items if plan.is_hidden(item))
         drafted = any(_HIDDEN_FIELD.search(f"{reply.text} {reply.calls}") for reply in replies)
         applies = bool(checks or plan.hidden_files or drafted)
-        return Secrecy(applies, checks, frozenset(plan.hidden_files))
+        return Secrecy(applies, checks, frozenset(plan.hidden_files), depth)
 
     def covers_evidence(self, name: str) -> bool:
-        """The evaluator keeps it in `hidden/`, under evidence/ or evidence/TASK/N/."""
-        folders = PurePosixPath(name).parts[1:-1]
-        in_run = len(folders) > 1 and folders[1].isdigit()
-        return self.applies and folders[2 if in_run else 0 :][:1] == ("hidden",)
+        return self.applies and PurePosixPath(name).parts[self.depth :][:1] == ("hidden",)
 
     def covers_file(self, path: str, patch: str) -> bool:
         """A change can hold a hidden test, or the plan itself."""
-        is_data = not path.endswith((".py", ".js", ".jsx", ".ts", ".tsx", ".html", ".css"))
-        is_plan = is_data and (_HIDDEN_FIELD.search(patch) or "plan" in path.lower())
-        return self.applies and bool(path in self.files or is_plan)
+        if not self.applies:
+            return False
+        if not path.endswith(_PLAN_SUFFIXES):
+            return path in self.files
+        is_plan = "plan" in path.lower() or _HIDDEN_FIELD.search(patch) or self._is_named(patch)
+        return bool(is_plan) or path in self.files
 
     def note(self, text: str) -> str:
-        """Why a plan was refused can quote its hidden checks."""
+        """What is wrong with a plan can quote its hidden checks."""
         if self.applies and text.startswith(_NO_PLAN):
             return f"{_NO_PLAN} The reasons can quote hidden checks, and are in result.json."
+        if text.startswith(_PLAN_WARNING) and self._is_named(text):
+            return f"{_PLAN_WARNING} it concerns a hidden check, and is in result.json."
         return text
+
+    def _is_named(self, text: str) -> bool:
+        return not self.checks.isdisjoint(re.findall(r"[\w.-]+", text))

@@ -15,6 +15,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import load_plan
 
+State = Literal["ended", "running", "killed"]
 _PLAN_LOST = "The plan's file is missing or was edited, so this report cannot quote it."
 
 
@@ -27,7 +28,7 @@ class Source:
     """The first start, where the run was resumed."""
     plan: Plan | None
     result: Result
-    state: Literal["ended", "running", "killed"]
+    state: State
 
 
 def read_source(folder: Path) -> Source:
@@ -50,11 +51,8 @@ def read_source(folder: Path) -> Source:
         result = result_of(folder, history, plan, verdict, **fields)
     if history.locked and plan is None:
         result = result.model_copy(update={"notes": [*result.notes, _PLAN_LOST]})
-    if history.result:
-        return Source(folder, events, history, started, plan, result, "ended")
-    return Source(
-        folder, events, history, started, plan, result, "running" if running else "killed"
-    )
+    state: State = "ended" if history.result else "running" if running else "killed"
+    return Source(folder, events, history, started, plan, result, state)
 
 
 def _is_running(folder: Path) -> bool:

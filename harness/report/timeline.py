@@ -11,6 +11,8 @@ from proofmill.harness.record import events
 from proofmill.harness.record.history import Attempt, best
 
 Message = events.Prompted | events.Replied
+LOOPS = ("run", "plan", "fix")
+"""Any other command judges one tree, once."""
 ROLES = ("planner", "generator", "evaluator", "set-up")
 
 
@@ -76,13 +78,12 @@ class Timeline:
 
     def _started(self, event: events.Started) -> None:
         self._role, self._current = "set-up", None
-        if event.command not in ("run", "plan"):
+        if event.command not in LOOPS:
             self._role, self._current = "evaluator", Iteration(1, "", 1)
             self.iterations = [self._current]
 
     def _plan_locked(self, event: events.PlanLocked) -> None:
-        if self._role == "planner":
-            self._role = "set-up"
+        self._role = "evaluator" if self._current and not self._current.task else "set-up"
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
         last = self.iterations[-1] if self.iterations else None
@@ -115,6 +116,7 @@ class Timeline:
             self._current.made.append(event)
 
     def _checked(self, event: events.Checked) -> None:
+        self._role = "evaluator"
         if self._current:
             self._current.checks[event.check.key] = event.check
 
