@@ -8,7 +8,7 @@ description: Judge a pull request by the base branch's tests and settings, and s
 # Inputs reach scripts only as variables, so none is ever read as shell code.
 inputs:
   plan:
-    description: A plan file. If the base has it, the base's version judges.
+    description: A plan file, from the top of the checkout. If the base has it, the base's version judges.
     default: ""
   settings:
     description: A settings file. One in the checkout is read from the base.
@@ -41,7 +41,7 @@ inputs:
     description: Names the artifact, the comment and the cache. Give each use in a repository its own.
     default: proofmill
   token:
-    description: For the label and the comment.
+    description: For the label, the comment and the list of caches.
     default: ${{ github.token }}
 
 outputs:
@@ -51,6 +51,15 @@ outputs:
   findings:
     description: The number of findings.
     value: ${{ steps.judge.outputs.findings }}
+  base:
+    description: The commit that the pull request was judged against.
+    value: ${{ steps.judge.outputs.base }}
+  branch:
+    description: The local branch with the fix, if there is one.
+    value: ${{ steps.judge.outputs.branch }}
+  report:
+    description: The path of report.html, unless there may be hidden checks.
+    value: ${{ steps.judge.outputs.report }}
   result:
     description: The path of result.json.
     value: ${{ steps.judge.outputs.result }}
@@ -108,8 +117,32 @@ runs:
             --no-compile --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
         fi
 
-    - id: restore-home
+    - id: vet-cache
+      name: See whose cache would be restored
       if: inputs.cache == 'true' && steps.setup.outputs.mode != 'comment'
+      shell: bash
+      env:
+        GH_TOKEN: ${{ inputs.token }}
+        GH_ENTERPRISE_TOKEN: ${{ inputs.token }}
+        MODE: ${{ steps.setup.outputs.mode }}
+        NAME: ${{ inputs.name }}
+      run: |
+        # GitHub prefers a pull request's own entries, and an earlier push can have forged one.
+        cd "$RUNNER_TEMP"
+        keys=
+        if [ "$MODE" = judge ] && ! keys=$(
+          gh api --paginate --method GET "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/actions/caches" \
+            --raw-field "ref=$GITHUB_REF" --jq '.actions_caches[].key'
+        ); then
+          echo "::warning::The cache is not used, since it could not be listed. That needs gh, and actions: read."
+        elif grep -qiF -e "$NAME-home-" -e "$NAME-images-" <<< "$keys"; then
+          echo "::warning::The cache is not used, since a job of this pull request wrote to it."
+        else
+          echo trusted=true >> "$GITHUB_OUTPUT"
+        fi
+
+    - id: restore-home
+      if: steps.vet-cache.outputs.trusted == 'true'
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/proofmill-home
@@ -117,7 +150,7 @@ runs:
         restore-keys: ${{ inputs.name }}-home-${{ runner.arch }}-${{ steps.setup.outputs.month }}
 
     - id: restore-images
-      if: inputs.cache == 'true' && steps.setup.outputs.mode != 'comment'
+      if: steps.vet-cache.outputs.trusted == 'true'
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/proofmill-images.tar

@@ -12,7 +12,7 @@ on:
 
 permissions:
   contents: read
-  actions: read # to find the commit that a label was given to
+  actions: read # to find the commit that a label was given to, and who wrote the cache
   pull-requests: write # a fork's token stays read-only
 
 concurrency:

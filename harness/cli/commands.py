@@ -28,7 +28,13 @@ def _ending(screen: Screen, result: Result, repo: Path | None = None) -> Ending:
 
 
 def check(screen: Screen, request: Request, base: str | None, plan: Path | None) -> Ending:
-    return _ending(screen, checking.check(request, base, plan, Progress(screen)))
+    progress = Progress(screen)
+    try:
+        return _ending(screen, checking.check(request, base, plan, progress))
+    except KeyboardInterrupt:
+        if (result := progress.interrupted()) is None:
+            raise
+        return _ending(screen, result)
 
 
 def _source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:

@@ -6,7 +6,7 @@ from proofmill.evaluators.wording import clip, count, some
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.cli.summary import cost
 from proofmill.harness.record import events
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.result import Result, Spending
 
 _KEY_WIDTH = 22
 _FINDINGS_SHOWN = 3
@@ -26,10 +26,20 @@ class Progress:
         self._spent = Spending()
         self._replayed = False
         self._is_run = False
+        self._result: Result | None = None
 
     def __call__(self, event: events.Event) -> None:
         if show := getattr(self, f"_{event.type}", None):
             show(event)
+
+    def interrupted(self) -> Result | None:
+        """The first result on record, for a command that Ctrl-C kept from returning it."""
+        if self._result is None or self._result.outcome == "passed":
+            return None
+        return self._result.model_copy(update={"stop": "interrupted"})
+
+    def _ended(self, event: events.Ended) -> None:
+        self._result = self._result or event.result
 
     def _busy(self, doing: str) -> None:
         parts = (self._stage, doing, cost(self._spent, self._replayed))

@@ -47,11 +47,16 @@ def pr(
     if out:
         claim_folder(out)
     job = Job(event, request, plan, agent if fix else None)
+    progress, facts = _PublicProgress(screen), PullFacts(number=event.number, head=event.head)
     try:
-        result, has_hidden = judge_pull(job, _PublicProgress(screen))
+        result, has_hidden = judge_pull(job, progress)
+    except KeyboardInterrupt:
+        if (so_far := progress.interrupted()) is None:
+            raise
+        # Whether there are hidden checks is not known here, so the report is not uploaded.
+        result, has_hidden = PullResult(**dict(so_far), pull_request=facts), True
     except (*BAD_INPUT, *BREAKDOWNS) as error:
         # Or the comment would go on showing the verdict on an earlier push.
-        facts = PullFacts(number=event.number, head=event.head)
         why = _REFUSED if isinstance(error, InputError) else explain(error)
         broken = PullResult(outcome="error", stop="error", error=why, pull_request=facts)
         publish(broken, out, with_report=False)

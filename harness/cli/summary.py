@@ -52,7 +52,8 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
         screen.line("\n", result.error)
     screen.line("\n", (result.outcome.upper(), STYLES[result.outcome]), _headline(result))
     if any(f.check == "integrity" and f.status == "unresolved" for f in result.findings):
-        screen.line("If what `integrity` names is intended, pass --accept-test-changes.")
+        how = "give the label " if result.command == "pr" else "pass --"
+        screen.line(f"If what `integrity` names is intended, {how}accept-test-changes.")
     if result.owner and result.outcome == "unresolved":
         screen.line(f"The decision is {result.owner}'s.")
     if spent := cost(result.usage, result.replayed):

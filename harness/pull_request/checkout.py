@@ -1,6 +1,7 @@
 """Finds a pull request's base in a checkout that may hold a single commit."""
 
 import os
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from proofmill.harness.pull_request.event import Event
@@ -9,6 +10,14 @@ from proofmill.sandbox.repository import PROJECT_FILES, Repository
 from proofmill.sandbox.tree import Tree, folders_of
 
 _DEPTHS = (8, 64, 512, 4096, 2**31 - 1)
+
+
+def checkout_around(folder: Path) -> Path:
+    """Git never starts lower down: a pull request can make a folder look like a repository."""
+    written = Path(os.path.normpath(folder.absolute()))
+    if not written.is_dir():
+        return folder
+    return next((top for top in (written, *written.parents) if (top / ".git").exists()), folder)
 
 
 def find_base(repository: Repository, event: Event) -> tuple[str, str]:
@@ -99,7 +108,7 @@ def project_prefix(base: Tree, start: str) -> str:
     for folder in (start, *folders_of(start), "."):
         if folder in homes:
             return "" if folder == "." else f"{folder}/"
-    if any(p.startswith("tests/") or (p.endswith(".py") and "/" not in p) for p in base):
-        return ""
-    below = [home for home in homes if "/" not in home]
-    return f"{below[0]}/" if len(below) == 1 else ""
+    # Only one that holds all the Python, or a small tool's tests would pass for the whole.
+    python = (p for p in base if p.endswith(".py") or fnmatchcase(p, "requirements*.txt"))
+    below = list({path.partition("/")[0] for path in python})
+    return f"{below[0]}/" if len(below) == 1 and below[0] in homes else ""

@@ -7,7 +7,7 @@ from pathlib import Path
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.pull_request.checkout import path_in_checkout
 from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.tree import Entry, Tree, folders_of
 from proofmill.tasks.errors import InputError
 
 
@@ -22,6 +22,12 @@ class Files:
     def path_of(self, file: Path | None) -> str | None:
         """None for a file outside the checkout, which only the workflow can have put there."""
         path = path_in_checkout(self.repository, file) if file else None
+        # Or moving the submodule would be enough to be rid of the base's version.
+        if path and (unseen := self.repository.missing_submodules & set(folders_of(path))):
+            raise InputError(
+                f"{file} is in the submodule {min(unseen)}, which the checkout does not hold as "
+                "both the base and the change have it. Fetch it with its history."
+            )
         if file and path and path not in self.base and path not in self.head and file.exists():
             raise InputError(
                 f"{file} is in the checkout but not in git, so whose it is cannot be told. "

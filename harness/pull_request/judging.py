@@ -28,6 +28,7 @@ from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository, open_repository
 from proofmill.tasks.settings import Agent
 
+_WORKFLOWS = (".github/workflows/", ".github/actions/")
 _BEYOND_THE_HEAD = "The merge with the base branch: the checkout is of the head alone"
 
 
@@ -41,7 +42,7 @@ class Job:
 
 def judge_pull(job: Job, listener: Emit) -> tuple[PullResult, bool]:
     """The result, and whether its record may hold hidden checks."""
-    with open_repository(job.request.repo) as repository:
+    with open_repository(checkout.checkout_around(job.request.repo)) as repository:
         files, case = prepare(job, repository)
         settings, change = case.sources.settings(case.criteria.trusted_plan), case.change
         agent = choose_agent(job.fixer, settings) if job.fixer else None
@@ -152,7 +153,5 @@ def _edits(job: Job, files: Files, case: Case) -> Iterator[tuple[str, str]]:
         yield "plan", f"{lead} the plan {plan}. The base's version judged it"
     if tests := test_changes(change.base, change.tree, change.paths, case.sources.settings()):
         yield "tests", f"{lead} tests or their settings: {some(tests)}. The base's versions ran too"
-    if flows := [
-        p for p in files.base.differences(files.head) if p.startswith(".github/workflows/")
-    ]:
+    if flows := [p for p in files.base.differences(files.head) if p.startswith(_WORKFLOWS)]:
         yield "workflows", f"{lead} {some(flows)}. A workflow decides how this check is run"

@@ -58,15 +58,16 @@ def find_grant(github: GitHub, event: Event, pull: Pull) -> Grant:
     access = github.get(Access, f"collaborators/{quote(login, safe='')}/permission")
     if access.permission not in ("admin", "write"):
         raise Void(f"{login} has no write access")
-    if any(entry.event in _NEW_BASE for entry in history[history.index(given) :]):
+    since = history[history.index(given) :]
+    if any(entry.event in _NEW_BASE for entry in since):
         raise Void("the base branch was changed since")
     payload = event.payload
     if (payload.action, payload.label, payload.sender) == ("labeled", given.label, given.actor):
         return Grant(login, pull.head.sha)
-    return Grant(login, _head_when_given(github, pull, given))
+    return Grant(login, _head_when_given(github, pull, given, since))
 
 
-def _head_when_given(github: GitHub, pull: Pull, given: IssueEvent) -> str:
+def _head_when_given(github: GitHub, pull: Pull, given: IssueEvent, since: list[IssueEvent]) -> str:
     """A label's record names no commit, but the workflow run that it set off does.
 
     No author can start a run in a maintainer's name, and GitHub's clock dates it.
@@ -84,7 +85,11 @@ def _head_when_given(github: GitHub, pull: Pull, given: IssueEvent) -> str:
     ]
     if not set_off:
         raise Void("no workflow run shows which commit it was given to")
-    head = min(set_off, key=lambda run: (run.created_at, run.id)).head_sha
+    first = min(set_off, key=lambda run: (run.created_at, run.id))
+    head = first.head_sha
+    # If the label set off no run, this one may be for an older commit that was brought back.
+    if any(e.event == "head_ref_force_pushed" and e.created_at <= first.created_at for e in since):
+        raise Void("the branch was force-pushed before a run showed which commit it was given to")
     was_there = any(run.head_sha == head and run.created_at < given.created_at for run in runs)
     if not was_there and pull.user != given.actor:
         raise Void(f"nothing shows that {head[:10]} was pushed before it was given")

@@ -6,7 +6,6 @@ from pathlib import PurePosixPath
 
 from proofmill.harness.record.events import Replied
 from proofmill.harness.report.source import Source
-from proofmill.harness.report.timeline import LOOPS
 
 # As YAML, JSON or a Python repr spells them.
 _HIDDEN_FIELD = re.compile(
@@ -22,23 +21,22 @@ class Secrecy:
     applies: bool = False
     checks: frozenset[str] = frozenset()
     files: frozenset[str] = frozenset()
-    depth: int = 0
-    """Where `hidden/` stands in a path: under evidence/, or under evidence/TASK/N/."""
 
     @staticmethod
     def of(source: Source) -> "Secrecy":
         """Where the plan cannot be read, it is taken to have hidden checks."""
-        plan, depth = source.plan, 3 if source.started.command in LOOPS else 1
+        plan = source.plan
         replies = [e for e in source.events if isinstance(e, Replied) and e.role == "planner"]
         if plan is None:
-            return Secrecy(bool(replies or source.history.locked), depth=depth)
+            return Secrecy(bool(replies or source.history.locked))
         checks = frozenset(item.key for item in plan.items if plan.is_hidden(item))
         drafted = any(_HIDDEN_FIELD.search(f"{reply.text} {reply.calls}") for reply in replies)
         applies = bool(checks or plan.hidden_files or drafted)
-        return Secrecy(applies, checks, frozenset(plan.hidden_files), depth)
+        return Secrecy(applies, checks, frozenset(plan.hidden_files))
 
     def covers_evidence(self, name: str) -> bool:
-        return self.applies and PurePosixPath(name).parts[self.depth :][:1] == ("hidden",)
+        """At any depth, so that no command's layout can give one away."""
+        return self.applies and "hidden" in PurePosixPath(name).parts
 
     def covers_file(self, path: str, patch: str) -> bool:
         """A change can hold a hidden test, or the plan itself."""

@@ -21,6 +21,10 @@ DOCKER = """#!/bin/sh
 echo "$@" >> "$RUNNER_TEMP/docker.log"
 [ "$1" != image ] || printf 'proofmill-sandbox:a\\nproofmill-environment:b\\n'
 """
+GH = """#!/bin/sh
+echo "$CACHE_KEYS"
+[ "$CACHE_KEYS" != refused ]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +32,9 @@ def temp(tmp_path_factory):
     """One runner for all these jobs, so that proofmill is installed once."""
     folder = tmp_path_factory.mktemp("runner")
     (folder / "bin").mkdir()
-    (folder / "bin/docker").write_text(DOCKER)
-    (folder / "bin/docker").chmod(0o755)
+    for name, script in (("docker", DOCKER), ("gh", GH)):
+        (folder / "bin" / name).write_text(script)
+        (folder / "bin" / name).chmod(0o755)
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -95,6 +100,23 @@ def test_a_branch_passes_and_is_commented_on_in_one_job(open_pull, api, run_acti
 def test_pull_request_target_is_refused_before_anything_else(open_pull, run_action):
     ran = run_action(open_pull().push(BREAKS).job("pull_request_target"))
     assert (ran.code, ran.used) == (2, {})
+
+
+@pytest.mark.parametrize(
+    ("keys", "trusted"),
+    [("pip-1", True), ("pip-1\nProofmill-home-X64-", False), ("refused", False)],
+)
+def test_a_cache_that_the_pull_request_may_have_written_is_not_restored(temp, keys, trusted):
+    steps = {step["id"]: step for step in ACTION["runs"]["steps"]}
+    (outputs := temp / "outputs").write_text("")
+    env = {"PATH": f"{temp / 'bin'}:{os.environ['PATH']}", "RUNNER_TEMP": str(temp)}
+    env |= {"GITHUB_OUTPUT": str(outputs), "MODE": "judge", "NAME": "proofmill", "CACHE_KEYS": keys}
+    subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", steps["vet-cache"]["run"]], env=env, check=True
+    )
+    assert outputs.read_text() == "trusted=true\n" * trusted
+    restoring = [step for step in steps.values() if "cache/restore" in step.get("uses", "")]
+    assert {step["if"] for step in restoring} == {"steps.vet-cache.outputs.trusted == 'true'"}
 
 
 def test_no_expression_is_pasted_into_a_script():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proofmill.harness.configuration import Request
-from proofmill.harness.pull_request.checkout import find_base
+from proofmill.harness.pull_request.checkout import checkout_around, find_base
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.judging import Job, prepare
 from proofmill.harness.pull_request.outputs.publishing import claim_folder
@@ -13,7 +13,7 @@ from proofmill.sandbox.git import RepositoryError
 from proofmill.sandbox.repository import open_repository
 from proofmill.tasks.errors import InputError
 from support.pulls import BREAKS, PROJECT
-from support.repos import git
+from support.repos import git, make_repo
 from support.runs import holds, plan_of, task
 
 
@@ -120,3 +120,22 @@ def test_a_folder_that_holds_files_is_not_written_to(tmp_path):
     (tmp_path / "result.json").write_text("{}")
     with pytest.raises(InputError, match="new or empty folder"):
         claim_folder(tmp_path)
+
+
+def test_a_small_tool_in_a_folder_is_not_taken_for_the_project(open_pull, case_of):
+    pull = open_pull({f"tool/{path}": text for path, text in PROJECT.items()}, {"app/main.py": ""})
+    assert case_of(pull.push({"app/main.py": "x ="}).job()).change.paths == ["app/main.py"]
+
+
+def test_git_does_not_start_in_a_folder_that_looks_like_a_repository(open_pull):
+    lookalike = {"lib/HEAD": "ref: refs/heads/main\n", "lib/objects/a": "", "lib/refs/a": ""}
+    workspace = open_pull().push(lookalike).job().workspace
+    assert checkout_around(workspace / "lib") == workspace
+
+
+def test_a_plan_in_a_submodule_that_is_out_of_sight_is_not_passed_over(open_pull, case_of):
+    pull = open_pull().push(BREAKS)
+    make_repo(pull.remote / "plans", {"plan.yaml": "version: 1"})
+    pull.advance_main({})
+    with pytest.raises(InputError, match="in the submodule plans"):
+        case_of(pull.job(), plan="plans/plan.yaml")

@@ -125,6 +125,16 @@ def test_showing_one_commit_and_going_back_to_another_gains_nothing(pull, accept
     assert is_void(acceptance(), "no workflow run shows which commit")
 
 
+def test_nor_does_it_if_the_maintainer_then_sets_off_another_run(pull, acceptance):
+    weak = pull.push(WEAKER).head
+    pull.push({"tests/test_calc.py": ["> 0", "== 2"]}, starts_run=False)
+    pull.label(starts_run=False)
+    pull.head = pull.fields["head"]["sha"] = weak
+    pull.log("head_ref_force_pushed", "author")
+    pull.happen("labeled", "maia", label={"name": "bug"})
+    assert is_void(acceptance(), "was force-pushed")
+
+
 def test_a_push_between_the_label_and_its_run_gains_nothing(pull, acceptance):
     pull.label(starts_run=False)
     pull.push(WEAKER)

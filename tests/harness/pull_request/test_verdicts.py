@@ -45,13 +45,13 @@ def test_edits_to_settings_plan_and_tests_are_judged_by_the_bases_and_named(open
     pull = open_pull(PROJECT, plan_file(holds("doubles", DOUBLES)))
     off = {"proofmill.toml": ["", "checks.pytest.enabled = false\n"]}
     lenient = plan_file(holds("doubles", "true"), retires=["tests/test_calc.py"])
-    job = pull.push(OUTGROWS | off | lenient).job()
+    job = pull.push(OUTGROWS | off | lenient | {".github/actions/a/action.yml": ""}).job()
     ran = job.pr("--plan", "plan.yaml", "--settings", "proofmill.toml")
 
     assert (ran.code, ran.statuses["doubles"]) == (1, "failed")
     assert ran.statuses["integrity"] == "unresolved"
     assert ran["pull_request"]["criteria"] == "base"
-    assert ran["pull_request"]["edits"] == ["settings", "plan", "tests"]
+    assert ran["pull_request"]["edits"] == ["settings", "plan", "tests", "workflows"]
     assert "edits **proofmill's settings, the plan, tests**. The base's version" in job.summary
 
 

@@ -66,6 +66,12 @@ def test_notes_about_a_plan_do_not_quote_its_hidden_checks():
     assert note("Warning about the plan: shown passes") == "Warning about the plan: shown passes"
 
 
+@pytest.mark.parametrize("stage", ["evidence", "evidence/task/1", "evidence/trial-1"])
+def test_hidden_evidence_is_withheld_whatever_the_layout(stage):
+    covers = Secrecy(applies=True).covers_evidence
+    assert (covers(f"{stage}/hidden/a/findings.json"), covers(f"{stage}/a.log")) == (True, False)
+
+
 def test_time_goes_to_the_role_at_work_and_a_pause_to_nobody():
     def started():
         return events.Started(run="r", command="run", proofmill="0", base=None, sandbox="none")
