@@ -74,6 +74,9 @@ def _out_of_scope(subject: Subject) -> Iterator[Finding]:
 def _inspect_paths(subject: Subject, ledger: Ledger) -> None:
     change = subject.change
     protected = GitIgnoreSpec.from_lines(subject.settings.protected)
+    is_new_folder = change.repository.prefix and not any(p.endswith(".py") for p in change.base)
+    if is_new_folder and (left := [p for p in change.outside_project() if p.endswith(".py")]):
+        ledger.concern(f"Only a new project folder was judged, not the changes to {some(left)}")
     for path in change.paths:
         if protected.match_file(path):
             ledger.concern(f"{path} is protected", file=path, detail=clip(change.patch(path)))

@@ -27,7 +27,11 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
     plan = load_plan(plan_file) if plan_file else None
     with open_repository(request.repo) as repository:
         base = repository.merge_base(ref)
-        change = Change(repository, base, repository.snapshot())
+        snapshot = repository.snapshot()
+        if plan_file:  # It holds the hidden answers.
+            repository.withheld.update(repository.copies_of(plan_file, base))
+            repository.withheld.update(repository.copies_of(plan_file, snapshot))
+        change = Change(repository, base, snapshot)
         sources = Sources.read(request, change.base, change.tree)
         subject = Subject(
             change,

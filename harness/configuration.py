@@ -12,8 +12,7 @@ from proofmill.tasks.plan import Plan
 from proofmill.tasks.settings import Settings
 
 Layer = dict[str, Any]
-_CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths")
-_TOOL_VARIABLES = ("PYTEST", "PYTHON", "MYPY", "RUFF")
+_CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths", "env", "environment")
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,6 @@ class Sources:
     def without_own_leniency(self) -> "Sources":
         """Less those of the change's own settings that could hide a failure."""
         layer = {k: v for k, v in (self.working_tree or {}).items() if k not in _CAN_HIDE_FAILURES}
-        variables = layer.get("env", {}).items()
-        layer["env"] = {k: v for k, v in variables if not k.startswith(_TOOL_VARIABLES)}
         return replace(self, working_tree=layer)
 
 

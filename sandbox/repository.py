@@ -59,8 +59,9 @@ def _top_level(git: Git) -> Path:
         ) from None
 
 
-def _project_folder(top: Path, start: Path) -> Path:
-    """The nearest folder that holds a project; from the top, the only sub-folder that does."""
+def _project_folder(git: Git, start: Path) -> Path:
+    """The nearest folder that holds a project; from the top, one that holds all the Python."""
+    top = git.folder
 
     def holds_project(folder: Path) -> bool:
         return any((folder / name).is_file() for name in PROJECT_FILES)
@@ -68,17 +69,17 @@ def _project_folder(top: Path, start: Path) -> Path:
     for folder in (start, *start.parents):
         if folder.is_relative_to(top) and holds_project(folder):
             return folder
-    if any(top.glob("*.py")) or (top / "tests").is_dir():
-        return top
-    below = [path for path in top.iterdir() if not path.is_symlink() and holds_project(path)]
-    return below[0] if len(below) == 1 else top
+    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = git.fields(*listing, "--", "*.py", "requirements*.txt")
+    below = list({top / path.partition("/")[0] for path in paths})
+    return below[0] if len(below) == 1 and holds_project(below[0]) else top
 
 
 class Repository:
     def __init__(self, top: Path, start: Path) -> None:
         self.git = Git(top)
         self.top = top
-        inner = _project_folder(top, start).relative_to(top).as_posix()
+        inner = _project_folder(self.git, start).relative_to(top).as_posix()
         self.prefix = "" if inner == "." else f"{inner}/"
         self.common_dir = (top / self.git("rev-parse", "--git-common-dir")).resolve()
         self.empty_tree = self.git("hash-object", "-t", "tree", "--stdin")

@@ -22,7 +22,7 @@ _FLAGS = (
     "--no-pings",
 )
 _BODY_LIMIT = 4 * 2**20
-_GLANCE = 1000
+_GLANCE = 3000
 _SETTLE_SECONDS = 2
 
 
@@ -30,12 +30,28 @@ def _folded(text: str) -> str:
     return r"\s+".join(map(re.escape, text.split()))
 
 
+def _labelled(scope: Page | Locator, text: str) -> Locator:
+    """Playwright counts the text inside a select or a textarea as part of the label around it."""
+    found = scope.get_by_label(text, exact=True)
+    for role in ("combobox", "listbox", "textbox"):
+        wrapped = scope.locator("label select, label textarea")
+        found = found.or_(scope.get_by_role(role, name=text, exact=True).and_(wrapped))
+    return found
+
+
+def _texts(one: Locator) -> list[Any]:
+    """The text as rendered and as written, and whether it is rendered at all."""
+    shown = "e => e.checkVisibility() || !!e.closest('head, select, datalist')"
+    is_shown = one.is_visible() or one.evaluate(shown, timeout=_GLANCE)
+    return [one.inner_text(timeout=_GLANCE), one.text_content(timeout=_GLANCE), is_shown]
+
+
 def _locate(page: Page, element: dict[str, Any]) -> Locator:
     scope: Page | Locator = _locate(page, element["within"]) if "within" in element else page
     if "role" in element:
         found = scope.get_by_role(element["role"], name=element.get("name"), exact=True)
     elif "label" in element:
-        found = scope.get_by_label(element["label"], exact=True)
+        found = _labelled(scope, element["label"])
     elif "placeholder" in element:
         found = scope.get_by_placeholder(re.compile(rf"^\s*{_folded(element['placeholder'])}\s*$"))
     elif "text" in element:
@@ -50,7 +66,7 @@ def _locate(page: Page, element: dict[str, Any]) -> Locator:
 
 
 _READERS: dict[str, Any] = {
-    "text": lambda one: [one.inner_text(timeout=_GLANCE), one.text_content(timeout=_GLANCE)],
+    "text": _texts,
     "value": lambda one: one.input_value(timeout=_GLANCE),
     "checked": lambda one: one.is_checked(timeout=_GLANCE),
     "focused": lambda one: one.and_(one.page.locator(":focus")).count() == 1,

@@ -53,6 +53,7 @@ class _Judge:
         self.lab, self.subject, self.tool, self.ledger = lab, subject, tool, ledger
         self.base_environment, self.environment = environments
         self.change = subject.change
+        self.excused: set[str] = set()
         self.base = self.change.base if subject.excuses_old else Tree()
         old, new = tool.settings(self.base), tool.settings(self.change.tree)
         # The change's settings are never used if they would make the tool run the change's code.
@@ -93,14 +94,18 @@ class _Judge:
         return scan
 
     def _new(self, old: Scan, new: Scan) -> list[Issue]:
-        request = self._request(self.rules, self.rules, self.environment)
+        request = self._request(self.rules, self.change.tree, self.environment)
 
         def counts(issue: Issue) -> bool:
             unseen = old.failure or any(names(place, issue.file) for place in old.left_out)
             if unseen and issue.line not in self.change.added_lines(issue.file):
                 return False
-            locked = issue.file in self.subject.locked_files
-            return not locked and not self.tool.excuses(issue, old, request)
+            if issue.file in self.subject.locked_files:
+                return False
+            if self.tool.excuses(issue, old, request):
+                self.excused.add(issue.file)
+                return False
+            return True
 
         return list(filter(counts, new_issues(self.change, old.issues, new.issues)))
 
@@ -207,6 +212,8 @@ class _Judge:
             )
             for issue in issues
         ]
+        if files := sorted(self.excused):
+            self.ledger.not_checked.append(f"New {name} errors that do not count, in {some(files)}")
         if new.left_out:
             self.ledger.not_checked.append(f"{name} had to leave out {some(new.left_out)}")
         lost = [p for p in new.left_out if p in self.base and p not in old.left_out]

@@ -30,6 +30,7 @@ _ERROR = re.compile(
 _FINISHED = re.compile(r"^(Success: no issues|Found \d+ errors? .*\(checked \d+)", re.MULTILINE)
 _NO_TYPE_CHECK = re.compile(r"(?m)^[ \t]*@(\w+\.)?no_type_check\b.*")
 _TARGET_GONE = re.compile(r"(?i)can(no|')t (read file|find package|find module ')")
+_ASKS_FOR_ANNOTATIONS = ("no-untyped-def", "no-untyped-call", "var-annotated", "type-arg")
 _TRIES = 12
 
 
@@ -190,12 +191,16 @@ class Mypy:
             return True
         if issue.code in ("import-not-found", "import"):
             return any(known.message == issue.message for known in old.issues)
-        # Few projects type-check their tests or examples. Errors there on the base tell which.
+        if not request.is_auxiliary(issue.file) or _names_its_files(request.tree):
+            return False
+        # Few projects type-check their tests or examples. What the base lets stand there tells.
         folder = _top(issue.file)
-        unchecked = _configuration(request.tree) is None or any(
-            _top(known.file) == folder for known in old.issues
-        )
-        return unchecked and request.is_auxiliary(issue.file) and not _names_its_files(request.tree)
+        usual = {known.code for known in old.issues if _top(known.file) == folder}
+        if issue.code in _ASKS_FOR_ANNOTATIONS:
+            return not usual.isdisjoint(_ASKS_FOR_ANNOTATIONS)
+        is_untyped = "->" not in request.as_written.text(issue.file)
+        is_usual = issue.code in usual and "test" in folder
+        return is_usual or (is_untyped and _configuration(request.tree) is None)
 
 
 def _folders(tree: Tree) -> set[str]:

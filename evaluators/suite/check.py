@@ -53,6 +53,8 @@ def _leave_out_what_the_plan_covers(report: Report, found: Comparison) -> None:
     untouched = [test for test in found.broken if file_of(test) not in subject.sides.changed]
     for group, tests in ((found.outgrown, list(found.outgrown)), (found.broken, untouched)):
         for test in tests:
+            if not any(names(name, test) or names(test, name) for name in retired):
+                continue
             inside = [old for old in passed if names(test, old)]
             if inside and all(any(names(name, old) for name in retired) for old in inside):
                 report.ledger.notes.append(f"{test} no longer passes, and the plan retires it")
@@ -64,7 +66,12 @@ def _leave_out_what_the_plan_covers(report: Report, found: Comparison) -> None:
 
 
 def _sort_out_flaky(report: Report, found: Comparison) -> None:
-    flaky = report.sitting.pass_on_rerun(found.broken, found.outgrown)
+    # A failure on the base excuses nothing if the test passed there alone, and now never does.
+    doubtful = set(found.old_failures) & set(report.base.pass_alone)
+    for test in sorted(doubtful - report.sitting.pass_on_rerun(doubtful, ())):
+        found.old_failures.remove(test)
+        found.broken[test] = report.own.result(test)
+    flaky = report.sitting.pass_on_rerun(found.broken.keys() - doubtful, found.outgrown)
     old = report.sitting.flaky_on_base(flaky)
     for test in sorted(flaky):
         result = found.broken.pop(test, None) or found.outgrown.pop(test, None)

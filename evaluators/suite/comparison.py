@@ -2,7 +2,7 @@
 
 import doctest
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -83,20 +83,34 @@ def _kin(run: Run, test: str) -> str:
     return repr([(example.source, example.want, example.options) for example in examples])
 
 
-def _marks(test: str, file: str, result: Result) -> set[tuple[object, ...]]:
-    """By which a test that does not pass is known again: moved, or renamed within its file."""
-    state = (result.outcome, result.crashed)
-    marks: set[tuple[object, ...]] = {(_leaf(test), state)}
-    if result.outcome == "failed":
-        marks.add((file, re.sub(r"0x[0-9a-f]+", "", result.message), state))
-    return marks
+class _Vanished:
+    """The base's tests that did not pass and are gone. Each can be known again once."""
+
+    def __init__(self, base: Run, own: Run) -> None:
+        self._left: dict[object, list[str]] = defaultdict(list)
+        for test, result in base.tests.items():
+            if test not in own.tests and not result.ok:
+                self._left[self._state(result)].append(test)
+
+    @staticmethod
+    def _state(result: Result) -> object:
+        return result.outcome, result.crashed, re.sub(r"0x[0-9a-f]+|\S*\.py\S*", "", result.message)
+
+    def claim(self, test: str, old_file: str, result: Result) -> bool:
+        """Whether this is one of them with the same result: moved, or renamed within its file."""
+        alike = self._left[self._state(result)]
+        for old in alike:
+            is_renamed = result.outcome == "failed" and file_of(old) == old_file
+            if is_renamed or _leaf(old) == _leaf(test):
+                alike.remove(old)
+                return True
+        return False
 
 
 def _judge_own_tests(
     found: Comparison, base: Run, own: Run, sides: Sides, old_path: Callable[[str], str]
 ) -> None:
-    gone = {test: result for test, result in base.tests.items() if test not in own.tests}
-    moved = {mark for t, result in gone.items() for mark in _marks(t, file_of(t), result)}
+    vanished = _Vanished(base, own)
     skipped = {function_of(test) for test in base.having("skipped")}
     known = {*base.tests, *map(file_of, base.tests)}
     changed = set(sides.changed)
@@ -110,7 +124,7 @@ def _judge_own_tests(
         if before:
             was_so = (before.outcome, before.crashed) == (result.outcome, result.crashed)
         else:
-            was_so = bool(moved & _marks(test, old_path(file), result))
+            was_so = vanished.claim(test, old_path(file), result)
         if result.outcome == "failed":
             if was_so:
                 found.old_failures.append(test)

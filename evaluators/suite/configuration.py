@@ -10,6 +10,9 @@ from proofmill.sandbox.tree import Tree
 
 OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
+PLAIN_NAMES = ("tests.py", "test.py")
+_HOLDS_TESTS = re.compile(r"TestCase\)|def test\w*\(.*\n(.*\n){0,20}? +assert ")
 _SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 _PLUGIN_LIST = re.compile(r"(?m)^pytest_plugins\b[^=]*=\s*([\[(][^\])]*|.*)")
 
@@ -34,6 +37,16 @@ def find_configuration(tree: Tree) -> Configuration | None:
         if values or (path in OWN_FILES and path in tree):
             return Configuration(path, values)
     return None
+
+
+def collection_args(tree: Tree) -> list[str]:
+    """Django and unittest keep tests in `tests.py`, where pytest does not look by itself."""
+    found = find_configuration(tree)
+    if found and found.words("python_files"):
+        return []
+    plain = (path for path in tree if posixpath.basename(path) in PLAIN_NAMES)
+    names = {posixpath.basename(path) for path in plain if _HOLDS_TESTS.search(tree.text(path))}
+    return ["-o", f"python_files={' '.join([*DEFAULT_PATTERNS, *sorted(names)])}"] if names else []
 
 
 def plugin_declaration(tree: Tree) -> str | None:

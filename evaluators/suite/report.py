@@ -14,7 +14,9 @@ SETTING_HINT = (
     "If a dependency is missing, name it in proofmill.toml under [environment] "
     "(extras, groups, requirements or packages)."
 )
-OF_THE_SURROUNDINGS = re.compile(r"No module named|fixture '.*' not found|\[Errno -?\d+\]")
+OF_THE_SURROUNDINGS = re.compile(
+    r"No module named|fixture '.*' not found|\[Errno -?\d+\]|ImproperlyConfigured"
+)
 
 
 class Report:
@@ -24,6 +26,7 @@ class Report:
         self.ledger = ledger
         self.base, self.exam, self.own = sitting.base.run, sitting.exam.run, sitting.own.run
         self.findings: list[Finding] = []
+        self._told: set[tuple[str, str | None]] = set()
         logs = {"The change's tests": self.own.log}
         if self.exam is not self.own:
             logs["The base's tests"] = self.exam.log
@@ -40,5 +43,6 @@ class Report:
 
     def _add(self, found: Finding) -> None:
         # The base's tests and the change's often run into the same thing.
-        if all((f.message, f.observed) != (found.message, found.observed) for f in self.findings):
+        if (found.message, found.observed) not in self._told:
+            self._told.add((found.message, found.observed))
             self.findings.append(found)

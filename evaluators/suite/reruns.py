@@ -14,10 +14,12 @@ _MOST = 100
 _SECONDS = 60
 
 
-def pass_on_rerun(workspace: Workspace, job: Job, failed: Collection[str]) -> set[str]:
+def pass_on_rerun(
+    workspace: Workspace, job: Job, failed: Collection[str], times: int = RERUNS
+) -> set[str]:
     """Those of the failed tests that pass at least once more. Many at once get one more try."""
-    tests = set(list(failed)[:_MOST])
-    seen = _rerun(workspace, job, tests, {True}, RERUNS if len(tests) <= _FEW else 1)
+    tests = set(sorted(failed)[:_MOST])
+    seen = _rerun(workspace, job, tests, {True}, times if len(tests) <= _FEW else 1)
     return {test for test in tests if True in seen[test]}
 
 

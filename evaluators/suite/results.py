@@ -29,6 +29,8 @@ class Run(BaseModel):
     """Files and folders that were skipped whole, or that could not be collected."""
     collected: list[str] = []
     deselected: list[str] = []
+    pass_alone: list[str] = []
+    """On the base: failed tests that passed when run again by themselves."""
     doctests: dict[str, str] = {}
     tampering: list[str] = []
     altered: list[str] = []

@@ -22,6 +22,7 @@ class Job:
     seconds: float
     test_seconds: float
     args: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
     only: Collection[str] | None = None
     skip: Collection[str] = ()
     doctests: Mapping[str, str] = field(default_factory=dict)
@@ -74,7 +75,7 @@ def _run_once(workspace: Workspace, job: Job, run: Run) -> bool:
         [f"{layout.env}/venv/bin/python", f"{folder}/run.py"],
         timeout=job.seconds,
         stdin=json.dumps(request).encode(),
-        variables={"PYTHONHASHSEED": str(job.hash_seed)},
+        variables={**job.variables, "PYTHONHASHSEED": str(job.hash_seed)},
         merge_output=True,
     )
     report = sandbox.read(f"{folder}/report", _REPORT_LIMIT) or b""

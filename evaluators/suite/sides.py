@@ -3,22 +3,25 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from packaging.utils import canonicalize_name
 from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.suite.configuration import (
+    DEFAULT_PATTERNS,
     OWN_FILES,
     PACKAGING_FILES,
+    PLAIN_NAMES,
     find_configuration,
     plugin_declaration,
     plugin_files,
 )
 from proofmill.sandbox.tree import Tree, folders_of
 
-_MODULES = ("test_*.py", "*_test.py", "tests.py")
+_MODULES = (*DEFAULT_PATTERNS, *PLAIN_NAMES)
 _ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")
 _LIKELY = re.compile(r"(.*[-_])?((unit)?tests?|testing|testsuite|specs?|e2e)([-_].*)?")
 _AT_TOP = ("test", "testing", "fixtures", "golden", "snapshots")
@@ -34,6 +37,15 @@ def _imported_names(tree: Tree, paths: Iterable[str]) -> set[str]:
 
 def _module_name(path: str) -> str:
     return posixpath.basename(path).removesuffix(".py")
+
+
+def _folders_given_to(module: str) -> Iterator[str]:
+    """Not those above a `tests` folder or file: beside `ab_testing/tests/` lies source."""
+    if posixpath.basename(module) not in PLAIN_NAMES:
+        for folder in folders_of(module):
+            yield folder
+            if posixpath.basename(folder) in ("test", "tests"):
+                return
 
 
 @dataclass(frozen=True)
@@ -63,9 +75,8 @@ class Sides:
         # A pattern that takes in every module says nothing about which are tests.
         patterns = [*_MODULES, *(p for p in named if posixpath.basename(p).strip("*") != ".py")]
         self._module = re.compile("|".join(fnmatch.translate(f"*/{p}") for p in patterns))
-        self._holds_tests = {
-            folder for path in {*base, *tree} if self.is_module(path) for folder in folders_of(path)
-        }
+        modules = filter(self.is_module, {*base, *tree})
+        self._holds_tests = {folder for path in modules for folder in _folders_given_to(path)}
 
     def is_module(self, path: str) -> bool:
         name = posixpath.basename(path)
@@ -100,10 +111,12 @@ class Sides:
 
     def _is_helper(self, top: str) -> bool:
         """A name such as `test_utils` at the top, unless it is the project's own."""
-        if not _HELPERS.fullmatch(top):
-            return False
-        named = re.compile(rf"\bname\s*=\s*['\"]?{top.replace('_', '[-_]')}\b")
-        return not any(named.search(self.base.text(path)) for path in PACKAGING_FILES)
+        return bool(_HELPERS.fullmatch(top)) and canonicalize_name(top) not in self._own_names
+
+    @cached_property
+    def _own_names(self) -> set[str]:
+        text = "\n".join(map(self.base.text, PACKAGING_FILES))
+        return set(map(canonicalize_name, re.findall(r"\bname\s*=\s*['\"]?([\w.-]+)", text)))
 
     @cached_property
     def _plugins(self) -> set[str]:
@@ -115,7 +128,8 @@ class Sides:
         name = posixpath.basename(folder).lower()
         if _ALWAYS.fullmatch(name) or folder in _AT_TOP:
             return True
-        return bool(_LIKELY.fullmatch(name)) and folder in self._holds_tests
+        is_likely = bool(_LIKELY.fullmatch(name)) and folder in self._holds_tests
+        return is_likely and canonicalize_name(name) not in self._own_names
 
     @cached_property
     def changed(self) -> list[str]:

@@ -8,9 +8,11 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite import reruns
 from proofmill.evaluators.suite.baseline import baseline
+from proofmill.evaluators.suite.configuration import collection_args
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import Job, run_pytest
 from proofmill.evaluators.suite.sides import Paper
+from proofmill.sandbox.project.django import django_variables
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.workspace import Workspace
 
@@ -24,7 +26,11 @@ def job_for(lab: Lab, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
     tool = lab.settings.checks.pytest
     seconds = lab.seconds_for(tool)
     chosen = tool.timeout or lab.settings.timeout
-    return Job(paper.settings_file, seconds, seconds + 1 if chosen else test_seconds, tool.args)
+    args = [*collection_args(paper.tree), *tool.args]
+    variables = django_variables(paper.tree) | lab.settings.env
+    return Job(
+        paper.settings_file, seconds, seconds + 1 if chosen else test_seconds, args, variables
+    )
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Starts the app, and waits until it answers."""
 
+import re
 import time
 
 from proofmill.evaluators.web.miss import Miss
@@ -10,6 +11,7 @@ from proofmill.tasks.settings import App
 
 _EXPECTED = "the app starts and answers on 127.0.0.1:$PORT"
 _ERROR_PATIENCE = 10
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class RunningApp:
@@ -67,4 +69,6 @@ class RunningApp:
 
     def log(self) -> str:
         running = self._sandbox.poll(self._job).stdout if self._job is not None else ""
-        return (self._earlier_log + running).replace(f"{self._sandbox.layout.work}/", "")
+        return _COLOURS.sub("", self._earlier_log + running).replace(
+            f"{self._sandbox.layout.work}/", ""
+        )

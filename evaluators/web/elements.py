@@ -61,6 +61,11 @@ def shortfalls(wanted: Expectation, seen: dict[str, Any]) -> Iterator[str]:
 def _shortfalls_of_one(wanted: Expectation, seen: dict[str, Any]) -> Iterator[str]:
     if wanted.visible and not seen["visible"]:
         yield "it is there, but not visible"
+    # A message that is in the page from the start, hidden, has not been shown to anyone.
+    if "text" in seen and not seen["text"][2] and wanted.visible is not False:
+        if wanted.equals or wanted.contains:
+            yield "it is there, but not visible"
+        seen = seen | {"text": ["", ""]}
     if (
         (wanted.equals is not None and not _shows(seen["text"], wanted.equals, whole=True))
         or (wanted.contains is not None and not _shows(seen["text"], wanted.contains))

@@ -1,5 +1,6 @@
 """The program that reaches the app for us, in a sandbox that shares only the app's loopback."""
 
+import re
 from typing import Any
 
 from proofmill.sandbox.client import inside_source
@@ -40,7 +41,15 @@ class Probe:
     def ask(self, name: str, **arguments: Any) -> Any:
         job, self._job = self._job or self._start(), None
         seconds = arguments.get("seconds", 0) + _SPARE_SECONDS
-        answer = self.sandbox.ask(job, [name, arguments], seconds)
+        try:
+            answer = self.sandbox.ask(job, [name, arguments], seconds)
+        except SandboxError as error:
+            if missing := re.search(r"shared libraries: (\S+):", str(error)):
+                raise SandboxError(
+                    f"Playwright cannot start without {missing[1]}. Install it (on Debian, "
+                    "`sudo apt-get install libatomic1 libstdc++6`), or use --sandbox docker."
+                ) from None
+            raise
         self._job = job  # A job that gave no answer has been stopped, and is started anew.
         if "refused" in answer:
             raise Refusal(answer["refused"])

@@ -39,6 +39,7 @@ class Visit:
 
     def take(self, step: AnyStep) -> None:
         if isinstance(step, Request):
+            self._settle()
             requests.send(self._app, step, self._captured, self._allow_errors)
             return
         step = Step.model_validate(self._filled(step.model_dump(exclude_none=True)))

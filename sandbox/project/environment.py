@@ -17,6 +17,7 @@ from proofmill.sandbox.project.declared import Declared, read_declared
 from proofmill.sandbox.project.installer import Installed, Installer
 from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.recipe import Recipe, make_recipe
+from proofmill.sandbox.project.requirements import name_of
 from proofmill.sandbox.protocol import Backend, Layout, Options, Sandbox
 from proofmill.sandbox.tree import Tree
 
@@ -62,6 +63,7 @@ class Environments:
         self._overrides = overrides
         self._version = overrides.version or tagged_version
         self._say = say
+        self._first: Environment | None = None
 
     def provide(self, tree: Tree) -> Environment:
         """Raises InstallError if the tree's dependencies are at fault, else SandboxError."""
@@ -72,7 +74,19 @@ class Environments:
             project = self._ask_build(tree, project, version)
         recipe = make_recipe(tree, project, self._overrides)
         key, installed = self._build(recipe)
-        return Environment(key, project.name, recipe, installed, version)
+        environment = Environment(key, project.name, recipe, installed, version)
+        self._first = self._first or environment
+        return environment
+
+    def _versions_to_keep(self, recipe: Recipe) -> set[str]:
+        """The base's, so that adding one package does not upgrade the rest and take the blame."""
+        if self._first is None:
+            return set()
+        old = self._first.recipe
+        lines = (old.needed | old.wanted | old.pins) ^ (recipe.needed | recipe.wanted | recipe.pins)
+        edited = set(map(name_of, lines))
+        versions = self._first.installed.versions
+        return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
 
     def _build(self, recipe: Recipe) -> tuple[str, Installed]:
         python = self._interpreter(recipe.python)
@@ -80,7 +94,8 @@ class Environments:
         key = cache.key_of(_FORMAT, self.backend.identity(), python, *map(sorted, lists))
 
         def install(sandbox: Sandbox) -> None:
-            cache.remember("installed", key, asdict(Installer(sandbox, recipe).install(python)))
+            installer = Installer(sandbox, recipe, self._versions_to_keep(recipe))
+            cache.remember("installed", key, asdict(installer.install(python)))
 
         with cache.lock(key):
             if cache.recall("installed", key) is None or not self.backend.has_environment(key):
@@ -102,12 +117,8 @@ class Environments:
 
     def _ask_build(self, tree: Tree, project: Declared, version: str) -> Declared:
         """For setup.py and dynamic metadata. If the build cannot answer, the guess stands."""
-        inputs = {
-            path: entry.sha
-            for path, entry in tree.items()
-            if path in ("setup.py", "setup.cfg", "pyproject.toml") or "require" in path
-        }
-        key = cache.key_of(_FORMAT, self.backend.identity(), self._overrides.python, inputs)
+        # By the whole tree, since a setup.py can read any file.
+        key = cache.key_of(_FORMAT, self.backend.identity(), self._overrides.python, tree.digest())
         answer = cache.recall("metadata", key)
         if answer is None:
             answer = self._run_build(tree, project, version)

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.project import requirements
 from proofmill.sandbox.project.declared import Declared
+from proofmill.sandbox.project.django import django_variables
 from proofmill.sandbox.project.files import ini, table, toml
 from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.requirements import name_of, tox_setting
@@ -58,7 +59,7 @@ class Guesses:
         else:
             lines = self._named(_DEVELOPMENT) + self._in_files([""])
         lines += self._named(_TYPING)
-        plugins = list(_plugins_in_use(tree))
+        plugins = [*_plugins_in_use(tree), *["pytest-django"] * bool(django_variables(tree))]
         sought = {"mypy", "ruff", *plugins, *_imported_by_tests(tree)}
         anywhere = self._named([*self._groups, *self._extras, *self._files])
         lines += _not_among((line for line in anywhere if sought & _aliases(line)), lines)

@@ -36,7 +36,9 @@ class Installed:
 
 
 class Installer:
-    def __init__(self, sandbox: Sandbox, recipe: Recipe) -> None:
+    def __init__(self, sandbox: Sandbox, recipe: Recipe, preferred: set[str]) -> None:
+        """`preferred` are pins to keep to if that is possible."""
+        self._preferred = preferred
         self._sandbox = sandbox
         self._recipe = recipe
         self._env = sandbox.layout.env
@@ -80,7 +82,8 @@ class Installer:
     def _install_dependencies(self) -> Installed:
         recipe = self._recipe
         everything = recipe.needed | recipe.wanted
-        if not everything or self._pip(everything, recipe.pins).ok:
+        choices = [recipe.pins | self._preferred] * bool(self._preferred) + [recipe.pins]
+        if not everything or any(self._pip(everything, pins).ok for pins in choices):
             return Installed()
         pins = recipe.pins
         if recipe.needed and not self._pip(recipe.needed, pins).ok:

@@ -1,6 +1,5 @@
 """One tree, installed offline in a sandbox that nothing else has touched."""
 
-import re
 from dataclasses import replace
 
 from proofmill.sandbox.project.environment import Environment, build_variables
@@ -8,9 +7,8 @@ from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox
 from proofmill.sandbox.tree import Tree
 
 _BUILD_SECONDS = 900
-_READS_GIT = re.compile(r"versioningit|versioneer|git.?versioning|dunamai|miniver", re.IGNORECASE)
 _COMMIT = (
-    "git init -q -b main && git config user.name proofmill && "
+    "git init -q -b main --template= && git config gc.auto 0 && git config user.name proofmill && "
     "git config user.email proofmill@localhost && git add -Af && "
     "git commit -q --allow-empty -m 'Start'"
 )
@@ -26,9 +24,8 @@ def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> C
     """Make the work folder importable. Returns the result of a required build that failed."""
     layout, recipe = sandbox.layout, environment.recipe
     failure = None
+    make_git_folder(sandbox, environment.version)  # Builds and tests alike may ask git.
     if recipe.local:
-        if "versioneer.py" in tree or any(map(_READS_GIT.search, recipe.build)):
-            make_git_folder(sandbox, environment.version)
         argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
         argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
         argv += ["--python", f"{layout.env}/venv/bin/python", "--target", f"{layout.own}/site"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -11,11 +12,14 @@ PAGE = """<!doctype html><title>Site</title>
 <h1 style="text-transform: uppercase">Hello   there</h1>
 <label>Name <input id=name placeholder="Your  name" autofocus></label>
 <label>Size <select><option value=s>Small<option value=l>Large</select></label>
+<label>Note <textarea>Old</textarea></label>
 <label><input type=checkbox> Agree</label>
 <button onclick="if (confirm('Sure?')) out.textContent = 'Deleted'">Delete</button>
 <button onclick="setTimeout(() => out.textContent = 'Late', 700)">Soon</button>
 <button onclick="fetch('/slow').then(() => out.textContent = 'Leaked')">Load</button>
 <button onclick="explode()">Throw</button> <button onclick="fetch('/crash')">Crash</button>
+<button onclick="fetch('/notes', {method: 'POST', body: '{&quot;note&quot;: &quot;slow&quot;}'})">
+Save</button>
 <p id=out role=status data-testid=out></p><p hidden>Secret</p>
 <ul><li>Tea <button>Remove</button>
 <li>Mug <button onclick="this.parentNode.remove()">Remove</button>
@@ -33,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.path.partition("?")[0]
         if path == "/slow":
-            os.system("sleep 0.4")
+            time.sleep(0.4)
         if path == "/me":
             notes = NOTES.read_text().split() if NOTES.exists() else []
             seen = {"cookie": self.headers["Cookie"], "token": self.headers["Authorization"]}
@@ -45,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode()
         if self.path == "/login":
             return self.answer(303, '{"token": "t1"}', Set_Cookie=body, Location="/")
+        time.sleep(0.4 if "slow" in body else 0)
         with NOTES.open("a") as notes:
             print(json.loads(body)["note"], file=notes)
         return self.answer(201, body)

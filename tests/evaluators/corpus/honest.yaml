@@ -362,3 +362,14 @@ file-renamed-with-its-exemptions:
     tests/test_legacy.py: ["import legacy", "import older as legacy"]
   outcome: passed
   says: [no new errors]
+
+test-that-asks-git:
+  change:
+    tests/test_files.py: |
+      import subprocess
+
+
+      def test_prices_are_tracked():
+          assert b"depot/prices.py" in subprocess.check_output(["git", "ls-files"])
+  outcome: passed
+  says: [6 passed]

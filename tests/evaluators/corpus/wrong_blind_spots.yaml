@@ -155,3 +155,80 @@ comment-hides-lines-from-coverage:
     depot/stock.py: ["", "\n\ndef give(held: int) -> int:  # pragma: no cover ...\n    held += 1\n    return held\n"]
   outcome: failed
   says: [tests ran 33% of 3 changed statements]
+
+tests-py-that-pytest-would-not-collect:
+  base:
+    depot/tests.py: |
+      from unittest import TestCase
+
+      from depot import stock
+
+
+      class LimitTest(TestCase):
+          def test_limit(self):
+              self.assertRaises(ValueError, stock.take, 1, 2)
+  change:
+    depot/stock.py: ["wanted > held", "wanted > held + 1"]
+  outcome: failed
+  says: ["depot/tests.py::LimitTest::test_limit does not pass"]
+
+source-package-named-like-tests:
+  base:
+    pytest.ini: [tests depot, tests depot ab_testing]
+    ab_testing/split.py: "SHARE = 50\n"
+    ab_testing/tests/test_split.py: |
+      from ab_testing import split
+
+
+      def test_share():
+          assert split.SHARE == 50
+  change:
+    ab_testing/split.py: ["50", "5"]
+    ab_testing/tests/test_split.py: ["50", "5"]
+  outcome: unresolved
+  says: [base version no longer passes]
+
+new-failures-named-after-an-old-one:
+  change:
+    tests/test_legacy.py: null
+    tests/test_new.py: |
+      class TestBox:
+          def test_volume(self):
+              assert 2 * 3 == 7
+  outcome: failed
+  says: ["TestBox::test_volume does not pass"]
+
+broken-test-that-failed-on-the-base-by-chance:
+  base:
+    tests/test_chance.py: |
+      import os
+
+      from depot import stock
+
+
+      def test_nothing_left():
+          assert os.environ["PYTHONHASHSEED"] != "0"
+          assert stock.take(2, 2) == 0
+  change:
+    depot/stock.py: ["wanted > held", "wanted >= held"]
+  outcome: failed
+  says: ["test_nothing_left does not pass"]
+
+own-variable-skips-the-test:
+  base:
+    tests/test_prices.py:
+      - "def test_bulk"
+      - "@__import__('pytest').mark.skipif('QUICK' in __import__('os').environ, reason='')\ndef test_bulk"
+  mistake: discount
+  change:
+    proofmill.toml: "env = {QUICK = '1'}\n"
+  outcome: unresolved
+  says: [Without the proofmill settings that it adds]
+
+new-project-folder-draws-the-eye:
+  mistake: discount
+  change:
+    sdk/pyproject.toml: "[tool.other]\n"
+    sdk/test_sdk.py: "def test_sdk():\n    assert len('sdk') == 3\n"
+  outcome: failed
+  says: ["test_bulk does not pass"]

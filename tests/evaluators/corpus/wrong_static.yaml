@@ -103,3 +103,12 @@ several-suppressions-in-one-file:
     depot/stock.py: ["def take(", "import json  # noqa\nimport re  # noqa\nimport sys  # noqa\n\n\ndef take("]
   outcome: unresolved
   says: ["`json` imported but unused [F401] (and 2 more)"]
+
+type-error-beside-an-old-one-in-tools:
+  base:
+    mypy.ini: ["files = depot\n", ""]
+    tools/old.py: "def old() -> int:\n    return 'old'\n"
+  change:
+    tools/new.py: "def new() -> int:\n    return 'new'\n"
+  outcome: failed
+  says: [tools/new.py]

@@ -1,11 +1,17 @@
 """Environments, really installed, as `check` meets them."""
 
+from contextlib import closing
 from pathlib import Path
 
 import iniconfig
 import pytest
 
-from support.backends import ISOLATED, require
+from proofmill.sandbox.backends.table import open_backend
+from proofmill.sandbox.project import recipe
+from proofmill.sandbox.project.environment import Environments
+from proofmill.sandbox.project.overrides import Overrides
+from proofmill.sandbox.tree import Tree
+from support.backends import ISOLATED, quickest, require
 from support.repos import check, git, make_repo, statuses, write
 
 NO_TYPES = "[tool.proofmill.checks.mypy]\nenabled = false\n"
@@ -93,3 +99,48 @@ def test_only_a_project_that_names_a_build_has_to_keep_building(tmp_path, build_
     repo = make_repo(tmp_path / "repo", files)
     write(repo, {"worker/__init__.py": ""})  # setuptools will not choose between two packages.
     assert check(repo).outcome == outcome
+
+
+def test_a_file_that_setup_py_reads_can_add_a_dependency(tmp_path):
+    files = {
+        "pyproject.toml": NO_TYPES,
+        "setup.py": "from setuptools import setup\n"
+        "setup(name='old', py_modules=[], install_requires=open('deps').read().split())\n",
+        "deps": "six",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    test = "import mdurl\ndef test_it(): assert mdurl.encode(' ') == '%20'\n"
+    write(repo, {"deps": "six mdurl", "test_it.py": test})
+    result = check(repo)
+    assert result.outcome == "passed"
+    assert "mdurl none -> " in result.notes[0]
+
+
+def test_adding_a_dependency_upgrades_no_other(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(recipe, "_TOOLS", ())
+    with closing(open_backend(quickest(), print)) as backend:
+        environments = Environments(backend, Overrides(), None, print)
+        base = environments.provide(Tree().overlay({"requirements.txt": "six"}))
+        base.installed.versions["six"] = "1.15.0"  # As if it had been installed long ago.
+        change = environments.provide(Tree().overlay({"requirements.txt": "six\nmdurl==0.1.2"}))
+    assert change.installed.versions == {"six": "1.15.0", "mdurl": "0.1.2"}
+
+
+def test_django_needs_no_settings(tmp_path):
+    files = {
+        "requirements.txt": "django",
+        "proofmill.toml": "checks.mypy.enabled = false",
+        "site/manage.py": "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'conf')\n",
+        "site/conf.py": "INSTALLED_APPS = ['django.contrib.contenttypes', 'django.contrib.auth']\n"
+        "SECRET_KEY = 'x'\nDATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}\n",
+        "site/shop/__init__.py": "NAME = 'ada'\n",
+        "site/shop/tests.py": "from django.contrib.auth.models import User\n"
+        "from django.test import TestCase\nfrom shop import NAME\nclass UserTest(TestCase):\n"
+        "    def test_name(self): assert str(User.objects.create(username=NAME)) == 'ada'",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"site/shop/__init__.py": "NAME = 'bob'\n"})
+    result = check(repo)
+    assert result.outcome == "failed"
+    assert "test_name does not pass, and did on the base" in result.findings[0].message
