@@ -153,6 +153,8 @@ class Run:
             preflight.check_browser(lab)
             has_browser = True
         except SandboxError as error:
+            if self.order.replayed:  # Replayed replies cannot plan around it.
+                raise
             record.say(f"The plan will have no browser items. {error}")
             has_browser = False
         made = make_plan(

@@ -35,6 +35,8 @@ if [ "$sandbox" = bwrap ]; then
   [ "$(uname)" = Linux ] || fail "bubblewrap runs on Linux only. Start Docker, and use that."
   has bwrap || missing+=(bubblewrap)
   has nsenter || missing+=(util-linux)
+  # Playwright's driver needs it, and a slim Debian lacks it.
+  [[ $(PATH=$PATH:/sbin ldconfig -p) == *libatomic.so.1* ]] || missing+=(libatomic1)
   has_chromium || missing+=(chromium)
 fi
 

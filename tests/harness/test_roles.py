@@ -78,7 +78,8 @@ def test_a_spec_is_planned_and_built_in_conversations_that_share_nothing(repo, s
         "missing.py is missing, a folder, or over 10 MiB.",
     ]
     assert checked.startswith("shown: passed")
-    assert "unseen" not in checked
+    assert "unseen:" not in checked
+    assert "run only once you have finished: unseen" in checked
     assert [len(request["messages"]) for request in requests] == [1, 3, 5, 1, 3, 1, 3]
     assert all("Spell it colour." in json.dumps(requests[n]) for n in (0, 3, 5))
     again = json.dumps(requests[5])
