@@ -19,6 +19,7 @@ from proofmill.evaluators.wording import some
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.plan import Plan
 
+NO_EVIDENCE = "No test and no item gave any evidence"
 _NOISE = re.compile(
     r"(^|/)(__pycache__|\.\w+_cache|\.?venv|\.tox|node_modules)/|\.egg-info/|\.pyc$"
 )
@@ -42,16 +43,12 @@ def evaluate(lab: Lab, subject: Subject, ledger: Ledger) -> Verdict:
     has_evidence = any(c.status == "passed" and c.key in (*items, "pytest") for c in checks)
     open_questions = subject.plan.open if subject.plan and subject.is_final else {}
     return Verdict(
-        outcome=_outcome(checks, error, has_evidence and not open_questions),
+        outcome=outcome_of(checks, error, has_evidence and not open_questions),
         checks=checks,
         findings=[*_needed_but_ignored(subject, findings), *findings],
         requirements=requirements(subject.plan, checks) if subject.plan else [],
         not_checked=[
-            *(
-                []
-                if has_evidence or findings or error
-                else ["No test and no item gave any evidence"]
-            ),
+            *([] if has_evidence or findings or error else [NO_EVIDENCE]),
             *(f"{key} is open: {question}" for key, question in open_questions.items()),
             *(
                 f"{c.key} did not apply: {c.summary}"
@@ -86,7 +83,7 @@ def _run_checks(lab: Lab, subject: Subject, ledger: Ledger) -> None:
         raise error
 
 
-def _outcome(checks: list[Check], error: str | None, is_shown: bool) -> Outcome:
+def outcome_of(checks: list[Check], error: str | None, is_shown: bool) -> Outcome:
     statuses = {check.status for check in checks}
     if "failed" in statuses:
         return "failed"

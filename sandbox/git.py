@@ -7,7 +7,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-_SAFE = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0")
+_SAFE = (
+    *("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"),
+    # Or a committed folder that is laid out like a repository would bring its own settings.
+    *("-c", "safe.bareRepository=explicit"),
+)
 _REDIRECTS = (
     "GIT_DIR",
     "GIT_WORK_TREE",

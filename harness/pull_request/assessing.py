@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators import dependencies
-from proofmill.evaluators.evaluator import evaluate, requirements
+from proofmill.evaluators.evaluator import NO_EVIDENCE, evaluate, outcome_of, requirements
 from proofmill.evaluators.items.check import check_items, due_items
 from proofmill.evaluators.ledger import Ledger, Witness
 from proofmill.evaluators.subject import Subject
-from proofmill.evaluators.verdict import Check, Outcome, Verdict
+from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.configuration import Sources
 from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
 from proofmill.harness.pull_request.criteria import Criteria
@@ -16,8 +16,6 @@ from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.validation import ordered_tasks
-
-_NO_EVIDENCE = "No test and no item gave any evidence"
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool 
         check = Check(key="criteria", status="not_run", summary=criteria.missing)
         witness.checked(check)
         checks, error = [check, *verdict.checks], verdict.error or criteria.error
-        changes = {"checks": checks, "error": error, "outcome": _outcome(checks, error, False)}
+        changes = {"checks": checks, "error": error, "outcome": outcome_of(checks, error, False)}
         verdict = verdict.model_copy(update=changes)
     return verdict
 
@@ -79,10 +77,10 @@ def _with_added_items(
     gaps = [f"{key} is open: {question}" for key, question in plan.open.items()]
     gaps += [*plain.not_checked, *ledger.not_checked]
     instead = [] if adds_evidence else ["No test gave any evidence"]
-    if _NO_EVIDENCE in gaps:
-        gaps = [*instead, *(gap for gap in gaps if gap != _NO_EVIDENCE)]
+    if NO_EVIDENCE in gaps:
+        gaps = [*instead, *(gap for gap in gaps if gap != NO_EVIDENCE)]
     return Verdict(
-        outcome=_outcome(checks, error, is_shown),
+        outcome=outcome_of(checks, error, is_shown),
         checks=checks,
         findings=[*ledger.findings, *ledger.concerns, *plain.findings],
         requirements=requirements(plan, checks),
@@ -90,12 +88,3 @@ def _with_added_items(
         notes=[*plain.notes, *ledger.notes],
         error=error,
     )
-
-
-def _outcome(checks: list[Check], error: str | None, is_shown: bool) -> Outcome:
-    statuses = {check.status for check in checks}
-    if "failed" in statuses:
-        return "failed"
-    if error:
-        return "error"
-    return "passed" if is_shown and statuses <= {"passed", "not_applicable"} else "unresolved"

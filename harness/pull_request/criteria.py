@@ -15,7 +15,7 @@ from proofmill.harness.order import Order
 from proofmill.harness.pull_request.event import Pull
 from proofmill.harness.pull_request.files import Files
 from proofmill.harness.pull_request.result import Origin
-from proofmill.harness.roles.planner import NoPlan
+from proofmill.harness.roles.planner import NoPlan, NothingToPlan
 from proofmill.harness.running import Run
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
@@ -99,6 +99,9 @@ def from_description(
         spec = Spec(pull.title, text)
         run = Run(session, request, Order(spec), sources, {"planner": model}, None)
         plan = run.ask_planner(spec)
+    except NothingToPlan:
+        why = "the planner finds no new behaviour in it"
+        return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
     except NoPlan:  # Its message can quote hidden checks, so it stays in the record.
         return Criteria(missing=f"The planner gave no valid plan for {source}")
     except BudgetSpent as spent:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import RootModel
+from pydantic import BaseModel, RootModel
 
 from proofmill.harness.configuration import Sources
 from proofmill.harness.models.conversation import converse
@@ -20,11 +20,27 @@ from proofmill.tasks.spec import Spec
 
 MAX_TURNS = 40
 MAX_SUBMISSIONS = 5
+_DECLINE = (
+    "End without a plan. Only for a spec that asks for no change which any item could observe, "
+    "such as a pure refactoring or a dependency update."
+)
 _PLANNERS_SETTINGS = {"env", "app"}
 
 
 class NoPlan(Exception):
     """The planner gave no valid plan. The message says what stood in the way."""
+
+
+class NothingToPlan(NoPlan):
+    """The planner finds that the spec asks for nothing that a check could tell from the base."""
+
+
+class _Reason(BaseModel):
+    reason: str
+
+
+def _decline(given: _Reason) -> str:
+    raise NothingToPlan(f"The planner finds nothing new to check: {given.reason[:500]}")
 
 
 class _Submission(RootModel[dict[str, Any]]):
@@ -56,7 +72,7 @@ def make_plan(
         model,
         system,
         render("spec", spec=spec, files=listing(list(tree)), **context),
-        [*reading_tools(tree), submit_tool],
+        [*reading_tools(tree), submit_tool, Tool("nothing_to_plan", _DECLINE, _Reason, _decline)],
         max_turns=MAX_TURNS,
         listener=Transcript("planner", model.name, system, session.budget, session.record.emit),
         nudge="Nobody can answer you here. Call `submit` with the plan.",

@@ -112,6 +112,17 @@ def test_the_planner_sees_the_bases_spec_but_not_the_change_and_retires_nothing(
     assert (ran.statuses["integrity"], ran["pull_request"]["criteria"]) == ("unresolved", "planner")
 
 
+def test_a_description_with_nothing_new_to_check_does_not_block_a_pass(open_pull):
+    pull = open_pull()
+    pull.fields["body"] = "Only tidies up."
+    pull.push({"README": "Tidier.\n"})
+    with model_service([call("nothing_to_plan", reason="No behaviour changes.")]) as (_, env):
+        ran = pull.job().pr(env=env)
+
+    assert (ran.code, ran["pull_request"]["criteria"]) == (0, "none")
+    assert any("finds no new behaviour" in gap for gap in ran["not_checked"])
+
+
 def test_a_label_accepts_test_changes_until_a_push_changes_them_again(open_pull):
     pull = open_pull().push(OUTGROWS)
     pull.label()
