@@ -3,6 +3,7 @@
 import email
 import json
 import re
+import tomllib
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -14,7 +15,7 @@ from packaging.utils import canonicalize_name
 from proofmill.sandbox import cache
 from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.project.declared import Declared, read_declared
-from proofmill.sandbox.project.installer import Installed, Installer
+from proofmill.sandbox.project.installer import Installed, Installer, InstallError
 from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.recipe import Recipe, make_recipe
 from proofmill.sandbox.project.requirements import name_of
@@ -67,6 +68,10 @@ class Environments:
 
     def provide(self, tree: Tree) -> Environment:
         """Raises InstallError if the tree's dependencies are at fault, else SandboxError."""
+        try:
+            tomllib.loads(tree.text("pyproject.toml"))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InstallError(f"pyproject.toml is not valid TOML: {error}") from None
         released = email.message_from_string(tree.text("PKG-INFO"))["Version"]
         version = self._version or released or "0.0.0"
         project = read_declared(tree)

@@ -232,3 +232,11 @@ new-project-folder-draws-the-eye:
     sdk/test_sdk.py: "def test_sdk():\n    assert len('sdk') == 3\n"
   outcome: failed
   says: ["test_bulk does not pass"]
+
+packaging-file-no-longer-parses:
+  base:
+    pyproject.toml: "[tool.other]\n"
+  change:
+    pyproject.toml: "[tool.other\n"
+  outcome: failed
+  says: [pyproject.toml is not valid TOML]

@@ -164,6 +164,6 @@ def test_settings_override_each_guess():
     "text",
     ["[project", "project = 3", "[project]\ndependencies = 3", "dependency-groups = {test = 1}"],
 )
-def test_a_malformed_file_is_left_for_the_build_to_report(text):
+def test_a_malformed_file_declares_nothing(text):
     found = recipe({"pyproject.toml": text})
     assert (found.needed, found.wanted) == (set(), TOOLS)
