@@ -19,7 +19,7 @@ demo: sandbox-packages venv
 
 # A worker may run a browser beside several sandboxes, so more than four only crowd each other.
 test: sandbox-packages lint
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --max-worker-restart=0 $(PYTEST_ARGS)
 
 lint: venv
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """A run's folder: an append-only file of events, with the evidence beside it."""
 
 import json
+import os
 import re
 import secrets
 import shutil
@@ -34,8 +35,10 @@ def runs_folder(git_common_dir: Path) -> Path:
 
 def read_events(folder: Path) -> Iterator[Event]:
     """A last line that a killed run left unfinished is passed over."""
-    with (folder / EVENTS).open("rb") as lines:
-        yield from (parse_event(line) for line in lines if line.endswith(b"\n"))
+    with (folder / EVENTS).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size  # No further, since a live run goes on writing.
+        while (line := file.readline(max(0, size - file.tell()))).endswith(b"\n"):
+            yield parse_event(line)
 
 
 def read_history(folder: Path) -> History:
