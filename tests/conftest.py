@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ KEPT = ("PROOFMILL_CHROMIUM", "GIT_SSL_CAINFO")
 @pytest.fixture(autouse=True, scope="session")
 def _clean_surroundings():
     """No test can reach a model service, spend a real key, or read the caller's settings."""
+    # A background job ignores SIGINT and passes that on, and some tests press Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if (
