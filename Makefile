@@ -11,7 +11,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SANDBOX_FLAG := $(if $(SANDBOX),--sandbox $(SANDBOX))
 
-.PHONY: demo test lint format check-wheel lock venv sandbox-packages
+.PHONY: demo test test-thorough lint format check-wheel lock venv sandbox-packages
 .NOTPARALLEL:
 
 demo: sandbox-packages venv
@@ -20,6 +20,9 @@ demo: sandbox-packages venv
 # A worker may run a browser beside several sandboxes, so more than four only crowd each other.
 test: sandbox-packages lint
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --max-worker-restart=0 $(PYTEST_ARGS)
+
+test-thorough: sandbox-packages venv
+	$(BIN)/pytest -m thorough $(PYTEST_ARGS)
 
 lint: venv
 	$(BIN)/ruff check .
@@ -36,7 +39,7 @@ check-wheel: sandbox-packages venv
 
 # Pins the newest versions that pyproject.toml allows. uv.lock would name the index, so it goes.
 lock: venv
-	UV_SYSTEM_CERTS=1 $(BIN)/uv export --quiet --upgrade --no-hashes --no-emit-project \
+	UV_SYSTEM_CERTS=1 $(BIN)/uv export --quiet --upgrade --no-hashes --no-emit-project --all-extras \
 		--no-header --no-annotate --output-file requirements.lock
 	rm uv.lock
 

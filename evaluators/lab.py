@@ -9,7 +9,8 @@ from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.workspace import Workspace
 from proofmill.sandbox.protocol import Backend, Options, Sandbox
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.settings import Settings, Tool
+from proofmill.tasks.check_settings import Tool
+from proofmill.tasks.settings import Settings
 
 TOOL_SECONDS = 900
 ITEM_SECONDS = 60

@@ -12,7 +12,8 @@ from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.agent import passed_variables
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
-from proofmill.tasks.settings import Agent, Settings
+from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings import Settings
 from proofmill.tasks.spec import Spec
 
 BUILTIN = "builtin"

@@ -9,19 +9,16 @@ from proofmill.evaluators.wording import some
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
 from proofmill.harness.budget import BudgetSpent
+from proofmill.harness.casting import Cast, choose_cast
 from proofmill.harness.closing import conclude, standing
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.judge import Judge
 from proofmill.harness.loop import Loop
-from proofmill.harness.models.protocol import Model
-from proofmill.harness.order import Order, Terms, choose_agent
+from proofmill.harness.order import Order, Terms
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.record.store import Record, new_record
-from proofmill.harness.roles.agent import ProgramGenerator
-from proofmill.harness.roles.brief import Generator
-from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.planner import NoPlan, make_plan
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.protocol import SandboxError
@@ -29,7 +26,6 @@ from proofmill.sandbox.repository import Repository, open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import dump_plan
-from proofmill.tasks.settings import Agent
 from proofmill.tasks.spec import Spec
 from proofmill.tasks.validation import ordered_tasks
 
@@ -94,21 +90,16 @@ def open_run(
     source = order.source
     sources = Sources.read(request, repository.tree(base))
     settings = sources.settings(source if isinstance(source, Plan) else None)
-    agent = choose_agent(order.agent, settings)
     if command == "run":
         preflight.check_branch_folder(repository)
-    roles = {"planner": isinstance(source, Spec), "generator": command == "run" and not agent}
-    names = {role: getattr(settings.roles, role).model for role in roles if roles[role]}
-    models = {role: order.open_model(name) for role, name in names.items()}
-    for model in models.values():
-        preflight.check_model(model, settings)
+    cast = choose_cast(command, order, settings)
     with open_session(
         command, record, repository, base, settings, replayed=order.replayed
     ) as session:
         Terms(
             spec=source if isinstance(source, Spec) else None,
             plan=dump_plan(source) if isinstance(source, Plan) else None,
-            agent=agent or order.agent,
+            agent=cast.agent or order.agent,
             callers=sources.callers,
             accept_test_changes=request.accept_test_changes,
             prefix=repository.prefix,
@@ -117,9 +108,9 @@ def open_run(
         if not record.history.locked and repository.is_dirty():
             start = f"commit {base[:10]}" if base else "an empty tree"
             record.say(f"Starting from {start}. Your uncommitted work is not in it.")
-        if agent and settings.max_usd:
+        if cast.agent and settings.max_usd:
             record.say("--max-usd cannot see what the agent program spends. Use --max-minutes.")
-        yield Run(session, request, order, sources, models, agent)
+        yield Run(session, request, order, sources, cast)
 
 
 @dataclass
@@ -128,8 +119,7 @@ class Run:
     request: Request
     order: Order
     sources: Sources
-    models: dict[str, Model]
-    agent: Agent | None
+    cast: Cast
 
     def settle_plan(self) -> Plan:
         session, source = self.session, self.order.source
@@ -157,9 +147,9 @@ class Run:
                 raise
             record.say(f"The plan will have no browser items. {error}")
             has_browser = False
-        made = make_plan(
-            session, self.sources, self.models["planner"], spec, has_browser=has_browser
-        )
+        planner = self.cast.consultant("planner", session)
+        assert planner is not None
+        made = make_plan(session, self.sources, planner, spec, has_browser=has_browser)
         if self.order.approve:
             saved = record.folder / record.keep("proposed-plan.yaml", dump_plan(made))
             with session.budget.paused():
@@ -173,11 +163,7 @@ class Run:
         session, settings = self.session, self.sources.settings(plan)
         lab, budget, record = session.lab(settings), session.budget, session.record
         budget.set_caps(settings)
-        generator: Generator = (
-            ProgramGenerator(self.agent, lab, budget, record.emit)
-            if self.agent
-            else ModelGenerator(self.models["generator"], lab, budget, record.emit)
-        )
+        generator = self.cast.generator(session, lab)
         judge = Judge(lab, session.base, self.request.accept_test_changes, self._doubt())
         with closing(Branch(session, plan, judge)) as branch:
             branch.publish()

@@ -174,8 +174,13 @@ class Backend(Protocol):
 
     def has_environment(self, key: str) -> bool: ...
 
-    def build_environment(self, key: str, install: Callable[[Sandbox], None]) -> None:
-        """Let `install` fill `layout.env`, with network. Nothing is kept if it raises."""
+    def build_environment(
+        self, key: str, install: Callable[[Sandbox], None], parent: str | None = None
+    ) -> None:
+        """Let `install` fill `layout.env`, with network. Nothing is kept if it raises.
+
+        With a `parent`, the folder starts as a copy of that environment, which stays as it is.
+        """
 
     def close(self) -> None:
         """Close every sandbox that is still open, and open no more."""

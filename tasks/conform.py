@@ -13,7 +13,6 @@ from proofmill.tasks.document import Node
 from proofmill.tasks.problem import Place, Problem, nearest, quote, suggest
 from proofmill.tasks.schema import Schema
 from proofmill.tasks.steps import STEP_TAGS, Request, Step
-from proofmill.tasks.unsupported import unsupported
 
 Model = TypeVar("Model", bound=Schema)
 
@@ -114,8 +113,6 @@ class Reading:
                 left_out = child.value is None and isinstance(field.default, list | dict | Schema)
                 if not left_out:
                     data[key] = self._value(child, field.annotation, here)
-            elif reason := unsupported(model, key):
-                self._refuse(here, reason)
             else:
                 self._refuse(here, f"unknown key. {suggest(key, fields)}")
                 # Read on as if it were spelt rightly, so that one slip makes one message.

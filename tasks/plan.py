@@ -101,6 +101,8 @@ class Plan(Schema):
     """Key -> what the spec asks. Each is covered by an item or listed under `open`."""
     open: dict[str, str] = {}
     """Requirement key -> what the spec leaves unknown. Any entry prevents a pass."""
+    assumptions: dict[str, str] = {}
+    """Question that the spec leaves free -> the answer that the plan is built on."""
     app: App | None = None
     """How to start the app for `http` and `browser` items."""
     settings: Settings | None = None

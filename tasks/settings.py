@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import ByteSize, Field, field_validator
 
+from proofmill.tasks.check_settings import Checks
+from proofmill.tasks.role_settings import Agent, Roles
 from proofmill.tasks.schema import Schema
 
 
@@ -30,18 +32,6 @@ class Environment(Schema):
     version: str | None = None
 
 
-class Tool(Schema):
-    enabled: bool = True
-    args: list[str] = []
-    timeout: float | None = Field(None, gt=0)
-
-
-class Checks(Schema):
-    pytest: Tool = Tool()
-    mypy: Tool = Tool()
-    ruff: Tool = Tool()
-
-
 class Limits(Schema):
     memory: ByteSize = ByteSize(4 * 2**30)
     """Bytes, or a size in binary units as Docker reads them: `512m`, `4g`."""
@@ -61,21 +51,6 @@ class Limits(Schema):
         return in_bytes
 
 
-class Role(Schema):
-    model: str
-
-
-class Roles(Schema):
-    planner: Role = Role(model="claude-opus-5-5")
-    generator: Role = Role(model="claude-sonnet-5-5")
-
-
-class Agent(Schema):
-    command: str
-    env: list[str] = []
-    network: bool = False
-
-
 class Settings(Schema):
     version: Literal[1] = 1
     sandbox: Literal["docker", "bwrap", "none"] | None = None
@@ -83,6 +58,12 @@ class Settings(Schema):
     max_iterations: int = Field(5, ge=1)
     max_usd: float | None = Field(None, gt=0)
     max_minutes: float | None = Field(None, gt=0)
+    max_turns: int = Field(80, ge=2)
+    """Replies of the built-in generator in one attempt."""
+    max_revisions: int = Field(1, ge=0)
+    review: bool = True
+    """Whether a model or an agent reviews the plan and the work, where one is at hand."""
+    on_finish: str | None = None
     env: dict[str, str] = {}
     protected: list[str] = []
     test_paths: list[str] = []

@@ -10,7 +10,8 @@ from proofmill.tasks.document import Node, from_data, plain_scalar, refusal, rep
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.problem import Place, Problem
-from proofmill.tasks.settings import Roles, Settings
+from proofmill.tasks.role_settings import Roles
+from proofmill.tasks.settings import Settings
 from proofmill.tasks.text import decode, read_text
 from proofmill.tasks.toml_reader import read_toml
 from proofmill.tasks.validation import NOT_FROM_A_PLAN

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -26,6 +26,10 @@ _TITLE_LINE = re.compile(r"^title[ \t]*[:=](.*)$", re.MULTILINE | re.IGNORECASE)
 class Spec:
     title: str
     text: str
+    requirements: dict[str, str] = field(default_factory=dict)
+    """Those that the spec itself numbers or names, by its own ids. Free text has none."""
+    unknowns: dict[str, str] = field(default_factory=dict)
+    """Questions that the spec marks as unanswered, by the id of the requirement they belong to."""
 
 
 def load_spec(path: Path) -> Spec:

@@ -14,7 +14,7 @@ from proofmill.tasks.vacuity import vacuous
 
 __all__ = ["NOT_FROM_A_PLAN", "Problem", "ordered_tasks", "problems", "vacuous"]
 
-NOT_FROM_A_PLAN = ("agents", "sandbox", "roles")
+NOT_FROM_A_PLAN = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
 """Settings that decide what runs with the caller's rights and money."""
 
 _KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")

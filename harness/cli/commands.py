@@ -16,7 +16,7 @@ from proofmill.harness.record.result import Exit, Result
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import dump_plan, load_plan
-from proofmill.tasks.settings import Agent
+from proofmill.tasks.role_settings import Agent
 from proofmill.tasks.spec import Spec, load_spec
 
 Ending = tuple[int, object]

@@ -9,6 +9,8 @@ from typer import Option
 if TYPE_CHECKING:
     from proofmill.harness.configuration import Request
 
+_ROLES = ("planner", "generator", "reviewer")
+
 
 class SandboxName(StrEnum):
     docker = "docker"
@@ -54,5 +56,5 @@ def request_from(
     from proofmill.harness.configuration import Request
 
     flags["sandbox"] = sandbox and sandbox.value
-    flags["roles"] = model and {role: {"model": model} for role in ("planner", "generator")}
+    flags["roles"] = model and {role: {"model": model} for role in _ROLES}
     return Request(repo, settings, accept, flags)

@@ -15,7 +15,7 @@ from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
 from proofmill.sandbox import cache
 from proofmill.sandbox.git import Git, without_redirects
-from proofmill.tasks.settings import Roles
+from proofmill.tasks.role_settings import Roles
 from proofmill.tasks.spec import load_spec
 
 NOTICE = (

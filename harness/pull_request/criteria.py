@@ -7,6 +7,7 @@ from pathlib import Path
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.harness import preflight
 from proofmill.harness.budget import BudgetSpent
+from proofmill.harness.casting import Cast
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.models.protocol import Model
@@ -97,7 +98,7 @@ def from_description(
         if named and not 0 < len(text.strip()) <= _MAX_SPEC:
             return Criteria(missing=f"The spec {named[1]} is missing, empty or too long")
         spec = Spec(pull.title, text)
-        run = Run(session, request, Order(spec), sources, {"planner": model}, None)
+        run = Run(session, request, Order(spec), sources, Cast({"planner": model}, None))
         plan = run.ask_planner(spec)
     except NothingToPlan:
         why = "the planner finds no new behaviour in it"

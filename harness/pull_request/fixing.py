@@ -28,7 +28,7 @@ from proofmill.harness.running import attempt
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.change import Change
 from proofmill.tasks.plan import Plan, Task
-from proofmill.tasks.settings import Agent
+from proofmill.tasks.role_settings import Agent
 
 PATCH = "fix.patch"
 _GOAL = """Fix what the checks found in this pull request. Keep what it sets out to do, and change \

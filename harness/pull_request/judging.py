@@ -26,7 +26,7 @@ from proofmill.harness.record.store import Stage, new_record
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository, open_repository
-from proofmill.tasks.settings import Agent
+from proofmill.tasks.role_settings import Agent
 
 _WORKFLOWS = (".github/workflows/", ".github/actions/")
 _BEYOND_THE_HEAD = "The merge with the base branch: the checkout is of the head alone"

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from proofmill.evaluators.verdict import Check, Fact, Verdict
 from proofmill.harness.record.result import Result, Spending, TaskResult
 
-Role = Literal["planner", "generator"]
+Role = Literal["planner", "generator", "plan_reviewer", "reviewer"]
 
 
 class _Event(Fact):

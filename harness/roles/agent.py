@@ -13,7 +13,7 @@ from proofmill.harness.roles.brief import Brief
 from proofmill.harness.roles.workshop import Workshop
 from proofmill.sandbox.harvest import Harvest
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.settings import Agent
+from proofmill.tasks.role_settings import Agent
 
 AGENT_SECONDS = 3600
 _SHORTEST_SECRET = 8

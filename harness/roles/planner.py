@@ -5,20 +5,17 @@ from typing import Any
 from pydantic import BaseModel, RootModel
 
 from proofmill.harness.configuration import Sources
-from proofmill.harness.models.conversation import converse
-from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import PlanRefused
+from proofmill.harness.roles.consulting import Consultant, Question
 from proofmill.harness.roles.prompts import project_instructions, render
-from proofmill.harness.roles.reading import listing, reading_tools
-from proofmill.harness.roles.transcript import Transcript
+from proofmill.harness.roles.reading import listing
 from proofmill.harness.session import Session
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import plan_from_data
 from proofmill.tasks.spec import Spec
 
-MAX_TURNS = 40
 MAX_SUBMISSIONS = 5
 _DECLINE = (
     "End without a plan. Only for a spec that asks for no change which any item could observe, "
@@ -48,7 +45,7 @@ class _Submission(RootModel[dict[str, Any]]):
 
 
 def make_plan(
-    session: Session, sources: Sources, model: Model, spec: Spec, *, has_browser: bool
+    session: Session, sources: Sources, planner: Consultant, spec: Spec, *, has_browser: bool
 ) -> Plan:
     tree = session.repository.tree(session.base)
     refusals: list[str] = []
@@ -67,16 +64,10 @@ def make_plan(
     system = render("planner", has_browser=has_browser)
     context = {"app": sources.settings().app, "instructions": project_instructions(tree)}
     submit_tool = Tool("submit", "Hand in the whole plan.", _Submission, submit, _schema())
-    session.record.say(f"Planning with {model.name}.")
-    ending = converse(
-        model,
-        system,
-        render("spec", spec=spec, files=listing(list(tree)), **context),
-        [*reading_tools(tree), submit_tool, Tool("nothing_to_plan", _DECLINE, _Reason, _decline)],
-        max_turns=MAX_TURNS,
-        listener=Transcript("planner", model.name, system, session.budget, session.record.emit),
-        nudge="Nobody can answer you here. Call `submit` with the plan.",
-    )
+    session.record.say(f"Planning with {planner.name}.")
+    prompt = render("spec", spec=spec, files=listing(list(tree)), **context)
+    answers = [submit_tool, Tool("nothing_to_plan", _DECLINE, _Reason, _decline)]
+    ending = planner.consult(Question("planner", system, prompt, answers, tree))
     if isinstance(ending.value, Plan):
         return ending.value
     why = refusals[-1] if refusals else f"It stopped ({ending.reason}) with: {ending.text[:500]}"

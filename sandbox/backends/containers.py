@@ -57,8 +57,11 @@ class Containers(TrackingBackend):
     def has_environment(self, key: str) -> bool:
         return image_id(_environment_image(key)) is not None
 
-    def build_environment(self, key: str, install: Callable[[Sandbox], None]) -> None:
-        with closing(self.open(Options(network=True), installing=True)) as sandbox:
+    def build_environment(
+        self, key: str, install: Callable[[Sandbox], None], parent: str | None = None
+    ) -> None:
+        options = Options(environment=parent, network=True)
+        with closing(self.open(options, installing=True)) as sandbox:
             install(sandbox)
             repository, _, tag = _environment_image(key).partition(":")
             with engine() as client:

@@ -64,12 +64,16 @@ class LocalBackend(TrackingBackend):
     def has_environment(self, key: str) -> bool:
         return self._done_marker(key).exists() and self.environment_folder(key).is_dir()
 
-    def build_environment(self, key: str, install: Callable[[Sandbox], None]) -> None:
+    def build_environment(
+        self, key: str, install: Callable[[Sandbox], None], parent: str | None = None
+    ) -> None:
         folder = self.environment_folder(key)
         self._done_marker(key).unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:
+            if parent:
+                shutil.copytree(self.environment_folder(parent), folder, True, dirs_exist_ok=True)
             options = Options(environment=key, network=True)
             with closing(self.open(options, installing=True)) as sandbox:
                 install(sandbox)

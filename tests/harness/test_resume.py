@@ -13,7 +13,7 @@ from proofmill.harness.configuration import Request
 from proofmill.harness.models.loopback import LoopbackServer
 from proofmill.harness.order import Order
 from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.settings import Agent
+from proofmill.tasks.role_settings import Agent
 from support.backends import quickest
 from support.live import PAUSE, all_gone, live, live_run
 from support.repos import git, make_repo, proofmill, write

@@ -75,19 +75,6 @@ def test_refusals(text, message):
         layer(text)
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        *("system_packages", "node", "setup", "setup_inputs", "build", "on_finish", "services"),
-        *("checks.pyright", "checks.pytest.roots", "roles.reviewer", "roles.planner.agent"),
-    ],
-)
-def test_unsupported_keys_get_no_spelling_hint(key):
-    with pytest.raises(InputError, match=f"{key}: not supported by this version") as caught:
-        layer(f"{key} = 'x'")
-    assert "Did you mean" not in str(caught.value)
-
-
 def test_variables():
     environ = {"PROOFMILL_MAX_USD": "2.5", "PROOFMILL_SANDBOX": "none", "PROOFMILL_TIMEOUT": ""}
     assert layer_from_variables(environ) == {"sandbox": "none", "max_usd": 2.5}
