@@ -51,9 +51,8 @@ class Branch:
         progress = Change(self._repository, started, so_far)
         stage = Stage(self._record, f"evidence/{due[-1].key}/{iteration}")
         set_aside = partial(self.commit, finished=False)
-        return Brief(
-            self._plan, due, iteration, progress, critique, stage, self._try_out, set_aside
-        )
+        means = (self._try_out, set_aside, self._record.emit)
+        return Brief(self._plan, due, iteration, progress, critique, stage, *means)
 
     def _write(self, tree: Tree) -> str:
         return self._worktree.write_tree(self._task_parent, tree)

@@ -91,6 +91,15 @@ class AgentEnded(_Event):
     log: str
 
 
+class Disputed(_Event):
+    """An item is put in doubt. The reason is for people: no judging role is shown it."""
+
+    type: Literal["disputed"] = "disputed"
+    item: str
+    reason: str
+    by: Literal["generator", "harness"] = "generator"
+
+
 class Attempted(_Event):
     type: Literal["attempted"] = "attempted"
     commit: str
@@ -147,6 +156,7 @@ Event = (
     | Prompted
     | Replied
     | AgentEnded
+    | Disputed
     | Attempted
     | Repeated
     | Checked

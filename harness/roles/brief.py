@@ -7,6 +7,7 @@ from typing import Protocol
 from proofmill.evaluators.ledger import Witness
 from proofmill.evaluators.verdict import Verdict
 from proofmill.evaluators.wording import clip
+from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.roles.prompts import project_instructions, render
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.harvest import Harvest
@@ -14,6 +15,7 @@ from proofmill.tasks.plan import Item, Plan, Task
 from proofmill.tasks.settings import Settings
 
 _DIFF_LIMIT = 30_000
+_REASON_LIMIT = 2000
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,19 @@ class Brief:
     """Runs the visible checks."""
     set_aside: Callable[["Brief", Harvest], object]
     """Commits work that a breakdown cut off, so that it is not lost."""
+    emit: Emit
 
     @property
     def task(self) -> Task:
         return self.due[-1]
 
-    def prompt(self, settings: Settings) -> str:
+    def dispute(self, item: str, reason: str) -> bool:
+        """Declare an item wrong or impossible. False if no such item is due."""
+        if is_due := any(item == due.key for task in self.due for due in task.checklist):
+            self.emit(Disputed(item=item, reason=clip(reason.strip(), _REASON_LIMIT)))
+        return is_due
+
+    def prompt(self, settings: Settings, *, program: bool = False) -> str:
         plan = self.plan
         items = [item for task in self.due for item in task.checklist]
         covered = {key for item in self.task.checklist for key in item.covers}
@@ -51,6 +60,7 @@ class Brief:
             instructions=project_instructions(self.progress.base),
             diff=clip(self.progress.patch(), _DIFF_LIMIT),
             critique=self.critique,
+            program=program,
         )
 
     def _how_it_is_checked(self, item: Item) -> list[str]:

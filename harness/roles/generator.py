@@ -4,7 +4,7 @@ import contextlib
 from contextlib import closing
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.lab import Lab
@@ -24,7 +24,6 @@ from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.sandbox.protocol import SandboxError
 
-MAX_TURNS = 80
 _RUN_CHECKS = (
     "Judge your files as they are now: the visible items, the tests, mypy, ruff, and `integrity`, "
     "which looks for weakened tests and silenced errors."
@@ -33,10 +32,16 @@ _INSTALL = (
     "Install the dependencies that the project's files now declare, and the project itself. "
     "Your work moves to a new sandbox, without git-ignored files or files outside the project."
 )
+_DISPUTE = "Declare that a checklist item is wrong or impossible. It is looked at once you finish."
 
 
 class Nothing(BaseModel):
     pass
+
+
+class _Dispute(BaseModel):
+    item: str = Field(description="The item's key.")
+    evidence: str = Field(min_length=1, description="What it contradicts, or why it cannot hold.")
 
 
 @dataclass
@@ -71,9 +76,10 @@ class ModelGenerator:
             *Editor(workshop, self.budget).tools(),
             Tool("install_dependencies", _INSTALL, Nothing, lambda _: _install(workshop)),
             Tool("run_checks", _RUN_CHECKS, Nothing, lambda _: _run_checks(brief, workshop)),
+            Tool("dispute", _DISPUTE, _Dispute, lambda given: _dispute(brief, given)),
         ]
-        prompt = brief.prompt(self.lab.settings)
-        ending = converse(self.model, system, prompt, tools, max_turns=MAX_TURNS, listener=listener)
+        prompt, turns = brief.prompt(self.lab.settings), self.lab.settings.max_turns
+        ending = converse(self.model, system, prompt, tools, max_turns=turns, listener=listener)
         if ending.reason != "done":
             self.emit(Said(text=f"The generator's conversation ended early: {ending.reason}."))
 
@@ -82,6 +88,12 @@ def _save_work(brief: Brief, workshop: Workshop) -> None:
     with contextlib.suppress(SandboxError):
         if (harvest := workshop.harvest()).tree != brief.progress.tree:
             brief.set_aside(brief, harvest)
+
+
+def _dispute(brief: Brief, given: _Dispute) -> str:
+    if not brief.dispute(given.item, given.evidence):
+        raise ToolError(f"No item has the key {given.item!r}. The checklist gives the keys.")
+    return "Noted. Finish the rest of the task."
 
 
 def _install(workshop: Workshop) -> str:
