@@ -1,7 +1,7 @@
 """What a role may ask of a model, in terms that belong to no provider."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 Json = dict[str, Any]
@@ -33,6 +33,7 @@ class ToolResult:
     call_id: str
     text: str
     is_error: bool = False
+    png: bytes | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from proofmill.harness.models.pictures import picture_problem
 from proofmill.harness.models.protocol import Json, ToolCall, ToolResult, ToolSpec
 
 RESULT_LIMIT = 30_000  # Characters of one result that the model sees.
@@ -25,13 +26,21 @@ class Finished(Exception):
 
 
 @dataclass(frozen=True)
+class Pictured:
+    """A result with a picture. The text must stand alone: the record keeps only that."""
+
+    text: str
+    png: bytes
+
+
+@dataclass(frozen=True)
 class Tool:
     """`run` gets an instance of `arguments`. `schema`, if given, is what the model is shown."""
 
     name: str
     description: str
     arguments: type[BaseModel]
-    run: Callable[[Any], str]
+    run: Callable[[Any], str | Pictured]
     schema: Json | None = None
 
     def spec(self) -> ToolSpec:
@@ -48,9 +57,14 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
             known = ", ".join(tools) or "none"
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {known}.")
         tool = tools[call.name]
-        return ToolResult(call.id, _clip(tool.run(_validate(call, tool))))
+        result = tool.run(_validate(call, tool))
     except ToolError as error:
         return ToolResult(call.id, _clip(str(error)), is_error=True)
+    if isinstance(result, str):
+        return ToolResult(call.id, _clip(result))
+    if problem := picture_problem(result.png):
+        return ToolResult(call.id, f"{_clip(result.text)}\n[The picture is left out: {problem}.]")
+    return ToolResult(call.id, _clip(result.text), png=result.png)
 
 
 def _validate(call: ToolCall, tool: Tool) -> BaseModel:

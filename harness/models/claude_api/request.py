@@ -1,5 +1,6 @@
 """A conversation as the body of a Messages request."""
 
+from base64 import b64encode
 from collections.abc import Sequence
 
 from proofmill.harness.models.protocol import Json, Reply, ToolResult, ToolSpec, UserTurn
@@ -68,7 +69,7 @@ def _user_content(turn: UserTurn, not_run: Sequence[ToolResult]) -> list[Json]:
         {
             "type": "tool_result",
             "tool_use_id": result.call_id,
-            "content": _encodable(result.text) if result.text.strip() else "(no output)",
+            "content": _result_content(result),
             "is_error": result.is_error,
         }
         for result in (*turn.results, *not_run)
@@ -76,6 +77,14 @@ def _user_content(turn: UserTurn, not_run: Sequence[ToolResult]) -> list[Json]:
     if turn.text.strip():
         blocks.append(_text(turn.text))
     return blocks or [_text("Continue.")]
+
+
+def _result_content(result: ToolResult) -> str | list[Json]:
+    text = _encodable(result.text) if result.text.strip() else "(no output)"
+    if result.png is None:
+        return text
+    source = {"type": "base64", "media_type": "image/png", "data": b64encode(result.png).decode()}
+    return [_text(text), {"type": "image", "source": source}]
 
 
 def _text(text: str) -> Json:

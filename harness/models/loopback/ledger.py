@@ -6,14 +6,17 @@ import threading
 from collections.abc import Sequence
 from itertools import accumulate, count
 
-from proofmill.harness.models.loopback.rules import blocks_of, prompt_blocks, unmarked
+from proofmill.harness.models.loopback.rules import blocks_of, images_in, prompt_blocks, unmarked
+from proofmill.harness.models.pictures import PICTURE_TOKENS
 from proofmill.harness.models.protocol import Json
 
 CACHE_LOOKBACK = 20  # Blocks before a breakpoint in which a cached prefix is sought.
 
 
 def estimate_tokens(blocks: Sequence[Json]) -> int:
-    return sum(len(json.dumps(unmarked(block))) // 4 for block in blocks)
+    written = sum(len(json.dumps(unmarked(block))) // 4 for block in blocks)
+    images = [image["source"]["data"] for block in blocks for image in images_in(block)]
+    return written + sum(PICTURE_TOKENS - len(data) // 4 for data in images)
 
 
 class Ledger:

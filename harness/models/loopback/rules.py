@@ -1,9 +1,11 @@
 """The requests that the real service refuses with a 400."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator
 from itertools import pairwise
 
+from proofmill.harness.models.pictures import picture_problem
 from proofmill.harness.models.protocol import Json
 
 MAX_BREAKPOINTS = 4
@@ -20,6 +22,11 @@ def prompt_blocks(request: Json) -> list[Json]:
     return [*request.get("tools", []), *blocks_of(request.get("system") or []), *said]
 
 
+def images_in(block: Json) -> list[Json]:
+    inner = blocks_of(block.get("content", [])) if block.get("type") == "tool_result" else [block]
+    return [part for part in inner if part.get("type") == "image"]
+
+
 def unmarked(block: Json) -> Json:
     """A breakpoint moves between requests, and is no part of the prompt."""
     return {key: value for key, value in block.items() if key != "cache_control"}
@@ -29,7 +36,7 @@ def first_problem(request: Json) -> str | None:
     for name in ("model", "max_tokens", "messages"):
         if not request.get(name):
             return f"{name}: Field required"
-    for rule in (_settings, _tools, _messages, _blocks, _tool_pairs):
+    for rule in (_settings, _tools, _messages, _blocks, _images, _tool_pairs):
         for problem in rule(request):
             return problem
     return None
@@ -84,6 +91,14 @@ def _blocks(request: Json) -> Iterator[str]:
             yield "tool_use.input: must be an object"
         if block.get("is_error") and not block.get("content"):
             yield "tool_result: content cannot be empty if is_error is true"
+
+
+def _images(request: Json) -> Iterator[str]:
+    for image in (image for block in prompt_blocks(request) for image in images_in(block)):
+        if problem := picture_problem(b64decode(image["source"]["data"], validate=True)):
+            yield f"image: {problem}"
+        if image["source"]["media_type"] != "image/png":
+            yield "image: the data does not match the media type"
 
 
 def _tool_pairs(request: Json) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """Requests go out as numbered files, and replies come back as files."""
 
+import hashlib
 import json
 import threading
 import time
+from base64 import b64decode
+from copy import deepcopy
 from pathlib import Path
 
 from proofmill.harness.models.loopback.answers import check_blocks
-from proofmill.harness.models.loopback.rules import blocks_of, unmarked
+from proofmill.harness.models.loopback.rules import blocks_of, images_in, prompt_blocks, unmarked
 from proofmill.harness.models.protocol import Json
 from proofmill.harness.models.relay.page import Continues, render
 
@@ -32,12 +35,23 @@ class Mailbox:
         with self._lock:
             self._count += 1
             number = f"{self._count:03}"
+        request = self._with_pictures_saved(request)
         page = render(number, request, self._continues(request))
         write_atomically(self._folder / f"{number}.request.json", json.dumps(request, indent=2))
         write_atomically(self._folder / f"{number}.request.md", page)
         blocks = self._await_reply(number)
         self._answered[_conversation(request, len(request["messages"]))] = number
         return blocks
+
+    def _with_pictures_saved(self, request: Json) -> Json:
+        """Each picture becomes a file beside the request, and a line that names the file."""
+        request = deepcopy(request)
+        for image in [image for block in prompt_blocks(request) for image in images_in(block)]:
+            png = b64decode(image.pop("source")["data"])
+            name = f"picture-{hashlib.sha256(png).hexdigest()[:8]}.png"
+            (self._folder / name).write_bytes(png)
+            image.update(type="text", text=f"[A picture: open {name}, beside this file.]")
+        return request
 
     def _continues(self, request: Json) -> Continues | None:
         length = len(request["messages"]) - 2  # Less the earlier reply and the turn after it.
