@@ -1,0 +1,55 @@
+import pytest
+
+from proofmill.harness.estimate import estimate, over_budget
+from proofmill.tasks.plan_file import plan_from_data
+from proofmill.tasks.settings import Settings
+
+
+def plan_of(tasks, **kind):
+    kind = kind or {"command": {"run": "python -m shop"}}
+    return plan_from_data(
+        {
+            "version": 1,
+            "tasks": [
+                {"key": f"t{n}", "goal": "Do", "checklist": [{"key": f"i{n}", "text": "A", **kind}]}
+                for n in range(tasks)
+            ],
+        }
+    )
+
+
+def settings(model="claude-sonnet-5-6", **more):
+    return Settings.model_validate({"roles": {"generator": {"model": model}}, **more})
+
+
+def test_the_low_estimate_is_three_short_turns_at_list_prices():
+    plan = plan_of(1)
+    opening = 1500 + len(plan.tasks[0].model_dump_json(exclude_unset=True)) // 4
+    written, read, output = opening + 2 * 500, opening + opening + 500, 3 * 200
+    expected = (written * 2.5 + read * 0.10 + output * 10) / 1e6
+    assert estimate(plan, settings(review=False)).low == pytest.approx(expected)
+
+
+def test_it_grows_with_tasks_attempts_and_reviews():
+    one = estimate(plan_of(1), settings(review=False, max_iterations=1))
+    more = estimate(plan_of(3), settings(review=False, max_iterations=4))
+    assert (more.low, more.high) == pytest.approx((3 * one.low, 12 * one.high))
+    last_pass = estimate(plan_of(1), settings())
+    assert one.low < last_pass.low < estimate(plan_of(1, review="Read it"), settings()).low
+    assert str(one).startswith(f"${one.low:.2f} to ${one.high:.2f} ")
+
+
+def test_an_unknown_cost_is_not_zero_and_refuses_nothing():
+    unpriced = settings("home-made", max_usd=0.0001)
+    assert str(estimate(plan_of(1), unpriced)) == "unknown (no price is known for home-made)"
+    assert estimate(plan_of(1), settings(), agent_generates=True).low is None
+    assert over_budget(plan_of(1), unpriced) is None
+    assert over_budget(plan_of(1), settings(max_usd=0.0001), agent_generates=True) is None
+
+
+def test_only_a_budget_below_the_low_estimate_is_refused():
+    plan = plan_of(20)
+    low = estimate(plan, settings()).low
+    assert over_budget(plan, settings(max_usd=low * 1.01)) is None
+    assert "Raise --max-usd" in over_budget(plan, settings(max_usd=low * 0.99))
+    assert "$1.00 is spent" in over_budget(plan, settings(max_usd=low + 0.5), spent=1)
