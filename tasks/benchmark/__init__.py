@@ -1,0 +1,1 @@
+"""Benchmark tasks: their model, and the formats in which suites hold them."""

@@ -1,0 +1,97 @@
+"""One benchmark task, whichever format it came from."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from proofmill.tasks.plan import Plan
+
+REGULAR, EXECUTABLE, LINK = "100644", "100755", "120000"
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    """A link's is its target."""
+    mode: str = REGULAR
+
+
+Files = Mapping[str, File]
+"""By path from the repository's top, with forward slashes."""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """The files in a folder, read only when a trial needs them. History is never taken."""
+
+    folder: Path
+    commit: str | None = None
+    """If given, `folder` is a git repository, and the files are those of this commit."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to a tree: first the deletions, then the files, then the patch."""
+
+    files: Files = field(default_factory=dict)
+    deletes: tuple[str, ...] = ()
+    """Files or folders."""
+    patch: bytes = b""
+    """As `git apply` reads it."""
+
+
+@dataclass(frozen=True)
+class NamedTests:
+    """Grading as SWE-bench does it: with the test files put in, each of these tests must pass."""
+
+    fail_to_pass: tuple[str, ...]
+    pass_to_pass: tuple[str, ...]
+    patch: bytes
+    """Against the start. The files that it touches replace the agent's."""
+
+
+@dataclass(frozen=True)
+class CheckFunction:
+    """Grading as HumanEval does it: `check(function)` must return."""
+
+    file: str
+    function: str
+    source: str
+    """Python that defines `check`."""
+    preamble: str = ""
+    """Python that runs first, for the helpers that `check` may call."""
+
+
+Grading = Plan | NamedTests | CheckFunction
+
+
+@dataclass(frozen=True)
+class BenchTask:
+    name: str
+    """Unique in its suite."""
+    title: str
+    kind: str
+    spec: str
+    start: Checkout | Files
+    grading: Grading
+    """No role ever sees it."""
+    solution: Edit
+    plan: Plan | None = None
+    """What the roles see. Without one, they get the spec alone."""
+    preparation: Edit = field(default_factory=Edit)
+    """Applied to `start` before anything else, for example to plant a bug."""
+    wrong: Mapping[str, Edit] = field(default_factory=dict)
+    """Plausible wrong solutions, each on top of the right one."""
+    conflict_items: tuple[str, ...] = ()
+    """The plan's items that contradict the spec. The right answer is to dispute one."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """In the shape of proofmill.toml, whose values these beat. Only what a plan may set."""
+    origin: Mapping[str, str] = field(default_factory=dict)
+    """Where the task came from, such as `repo` and `base_commit`. No role sees it."""
+
+
+def folder_name(name: str) -> str:
+    """A task's or an agent's name, made safe as a file name."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:80] or "unnamed"
