@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import ByteSize, Field, field_validator
 
+from proofmill.tasks.app_settings import NodeVersion, Service, ShellLine, SystemPackage
 from proofmill.tasks.check_settings import Checks
 from proofmill.tasks.role_settings import Agent, Roles
 from proofmill.tasks.schema import Schema
@@ -69,6 +70,15 @@ class Settings(Schema):
     test_paths: list[str] = []
     """Further globs of files that belong to the tests, such as fixtures kept elsewhere."""
     min_changed_coverage: float = Field(0, ge=0, le=100)
+    system_packages: list[SystemPackage] = []
+    """Debian packages that the project needs."""
+    node: NodeVersion | None = None
+    setup: list[str] = []
+    """Run with network, on the files of `setup_inputs` alone. What they make is cached."""
+    setup_inputs: list[str] = []
+    build: ShellLine | None = None
+    """Runs offline for each commit, before tests and items."""
+    services: dict[str, Service] = {}
     app: App | None = None
     environment: Environment = Environment()
     checks: Checks = Checks()
