@@ -13,8 +13,9 @@ from docker.errors import DockerException
 from docker.types import LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
+from proofmill.sandbox.backends import ownership
 from proofmill.sandbox.backends.base import TrackingBackend
-from proofmill.sandbox.backends.engine import LABEL, check_context, engine, ensure_image, image_id
+from proofmill.sandbox.backends.engine import check_context, engine, ensure_image, image_id
 from proofmill.sandbox.channel import Channel
 from proofmill.sandbox.client import ResidentSandbox, resident_argv
 from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError
@@ -33,7 +34,7 @@ _SPARE_PROCESSES = 64
 
 
 def _environment_image(key: str) -> str:
-    return f"proofmill-environment:{key}"
+    return ownership.own_image("proofmill-environment", key)
 
 
 class Containers(TrackingBackend):
@@ -47,6 +48,8 @@ class Containers(TrackingBackend):
     def prepare(self, say: Callable[[str], None]) -> None:
         check_context()
         self._image = ensure_image(say)
+        with engine() as client:
+            ownership.remove_orphans(client)
 
     def identity(self) -> str:
         return self._image
@@ -106,7 +109,7 @@ class Containers(TrackingBackend):
             resident_argv(_LAYOUT),
             user="1000:1000",
             stdin_open=True,
-            labels={LABEL: "sandbox"},
+            labels=ownership.container_labels("sandbox"),
             host_config=host,
             use_config_proxy=False,
         )

@@ -12,9 +12,8 @@ from docker.context.config import get_current_context_name
 from docker.errors import DockerException, ImageNotFound
 
 from proofmill.sandbox import cache, index
+from proofmill.sandbox.backends import ownership
 from proofmill.sandbox.protocol import NoEngine, SandboxError
-
-LABEL = "dev.proofmill"
 
 
 @contextmanager
@@ -66,10 +65,14 @@ def _dockerfile() -> bytes:
 
 def ensure_image(say: Callable[[str], None]) -> str:
     """The id of the sandbox image, which is built if this Dockerfile has not been yet."""
-    name = f"proofmill-sandbox:{cache.key_of(_dockerfile().decode())}"
+    key = cache.key_of(_dockerfile().decode())
+    name = ownership.own_image("proofmill-sandbox", key)
     with cache.lock("image"):
         if found := image_id(name):
             return found
+        with engine() as client:
+            if found := ownership.adopt_image(client, "proofmill-sandbox", key):
+                return found
         say("Building the sandbox image. This happens once, and takes a few minutes.")
         _build(name)
         return image_id(name) or name
@@ -96,7 +99,7 @@ def _build(name: str) -> None:
             forcerm=True,
             decode=True,
             buildargs=index.proxies(),
-            labels={LABEL: "image"},
+            labels={ownership.LABEL: "image"},
         )
         for event in events:
             log = (log + event.get("stream", ""))[-1500:]
