@@ -53,6 +53,12 @@ class Sources:
                 f"The item {needs_app[0]} needs a running app, but neither the plan nor the "
                 "settings say how to start it. Add `app: {start: ...}`, listening on $PORT."
             )
+        for item in plan.items if plan else ():
+            if item.key.lower() in settings.checks.further:
+                raise InputError(
+                    f"The item {item.key} has the name of a check in the settings, "
+                    f"[checks.{item.key.lower()}]. Give the item another key."
+                )
         return settings
 
     def without_own_leniency(self) -> "Sources":

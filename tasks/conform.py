@@ -113,6 +113,12 @@ class Reading:
                 left_out = child.value is None and isinstance(field.default, list | dict | Schema)
                 if not left_out:
                     data[key] = self._value(child, field.annotation, here)
+            elif further := model.further_entry(key, _keys(child)):
+                data[key] = (
+                    self._refuse(here, further)
+                    if isinstance(further, str)
+                    else self._model(child, further, here)
+                )
             else:
                 self._refuse(here, f"unknown key. {suggest(key, fields)}")
                 # Read on as if it were spelt rightly, so that one slip makes one message.
@@ -175,6 +181,10 @@ class Reading:
 
 def _fields(model: type[Schema]) -> dict[str, FieldInfo]:
     return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def _keys(node: Node) -> list[str]:
+    return list(node.value) if isinstance(node.value, dict) else []
 
 
 def _describe(node: Node) -> str:

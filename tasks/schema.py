@@ -14,6 +14,14 @@ class Schema(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    @classmethod
+    def further_entry(cls, key: str, written: list[str]) -> "type[Schema] | str | None":
+        """For a table whose other keys the user names: this one's model, or why it is refused.
+
+        `written` are the keys inside the entry. None means that the key is simply unknown.
+        """
+        return None
+
     def states(self, field: str) -> bool:
         """Tell a field that was written as null or false from one that was left out."""
         return field in self.model_fields_set

@@ -3,6 +3,8 @@
 import json
 import posixpath
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from proofmill.evaluators.static.tool import Issue, Request, Scan
 from proofmill.evaluators.wording import clip
@@ -32,13 +34,15 @@ class Ruff:
                 paths += [parent] if parent in tree and parent not in paths else []
         return found
 
-    def scan(self, request: Request) -> Scan:
+    def rows(self, request: Request, paths: Sequence[str] = ()) -> list[dict[str, Any]] | str:
+        """ruff's own report on these files or on all, or else why there is none."""
         layout = request.sandbox.layout
         nested = self.settings(request.tree)
         defaults = () if nested.keys() & _FILES else _DEFAULTS[bool(nested) :]
         report = f"{layout.own}/ruff.json"
         argv = [f"{layout.env}/venv/bin/ruff", "check", *_ALWAYS, *defaults, *request.args]
-        argv += ["--output-format=json", f"--output-file={report}", "."]
+        argv += ["--output-format=json", f"--output-file={report}"]
+        argv += ["--force-exclude", "--", *paths] if paths else ["."]
         request.sandbox.write(report, b"")
         done = request.sandbox.run(argv, timeout=request.seconds)
         try:
@@ -46,11 +50,16 @@ class Ruff:
         except ValueError:
             rows = None
         if rows is None or not done.ok:
-            return Scan(failure=f"ruff {done.ending}: {clip(done.stderr, 600)}")
+            return f"ruff {done.ending}: {clip(done.stderr, 600)}"
+        return list(rows)
+
+    def scan(self, request: Request) -> Scan:
+        if isinstance(rows := self.rows(request), str):
+            return Scan(failure=rows)
         return Scan(
             issues=[
                 Issue(
-                    file=row["filename"].removeprefix(f"{layout.work}/"),
+                    file=row["filename"].removeprefix(f"{request.sandbox.layout.work}/"),
                     line=table(row, "location").get("row", 1),
                     code=row["code"] or "invalid-syntax",
                     message=row["message"],

@@ -3,26 +3,30 @@
 import posixpath
 import re
 
+from proofmill.sandbox.project.files import pytest_settings_text
 from proofmill.sandbox.tree import Tree
 
-_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*,\s*['"]([\w.]+)""")
-_TOLD = re.compile(r"DJANGO_SETTINGS_MODULE|--ds\b|django\.setup|settings\.configure")
-_PYTEST_FILES = (
-    "conftest.py",
-    "pytest.ini",
-    "pytest.toml",
-    "pyproject.toml",
-    "tox.ini",
-    "setup.cfg",
-)
+_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*(?:,|\]\s*=)\s*['"]([\w.]+)""")
+_TOLD = re.compile(r"(?i:django_settings_module)|--ds\b|django\.setup|settings\.configure")
+_NOT_THE_PROJECT = re.compile(r"example|demo")
+
+
+def manage_script(tree: Tree) -> str | None:
+    """The `manage.py` nearest the top, if no other is as near."""
+    found = (path for path in tree if posixpath.basename(path) == "manage.py")
+    scripts = [path for path in found if not _NOT_THE_PROJECT.search(path)]
+    for depth in range(3):
+        if nearest := [path for path in scripts if path.count("/") == depth]:
+            return nearest[0] if len(nearest) == 1 else None
+    return None
 
 
 def django_variables(tree: Tree) -> dict[str, str]:
-    scripts = [p for p in tree if posixpath.basename(p) == "manage.py" and p.count("/") <= 1]
-    named = _SETTINGS.search(tree.text(scripts[0])) if len(scripts) == 1 else None
-    if named is None or "example" in scripts[0] or "demo" in scripts[0]:
+    script = manage_script(tree)
+    named = _SETTINGS.search(tree.text(script)) if script else None
+    if script is None or named is None:
         return {}
-    pytest_files = (path for path in tree if posixpath.basename(path) in _PYTEST_FILES)
-    if any(_TOLD.search(tree.text(path)) for path in pytest_files):
+    conftests = (tree.text(path) for path in tree if posixpath.basename(path) == "conftest.py")
+    if any(map(_TOLD.search, (pytest_settings_text(tree), *conftests))):
         return {}
-    return {"DJANGO_SETTINGS_MODULE": named[1], "PYTHONPATH": posixpath.dirname(scripts[0]) or "."}
+    return {"DJANGO_SETTINGS_MODULE": named[1], "PYTHONPATH": posixpath.dirname(script) or "."}

@@ -37,3 +37,14 @@ def entries(value: object) -> list[Any]:
 
 def strings(value: object) -> list[str]:
     return [entry for entry in entries(value) if isinstance(entry, str)]
+
+
+def pytest_settings_text(tree: Tree) -> str:
+    """All that the files at the top tell pytest, on one line, for searching."""
+    sections = [
+        table(toml(tree, "pyproject.toml"), "tool", "pytest"),
+        *(toml(tree, path) for path in ("pytest.toml", ".pytest.toml")),
+        *(ini(tree, path).get("pytest") for path in ("pytest.ini", ".pytest.ini", "tox.ini")),
+        ini(tree, "setup.cfg").get("tool:pytest"),
+    ]
+    return repr(sections).replace("\\n", " ")

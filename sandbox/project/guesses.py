@@ -1,14 +1,14 @@
 """Guesses what a project's tests need, from the names and habits that projects have."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.project import requirements
 from proofmill.sandbox.project.declared import Declared
 from proofmill.sandbox.project.django import django_variables
-from proofmill.sandbox.project.files import ini, table, toml
+from proofmill.sandbox.project.files import pytest_settings_text
 from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.requirements import name_of, tox_setting
 from proofmill.sandbox.tree import Tree
@@ -65,6 +65,11 @@ class Guesses:
         lines += _not_among((line for line in anywhere if sought & _aliases(line)), lines)
         return lines + _not_among(plugins, lines)
 
+    def tools(self, programs: Collection[str]) -> list[str]:
+        """The lines that declare these programs, in whichever group or file."""
+        anywhere = self._named([*self._groups, *self._extras, *self._files])
+        return _not_among((line for line in anywhere if name_of(line) in programs), [])
+
     def _named(self, names: Iterable[str]) -> list[str]:
         names = list(dict.fromkeys(map(canonicalize_name, names)))
         tables = (self._extras, self._groups)
@@ -110,11 +115,5 @@ def _imported_by_tests(tree: Tree) -> Iterator[str]:
 
 
 def _plugins_in_use(tree: Tree) -> Iterator[str]:
-    sections = [
-        table(toml(tree, "pyproject.toml"), "tool", "pytest"),
-        *(toml(tree, path) for path in ("pytest.toml", ".pytest.toml")),
-        *(ini(tree, path).get("pytest") for path in ("pytest.ini", ".pytest.ini", "tox.ini")),
-        ini(tree, "setup.cfg").get("tool:pytest"),
-    ]
-    text = repr(sections).replace("\\n", " ")
+    text = pytest_settings_text(tree)
     return (plugin for plugin, sign in _PLUGIN_SIGNS.items() if re.search(sign, text))

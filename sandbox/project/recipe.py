@@ -1,6 +1,5 @@
 """Decides what to install so that a project's tests can run."""
 
-import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -10,12 +9,15 @@ from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.project import requirements
 from proofmill.sandbox.project.declared import Declared, read_declared
-from proofmill.sandbox.project.files import strings, table, toml
+from proofmill.sandbox.project.files import table
 from proofmill.sandbox.project.guesses import Guesses
+from proofmill.sandbox.project.members import within, workspace_members
 from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.tree import Tree
 
 _TOOLS = ("pytest", "mypy", "ruff", "coverage")
+# Without its extra, pyright would fetch Node each time that it runs.
+_OFFLINE_FORMS = {"pyright": "pyright[nodejs]"}
 _LOCAL = re.compile(
     r"(?:[\w.-]+\s*@\s*)?(?:file:(?://)?)?(?:/?\$\{PROJECT_ROOT\}/?)?(.*?)(?:\[(.*)\])?"
 )
@@ -42,14 +44,22 @@ class Recipe:
 
 def make_recipe(tree: Tree, project: Declared, overrides: Overrides) -> Recipe:
     recipe = Recipe(python=overrides.python or project.python, must_build=project.must_build)
-    gatherer = _Gatherer(tree, project, recipe)
-    if overrides.install_project and project.build:
+    members = {folder: read_declared(tree, folder) for folder in workspace_members(tree)}
+    gatherer = _Gatherer(tree, project, members, recipe)
+    # As uv does, leave alone a workspace's root that names no build.
+    if overrides.install_project and project.build and (project.must_build or not members):
         recipe.local.add(".")
         recipe.build.update(project.build)
     guesses = Guesses(tree, project, overrides)
     gatherer.add([*(project.runtime or guesses.runtime()), *overrides.packages], recipe.needed)
     gatherer.add(_chosen(tree, project, overrides), recipe.needed)
     gatherer.add(guesses.for_tests(), recipe.wanted)
+    programs = set(map(canonicalize_name, ()))
+    gatherer.add(guesses.tools(programs), recipe.wanted)
+    recipe.wanted.update(form for name, form in _OFFLINE_FORMS.items() if name in programs)
+    for folder, member in members.items():
+        gatherer.add_member(folder, overrides)
+        recipe.python = recipe.python or member.python
 
     if overrides.locked:
         recipe.pins.update(requirements.locked_versions(tree))
@@ -80,18 +90,24 @@ def _chosen(tree: Tree, project: Declared, overrides: Overrides) -> Iterator[str
 class _Gatherer:
     """Sorts requirement lines, so that the repository's own code is never fetched or run online."""
 
-    def __init__(self, tree: Tree, project: Declared, recipe: Recipe) -> None:
+    def __init__(
+        self, tree: Tree, project: Declared, members: dict[str, Declared], recipe: Recipe
+    ) -> None:
         self._tree = tree
         self._recipe = recipe
+        self._members = members
         self._projects = {".": project}
         self._seen: set[tuple[str, str]] = set()
-        workspace = table(toml(tree, "pyproject.toml"), "tool", "uv", "workspace")
-        self._folders = {project.name: "."} | {
-            read_declared(tree, folder).name: folder
-            for pattern in strings(workspace.get("members"))
-            for path in fnmatch.filter(tree, f"{pattern}/pyproject.toml")
-            if (folder := posixpath.dirname(path))
-        }
+        self._folders = {project.name: "."} | {m.name: folder for folder, m in members.items()}
+
+    def add_member(self, folder: str, overrides: Overrides) -> None:
+        """Whether or not anything depends on it: its tests are to run."""
+        member, recipe = self._members[folder], self._recipe
+        if member.must_build and overrides.install_project:
+            recipe.must_build |= self._add_local(folder, (), recipe.needed)
+        self.add(member.runtime, recipe.needed, folder)
+        guesses = Guesses(within(self._tree, folder), member, overrides)
+        self.add(guesses.for_tests(), recipe.wanted, folder)
 
     def add(self, lines: Iterable[str], into: set[str], folder: str = ".") -> None:
         for line in lines:
@@ -111,7 +127,9 @@ class _Gatherer:
                 into.add(line)
             return
         name = canonicalize_name(requirement.name)
-        source = table(self._projects[folder].sources, name)
+        source = table((self._members.get(folder) or self._projects[folder]).sources, name)
+        if not source and folder in self._members:  # A member inherits the root's sources.
+            source, folder = table(self._projects["."].sources, name), "."
         if name in self._folders:
             self._add_local(self._folders[name], requirement.extras, into)
         elif "path" in source:
