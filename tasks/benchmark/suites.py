@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from proofmill.tasks.benchmark import humaneval
+from proofmill.tasks.benchmark import humaneval, swebench
 from proofmill.tasks.benchmark.folder import load_task, task_folders
 from proofmill.tasks.benchmark.rows import Row, read_rows
 from proofmill.tasks.benchmark.task import BenchTask, folder_name
@@ -16,6 +16,7 @@ BUNDLED = Path(__file__).resolve().parent.parent / "suites"
 # A file of JSON lines is known by a field of its first row.
 ROW_FORMATS: dict[str, Callable[[Sequence[Row]], list[BenchTask]]] = {
     "entry_point": humaneval.read_problems,
+    "instance_id": swebench.read_instances,
 }
 
 

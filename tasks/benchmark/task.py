@@ -29,6 +29,8 @@ class Checkout:
     folder: Path
     commit: str | None = None
     """If given, `folder` is a git repository, and the files are those of this commit."""
+    project: str = ""
+    """The one folder of the commit that is taken, with its final slash. Empty for all of it."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class BenchTask:
     """In the shape of proofmill.toml, whose values these beat. Only what a plan may set."""
     origin: Mapping[str, str] = field(default_factory=dict)
     """Where the task came from, such as `repo` and `base_commit`. No role sees it."""
+    ungradable: str | None = None
+    """Why no answer can be graded here, if that shows before anything runs."""
 
 
 def folder_name(name: str) -> str:

@@ -1,0 +1,70 @@
+"""What `mine` shows while it works, and at its end."""
+
+import shlex
+from collections import Counter
+
+from proofmill.evaluators.wording import count, some
+from proofmill.harness.cli.screen import Screen
+from proofmill.harness.configuration import Request
+from proofmill.harness.mining.history import Commit
+from proofmill.harness.mining.mining import Found, Order, Skipped, Yield, mine
+from proofmill.harness.mining.skips import REASONS
+from proofmill.harness.record.result import Exit
+
+# Most commits are of these kinds, and a line for each would bury the rest.
+_ONLY_COUNTED = ("merge", "no_parent", "no_tests", "no_source")
+_SETTINGS = "--settings FILE with an [environment] table may help"
+_REMEDIES = {"unnamed": "--give-names keeps these", "environment": _SETTINGS, "pytest": _SETTINGS}
+
+
+class _Progress:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    def say(self, text: str) -> None:
+        self._screen.line((text, "dim"))
+
+    def looking_at(self, commit: Commit, so_far: Yield) -> None:
+        number = len(so_far.tasks) + len(so_far.skipped) + 1
+        state = f"Commit {number} of {so_far.commits}, {count(len(so_far.tasks), 'task')} so far"
+        self._screen.busy(f"{state}: {commit.sha[:10]} {commit.subject}")
+
+    def decided(self, entry: Found | Skipped) -> None:
+        if isinstance(entry, Found):
+            head, note = ("task    ", "green"), _describe(entry)
+        elif entry.reason in _ONLY_COUNTED:
+            return
+        else:
+            head, note = ("skipped ", "dim"), entry.message
+        self._screen.entry(head, f"{entry.commit[:10]}  ", text=f"{entry.subject[:72]}\n{note}")
+
+
+def _describe(task: Found) -> str:
+    if not task.new:
+        return "already in the suite"
+    parts = [f"{count(task.fail_to_pass or 0, 'test')} to make pass, {task.pass_to_pass} to keep"]
+    parts += [f"flaky, and left out: {some(task.flaky)}"] if task.flaky else []
+    parts += [f"added to the spec: {some(task.names_given)}"] if task.names_given else []
+    return "; ".join(parts)
+
+
+def mine_on(screen: Screen, request: Request, order: Order) -> tuple[int, object]:
+    try:
+        found = mine(request, order, _Progress(screen))
+    except KeyboardInterrupt:
+        screen.line("The tasks so far are kept. The same command goes on from here.")
+        raise
+    screen.idle()
+    seen = len(found.tasks) + len(found.skipped)
+    screen.line()
+    screen.line((f"{count(len(found.tasks), 'task')} from {count(seen, 'commit')}", "bold"))
+    for reason, number in Counter(entry.reason for entry in found.skipped).most_common():
+        remedy = f" ({_REMEDIES[reason]})" if reason in _REMEDIES else ""
+        screen.line(f"{number:>6} skipped: {REASONS[reason]}", (remedy, "dim"))
+    if seen < found.commits:
+        screen.line(f"Stopped at --max-tasks, with {count(found.commits - seen, 'commit')} left.")
+    if found.tasks:
+        words = ["proofmill", "bench", str(order.out)]
+        words += ["--repos", str(request.repo)] if order.format == "swebench" else []
+        screen.line(f"Next: {shlex.join(words)} --validate")
+    return Exit.PASSED if found.tasks else Exit.UNRESOLVED, found.model_dump(mode="json")

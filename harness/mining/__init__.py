@@ -1,0 +1,1 @@
+"""`mine`: benchmark tasks from a repository's own history."""

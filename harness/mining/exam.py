@@ -1,0 +1,58 @@
+"""One version of the source under a task's tests. Mining and grading run them the same way."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.suite.configuration import find_configuration
+from proofmill.evaluators.suite.results import Run, file_of, names
+from proofmill.evaluators.suite.runner import run_pytest
+from proofmill.evaluators.suite.sides import Paper, Sides
+from proofmill.evaluators.suite.sitting import job_for
+from proofmill.evaluators.wording import some
+from proofmill.sandbox.tree import Entry, Tree
+
+Overlay = Mapping[str, Entry | None]
+_RESTARTS = 3
+
+
+class Exam:
+    """Tests, fixtures, pytest's settings and dependencies are the task's, never the answer's."""
+
+    def __init__(self, lab: Lab, base: Tree, tree: Tree, tests: Overlay) -> None:
+        """Raises InstallError if the task's own dependencies cannot be installed."""
+        setter = base.overlay(tests)
+        self.environment = lab.environments.provide(setter)
+        paper = Sides(setter, tree.overlay(tests), lab.settings.test_paths).exam
+        paper = paper if find_configuration(setter) else Paper(paper.tree, None)
+        self._job = replace(job_for(lab, paper), restarts=_RESTARTS)
+        self._workspace = lab.workspace(self.environment, paper.tree)
+        self.ran_out_of_time = False
+
+    def run(self, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
+        """The whole of each file that holds one of these tests; with None, the whole suite."""
+        args, tree = list(self._job.args), self._workspace.tree
+        files = sorted(file for file in set(map(file_of, tests or ())) if file in tree)
+        if tests is not None:
+            if not files:
+                return Run()
+            args = [arg for arg in args if not any(names(arg, path) for path in tree)]
+            args += [f"./{file}" for file in files]
+        run = run_pytest(self._workspace, replace(self._job, args=args, hash_seed=hash_seed))
+        if rewritten := sorted(set(run.altered) & set(map(file_of, run.tests))):
+            run.tampering.append(f"{some(rewritten)} was rewritten while the tests ran")
+        self.ran_out_of_time |= run.out_of_time
+        return run
+
+    def close(self) -> None:
+        self._workspace.close()
+
+
+def passed(run: Run, test: str) -> bool:
+    return test in run.tests and run.tests[test].ok
+
+
+def failed(run: Run, test: str) -> bool:
+    """By itself, or with its file."""
+    result = run.result(test)
+    return result is not None and result.outcome == "failed"

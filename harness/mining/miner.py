@@ -1,0 +1,123 @@
+"""Turns one commit into a task, or says why it makes none."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.wording import some
+from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.mining.history import Commit, owner_and_name
+from proofmill.harness.mining.patches import patch_between
+from proofmill.harness.mining.proof import Proof, Rigour, prove
+from proofmill.harness.mining.sifting import Candidate, check_shape, sift
+from proofmill.harness.mining.skips import Skip
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.protocol import Backend
+from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.tree import Tree
+from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, NamedTests
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.settings import Settings
+from proofmill.tasks.validation import NOT_FROM_A_PLAN
+
+_NOT_OF_A_TASK = {*NOT_FROM_A_PLAN, *(key for key in Settings.model_fields if key[:4] == "max_")}
+
+
+@dataclass(frozen=True)
+class Choices:
+    max_lines: int
+    give_names: bool = False
+    rigour: Rigour = field(default_factory=Rigour)
+
+
+@dataclass(frozen=True)
+class Mined:
+    task: BenchTask
+    start: Tree
+    proof: Proof
+    given: list[str]
+    """The names that were added to its spec."""
+
+
+class Miner:
+    def __init__(
+        self,
+        repository: Repository,
+        backend: Backend,
+        request: Request,
+        choices: Choices,
+        say: Callable[[str], None],
+    ) -> None:
+        self._repository = repository
+        self._backend = backend
+        self._request = request
+        self._choices = choices
+        self._say = say
+        self._repo = owner_and_name(repository)
+
+    def name_of(self, commit: Commit) -> str:
+        return f"{self._repo.replace('/', '__')}-{commit.sha[:10]}"
+
+    def mine(self, commit: Commit) -> Mined:
+        """Raises Skip."""
+        repository, choices = self._repository, self._choices
+        check_shape(repository, commit)
+        change = Change(repository, commit.parents[0], commit.sha)
+        try:
+            settings = Sources.read(self._request, change.base).settings()
+        except InputError as error:
+            raise Skip("environment", str(error).partition("\n")[0]) from None
+        candidate = sift(commit, change, settings.test_paths, choices.max_lines)
+        self._unnamed(candidate, Proof())
+        version = repository.tagged_version(change.base_id)
+        with closing(Lab(self._backend, settings, version, self._say)) as lab:
+            proof = prove(lab, candidate, choices.rigour)
+        if proof.skip:
+            raise Skip(*proof.skip)
+        if not proof.fail_to_pass:
+            raise Skip("flaky", some(proof.flaky))
+        given = self._unnamed(candidate, proof)
+        task = self._task(candidate, proof, given, _kept(settings, version))
+        return Mined(task, change.base, proof, given)
+
+    def _unnamed(self, candidate: Candidate, proof: Proof) -> list[str]:
+        spec = candidate.spec
+        unnamed = candidate.wording.unnamed(spec, proof.failures)
+        if unnamed and not self._choices.give_names:
+            raise Skip("unnamed", some(unnamed))
+        return unnamed
+
+    def _task(
+        self, candidate: Candidate, proof: Proof, given: list[str], settings: dict[str, Any]
+    ) -> BenchTask:
+        commit, base, prefix = candidate.commit, candidate.change.base_id, self._repository.prefix
+        try:
+            solution, tests = (
+                patch_between(self._repository.git, base, commit.sha, paths, prefix)
+                for paths in (candidate.source, candidate.tests)
+            )
+        except UnicodeError:
+            raise Skip("no_patch", "a file that git must treat as text is not UTF-8") from None
+        hints = "".join(f"- `{name}`\n" for name in given)
+        origin = {"repo": self._repo, "base_commit": base, "commit": commit.sha}
+        return BenchTask(
+            name=self.name_of(commit),
+            title=candidate.spec.partition("\n")[0][:100],
+            kind="mined",
+            spec=candidate.spec + (hints and f"\nThe tests need these names and texts:\n\n{hints}"),
+            start=Checkout(self._repository.top, base, prefix),
+            grading=NamedTests(tuple(proof.fail_to_pass), tuple(proof.pass_to_pass), tests),
+            solution=Edit(patch=solution),
+            settings=settings,
+            origin=origin | {"date": commit.date} | ({"project": prefix} if prefix else {}),
+        )
+
+
+def _kept(settings: Settings, version: str | None) -> dict[str, Any]:
+    """What the task was proved with. It will have no tags to take a version from."""
+    kept = settings.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_OF_A_TASK)
+    if version:
+        kept["environment"] = {"version": version, **kept.get("environment", {})}
+    return kept

@@ -1,0 +1,112 @@
+"""Runs a commit's tests before and after it, and finds those that tell the two apart."""
+
+from collections.abc import Collection
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+
+from pydantic import BaseModel, ValidationError
+
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.suite.results import Run, file_of
+from proofmill.evaluators.suite.runner import script
+from proofmill.evaluators.wording import last_line
+from proofmill.harness.mining.exam import Exam, failed, passed
+from proofmill.harness.mining.sifting import Candidate
+from proofmill.harness.mining.skips import Skip
+from proofmill.sandbox import cache
+from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.project.installer import InstallError
+from proofmill.sandbox.project.recipe import RecipeError
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Rigour:
+    reruns: int = 2
+    changed_tests_only: bool = False
+
+
+class Proof(BaseModel):
+    fail_to_pass: list[str] = []
+    pass_to_pass: list[str] = []
+    flaky: list[str] = []
+    failures: list[str] = []
+    """What the tests of `fail_to_pass` said before the commit."""
+    skip: tuple[str, str] | None = None
+
+
+def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
+    """Cached, which is how mining goes on after a kill."""
+    base, tree = candidate.change.base, candidate.change.tree
+    tests = {path: tree.get(path) for path in candidate.tests}
+    try:
+        before, after = Exam(lab, base, base, tests), Exam(lab, base, tree, tests)
+    except (InstallError, RecipeError) as error:
+        raise Skip("environment", last_line(str(error))) from None
+    with closing(before), closing(after):
+        environment = before.environment
+        _check(environment)
+        key = cache.key_of(
+            [_FORMAT, base.digest(), tree.digest(), environment.key, environment.version],
+            [script(), lab.settings.model_dump(mode="json"), asdict(rigour)],
+        )
+        with suppress(ValidationError):
+            return Proof.model_validate(cache.recall("proofs", key))
+        try:
+            proof = _compare(candidate, before, after, rigour)
+        except Skip as skip:
+            proof = Proof(skip=(skip.reason, skip.detail))
+    if not (before.ran_out_of_time or after.ran_out_of_time):
+        cache.remember("proofs", key, proof.model_dump(mode="json"))
+    return proof
+
+
+def _check(environment: Environment) -> None:
+    name, installed = environment.name, environment.installed.versions
+    if "pytest" not in installed:
+        raise Skip("environment", "pytest cannot be installed beside its dependencies")
+    if name in installed:
+        raise Skip("leak", f"{name} {installed[name]} may hold the solution")
+
+
+def _run(exam: Exam, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
+    run = exam.run(tests, hash_seed)
+    if run.out_of_time:
+        raise Skip("pytest", "time ran out. Raise --timeout, or pass --changed-tests-only")
+    if run.tampering or run.cut_short:
+        raise Skip("pytest", run.tampering[0] if run.tampering else f"it {run.cut_short}")
+    return run
+
+
+def _compare(candidate: Candidate, before: Exam, after: Exam, rigour: Rigour) -> Proof:
+    sides, tree = candidate.sides, candidate.change.tree
+    modules = [path for path in candidate.tests if path in tree and sides.is_module(path)] or None
+    # A commit that makes no task mostly ends here, after one run of its own test files.
+    old = first = _run(before, modules)
+    if not any(failed(old, test) for test in (*old.tests, *old.files)):
+        raise Skip("no_failure", "its tests pass before it" if old.tests else "pytest finds none")
+    new = _run(after, modules if rigour.changed_tests_only else None)
+    # A doctest in the source would be the agent's to rewrite.
+    passing = [test for test in new.having("passed") if sides.is_test_file(file_of(test))]
+    if not any(failed(old, test) for test in passing):
+        raise Skip("no_failure", "what fails before it does not pass after it")
+    if modules and not rigour.changed_tests_only:
+        old = _run(before, passing)
+    mended = {test for test in passing if failed(old, test)}
+    kept = {test for test in passing if passed(old, test)}
+    flaky = {test for test in first.tests if passed(first, test) != passed(old, test)} & {*passing}
+    for seed in range(1, rigour.reruns + 1):
+        if mended <= flaky:
+            break
+        again = _run(after, mended | kept, seed)
+        flaky |= {test for test in mended | kept if not passed(again, test)}
+        again = _run(before, mended, seed)
+        flaky |= {test for test in mended if not failed(again, test)}
+    failures = {result.message for test in mended - flaky if (result := old.result(test))}
+    return Proof(
+        fail_to_pass=sorted(mended - flaky),
+        pass_to_pass=sorted(kept - flaky),
+        flaky=sorted(flaky),
+        failures=sorted(failures),
+    )
