@@ -2,13 +2,19 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
 from proofmill.harness.models.protocol import Usage
+from proofmill.harness.record.clock import read_clock, ticking
+from proofmill.harness.record.events import Replied
 from proofmill.harness.record.result import Spending
+from proofmill.harness.record.store import Record, read_events
 from proofmill.tasks.settings import Settings
+
+DEFAULT_USD = 25.0
+DEFAULT_MINUTES = 480.0
 
 
 class BudgetSpent(Exception):
@@ -16,32 +22,87 @@ class BudgetSpent(Exception):
 
 
 class Budget:
-    def __init__(self, spent_before: Spending) -> None:
-        self.max_usd: float | None = None
-        self.max_minutes: float | None = None
+    def __init__(
+        self,
+        spent_before: Spending,
+        seconds_before: float = 0,
+        say: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self.max_usd = DEFAULT_USD
+        self.max_minutes = DEFAULT_MINUTES
         self.usage = Usage(**dict(spent_before))
-        self._started = time.monotonic()
+        self.known_usd = spent_before.usd or 0.0
+        """One model with no price leaves the total unknown. The cap still holds the others."""
+        self._say = say
+        self._has_warned = False
+        self._is_default = {"usd": True, "minutes": True}
+        self._started = time.monotonic() - seconds_before
+        self._paused_at: float | None = None
 
     def set_caps(self, settings: Settings) -> None:
-        self.max_usd, self.max_minutes = settings.max_usd, settings.max_minutes
+        self.max_usd = settings.max_usd or DEFAULT_USD
+        self.max_minutes = settings.max_minutes or DEFAULT_MINUTES
+        self._is_default = {"usd": not settings.max_usd, "minutes": not settings.max_minutes}
+
+    def terms(self, *, with_agent: bool = False) -> str:
+        """For a person who is about to walk away."""
+        caps = f"${self.max_usd:g} (--max-usd) and {self.max_minutes:g} minutes (--max-minutes)"
+        blind = " The money cap cannot see what an agent program spends." if with_agent else ""
+        return f"The run may spend {caps}.{blind}"
+
+    def charge(self, usage: Usage, model: str) -> None:
+        self.usage += usage
+        self.known_usd += usage.usd or 0
+        if usage.tokens and usage.usd is None and not self._has_warned:
+            self._has_warned = True
+            self._say(
+                f"No price is known for {model}, so the cap of ${self.max_usd:g} cannot be applied "
+                "to it. The caps on minutes, turns and iterations hold."
+            )
 
     @property
     def spent(self) -> Spending:
         return Spending(**asdict(self.usage))
 
     @property
+    def seconds_spent(self) -> float:
+        return (self._paused_at or time.monotonic()) - self._started
+
+    @property
     def seconds_left(self) -> float:
-        return (self.max_minutes or math.inf) * 60 - (time.monotonic() - self._started)
+        return self.max_minutes * 60 - self.seconds_spent
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """The time that a person takes to answer is not the run's."""
-        began = time.monotonic()
-        yield
-        self._started += time.monotonic() - began
+        self._paused_at = began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._started += time.monotonic() - began
+            self._paused_at = None
 
     def check(self) -> None:
-        if self.max_usd and (self.usage.usd or 0) >= self.max_usd:
-            raise BudgetSpent(f"The budget of ${self.max_usd:g} is spent (--max-usd).")
+        if (usd := max(self.known_usd, self.usage.usd or 0)) >= self.max_usd:
+            cap = f"{'default ' * self._is_default['usd']}budget of ${self.max_usd:g}"
+            raise BudgetSpent(f"The {cap} is spent. {_how_to_lift('usd', usd)}")
         if self.seconds_left <= 0:
-            raise BudgetSpent(f"The {self.max_minutes:g} minutes are up (--max-minutes).")
+            cap = f"{'default ' * self._is_default['minutes']}{self.max_minutes:g} minutes"
+            lift = _how_to_lift("minutes", self.seconds_spent / 60)
+            raise BudgetSpent(f"The {cap} are up. {lift}")
+
+
+def _how_to_lift(unit: str, spent: float) -> str:
+    return f"To go on, pass --max-{unit} a new total, above {math.ceil(spent * 100) / 100:g}."
+
+
+@contextmanager
+def open_budget(record: Record, settings: Settings) -> Iterator[Budget]:
+    """Takes up what the run has spent so far, and keeps its time for the next `resume`."""
+    budget = Budget(record.history.spent, read_clock(record.folder), record.say)
+    if budget.usage.tokens and budget.usage.usd is None:
+        replies = (event for event in read_events(record.folder) if isinstance(event, Replied))
+        budget.known_usd = sum(reply.usage.usd or 0 for reply in replies)
+    budget.set_caps(settings)
+    with ticking(record.folder, lambda: budget.seconds_spent):
+        yield budget
