@@ -9,34 +9,50 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.notifying import Notice
 from proofmill.harness.record.result import Exit, Result
 
 _ECHO_SECONDS = 2
 
 
-def finish(as_json: bool, command: Callable[[Screen], tuple[int, object]]) -> NoReturn:
+def finish(
+    as_json: bool, command: Callable[[Screen], tuple[int, object]], notice: Notice | None = None
+) -> NoReturn:
     """`command` returns its exit code, and the document that --json prints."""
     screen = Screen.for_output(as_json)
     _interrupt_on_signals()
+    message = None
     try:
         code, document = command(screen)
     except (Exception, KeyboardInterrupt) as error:
-        screen.idle()
         code, message, document = _ending_of(error)
-        Screen(sys.stderr).line(("proofmill: ", "bold red"), message)
-    screen.idle()
-    if as_json:
-        print_document(document)
+    # The outcome is settled. Neither Ctrl-C nor a terminal that has closed may change it.
+    with suppress(OSError, KeyboardInterrupt):
+        screen.idle()
+        if message is not None:
+            _complain(message)
+    try:
+        if as_json:
+            print_document(document)
+    finally:
+        with suppress(OSError, KeyboardInterrupt):
+            if notice:
+                notice.send(document, _complain)
     sys.exit(code)
+
+
+def _complain(message: str) -> None:
+    Screen(sys.stderr).line(("proofmill: ", "bold red"), message)
 
 
 def print_document(document: object) -> None:
     # A CI runner obeys `##[` anywhere in a line. Escaped, it is the same JSON.
-    print(re.sub(r"#(#(?:vso)?\[)", r"\\u0023\1", json.dumps(document, indent=2)))
+    print(re.sub(r"#(#(?:vso)?\[)", r"\\u0023\1", json.dumps(document, indent=2)), flush=True)
 
 
 def refusal(message: str) -> object:
