@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from proofmill.sandbox.git import Git
@@ -11,6 +12,7 @@ from proofmill.sandbox.repository import Repository
 from proofmill.sandbox.tree import Entry, Tree
 
 _FALLBACK_IDENTITY = {"NAME": "proofmill", "EMAIL": "proofmill@localhost"}
+_PLAIN_INDEX = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -40,30 +42,7 @@ class Worktree:
         self._repository.git.maybe("worktree", "remove", "--force", "--force", str(self._folder))
 
     def write_tree(self, parent: str | None, files: Tree) -> str:
-        """The id of the parent's tree with the project's files replaced by these."""
-        repository = self._repository
-        self._git("read-tree", parent or repository.empty_tree)
-        paths = repository.tree(parent).differences(files)
-        paths = [path for path in paths if not repository.off_limits(path)]
-        written = {path: files[path] for path in paths if path in files}
-        rows = {path: f"0 {repository.empty_tree}" for path in paths if path not in files}
-        for path, sha in zip(written, self._store(list(written.values())), strict=True):
-            rows[path] = f"{written[path].mode} {sha}"
-        listing = "".join(f"{row}\t{repository.prefix}{path}\0" for path, row in rows.items())
-        self._git("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
-        return self._git("write-tree")
-
-    def _store(self, entries: list[Entry]) -> list[str]:
-        """One call of git for all of them: an attempt may hold thousands of files."""
-        if not entries:
-            return []
-        with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
-            copies = [Path(folder, str(number)) for number in range(len(entries))]
-            for copy, entry in zip(copies, entries, strict=True):
-                copy.write_bytes(entry.fetch())
-            names = b"\n".join(map(bytes, copies))
-            stored = self._git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
-        return stored.split()
+        return write_tree(self._repository, parent, files, self._folder)
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         parents = ("-p", parent) if parent else ()
@@ -80,6 +59,36 @@ class Worktree:
 
     def point(self, ref: str, commit: str) -> None:
         self._repository.git("update-ref", ref, commit, variables=self._identity)
+
+
+def write_tree(
+    repository: Repository, parent: str | None, files: Tree, scratch: Path | None = None
+) -> str:
+    """The id of the parent's tree with the project's files replaced by these."""
+    paths = repository.tree(parent).differences(files)
+    paths = [path for path in paths if not repository.off_limits(path)]
+    written = {path: files[path] for path in paths if path in files}
+    rows = {path: f"0 {repository.empty_tree}" for path in paths if path not in files}
+    with tempfile.TemporaryDirectory(prefix="proofmill-", dir=scratch) as folder:
+        git = partial(repository.git, *_PLAIN_INDEX, variables={"GIT_INDEX_FILE": f"{folder}/index"})
+        git("read-tree", parent or repository.empty_tree)
+        stored = _store(repository.git, list(written.values()), Path(folder))
+        for path, sha in zip(written, stored, strict=True):
+            rows[path] = f"{written[path].mode} {sha}"
+        listing = "".join(f"{row}\t{repository.prefix}{path}\0" for path, row in rows.items())
+        git("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
+        return git("write-tree")
+
+
+def _store(git: Git, entries: list[Entry], folder: Path) -> list[str]:
+    """One call of git for all of them: an attempt may hold thousands of files."""
+    if not entries:
+        return []
+    copies = [folder / str(number) for number in range(len(entries))]
+    for copy, entry in zip(copies, entries, strict=True):
+        copy.write_bytes(entry.fetch())
+    names = b"\n".join(map(bytes, copies))
+    return git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
 
 
 def _identity(git: Git) -> dict[str, str]:
