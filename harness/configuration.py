@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from proofmill.harness.notifying import Notice
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks import settings_file
 from proofmill.tasks.errors import InputError
@@ -25,6 +26,8 @@ class Request:
     flags: Layer = field(default_factory=dict)
     earlier: tuple[Layer | None, ...] = (None, None, None)
     """For `resume`: the flags, variables and settings file that the run had so far."""
+    notice: Notice | None = None
+    """Where a person waits to hear how the run ends."""
 
 
 @dataclass(frozen=True)

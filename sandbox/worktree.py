@@ -70,7 +70,9 @@ def write_tree(
     written = {path: files[path] for path in paths if path in files}
     rows = {path: f"0 {repository.empty_tree}" for path in paths if path not in files}
     with tempfile.TemporaryDirectory(prefix="proofmill-", dir=scratch) as folder:
-        git = partial(repository.git, *_PLAIN_INDEX, variables={"GIT_INDEX_FILE": f"{folder}/index"})
+        git = partial(
+            repository.git, *_PLAIN_INDEX, variables={"GIT_INDEX_FILE": f"{folder}/index"}
+        )
         git("read-tree", parent or repository.empty_tree)
         stored = _store(repository.git, list(written.values()), Path(folder))
         for path, sha in zip(written, stored, strict=True):

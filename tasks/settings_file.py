@@ -25,6 +25,7 @@ _FROM_VARIABLES = (
     "max_usd",
     "max_minutes",
     "min_changed_coverage",
+    "on_finish",
 )
 _OUR_TABLE = re.compile(rb"""tool["']?\s*\.\s*["']?proofmill""")
 

@@ -26,6 +26,7 @@ from proofmill.harness.cli.flags import (
     Timeout,
     Yes,
     request_from,
+    with_notice,
 )
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
@@ -111,12 +112,14 @@ def run(
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
     request = request_from(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    request = with_notice(request)
     chosen = (agent, agent_command, agent_network, agent_env or [])
     exits.finish(
         as_json,
         lambda screen: commands.run(
             screen, request, spec, plan, commands.agent_of(*chosen), init, yes
         ),
+        request.notice,
     )
 
 
@@ -140,7 +143,8 @@ def resume(
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
     request = request_from(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
-    exits.finish(as_json, lambda screen: commands.resume(screen, request, run, yes))
+    request = with_notice(request)
+    exits.finish(as_json, lambda screen: commands.resume(screen, request, run, yes), request.notice)
 
 
 @app.command()

@@ -33,8 +33,12 @@ MaxIterations = Annotated[
     int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
 ]
 Yes = Annotated[bool, Option("--yes", help="Build without asking about the plan.")]
-MaxUsd = Annotated[float | None, Option(metavar="X", help="Stop once this much is spent.")]
-MaxMinutes = Annotated[float | None, Option(metavar="N", help="Stop once this time has passed.")]
+MaxUsd = Annotated[
+    float | None, Option(metavar="X", help="Stop once this much is spent. Default: 25.")
+]
+MaxMinutes = Annotated[
+    float | None, Option(metavar="N", help="Stop once this time is used. Default: 480.")
+]
 AgentName = Annotated[str | None, Option(metavar="NAME", help="builtin, or a table [agents.NAME].")]
 AgentCommand = Annotated[
     str | None, Option(metavar="CMD", help="A program to use as the generator.")
@@ -58,3 +62,11 @@ def request_from(
     flags["sandbox"] = sandbox and sandbox.value
     flags["roles"] = model and {role: {"model": model} for role in _ROLES}
     return Request(repo, settings, accept, flags)
+
+
+def with_notice(request: "Request") -> "Request":
+    from dataclasses import replace
+
+    from proofmill.harness.notifying import Notice
+
+    return replace(request, notice=Notice())
