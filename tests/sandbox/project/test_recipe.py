@@ -143,7 +143,7 @@ def test_the_repositorys_own_packages_are_never_fetched():
         }
     )
     assert (found.needed, found.wanted) == ({"attrs"}, TOOLS)
-    assert found.local == {".", "packages/core", "vendor/extra", "tools/plugin"}
+    assert found.local == {"packages/core", "vendor/extra", "tools/plugin"}
 
 
 def test_settings_override_each_guess():
