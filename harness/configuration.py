@@ -11,6 +11,7 @@ from proofmill.tasks import settings_file
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.settings import Settings
+from proofmill.tasks.validation import NOT_FROM_A_PLAN
 
 Layer = dict[str, Any]
 _CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths", "env", "environment")
@@ -26,6 +27,8 @@ class Request:
     flags: Layer = field(default_factory=dict)
     earlier: tuple[Layer | None, ...] = (None, None, None)
     """For `resume`: the flags, variables and settings file that the run had so far."""
+    foreign: bool = False
+    """The repository is a benchmark's, not the caller's: it may set only what a plan may."""
     notice: Notice | None = None
     """Where a person waits to hear how the run ends."""
 
@@ -43,6 +46,8 @@ class Sources:
         now = (request.flags, settings_file.layer_from_variables(os.environ), named)
         callers = tuple(map(_over, now, request.earlier))
         in_base = _project_layer(base, "the base")
+        if in_base and request.foreign:
+            in_base = {key: value for key, value in in_base.items() if key not in NOT_FROM_A_PLAN}
         if in_base is None and working_tree is not None:
             return Sources(callers, None, _project_layer(working_tree, "the working tree"))
         return Sources(callers, in_base)
