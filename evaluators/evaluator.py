@@ -34,10 +34,11 @@ def evaluate(lab: Lab, subject: Subject, ledger: Ledger) -> Verdict:
     check_coverage(subject, ledger)
     check_integrity(subject, ledger)
     items = [item.key for item in due_items(subject)]
-    for key in (*items, "pytest", "mypy", "ruff"):
+    tools = subject.settings.checks.names
+    for key in (*items, *tools):
         if key not in ledger.checks:
             ledger.record(key, "did not run", status="not_run")
-    order = [dependencies.KEY, *items, "pytest", "coverage", "mypy", "ruff", "integrity"]
+    order = [dependencies.KEY, *items, "pytest", "coverage", *tools[1:], "integrity"]
     checks = [ledger.checks[key] for key in order if key in ledger.checks]
     findings = sorted(ledger.findings, key=lambda finding: order.index(finding.check))
     has_evidence = any(c.status == "passed" and c.key in (*items, "pytest") for c in checks)

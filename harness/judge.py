@@ -21,10 +21,13 @@ class Judge:
     accept_test_changes: bool
     doubt: str | None
     """What keeps `integrity` from passing, whatever the generator does."""
+    is_on: bool = True
 
     def __call__(
         self, brief: Brief, tree: str, ignored: Sequence[str], witness: Witness, with_hidden: bool
     ) -> Verdict:
+        if not self.is_on:
+            return unjudged(brief)
         subject = Subject(
             Change(brief.progress.repository, self.base, tree),
             self.lab.settings,
@@ -42,6 +45,12 @@ class Judge:
         except RecipeError as error:
             # The settings fitted the base, so it is the attempt that removed what they name.
             return _uninstallable(subject, str(error), witness)
+
+
+def unjudged(brief: Brief) -> Verdict:
+    keys = [item.key for task in brief.due for item in task.checklist]
+    checks = [Check(key=key, status="not_run", summary="this run has no judge") for key in keys]
+    return Verdict(outcome="unresolved", checks=checks)
 
 
 class _DoubtingLedger(Ledger):
@@ -63,7 +72,7 @@ def _uninstallable(subject: Subject, why: str, witness: Witness) -> Verdict:
     message = "The change's dependencies cannot be installed"
     failed = Check(key=dependencies.KEY, status="failed", summary=message)
     witness.checked(failed)
-    others = [*(item.key for item in subject.items), "pytest", "mypy", "ruff", integrity.KEY]
+    others = [*(item.key for item in subject.items), *subject.settings.checks.names, integrity.KEY]
     return Verdict(
         outcome="failed",
         checks=[failed, *(Check(key=k, status="not_run", summary="did not run") for k in others)],

@@ -10,6 +10,7 @@ from proofmill.harness.configuration import Layer
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.agent import passed_variables
+from proofmill.harness.roles.brief import Generator
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.role_settings import Agent
@@ -32,6 +33,12 @@ class Order:
     replayed: bool = False
     plan_file: Path | None = None
     """Kept from every sandbox, should the repository hold it."""
+    recast: Callable[[Generator], Generator] = lambda generator: generator
+    """Wraps the generator, or stands in for it."""
+    proven: bool = False
+    """The plan is known to fail first on this base, and is not tried there again."""
+    judged: bool = True
+    """If false, each task's first attempt is kept, and nothing checks it."""
 
 
 class Terms(BaseModel):

@@ -128,6 +128,8 @@ class Run:
             session.lock(source, approved=self.order.approve is not None)
         elif session.record.history.locked:
             session.plan = source
+        elif self.order.proven:
+            session.lock(source)
         elif problems := session.try_plan(source, self.sources.settings(source)):
             raise InputError("\n- ".join(["The plan is not valid:", *problems]))
         else:
@@ -163,8 +165,9 @@ class Run:
         session, settings = self.session, self.sources.settings(plan)
         lab, budget, record = session.lab(settings), session.budget, session.record
         budget.set_caps(settings)
-        generator = self.cast.generator(session, lab)
-        judge = Judge(lab, session.base, self.request.accept_test_changes, self._doubt())
+        generator = self.order.recast(self.cast.generator(session, lab))
+        accepted = self.request.accept_test_changes
+        judge = Judge(lab, session.base, accepted, self._doubt(), self.order.judged)
         with closing(Branch(session, plan, judge)) as branch:
             branch.publish()
             cap = settings.max_iterations
