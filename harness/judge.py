@@ -1,7 +1,7 @@
 """Has the evaluator judge one attempt of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from proofmill.evaluators import dependencies, integrity
 from proofmill.evaluators.evaluator import evaluate
@@ -21,7 +21,7 @@ class Judge:
     accept_test_changes: bool
     doubt: str | None
     """What keeps `integrity` from passing, whatever the generator does."""
-    is_on: bool = True
+    is_on: bool = field(default=True, kw_only=True)
 
     def __call__(
         self, brief: Brief, tree: str, ignored: Sequence[str], witness: Witness, with_hidden: bool

@@ -167,7 +167,7 @@ class Run:
         budget.set_caps(settings)
         generator = self.order.recast(self.cast.generator(session, lab))
         accepted = self.request.accept_test_changes
-        judge = Judge(lab, session.base, accepted, self._doubt(), self.order.judged)
+        judge = Judge(lab, session.base, accepted, self._doubt(), is_on=self.order.judged)
         with closing(Branch(session, plan, judge)) as branch:
             branch.publish()
             cap = settings.max_iterations

@@ -26,6 +26,9 @@ _FROM_VARIABLES = (
     "max_minutes",
     "min_changed_coverage",
     "on_finish",
+    "max_turns",
+    "max_revisions",
+    "review",
 )
 _OUR_TABLE = re.compile(rb"""tool["']?\s*\.\s*["']?proofmill""")
 

@@ -47,10 +47,11 @@ def call(name, **arguments):
 
 
 @contextmanager
-def model_service(*answers):
+def model_service(*answers, review=False):
     """The server, and the variables that point proofmill at it."""
     with LoopbackServer(scripted(answers)) as server:
-        yield server, {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
+        pointed = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
+        yield server, pointed | {"PROOFMILL_REVIEW": str(review).lower()}
 
 
 def tool_results(request):
