@@ -15,7 +15,7 @@ import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
 # Backup programs know this file too. `clean` empties only the folders that hold it.
-TAG = "CACHEDIR.TAG"
+_TAG = "CACHEDIR.TAG"
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# A cache of proofmill's.\n"
 _LEASES = "leases"
 _held: dict[Path, tuple[str, BaseFileLock]] = {}
@@ -34,8 +34,16 @@ def folder(name: str) -> Path:
     path = home() / name
     with suppress(FileExistsError):
         path.mkdir(parents=True)
-        (path / TAG).write_text(_TAG_TEXT)
+        (path / _TAG).write_text(_TAG_TEXT)
     return path
+
+
+def is_tagged(path: Path) -> bool:
+    """Other programs tag their caches too, in other words."""
+    try:
+        return (path / _TAG).read_text(errors="replace") == _TAG_TEXT
+    except OSError:
+        return False
 
 
 def gate() -> BaseFileLock:

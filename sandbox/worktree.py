@@ -37,9 +37,7 @@ class Worktree:
             raise
 
     def close(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-        # Forced twice, since git locks a worktree while it adds it.
-        self._repository.git.maybe("worktree", "remove", "--force", "--force", str(self._folder))
+        remove_worktree(self._repository, self._folder)
 
     def write_tree(self, parent: str | None, files: Tree) -> str:
         return write_tree(self._repository, parent, files, self._folder)
@@ -59,6 +57,12 @@ class Worktree:
 
     def point(self, ref: str, commit: str) -> None:
         self._repository.git("update-ref", ref, commit, variables=self._identity)
+
+
+def remove_worktree(repository: Repository, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # Forced twice, since git locks a worktree while it adds it.
+    repository.git.maybe("worktree", "remove", "--force", "--force", str(folder))
 
 
 def write_tree(

@@ -29,6 +29,10 @@ _LOCK = "lock"
 _GLANCE_SECONDS = 1  # `is_live` holds the lock for a moment too.
 
 
+class StillRunning(InputError):
+    pass
+
+
 def runs_folder(git_common_dir: Path) -> Path:
     return git_common_dir / OWN_FOLDER / "runs"
 
@@ -77,16 +81,23 @@ def new_record(git_common_dir: Path, title: str, listener: Emit) -> Iterator["Re
 
 
 @contextmanager
-def reopened_record(folder: Path, listener: Emit) -> Iterator["Record"]:
+def held(folder: Path) -> Iterator[None]:
+    """Meanwhile the run can be neither resumed nor cleaned."""
     lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(_GLANCE_SECONDS)
     except Timeout:
-        raise InputError(f"{folder.name} is still running. Wait for it, or stop it.") from None
+        raise StillRunning(f"{folder.name} is still running. Wait for it, or stop it.") from None
     try:
-        yield Record(folder, read_history(folder), listener)
+        yield
     finally:
         lock.release()
+
+
+@contextmanager
+def reopened_record(folder: Path, listener: Emit) -> Iterator["Record"]:
+    with held(folder):
+        yield Record(folder, read_history(folder), listener)
 
 
 def _new_folder(runs: Path, title: str) -> Path:

@@ -48,4 +48,12 @@ def orphans(client: docker.DockerClient) -> list[str]:
 def remove_orphans(client: docker.DockerClient) -> None:
     for container in orphans(client):
         with suppress(APIError):
-            client.api.remove_container(container, force=True, v=True)
+            remove_container(client, container)
+
+
+def remove_container(client: docker.DockerClient, container: str) -> None:
+    try:
+        client.api.remove_container(container, force=True, v=True)
+    except APIError as error:
+        if error.status_code not in (404, 409):  # The engine has removed it, or is about to.
+            raise

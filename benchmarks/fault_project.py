@@ -1,0 +1,68 @@
+"""The fault run's project, its plan, and a model that answers by what it is asked."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from proofmill.harness.models.loopback import Answer
+
+_FILES = {
+    "calc.py": "def one():\n    return 1\n",
+    "test_calc.py": "from calc import one\n\n\ndef test_one():\n    assert one() == 1\n",
+    # mypy would double the cost, and runs in the same sandbox as ruff.
+    "proofmill.toml": "checks.mypy.enabled = false\n",
+}
+_WRONG = "def double(n):\n    return n + 2\n"
+_RIGHT = "def double(n):\n    return 2 * n\n"
+_HALVE = "def halve(n):\n    return n / 2\n"
+
+
+def _task(name: str, argument: int, returns: int) -> dict[str, Any]:
+    examples = {"call": f"{name}:{name}", "cases": [{"args": [argument], "returns": returns}]}
+    item = {"key": f"can-{name}", "text": f"{name}({argument}) is {returns}", "examples": examples}
+    return {"key": name, "goal": f"Add {name}.", "checklist": [item]}
+
+
+PLAN = {"version": 1, "title": "Faults", "tasks": [_task("double", 3, 6), _task("halve", 8, 4)]}
+
+
+def make_project(folder: Path) -> Path:
+    """Returns the repository. The plan lies beside it."""
+    (repo := folder / "repo").mkdir(parents=True)
+    for name, text in _FILES.items():
+        (repo / name).write_text(text)
+    (folder / "plan.json").write_text(json.dumps(PLAN))
+    git(repo, "init", "--quiet", "--initial-branch=main")
+    git(repo, "add", "--all")
+    git(repo, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "Start")
+    return repo
+
+
+def git(repo: Path, *args: str) -> str:
+    done = subprocess.run(["git", *args], cwd=repo, capture_output=True, text=True, check=True)
+    return done.stdout.strip()
+
+
+def answer(request: dict[str, Any]) -> Answer:
+    """Has no memory. `double` is wrong until a critique says so, so a lost critique shows."""
+    tools = {tool["name"]: tool for tool in request.get("tools", [])}
+    if "submit" in tools:
+        return [_call("submit", _no_objection(tools["submit"]["input_schema"]))]
+    if len(request["messages"]) > 1:
+        return [{"type": "text", "text": "Done."}]
+    prompt = json.dumps(request["messages"][0])
+    if "# Task: halve" in prompt:
+        return [_call("write", {"path": "halve.py", "content": _HALVE})]
+    text = _RIGHT if "Why the last attempt did not pass" in prompt else _WRONG
+    return [_call("write", {"path": "double.py", "content": text})]
+
+
+def _call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "tool_use", "name": name, "input": arguments}
+
+
+def _no_objection(schema: dict[str, Any]) -> dict[str, Any]:
+    """A judging role's answer with nothing in its lists."""
+    empty = {"array": [], "object": {}, "string": "Nothing to report."}
+    return {name: empty[schema["properties"][name]["type"]] for name in schema.get("required", [])}

@@ -1,0 +1,118 @@
+"""Hits runs with a fault at a seeded random moment, resumes them, and compares how they end.
+
+Needs Linux and a Docker engine. Run it with the Python that proofmill is installed in. Given the
+same --out again, it goes on where it stopped. A run that ends wrongly keeps its folder there.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import random
+import shutil
+import signal
+import sys
+from bisect import bisect
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fault_trial import KINDS, Fault, Trial
+
+Row = dict[str, Any]
+_PR_SET_CHILD_SUBREAPER = 36
+_SAME = ("trees", "outcome", "attempts", "verdicts")
+_LEFT = ("containers", "processes", "worktrees")
+
+
+def undisturbed(out: Path) -> Row:
+    """The second of two runs, since the first installs the environment."""
+    if not (saved := out / "undisturbed.json").exists():
+        for name in ("cold", "warm"):
+            shutil.rmtree(out / name, ignore_errors=True)
+            row = (trial := Trial(out / name, None)).run()
+            if row["exits"] != [0] or row["verdicts"] != ["failed", "passed", "passed"]:
+                sys.exit(f"The undisturbed run went wrong. See {out / name}/output.log")
+        events = trial.events()
+        row["moments"] = [(event.time - events[0].time).total_seconds() for event in events]
+        saved.write_text(json.dumps(row))
+    return dict(json.loads(saved.read_text()))
+
+
+def draw(seed: int, number: int, reference: Row) -> Fault:
+    """A moment of the undisturbed run, each as likely as any other."""
+    chance, kind = random.Random(f"{seed}/{number}"), KINDS[number % len(KINDS)]
+    choice, moments = chance.randrange(1000), reference["moments"]
+    if kind == "model":
+        return Fault(kind, chance.randrange(reference["requests"]), 0, choice)
+    step = bisect(moments, moment := chance.uniform(0, moments[-1]))
+    return Fault(kind, step, moment - moments[step - 1], choice)
+
+
+def problems(row: Row, reference: Row) -> list[str]:
+    found = [f"{key} {row[key]}" for key in _SAME if row[key] != reference[key]]
+    found += [f"{row[key]} {key} left" for key in _LEFT if row[key]]
+    found += [] if row["opens"] else ["the record does not open"]
+    found += [] if row["own_faults"] == 0 else ["a traceback"]
+    due = {"SIGKILL": -signal.SIGKILL, "SIGINT": 130}.get(row["fault"]["kind"], 4)
+    if row["landed"] and row["exits"] not in ([0], [due], [due, 0]):
+        found.append(f"exit codes {row['exits']}")
+    return found
+
+
+def summarise(rows: list[Row], reference: Row) -> None:
+    columns = {
+        "runs": lambda row: True,
+        "landed": lambda row: row["landed"] is not None,
+        "resumed": lambda row: len(row["exits"]) > 1,
+        "same tree": lambda row: row["trees"] == reference["trees"],
+        "opens": lambda row: row["opens"],
+        "nothing left": lambda row: not any(row[key] for key in _LEFT),
+        "all right": lambda row: not problems(row, reference),
+    }
+    print("fault".ljust(10), *(name.rjust(12) for name in columns))
+    for kind in (*KINDS, "all"):
+        chosen = [row for row in rows if kind in ("all", row["fault"]["kind"])]
+        print(kind.ljust(10), *(f"{sum(map(holds, chosen)):12}" for holds in columns.values()))
+
+
+def isolate(out: Path) -> None:
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "PROOFMILL_")):
+            del os.environ[name]
+    os.environ |= {"PROOFMILL_HOME": str(out / "home"), "GIT_CONFIG_GLOBAL": os.devnull}
+    # A background job ignores SIGINT, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the work")
+    arguments = parser.parse_args()
+    (out := arguments.out.resolve()).mkdir(parents=True, exist_ok=True)
+    isolate(out)
+    reference, rows = undisturbed(out), []
+    for number in range(arguments.runs):
+        folder = out / f"seed-{arguments.seed}-run-{number}"
+        if not (saved := folder.with_suffix(".json")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            fault = draw(arguments.seed, number, reference)
+            row = {"fault": asdict(fault), **Trial(folder, fault).run()}
+            said = (folder / "output.log").read_text()
+            row["own_faults"] = said.count("Traceback") + said.count("A fault in proofmill itself")
+            saved.write_text(json.dumps(row))
+        rows.append(row := json.loads(saved.read_text()))
+        wrong = "; ".join(problems(row, reference))
+        if not wrong:
+            shutil.rmtree(folder, ignore_errors=True)
+        where = row["landed"] or "too late"
+        print(f"{number:3} {row['fault']['kind']}, {where}: {wrong or 'ok'}", flush=True)
+    summarise(rows, reference)
+    return int(any(problems(row, reference) for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,183 @@
+"""One run of the real command, hit by one fault and resumed, and what it leaves behind."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import docker
+from fault_project import answer, git, make_project
+
+from proofmill.harness.models.loopback import Answer, BrokenStream, HttpFault, LoopbackServer
+from proofmill.harness.record.store import read_events
+from proofmill.harness.report.page import write_report
+from proofmill.sandbox.backends.ownership import own_containers
+
+KINDS = ("SIGKILL", "SIGINT", "container", "model")
+MODEL_FAULTS: dict[str, Answer] = {
+    "429": HttpFault(429),
+    "529": HttpFault(529),
+    "stream dropped": BrokenStream([{"type": "text", "text": "I"}], "dropped"),
+    "overload in mid-stream": BrokenStream([{"type": "text", "text": "I"}], "overloaded"),
+    "400": HttpFault(400),
+    "401": HttpFault(401),
+    "no credit": HttpFault(402),
+}
+_PROOFMILL = Path(sys.executable).with_name("proofmill")
+_HUNG_SECONDS = 900
+_SETTLE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    step: int
+    """How many events are recorded before it. For a model fault, how many requests are answered."""
+    delay: float = 0
+    """Seconds after that event. The next event cuts it short, so that load cannot skew it."""
+    choice: int = 0
+    """Picks the container, or the model's fault."""
+
+
+class Trial:
+    def __init__(self, folder: Path, fault: Fault | None) -> None:
+        self.folder, self.fault = folder, fault
+        self.repo = make_project(folder)
+        self.server = LoopbackServer(self._respond)
+        self.landed: str | None = None
+        self.exits: list[int] = []
+
+    def _respond(self, request: dict[str, Any]) -> Answer:
+        fault = self.fault
+        if fault and fault.kind == "model" and len(self.server.requests) == fault.step + 1:
+            self.landed = random.Random(fault.choice).choice(list(MODEL_FAULTS))
+            return MODEL_FAULTS[self.landed]
+        return answer(request)
+
+    def events(self) -> list[Any]:
+        files = self.repo.glob(".git/proofmill/runs/*/events.jsonl")
+        return [event for file in files for event in read_events(file.parent)]
+
+    def _recorded(self) -> int:
+        files = self.repo.glob(".git/proofmill/runs/*/events.jsonl")
+        return sum(file.read_bytes().count(b"\n") for file in files)
+
+    def _command(self, *args: str, meanwhile: Callable[[Any], None] | None = None) -> None:
+        ours = {"ANTHROPIC_BASE_URL": self.server.url, "ANTHROPIC_API_KEY": self.server.key}
+        with (self.folder / "output.log").open("a") as log:
+            process = subprocess.Popen(
+                [_PROOFMILL, *args, "--sandbox", "docker"],
+                cwd=self.repo,
+                env=os.environ | ours,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            if meanwhile:
+                meanwhile(process)
+            process.wait(_HUNG_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.exits.append(-1)
+        finally:
+            process.kill()
+            self.exits.append(process.wait())
+
+    def _strike(self, process: subprocess.Popen[bytes]) -> None:
+        if (fault := self.fault) is None or fault.kind == "model":
+            return
+
+        def wait_for(done: Callable[[], object]) -> None:
+            while process.poll() is None and not done():
+                time.sleep(0.02)
+
+        wait_for(lambda: self._recorded() >= fault.step)
+        due = time.monotonic() + fault.delay
+        wait_for(lambda: time.monotonic() >= due or self._recorded() > fault.step)
+        if fault.kind == "container":
+            with closing(docker.from_env()) as client:
+                wait_for(lambda: self._kill_container(client, fault.choice))
+        elif process.poll() is None:
+            last = self.events()[-1].type
+            # A terminal sends Ctrl-C to the whole group. The kernel kills one process for memory.
+            (os.killpg if fault.kind == "SIGINT" else os.kill)(
+                process.pid, signal.Signals[fault.kind]
+            )
+            self.landed = None if last == "ended" else f"after {last}"
+
+    def _kill_container(self, client: docker.DockerClient, choice: int) -> bool:
+        if running := [c for c in own_containers(client) if c["State"] == "running"]:
+            with suppress(docker.errors.APIError):
+                client.api.kill(running[choice % len(running)]["Id"])
+                self.landed = f"after {self.events()[-1].type}"
+        return self.landed is not None
+
+    def run(self) -> dict[str, Any]:
+        with self.server:
+            self._command("run", "--plan", "../plan.json", meanwhile=self._strike)
+            opens = self._opens()
+            last = self.events()[-1]
+            if last.type != "ended" or last.result.stop != "done":
+                [record] = self.repo.glob(".git/proofmill/runs/*")
+                self._command("resume", record.name)
+        events, branches = self.events(), git(self.repo, "branch", "--list", "proofmill/*").split()
+        return {
+            "landed": self.landed,
+            "exits": self.exits,
+            "opens": opens and self._opens(),
+            "trees": [git(self.repo, "rev-parse", f"{branch}^{{tree}}") for branch in branches],
+            "outcome": events[-1].result.outcome if events[-1].type == "ended" else None,
+            "attempts": sum(e.type == "attempted" and e.finished for e in events),
+            "verdicts": [e.verdict.outcome for e in events if _is_verdict(e)],
+            "requests": len(self.server.requests),
+            "worktrees": len(git(self.repo, "worktree", "list").splitlines()) - 1,
+            "containers": _once_settled(_containers),
+            "processes": _once_settled(_adopted_processes),
+        }
+
+    def _opens(self) -> bool:
+        """As `report` opens it, which reads every event and the evidence."""
+        [record] = self.repo.glob(".git/proofmill/runs/*")
+        try:
+            write_report(record, self.folder / "report.html")
+        except Exception as error:
+            (self.folder / "unreadable.json").write_text(json.dumps(repr(error)))
+            return False
+        return True
+
+
+def _is_verdict(event: Any) -> bool:
+    return event.type == "judged" and not event.verdict.error
+
+
+def _once_settled(count: Callable[[], int]) -> int:
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while (left := count()) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return left
+
+
+def _containers() -> int:
+    with closing(docker.from_env()) as client:
+        return len(own_containers(client))
+
+
+def _adopted_processes() -> int:
+    """Whatever outlives a run becomes our child, since we are its subreaper."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    children = 0
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            children += int(stat.read_text().rpartition(")")[2].split()[1]) == os.getpid()
+    return children
