@@ -21,6 +21,7 @@ from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.record.store import Record, new_record
 from proofmill.harness.roles.planner import NoPlan, make_plan
 from proofmill.harness.session import Session, open_session
+from proofmill.harness.tidying import Tidied
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.sandbox.repository import Repository, open_repository
 from proofmill.tasks.errors import InputError
@@ -89,27 +90,32 @@ def open_run(
     """Tries all that the run will need, before anything is spent."""
     source = order.source
     sources = Sources.read(request, repository.tree(base))
+    if request.notice:
+        request.notice.expect(sources.callers, sources.base, record)
     settings = sources.settings(source if isinstance(source, Plan) else None)
     if command == "run":
         preflight.check_branch_folder(repository)
     cast = choose_cast(command, order, settings)
+    terms = Terms(
+        spec=source if isinstance(source, Spec) else None,
+        plan=dump_plan(source) if isinstance(source, Plan) else None,
+        agent=cast.agent or order.agent,
+        callers=sources.callers,
+        accept_test_changes=request.accept_test_changes,
+        prefix=repository.prefix,
+        withheld=sorted(repository.withheld),
+    )
+    if record.history.started is None:  # So that a run which has started can always be resumed.
+        terms.save(record.folder)
     with open_session(
         command, record, repository, base, settings, replayed=order.replayed
     ) as session:
-        Terms(
-            spec=source if isinstance(source, Spec) else None,
-            plan=dump_plan(source) if isinstance(source, Plan) else None,
-            agent=cast.agent or order.agent,
-            callers=sources.callers,
-            accept_test_changes=request.accept_test_changes,
-            prefix=repository.prefix,
-            withheld=sorted(repository.withheld),
-        ).save(record.folder)
+        terms.save(record.folder)
         if not record.history.locked and repository.is_dirty():
             start = f"commit {base[:10]}" if base else "an empty tree"
             record.say(f"Starting from {start}. Your uncommitted work is not in it.")
-        if cast.agent and settings.max_usd:
-            record.say("--max-usd cannot see what the agent program spends. Use --max-minutes.")
+        if not order.replayed:
+            record.say(session.budget.terms(with_agent=cast.agent is not None))
         yield Run(session, request, order, sources, cast)
 
 
@@ -165,7 +171,8 @@ class Run:
         session, settings = self.session, self.sources.settings(plan)
         lab, budget, record = session.lab(settings), session.budget, session.record
         budget.set_caps(settings)
-        generator = self.order.recast(self.cast.generator(session, lab))
+        tidied = Tidied(self.cast.generator(session, lab), lab, session.base, record.emit)
+        generator = self.order.recast(tidied)
         accepted = self.request.accept_test_changes
         judge = Judge(lab, session.base, accepted, self._doubt(), is_on=self.order.judged)
         with closing(Branch(session, plan, judge)) as branch:

@@ -9,7 +9,7 @@ from itertools import count
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Witness
 from proofmill.evaluators.trial import try_on_base
-from proofmill.harness.budget import Budget
+from proofmill.harness.budget import Budget, open_budget
 from proofmill.harness.record.events import PlanLocked, Started
 from proofmill.harness.record.store import Record, Stage
 from proofmill.sandbox.backends.table import open_backend
@@ -88,6 +88,5 @@ def open_session(
         )
         if settings.sandbox is None and backend.name != "docker":
             record.say(f"No Docker engine is within reach, so {backend.name} is the sandbox.")
-        budget = Budget(record.history.spent)
-        budget.set_caps(settings)
-        yield Session(repository, base, backend, record, budget)
+        with open_budget(record, settings) as budget:
+            yield Session(repository, base, backend, record, budget)

@@ -1,6 +1,7 @@
 """The closing report: the outcome, why, what was not checked, and what to do next."""
 
 import math
+import re
 import shlex
 import textwrap
 from pathlib import Path
@@ -15,6 +16,7 @@ from proofmill.tasks.plan import Plan
 
 _FINDINGS_SHOWN = 10
 _LINES_SHOWN = 15
+_CAP_TO_RAISE = re.compile(r"(--max-\w+) a new total, above ([\d.]+\d|\d)")
 _STOPS = {
     "iteration_cap": "Stopped at the iteration cap (--max-iterations).",
     "cycle": "Stopped: an attempt repeated one that had already been judged.",
@@ -73,8 +75,8 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
 def _more_room(result: Result) -> str:
     if result.stop == "iteration_cap":
         return f" --max-iterations {2 * max(task.iterations for task in result.tasks)}"
-    if result.stop == "budget" and "--max-usd" in result.notes[-1]:
-        return f" --max-usd {math.ceil(2 * (result.usage.usd or 0))}"
+    if result.stop == "budget" and (cap := _CAP_TO_RAISE.search(" ".join(result.notes))):
+        return f" {cap[1]} {math.ceil(2 * float(cap[2])) or 1}"
     return ""
 
 

@@ -134,7 +134,7 @@ def test_time_running_out_stops_the_agent_and_leaves_the_run_unresolved(repo):
     ran = run_plan(repo, plan_of(task("a")), "sleep 600", "--max-minutes", 0.03)
 
     assert ran.ending == (3, "unresolved", "budget", 0)
-    assert ran["notes"] == ["The 0.03 minutes are up (--max-minutes)."]
+    assert ran["notes"][0].startswith("The 0.03 minutes are up. To go on")
 
 
 def test_the_users_checkout_is_byte_for_byte_as_before(tmp_path):
