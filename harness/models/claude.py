@@ -2,32 +2,41 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from proofmill.harness.models.claude_api import failures
-from proofmill.harness.models.claude_api.endpoint import find_endpoint
-from proofmill.harness.models.claude_api.failures import Failure
 from proofmill.harness.models.claude_api.reply import Draft
 from proofmill.harness.models.claude_api.request import request_body
-from proofmill.harness.models.protocol import ModelError, Reply, ToolSpec, Usage, UserTurn
+from proofmill.harness.models.protocol import Json, Reply, ToolSpec, UserTurn
+from proofmill.harness.models.service import failures
+from proofmill.harness.models.service.endpoint import (
+    ANTHROPIC,
+    CONNECT_SECONDS,
+    SILENCE_SECONDS,
+    find_endpoint,
+)
+from proofmill.harness.models.service.failures import Failure, Refusal
+from proofmill.harness.models.service.remote import VERIFY_SECONDS, RemoteModel
+from proofmill.harness.models.sizes import stated_window
 
 if TYPE_CHECKING:
     import anthropic
 
-T = TypeVar("T")
+# An error in mid-stream has status 200, so only its type tells what it is.
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+}
 
-# Seconds before each retry. Retry-After can lengthen a wait, up to the cap.
-WAITS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0)
-VERIFY_WAITS = (1.0, 2.0)  # Someone is watching a pre-flight.
-LONGEST_WAIT = 60.0
-VERIFY_SECONDS = 20.0
 
+class Claude(RemoteModel):
+    protocol = "Messages"
 
-class Claude:
     def __init__(
         self,
         name: str,
@@ -36,74 +45,62 @@ class Claude:
         base_url: str | None = None,
         sleep: Callable[[float], object] = time.sleep,
     ) -> None:
-        self.name = name
-        self._endpoint = find_endpoint(api_key, base_url)
-        self._sleep = sleep
+        super().__init__(name, find_endpoint(ANTHROPIC, api_key, base_url), sleep)
 
-    def complete(
+    @contextmanager
+    def _stream(
         self, system: str, turns: Sequence[UserTurn | Reply], tools: Sequence[ToolSpec]
-    ) -> Reply:
-        body = request_body(self.name, system, turns, tools)
-        drafts: list[Draft] = []
+    ) -> Iterator[Iterator[Json]]:
+        body = request_body(self.name, system, turns, tools, self.context_tokens)
+        with self._client.messages.create(**body, stream=True) as events:
+            yield (event.to_dict(mode="json", warnings=False) for event in events)
 
-        def stream() -> Reply:
-            drafts.append(draft := Draft(self.name))
-            with self._client.messages.create(**body, stream=True) as events:
-                # A gateway's events can have any shape. They count as a stream that broke.
-                with suppress(ValueError, LookupError, TypeError, AttributeError):
-                    for event in events:
-                        draft.add(event.to_dict(mode="json", warnings=False))
-                    if draft.stop_reason is not None:
-                        return draft.reply()
-                raise failures.cut_short(self._endpoint)
+    def _new_draft(self) -> Draft:
+        return Draft()
 
-        try:
-            reply = self._retry(stream, WAITS)
-        except Failure as failure:
-            if failure.kind != "context_full":
-                raise ModelError(failure.message) from None
-            reply = Reply("", (), "context_full", Usage(), ())
-        # A stream that broke may be billed too, so the budget hears of every attempt.
-        return replace(reply, usage=sum((draft.usage() for draft in drafts), Usage()))
-
-    def verify(self) -> None:
-        try:
-            info = self._retry(
-                lambda: self._client.models.retrieve(self.name, timeout=VERIFY_SECONDS),
-                VERIFY_WAITS,
-            )
-        except Failure as failure:
-            if failure.kind == "no_such_route":
-                return
-            raise ModelError(failure.message) from None
+    def _look_up(self) -> None:
+        info = self._client.models.retrieve(self.name, timeout=VERIFY_SECONDS)
         if getattr(info, "lifecycle", None) == "retired":  # A gateway may answer with any page.
-            raise ModelError(f"{failures.unknown_model(self.name)} It has been retired.")
+            raise Failure("fatal", f"{failures.unknown_model(self.name)} It has been retired.")
+        stated = stated_window(getattr(info, "max_input_tokens", None))
+        self.context_tokens = stated or self.context_tokens
 
-    @cached_property
-    def _client(self) -> "anthropic.Anthropic":
-        return self._endpoint.connect()
-
-    def _retry(self, request: Callable[[], T], waits: Sequence[float]) -> T:
-        remaining = list(waits)
-        while True:
-            try:
-                return self._attempt(request)
-            except Failure as failure:
-                if failure.kind != "passing":
-                    raise
-                if not remaining:
-                    message = f"Gave up after {len(waits) + 1} tries. {failure.message}"
-                    raise Failure("fatal", message) from None
-                self._sleep(min(max(remaining.pop(0), failure.retry_after), LONGEST_WAIT))
-
-    def _attempt(self, request: Callable[[], T]) -> T:
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
         import anthropic
 
         try:
-            return request()
+            yield
         except anthropic.APIStatusError as error:
-            raise failures.rejected(error, self.name, self._endpoint) from None
+            status, kind = error.status_code, error.type or ""
+            refusal = Refusal(
+                _STATUS_OF_TYPE.get(kind, 529) if status == 200 else status,
+                str(error.api_message or error.message),
+                f"{kind} {error.error_code or ''}".strip(),
+                error.response.headers.get("retry-after", ""),
+            )
+            raise failures.rejected(refusal, self.name, self._endpoint) from None
         except anthropic.APIConnectionError as error:
             raise failures.unreachable(error, self._endpoint) from None
         except (anthropic.APIResponseValidationError, json.JSONDecodeError):
-            raise failures.cut_short(self._endpoint) from None
+            raise failures.cut_short(self._endpoint, self.protocol) from None
+
+    @cached_property
+    def _client(self) -> "anthropic.Anthropic":
+        import anthropic
+
+        endpoint = self._endpoint
+        is_token = endpoint.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        client = anthropic.Anthropic(
+            api_key=None if is_token else endpoint.key,
+            auth_token=endpoint.key if is_token else None,
+            base_url=endpoint.url,
+            max_retries=0,  # The SDK neither caps Retry-After nor retries in mid-stream.
+            timeout=anthropic.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+            http_client=anthropic.DefaultHttpxClient(trust_env=endpoint.may_use_proxy),
+            open_telemetry=False if endpoint.isolated else None,
+        )
+        if endpoint.isolated:
+            # The SDK has no option to ignore ANTHROPIC_CUSTOM_HEADERS, which can hold secrets.
+            client._custom_headers = {}
+        return client

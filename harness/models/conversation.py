@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
-from proofmill.harness.models.protocol import Model, Reply, UserTurn
+from proofmill.harness.models.history import History
+from proofmill.harness.models.protocol import Model, ModelError, Reply, ToolSpec, UserTurn
 from proofmill.harness.models.tools import Finished, Tool, ToolError, run_call
 
 __all__ = ["Ending", "Finished", "Listener", "Tool", "ToolError", "converse"]
@@ -18,8 +19,8 @@ TRUNCATED = (
 
 
 class Listener(Protocol):
-    def before_request(self) -> None:
-        """May raise, to stop the conversation before more is spent."""
+    def before_request(self) -> float:
+        """The seconds that are left. May raise, to stop the conversation before more is spent."""
 
     def sent(self, turn: UserTurn) -> None: ...
 
@@ -48,15 +49,10 @@ def converse(
     """Let the model use tools until it stops, a tool raises `Finished`, or the turns run out."""
     specs = [tool.spec() for tool in tools]
     by_name = {tool.name: tool for tool in tools}
-    history: list[UserTurn | Reply] = []
+    history = History(system, specs, model.context_tokens)
     turn, text, nudges = UserTurn(prompt), "", 0
     for turns_left in range(max_turns, 0, -1):
-        listener.before_request()
-        turn = _with_countdown(turn, turns_left)
-        listener.sent(turn)
-        reply = model.complete(system, [*history, turn], specs)
-        listener.received(reply)
-        history += [turn, reply]
+        reply = _ask(model, system, specs, history, _with_countdown(turn, turns_left), listener)
         text = reply.text or text
         if reply.stop == "refused" or reply.stop == "context_full":
             return Ending(reply.stop, text)
@@ -73,6 +69,34 @@ def converse(
         else:
             return Ending("done", text)
     return Ending("turn_cap", text)
+
+
+def _ask(
+    model: Model,
+    system: str,
+    specs: Sequence[ToolSpec],
+    history: History,
+    turn: UserTurn,
+    listener: Listener,
+) -> Reply:
+    seconds = listener.before_request()
+    listener.sent(history.next_turn(turn))
+    while True:
+        try:
+            reply = model.complete(system, history.turns, specs, seconds)
+        except ModelError as error:
+            if error.usage.tokens:
+                listener.received(Reply("", (), "truncated", error.usage, ()))
+            raise
+        listener.received(reply)
+        if reply.stop == "out_of_time":
+            listener.before_request()
+            raise ModelError(f"{model.name} gave no reply in the time that was left.")
+        if reply.stop != "context_full" or (shorter := history.shrink()) is None:
+            history.add_reply(reply)
+            return reply
+        seconds = listener.before_request()
+        listener.sent(shorter)
 
 
 def _with_countdown(turn: UserTurn, turns_left: int) -> UserTurn:

@@ -13,7 +13,11 @@ def cost(model: str, usage: Usage) -> float | None:
     """The price in USD of one request. Rates can depend on its size, so never pass a total."""
     import genai_prices  # Slow to import. It reads its bundled table unless asked to update.
 
-    model = model.removeprefix("anthropic:")
+    provider, colon, bare = model.partition(":")
+    if not colon:
+        provider, bare = "openai" if model.startswith("gpt-") else "anthropic", model
+    if provider not in ("anthropic", "openai"):  # A local server's bill is nobody's to tell.
+        return None
     counts = genai_prices.Usage(
         input_tokens=usage.tokens - usage.output_tokens,  # It counts cached tokens as input too.
         output_tokens=usage.output_tokens,
@@ -21,9 +25,9 @@ def cost(model: str, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return float(genai_prices.calc_price(counts, model, provider_id="anthropic").total_price)
+        return float(genai_prices.calc_price(counts, bare, provider_id=provider).total_price)
     except LookupError:
-        return _unlisted_cost(model, usage)
+        return _unlisted_cost(bare, usage)
 
 
 def has_price(model: str) -> bool:

@@ -1,5 +1,6 @@
 """What a role may ask of a model, in terms that belong to no provider."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -7,11 +8,16 @@ from typing import Any, Literal, Protocol
 Json = dict[str, Any]
 
 # "truncated": some of the reply did not arrive whole, as when it reached the output limit.
-Stop = Literal["done", "tools", "truncated", "refused", "context_full"]
+Stop = Literal["done", "tools", "truncated", "refused", "context_full", "out_of_time"]
 
 
 class ModelError(Exception):
     """The model service cannot be used. The message names the cause and the setting to fix."""
+
+    def __init__(self, message: str, usage: "Usage | None" = None) -> None:
+        super().__init__(message)
+        self.usage = usage or Usage()
+        """What the streams that broke on the way may have cost."""
 
 
 @dataclass(frozen=True)
@@ -82,15 +88,25 @@ class Reply:
     stop: Stop
     usage: Usage
     raw: Sequence[Json]
+    context_tokens: int = 0
+    """The conversation's length with this reply, if the service counted it."""
 
 
 class Model(Protocol):
     name: str
+    context_tokens: int
 
     def complete(
-        self, system: str, turns: Sequence[UserTurn | Reply], tools: Sequence[ToolSpec]
+        self,
+        system: str,
+        turns: Sequence[UserTurn | Reply],
+        tools: Sequence[ToolSpec],
+        seconds: float = math.inf,
     ) -> Reply:
-        """Answer the last turn. Passing faults are retried; any other raises `ModelError`."""
+        """Answer the last turn. Passing faults are retried; any other raises `ModelError`.
+
+        Waits included, it takes at most `seconds`, and then stops with `out_of_time`.
+        """
 
     def verify(self) -> None:
         """Raise `ModelError` if the key is rejected or the model unknown. Costs nothing."""

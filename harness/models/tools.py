@@ -11,6 +11,7 @@ from proofmill.harness.models.protocol import Json, ToolCall, ToolResult, ToolSp
 
 RESULT_LIMIT = 30_000  # Characters of one result that the model sees.
 _PROBLEMS_SHOWN = 20
+_NOT_WORTH_CUTTING = 80  # The note would take as much room.
 
 
 class ToolError(Exception):
@@ -59,12 +60,14 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
         tool = tools[call.name]
         result = tool.run(_validate(call, tool))
     except ToolError as error:
-        return ToolResult(call.id, _clip(str(error)), is_error=True)
+        return ToolResult(call.id, clip_result(str(error)), is_error=True)
     if isinstance(result, str):
-        return ToolResult(call.id, _clip(result))
+        return ToolResult(call.id, clip_result(result))
     if problem := picture_problem(result.png):
-        return ToolResult(call.id, f"{_clip(result.text)}\n[The picture is left out: {problem}.]")
-    return ToolResult(call.id, _clip(result.text), png=result.png)
+        return ToolResult(
+            call.id, f"{clip_result(result.text)}\n[The picture is left out: {problem}.]"
+        )
+    return ToolResult(call.id, clip_result(result.text), png=result.png)
 
 
 def _validate(call: ToolCall, tool: Tool) -> BaseModel:
@@ -81,10 +84,10 @@ def _validate(call: ToolCall, tool: Tool) -> BaseModel:
     raise ToolError("\n".join([f"{tool.name} was not run. Correct its arguments:", *problems]))
 
 
-def _clip(text: str) -> str:
+def clip_result(text: str, limit: int = RESULT_LIMIT) -> str:
     """Keep both ends: a command's output tends to open with the cause and close with the sum."""
-    excess, half = len(text) - RESULT_LIMIT, RESULT_LIMIT // 2
-    if excess <= 0:
+    excess, half = len(text) - limit, limit // 2
+    if excess <= _NOT_WORTH_CUTTING:
         return text
-    note = f"[{excess:,} characters left out: a result is cut to {RESULT_LIMIT:,}]"
+    note = f"[{excess:,} characters left out: a result is cut to {limit:,}]"
     return f"{text[:half]}\n{note}\n{text[-half:]}"

@@ -17,8 +17,9 @@ class Transcript:
     emit: Emit
     awaits_reply: bool = False
 
-    def before_request(self) -> None:
+    def before_request(self) -> float:
         self.budget.check()
+        return self.budget.seconds_left
 
     def sent(self, turn: UserTurn) -> None:
         results = [result.text for result in turn.results]

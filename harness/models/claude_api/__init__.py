@@ -1,1 +1,1 @@
-"""Private. The parts of `Claude`: its connection, the wire format and what errors mean."""
+"""Private. The Messages wire format."""

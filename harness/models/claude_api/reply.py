@@ -6,10 +6,9 @@ malformed input. Here both stay visible, so that such a call is never run and th
 
 import json
 from collections import defaultdict
-from dataclasses import replace
 
-from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import Json, Reply, Stop, ToolCall, Usage
+from proofmill.harness.models.service.wire import parse_input
 
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -29,9 +28,9 @@ _EARLY_STOPS: dict[str, Stop] = {
 class Draft:
     """What has arrived of one reply."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self) -> None:
         self.stop_reason: str | None = None
-        self._model = model
+        self.characters = 0
         self._starts: dict[int, Json] = {}
         self._pieces: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         self._counts: Json = {}
@@ -44,18 +43,18 @@ class Draft:
                 self._starts[event["index"]] = event["content_block"]
             case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
                 self._pieces[event["index"]][field].append(event["delta"][field])
+                self.characters += len(event["delta"][field])
             case "message_delta":
                 self.stop_reason = event["delta"].get("stop_reason")
                 self._counts |= {k: v for k, v in event.get("usage", {}).items() if v is not None}
 
     def usage(self) -> Usage:
-        usage = Usage(
+        return Usage(
             self._counts.get("input_tokens") or 0,
             self._counts.get("output_tokens") or 0,
             self._counts.get("cache_read_input_tokens") or 0,
             self._counts.get("cache_creation_input_tokens") or 0,
         )
-        return replace(usage, usd=cost(self._model, usage))
 
     def reply(self) -> Reply:
         stop = _EARLY_STOPS.get(self.stop_reason or "")
@@ -82,15 +81,5 @@ class Draft:
         for field, pieces in self._pieces[index].items():
             block[field] = (block.get(field) or "") + "".join(pieces)
         if written := block.pop("partial_json", ""):
-            block["input"] = _parse_input(written)
+            block["input"] = parse_input(written)
         return block
-
-
-def _parse_input(written: str) -> Json | None:
-    try:
-        value = json.loads(written)
-        # Python also reads NaN and half a surrogate pair, neither of which can be sent back.
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None

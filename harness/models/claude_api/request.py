@@ -4,15 +4,20 @@ from base64 import b64encode
 from collections.abc import Sequence
 
 from proofmill.harness.models.protocol import Json, Reply, ToolResult, ToolSpec, UserTurn
+from proofmill.harness.models.service.wire import NOT_RUN, encodable, result_text
 
 MAX_OUTPUT_TOKENS = 32_000
-NOT_RUN = "This call was not run: its input was cut short, or was not a JSON object."
 
 
 def request_body(
-    model: str, system: str, turns: Sequence[UserTurn | Reply], tools: Sequence[ToolSpec]
+    model: str,
+    system: str,
+    turns: Sequence[UserTurn | Reply],
+    tools: Sequence[ToolSpec],
+    window: int,
 ) -> Json:
-    body: Json = {"model": model, "max_tokens": MAX_OUTPUT_TOKENS, "messages": _messages(turns)}
+    longest = min(MAX_OUTPUT_TOKENS, window // 4)
+    body: Json = {"model": model, "max_tokens": longest, "messages": _messages(turns)}
     if tools:
         body["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -80,7 +85,7 @@ def _user_content(turn: UserTurn, not_run: Sequence[ToolResult]) -> list[Json]:
 
 
 def _result_content(result: ToolResult) -> str | list[Json]:
-    text = _encodable(result.text) if result.text.strip() else "(no output)"
+    text = result_text(result)
     if result.png is None:
         return text
     source = {"type": "base64", "media_type": "image/png", "data": b64encode(result.png).decode()}
@@ -88,9 +93,4 @@ def _result_content(result: ToolResult) -> str | list[Json]:
 
 
 def _text(text: str) -> Json:
-    return {"type": "text", "text": _encodable(text)}
-
-
-def _encodable(text: str) -> str:
-    """File names and output that are not UTF-8 arrive as lone surrogates, which cannot be sent."""
-    return text.encode(errors="backslashreplace").decode()
+    return {"type": "text", "text": encodable(text)}

@@ -4,6 +4,8 @@ import pytest
 
 from proofmill.harness.models.claude import Claude
 from proofmill.harness.models.loopback import LoopbackServer, scripted
+from proofmill.harness.models.openai_compatible import OpenAICompatible
+from support.chat_server import ChatServer
 
 
 @pytest.fixture
@@ -27,3 +29,20 @@ def connect(waits):
         return Claude(name, api_key=key or server.key, base_url=server.url, sleep=waits.append)
 
     return connect
+
+
+@pytest.fixture(params=["anthropic", "openai"])
+def either(request, waits):
+    """For each protocol: a server that plays the answers, and a model that is connected to it."""
+    with ExitStack() as servers:
+
+        def either(*answers, respond=None, key=None, name=None, **options):
+            kind = LoopbackServer if request.param == "anthropic" else ChatServer
+            server = servers.enter_context(kind(respond or scripted(answers), **options))
+            reach = {"api_key": key or server.key, "base_url": server.url, "sleep": waits.append}
+            if kind is LoopbackServer:
+                return server, Claude(name or "claude-sonnet-5-5", **reach)
+            return server, OpenAICompatible(name or "gpt-5", name or "gpt-5", **reach)
+
+        either.key_variable = f"{request.param.upper()}_API_KEY"
+        yield either

@@ -1,3 +1,5 @@
+import json
+import math
 from dataclasses import dataclass, field
 
 import pytest
@@ -31,6 +33,7 @@ class Witness:
     def before_request(self):
         if len(self.turns) == self.allowed_requests:
             raise OverflowError("over budget")
+        return math.inf
 
     def sent(self, turn):
         self.turns.append(turn)
@@ -57,19 +60,21 @@ def witness():
 
 
 @pytest.fixture
-def talk(serve, connect, witness):
+def talk(either, witness):
     def talk(*answers, max_turns=10, nudge=None):
-        talk.server = serve(*answers)
+        talk.server, model = either(*answers)
         tools = [Tool("write", "Write.", Note, witness.write), Tool("submit", "End.", Note, submit)]
+        model.context_tokens = 200_000
         limits = {"max_turns": max_turns, "nudge": nudge}
-        return converse(connect(talk.server), "System.", "Go.", tools, listener=witness, **limits)
+        return converse(model, "System.", "Go.", tools, listener=witness, **limits)
 
     return talk
 
 
 def test_tools_run_in_order_until_the_model_stops(talk, witness):
     assert talk([call("write", "a"), call("write", "b")], [say("Done.")]) == Ending("done", "Done.")
-    results = (ToolResult("toolu_0001", "a"), ToolResult("toolu_0002", "b"))
+    first, second = witness.replies[0].calls
+    results = (ToolResult(first.id, "a"), ToolResult(second.id, "b"))
     assert witness.turns == [UserTurn("Go."), UserTurn(results=results)]
     assert [reply.stop for reply in witness.replies] == ["tools", "done"]
 
@@ -99,7 +104,8 @@ def test_no_tool_runs_twice_when_requests_are_retried(talk, witness):
 )
 def test_a_mistake_is_told_to_the_model(talk, witness, block, told):
     assert talk([block], [say("Sorry.")]).reason == "done"
-    assert witness.turns[1].results == (ToolResult("toolu_0001", told, is_error=True),)
+    [mistake] = witness.replies[0].calls
+    assert witness.turns[1].results == (ToolResult(mistake.id, told, is_error=True),)
 
 
 @pytest.mark.parametrize(
@@ -117,17 +123,16 @@ def test_a_cut_or_malformed_call_is_answered_but_not_run(talk, witness, written,
     broken = {"type": "tool_use", "name": "write", "input": written}
     assert talk(Stopped([call("write", "whole"), broken], reason), []).reason == "done"
     assert witness.written == ["whole"]
-    ran, withheld, advice = talk.server.requests[1]["messages"][2]["content"]
-    assert (ran["is_error"], withheld["is_error"]) == (False, True)
-    assert "was not run" in withheld["content"]
-    assert "smaller steps" in advice["text"]
+    told = json.dumps(talk.server.requests[1]["messages"])
+    assert (told.count("This call was not run"), told.count("smaller steps")) == (1, 1)
 
 
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
         (Stopped([call("write", "a"), say("No.")], "refusal"), "refused"),
-        (Stopped([call("write", "a")], "model_context_window_exceeded"), "context_full"),
+        (HttpFault(400, "This model's maximum context length is 8 tokens"), "context_full"),
+        (HttpFault(400, "request (9 tokens) exceeds the available context size"), "context_full"),
         (HttpFault(400, "prompt is too long: 9 tokens > 8 maximum"), "context_full"),
     ],
 )

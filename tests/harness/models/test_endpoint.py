@@ -136,13 +136,13 @@ def test_a_name_chooses_its_provider(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
     assert open_model("anthropic:in-house").name == "in-house"
     for name in ("opus", "anthropic:", ""):
-        with pytest.raises(InputError, match="--model as claude-NAME or anthropic:NAME"):
+        with pytest.raises(InputError, match="--model as claude-NAME, anthropic:NAME, gpt-NAME"):
             open_model(name)
 
 
 def test_slow_libraries_wait_until_they_are_needed():
     code = (
         "import sys, proofmill.harness.models.providers, proofmill.harness.models.loopback;"
-        "print({'anthropic', 'genai_prices'} & set(sys.modules))"
+        "print({'anthropic', 'openai', 'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,1 @@
+"""Private. The Chat Completions wire format."""
