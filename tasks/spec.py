@@ -1,25 +1,19 @@
-"""The spec: what a person asks for, in free Markdown or plain text."""
+"""The spec: what a person asks for, in a file, a folder or standard input."""
 
-import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-
-from markdown_it import MarkdownIt
+from itertools import count
+from pathlib import Path, PurePath
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.text import read_stream, read_text
-from proofmill.tasks.toml_reader import read_toml
-from proofmill.tasks.yaml_reader import read_yaml
+from proofmill.tasks.specs.folder import read_folder
+from proofmill.tasks.specs.found import Found, Requirement
+from proofmill.tasks.specs.table import read_any
+from proofmill.tasks.specs.unknowns import questions_in
+from proofmill.tasks.text import decode, read_stream, read_text
 
-# The first entry must look like a key, or `---` is a horizontal rule and what follows is content.
-_FRONT_MATTER = re.compile(
-    r"""\s*(?P<fence>---|\+\+\+)[ \t]*\n
-    (?P<entries>(?:(?:[ \t]*(?:\#.*)?\n)*+["']?[\w.-]+["']?[ \t]*[:=](?:.*\n)+?)??)
-    (?:(?P=fence)|\.\.\.)[ \t]*(?:\n|\Z)""",
-    re.VERBOSE,
-)
-_TITLE_LINE = re.compile(r"^title[ \t]*[:=](.*)$", re.MULTILINE | re.IGNORECASE)
+MAX_REQUIREMENTS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,49 +21,57 @@ class Spec:
     title: str
     text: str
     requirements: dict[str, str] = field(default_factory=dict)
-    """Those that the spec itself numbers or names, by its own ids. Free text has none."""
+    """Those that the spec itself lists, by its own ids or else as R1, R2... Prose has none."""
     unknowns: dict[str, str] = field(default_factory=dict)
-    """Questions that the spec marks as unanswered, by the id of the requirement they belong to."""
+    """Questions that the spec marks as unanswered, by their requirement's id or as Q1, Q2..."""
 
 
 def load_spec(path: Path) -> Spec:
-    """Read a spec from a file, or from standard input if the path is `-`."""
+    """Read a spec from a file, a folder, or standard input if the path is `-`."""
     if str(path) == "-":
-        source, fallback = "standard input", "spec"
+        source = "standard input"
         text = read_stream(sys.stdin.buffer, source, "spec") if sys.stdin else ""
-    else:
-        source, fallback = str(path), path.stem
-        text = read_text(path, "spec")
-    title = ""
-    if front := _FRONT_MATTER.match(text):
-        title = _stated_title(front["entries"], toml=front["fence"] == "+++")
-        text = text[front.end() :]
-    if not text.strip():
+        return _spec(read_any(text, source), source, "spec")
+    if path.is_dir():
+        return _spec(read_folder(path), str(path), path.resolve().name)
+    return _spec(read_any(read_text(path, "spec"), str(path)), str(path), path.stem)
+
+
+def spec_from_text(text: str, source: str = "spec") -> Spec:
+    """`source` names the text in messages. It is the title too, if the text has none."""
+    clean = decode(text.encode(errors="replace"), source)
+    return _spec(read_any(clean, source), source, PurePath(source).stem)
+
+
+def _spec(found: Found, source: str, fallback_title: str) -> Spec:
+    if not found.text.strip():
         raise InputError(f"{source}: the spec is empty. Describe what should be built.")
-    text = re.sub(r"\A\s*\n", "", text).rstrip() + "\n"
-    return Spec(" ".join((title or _first_heading(text) or fallback).split()), text)
+    if len(found.requirements) > MAX_REQUIREMENTS:
+        raise InputError(
+            f"{source}: the spec lists {len(found.requirements):,} requirements, and a run takes "
+            f"at most {MAX_REQUIREMENTS:,}. Split it."
+        )
+    requirements = _keyed(found.requirements)
+    asked = {key: questions_in(text) for key, text in requirements.items()}
+    unknowns = {key: " / ".join(questions) for key, questions in asked.items() if questions}
+    loose = dict.fromkeys(found.questions)
+    unknowns |= zip(_free_keys("Q", set(requirements)), loose, strict=False)
+    return Spec(
+        " ".join((found.title or fallback_title).split()), found.text, requirements, unknowns
+    )
 
 
-def _stated_title(entries: str, *, toml: bool) -> str:
-    try:
-        document = (read_toml if toml else read_yaml)(entries, "front matter")
-    except InputError:
-        # Front matter belongs to other tools, so a slip in it is no reason to refuse the spec.
-        line = _TITLE_LINE.search(entries)
-        return line[1].strip(" \t\"'") if line else ""
-    title = document.child("title") or document.child("Title")
-    return title.text.strip() if title and title.value is not None else ""
+def _keyed(found: list[Requirement]) -> dict[str, str]:
+    """An id that is used twice loses neither requirement: the second becomes ID#2."""
+    own = {each.key for each in found if each.key}
+    unnamed = _free_keys("R", own)
+    keyed: dict[str, str] = {}
+    for key, text in dict.fromkeys((each.key, each.text) for each in found):
+        if key in keyed:
+            key = next(_free_keys(f"{key}#", own | set(keyed), first=2))
+        keyed[key or next(unnamed)] = text
+    return keyed
 
 
-def _first_heading(text: str) -> str:
-    tokens = MarkdownIt().parse(text)
-    for index, token in enumerate(tokens):
-        if token.type == "heading_open":
-            words = "".join(
-                " " if part.type == "softbreak" else part.content
-                for part in tokens[index + 1].children or ()
-                if part.type in ("text", "code_inline", "softbreak")
-            )
-            if words.strip():
-                return words
-    return ""
+def _free_keys(prefix: str, taken: set[str], first: int = 1) -> Iterator[str]:
+    return (key for number in count(first) if (key := f"{prefix}{number}") not in taken)

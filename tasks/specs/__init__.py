@@ -1,0 +1,1 @@
+"""The formats that specs come in, and how requirements are found in each."""

@@ -1,0 +1,82 @@
+import pytest
+
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.spec import load_spec
+
+KIRO = "### Requirement 1\n1. It SHALL {}\n"
+
+
+@pytest.fixture
+def folder_of(tmp_path):
+    def write(files):
+        (tmp_path / "shop").mkdir()
+        for name, text in files.items():
+            (tmp_path / "shop" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "shop" / name).write_text(text)
+        return tmp_path / "shop"
+
+    return write
+
+
+def test_ids_stay_unique_and_take_their_unknowns_along(folder_of):
+    files = {
+        "cart/requirements.md": KIRO.format("add"),
+        "pay/requirements.md": KIRO.format("pay by [NEEDS CLARIFICATION: card?]"),
+        "10-mail.txt": "Requirements:\n- Mail\n\nThe sender is TBD.",
+        "2-ship.md": "FR-1: Ship\n\nRequirements:\n- Track\n\nThe carrier is TBD.",
+    }
+    spec = load_spec(folder_of(files))
+    assert spec.title == "shop"
+    assert list(spec.requirements) == ["FR-1", "R1", "R2", "cart/1.1", "pay/1.1"]
+    assert [spec.requirements[key] for key in ("R1", "R2")] == ["Track", "Mail"]
+    assert spec.unknowns == {
+        "pay/1.1": "card?",
+        "Q1": "The carrier is TBD.",
+        "Q2": "The sender is TBD.",
+    }
+
+
+def test_what_a_tool_writes_beside_a_spec_is_background(folder_of):
+    files = {
+        "spec.md": "# Cart\n### User Story 1\n1. Given A\n",
+        "plan.md": "Storage: NEEDS CLARIFICATION\n\n- FR-9: Restated",
+        "checklists/requirements.md": "## Requirements\n- [ ] They are testable",
+        "contracts/api.yaml": "paths: {/cart: TBD}",
+    }
+    spec = load_spec(folder_of(files))
+    assert (spec.title, spec.requirements, spec.unknowns) == ("Cart", {"US1.1": "Given A"}, {})
+    assert all(text in spec.text for text in files.values())
+
+
+def test_an_openspec_change_outranks_the_specs_that_it_changes(folder_of):
+    files = {
+        "specs/fax/spec.md": "## Requirements\n### Requirement: Fax\nIt SHALL fax.",
+        "changes/no-fax/specs/fax/spec.md": "## REMOVED Requirements\n### Requirement: Fax\n",
+        "changes/archive/old/specs/fax/spec.md": "## ADDED Requirements\n### Requirement: Telex\n",
+    }
+    spec = load_spec(folder_of(files))
+    assert spec.requirements == {"Fax": '"Fax" is removed: the system no longer does this.'}
+    assert "Telex" not in spec.text
+
+
+def test_nothing_hidden_or_outside_is_read(folder_of, tmp_path):
+    folder = folder_of({"a.md": "Sell.", ".draft.md": "private", "sketch.png": "private"})
+    (tmp_path / "outside.md").write_text("private")
+    (folder / "link.md").symlink_to(tmp_path / "outside.md")
+    text = load_spec(folder).text
+    assert "private" not in text
+    assert text.endswith("not read ===\n\nlink.md, sketch.png\n")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "holds no spec"),
+        ({"a.docx": "x", "b.md": "\n"}, "holds no spec"),
+        ({f"{n}.md": "Sell." for n in range(201)}, "more than 200 files"),
+        ({"a.md": "Sell.", "prd.json": "{"}, r"prd\.json:1: not valid JSON"),
+    ],
+)
+def test_refusals(folder_of, files, message):
+    with pytest.raises(InputError, match=message):
+        load_spec(folder_of(files))
