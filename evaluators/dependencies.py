@@ -1,5 +1,6 @@
 """The environments of the base and the change, and what a difference between them means."""
 
+from proofmill.evaluators.groundwork import KEY, check_groundwork
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
@@ -10,7 +11,7 @@ from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.sandbox.tree import Tree
 
-KEY = "environment"
+__all__ = ["KEY", "insist", "provide"]
 
 
 def _uninstallable(error: InstallError) -> SandboxError:
@@ -29,7 +30,7 @@ def insist(lab: Lab, tree: Tree) -> Environment:
 
 
 def provide(lab: Lab, subject: Subject, ledger: Ledger) -> tuple[Environment, Environment] | None:
-    """The base's and the change's; None, with a finding, if the change broke its dependencies."""
+    """The base's and the change's; None, with a finding, if nothing can be judged in them."""
     change = subject.change
     try:
         base = lab.environments.provide(change.base) if change.base else None
@@ -50,11 +51,11 @@ def provide(lab: Lab, subject: Subject, ledger: Ledger) -> tuple[Environment, En
         ledger.not_checked.append(f"Could not be installed: {some(own.installed.left_out, 10)}")
     if own.installed.ignored_pins:
         ledger.notes.append("The locked versions could not be installed; newer ones were used")
-    if base and base.key != own.key:
+    if base and base.key_before_setup != own.key_before_setup:
         ledger.notes.append(
             f"Dependencies changed, so the environment was rebuilt: {_changes(base, own)}"
         )
-    return base or own, own
+    return (base or own, own) if check_groundwork(lab, subject, base, own, ledger) else None
 
 
 def _fail(ledger: Ledger, message: str, log: str) -> None:

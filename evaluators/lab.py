@@ -1,13 +1,18 @@
 """What evaluations share: the back end, environments, and sandboxes that no project code enters."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import asdict, replace
 
 from proofmill.evaluators.web.probe import Probe
+from proofmill.sandbox import cache
+from proofmill.sandbox.apps.needs import Fault, Needs, Service
+from proofmill.sandbox.apps.relocking import Relocker
+from proofmill.sandbox.apps.services import Services
 from proofmill.sandbox.project.environment import Environment, Environments
 from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.project.workspace import Workspace
-from proofmill.sandbox.protocol import Backend, Options, Sandbox
+from proofmill.sandbox.project.workspace import Workspace, furnish
+from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError, Unfit
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.check_settings import Tool
 from proofmill.tasks.settings import Settings
@@ -16,18 +21,33 @@ TOOL_SECONDS = 900
 ITEM_SECONDS = 60
 
 
+def _needs(settings: Settings) -> Needs:
+    seconds = settings.timeout or ITEM_SECONDS
+    services = [
+        Service(name, **service.model_dump(exclude={"timeout"}), timeout=service.timeout or seconds)
+        for name, service in settings.services.items()
+    ]
+    same = {"system_packages", "node", "setup", "setup_inputs", "build", "timeout"}
+    return Needs(**settings.model_dump(include=same), services=services)
+
+
 class Lab:
     def __init__(
         self, backend: Backend, settings: Settings, version: str | None, say: Callable[[str], None]
     ) -> None:
         self.backend = backend
         self.settings = settings
-        overrides = Overrides(**settings.environment.model_dump())
-        self.environments = Environments(backend, overrides, version, say)
+        self.needs = _needs(settings)
         limits = settings.limits
         self.options = Options(
             memory=int(limits.memory), processes=limits.processes, variables=settings.env
         )
+        programs = list(settings.checks.programs())
+        overrides = Overrides(**settings.environment.model_dump(), programs=programs)
+        own = replace(self.options, variables={})
+        self.environments = Environments(backend, overrides, version, say, self.needs, own)
+        self.with_updated_locks = Relocker(self.environments)
+        self._faults: dict[str, list[Fault]] = {}
         self._probe: Probe | None = None
         self._reader: tuple[str, Sandbox] | None = None
 
@@ -39,17 +59,69 @@ class Lab:
         return self.settings.timeout or ITEM_SECONDS
 
     def workspace(
-        self, environment: Environment, tree: Tree, beside: Sandbox | None = None
+        self,
+        environment: Environment,
+        tree: Tree,
+        beside: Sandbox | None = None,
+        *,
+        bare: bool = False,
     ) -> Workspace:
-        return Workspace(self.backend, environment, tree, replace(self.options, beside=beside))
+        """A `bare` one has what `setup` made, but no `build` and no services."""
+        needs, options = None if bare else self.needs, replace(self.options, beside=beside)
+        workspace = Workspace(self.backend, environment, tree, options, needs)
+        workspace.on_fault = lambda fault: self._refuse_surprise(environment, tree, fault)
+        return workspace
+
+    def _stamp(self, environment: Environment, tree: Tree) -> str:
+        context = self.settings.model_dump(mode="json", include={"env", "limits"})
+        return cache.key_of(environment.key, tree.digest(), asdict(self.needs), context)
+
+    def _refuse_surprise(self, environment: Environment, tree: Tree, fault: Fault) -> None:
+        """Tests that fail for want of a service or a build would be taken for evidence."""
+        known = self._faults.get(self._stamp(environment, tree))
+        if known is None and fault.setting == "services" and not fault.lacks_code:
+            raise Unfit(str(fault))
+        if known is not None and all(old.subject != fault.subject for old in known):
+            raise SandboxError(f"This worked before, on the same files. {fault}")
+
+    def faults(self, environment: Environment, tree: Tree, *, is_base: bool = False) -> list[Fault]:
+        """What goes wrong with `setup`, `build` and the services, for this tree."""
+        if not (self.needs.build or self.needs.services):
+            return list(filter(None, [environment.setup_fault]))
+        stamp = self._stamp(environment, tree)
+        if stamp not in self._faults:
+            if is_base and not environment.setup_fault and cache.recall("sound", stamp):
+                self._faults[stamp] = []
+                return []
+            trial = Workspace(self.backend, environment, tree, self.options, self.needs)
+            with closing(trial):
+                trial.fresh()
+            self._faults[stamp] = trial.faults
+            cache.remember("sound", stamp, not trial.faults)
+        return self._faults[stamp]
+
+    def furnish(
+        self, sandbox: Sandbox, environment: Environment, tree: Tree, options: Options
+    ) -> Completed | None:
+        """For a role's sandbox: install and build the loaded tree, and start the services.
+
+        Returns the first thing that failed. The services end with the sandbox.
+        """
+        failure, fault = furnish(sandbox, environment, tree, self.needs)
+        services = Services(self.backend, sandbox, self.needs.services)
+        if self.backend.shares_host_network(options):
+            services.refuse_strangers()
+        down = services.prepare() or services.start()
+        return failure or (Completed(1, str(fault or down)) if fault or down else None)
 
     def reader(self, environment: Environment) -> Sandbox:
         """For tools that only read the code. It stays open, so their caches stay warm."""
-        if self._reader and self._reader[0] != environment.key:
+        key = environment.key_before_setup or environment.key
+        if self._reader and self._reader[0] != key:
             self._reader[1].close()
         if self._reader is None or self._reader[1].closed:
-            options = replace(self.options, environment=environment.key)
-            self._reader = (environment.key, self.backend.open(options))
+            options = replace(self.options, environment=key)
+            self._reader = (key, self.backend.open(options))
         return self._reader[1]
 
     def probe(self) -> Probe:

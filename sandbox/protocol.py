@@ -18,6 +18,10 @@ class NoEngine(SandboxError):
     """No Docker engine is within reach."""
 
 
+class Unfit(SandboxError):
+    """The settings ask for something that cannot be had here. The message names the fix."""
+
+
 class NoAnswer(SandboxError):
     """A job ran into a limit before it answered. It has been stopped."""
 
@@ -158,6 +162,17 @@ class Sandbox(Protocol):
     def close(self) -> None: ...
 
 
+class Companion(Protocol):
+    """A container from someone else's image, on a sandbox's loopback."""
+
+    def poll(self) -> Completed: ...
+
+    def run(self, command: str, timeout: float) -> Completed:
+        """Run a shell line in it. The status is 127 if it lacks the program."""
+
+    def close(self) -> None: ...
+
+
 class Backend(Protocol):
     name: str
 
@@ -175,12 +190,29 @@ class Backend(Protocol):
     def has_environment(self, key: str) -> bool: ...
 
     def build_environment(
-        self, key: str, install: Callable[[Sandbox], None], parent: str | None = None
+        self,
+        key: str,
+        install: Callable[[Sandbox], object],
+        parent: str | None = None,
+        limits: Options | None = None,
     ) -> None:
         """Let `install` fill `layout.env`, with network. Nothing is kept if it raises.
 
         With a `parent`, the folder starts as a copy of that environment, which stays as it is.
         """
+
+    def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> str | None:
+        """The `parent` that gives environments these Debian packages; None if they need none."""
+
+    def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
+        """Fetch what a service needs, or raise Unfit if this back end cannot run it."""
+
+    def start_image(
+        self, beside: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
+    ) -> Companion:
+        """It ends when `beside` does, at the latest."""
+
+    def shares_host_network(self, options: Options) -> bool: ...
 
     def close(self) -> None:
         """Close every sandbox that is still open, and open no more."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger
@@ -51,8 +52,15 @@ class Scene:
             self._workspaces[key] = self.lab.workspace(self.environment, tree, beside)
         return self._workspaces[key]
 
+    @cached_property
+    def _own(self) -> Workspace:
+        return self.workspace(self.subject.tree.overlay(self.extra_files))
+
     def fresh(self) -> Sandbox:
-        return self.workspace(self.subject.tree.overlay(self.extra_files)).fresh()
+        return self._own.fresh()
+
+    def service_logs(self) -> dict[str, str]:
+        return self._own.service_logs()
 
     def keep(self, name: str, content: str | bytes) -> str:
         return self.ledger.keep(f"hidden/{name}" if self.hidden else name, content)

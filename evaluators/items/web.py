@@ -1,5 +1,6 @@
 """`http` and `browser` items."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,12 @@ from proofmill.tasks.plan import Item
 from proofmill.tasks.steps import AnyStep, Step
 
 PATIENCE = 10
+_COMPLAINT = re.compile(r"(?m)^.*(?:ERROR|PANIC|Error|The service (?:exited|was)).*")
 _PATIENCE_WHERE_FAILURE_IS_EXPECTED = 2
+_AFTER_RESTART = (
+    "This step comes after `restart: app`. Files and services were kept, so whatever is missing "
+    "was held only in the app's memory, or the app erases it when it starts or stops."
+)
 
 
 def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
@@ -61,6 +67,8 @@ def _failure(
 ) -> Judgement:
     kept = {name: scene.keep(f"{item.key}/{name}", data) for name, data in files.items()}
     parts = [miss.detail]
+    if any(isinstance(step, Step) and step.restart for step in taken[:-1]):
+        parts.insert(0, _AFTER_RESTART)
     for name, title, size in (
         ("console.log", "Browser console", 500),
         ("failed-requests.log", "Failed requests", 400),
@@ -68,6 +76,10 @@ def _failure(
     ):
         if text := files.get(name, b"").decode(errors="replace").strip():
             parts.append(f"{title}:\n{text[-size:]}")
+    for name, log in scene.service_logs().items():
+        scene.keep(f"{item.key}/service-{name}.log", log)
+        if complaints := _COMPLAINT.findall(log):
+            parts.append(f"From the log of the service {name}:\n" + "\n".join(complaints)[-500:])
     judgement = failed(
         item,
         miss.expected,

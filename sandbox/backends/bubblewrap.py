@@ -69,7 +69,7 @@ class Bubblewrap(LocalBackend):
             python=str(own_python()),
             uv=mounts.UV,
             chromium=str(chromium) if chromium else None,
-            system_path="/usr/local/bin:/usr/bin:/bin",
+            system_path="/env/node/bin:/usr/local/bin:/usr/bin:/bin",
             libraries=mounts.LIBRARIES,
         )
         with ExitStack() as cleanup, ExitStack() as until_started:
@@ -85,7 +85,7 @@ class Bubblewrap(LocalBackend):
             if options.environment:
                 folder = self.environment_folder(options.environment)
                 if installing and privileged:
-                    os.chown(folder, uid, uid)
+                    _hand_over(folder, uid)
                 argv += ["--bind" if installing else "--ro-bind", str(folder), layout.env]
             argv += [*files, "--remount-ro", "/", "--chdir", "/", *resident_argv(layout)]
             channel = process_channel(argv, cleanup.pop_all().close, fds)
@@ -95,6 +95,13 @@ class Bubblewrap(LocalBackend):
         if network:
             self._networks[sandbox] = network
         return sandbox
+
+
+def _hand_over(folder: Path, uid: int) -> None:
+    os.chown(folder, uid, uid)
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            os.chown(Path(parent, name), uid, uid, follow_symlinks=False)
 
 
 def _user(uid: int) -> list[str]:

@@ -3,8 +3,9 @@
 import contextlib
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,12 +14,19 @@ from docker.errors import DockerException
 from docker.types import LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
-from proofmill.sandbox.backends import ownership
+from proofmill.sandbox import cache
+from proofmill.sandbox.backends import companions, ownership, system
 from proofmill.sandbox.backends.base import TrackingBackend
-from proofmill.sandbox.backends.engine import check_context, engine, ensure_image, image_id
+from proofmill.sandbox.backends.engine import (
+    build_image,
+    check_context,
+    engine,
+    ensure_image,
+    image_id,
+)
 from proofmill.sandbox.channel import Channel
 from proofmill.sandbox.client import ResidentSandbox, resident_argv
-from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError
+from proofmill.sandbox.protocol import Companion, Layout, Options, Sandbox, SandboxError
 
 _LAYOUT = Layout(
     root="/sandbox",
@@ -26,7 +34,7 @@ _LAYOUT = Layout(
     python="/opt/proofmill/bin/python",
     uv="/opt/proofmill/bin/uv",
     chromium="/usr/bin/chromium",
-    system_path="/usr/local/bin:/usr/bin:/bin",
+    system_path="/env/node/bin:/usr/local/bin:/usr/bin:/bin",
 )
 # The resident stops a command at its limit and says so. The engine's own limits lie above that.
 _SPARE_MEMORY = 2**30
@@ -37,13 +45,24 @@ def _environment_image(key: str) -> str:
     return ownership.own_image("proofmill-environment", key)
 
 
+@dataclass
+class _Container:
+    id: str
+    network: str
+    """The container that owns its loopback."""
+    options: Options
+    cleanup: ExitStack
+    keeper: Sandbox | None = None
+    """Ends its services, whichever user they run as, when it ends."""
+
+
 class Containers(TrackingBackend):
     name = "docker"
 
     def __init__(self) -> None:
         super().__init__()
         self._image = ""
-        self._ids: WeakKeyDictionary[Sandbox, str] = WeakKeyDictionary()
+        self._containers: WeakKeyDictionary[Sandbox, _Container] = WeakKeyDictionary()
 
     def prepare(self, say: Callable[[str], None]) -> None:
         check_context()
@@ -61,14 +80,46 @@ class Containers(TrackingBackend):
         return image_id(_environment_image(key)) is not None
 
     def build_environment(
-        self, key: str, install: Callable[[Sandbox], None], parent: str | None = None
+        self,
+        key: str,
+        install: Callable[[Sandbox], object],
+        parent: str | None = None,
+        limits: Options | None = None,
     ) -> None:
-        options = Options(environment=parent, network=True)
+        options = replace(limits or Options(), environment=parent, network=True)
         with closing(self.open(options, installing=True)) as sandbox:
             install(sandbox)
             repository, _, tag = _environment_image(key).partition(":")
             with engine() as client:
-                client.api.commit(self._ids[sandbox], repository, tag)
+                client.api.commit(self._containers[sandbox].id, repository, tag)
+
+    def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> str:
+        key = cache.key_of("system", self._image, packages)
+        with cache.lock(key):
+            if not self.has_environment(key):
+                say(f"Installing {', '.join(packages)}.")
+                files = {"Dockerfile": system.dockerfile(self._image, packages)}
+                build_image(_environment_image(key), files)
+        return key
+
+    def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
+        if image:
+            companions.pull(name, image, say)
+
+    def start_image(
+        self, beside: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
+    ) -> Companion:
+        own = self._containers[beside]
+        if own.keeper is None:
+            own.keeper = self.open(Options())
+            own.cleanup.callback(own.keeper.close)
+        keeper = self._containers[own.keeper].id
+        service = companions.ImageService(image, args, variables, keeper, own.network, own.options)
+        own.cleanup.callback(service.close)
+        return service
+
+    def shares_host_network(self, options: Options) -> bool:
+        return False
 
     def _launch(self, options: Options, *, installing: bool) -> Sandbox:
         with ExitStack() as cleanup:
@@ -79,15 +130,17 @@ class Containers(TrackingBackend):
             stream = client.api.attach_socket(container, params=streams)
             cleanup.callback(_close, stream)
             client.api.start(container)
-            channel = _channel(stream, cleanup.pop_all())
+            at_close = cleanup.pop_all()
+            channel = _channel(stream, at_close)
         sandbox = ResidentSandbox(channel, _LAYOUT, options)
-        self._ids[sandbox] = container
+        network = self._containers[options.beside].id if options.beside else container
+        self._containers[sandbox] = _Container(container, network, options, at_close)
         return sandbox
 
     def _create(self, client: docker.DockerClient, options: Options, installing: bool) -> str:
         network = "default" if options.network else "none"
         if options.beside:
-            network = f"container:{self._ids[options.beside]}"
+            network = f"container:{self._containers[options.beside].id}"
         scratch = f"rw,exec,nosuid,nodev,mode=1777,size={options.memory}"
         host = client.api.create_host_config(
             auto_remove=True,

@@ -3,7 +3,7 @@
 import io
 import os
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from docker.context.config import get_current_context_name
 from docker.errors import DockerException, ImageNotFound
 
 from proofmill.sandbox import cache, index
-from proofmill.sandbox.backends import ownership
+from proofmill.sandbox.backends import ownership, system
 from proofmill.sandbox.protocol import NoEngine, SandboxError
 
 
@@ -74,14 +74,18 @@ def ensure_image(say: Callable[[str], None]) -> str:
             if found := ownership.adopt_image(client, "proofmill-sandbox", key):
                 return found
         say("Building the sandbox image. This happens once, and takes a few minutes.")
-        _build(name)
+        build_image(name, _sandbox_files())
         return image_id(name) or name
 
 
-def _build(name: str) -> None:
+def _sandbox_files() -> dict[str, bytes | None]:
     files = {"Dockerfile": _dockerfile(), "certificates.pem": index.certificates()}
     if url := index.index_url():
         files["pip.conf"] = f"[global]\nindex-url = {url}\n".encode()
+    return files
+
+
+def build_image(name: str, files: Mapping[str, bytes | None]) -> None:
     context = io.BytesIO()
     with tarfile.open(fileobj=context, mode="w") as archive:
         for path, data in files.items():
@@ -104,6 +108,7 @@ def _build(name: str) -> None:
         for event in events:
             log = (log + event.get("stream", ""))[-1500:]
             if "error" in event:
+                system.refuse_unknown(log)
                 raise SandboxError(
                     f"The sandbox image could not be built: {event['error']}\n{log}\n"
                     "The engine must be able to reach Debian's packages and your Python index."

@@ -4,14 +4,16 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from proofmill.sandbox import cache as store
 from proofmill.sandbox.backends.base import TrackingBackend
-from proofmill.sandbox.protocol import Options, Sandbox
+from proofmill.sandbox.backends.system import insist_on_host
+from proofmill.sandbox.protocol import Companion, Options, Sandbox, Unfit
 
 _INSTALLED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
 _PLAYWRIGHT_BROWSERS = ".cache/ms-playwright/chromium-*/chrome-linux*/chrome"
@@ -65,7 +67,11 @@ class LocalBackend(TrackingBackend):
         return self._done_marker(key).exists() and self.environment_folder(key).is_dir()
 
     def build_environment(
-        self, key: str, install: Callable[[Sandbox], None], parent: str | None = None
+        self,
+        key: str,
+        install: Callable[[Sandbox], object],
+        parent: str | None = None,
+        limits: Options | None = None,
     ) -> None:
         folder = self.environment_folder(key)
         self._done_marker(key).unlink(missing_ok=True)
@@ -74,10 +80,28 @@ class LocalBackend(TrackingBackend):
         try:
             if parent:
                 shutil.copytree(self.environment_folder(parent), folder, True, dirs_exist_ok=True)
-            options = Options(environment=key, network=True)
+            options = replace(limits or Options(), environment=key, network=True)
             with closing(self.open(options, installing=True)) as sandbox:
                 install(sandbox)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         self._done_marker(key).touch()
+
+    def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> None:
+        insist_on_host(self.name, packages, say)
+
+    def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
+        if image:
+            raise Unfit(
+                f"The service {name} is the image {image}, which --sandbox {self.name} cannot run. "
+                "Use --sandbox docker, or give the service a `start` command in place of `image`."
+            )
+
+    def start_image(
+        self, beside: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
+    ) -> Companion:
+        raise Unfit(f"The image {image} needs --sandbox docker.")
+
+    def shares_host_network(self, options: Options) -> bool:
+        return options.network

@@ -58,7 +58,19 @@ def system(options: Options, chromium: Path | None) -> list[str]:
         argv += _read_only("/etc/resolv.conf") + _read_only("/etc/hosts")
     if options.browser:
         argv += _browser(chromium)
-    return argv
+    return argv + _hide_ourselves(argv)
+
+
+def _hide_ourselves(argv: list[str]) -> list[str]:
+    """Installed for the whole system, proofmill would show its benchmarks' solutions."""
+    own = Path(__file__).resolve().parents[2]
+    binds = [argv[n + 1 : n + 3] for n, word in enumerate(argv) if word == "--ro-bind"]
+    seen = {
+        str(target / own.relative_to(source))
+        for source, target in ((Path(source).resolve(), Path(target)) for source, target in binds)
+        if own.is_relative_to(source)
+    }
+    return [word for place in sorted(seen) for word in ("--tmpfs", place, "--remount-ro", place)]
 
 
 def _interpreter(python: Path) -> list[str]:

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 from proofmill.sandbox.backends.local import LocalBackend, find_chromium
 from proofmill.sandbox.channel import process_channel
 from proofmill.sandbox.client import ResidentSandbox, resident_argv
-from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError
+from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError, Unfit
 
 
 class Unconfined(LocalBackend):
@@ -22,16 +22,23 @@ class Unconfined(LocalBackend):
         if os.name != "posix":
             raise SandboxError("--sandbox none needs Linux or macOS. Use --sandbox docker.")
 
+    def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
+        raise Unfit(
+            f"The service {name} needs a loopback of its own, and under --sandbox none the tests "
+            "would reach this machine's servers. Use --sandbox docker or bwrap."
+        )
+
     def _launch(self, options: Options, *, installing: bool) -> Sandbox:
         root = Path(tempfile.mkdtemp(prefix="proofmill-")).resolve()
         chromium = find_chromium()
+        env = self.environment_folder(options.environment or "none")
         layout = Layout(
             root=str(root),
-            env=str(self.environment_folder(options.environment or "none")),
+            env=str(env),
             python=sys.executable,
             uv=find_uv_bin(),
             chromium=str(chromium) if chromium else None,
-            system_path=os.environ.get("PATH", os.defpath),
+            system_path=f"{env}/node/bin:{os.environ.get('PATH', os.defpath)}",
             tmp=str(root / "tmp"),
         )
         channel = process_channel(

@@ -13,6 +13,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from proofmill.sandbox import cache
+from proofmill.sandbox.apps.layers import Layers
+from proofmill.sandbox.apps.needs import Fault, Needs
 from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.project.declared import Declared, read_declared
 from proofmill.sandbox.project.installer import Installed, Installer, InstallError
@@ -42,6 +44,13 @@ class Environment:
     installed: Installed
     version: str
     """What a build is told if it would ask git for the project's version."""
+    key_before_setup: str = ""
+    """For tools that must not run where a command of the project has."""
+    setup_fault: Fault | None = None
+
+    @property
+    def has_setup(self) -> bool:
+        return self.key_before_setup not in ("", self.key)
 
 
 def build_variables(layout: Layout, version: str) -> dict[str, str]:
@@ -59,15 +68,22 @@ class Environments:
         overrides: Overrides,
         tagged_version: str | None,
         say: Callable[[str], None],
+        needs: Needs | None = None,
+        limits: Options | None = None,
     ) -> None:
         self.backend = backend
+        self.needs = needs or Needs()
+        self.layers = Layers(backend, self.needs, limits or Options(), say)
         self._overrides = overrides
         self._version = overrides.version or tagged_version
         self._say = say
         self._first: Environment | None = None
 
     def provide(self, tree: Tree) -> Environment:
-        """Raises InstallError if the tree's dependencies are at fault, else SandboxError."""
+        """Raises InstallError if the tree's dependencies are at fault, else SandboxError.
+
+        A `setup` that fails raises nothing, since it cannot work before its files are written.
+        """
         try:
             tomllib.loads(tree.text("pyproject.toml"))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -79,7 +95,8 @@ class Environments:
             project = self._ask_build(tree, project, version)
         recipe = make_recipe(tree, project, self._overrides)
         key, installed = self._build(recipe)
-        environment = Environment(key, project.name, recipe, installed, version)
+        whole, fault = self.layers.with_setup(key, tree)
+        environment = Environment(whole, project.name, recipe, installed, version, key, fault)
         self._first = self._first or environment
         return environment
 
@@ -94,9 +111,9 @@ class Environments:
         return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
 
     def _build(self, recipe: Recipe) -> tuple[str, Installed]:
-        python = self._interpreter(recipe.python)
+        python, parent = self.interpreter(recipe.python), self.layers.foundation
         lists = (recipe.needed, recipe.wanted, recipe.pins, recipe.build, recipe.index_options)
-        key = cache.key_of(_FORMAT, self.backend.identity(), python, *map(sorted, lists))
+        key = cache.key_of(_FORMAT, parent or self.backend.identity(), python, *map(sorted, lists))
 
         def install(sandbox: Sandbox) -> None:
             installer = Installer(sandbox, recipe, self._versions_to_keep(recipe))
@@ -105,10 +122,10 @@ class Environments:
         with cache.lock(key):
             if cache.recall("installed", key) is None or not self.backend.has_environment(key):
                 self._say("Installing the project's dependencies.")
-                self.backend.build_environment(key, install)
+                self.backend.build_environment(key, install, parent)
             return key, Installed(**cache.recall("installed", key))
 
-    def _interpreter(self, wanted: str) -> str:
+    def interpreter(self, wanted: str) -> str:
         """A path inside the sandbox or, where none fits, a request for uv to fetch one."""
         exact = re.fullmatch(r"(\d+\.\d+)(\.\d+)?", wanted)
         try:

@@ -16,3 +16,5 @@ class Overrides:
     locked: bool = True
     install_project: bool = True
     version: str | None = None
+    programs: Sequence[str] = ()
+    """What the commands of further checks call."""

@@ -1,7 +1,12 @@
 """One tree, installed offline in a sandbox that nothing else has touched."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from proofmill.sandbox.apps.build import run_build
+from proofmill.sandbox.apps.needs import Fault, Needs
+from proofmill.sandbox.apps.services import Services
+from proofmill.sandbox.apps.setup import lay_out_setup
 from proofmill.sandbox.project.environment import Environment, build_variables
 from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox
 from proofmill.sandbox.tree import Tree
@@ -40,28 +45,63 @@ def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> C
     return failure if recipe.must_build else None
 
 
+def furnish(
+    sandbox: Sandbox, environment: Environment, tree: Tree, needs: Needs
+) -> tuple[Completed | None, Fault | None]:
+    """Install and build the loaded tree. Returns what failed: its installation, and a setting."""
+    if environment.has_setup:
+        lay_out_setup(sandbox)
+    failure = install_project(sandbox, environment, tree)
+    fault = environment.setup_fault or run_build(sandbox, tree, needs)
+    if failure and needs.build and not fault:  # The package may bundle what the build makes.
+        failure = install_project(sandbox, environment, tree)
+    return failure, fault
+
+
 class Workspace:
     def __init__(
-        self, backend: Backend, environment: Environment, tree: Tree, options: Options
+        self,
+        backend: Backend,
+        environment: Environment,
+        tree: Tree,
+        options: Options,
+        needs: Needs | None = None,
     ) -> None:
         self.tree = tree
         self.environment = environment
         self.build_failure: Completed | None = None
+        self.faults: list[Fault] = []
+        """Of `setup`, `build` and the services."""
+        self.on_fault: Callable[[Fault], None] = lambda _: None
         self._backend = backend
         self._options = replace(options, environment=environment.key)
+        self._needs = needs or Needs()
         self._sandbox: Sandbox | None = None
+        self._services: Services | None = None
 
     def fresh(self) -> Sandbox:
-        """The sandbox as it stood right after the build, with no process running."""
+        """The sandbox as it stood right after the build, with empty services and nothing else."""
         if self._sandbox is None or not self._sandbox.reset():
             self.close()
             self._sandbox = self._backend.open(self._options)
-            self._sandbox.load(self.tree)
-            self.build_failure = install_project(self._sandbox, self.environment, self.tree)
-            self._sandbox.mark()
+            self._set_up(self._sandbox)
+        if self._services and all(fault.setting != "services" for fault in self.faults):
+            self.faults += filter(None, [self._services.start()])
+        for fault in self.faults:
+            self.on_fault(fault)
         return self._sandbox
+
+    def _set_up(self, sandbox: Sandbox) -> None:
+        sandbox.load(self.tree)
+        self.build_failure, fault = furnish(sandbox, self.environment, self.tree, self._needs)
+        self._services = Services(self._backend, sandbox, self._needs.services)
+        self.faults = list(filter(None, [fault, self._services.prepare()]))
+        sandbox.mark()
+
+    def service_logs(self) -> dict[str, str]:
+        return self._services.logs() if self._services else {}
 
     def close(self) -> None:
         if self._sandbox is not None:
             self._sandbox.close()
-            self._sandbox = None
+            self._sandbox = self._services = None

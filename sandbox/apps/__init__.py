@@ -1,0 +1,1 @@
+"""Private. What an application needs around its code: Node, `setup`, `build` and services."""

@@ -1,0 +1,47 @@
+"""Installs conda-forge's build of Node and npm, with the conda project's library py-rattler."""
+
+import os
+
+from proofmill.sandbox.apps.needs import readable
+from proofmill.sandbox.apps.online import online_variables
+from proofmill.sandbox.protocol import Sandbox, SandboxError, Unfit
+
+_RATTLER = "py-rattler>=0.28,<0.31"
+_SECONDS = 900
+_INSTALL = """\
+import asyncio, os, sys
+from rattler import VirtualPackage, install, solve
+
+async def main(channel, version, folder, cache):
+    wanted = [f"nodejs {version}.*"]
+    packages = await solve([channel], wanted, virtual_packages=VirtualPackage.detect())
+    await install(packages, folder, cache_dir=cache, show_progress=False)
+
+asyncio.run(main(*sys.argv[1:]))
+os._exit(0)  # Its worker threads can crash an interpreter that is shutting down.
+"""
+
+
+def install_node(sandbox: Sandbox, version: str) -> str:
+    """For the `install` of `Backend.build_environment`. Returns the folder of `node` and `npm`.
+
+    That folder is on the PATH of every sandbox with this environment, or with one built on it.
+    """
+    layout, variables = sandbox.layout, online_variables(sandbox)
+    folder, tools = f"{layout.env}/node", f"{layout.tmp}/rattler"
+    fetch = [layout.uv, "pip", "install", "--no-config", "--python", layout.python]
+    done = sandbox.run([*fetch, "--target", tools, _RATTLER], timeout=_SECONDS, variables=variables)
+    if done.ok:
+        sandbox.run(["rm", "-rf", folder], timeout=_SECONDS)
+        mirror = os.environ.get("CONDA_CHANNEL_ALIAS", "").rstrip("/")
+        channel = f"{mirror}/conda-forge" if mirror else "conda-forge"
+        argv = [layout.python, "-c", _INSTALL, channel, version, folder, f"{layout.tmp}/conda"]
+        done = sandbox.run(argv, timeout=_SECONDS, variables=variables | {"PYTHONPATH": tools})
+    if "No candidates were found for nodejs" in done.output:
+        raise Unfit(f'conda-forge has no Node {version}. Set `node` to another, such as "22".')
+    if not done.ok:
+        raise SandboxError(
+            f"Node {version} could not be fetched from conda-forge. Check the network, or name a "
+            f"mirror in CONDA_CHANNEL_ALIAS.\n{readable(done.output)[-1000:]}"
+        )
+    return f"{folder}/bin"

@@ -1,0 +1,90 @@
+"""The caller's registry, proxy and certificate settings, for the steps that fetch packages."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from proofmill.sandbox import index
+from proofmill.sandbox.protocol import Completed, Sandbox
+
+_BUNDLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
+_NPM_KEYS = ("proxy", "https-proxy", "noproxy", "strict-ssl", "omit-lockfile-registry-resolved")
+_UNREACHABLE = re.compile(
+    r"\b(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENETUNREACH|ENOSPC|E5\d\d|E40[137])\b"
+    r"|UNABLE_TO_(GET_ISSUER|VERIFY)|SELF_SIGNED_CERT|No space left on device"
+    r"|Could not resolve (host|proxy)|error sending request|dns error|invalid peer certificate"
+)
+
+
+def is_outage(done: Completed) -> bool:
+    """Whether a step failed for the network or the disk, which says nothing about the code."""
+    return not done.ok and bool(_UNREACHABLE.search(done.output))
+
+
+def _npm_settings() -> dict[str, str]:
+    given = {name.lower(): value for name, value in os.environ.items()}
+    file = Path(given.get("npm_config_userconfig") or "~/.npmrc").expanduser()
+    try:
+        text = os.path.expandvars(file.read_text("utf-8-sig", "replace"))
+    except OSError:
+        text = ""
+    settings = dict(re.findall(r"""(?m)^\s*([^\s;#=]+)\s*=\s*["']?(.*?)["']?\s*$""", text))
+    for name, value in given.items():
+        if name.startswith("npm_config_") and value:
+            settings[name.removeprefix("npm_config_").replace("_", "-")] = value
+    return settings
+
+
+def npm_registries() -> dict[str, str]:
+    """The caller's own registries, by setting. npm's public one is none of them."""
+    return {
+        key: url
+        for key, url in _npm_settings().items()
+        if key.rpartition(":")[2] == "registry" and "npmjs" not in host_of(url).split(".")
+    }
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _npmrc() -> str:
+    """A token for the public registry is left out: it installs nothing public, and can publish."""
+    registries = npm_registries()
+    hosts = tuple(f"//{host_of(url)}/" for url in registries.values())
+    return "".join(
+        f"{key}={value}\n"
+        for key, value in _npm_settings().items()
+        if key in registries or key in _NPM_KEYS or key.startswith(hosts)
+    )
+
+
+def _certificates() -> bytes:
+    named = {os.environ.get("NODE_EXTRA_CA_CERTS"), _npm_settings().get("cafile")}
+    files = [Path(name) for name in named if name and Path(name).is_file()]
+    return b"\n".join({index.certificates() or b"", *(file.read_bytes() for file in files)}).strip()
+
+
+def online_variables(sandbox: Sandbox) -> dict[str, str]:
+    """For npm, uv, git and curl. The files that they name vanish with the sandbox."""
+    layout = sandbox.layout
+    sandbox.write(f"{layout.own}/npmrc", _npmrc().encode())
+    variables = {
+        **index.uv_variables(),
+        "UV_CACHE_DIR": f"{layout.tmp}/uv",
+        "UV_NO_PROGRESS": "1",
+        "NO_COLOR": "1",
+        "npm_config_userconfig": f"{layout.own}/npmrc",
+        "npm_config_cache": f"{layout.tmp}/npm",
+        # Or whoever can edit a package.json could run commands with network.
+        "npm_config_ignore_scripts": "true",
+        **{f"npm_config_{name}": "false" for name in ("audit", "fund", "update_notifier")},
+    }
+    if certificates := _certificates():
+        bundle = f"{layout.own}/certificates.pem"
+        sandbox.write(bundle, certificates + b"\n")
+        # Only Node adds a bundle to the usual authorities. For the others it takes their place.
+        names = _BUNDLES if index.certificates() else ["NODE_EXTRA_CA_CERTS"]
+        variables |= dict.fromkeys(names, bundle)
+    return variables
