@@ -6,12 +6,13 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from proofmill.tasks.globs import Globs
 from proofmill.tasks.schema import Schema
 from proofmill.tasks.settings import App, Settings
 from proofmill.tasks.steps import AnyStep, Steps
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
-RESERVED_KEYS = ("pytest", "mypy", "ruff", "integrity", "environment", "coverage", "hidden-tests")
+RESERVED_KEYS = ("pytest", "mypy", "ruff", "integrity", "environment", "coverage", "hidden-tests", "last-pass", "plan-revision")
 
 
 class Case(Schema):
@@ -69,7 +70,7 @@ class Item(Schema):
     browser: Steps | None = None
     """Steps in a real browser. Requests may stand among them."""
     review: str | None = None
-    """What a reader must judge. No code can decide it, so it stays unresolved."""
+    """What the reviewer must judge, from evidence that it quotes. With none it stays unresolved."""
 
     @property
     def kind(self) -> str:
@@ -87,7 +88,7 @@ class Task(Schema):
     """What to build, for a generator that sees this task alone."""
     needs: list[str] = []
     """Keys of the tasks that come first."""
-    scope: list[str] = []
+    scope: Globs = []
     """Globs of the files that the task may change. Empty means any."""
     checklist: list[Item]
 

@@ -56,6 +56,7 @@ def _plan(root: Node, source: str) -> Plan:
     if not isinstance(root.value, dict):
         cause = "the plan is empty" if root.value is None else "this is not a plan"
         raise refusal(source, root.line, f"{cause}. A plan has the keys `version: 1` and `tasks`.")
+    root.value.pop("$schema", None)  # How a JSON file names its schema to an editor.
     reading = Reading()
     plan = reading.validate(reading.data(root, Plan), Plan)
     found = reading.problems + (problems(plan) if plan else [])

@@ -14,7 +14,7 @@ from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
 from proofmill.tasks.variables import NAME
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
-_NAMING = ("role", "label", "placeholder", "text", "test_id", "css")
+NAMING = ("role", "label", "placeholder", "text", "test_id", "css")
 _CONDITIONS = tuple(
     name for name in Expectation.model_fields if name not in (*Element.model_fields, "url")
 )
@@ -65,7 +65,7 @@ def _step(step: Step, place: Place) -> Iterator[Problem]:
 
 
 def _element(element: Element, place: Place) -> Iterator[Problem]:
-    yield from exactly_one(element, _NAMING, place)
+    yield from exactly_one(element, NAMING, place)
     if element.name is not None and element.role is None:
         yield Problem((*place, "name"), "goes only with `role`. Add one, or use `label` or `text`.")
     if element.role is not None and element.role not in ROLES:

@@ -12,12 +12,12 @@ from proofmill.tasks.problem import Place, Problem, quote, suggest
 from proofmill.tasks.step_rules import exactly_one, needs_browser, step_problems
 from proofmill.tasks.vacuity import vacuous
 
-__all__ = ["NOT_FROM_A_PLAN", "Problem", "ordered_tasks", "problems", "vacuous"]
+__all__ = ["KEY_PATTERN", "NOT_FROM_A_PLAN", "Problem", "ordered_tasks", "problems", "vacuous"]
 
 NOT_FROM_A_PLAN = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
 """Settings that decide what runs with the caller's rights and money."""
 
-_KEY = re.compile(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}")
+KEY_PATTERN = r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}"
 
 
 def problems(plan: Plan) -> list[Problem]:
@@ -89,7 +89,7 @@ def _keys(plan: Plan) -> Iterator[Problem]:
 
 def _key(key: str, what: str, taken: set[str], place: Place) -> Iterator[Problem]:
     """Keys become file names, and some file systems ignore case."""
-    if not _KEY.fullmatch(key):
+    if not re.fullmatch(KEY_PATTERN, key):
         fix = "Use up to 100 of A-Z, a-z, 0-9, `.`, `_` and `-`, with no dot first."
         yield Problem(place, f"{quote(key)} is not safe as a file name. {fix}")
     elif key.lower() in taken:
@@ -98,6 +98,9 @@ def _key(key: str, what: str, taken: set[str], place: Place) -> Iterator[Problem
 
 
 def _requirements(plan: Plan) -> Iterator[Problem]:
+    for field in ("requirements", "open", "assumptions"):
+        for key, text in getattr(plan, field).items():
+            yield from _filled(key and text, (field, key))
     for key in plan.open:
         if key not in plan.requirements:
             yield _unknown(key, plan.requirements, "requirement", ("open", key))
@@ -112,6 +115,8 @@ def _settings(plan: Plan) -> Iterator[Problem]:
     for name in NOT_FROM_A_PLAN:
         if plan.settings and plan.settings.states(name):
             yield Problem(("settings", name), "a plan may not set this. Move it to proofmill.toml.")
+    if plan.app:
+        yield from _shell_line(plan.app.start, ("app", "start"))
 
 
 def _item(plan: Plan, item: Item, place: Place) -> Iterator[Problem]:
@@ -126,7 +131,7 @@ def _item(plan: Plan, item: Item, place: Place) -> Iterator[Problem]:
     if item.examples:
         yield from _examples(item.examples, (*place, "examples"))
     if item.command:
-        yield from _filled(item.command.run, (*place, "command", "run"))
+        yield from _shell_line(item.command.run, (*place, "command", "run"))
     if item.review is not None:
         yield from _filled(item.review, (*place, "review"))
 
@@ -171,6 +176,12 @@ def _is_dotted_name(text: str) -> bool:
 def _filled(text: str, place: Place) -> Iterator[Problem]:
     if not text.strip():
         yield Problem(place, "is blank. Fill it in.")
+
+
+def _shell_line(text: str, place: Place) -> Iterator[Problem]:
+    yield from _filled(text, place)
+    if "\0" in text:
+        yield Problem(place, "holds a zero byte, which no shell takes. Write it with printf.")
 
 
 def _references(
