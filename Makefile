@@ -11,7 +11,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SANDBOX_FLAG := $(if $(SANDBOX),--sandbox $(SANDBOX))
 
-.PHONY: demo test test-thorough lint format check-wheel lock venv sandbox-packages
+.PHONY: demo test test-thorough lint format check-wheel lock schemas venv sandbox-packages
 .NOTPARALLEL:
 
 demo: sandbox-packages venv
@@ -36,6 +36,10 @@ format: venv
 
 check-wheel: sandbox-packages venv
 	scripts/check-wheel.sh $(SANDBOX_FLAG)
+
+schemas: venv
+	$(BIN)/proofmill schema plan > docs/plan.schema.json
+	$(BIN)/proofmill schema settings > docs/settings.schema.json
 
 # Pins the newest versions that pyproject.toml allows. uv.lock would name the index, so it goes.
 lock: venv

@@ -12,7 +12,17 @@ from proofmill.tasks.settings import App, Settings
 from proofmill.tasks.steps import AnyStep, Steps
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
-RESERVED_KEYS = ("pytest", "mypy", "ruff", "integrity", "environment", "coverage", "hidden-tests", "last-pass", "plan-revision")
+RESERVED_KEYS = (
+    "pytest",
+    "mypy",
+    "ruff",
+    "integrity",
+    "environment",
+    "coverage",
+    "hidden-tests",
+    "last-pass",
+    "plan-revision",
+)
 
 
 class Case(Schema):

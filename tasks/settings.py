@@ -7,6 +7,7 @@ from pydantic import ByteSize, Field, field_validator
 
 from proofmill.tasks.app_settings import NodeVersion, Service, ShellLine, SystemPackage
 from proofmill.tasks.check_settings import Checks
+from proofmill.tasks.globs import Globs
 from proofmill.tasks.role_settings import Agent, Roles
 from proofmill.tasks.schema import Schema
 
@@ -66,8 +67,8 @@ class Settings(Schema):
     """Whether a model or an agent reviews the plan and the work, where one is at hand."""
     on_finish: str | None = None
     env: dict[str, str] = {}
-    protected: list[str] = []
-    test_paths: list[str] = []
+    protected: Globs = []
+    test_paths: Globs = []
     """Further globs of files that belong to the tests, such as fixtures kept elsewhere."""
     min_changed_coverage: float = Field(0, ge=0, le=100)
     system_packages: list[SystemPackage] = []

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from proofmill.harness.cli import clean, mine, pull_request, report
+from proofmill.harness.cli import clean, mine, pull_request, report, schema
 from proofmill.harness.cli.flags import (
     Accept,
     AgentCommand,
@@ -194,6 +194,7 @@ def doctor(
 app.command()(report.report)
 app.command()(clean.clean)
 app.command()(mine.mine)
+app.command()(schema.schema)
 app.command()(pull_request.pr)
 app.command()(pull_request.comment)
 

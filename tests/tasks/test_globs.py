@@ -8,7 +8,21 @@ from support.runs import plan_of, task
 
 @pytest.mark.parametrize(
     "glob",
-    ["", "/", ".", "./a/**", "a//b", " a", "a\\b", "a\\*.py", "C:/a", "~/a", "*.{py,md}", "#a", "[a"],
+    [
+        "",
+        "/",
+        ".",
+        "./a/**",
+        "a//b",
+        " a",
+        "a\\b",
+        "a\\*.py",
+        "C:/a",
+        "~/a",
+        "*.{py,md}",
+        "#a",
+        "[a",
+    ],
 )
 def test_a_glob_that_could_match_nothing_is_refused(glob):
     with pytest.raises(InputError, match=r"scope\[1\]: should"):
