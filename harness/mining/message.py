@@ -12,7 +12,7 @@ _TRAILER = re.compile(
 )
 _DIFF = re.compile(r"(?m)^[ \t]*(diff --git |--- a/|@@ -\d).*(\n([ \t+@\\-]|index |diff ).*)*")
 _REFERENCE = (
-    r"(?:(?:issue|pr|pull request|bug) ?#?\d+|[\w./-]*#\d+|gh-\d+"
+    r"(?:(?:issue|pr|pull request|bug)[ _-]?#?\d+|[\w./-]*#\d+|gh-\d+"
     r"|https?://\S+/(?:pulls?|issues?|commits?|compare|merge_requests)/[^\s)]*[^\s).,]"
     r"|(?:commit )?(?<![\w'\"`#-])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}(?![\w-]))"
 )
@@ -20,12 +20,13 @@ _VERB = r"(?:(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see):? +)"
 _REFERENCES = rf"(?:{_VERB}?{_REFERENCE}(?:(?:,| and)? +{_VERB}?{_REFERENCE})*)"
 # Only where it stands apart: in "Fix #3 for lists" the verb belongs to the sentence.
 _ASIDE = re.compile(rf"(?im) *[(\[]{_REFERENCES}[)\]]|^{_REFERENCES}: *|,? *\b{_REFERENCES}\.?$")
-_ANY_REFERENCE = re.compile(rf"(?i) *(?<!\w){_REFERENCE}")
+_ANY_REFERENCE = re.compile(rf"(?i)(?<!\w){_REFERENCE}")
 _BOOKKEEPING = re.compile(r"(?i)(revert|fixup!|squash!|amend!|wip\b|merge (branch|pull|remote))")
 _FILLER = re.compile(
     r"(fix|bug|bugfix|hotfix|add|update|change|improve|tweak|clean|cleanup|refactor|test|issue"
     r"|address|review|comment|feedback|release|prepare|version|bump|typo|thing|stuff|code|work"
-    r"|feat|chore|error|problem|fail|unit|pass|make)(e?[sd]|ing|ments?)?"
+    r"|feat|chore|error|problem|fail|unit|pass|make|changelog|author|readme|doc|lint)"
+    r"(e?[sd]|ing|ments?)?"
     r"|an?|the|and|or|of|for|to|in|on|with|from|up|it|this|that|some|more|minor|small|few"
     r"|misc|various|again|another|ci|pr|v?\d+"
 )
@@ -38,7 +39,7 @@ def spec_from(message: str, solution_lines: Collection[str] = ()) -> str:
     if _BOOKKEEPING.match(message.strip()):
         raise Skip("message", "it speaks of other commits or of unfinished work")
     text = _TRAILER.sub("", _DIFF.sub("", message.replace("\r\n", "\n")))
-    text = _ANY_REFERENCE.sub("", _ASIDE.sub("", text))
+    text = _ANY_REFERENCE.sub("[...]", _ASIDE.sub("", text))
     quotes = {code for line in solution_lines if _is_telling(code := line.strip())}
     lines = [_without(quotes, line.rstrip()) for line in text.split("\n")]
     text = re.sub(r"(?m)^```\w*\n+```$", "", "\n".join(lines))

@@ -47,7 +47,7 @@ class Wording:
         missed = {name for message in failures for name in _MISSED.findall(message)}
         names = self.new_names | (missed & self.offered & self.asked)
         # A spec may write `--dry-run` for dry_run, but the case of a name cannot be guessed.
-        said = {*re.findall(r"\w+", spec), *re.findall(r"\w+", spec.replace("-", "_"))}
+        said = {*re.findall(r"\w+", spec), *re.findall(r"\w+", re.sub(r"\b-\b", "_", spec))}
         said |= {word.lower() for word in said if word.istitle()}
         names = {name for name in names - said if not re.fullmatch(r"__\w+__", name)}
         texts = {text for text in self.new_texts - names if text.lower() not in spec.lower()}
