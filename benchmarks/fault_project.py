@@ -10,12 +10,12 @@ from proofmill.harness.models.loopback import Answer
 _FILES = {
     "calc.py": "def one():\n    return 1\n",
     "test_calc.py": "from calc import one\n\n\ndef test_one():\n    assert one() == 1\n",
-    # mypy would double the cost, and runs in the same sandbox as ruff.
-    "proofmill.toml": "checks.mypy.enabled = false\n",
 }
+_QUICK = {"proofmill.toml": "checks.mypy.enabled = false\nchecks.pytest.enabled = false\n"}
 _WRONG = "def double(n):\n    return n + 2\n"
 _RIGHT = "def double(n):\n    return 2 * n\n"
-_HALVE = "def halve(n):\n    return n / 2\n"
+# The import would fail the attempt, were it not tidied away.
+_HALVE = "import os\n\n\ndef halve(n):\n    return n / 2\n"
 
 
 def _task(name: str, argument: int, returns: int) -> dict[str, Any]:
@@ -27,10 +27,10 @@ def _task(name: str, argument: int, returns: int) -> dict[str, Any]:
 PLAN = {"version": 1, "title": "Faults", "tasks": [_task("double", 3, 6), _task("halve", 8, 4)]}
 
 
-def make_project(folder: Path) -> Path:
+def make_project(folder: Path, all_checks: bool) -> Path:
     """Returns the repository. The plan lies beside it."""
     (repo := folder / "repo").mkdir(parents=True)
-    for name, text in _FILES.items():
+    for name, text in (_FILES if all_checks else _FILES | _QUICK).items():
         (repo / name).write_text(text)
     (folder / "plan.json").write_text(json.dumps(PLAN))
     git(repo, "init", "--quiet", "--initial-branch=main")

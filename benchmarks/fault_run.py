@@ -1,7 +1,7 @@
 """Hits runs with a fault at a seeded random moment, resumes them, and compares how they end.
 
 Needs Linux and a Docker engine. Run it with the Python that proofmill is installed in. Given the
-same --out again, it goes on where it stopped. A run that ends wrongly keeps its folder there.
+same flags again, it goes on where it stopped. A run that ends wrongly keeps its folder there.
 """
 
 import argparse
@@ -25,12 +25,12 @@ _SAME = ("trees", "outcome", "attempts", "verdicts")
 _LEFT = ("containers", "processes", "worktrees")
 
 
-def undisturbed(out: Path) -> Row:
+def undisturbed(out: Path, all_checks: bool) -> Row:
     """The second of two runs, since the first installs the environment."""
     if not (saved := out / "undisturbed.json").exists():
         for name in ("cold", "warm"):
             shutil.rmtree(out / name, ignore_errors=True)
-            row = (trial := Trial(out / name, None)).run()
+            row = (trial := Trial(out / name, None, all_checks)).run()
             if row["exits"] != [0] or row["verdicts"] != ["failed", "passed", "passed"]:
                 sys.exit(f"The undisturbed run went wrong. See {out / name}/output.log")
         events = trial.events()
@@ -91,16 +91,17 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True, help="a folder for the work")
+    parser.add_argument("--all-checks", action="store_true", help="with pytest and mypy: slower")
     arguments = parser.parse_args()
     (out := arguments.out.resolve()).mkdir(parents=True, exist_ok=True)
     isolate(out)
-    reference, rows = undisturbed(out), []
+    reference, rows = undisturbed(out, arguments.all_checks), []
     for number in range(arguments.runs):
         folder = out / f"seed-{arguments.seed}-run-{number}"
         if not (saved := folder.with_suffix(".json")).exists():
             shutil.rmtree(folder, ignore_errors=True)
             fault = draw(arguments.seed, number, reference)
-            row = {"fault": asdict(fault), **Trial(folder, fault).run()}
+            row = {"fault": asdict(fault), **Trial(folder, fault, arguments.all_checks).run()}
             said = (folder / "output.log").read_text()
             row["own_faults"] = said.count("Traceback") + said.count("A fault in proofmill itself")
             saved.write_text(json.dumps(row))

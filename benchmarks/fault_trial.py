@@ -48,9 +48,9 @@ class Fault:
 
 
 class Trial:
-    def __init__(self, folder: Path, fault: Fault | None) -> None:
+    def __init__(self, folder: Path, fault: Fault | None, all_checks: bool) -> None:
         self.folder, self.fault = folder, fault
-        self.repo = make_project(folder)
+        self.repo = make_project(folder, all_checks)
         self.server = LoopbackServer(self._respond)
         self.landed: str | None = None
         self.exits: list[int] = []
