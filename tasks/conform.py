@@ -129,7 +129,8 @@ class Reading:
     def _list(self, node: Node, member: Any, place: Place) -> object:
         if isinstance(node.value, list):
             return [self._value(each, member, (*place, n)) for n, each in enumerate(node.value)]
-        if member is str and not isinstance(node.value, dict):
+        is_text = (get_args(member)[0] if get_origin(member) is Annotated else member) is str
+        if is_text and not isinstance(node.value, dict):
             return [self._text(node, place)]
         return self._expected("a list", node, place, "Write [...], or start each entry with `- `.")
 
