@@ -13,7 +13,7 @@ tasks:
         browser:
           - goto: /?status=answered
           - expect: {test_id: selected, equals: 0 selected}
-          - expect: {css: ":disabled:text('Close selected'), :disabled[value='Close selected']", count: 1}
+          - expect: {css: "button:disabled:has-text('Close selected'), :disabled[value='Close selected']", count: 1}
           - check: {role: checkbox, name: Select all}
           - expect: {test_id: selected, equals: 2 selected}
           - uncheck: {role: checkbox, name: Select Card reader offline}
@@ -23,7 +23,7 @@ tasks:
           - expect: {role: checkbox, name: Select all, checked: true}
           - uncheck: {role: checkbox, name: Select all}
           - expect: {test_id: selected, equals: 0 selected}
-          - expect: {css: ":disabled:text('Assign selected to me'), :disabled[value='Assign selected to me']", count: 1}
+          - expect: {css: "button:disabled:has-text('Assign selected to me'), :disabled[value='Assign selected to me']", count: 1}
       - key: acting
         text: The list comes back as it was, and says once what changed
         given: staff
