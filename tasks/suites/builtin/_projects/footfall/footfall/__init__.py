@@ -1,0 +1,1 @@
+"""Turns a web server's access logs into daily tables."""

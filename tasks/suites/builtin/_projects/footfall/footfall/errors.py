@@ -1,0 +1,2 @@
+class InputError(Exception):
+    """Something that the user can put right."""

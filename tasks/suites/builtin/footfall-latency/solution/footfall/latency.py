@@ -1,0 +1,23 @@
+"""How long views took."""
+
+from collections import defaultdict
+from math import ceil
+
+from .cleaning import Hit
+from .tables import Row, Table
+
+
+def latency(hits: list[Hit]) -> Table:
+    days = defaultdict(list)
+    for hit in hits:
+        if hit.page is not None and hit.millis is not None:
+            days[hit.day].append(hit.millis)
+    rows: list[Row] = [
+        (day, len(times), _percentile(times, 50), _percentile(times, 95), max(times))
+        for day, times in sorted(days.items())
+    ]
+    return Table("latency", ("day", "timed", "p50", "p95", "max"), rows)
+
+
+def _percentile(times: list[int], percent: int) -> int:
+    return sorted(times)[ceil(percent * len(times) / 100) - 1]
