@@ -40,7 +40,7 @@ tasks:
           - check: {role: checkbox, name: Select Invoice is missing}
           - click: {role: button, name: Close selected}
           - expect: {test_id: total, equals: 7 found}
-          - goto: /
+          - reload
           - expect: {role: status, has_text: Tickets changed, count: 0}
       - key: rules
         text: History, bad requests and customers are handled as the spec says

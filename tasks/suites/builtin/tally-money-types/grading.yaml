@@ -38,8 +38,8 @@ hidden_files:
     from pathlib import Path
 
     import pytest
-    from tally.money import Balance, CurrencyMismatch, Money
 
+    from tally.money import Balance, CurrencyMismatch, Money
     from tally.parser import load
 
     ROOT = Path(__file__).parents[1]

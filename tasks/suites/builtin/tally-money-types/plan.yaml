@@ -29,6 +29,7 @@ tasks:
 files:
   tests/test_money.py: |
     import pytest
+
     from tally.money import CurrencyMismatch, Money
 
 
