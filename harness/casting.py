@@ -1,21 +1,29 @@
 """Who plays each role of a run: a model, an agent program, or nobody."""
 
-import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from proofmill.evaluators.lab import Lab
 from proofmill.harness import preflight
+from proofmill.harness.agents.choosing import BUILTIN, choose_agent
+from proofmill.harness.agents.consultant import ProgramConsultant
+from proofmill.harness.agents.program import Program, program_for
 from proofmill.harness.models.protocol import Model
-from proofmill.harness.order import Order, choose_agent
+from proofmill.harness.models.providers import is_keyed, open_model, server_of
+from proofmill.harness.models.service.endpoint import NoKey
+from proofmill.harness.order import Order
 from proofmill.harness.roles.agent import ProgramGenerator
 from proofmill.harness.roles.brief import Generator
 from proofmill.harness.roles.consulting import Consultant, ModelConsultant
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.session import Session
-from proofmill.tasks.role_settings import Agent
+from proofmill.sandbox.protocol import Options
+from proofmill.tasks.role_settings import Agent, Role
 from proofmill.tasks.settings import Settings
 from proofmill.tasks.spec import Spec
+
+# Whom each command may ask, other than the generator.
+_CONSULTED = {"check": ("reviewer",)}
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,9 @@ class Cast:
     models: dict[str, Model]
     agent: Agent | None
     """The generator, if that is a program."""
+    programs: dict[str, Program] = field(default_factory=dict)
+    """The planner and the reviewer, where they are programs."""
+    limits: Options = field(default_factory=Options)
 
     def generator(self, session: Session, lab: Lab) -> Generator:
         if self.agent:
@@ -33,22 +44,61 @@ class Cast:
         self, role: Literal["planner", "reviewer"], session: Session
     ) -> Consultant | None:
         """None if nobody is at hand for the role."""
+        budget, record = session.budget, session.record
         if model := self.models.get(role):
-            return ModelConsultant(model, session.budget, session.record.emit, model.name)
+            return ModelConsultant(model, budget, record.emit, model.name)
+        if program := self.programs.get(role):
+            return ProgramConsultant(
+                program, session.backend, self.limits, budget, record.emit, record.say, program.name
+            )
         return None
 
 
-def choose_cast(command: str, order: Order, settings: Settings) -> Cast:
-    """Tries each model first, which costs nothing. A reviewer is cast only if one is at hand."""
-    agent = choose_agent(order.agent, settings)
-    is_keyed = order.replayed or bool(os.environ.get("ANTHROPIC_API_KEY"))
-    roles = {
-        "planner": isinstance(order.source, Spec) or is_keyed,
-        "generator": command == "run" and not agent,
-        "reviewer": settings.review and is_keyed,
-    }
-    names = {role: getattr(settings.roles, role).model for role in roles if roles[role]}
-    opened = {name: order.open_model(name) for name in dict.fromkeys(names.values())}
-    for model in opened.values():
+def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
+    """Tries each model first, which costs nothing. A reviewer is cast only if one is at hand.
+
+    `check` and `pr` have no order. Their settings must not be the change's own, or it could
+    choose its reviewer.
+    """
+    has_spec = order is not None and isinstance(order.source, Spec)
+    agent = choose_agent(order.agent, settings) if order else None
+    if agent and has_spec:  # Kept with the agent, so that `resume` casts it again.
+        agent = agent.model_copy(update={"any_role": True})
+    wanted = ["generator"] if command == "run" and not agent else []
+    programs: dict[str, Program] = {}
+    for name in _CONSULTED.get(command, ("planner", "reviewer")):
+        if name == "reviewer" and not settings.review:
+            continue
+        role: Role = getattr(settings.roles, name)
+        has_model = is_keyed(role.model) or (order is not None and order.replayed)
+        stand_in = agent if agent and agent.any_role and not has_model else None
+        try:
+            if chosen := _agent_for(name, role, settings, stand_in):
+                programs[name] = program_for(chosen, role.chosen_model)
+                continue
+        except NoKey:
+            if order:
+                raise
+            continue  # A fork's job gets no secrets, and is still owed a verdict.
+        is_misspelt = server_of(role.model)[0] is None and not agent
+        if has_model or is_misspelt or (name == "planner" and has_spec):
+            wanted.append(name)
+    limits = Options(memory=int(settings.limits.memory), processes=settings.limits.processes)
+    return Cast(_open_models(wanted, order, settings), agent, programs, limits)
+
+
+def _agent_for(name: str, role: Role, settings: Settings, stand_in: Agent | None) -> Agent | None:
+    if role.agent == BUILTIN:
+        return None
+    return choose_agent(role.agent, settings, name) if role.agent else stand_in
+
+
+def _open_models(names: list[str], order: Order | None, settings: Settings) -> dict[str, Model]:
+    roles: dict[str, Role] = {name: getattr(settings.roles, name) for name in names}
+    choices = {name: (role.model, role.context_tokens) for name, role in roles.items()}
+    opener = order.open_model if order else open_model
+    opened = {choice: opener(choice[0]) for choice in dict.fromkeys(choices.values())}
+    for (_, context_tokens), model in opened.items():
         preflight.check_model(model, settings)
-    return Cast({role: opened[name] for role, name in names.items()}, agent)
+        model.context_tokens = context_tokens or model.context_tokens
+    return {name: opened[choice] for name, choice in choices.items()}

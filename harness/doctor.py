@@ -8,16 +8,20 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.verdict import Check
 from proofmill.evaluators.wording import count
 from proofmill.harness import preflight
+from proofmill.harness.agents.choosing import BUILTIN, choose_agent
+from proofmill.harness.agents.installing import with_program
+from proofmill.harness.agents.presets import PRESETS
+from proofmill.harness.agents.program import program_for
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
 from proofmill.harness.models.providers import open_model
+from proofmill.harness.models.service.endpoint import NoKey
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.git import RepositoryError
 from proofmill.sandbox.protocol import Options
 from proofmill.sandbox.repository import open_repository
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import Settings
 
 
@@ -36,6 +40,7 @@ def examine(request: Request, say: Callable[[str], None]) -> Iterator[Check]:
             "browser",
             "environment",
             "model",
+            "agents",
         ):
             try:
                 yield Check(key=key, status="passed", summary=getattr(doctor, key)())
@@ -96,11 +101,38 @@ class _Doctor:
         return f"{count(len(installed.versions), 'package')}, with {', '.join(tools)}"
 
     def model(self) -> str:
-        names = list(dict.fromkeys(role.model for _, role in self._settings.roles))
-        try:
-            models = [open_model(name) for name in names]
-        except InputError as error:
-            raise _NotNeeded(f"{error} `check` and `demo` work without.") from None
+        roles = [role for _, role in self._settings.roles if role.agent in (None, BUILTIN)]
+        models, missing = [], None
+        for name in dict.fromkeys(role.model for role in roles):
+            try:
+                models.append(open_model(name))
+            except NoKey as error:
+                missing = error
         for model in models:
             preflight.check_model(model, self._settings)
-        return ", ".join(names)
+        tried = ", ".join(f"{model.name} ({model.context_tokens:,} tokens)" for model in models)
+        if missing:
+            working = f" These work: {tried}." if tried else ""
+            raise _NotNeeded(f"{missing} `check` and `demo` work without.{working}")
+        if not models:
+            raise _NotNeeded("agents play every role")
+        return tried
+
+    def agents(self) -> str:
+        """Installs those that the roles name. None is given a task, since that would cost."""
+        settings, ready = self._settings, []
+        for name, role in settings.roles:
+            if role.agent and (agent := choose_agent(role.agent, settings, name)):
+                program = program_for(agent, role.chosen_model)
+                with_program(self._needed_lab().backend, program, None, self._say)
+                ready.append(f"{role.agent} as {name}")
+        if ready:
+            return ", ".join(ready)
+        usable = [name for name in {**PRESETS, **settings.agents} if self._has_its_key(name)]
+        raise _NotNeeded(f"no role names one; --agent can be {', '.join([BUILTIN, *usable])}")
+
+    def _has_its_key(self, agent: str) -> bool:
+        try:
+            return choose_agent(agent, self._settings) is not None
+        except NoKey:
+            return False

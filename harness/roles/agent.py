@@ -1,30 +1,27 @@
 """Any program as the generator. The files that it leaves are the attempt."""
 
-import os
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip
+from proofmill.harness.agents.installing import with_program
+from proofmill.harness.agents.leavings import disputes_in, without_leavings
+from proofmill.harness.agents.program import AGENT_SECONDS, Program, program_for
 from proofmill.harness.budget import Budget
 from proofmill.harness.errors import AgentError
-from proofmill.harness.record.events import AgentEnded, Emit, Prompted
+from proofmill.harness.record.events import AgentEnded, Emit, Prompted, Said
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.roles.workshop import Workshop
 from proofmill.sandbox.harvest import Harvest
-from proofmill.tasks.errors import InputError
+from proofmill.sandbox.protocol import Completed, Sandbox
 from proofmill.tasks.role_settings import Agent
 
-AGENT_SECONDS = 3600
-_SHORTEST_SECRET = 8
+_DISPUTE_LIMIT = 2**20
 
 
 def passed_variables(agent: Agent) -> dict[str, str]:
-    if missing := [name for name in agent.env if name not in os.environ]:
-        raise InputError(
-            f"The agent is to be given {missing[0]}, which is not set. Export it first."
-        )
-    return {name: os.environ[name] for name in agent.env}
+    return program_for(agent, None).passed
 
 
 @dataclass
@@ -35,27 +32,52 @@ class ProgramGenerator:
     emit: Emit
 
     def attempt(self, brief: Brief) -> Harvest:
-        prompt, passed = brief.prompt(self.lab.settings), passed_variables(self.agent)
+        settings = self.lab.settings
+        program = program_for(self.agent, settings.roles.generator.chosen_model)
+        prompt = brief.prompt(settings, program=True)
         self.emit(Prompted(role="generator", system="", text=prompt))
+
+        def equip(environment: str) -> str | None:
+            return with_program(self.lab.backend, program, environment, self._say)
+
         options = replace(self.lab.options, network=self.agent.network)
-        with closing(Workshop(self.lab, brief, options)) as workshop:
-            prompt_file = f"{workshop.sandbox.layout.own}/prompt.md"
-            workshop.sandbox.write(prompt_file, prompt.encode(errors="replace"))
-            ours = {"PROOFMILL_PROMPT": prompt_file, "PROOFMILL_ITERATION": str(brief.iteration)}
-            done = workshop.sandbox.run(
-                ["sh", "-c", self.agent.command],
-                timeout=max(1, min(AGENT_SECONDS, self.budget.seconds_left)),
-                variables=passed | ours,
-                merge_output=True,
-            )
-            harvest = workshop.harvest()
-        log = done.stdout
-        for name, value in passed.items():
-            log = log.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else log
+        with closing(Workshop(self.lab, brief, options, equip)) as workshop:
+            done, disputed = self._run(program, workshop.sandbox, prompt, brief.iteration)
+            harvest = without_leavings(workshop.harvest(), brief.progress.tree, program)
+        log = program.redacted(done.stdout)
         self.emit(AgentEnded(ending=done.ending, log=brief.stage.keep("agent.log", log)))
-        if not done.ok and harvest.tree == brief.progress.tree:
+        keys = {item.key for task in brief.due for item in task.checklist}
+        disputes = disputes_in(program.redacted(disputed), keys)
+        for item, reason in disputes.items():
+            brief.dispute(item, reason)
+        failure = program.failure(done)
+        if failure and harvest.tree == brief.progress.tree and not disputes:
             self.budget.check()
-            raise AgentError(
-                f"The agent {done.ending} and changed nothing.\n{clip(log, 1000)}".strip()
-            )
+            raise AgentError(f"The agent {failure} and changed nothing.\n{clip(log, 1000)}".strip())
         return harvest
+
+    def _run(
+        self, program: Program, sandbox: Sandbox, prompt: str, iteration: int
+    ) -> tuple[Completed, str]:
+        """How it ended, and what it wrote to the file for disputes."""
+        self.budget.check()
+        own = sandbox.layout.own
+        prompt_file, dispute_file = f"{own}/prompt.md", f"{own}/dispute.txt"
+        sandbox.write(prompt_file, prompt.encode(errors="replace"))
+        sandbox.write(dispute_file, b"")
+        ours = {
+            "PROOFMILL_PROMPT": prompt_file,
+            "PROOFMILL_DISPUTE": dispute_file,
+            "PROOFMILL_ITERATION": str(iteration),
+        }
+        done = sandbox.run(
+            program.argv(),
+            timeout=max(1, min(AGENT_SECONDS, self.budget.seconds_left)),
+            variables=program.variables(sandbox.layout, "generator") | ours,
+            merge_output=True,
+        )
+        disputed = sandbox.read(dispute_file, _DISPUTE_LIMIT) or b""
+        return done, disputed.decode("utf-8-sig", "replace")
+
+    def _say(self, text: str) -> None:
+        self.emit(Said(text=text))

@@ -28,7 +28,7 @@ class Transcript:
 
     def received(self, reply: Reply) -> None:
         self.awaits_reply = False
-        self.budget.usage += reply.usage
+        self.budget.charge(reply.usage, self.model)
         self.emit(
             Replied(
                 role=self.role,

@@ -1,5 +1,6 @@
 """The generator's own sandbox: a copy of the work, with no history, no plan and no record."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from proofmill.evaluators.dependencies import insist
@@ -9,7 +10,7 @@ from proofmill.sandbox.harvest import Harvest, harvest, list_files
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.project.workspace import install_project, make_git_folder
+from proofmill.sandbox.project.workspace import make_git_folder
 from proofmill.sandbox.protocol import Completed, Options
 from proofmill.sandbox.tree import Tree
 
@@ -17,8 +18,16 @@ _UNTRACKED = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
 
 
 class Workshop:
-    def __init__(self, lab: Lab, brief: Brief, options: Options) -> None:
+    def __init__(
+        self,
+        lab: Lab,
+        brief: Brief,
+        options: Options,
+        equip: Callable[[str], str | None] = lambda key: key,
+    ) -> None:
+        """`equip` gives the key of an environment that also holds the generator's own program."""
         self._lab = lab
+        self._equip = equip
         self._start = brief.progress.base
         self._off_limits = brief.progress.repository.off_limits
         self._options = options
@@ -33,19 +42,21 @@ class Workshop:
 
     def _open(self, tree: Tree, environment: Environment) -> Completed | None:
         self.environment = environment
-        self.sandbox = self._lab.backend.open(replace(self._options, environment=environment.key))
+        options = replace(self._options, environment=self._equip(environment.key))
+        self.sandbox = self._lab.backend.open(options)
         self.sandbox.load(self._start)
         make_git_folder(self.sandbox, environment.version)
         self.sandbox.write(".git/info/exclude", _UNTRACKED)
         self.sandbox.load(tree)
         self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
-        failure = install_project(self.sandbox, environment, tree)
+        failure = self._lab.furnish(self.sandbox, environment, tree, self._options)
         # Listed after the build, so that what the build wrote is not taken for an edit.
         self._tree, self._listing = tree, list_files(self.sandbox)
         return failure
 
     def harvest(self) -> Harvest:
-        return harvest(self.sandbox, self._tree, self._listing, self._off_limits)
+        found = harvest(self.sandbox, self._tree, self._listing, self._off_limits)
+        return self._lab.with_updated_locks(self._start, found)
 
     def reinstall(self) -> Completed | None:
         """Move the work to a sandbox with the dependencies that it now declares."""

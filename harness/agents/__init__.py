@@ -1,0 +1,1 @@
+"""Private. Agent programs: presets, their installation, and how one answers a question."""

@@ -1,0 +1,1 @@
+"""Private. Runs inside a sandbox, on the standard library alone."""

@@ -1,0 +1,115 @@
+"""An agent as it is to be started: its command, and the only variables that it is given."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from proofmill.harness.agents.presets import PRESETS, Preset, script_of
+from proofmill.harness.models.providers import server_of
+from proofmill.harness.models.service.endpoint import NoKey, Server, find_endpoint
+from proofmill.sandbox.protocol import Completed, Layout
+from proofmill.tasks.role_settings import Agent
+
+AGENT_SECONDS = 3600
+_SHORTEST_SECRET = 8
+_SHORTEST_KEY = 16
+_KEY_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+
+
+def agent_home(layout: Layout) -> str:
+    return f"{layout.env}/agent"
+
+
+def with_agent_on_path(command: str) -> str:
+    return f'PATH="$PROOFMILL_AGENT_HOME/bin:$PROOFMILL_AGENT_HOME/../node/bin:$PATH"\n{command}'
+
+
+@dataclass(frozen=True)
+class Program:
+    agent: Agent
+    command: str
+    passed: dict[str, str] = field(repr=False)
+    """What comes from the caller's variables, and may be secret."""
+    model: str | None = None
+    preset: Preset | None = None
+
+    @property
+    def name(self) -> str:
+        return self.agent.preset or "the agent program"
+
+    @property
+    def keys(self) -> dict[str, str]:
+        named = {name: value for name, value in self.passed.items() if _KEY_NAME.search(name)}
+        return {name: value for name, value in named.items() if len(value) >= _SHORTEST_KEY}
+
+    def argv(self, before: str = "") -> list[str]:
+        return ["sh", "-c", before + with_agent_on_path(self.command), "sh", *self.agent.args]
+
+    def variables(self, layout: Layout, role: str) -> dict[str, str]:
+        ours = {"PROOFMILL_ROLE": role, "PROOFMILL_AGENT_HOME": agent_home(layout)}
+        ours |= {"PROOFMILL_MODEL": self.model} if self.model else {}
+        return {**(self.preset.variables if self.preset else {}), **self.passed, **ours}
+
+    def redacted(self, text: str) -> str:
+        for name, value in sorted(self.passed.items(), key=lambda pair: -len(pair[1])):
+            text = text.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else text
+        return text
+
+    def failure(self, done: Completed) -> str | None:
+        """Completes a sentence such as "The agent ...". None if it ended well."""
+        if not done.ok:
+            return done.ending
+        sign = self.preset and self.preset.failure
+        return "could not use its model" if sign and re.search(sign, done.stdout) else None
+
+
+def program_for(agent: Agent, role_model: str | None) -> Program:
+    if missing := [name for name in agent.env if name not in os.environ]:
+        raise NoKey(f"The agent is to be given {missing[0]}, which is not set. Export it first.")
+    passed = {name: os.environ[name] for name in agent.env}
+    if agent.preset is None:
+        return Program(agent, agent.command, passed, agent.model or role_model)
+    preset = PRESETS[agent.preset]
+    # --model names one for every role, and so may be meant for the others alone.
+    if role_model and server_of(role_model)[0] not in (None, *preset.dialects):
+        role_model = None
+    model = agent.model or role_model or preset.model
+    server, served_as = server_of(model or "")
+    if server in preset.dialects:
+        model = preset.dialects[server].prefix + served_as
+        passed = _access(agent.preset, server) | passed
+    elif not agent.env:  # A name of the program's own. With `env`, the user has seen to it.
+        passed = _access(agent.preset, next(iter(preset.dialects)))
+    elif server is None and not preset.model:
+        passed = _access(agent.preset, next(iter(preset.dialects)), needed=False) | passed
+    # The project's `env` may set these for its tests, and must not send a key elsewhere.
+    others = " ".join(sorted(_access_names(preset) - passed.keys()))
+    return Program(agent, f"unset {others}\n{script_of(agent.preset)}", passed, model, preset)
+
+
+def _access(name: str, server: Server, *, needed: bool = True) -> dict[str, str]:
+    """The key and the address of one server, under the names that the program reads."""
+    preset = PRESETS[name]
+    dialect = preset.dialects[server]
+    is_usual = server.needs_key and server.address() == server.url
+    address = {} if is_usual else {dialect.url_variable: server.address()}
+    for login in preset.logins:
+        if value := os.environ.get(login, "").strip():
+            return {login: value, **address}
+    if server.needs_key and not server.key()[1]:
+        if not needed:
+            return address
+        names = " or ".join([*preset.logins, server.key_variables[0]])
+        other = "To use another service, pass --model." if len(preset.dialects) > 1 else ""
+        advice = preset.login_advice or other
+        raise NoKey(f"No key for the agent {name}. Set {names}. {advice}".strip())
+    endpoint = find_endpoint(server, None, None)
+    return {dialect.key_variable or endpoint.key_variable: endpoint.key, **address}
+
+
+def _access_names(preset: Preset) -> set[str]:
+    names: set[str | None] = set(preset.logins)
+    for server, dialect in preset.dialects.items():
+        names |= {server.url_variable, dialect.url_variable, dialect.key_variable}
+        names |= set(server.key_variables)
+    return {name for name in names if name}
