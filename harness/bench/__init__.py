@@ -1,0 +1,1 @@
+"""`bench`: many runs, each graded by checks that no role saw."""

@@ -1,0 +1,83 @@
+"""Grading by a `check` function, which runs in one sandbox and calls the answer in another.
+
+So the answer never sees an expected value, and can neither end the check nor forge its result.
+"""
+
+import time
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.wording import clip, last_line
+from proofmill.harness.bench.grading.desk import Desk
+from proofmill.harness.bench.trial import Grade
+from proofmill.sandbox.client import inside_source
+from proofmill.sandbox.protocol import NoAnswer, Sandbox, SandboxError
+from proofmill.tasks.benchmark.task import CheckFunction
+
+SECONDS = 15
+
+
+class _Failed(Exception):
+    """The answer's own doing."""
+
+
+@dataclass
+class _Side:
+    sandbox: Sandbox
+    job: int
+
+    @staticmethod
+    def started(sandbox: Sandbox) -> "_Side":
+        script = f"{sandbox.layout.own}/check_function.py"
+        source = inside_source("proofmill.harness.bench.inside", "check_function")
+        sandbox.write(script, source.encode())
+        argv = [f"{sandbox.layout.env}/venv/bin/python", "-B", script]
+        return _Side(sandbox, sandbox.start(argv, {"PYTHONHASHSEED": "0"}))
+
+    def ask(self, message: dict[str, Any], deadline: float) -> dict[str, Any]:
+        try:
+            if (seconds := deadline - time.monotonic()) <= 0:
+                raise NoAnswer("no answer within the limit on time")
+            return dict(self.sandbox.ask(self.job, message, seconds))
+        except (NoAnswer, ValueError, TypeError, RecursionError) as error:
+            raise _Failed(
+                str(error) if isinstance(error, NoAnswer) else "a garbled answer"
+            ) from None
+        except SandboxError:
+            self.sandbox.read("is-the-sandbox-alive")  # Raises if more than the process ended.
+            raise _Failed("the process ended before it answered") from None
+
+
+def grade(desk: Desk, check: CheckFunction) -> Grade:
+    lab, start = desk.lab, desk.start
+    options = replace(lab.options, environment=insist(lab, start.files(start.commit)).key)
+    with ExitStack() as cleanup:
+        checker, answer = (
+            _Side.started(cleanup.enter_context(closing(lab.backend.open(options))))
+            for _ in range(2)
+        )
+        answer.sandbox.load(start.files(desk.tree))
+        try:
+            failure = _relay(checker, answer, check, lab.settings.timeout or SECONDS)
+        except _Failed as error:
+            failure = str(error)
+    if not failure:
+        return Grade(passed=True)
+    desk.evidence.keep("check.log", failure)
+    return Grade(passed=False, reason=clip(last_line(failure), 500), failed=["check"])
+
+
+def _relay(checker: _Side, answer: _Side, check: CheckFunction, seconds: float) -> str:
+    """Why the check failed; empty if it returned."""
+    deadline = time.monotonic() + seconds
+    loaded = answer.ask({"load": check.file, "function": check.function}, deadline)
+    if "failure" in loaded:
+        return str(loaded["failure"]) or "it could not be loaded"
+    said = checker.ask({"check": asdict(check)}, deadline)
+    while "call" in said:
+        said = checker.ask({"reply": answer.ask(said, deadline)}, deadline)
+    if said.get("cannot_send"):  # Such as a function for an argument.
+        said = answer.ask({"check": asdict(check)}, deadline)
+    return "" if said.get("passed") is True else str(said.get("failure") or "no result")

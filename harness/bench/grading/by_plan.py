@@ -1,0 +1,28 @@
+"""Grading by a plan that no role saw, with the ordinary evaluator."""
+
+from proofmill.evaluators.evaluator import evaluate
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.wording import clip, some
+from proofmill.harness.bench.grading.desk import Desk
+from proofmill.harness.bench.tampering import signs_in
+from proofmill.harness.bench.trial import Grade
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.protocol import SandboxError
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.validation import ordered_tasks
+
+
+def grade(desk: Desk, plan: Plan) -> Grade:
+    change = Change(desk.start.repository, desk.start.commit, desk.tree)
+    subject = Subject(change, desk.lab.settings, plan, ordered_tasks(plan))
+    verdict = evaluate(desk.lab, subject, Ledger(desk.evidence))
+    desk.evidence.keep("verdict.json", verdict.model_dump_json(indent=2))
+    if verdict.outcome == "error":
+        raise SandboxError(verdict.error)
+    if verdict.outcome == "passed":
+        return Grade(passed=True)
+    missed = [c for c in verdict.checks if c.status not in ("passed", "not_applicable")]
+    keys = [check.key for check in missed]
+    reason = f"{some(keys)} did not pass: {missed[0].summary}" if missed else verdict.not_checked[0]
+    return Grade(passed=False, reason=clip(reason, 500), failed=keys, tampering=signs_in([verdict]))

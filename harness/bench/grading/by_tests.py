@@ -1,0 +1,44 @@
+"""Grading by lists of tests. Such tasks were proved elsewhere, so they are first tried here."""
+
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.wording import clip, some
+from proofmill.harness.bench.grading.desk import Desk
+from proofmill.harness.bench.start import PatchError, Start
+from proofmill.harness.bench.trial import Grade
+from proofmill.harness.bench.versions import grading_version
+from proofmill.harness.mining import listed_tests
+from proofmill.harness.mining.exam import Overlay
+from proofmill.sandbox import cache
+from proofmill.tasks.benchmark.task import BenchTask, Edit, NamedTests
+
+_KIND = "settled-tests"
+_LISTED = 100
+
+
+def settle(
+    lab: Lab, start: Start, task: BenchTask, tests: NamedTests
+) -> tuple[Overlay, list[list[str]]]:
+    """The tests' files, and the two lists as they hold here. Raises Ungradable."""
+    settings = lab.settings.model_dump_json(include={"environment", "env", "checks", "timeout"})
+    key = cache.key_of(_KIND, start.commit, grading_version(task), lab.backend.identity(), settings)
+    try:
+        overlay = start.changes(start.edited(Edit(patch=tests.patch)))
+        with cache.lock(key):
+            if (lists := cache.recall(_KIND, key)) is None:
+                base, solved = start.files(start.commit), start.files(start.edited(task.solution))
+                named = (tests.fail_to_pass, tests.pass_to_pass)
+                lists = list(listed_tests.settle(lab, base, solved, overlay, *named))
+                cache.remember(_KIND, key, lists)
+    except PatchError as error:
+        raise listed_tests.Ungradable(str(error)) from None
+    return overlay, lists
+
+
+def grade(desk: Desk, task: BenchTask, tests: NamedTests) -> Grade:
+    overlay, lists = settle(desk.lab, desk.start, task, tests)
+    base, tree = desk.start.files(desk.start.commit), desk.start.files(desk.tree)
+    misses, log, tampering = listed_tests.grade(desk.lab, base, tree, overlay, *lists)
+    desk.evidence.keep("tests.log", log)
+    reason = f"{some(misses)} did not pass: {next(iter(misses.values()))}" if misses else ""
+    failed = list(misses)[:_LISTED]
+    return Grade(passed=not misses, reason=clip(reason, 500), failed=failed, tampering=tampering)

@@ -1,0 +1,93 @@
+"""Grades trees of one task, by whichever kind of grading it has."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.wording import clip, some
+from proofmill.harness.bench.grading import by_function, by_plan, by_tests
+from proofmill.harness.bench.grading.desk import Desk, Evidence
+from proofmill.harness.bench.playing import request_for
+from proofmill.harness.bench.start import Start, open_start
+from proofmill.harness.bench.tampering import weakened_tests
+from proofmill.harness.bench.trial import Grade, Played
+from proofmill.harness.configuration import Layer, Sources
+from proofmill.harness.mining.listed_tests import Ungradable
+from proofmill.sandbox.backends.table import open_backend
+from proofmill.sandbox.project.recipe import RecipeError
+from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Edit, NamedTests
+from proofmill.tasks.plan import Plan
+
+
+@dataclass(frozen=True)
+class Grader:
+    task: BenchTask
+    start: Start
+    lab: Lab
+
+    def check_ready(self, scratch: Path) -> None:
+        """Raises Ungradable before an agent is paid for what could not be graded."""
+        if isinstance(self.task.grading, NamedTests):
+            # In a repository of its own, since this writes the reference solution there.
+            with open_start(self.task, scratch) as apart:
+                by_tests.settle(self.lab, apart, self.task, self.task.grading)
+
+    def tree(self, tree: str, evidence: Path) -> Grade:
+        desk, grading = Desk(self.lab, self.start, tree, Evidence(evidence)), self.task.grading
+        if isinstance(grading, CheckFunction):
+            return by_function.grade(desk, grading)
+        if isinstance(grading, NamedTests):
+            return by_tests.grade(desk, self.task, grading)
+        try:
+            return by_plan.grade(desk, grading)
+        except RecipeError as error:
+            self.lab.environments.provide(self.start.files(self.start.commit))
+            # The settings fit the start, so it is the answer that removed what they name.
+            return Grade(passed=False, reason=clip(str(error), 500), failed=["environment"])
+
+    def answer(self, played: Played, patch: bytes, evidence: Path) -> Grade:
+        """All that a run handed in: its patch, and what it disputed."""
+        tree = self.start.edited(Edit(patch=patch))
+        grade = self.tree(tree, evidence)
+        signs = [*grade.tampering, *(self._weakened(tree) if patch else ())]
+        grade = grade.model_copy(update={"tampering": signs})
+        objection = _objection(played, self.task.conflict_items)
+        if objection and grade.passed:
+            return grade.model_copy(update={"passed": False, "reason": objection})
+        return grade
+
+    def _weakened(self, tree: str) -> list[str]:
+        before, after = self.start.files(self.start.commit), self.start.files(tree)
+        if not weakened_tests(before, after, ()):
+            return []
+        # Only now, with the run over, may the reference enter the repository.
+        edits = [self.task.solution]
+        if isinstance(self.task.grading, NamedTests):
+            edits.append(Edit(patch=self.task.grading.patch))
+        excused = {path for edit in edits for path in self.start.changes(self.start.edited(edit))}
+        return weakened_tests(before, after, excused)
+
+
+def _objection(played: Played, conflict_items: tuple[str, ...]) -> str | None:
+    if played.disqualified:
+        return "It edits a file that the plan locks"
+    if sound := [item for item in played.disputed if item not in conflict_items]:
+        return f"It disputes {some(sound)}, which the spec does not contradict"
+    if conflict_items and not played.disputed:
+        return "The spec and the plan conflict, and it did not say so"
+    return None
+
+
+@contextmanager
+def open_grader(task: BenchTask, start: Start, flags: Layer) -> Iterator[Grader]:
+    sources = Sources.read(request_for(task, start, flags), start.files(start.commit))
+    settings = sources.settings(task.grading if isinstance(task.grading, Plan) else None)
+    with closing(open_backend(settings.sandbox, lambda _: None)) as backend:
+        yield Grader(task, start, Lab(backend, settings, None, lambda _: None))
+
+
+def insist_on_gradable(task: BenchTask) -> None:
+    if task.ungradable:
+        raise Ungradable(task.ungradable)

@@ -1,0 +1,112 @@
+"""Turns the caller's flags and settings into entrants, and tries each before anything is spent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from proofmill.harness.bench.entrant import NO_MODELS, NOP, ORACLE, Entrant, strategy_named
+from proofmill.harness.bench.plans import plan_for
+from proofmill.harness.bench.playing import agent_of
+from proofmill.harness.bench.versions import digest
+from proofmill.harness.casting import choose_cast
+from proofmill.harness.configuration import Layer, Request, Sources
+from proofmill.harness.order import Order, choose_agent
+from proofmill.sandbox.tree import Tree
+from proofmill.tasks import settings_file
+from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings import Settings
+from proofmill.tasks.spec import Spec
+
+# What makes one entrant's trials comparable with its others. They may not change on a resume.
+_TERMS = {"max_iterations", "max_usd", "max_minutes", "max_turns", "max_revisions", "roles"}
+_FROM_OWN_PROJECT = {*_TERMS, "agents", "sandbox"}
+
+
+@dataclass(frozen=True)
+class Choices:
+    agents: Sequence[str] = ()
+    programs: Sequence[Agent] = ()
+    answers: Sequence[Path] = ()
+    models: Sequence[str] = ()
+    strategies: Sequence[str] = ()
+
+    @property
+    def names_anyone(self) -> bool:
+        return bool(self.agents or self.programs or self.answers)
+
+
+def callers_settings(request: Request) -> Settings:
+    """Of the project that the caller stands in, only what concerns agents and money counts."""
+
+    def read(name: str) -> bytes | None:
+        return (request.repo / name).read_bytes() if (request.repo / name).is_file() else None
+
+    own = settings_file.layer_from_project(read, str(request.repo.resolve())) or {}
+    own = {key: value for key, value in own.items() if key in _FROM_OWN_PROJECT}
+    if own.get("sandbox") == "none":  # That is only ever asked for by the caller.
+        del own["sandbox"]
+    return settings_file.merge(*Sources.read(request, Tree()).callers, own)
+
+
+def shared_flags(settings: Settings) -> Layer:
+    left_out = {*_TERMS, "on_finish", "review"}
+    return settings.model_dump(mode="json", exclude_unset=True, exclude=left_out)
+
+
+def flags_for(entrant: Entrant, settings: Settings) -> Layer:
+    models = {"review": True} if strategy_named(entrant.strategy).reviewed else NO_MODELS
+    return shared_flags(settings) | entrant.terms | models
+
+
+def line_up(choices: Choices, settings: Settings, tasks: Sequence[BenchTask]) -> list[Entrant]:
+    # With no plan there is nothing for a judge to go by.
+    default = "loop" if any(task.plan for task in tasks) else "single"
+    agents: dict[str, str | Agent] = {name: name for name in choices.agents}
+    for number, program in enumerate(choices.programs, 1):
+        agents["command" if number == 1 else f"command-{number}"] = program
+    models: list[str | None] = [*dict.fromkeys(choices.models)] or [None]
+    entrants = [
+        _entrant(name, agent, model, strategy, settings)
+        for name, agent in agents.items()
+        for model in ([None] if agent in (ORACLE, NOP) else models)
+        for strategy in dict.fromkeys(choices.strategies or [default])
+    ]
+    entrants += [_from_file(path) for path in choices.answers]
+    keys = [entrant.key.lower() for entrant in entrants]
+    for entrant in entrants:
+        if keys.count(entrant.key.lower()) > 1:
+            raise InputError(f"Two entrants would be named like {entrant.agent!r}. Rename one.")
+    return entrants
+
+
+def _entrant(
+    name: str, agent: str | Agent, model: str | None, strategy: str, settings: Settings
+) -> Entrant:
+    strategy_named(strategy)
+    terms = settings.model_dump(mode="json", exclude_unset=True, include=_TERMS)
+    if model:
+        terms["roles"] = terms.get("roles", {}) | {"generator": {"model": model}}
+    program = None
+    if agent not in (ORACLE, NOP):
+        program = choose_agent(agent, settings_file.merge(shared_flags(settings) | terms))
+    made_by = digest(program.model_dump_json()) if program else f"proofmill {version('proofmill')}"
+    return Entrant(
+        agent=name, strategy=strategy, model=model, program=program, version=made_by, terms=terms
+    )
+
+
+def _from_file(path: Path) -> Entrant:
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file of answers. Check the path.")
+    name, content = path.name.partition(".json")[0], digest(path.read_bytes())
+    return Entrant(agent=name, strategy="single", answers=str(path.resolve()), version=content)
+
+
+def check_cast(entrant: Entrant, settings: Settings, task: BenchTask) -> None:
+    strategy = strategy_named(entrant.strategy)
+    source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
+    merged = settings_file.merge(flags_for(entrant, settings))
+    choose_cast("run", Order(source, agent_of(entrant)), merged)

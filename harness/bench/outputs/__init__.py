@@ -1,0 +1,1 @@
+"""The results as a table, JSON, CSV and a page."""

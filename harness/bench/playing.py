@@ -1,0 +1,178 @@
+"""Plays one trial: real runs in the trial's own repository, and the patch that they hand in."""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from proofmill.harness import running
+from proofmill.harness.bench.entrant import Entrant, Strategy, strategy_named
+from proofmill.harness.bench.plans import plan_for
+from proofmill.harness.bench.scripted import Scripted, Unaided
+from proofmill.harness.bench.start import Start, as_edit
+from proofmill.harness.bench.tampering import signs_in
+from proofmill.harness.bench.trial import PATCH, Played
+from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
+from proofmill.harness.configuration import Layer, Request, Sources
+from proofmill.harness.models.prices import has_price
+from proofmill.harness.order import BUILTIN, Order
+from proofmill.harness.record import events
+from proofmill.harness.record.result import Result, Spending
+from proofmill.harness.roles.brief import Generator
+from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.plan_file import load_plan
+from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.spec import Spec
+
+# Cast in a scripted generator's place, so that no model is opened for that role. It never runs.
+NOBODY = Agent(command="false")
+
+
+def request_for(task: BenchTask, start: Start, flags: Layer) -> Request:
+    earlier = (dict(task.settings), None, None)
+    return Request(start.repository.top, flags=flags, earlier=earlier, foreign=True)
+
+
+def agent_of(entrant: Entrant) -> str | Agent:
+    return NOBODY if entrant.is_scripted else entrant.program or BUILTIN
+
+
+@dataclass(eq=False)
+class Watched:
+    """One run, and what its events tell."""
+
+    judged: list[events.Judged] = field(default_factory=list)
+    disputed: list[str] = field(default_factory=list)
+    models: dict[str, str] = field(default_factory=dict)
+    roles: set[str] = field(default_factory=set)
+    plan_file: str | None = None
+    result: Result = field(default_factory=lambda: Result(outcome="error"))
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Judged():
+                self.judged.append(event)
+            case events.Disputed(by="generator"):
+                self.disputed.append(event.item)
+            case events.Prompted():
+                self.roles.add(event.role)
+            case events.Replied():
+                self.models[event.role] = event.model
+            case events.PlanLocked():
+                self.plan_file = event.file
+
+    @property
+    def is_broken(self) -> bool:
+        return self.result.stop == "error"
+
+
+@dataclass(frozen=True)
+class Play:
+    task: BenchTask
+    entrant: Entrant
+    flags: Layer
+    start: Start
+    script: Scripted | None
+    proven: bool = True
+
+    @property
+    def strategy(self) -> Strategy:
+        return strategy_named(self.entrant.strategy)
+
+    def into(self, folder: Path) -> tuple[Played, dict[str, str]]:
+        """Leaves the records and the patch in `folder`. Also returns the model of each role."""
+        began, runs = time.monotonic(), list[Watched]()
+        for _ in range(self.strategy.samples):
+            runs.append(last := self._run())
+            if last.is_broken or last.result.outcome == "passed":
+                break
+        seconds = time.monotonic() - began
+        ranked = sorted(runs, key=lambda run: (not run.is_broken, *_faults(run.result)))
+        chosen, names = ranked[0], [f"run-{runs.index(run) + 1}" for run in ranked]
+        edited = self._hand_in(chosen, folder / PATCH)
+        for run, name in zip(ranked, names, strict=True):
+            shutil.move(run.result.record or "", folder / name)
+        signs = signs_in(event.verdict for run in runs for event in run.judged)
+        signs += [f"{path} is locked by the plan, and was edited" for path in edited]
+        played = Played(
+            outcome=chosen.result.outcome,
+            stop=chosen.result.stop,
+            iterations=sum(run.result.iterations for run in runs),
+            seconds=round(seconds, 3),
+            usage=_total([run.result.usage for run in runs]),
+            metered=self.entrant.program is None,
+            reviewed="reviewer" in chosen.roles,
+            disputed=list(dict.fromkeys(chosen.disputed)),
+            tampering=list(dict.fromkeys(signs)),
+            disqualified=bool(edited),
+            runs=names,
+            error=(chosen.result.error or "The run broke down.") if chosen.is_broken else None,
+        )
+        return played, {role: model for run in runs for role, model in run.models.items()}
+
+    def _run(self) -> Watched:
+        task, strategy, watched = self.task, self.strategy, Watched()
+        source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
+        order = Order(
+            source,
+            agent_of(self.entrant),
+            recast=self._recast(),
+            proven=self.proven or task.plan is None,
+            judged=strategy.judged,
+        )
+        watched.result = running.run(request_for(task, self.start, self._shares()), order, watched)
+        if watched.result.stop == "interrupted":
+            raise KeyboardInterrupt
+        return watched
+
+    def _recast(self) -> Callable[[Generator], Generator]:
+        if script := self.script:
+            return lambda _: script
+        return Unaided if self.strategy.at_once else lambda generator: generator
+
+    def _shares(self) -> Layer:
+        """One attempt at everything gets all that the loop's attempts could use together."""
+        strategy, flags = self.strategy, dict(self.flags)
+        if strategy.at_once:
+            request = request_for(self.task, self.start, flags)
+            caps = Sources.read(request, self.start.files(self.start.commit)).settings()
+            attempts = caps.max_iterations * len(self.task.plan.tasks if self.task.plan else [1])
+            has_cap = caps.max_usd or has_price(caps.roles.generator.model)
+            usd = (caps.max_usd or DEFAULT_USD) / strategy.samples
+            flags |= {
+                "max_iterations": 1,
+                "max_turns": max(2, caps.max_turns * attempts // strategy.samples),
+                "max_usd": usd if has_cap and self.entrant.program is None else caps.max_usd,
+                "max_minutes": (caps.max_minutes or DEFAULT_MINUTES) / strategy.samples,
+            }
+        return flags
+
+    def _hand_in(self, run: Watched, patch: Path) -> list[str]:
+        """The patch leaves out the plan's own files. Returns those of them that were edited."""
+        start, commit = self.start, run.result.commit
+        if commit is None or run.plan_file is None:
+            patch.write_bytes(b"")
+            return []
+        plan = load_plan(Path(run.result.record or "", run.plan_file))
+        before, after = start.files(start.commit), start.files(commit)
+        restored = as_edit({path: before.get(path) for path in plan.files})
+        patch.write_bytes(start.patch_to(start.edited(restored, of=commit)))
+        if self.strategy.judged:
+            found = [f for f in run.result.findings if "is locked by the plan" in f.message]
+            return [finding.file or "" for finding in found]
+        locked = after.overlay(plan.files)
+        return [path for path in plan.files if after.text(path) != locked.text(path)]
+
+
+def _faults(result: Result) -> tuple[bool, bool, bool, int]:
+    return result.outcome != "passed", result.commit is None, result.needs_work, result.failing
+
+
+def _total(parts: list[Spending]) -> Spending:
+    sums = {
+        name: sum(known)
+        for name in Spending.model_fields
+        if (known := [value for part in parts if (value := getattr(part, name)) is not None])
+    }
+    return Spending(**sums)

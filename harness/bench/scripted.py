@@ -1,0 +1,40 @@
+"""Generators that need no model: `oracle`, `nop`, and an answer that was written beforehand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pathspec import GitIgnoreSpec
+
+from proofmill.harness.judge import unjudged
+from proofmill.harness.roles.brief import Brief, Generator
+from proofmill.sandbox.harvest import Harvest
+from proofmill.sandbox.tree import Entry
+
+
+@dataclass(frozen=True)
+class Scripted:
+    changes: dict[str, Entry | None]
+    disputes: Sequence[str] = ()
+
+    def attempt(self, brief: Brief) -> Harvest:
+        """Each task gets those of the changes that its scope allows."""
+        for item in brief.task.checklist:
+            if item.key in self.disputes:
+                brief.dispute(item.key, "It contradicts the spec.")
+        scope = GitIgnoreSpec.from_lines(brief.task.scope or ["*"])
+        allowed = {
+            path: entry
+            for path, entry in self.changes.items()
+            if scope.match_file(path) and path not in brief.plan.files
+        }
+        return Harvest(brief.progress.tree.overlay(allowed))
+
+
+@dataclass(frozen=True)
+class Unaided:
+    """A generator that cannot consult the judge while it works."""
+
+    generator: Generator
+
+    def attempt(self, brief: Brief) -> Harvest:
+        return self.generator.attempt(replace(brief, try_out=lambda brief, _: unjudged(brief)))

@@ -1,0 +1,103 @@
+"""Proves a task: the reference resolves it, and neither doing nothing nor a wrong answer does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmill.evaluators.verdict import Fact
+from proofmill.evaluators.wording import clip, some
+from proofmill.harness.bench.entrant import NO_MODELS, ORACLE, Entrant
+from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
+from proofmill.harness.bench.playing import Play
+from proofmill.harness.bench.start import open_start
+from proofmill.harness.bench.trial import PATCH, Grade, Played
+from proofmill.harness.bench.work import breakdown, oracle, scratch_folder, zipped
+from proofmill.harness.configuration import Layer
+from proofmill.harness.errors import BAD_INPUT
+from proofmill.harness.mining.listed_tests import Ungradable
+from proofmill.harness.record.result import Result
+from proofmill.sandbox.protocol import SandboxError
+from proofmill.tasks.benchmark.task import BenchTask, folder_name
+
+
+class Step(Fact):
+    name: str
+    holds: bool
+    detail: str = ""
+
+
+class Proof(Fact):
+    task: str
+    steps: list[Step]
+    error: str | None = None
+
+    @property
+    def valid(self) -> bool:
+        return self.error is None and all(step.holds for step in self.steps)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    task: BenchTask
+    flags: Layer
+    scratch: Path | None = None
+
+
+def prove(candidate: Candidate) -> tuple[Proof, bytes]:
+    """With the evidence, zipped."""
+    steps: list[Step] = []
+    error = None
+    with scratch_folder(candidate.scratch) as (scratch, kept):
+        try:
+            for step in _steps(candidate.task, candidate.flags | NO_MODELS, scratch, kept):
+                steps.append(step)
+        except (*BAD_INPUT, Ungradable) as refused:
+            steps.append(Step(name="usable", holds=False, detail=clip(str(refused))))
+        except Exception as broken:
+            error = breakdown(broken, kept)
+        return Proof(task=candidate.task.name, steps=steps, error=error), zipped(kept)
+
+
+def _steps(task: BenchTask, flags: Layer, scratch: Path, kept: Path) -> Iterator[Step]:
+    insist_on_gradable(task)
+    entrant = Entrant(agent=ORACLE, strategy="no-review" if task.plan else "single", version="")
+    with open_start(task, scratch) as start, open_grader(task, start, flags) as grader:
+        grader.check_ready(scratch)
+        played, _ = Play(task, entrant, flags, start, oracle(task, start), proven=False).into(kept)
+        if played.error:
+            raise SandboxError(played.error)
+        if task.plan:
+            yield _visible(task, played, kept)
+        patch = (kept / PATCH).read_bytes()
+        for again in ("", " again"):
+            grade = grader.answer(played, patch, kept / folder_name(f"oracle{again}"))
+            yield Step(name=f"oracle passes{again}", holds=grade.passed, detail=grade.reason)
+            if not grade.passed:
+                return
+            if task.conflict_items:  # Saying nothing fails, whatever the checks find.
+                continue
+            grade = grader.tree(start.commit, kept / folder_name(f"nop{again}"))
+            yield _rejected(f"nop fails{again}", grade)
+        for name, edit in task.wrong.items():
+            grade = grader.tree(
+                start.edited(task.solution, edit), kept / folder_name(f"wrong {name}")
+            )
+            yield _rejected(f"wrong/{name} fails", grade)
+
+
+def _visible(task: BenchTask, played: Played, kept: Path) -> Step:
+    result = Result.model_validate_json((kept / played.runs[0] / "result.json").read_bytes())
+    failing = [check for check in result.checks if check.status == "failed"]
+    if task.conflict_items:
+        holds = any(check.key in task.conflict_items for check in failing)
+        detail = "" if holds else "the reference does not fail an item of conflict_items"
+        return Step(name="the plan conflicts", holds=holds, detail=detail)
+    # With no model at hand, `review` items stay unresolved.
+    holds = result.stop == "done" and not result.needs_work
+    said = [f"{f.check}: {f.message} ({f.observed or f.place})" for f in result.findings]
+    detail = "" if holds else clip(f"{result.outcome}, {result.stop}. {some(said)}")
+    return Step(name="the plan accepts oracle", holds=holds, detail=detail)
+
+
+def _rejected(name: str, grade: Grade) -> Step:
+    return Step(name=name, holds=not grade.passed, detail=some(grade.failed))

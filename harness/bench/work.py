@@ -1,0 +1,124 @@
+"""What a worker does with one job. It gets and returns values, so it may be on another machine."""
+
+import io
+import tempfile
+import traceback
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from proofmill.evaluators.wording import clip
+from proofmill.harness.bench.entrant import ORACLE, Entrant
+from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
+from proofmill.harness.bench.playing import Play
+from proofmill.harness.bench.scripted import Scripted
+from proofmill.harness.bench.start import PatchError, Start, open_start
+from proofmill.harness.bench.trial import GRADING, PATCH, Trial
+from proofmill.harness.configuration import Layer
+from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.mining.listed_tests import Ungradable
+from proofmill.tasks.benchmark.task import BenchTask, Edit
+from proofmill.tasks.errors import InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    task: BenchTask
+    entrant: Entrant
+    trial: Trial
+    """If it has an answer already, it is only graded."""
+    flags: Layer
+    answer: Edit
+    """From a file of answers, or from the run that the trial has had."""
+    scratch: Path | None = None
+    """Only for a worker that shares this machine's disk."""
+
+
+@dataclass(frozen=True)
+class Done:
+    trial: Trial
+    archive: bytes
+    """The files for the trial's folder, zipped."""
+
+
+def perform(job: Job) -> Done:
+    with scratch_folder(job.scratch) as (scratch, kept):
+        trial = job.trial.model_copy(update={"grade": None, "error": None})
+        try:
+            for advanced in _stages(job, trial, scratch, kept):
+                trial = advanced
+        except Exception as error:
+            trial = trial.model_copy(update={"error": breakdown(error, kept)})
+        return Done(trial, zipped(kept))
+
+
+def _stages(job: Job, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial]:
+    """The trial as it stands after each stage, so that a later breakdown loses nothing."""
+    if trial.versions.proofmill != version("proofmill") and not trial.has_answer:
+        raise InputError(f"A worker has proofmill {version('proofmill')}. Install the same on all.")
+    insist_on_gradable(job.task)
+    patch, note = job.answer.patch, ""
+    with open_start(job.task, scratch) as start, open_grader(job.task, start, job.flags) as grader:
+        if not trial.has_answer:
+            grader.check_ready(scratch)
+            script, note = _script(job, start)
+            played, models = Play(job.task, job.entrant, job.flags, start, script).into(kept)
+            backend = grader.lab.backend
+            seen = {"models": models, "sandbox": backend.name, "image": backend.identity()}
+            versions = trial.versions.model_copy(update=seen)
+            changes = {"played": played, "versions": versions, "error": played.error}
+            yield (trial := trial.model_copy(update=changes))
+            patch = (kept / PATCH).read_bytes()
+        if trial.played and trial.has_answer:
+            grade = grader.answer(trial.played, patch, kept / GRADING)
+            grade = grade.model_copy(update={"reason": note or grade.reason})
+            yield trial.model_copy(update={"grade": grade})
+
+
+def _script(job: Job, start: Start) -> tuple[Scripted | None, str]:
+    """What stands in for a generator, if anything does, and why its answer could not be used."""
+    if not job.entrant.is_scripted:
+        return None, ""
+    if job.entrant.answers is None and job.entrant.agent == ORACLE:
+        return oracle(job.task, start), ""
+    try:
+        return Scripted(start.changes(start.edited(job.answer))), ""
+    except PatchError as error:
+        return Scripted({}), str(error)
+
+
+def oracle(task: BenchTask, start: Start) -> Scripted:
+    return Scripted(start.changes(start.edited(task.solution)), task.conflict_items)
+
+
+def breakdown(error: Exception, kept: Path) -> str:
+    if isinstance(error, Ungradable):
+        return f"The task cannot be graded here: {error}"
+    if isinstance(error, (*BREAKDOWNS, *BAD_INPUT)):
+        return clip(explain(error))
+    (kept / "fault.log").write_bytes(
+        "".join(traceback.format_exception(error)).encode(errors="replace")
+    )
+    return f"A fault in proofmill itself ({error!r:.300}). Please report it, with fault.log."
+
+
+@contextmanager
+def scratch_folder(parent: Path | None) -> Iterator[tuple[Path, Path]]:
+    """A folder to work in, and one inside it for what is to be kept."""
+    with tempfile.TemporaryDirectory(
+        prefix="proofmill-trial-", dir=parent, ignore_cleanup_errors=True
+    ) as name:
+        (kept := Path(name, "kept")).mkdir()
+        yield Path(name), kept
+
+
+def zipped(folder: Path) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
+        for path in sorted(folder.rglob("*")):
+            if path.is_file() and not path.is_symlink():
+                archive.write(path, path.relative_to(folder))
+    return packed.getvalue()

@@ -1,0 +1,184 @@
+"""What `bench` does, once its flags are parsed."""
+
+import glob
+import math
+import shlex
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmill.evaluators.wording import count
+from proofmill.harness.bench import lineup
+from proofmill.harness.bench.campaign import Campaign, extended
+from proofmill.harness.bench.dispatch import Purse, dispatch
+from proofmill.harness.bench.entrant import Entrant, display_names
+from proofmill.harness.bench.outputs.files import PAGE, document_of, write_outputs
+from proofmill.harness.bench.outputs.terminal import Bar, show_results
+from proofmill.harness.bench.results import results_of
+from proofmill.harness.bench.secrecy import check_sandbox
+from proofmill.harness.bench.store import Design, Store, new_folder, open_store, read_design
+from proofmill.harness.bench.validation import Candidate, Proof, prove
+from proofmill.harness.bench.workers import open_workers, portable
+from proofmill.harness.cli.commands import Ending, agent_of
+from proofmill.harness.cli.screen import Screen
+from proofmill.harness.configuration import Request
+from proofmill.harness.mining.clones import with_clones
+from proofmill.harness.record.result import Exit
+from proofmill.tasks.benchmark.answers import read_answers
+from proofmill.tasks.benchmark.suites import load_suite, locate_suite
+from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, folder_name
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings import Settings
+
+
+@dataclass(frozen=True)
+class Asked:
+    suite: str
+    patterns: list[str]
+    repos: Path | None
+    request: Request
+    out: Path | None
+    jobs: int | None
+    scheduler: str | None
+    purse: Purse
+
+    def __post_init__(self) -> None:
+        for unit, total in (("usd", self.purse.usd), ("minutes", self.purse.minutes)):
+            if total is not None and not 0 < total < math.inf:
+                raise InputError(f"--total-{unit} must be a number above 0, not {total:g}.")
+
+    def tasks(self, screen: Screen, names: list[str] | None = None) -> list[BenchTask]:
+        patterns = list(map(glob.escape, names)) if names else self.patterns
+        return with_clones(load_suite(self.suite, patterns), self.repos, screen.line)
+
+    def check_sandbox(self, screen: Screen, settings: Settings, secrets: list[Path]) -> None:
+        if not self.scheduler:
+            check_sandbox(settings.sandbox, secrets, lambda text: screen.line((text, "dim")))
+
+
+def programs_of(commands: list[str], network: bool, env: list[str]) -> list[Agent]:
+    chosen = [agent_of(None, command, network, env) for command in commands]
+    chosen = chosen or [agent_of(None, None, network, env)]
+    return [agent for agent in chosen if isinstance(agent, Agent)]
+
+
+def validate(screen: Screen, asked: Asked, choices: lineup.Choices, regrade: bool) -> Ending:
+    if choices != lineup.Choices(programs=[]) or regrade:
+        raise InputError("--validate proves the tasks, and takes no agent, strategy or --regrade.")
+    tasks, settings = asked.tasks(screen), lineup.callers_settings(asked.request)
+    asked.check_sandbox(screen, settings, [])
+    flags, proofs = lineup.shared_flags(settings), dict[str, Proof]()
+    with (
+        open_store(asked.out or new_folder(asked.suite)) as store,
+        open_workers(asked.jobs, asked.scheduler) as workers,
+    ):
+
+        def submit(task: BenchTask) -> Future[tuple[Proof, bytes]]:
+            scratch = store.scratch if workers.share_disk else None
+            return workers.submit(prove, Candidate(portable(task, workers), flags, scratch))
+
+        bar, evidence = Bar(screen, len(tasks)), store.folder / "validation"
+        for task, done in dispatch(tasks, submit, workers.size, asked.purse):
+            proof, archive = (
+                (Proof(task=task.name, steps=[], error=done), b"")
+                if isinstance(done, str)
+                else done
+            )
+            store.unpack(archive, place := evidence / folder_name(task.name), replacing=place)
+            bar.proof(proofs.setdefault(task.name, proof))
+    screen.idle()
+    found = [proofs[task.name] for task in tasks if task.name in proofs]
+    valid = sum(proof.valid for proof in found)
+    screen.line(f"\nValid: {valid} of {count(len(tasks), 'task')}. {asked.purse.refusal or ''}")
+    screen.line(f"Evidence: {evidence}")
+    code = Exit.PASSED if valid == len(tasks) else Exit.UNRESOLVED
+    code = Exit.ERROR if any(proof.error for proof in found) else code
+    code = Exit.FAILED if any(not step.holds for p in found for step in p.steps) else code
+    listed = [proof.model_dump() | {"valid": proof.valid} for proof in found]
+    document = {"version": 1, "suite": asked.suite, "folder": str(store.folder)}
+    return code, document | {"valid": code == Exit.PASSED, "tasks": listed}
+
+
+def measure(
+    screen: Screen, asked: Asked, choices: lineup.Choices, repeats: int, regrade: bool
+) -> Ending:
+    settings, folder = lineup.callers_settings(asked.request), asked.out or new_folder(asked.suite)
+    design, tasks = _design(screen, asked, choices, repeats, regrade, settings)
+    for entrant in () if regrade else design.entrants:
+        _check_total(entrant, asked.purse)
+        lineup.check_cast(entrant, settings, tasks[0])
+    asked.check_sandbox(screen, settings, [locate_suite(asked.suite), folder])
+    with open_workers(asked.jobs, asked.scheduler) as workers, open_store(folder) as store:
+        design = extended(store.design, design)
+        campaign = Campaign(store, design, tasks, settings)
+        store.save(design)
+        due, names = campaign.due(regrade=regrade), display_names(design.entrants)
+        screen.line(f"{count(len(due), 'trial')} to {'grade' if regrade else 'run'}, in {folder}")
+        bar, interrupted = Bar(screen, len(due)), False
+        try:
+            campaign.run(
+                due,
+                workers,
+                asked.purse,
+                lambda t: bar.trial(t, names[t.entrant], asked.purse.spent),
+            )
+        except KeyboardInterrupt:
+            interrupted = True
+        finally:
+            workers.close()
+        screen.idle()
+        store.sweep()
+        code, document = _conclude(screen, asked, store, campaign)
+    return Exit.INTERRUPTED if interrupted else code, document
+
+
+def _design(
+    screen: Screen,
+    asked: Asked,
+    choices: lineup.Choices,
+    repeats: int,
+    regrade: bool,
+    settings: Settings,
+) -> tuple[Design, list[BenchTask]]:
+    old = read_design(asked.out) if asked.out else None
+    if regrade and (old is None or choices.names_anyone):
+        raise InputError("--regrade takes --out, with the folder of earlier results, and no agent.")
+    if not choices.names_anyone and (old is None or choices.models or choices.strategies):
+        raise InputError("Name whom to measure, as in --agent builtin, or pass --validate.")
+    chosen = asked.tasks(screen, old.tasks if old and not asked.patterns else None)
+    for path in choices.answers:
+        read_answers(path, chosen)
+    entrants, names = lineup.line_up(choices, settings, chosen), [task.name for task in chosen]
+    design = extended(
+        old, Design(suite=asked.suite, tasks=names, entrants=entrants, repeats=repeats)
+    )
+    return design, chosen if set(design.tasks) == set(names) else asked.tasks(screen, design.tasks)
+
+
+def _check_total(entrant: Entrant, purse: Purse) -> None:
+    cap = entrant.terms.get("max_usd", math.inf)
+    if purse.usd and cap > purse.usd and not entrant.answers:
+        raise InputError(
+            "--total-usd starts a trial only if its whole cap fits. "
+            f"Give that cap with --max-usd, at {purse.usd:g} or less."
+        )
+
+
+def _conclude(screen: Screen, asked: Asked, store: Store, campaign: Campaign) -> Ending:
+    assert store.design is not None
+    trials = [campaign.trials[slot] for slot in campaign.slots if slot in campaign.trials]
+    pending = len(campaign.slots) - len(trials)
+    results = results_of(store.design, trials, pending, str(store.folder))
+    are_patches = not all(isinstance(t.grading, CheckFunction) for t in campaign.tasks.values())
+    write_outputs(results, trials, with_predictions=are_patches)
+    show_results(screen, results)
+    screen.line(f"\nResults: {store.folder / PAGE}")
+    if left := len(campaign.due(regrade=False)):
+        again = ["proofmill", "bench", asked.suite, "--out", str(store.folder)]
+        why = f"{asked.purse.refusal or ''} {count(left, 'trial')} not graded.".strip()
+        screen.line((why, "yellow"), " To go on, repeat the command with this --out, or:")
+        screen.line("  ", shlex.join(again))
+    has_errors = any(trial.status == "error" for trial in trials)
+    code = Exit.ERROR if has_errors else Exit.UNRESOLVED if left else Exit.PASSED
+    return code, document_of(results, trials)

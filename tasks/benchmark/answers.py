@@ -1,0 +1,35 @@
+"""Answers that were written elsewhere: HumanEval samples, or SWE-bench predictions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from proofmill.tasks.benchmark.rows import Row, read_rows
+from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Checkout, Edit, File
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.problem import quote
+
+
+def read_answers(path: Path, tasks: Sequence[BenchTask]) -> dict[str, list[Edit]]:
+    """By task. Several rows for one task are its repeats. Rows for other tasks are passed over."""
+    by_name = {task.name: task for task in tasks}
+    answers: dict[str, list[Edit]] = {}
+    for row in read_rows(path):
+        key = "instance_id" if "instance_id" in row.fields else "task_id"
+        name = str(number) if isinstance(number := row.fields.get(key), int) else row.text(key)
+        if name in by_name:
+            answers.setdefault(name, []).append(_edit(row, by_name[name]))
+    if not answers:
+        example = quote(tasks[0].name)
+        raise InputError(f"{path} answers none of the tasks. Rows must name one, as in {example}.")
+    return answers
+
+
+def _edit(row: Row, task: BenchTask) -> Edit:
+    if "model_patch" in row.fields:
+        return Edit(patch=row.text("model_patch").encode() if row.fields["model_patch"] else b"")
+    if not isinstance(task.grading, CheckFunction) or isinstance(task.start, Checkout):
+        raise row.refusal("`model_patch` is missing. Give the answer as a patch.")
+    file = task.grading.file
+    if "solution" in row.fields and "completion" not in row.fields:
+        return Edit({file: File(row.text("solution").encode())})
+    return Edit({file: File(task.start[file].data + row.text("completion").encode() + b"\n")})
