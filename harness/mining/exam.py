@@ -9,20 +9,41 @@ from proofmill.evaluators.suite.results import Run, file_of, names
 from proofmill.evaluators.suite.runner import run_pytest
 from proofmill.evaluators.suite.sides import Paper, Sides
 from proofmill.evaluators.suite.sitting import job_for
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.wording import clip, some
+from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.project.installer import InstallError
+from proofmill.sandbox.project.recipe import RecipeError
+from proofmill.sandbox.protocol import Unfit
 from proofmill.sandbox.tree import Entry, Tree
 
 Overlay = Mapping[str, Entry | None]
 _RESTARTS = 3
 
 
+class NoEnvironment(Exception):
+    """What the task's own files ask for cannot be had here."""
+
+
+def _environment(lab: Lab, tree: Tree) -> Environment:
+    try:
+        environment = lab.environments.provide(tree)
+        faults = lab.faults(environment, tree, is_base=True)
+    except (InstallError, RecipeError, Unfit) as error:
+        raise NoEnvironment(clip(" ".join(str(error).split()), 300)) from None
+    if faults:
+        raise NoEnvironment(faults[0].summary)
+    if "pytest" not in environment.installed.versions:
+        raise NoEnvironment("pytest cannot be installed beside the project's dependencies")
+    return environment
+
+
 class Exam:
     """Tests, fixtures, pytest's settings and dependencies are the task's, never the answer's."""
 
     def __init__(self, lab: Lab, base: Tree, tree: Tree, tests: Overlay) -> None:
-        """Raises InstallError if the task's own dependencies cannot be installed."""
         setter = base.overlay(tests)
-        self.environment = lab.environments.provide(setter)
+        self.environment = _environment(lab, setter)
+        self._lab = lab
         paper = Sides(setter, tree.overlay(tests), lab.settings.test_paths).exam
         paper = paper if find_configuration(setter) else Paper(paper.tree, None)
         self._job = replace(job_for(lab, paper), restarts=_RESTARTS)
@@ -38,6 +59,7 @@ class Exam:
                 return Run()
             args = [arg for arg in args if not any(names(arg, path) for path in tree)]
             args += [f"./{file}" for file in files]
+        self._lab.faults(self.environment, tree)  # A service that this source breaks is its fault.
         run = run_pytest(self._workspace, replace(self._job, args=args, hash_seed=hash_seed))
         if rewritten := sorted(set(run.altered) & set(map(file_of, run.tests))):
             run.tampering.append(f"{some(rewritten)} was rewritten while the tests ran")

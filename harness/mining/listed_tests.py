@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.suite.results import Run
-from proofmill.evaluators.wording import last_line
-from proofmill.harness.mining.exam import Exam, Overlay, passed
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.project.recipe import RecipeError
+from proofmill.harness.mining.exam import Exam, NoEnvironment, Overlay, passed
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.benchmark.swebench_ids import real_ids, resolve
 
@@ -77,8 +74,8 @@ def settle(
 def _run(lab: Lab, base: Tree, tree: Tree, overlay: Overlay, tests: Sequence[str]) -> Run:
     try:
         exam = Exam(lab, base, tree, overlay)
-    except (InstallError, RecipeError) as error:
-        raise Ungradable(f"its dependencies cannot be installed: {last_line(str(error))}") from None
+    except NoEnvironment as error:
+        raise Ungradable(f"it has no environment here: {error}") from None
     with closing(exam):
         return exam.run(tests)
 

@@ -93,13 +93,10 @@ class Miner:
         self, candidate: Candidate, proof: Proof, given: list[str], settings: dict[str, Any]
     ) -> BenchTask:
         commit, base, prefix = candidate.commit, candidate.change.base_id, self._repository.prefix
-        try:
-            solution, tests = (
-                patch_between(self._repository.git, base, commit.sha, paths, prefix)
-                for paths in (candidate.source, candidate.tests)
-            )
-        except UnicodeError:
-            raise Skip("no_patch", "a file that git must treat as text is not UTF-8") from None
+        solution, tests = (
+            patch_between(self._repository.git, base, commit.sha, paths, prefix)
+            for paths in (candidate.source, candidate.tests)
+        )
         hints = "".join(f"- `{name}`\n" for name in given)
         origin = {"repo": self._repo, "base_commit": base, "commit": commit.sha}
         return BenchTask(

@@ -9,14 +9,11 @@ from pydantic import BaseModel, ValidationError
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import script
-from proofmill.evaluators.wording import last_line
-from proofmill.harness.mining.exam import Exam, failed, passed
+from proofmill.harness.mining.exam import Exam, NoEnvironment, failed, passed
 from proofmill.harness.mining.sifting import Candidate
 from proofmill.harness.mining.skips import Skip
 from proofmill.sandbox import cache
 from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.project.recipe import RecipeError
 
 _FORMAT = 1
 
@@ -42,11 +39,11 @@ def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
     tests = {path: tree.get(path) for path in candidate.tests}
     try:
         before, after = Exam(lab, base, base, tests), Exam(lab, base, tree, tests)
-    except (InstallError, RecipeError) as error:
-        raise Skip("environment", last_line(str(error))) from None
+    except NoEnvironment as error:
+        raise Skip("environment", str(error)) from None
     with closing(before), closing(after):
         environment = before.environment
-        _check(environment)
+        _refuse_own_release(environment)
         key = cache.key_of(
             [_FORMAT, base.digest(), tree.digest(), environment.key, environment.version],
             [script(), lab.settings.model_dump(mode="json"), asdict(rigour)],
@@ -62,10 +59,8 @@ def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
     return proof
 
 
-def _check(environment: Environment) -> None:
+def _refuse_own_release(environment: Environment) -> None:
     name, installed = environment.name, environment.installed.versions
-    if "pytest" not in installed:
-        raise Skip("environment", "pytest cannot be installed beside its dependencies")
     if name in installed:
         raise Skip("leak", f"{name} {installed[name]} may hold the solution")
 

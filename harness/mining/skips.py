@@ -13,7 +13,6 @@ REASONS = {
     "pytest": "has tests that pytest cannot run",
     "no_failure": "makes no failing test pass",
     "flaky": "makes only flaky tests pass",
-    "no_patch": "cannot be kept as a patch",
 }
 
 
