@@ -1,5 +1,7 @@
 """The `[roles]` and `[agents]` tables of the settings."""
 
+from typing import Any
+
 from pydantic import Field, ValidationInfo, field_validator
 
 from proofmill.tasks.schema import Schema
@@ -34,7 +36,7 @@ class Roles(Schema):
     def _with_usual_model(cls, role: Role, info: ValidationInfo) -> Role:
         if role.model:
             return role
-        values = dict(role) | {"model": _USUAL_MODELS[str(info.field_name)]}
+        values: dict[str, Any] = dict(role) | {"model": _USUAL_MODELS[str(info.field_name)]}
         return Role.model_construct(role.model_fields_set - {"model"}, **values)
 
 

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.harness.agents.program import Program
 from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.tree import Entry, Tree
 
 _DISPUTE = re.compile(r"[-*\s]*[`*]*([^\s:`*]+)[`*]*\s*:[`*]*\s*(.*)")
 
@@ -15,7 +15,8 @@ _DISPUTE = re.compile(r"[-*\s]*[`*]*([^\s:`*]+)[`*]*\s*:[`*]*\s*(.*)")
 def without_leavings(harvest: Harvest, before: Tree, program: Program) -> Harvest:
     """The program's own files are dropped in silence. A file with its key is named."""
     droppings = GitIgnoreSpec.from_lines(program.preset.droppings if program.preset else ())
-    undone, left_out = {}, {}
+    undone: dict[str, Entry | None] = {}
+    left_out = {}
     for path in before.differences(harvest.tree):
         if path not in before and droppings.match_file(path):
             undone[path] = None

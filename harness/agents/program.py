@@ -75,7 +75,7 @@ def program_for(agent: Agent, role_model: str | None) -> Program:
         role_model = None
     model = agent.model or role_model or preset.model
     server, served_as = server_of(model or "")
-    if server in preset.dialects:
+    if server and server in preset.dialects:
         model = preset.dialects[server].prefix + served_as
         passed = _access(agent.preset, server) | passed
     elif not agent.env:  # A name of the program's own. With `env`, the user has seen to it.
