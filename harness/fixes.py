@@ -42,16 +42,19 @@ class Draft:
     def with_fixes(self, rows: Sequence[Row]) -> "Draft":
         """Of fixes that share a line only one is applied. The next report has the other again."""
         lines, fixed, untouched = list(self.lines), list(self.fixed), len(self.lines) + 2
+        has_removed = False
         safe = [row for row in rows if self._is_ours_to_fix(row)]
         for row in sorted(safe, key=_span, reverse=True):
             first, last = _span(row)
-            if last >= untouched:
-                continue
             old = self.lines[first - 1 : last]
+            # Two removals could empty a block. ruff leaves `pass` only for the last that it sees.
+            removes = last > first and old[0].text[0] in " \t" and not _inserts(row)
+            if last >= untouched or (removes and has_removed):
+                continue
             if (new := _keeping_others(old, _edited(old, first, row["fix"]["edits"]))) is not None:
                 lines[first - 1 : first - 1 + len(old)] = new
                 fixed.append(row["code"])
-                untouched = first
+                untouched, has_removed = first, has_removed or removes
         return Draft(self.mark, lines, tuple(fixed))
 
     def _is_ours_to_fix(self, row: Row) -> bool:
@@ -64,6 +67,10 @@ class Draft:
 
 def _split(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _inserts(row: Row) -> bool:
+    return any(edit["content"] for edit in row["fix"]["edits"])
 
 
 def _span(row: Row) -> tuple[int, int]:

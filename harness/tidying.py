@@ -20,7 +20,7 @@ from proofmill.sandbox.protocol import SandboxError
 from proofmill.sandbox.tree import LINK, Entry, Tree
 from proofmill.sandbox.worktree import write_tree
 
-_PASSES = 10
+_PASSES = 25
 _SYNTAX_ERRORS = (None, "invalid-syntax", "E999")
 _NAMED_FILES = 200  # More might not fit on a command line.
 

@@ -1,7 +1,9 @@
 """The one place where errors become messages and exit codes."""
 
+import io
 import json
 import math
+import os
 import re
 import signal
 import sys
@@ -10,7 +12,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import Any, NoReturn, TextIO
 
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
@@ -24,6 +26,7 @@ def finish(
     as_json: bool, command: Callable[[Screen], tuple[int, object]], notice: Notice | None = None
 ) -> NoReturn:
     """`command` returns its exit code, and the document that --json prints."""
+    sys.stdout, sys.stderr = _outliving(sys.stdout), _outliving(sys.stderr)
     screen = Screen.for_output(as_json)
     _interrupt_on_signals()
     message = None
@@ -57,6 +60,22 @@ def print_document(document: object) -> None:
 
 def refusal(message: str) -> object:
     return {"version": 1, "outcome": None, "error": message}
+
+
+class _Terminal(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _outliving(stream: TextIO) -> TextIO:
+    """Once a terminal has closed, each write to it fails. That must not end the work."""
+    if os.name != "posix" or not (stream and stream.isatty()):
+        return stream
+    terminal = io.BufferedWriter(_Terminal(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(terminal, stream.encoding, stream.errors, line_buffering=True)
 
 
 def _interrupt_on_signals() -> None:

@@ -8,8 +8,12 @@ from contextlib import closing, contextmanager
 import docker
 import pytest
 
+from proofmill.harness.cleaning.runs import RunCleaner
+from proofmill.harness.cleaning.sweep import Sweep
 from proofmill.harness.record.store import held, runs_folder
 from proofmill.sandbox.backends.engine import ensure_image
+from proofmill.sandbox.repository import open_repository
+from proofmill.tasks.errors import InputError
 from support.backends import require
 from support.live import PAUSE, all_gone, live_run
 from support.repos import git, make_repo, proofmill, write
@@ -68,7 +72,7 @@ def refs(repo):
     return git(repo, "for-each-ref", "--format=%(refname:short)").split()
 
 
-def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo, home):
+def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo):
     for name in ("open", "pushed", "live", "in-use", "merged"):
         commit = leave_run(repo, name)
     git(repo, "merge", commit)
@@ -77,22 +81,29 @@ def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo, home):
     git(repo, "worktree", "add", "../elsewhere", "proofmill/in-use")
     runs, before = runs_folder(repo / ".git"), refs(repo)
 
+    def swept(*names, records=False, unmerged=False, dry_run=False):
+        with open_repository(repo) as repository:
+            sweep = Sweep(dry_run=dry_run)
+            RunCleaner(repository, sweep, records, unmerged).clean(names)
+        return sweep.model_dump()
+
     with held(runs / "live"):
-        dry = clean(repo, home, "--records", "--dry-run")
+        dry = swept(records=True, dry_run=True)
         assert refs(repo) == before
-        ran = clean(repo, home, "--records")
-        assert ran["removed"] == dry["removed"]
+        done = swept(records=True)
+        assert done["removed"] == dry["removed"]
         assert set(before) - set(refs(repo)) == {"proofmill/merged", "proofmill/attempts/merged"}
         assert [path.name for path in runs.iterdir()] == ["live"]
-        assert ("run", "live") in listed(ran, "kept")
+        assert ("run", "live") in listed(done, "kept")
 
-        one = clean(repo, home, "proofmill/open", "--unmerged")
+        one = swept("proofmill/open", unmerged=True)
         assert [kind for kind, _ in listed(one, "removed")] == ["branch", "attempts"]
-        clean(repo, home, "--unmerged")
+        swept(unmerged=True)
 
     branches = git(repo, "branch", "--list", "proofmill/*", "--format=%(refname:lstrip=3)").split()
     assert branches == ["in-use", "live", "the-users-own"]
-    assert "has no run named '..'" in clean(repo, home, "..", "--records")["error"]
+    with pytest.raises(InputError, match="has no run named"):
+        swept("..", records=True)
 
 
 def test_a_live_run_is_not_disturbed_and_a_killed_one_can_still_go_on(repo, home):

@@ -1,6 +1,7 @@
 """ruff's safe fixes go on the generator's own lines, and on no others."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -15,7 +16,7 @@ RULES = "F,I,UP,W,E711"
 
 def tidied(marked, rules=RULES):
     """Lines that start with + are the generator's."""
-    lines = marked.splitlines(keepends=True)
+    lines = re.findall(r".*\n|.+", marked)
     own = {number for number, line in enumerate(lines, 1) if line.lstrip("\ufeff")[0] == "+"}
     draft = Draft.of("".join(line.replace("+", "", 1) for line in lines).encode(), own)
     argv = [sys.executable, "-m", "ruff", "check", "--isolated", f"--select={rules}", "--no-cache"]
