@@ -22,13 +22,13 @@ os._exit(0)  # Its worker threads can crash an interpreter that is shutting down
 """
 
 
-def install_node(sandbox: Sandbox, version: str) -> str:
+def install_node(sandbox: Sandbox, version: str, folder: str | None = None) -> str:
     """For the `install` of `Backend.build_environment`. Returns the folder of `node` and `npm`.
 
-    That folder is on the PATH of every sandbox with this environment, or with one built on it.
+    The default one is on the PATH of every sandbox with this environment, or one built on it.
     """
     layout, variables = sandbox.layout, online_variables(sandbox)
-    folder, tools = f"{layout.env}/node", f"{layout.tmp}/rattler"
+    folder, tools = folder or f"{layout.env}/node", f"{layout.tmp}/rattler"
     fetch = [layout.uv, "pip", "install", "--no-config", "--python", layout.python]
     done = sandbox.run([*fetch, "--target", tools, _RATTLER], timeout=_SECONDS, variables=variables)
     if done.ok:

@@ -49,7 +49,7 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-def _npmrc() -> str:
+def npmrc() -> str:
     """A token for the public registry is left out: it installs nothing public, and can publish."""
     registries = npm_registries()
     hosts = tuple(f"//{host_of(url)}/" for url in registries.values())
@@ -69,7 +69,7 @@ def _certificates() -> bytes:
 def online_variables(sandbox: Sandbox) -> dict[str, str]:
     """For npm, uv, git and curl. The files that they name vanish with the sandbox."""
     layout = sandbox.layout
-    sandbox.write(f"{layout.own}/npmrc", _npmrc().encode())
+    sandbox.write(f"{layout.own}/npmrc", npmrc().encode())
     variables = {
         **index.uv_variables(),
         "UV_CACHE_DIR": f"{layout.tmp}/uv",

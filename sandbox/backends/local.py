@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -13,7 +14,7 @@ from pathlib import Path
 from proofmill.sandbox import cache as store
 from proofmill.sandbox.backends.base import TrackingBackend
 from proofmill.sandbox.backends.system import insist_on_host
-from proofmill.sandbox.protocol import Companion, Options, Sandbox, Unfit
+from proofmill.sandbox.protocol import Companion, Options, Sandbox, SandboxError, Unfit
 
 _INSTALLED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
 _PLAYWRIGHT_BROWSERS = ".cache/ms-playwright/chromium-*/chrome-linux*/chrome"
@@ -48,6 +49,14 @@ def find_chromium() -> Path | None:
     return None if names else max(Path.home().glob(_PLAYWRIGHT_BROWSERS), default=None)
 
 
+def _copy(source: Path, target: Path) -> None:
+    """`cp` is several times quicker than shutil, and can share blocks with the original."""
+    done = subprocess.run(["cp", "-RPp", f"{source}/.", target], capture_output=True, check=False)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace")[-500:]
+        raise SandboxError(f"An environment could not be copied. Is the disk full?\n{said}")
+
+
 class LocalBackend(TrackingBackend):
     name: str
 
@@ -79,7 +88,7 @@ class LocalBackend(TrackingBackend):
         folder.mkdir()
         try:
             if parent:
-                shutil.copytree(self.environment_folder(parent), folder, True, dirs_exist_ok=True)
+                _copy(self.environment_folder(parent), folder)
             options = replace(limits or Options(), environment=key, network=True)
             with closing(self.open(options, installing=True)) as sandbox:
                 install(sandbox)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from proofmill.sandbox import index
 from proofmill.sandbox.project.recipe import Recipe
 from proofmill.sandbox.project.requirements import name_of
-from proofmill.sandbox.protocol import Completed, Sandbox, SandboxError
+from proofmill.sandbox.protocol import Completed, Sandbox, SandboxError, Unfit
 
 _SECONDS = 1800
 _BROKEN_MACHINE = re.compile(
@@ -74,7 +74,7 @@ class Installer:
         argv = [self._sandbox.layout.uv, "venv", "--no-project", "--python", python]
         made = self._run([*argv, f"{self._env}/venv"])
         if not made.ok:
-            raise SandboxError(
+            raise Unfit(
                 f"Python {python} is not at hand, and uv could not fetch it. Install it and use "
                 f"--sandbox bwrap, or set environment.python to another version.\n{_tail(made)}"
             )

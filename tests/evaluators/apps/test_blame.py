@@ -11,7 +11,7 @@ ONE_ITEM = plan_of(task("work", holds("works", "true", guard=True)))
 STEPS = {
     "setup": 'setup = ["sh step.sh"]\n',
     "build": 'build = "sh step.sh"\n',
-    "service": 'services.db = {start = "sh step.sh; sleep 99", ready = "test -f up", timeout = 2}\n',
+    "service": 'services.db = {start = "sh step.sh; sleep 99", ready = "ls up", timeout = 2}\n',
 }
 SOUND = {"step.sh": "touch up\n"}
 BROKEN = {"step.sh": "echo the disk is on fire; exit 3\n"}
