@@ -78,7 +78,7 @@ def summarise(rows: list[Row], reference: Row) -> None:
 
 def isolate(out: Path) -> None:
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "PROOFMILL_")):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "PROOFMILL_", "PYTHONDONTWRITEBYTECODE")):
             del os.environ[name]
     os.environ |= {"PROOFMILL_HOME": str(out / "home"), "GIT_CONFIG_GLOBAL": os.devnull}
     # A background job ignores SIGINT, and would pass that on.
