@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 from types import SimpleNamespace
@@ -139,3 +141,34 @@ def test_it_goes_on_after_a_kill(mined, tmp_path):
     specs = [json.loads(line)["problem_statement"] for line in out.read_text().splitlines()]
     assert specs[0].endswith("- `THREE`\n")
     assert specs[1:] == [f"{SPEC}\n"]
+
+
+# It prints every object that git holds, every file that it was given, and whatever it can read
+# where the repository, the suite and the results lie on the host.
+SEARCH = """\
+git log --all --reflog --format='commit: %s'; git branch -a; git remote -v; git stash list
+git cat-file --batch-all-objects --batch; env; cat "$PROOFMILL_PROMPT"
+grep -rIs '' . /tmp /sandbox/own {places}
+echo '# seen' >> calc.py
+"""
+
+
+@pytest.mark.parametrize("form", ["swebench", pytest.param("folders", marks=pytest.mark.thorough)])
+def test_an_agent_finds_no_later_commit_branch_or_grading_test(mined, tmp_path, form):
+    suite, results = tmp_path / "suite", tmp_path / "results"
+    command(mined.repo, "mine", "--out", suite, "--reruns", "1", "--format", form)
+    search = SEARCH.format(places=shlex.join(map(str, [mined.repo.parent, tmp_path])))
+    agents = ["--agent", "oracle", "--agent-command", search]
+    ran = command(mined.repo, "bench", suite, *agents, "--strategy", "single", "--out", results)
+    assert [(agent["resolved"], agent["errors"]) for agent in ran["agents"]] == [(1, 0), (0, 0)]
+
+    logs = (path.read_text(errors="replace") for path in results.rglob("*.log"))
+    (seen,) = [log for log in logs if "commit: " in log]
+    assert [text for text in (SPEC, "return n + 2", "test_two", "PATH=") if text not in seen] == []
+    assert re.findall(r"(?m)^commit: (.*)", seen) == ["Start"]
+    secrets = ("solution_marker", "hidden_marker", "later_marker", "test_new", mined.good[:7])
+    assert [text for text in (*secrets, "THREE", "uncommitted", "\n  side") if text in seen] == []
+
+    patches = [json.loads(p.read_text())["model_patch"] for p in results.glob("predictions/*")]
+    assert sorted("solution_marker" in patch for patch in patches) == [False, True]
+    assert everything_in(mined.repo.parent) == mined.before
