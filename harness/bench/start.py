@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmill.harness.mining.patches import patch_between
@@ -50,9 +50,12 @@ class Start:
 
     repository: Repository
     commit: str
+    _read: dict[str, Tree] = field(default_factory=dict)
 
     def files(self, tree: str) -> Tree:
-        return self.repository.tree(tree)
+        if tree not in self._read:
+            self._read[tree] = self.repository.tree(tree)
+        return self._read[tree]
 
     def edited(self, *edits: Edit, of: str | None = None) -> str:
         tree = of or self.commit

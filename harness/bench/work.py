@@ -61,7 +61,10 @@ def _stages(job: Job, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial
         raise InputError(f"A worker has proofmill {version('proofmill')}. Install the same on all.")
     insist_on_gradable(job.task)
     patch, note = job.answer.patch, ""
-    with open_start(job.task, scratch) as start, open_grader(job.task, start, job.flags) as grader:
+    with (
+        open_start(job.task, scratch) as start,
+        open_grader(job.task, start, job.flags, keep_warm=job.scratch is not None) as grader,
+    ):
         if not trial.has_answer:
             grader.check_ready(scratch)
             script, note = _script(job, start)

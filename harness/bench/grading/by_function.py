@@ -4,13 +4,14 @@ So the answer never sees an expected value, and can neither end the check nor fo
 """
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from proofmill.evaluators.dependencies import insist
 from proofmill.evaluators.wording import clip, last_line
 from proofmill.harness.bench.grading.desk import Desk
+from proofmill.harness.bench.grading.warm import Warm
 from proofmill.harness.bench.trial import Grade
 from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.protocol import NoAnswer, Sandbox, SandboxError
@@ -50,14 +51,12 @@ class _Side:
             raise _Failed("the process ended before it answered") from None
 
 
-def grade(desk: Desk, check: CheckFunction) -> Grade:
+def grade(desk: Desk, check: CheckFunction, warm: Warm) -> Grade:
     lab, start = desk.lab, desk.start
     options = replace(lab.options, environment=insist(lab, start.files(start.commit)).key)
-    with ExitStack() as cleanup:
-        checker, answer = (
-            _Side.started(cleanup.enter_context(closing(lab.backend.open(options))))
-            for _ in range(2)
-        )
+    checker = _Side.started(warm.checker(options))
+    with closing(lab.backend.open(options)) as sandbox:
+        answer = _Side.started(sandbox)
         answer.sandbox.load(start.files(desk.tree))
         try:
             failure = _relay(checker, answer, check, lab.settings.timeout or SECONDS)

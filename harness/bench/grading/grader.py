@@ -9,13 +9,13 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip, some
 from proofmill.harness.bench.grading import by_function, by_plan, by_tests
 from proofmill.harness.bench.grading.desk import Desk, Evidence
+from proofmill.harness.bench.grading.warm import Warm, open_warm
 from proofmill.harness.bench.playing import request_for
 from proofmill.harness.bench.start import Start, open_start
 from proofmill.harness.bench.tampering import weakened_tests
 from proofmill.harness.bench.trial import Grade, Played
 from proofmill.harness.configuration import Layer, Sources
 from proofmill.harness.mining.listed_tests import Ungradable
-from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Edit, NamedTests
 from proofmill.tasks.plan import Plan
@@ -26,6 +26,7 @@ class Grader:
     task: BenchTask
     start: Start
     lab: Lab
+    warm: Warm
 
     def check_ready(self, scratch: Path) -> None:
         """Raises Ungradable before an agent is paid for what could not be graded."""
@@ -37,7 +38,7 @@ class Grader:
     def tree(self, tree: str, evidence: Path) -> Grade:
         desk, grading = Desk(self.lab, self.start, tree, Evidence(evidence)), self.task.grading
         if isinstance(grading, CheckFunction):
-            return by_function.grade(desk, grading)
+            return by_function.grade(desk, grading, self.warm)
         if isinstance(grading, NamedTests):
             return by_tests.grade(desk, self.task, grading)
         try:
@@ -81,11 +82,16 @@ def _objection(played: Played, conflict_items: tuple[str, ...]) -> str | None:
 
 
 @contextmanager
-def open_grader(task: BenchTask, start: Start, flags: Layer) -> Iterator[Grader]:
+def open_grader(
+    task: BenchTask, start: Start, flags: Layer, *, keep_warm: bool = False
+) -> Iterator[Grader]:
     sources = Sources.read(request_for(task, start, flags), start.files(start.commit))
     settings = sources.settings(task.grading if isinstance(task.grading, Plan) else None)
-    with closing(open_backend(settings.sandbox, lambda _: None)) as backend:
-        yield Grader(task, start, Lab(backend, settings, None, lambda _: None))
+    with (
+        open_warm(settings.sandbox, keep=keep_warm) as warm,
+        closing(Lab(warm.backend, settings, None, lambda _: None)) as lab,
+    ):
+        yield Grader(task, start, lab, warm)
 
 
 def insist_on_gradable(task: BenchTask) -> None:
