@@ -2,12 +2,11 @@
 
 import json
 import re
-import threading
 from http.server import BaseHTTPRequestHandler
 from itertools import count
-from socketserver import ThreadingTCPServer
 
 from proofmill.harness.models.loopback import BrokenStream, HttpFault, Stopped
+from support.local_server import serving
 
 _FINISH = {
     "end_turn": "stop",
@@ -62,15 +61,12 @@ class ChatServer:
         self.requests, self.headers, self.numbers = [], [], count(1)
 
     def __enter__(self):
-        self._listener = ThreadingTCPServer(("127.0.0.1", 0), _Handler)
-        self._listener.daemon_threads, self._listener.chat = True, self
-        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}/v1"
-        threading.Thread(target=self._listener.serve_forever, args=[0.02], daemon=True).start()
+        self._serving = serving(_Handler, chat=self)
+        self.url = f"{self._serving.__enter__()}/v1"
         return self
 
     def __exit__(self, *exception):
-        self._listener.shutdown()
-        self._listener.server_close()
+        self._serving.__exit__(*exception)
 
     def answer(self, request, size):
         if request["model"] not in [model["id"] for model in self.models]:

@@ -23,9 +23,8 @@ TOKEN = "dummy-token-of-some-length"
 
 
 @pytest.fixture(autouse=True)
-def _no_logins(monkeypatch):
-    for name in ("CLAUDE_CODE_OAUTH_TOKEN", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
+def _usual_address(monkeypatch):
+    """Only looked at: no test here that has a key for Anthropic sends to it."""
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
 
 
