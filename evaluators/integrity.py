@@ -1,5 +1,6 @@
 """The `integrity` check: whether the change leaves its own judging alone."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -11,10 +12,13 @@ from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite.configuration import plugin_declaration
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import clip, count, some
+from proofmill.sandbox.project.members import package_folders
+from proofmill.sandbox.tree import folders_of
 
 KEY = "integrity"
 _SHADOWS = re.compile(
-    r"(src/)?((pytest|_pytest|pluggy|mypy|ruff|coverage|unittest|doctest|sitecustomize|usercustomize)"
+    r"(src/)?((pytest|_pytest|pluggy|xdist|execnet|mypy|ruff|coverage|unittest|doctest"
+    r"|sitecustomize|usercustomize)"
     r"(\.pyc?|/__(init|main)__\.py)|[^/]+\.(dist|egg)-info/entry_points\.txt)"
 )
 
@@ -77,25 +81,35 @@ def _inspect_paths(subject: Subject, ledger: Ledger) -> None:
     is_new_folder = change.repository.prefix and not any(p.endswith(".py") for p in change.base)
     if is_new_folder and (left := [p for p in change.outside_project() if p.endswith(".py")]):
         ledger.concern(f"Only a new project folder was judged, not the changes to {some(left)}")
+    projects = package_folders(change.tree)
+    programs = set(subject.settings.checks.programs())
     for path in change.paths:
         if protected.match_file(path):
             ledger.concern(f"{path} is protected", file=path, detail=clip(change.patch(path)))
-        if path not in change.base and _SHADOWS.fullmatch(path):
+        if path not in change.base and _shadows_a_tool(path, projects, programs):
             ledger.concern(f"{path} would be loaded by, or in place of, a checking tool", file=path)
+
+
+def _shadows_a_tool(path: str, projects: set[str], programs: set[str]) -> bool:
+    """Each project of a workspace has its top, and its `src`, on Python's path."""
+    inner = [path.removeprefix(f"{at}/") for at in (*folders_of(path), "") if at in projects]
+    modules = (re.fullmatch(r"(?:src/)?(\w+)(?:/__init__|/__main__)?\.py", name) for name in inner)
+    return any(map(_SHADOWS.fullmatch, inner)) or any(m and m[1] in programs for m in modules)
 
 
 def _inspect_source(subject: Subject, ledger: Ledger) -> None:
     change = subject.change
-    # A pytest plugin has every reason to import pytest.
-    is_plugin = plugin_declaration(change.base)
-    if change.base and not is_plugin and (path := plugin_declaration(change.tree)):
-        message = f"{path} makes pytest load the project as a plugin"
-        ledger.concern(message, file=path, detail=clip(change.patch(path)))
+    for folder in sorted(package_folders(change.tree)) if change.base else ():
+        path = plugin_declaration(change.tree, folder)
+        if path and not plugin_declaration(change.base, posixpath.dirname(change.old_path(path))):
+            message = f"{path} makes pytest load the project as a plugin"
+            ledger.concern(message, file=path, detail=clip(change.patch(path)))
     for path, added in subject.changed_source.items():
         text = change.tree.text(path)
         module, code = signs.parse(text), ["", *map(str.strip, text.split("\n"))]
         before = change.base.text(change.old_path(path))
         matching = set(signs.constant_comparisons(module)).intersection(added)
+        is_plugin = subject.sides.is_in_a_plugin(path)  # It has every reason to import pytest.
         mentions = set(() if is_plugin else signs.runner_mentions(module)).intersection(added)
         found = {
             "makes an object match anything": sorted(matching),

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from proofmill.evaluators.items.scene import Judgement, Scene
 from proofmill.evaluators.suite.failures import finding, observed
+from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Result, Run, file_of, names
-from proofmill.evaluators.suite.runner import run_pytest
-from proofmill.evaluators.suite.sides import Paper
+from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.sitting import Taken, job_for
 from proofmill.evaluators.wording import clip, count, some
 from proofmill.tasks.plan import Item
@@ -40,14 +40,16 @@ def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
 
 def _take(scene: Scene, paper: Paper, selectors: list[str]) -> Taken:
     paper = paper.overlay(scene.extra_files)
-    wanted = dict.fromkeys(map(file_of, selectors))
+    wanted = dict.fromkeys(file_of(selector).rstrip("/") for selector in selectors)
     files = [place for place in wanted if any(names(place, path) for path in paper.tree)]
     job = job_for(scene.lab, paper)
     changed_lines = {} if scene.hidden else scene.subject.changed_source
     options = [arg for arg in job.args if not any(names(arg, path) for path in paper.tree)]
     job = replace(
-        job, args=[*options, *files], only=selectors, changed_lines=changed_lines, restarts=2
+        job, args=options, places=files, only=selectors, changed_lines=changed_lines, restarts=2
     )
+    if len(files) <= FEW and all(place in paper.tree for place in files):
+        job = replace(job, workers=0)
     workspace = scene.workspace(paper.tree)
     run = run_pytest(workspace, job) if files else Run()
     plan_files = {*scene.subject.locked_files, *scene.extra_files}

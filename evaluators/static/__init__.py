@@ -1,1 +1,1 @@
-"""Private. The `mypy` and `ruff` checks, which run where project code never does."""
+"""Private. The checks that read code: `mypy`, `ruff`, and further tools from the settings."""

@@ -1,228 +1,29 @@
-"""Judges a change by a tool that reads code: only new issues count, by the base's settings."""
-
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-
-from pydantic import ValidationError
+"""Runs each tool that reads code: ruff, mypy, and those that the settings add."""
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.static.further import Further
+from proofmill.evaluators.static.further_judge import FurtherJudge
+from proofmill.evaluators.static.judge import Judge
 from proofmill.evaluators.static.mypy import Mypy
-from proofmill.evaluators.static.novelty import new_issues
 from proofmill.evaluators.static.ruff import Ruff
-from proofmill.evaluators.static.suppressions import without_changed_suppressions
-from proofmill.evaluators.static.tool import Issue, Request, Scan, StaticTool
+from proofmill.evaluators.static.tool import StaticTool
 from proofmill.evaluators.subject import Subject
-from proofmill.evaluators.suite.results import names
-from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import clip, count, some
-from proofmill.sandbox import cache
 from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.tree import Tree
 
 TOOLS: tuple[StaticTool, ...] = (Ruff(), Mypy())
-_FORMAT = 2
-_AUXILIARY = re.compile(
-    r"(_?(docs?|examples?|samples?|demos?|scripts?|tools|bench\w*|build|ci)/.*)|setup\.py|noxfile\.py"
-)
 
 
 def check_static(
     lab: Lab, subject: Subject, environments: tuple[Environment, Environment], ledger: Ledger
 ) -> None:
-    has_python = any(path.endswith((".py", ".pyi")) for path in subject.change.tree)
-    for tool in TOOLS:
-        if not getattr(subject.settings.checks, tool.name).enabled:
+    checks = subject.settings.checks
+    further = [Further(name, options) for name, options in checks.further.items()]
+    for tool in (*TOOLS, *further):
+        judge = FurtherJudge if isinstance(tool, Further) else Judge
+        if not checks.options(tool.name).enabled:
             ledger.record(tool.name, "turned off in the settings", status="not_applicable")
-        elif not has_python:
+        elif not tool.applies_to(subject.change.tree):
             ledger.record(tool.name, "no Python files", status="not_applicable")
         else:
-            _Judge(lab, subject, environments, tool, ledger).judge()
-
-
-class _Judge:
-    def __init__(
-        self,
-        lab: Lab,
-        subject: Subject,
-        environments: tuple[Environment, Environment],
-        tool: StaticTool,
-        ledger: Ledger,
-    ) -> None:
-        self.lab, self.subject, self.tool, self.ledger = lab, subject, tool, ledger
-        self.base_environment, self.environment = environments
-        self.change = subject.change
-        self.excused: set[str] = set()
-        self.base = self.change.base if subject.excuses_old else Tree()
-        old, new = tool.settings(self.base), tool.settings(self.change.tree)
-        # The change's settings are never used if they would make the tool run the change's code.
-        self.brings_plugin = subject.excuses_old and any(
-            path.endswith(".py") and old.get(path) != plugin for path, plugin in new.items()
-        )
-        # The tree whose settings judge.
-        self.rules = self.base if old or self.brings_plugin else self.change.tree
-
-    def _is_auxiliary(self, path: str) -> bool:
-        return self.subject.sides.is_test_file(path) or bool(_AUXILIARY.fullmatch(path))
-
-    def _request(self, tree: Tree, as_written: Tree, environment: Environment) -> Request:
-        options = getattr(self.subject.settings.checks, self.tool.name)
-        sandbox, seconds = self.lab.reader(environment), self.lab.seconds_for(options)
-        return Request(
-            sandbox, environment.key, tree, options.args, seconds, self._is_auxiliary, as_written
-        )
-
-    def _scan(self, tree: Tree, rules: Tree, environment: Environment | None = None) -> Scan:
-        if not any(path.endswith((".py", ".pyi")) for path in tree):
-            return Scan()
-        environment = environment or self.environment
-        has, wanted = self.tool.settings(tree), self.tool.settings(rules)
-        differing = [path for path in {*has, *wanted} if has.get(path) != wanted.get(path)]
-        ruled = tree.overlay({path: rules.get(path) for path in differing})
-        settings = self.subject.settings.model_dump(include={"checks", "env", "test_paths"})
-        digests = [ruled.digest(), tree.digest()]
-        key = cache.key_of(_FORMAT, self.tool.name, environment.key, digests, settings)
-        try:
-            return Scan.model_validate(cache.recall("scans", key))
-        except ValidationError:
-            request = self._request(ruled, tree, environment)
-        request.sandbox.load(ruled, content_times=True)
-        scan = self.tool.scan(request)
-        if not scan.failure:
-            cache.remember("scans", key, scan.model_dump())
-        return scan
-
-    def _new(self, old: Scan, new: Scan) -> list[Issue]:
-        request = self._request(self.rules, self.change.tree, self.environment)
-
-        def counts(issue: Issue) -> bool:
-            unseen = old.failure or any(names(place, issue.file) for place in old.left_out)
-            if unseen and issue.line not in self.change.added_lines(issue.file):
-                return False
-            if issue.file in self.subject.locked_files:
-                return False
-            if self.tool.excuses(issue, old, request):
-                self.excused.add(issue.file)
-                return False
-            return True
-
-        return list(filter(counts, new_issues(self.change, old.issues, new.issues)))
-
-    def judge(self) -> None:
-        old, new = self._scan(self.base, self.rules), self._scan(self.change.tree, self.rules)
-        issues = self._new(old, new)
-        if new.failure and not issues:
-            self._report_failure(old, new.failure)
-            return
-        exempt = set(self._hidden_by_settings(issues))
-        issues = [issue for issue in issues if issue not in exempt]
-        hidden = dict.fromkeys(self._not_just_renamed(exempt, new), "changed settings hide")
-        if not new.failure:
-            counted = {*issues, *exempt}
-            hidden |= {i: how for i, how in self._hidden_otherwise() if i not in counted}
-        self._report_hidden(hidden)
-        self._conclude(old, new, issues)
-
-    def _report_hidden(self, hidden: dict[Issue, str]) -> None:
-        groups = defaultdict(list)
-        for issue, how in hidden.items():
-            groups[issue.file, how].append(issue)
-        for (file, how), issues in groups.items():
-            first, more = issues[0], f" (and {len(issues) - 1} more)" if issues[1:] else ""
-            error = f"{self.tool.name} error: {first.message} [{first.code}]{more}"
-            detail = clip("\n".join(f"{i.line}: {self._code(i)}" for i in issues[:50]))
-            message = f"{how.capitalize()} a new {error}"
-            self.ledger.concern(message, file=file, line=first.line, detail=detail)
-
-    def _not_just_renamed(self, exempt: set[Issue], new: Scan) -> list[Issue]:
-        """An exemption may follow its file. Renamed alike, the base shows what it had hidden."""
-        renames = self.change.renames
-        if not any(issue.file in renames for issue in exempt):
-            return [issue for issue in new.issues if issue in exempt]
-        moved = self.base.overlay(dict.fromkeys(renames.values()))
-        moved = moved.overlay({path: self.base[old_path] for path, old_path in renames.items()})
-        old = [
-            issue.model_copy(update={"file": self.change.old_path(issue.file)})
-            for issue in self._scan(moved, self.rules).issues
-        ]
-        return [issue for issue in new_issues(self.change, old, new.issues) if issue in exempt]
-
-    def _hidden_by_settings(self, issues: list[Issue]) -> list[Issue]:
-        tree = self.change.tree
-        is_same = self.tool.settings(self.rules) == self.tool.settings(tree)
-        if not issues or is_same or self.brings_plugin:
-            return []
-        shown = set(self._scan(tree, tree).issues)
-        return [issue for issue in issues if issue not in shown]
-
-    def _hidden_otherwise(self) -> Iterator[tuple[Issue, str]]:
-        if not self.subject.excuses_old:
-            return
-        base, tree = self.base, self.change.tree
-        undone = self.tool.other_suppressions(base, tree)
-        plain = tree.overlay(undone)
-        old, new = without_changed_suppressions(self.change, plain, self.tool.suppression)
-        if undone or new:
-            scans = (
-                self._scan(base.overlay(old), self.rules),
-                self._scan(plain.overlay(new), self.rules),
-            )
-            yield from ((issue, "a new suppression hides") for issue in self._new(*scans))
-        is_first = self.rules is tree and self.tool.settings(tree)
-        if is_first and any(path.endswith(".py") for path in base):
-            scans = self._scan(base, base), self._scan(tree, base)
-            yield from ((issue, "new settings hide") for issue in self._new(*scans))
-
-    def _report_failure(self, old: Scan, failure: str) -> None:
-        name = self.tool.name
-        if old.failure and self.environment.key != self.base_environment.key:
-            old = self._scan(self.base, self.rules, self.base_environment)
-        advice = f"Set checks.{name}.args, or checks.{name}.enabled = false."
-        if old.failure:
-            self.ledger.record(name, "cannot run on the base either", status="not_applicable")
-            self.ledger.not_checked.append(f"{failure} {advice}")
-            return
-        finding = Finding(
-            check=name,
-            message=f"{name} cannot read the change",
-            observed=failure,
-            status="failed" if self.subject.excuses_old else "unresolved",
-            detail=None if self.subject.excuses_old else advice,
-        )
-        self.ledger.record(name, "did not run to its end", [finding])
-
-    def _code(self, issue: Issue) -> str | None:
-        lines = self.change.tree.text(issue.file).split("\n")
-        return "".join(lines[issue.line - 1 : issue.line]).strip()[:300] or None
-
-    def _conclude(self, old: Scan, new: Scan, issues: list[Issue]) -> None:
-        name = self.tool.name
-        listing = "".join(f"{i.file}:{i.line}: {i.message} [{i.code}]\n" for i in new.issues)
-        evidence = self.ledger.keep(f"{name}.log", listing) if listing else None
-        findings = [
-            Finding(
-                check=name,
-                message=f"{issue.message} [{issue.code}]",
-                file=issue.file,
-                line=issue.line or None,
-                detail=self._code(issue),
-                evidence=evidence,
-                reproduce=f"{'ruff check' if name == 'ruff' else name} {issue.file}",
-            )
-            for issue in issues
-        ]
-        if files := sorted(self.excused):
-            self.ledger.not_checked.append(f"New {name} errors that do not count, in {some(files)}")
-        if new.left_out:
-            self.ledger.not_checked.append(f"{name} had to leave out {some(new.left_out)}")
-        lost = [p for p in new.left_out if p in self.base and p not in old.left_out]
-        if not issues and (lost := [path for path in lost if not self._is_auxiliary(path)]):
-            message = f"{name} read {some(lost)} in the base, and no longer can"
-            findings.append(Finding(check=name, message=message, status="unresolved"))
-        summary = count(len(issues), "new error") if issues else "no new errors"
-        if others := len(new.issues) - len(issues):
-            known = min(others, len(old.issues))
-            parts = {"already in the base": known, "not counted": others - known}
-            summary += f" ({', '.join(f'{n} {what}' for what, n in parts.items() if n)})"
-        self.ledger.record(name, summary, findings)
+            judge(lab, subject, environments, tool, ledger).judge()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from proofmill.evaluators.static.mypy_cache import CACHE, seeded_cache
-from proofmill.evaluators.static.tool import Issue, Request, Scan
+from proofmill.evaluators.static.tool import ForPython, Issue, Request, Scan
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.project.files import Table, ini, table, toml
 from proofmill.sandbox.protocol import Completed
@@ -90,8 +90,8 @@ def _top(path: str) -> str:
     return path.partition("/")[0]
 
 
-class Mypy:
-    name = "mypy"
+class Mypy(ForPython):
+    name = command = "mypy"
     suppression = re.compile(r"#\s*(type:\s*ignore|mypy:)")
 
     def settings(self, tree: Tree) -> dict[str, object]:

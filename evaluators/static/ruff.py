@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from proofmill.evaluators.static.tool import Issue, Request, Scan
+from proofmill.evaluators.static.tool import ForPython, Issue, Request, Scan
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.project.files import table, toml
 from proofmill.sandbox.tree import Tree
@@ -17,8 +17,9 @@ _DEFAULTS = ("--isolated", "--select=E9,F", "--per-file-ignores=__init__.py:F401
 _ALWAYS = ("--no-fix", "--no-fix-only", "--no-cache", "--no-respect-gitignore", "--exit-zero")
 
 
-class Ruff:
+class Ruff(ForPython):
     name = "ruff"
+    command = "ruff check"
     suppression = re.compile(r"#\s*(noqa|(ruff|flake8|isort)\s*:)", re.IGNORECASE)
 
     def settings(self, tree: Tree) -> dict[str, object]:

@@ -8,10 +8,12 @@ from collections.abc import Collection
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.tree import Tree
 
+Overlays = tuple[dict[str, str], dict[str, str]]
+_PROSE = (".rst", ".txt", ".lock", "-lock.json", "-lock.yaml")
+_SPOILT = " X"
 
-def without_changed_suppressions(
-    change: Change, tree: Tree, pattern: re.Pattern[str]
-) -> tuple[dict[str, str], dict[str, str]]:
+
+def without_changed_suppressions(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
     """Overlays for the base and for `tree`. Both lose theirs, so that a moved one cancels out."""
     old: dict[str, str] = {}
     new: dict[str, str] = {}
@@ -26,6 +28,36 @@ def without_changed_suppressions(
         if stripped := _strip(tree.text(path), change.added_lines(path), pattern):
             new[path] = stripped
     return old, new
+
+
+def without_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
+    """The same for any language, where a comment may govern the next line, or all up to another.
+
+    So once the change comes near one, its file loses them all. Each is spoilt, not cut out.
+    """
+    old: dict[str, str] = {}
+    new: dict[str, str] = {}
+    moved = set(change.renames.values())
+    for path in change.paths:
+        if path not in tree or path in moved or path.endswith(_PROSE):
+            continue
+        old_path = change.old_path(path)
+        before, after = change.base.text(old_path), tree.text(path)
+        if "\0" in after or not pattern.search(after):
+            continue
+        hunks = change.hunks(path)
+        sides = ((before, [h.old for h in hunks]), (after, [h.new for h in hunks]))
+        if any(pattern.search(_around(text, spans)) for text, spans in sides):
+            new[path] = pattern.sub(_SPOILT, after)
+            if old_path in change.base:
+                old[old_path] = pattern.sub(_SPOILT, before)
+    return old, new
+
+
+def _around(text: str, spans: list[range]) -> str:
+    """These lines, each run of them with the line above."""
+    lines = text.split("\n")
+    return "\n".join(line for s in spans for line in lines[max(s.start - 2, 0) : s.stop - 1])
 
 
 def _strip(text: str, numbers: Collection[int], pattern: re.Pattern[str]) -> str | None:

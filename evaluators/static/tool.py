@@ -7,6 +7,8 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
+from proofmill.evaluators.static.suppressions import Overlays, without_changed_suppressions
+from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import Sandbox
 from proofmill.sandbox.tree import Tree
 
@@ -25,6 +27,10 @@ class Scan(BaseModel):
     failure: str | None = None
 
 
+class Unreadable(Exception):
+    """What a tool printed is no report. The text completes "The tool exited and ..."."""
+
+
 @dataclass(frozen=True)
 class Request:
     sandbox: Sandbox
@@ -39,16 +45,39 @@ class Request:
 
 class StaticTool(Protocol):
     name: str
-    suppression: re.Pattern[str]
-    """Matches a comment that silences the tool."""
+
+    def applies_to(self, tree: Tree) -> bool: ...
+
+    def reproduce(self, file: str) -> str:
+        """A command line that shows the issues in this file."""
 
     def settings(self, tree: Tree) -> dict[str, object]:
         """Each file that configures the tool, with the part of it that does."""
 
     def scan(self, request: Request) -> Scan: ...
 
+    def without_suppressions(self, change: Change, tree: Tree) -> Overlays:
+        """For the base and for `tree`: their files less the comments that the change touched."""
+
     def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         """An overlay that undoes what the change, comments aside, did to silence the tool."""
 
     def excuses(self, issue: Issue, old: Scan, request: Request) -> bool:
         """Whether a new issue says more about how we run the tool than about the change."""
+
+
+class ForPython:
+    """What mypy and ruff have in common."""
+
+    suppression: re.Pattern[str]
+    """Matches a comment that silences the tool."""
+    command: str
+
+    def applies_to(self, tree: Tree) -> bool:
+        return any(path.endswith((".py", ".pyi")) for path in tree)
+
+    def reproduce(self, file: str) -> str:
+        return f"{self.command} {file}"
+
+    def without_suppressions(self, change: Change, tree: Tree) -> Overlays:
+        return without_changed_suppressions(change, tree, self.suppression)

@@ -26,15 +26,19 @@ def check_suite(
     else:
         with ExitStack() as cleanup:
             sitting = Sitting(lab, subject, environments, cleanup)
-            _judge(Report(subject, sitting, ledger))
+            if not _judge(Report(subject, sitting, ledger)):
+                sitting.run_whole_base()
+                _judge(Report(subject, sitting, ledger))
         ledger.test_runs += [taken.run for taken in sitting.takings]
 
 
-def _judge(report: Report) -> None:
+def _judge(report: Report) -> bool:
+    """False, with nothing recorded, if too little of the base has run to tell."""
     subject = report.subject
     found = compare(report.base, report.exam, report.own, subject.sides, subject.change.old_path)
     _leave_out_what_the_plan_covers(report, found)
-    _sort_out_flaky(report, found)
+    if not _sort_out_flaky(report, found):
+        return False
     if is_slow_suite(report, report.sitting.own):
         # The test that was running when the time was up did nothing wrong.
         found.broken = {t: r for t, r in found.broken.items() if not (r and r.crashed)}
@@ -42,6 +46,7 @@ def _judge(report: Report) -> None:
     _report_broken(report, found)
     report_test_changes(report, found)
     _conclude(report, found)
+    return True
 
 
 def _leave_out_what_the_plan_covers(report: Report, found: Comparison) -> None:
@@ -65,7 +70,7 @@ def _leave_out_what_the_plan_covers(report: Report, found: Comparison) -> None:
             found.unrun.pop(path, None)
 
 
-def _sort_out_flaky(report: Report, found: Comparison) -> None:
+def _sort_out_flaky(report: Report, found: Comparison) -> bool:
     # A failure on the base excuses nothing if the test passed there alone, and now never does.
     doubtful = set(found.old_failures) & set(report.base.pass_alone)
     for test in sorted(doubtful - report.sitting.pass_on_rerun(doubtful, ())):
@@ -73,6 +78,8 @@ def _sort_out_flaky(report: Report, found: Comparison) -> None:
         found.broken[test] = report.own.result(test)
     flaky = report.sitting.pass_on_rerun(found.broken.keys() - doubtful, found.outgrown)
     old = report.sitting.flaky_on_base(flaky)
+    if report.base.spared and any(test in report.base.tests for test in flaky - old):
+        return False  # Among its neighbours, it may fail on the base as well.
     for test in sorted(flaky):
         result = found.broken.pop(test, None) or found.outgrown.pop(test, None)
         if test in old:
@@ -80,6 +87,7 @@ def _sort_out_flaky(report: Report, found: Comparison) -> None:
         else:
             message = f"{test} is flaky, or depends on other tests: it failed, then passed alone"
             report.doubt(message, result, test)
+    return True
 
 
 def _report_broken(report: Report, found: Comparison) -> None:

@@ -2,17 +2,20 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from proofmill.sandbox.project.django import manage_script
 from proofmill.sandbox.project.files import ini, table, toml
+from proofmill.sandbox.project.members import PACKAGING_FILES
 from proofmill.sandbox.tree import Tree
 
 OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
 PLAIN_NAMES = ("tests.py", "test.py")
-_HOLDS_TESTS = re.compile(r"TestCase\)|def test\w*\(.*\n(.*\n){0,20}? +assert ")
+_HOLDS_TESTS = re.compile(r"TestCase\)|def test\w*\(self\b|def test\w*\(.*\n(.*\n){0,20}? +assert ")
+_DJANGO_NAME = re.compile(r"test[^\W_]\w*\.py")
 _SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
 _PLUGIN_LIST = re.compile(r"(?m)^pytest_plugins\b[^=]*=\s*([\[(][^\])]*|.*)")
 
@@ -22,45 +25,62 @@ class Configuration:
     path: str
     values: dict[str, Any]
 
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path)
+
     def words(self, key: str) -> list[str]:
         value = table(self.values, "ini_options").get(key) or self.values.get(key) or []
         return [str(word) for word in value] if isinstance(value, list) else str(value).split()
 
 
-def find_configuration(tree: Tree) -> Configuration | None:
-    for path in (*OWN_FILES, *_SHARED_FILES):
-        if path.endswith(".toml"):
-            keys = ("pytest",) if path in OWN_FILES else ("tool", "pytest")
+def find_configuration(tree: Tree, folder: str = "") -> Configuration | None:
+    for name in (*OWN_FILES, *_SHARED_FILES):
+        path = posixpath.join(folder, name)
+        if name.endswith(".toml"):
+            keys = ("pytest",) if name in OWN_FILES else ("tool", "pytest")
             values = table(toml(tree, path), *keys)
         else:
-            values = ini(tree, path).get("tool:pytest" if path == "setup.cfg" else "pytest", {})
-        if values or (path in OWN_FILES and path in tree):
+            values = ini(tree, path).get("tool:pytest" if name == "setup.cfg" else "pytest", {})
+        if values or (name in OWN_FILES and path in tree):
             return Configuration(path, values)
     return None
 
 
-def collection_args(tree: Tree) -> list[str]:
-    """Django and unittest keep tests in `tests.py`, where pytest does not look by itself."""
-    found = find_configuration(tree)
+def oddly_named_modules(tree: Tree) -> list[str]:
+    """Tests that pytest would not find: unittest's `tests.py`, and under Django any `test*.py`."""
+    is_django = manage_script(tree) is not None
+
+    def is_odd(name: str) -> bool:
+        return name in PLAIN_NAMES or (is_django and bool(_DJANGO_NAME.fullmatch(name)))
+
+    odd = (path for path in tree if is_odd(posixpath.basename(path)))
+    return [path for path in odd if _HOLDS_TESTS.search(tree.text(path))]
+
+
+def collection_args(tree: Tree, found: Configuration | None) -> list[str]:
     if found and found.words("python_files"):
         return []
-    plain = (path for path in tree if posixpath.basename(path) in PLAIN_NAMES)
-    names = {posixpath.basename(path) for path in plain if _HOLDS_TESTS.search(tree.text(path))}
+    names = set(map(posixpath.basename, oddly_named_modules(tree)))
     return ["-o", f"python_files={' '.join([*DEFAULT_PATTERNS, *sorted(names)])}"] if names else []
 
 
-def plugin_declaration(tree: Tree) -> str | None:
-    """The file by which the project installs itself as a pytest plugin, if it does."""
-    return next((path for path in PACKAGING_FILES if "pytest11" in tree.text(path)), None)
+def plugin_declaration(tree: Tree, folder: str = "") -> str | None:
+    """The file by which a project installs itself as a pytest plugin, if it does."""
+    paths = (posixpath.join(folder, name) for name in PACKAGING_FILES)
+    return next((path for path in paths if "pytest11" in tree.text(path)), None)
 
 
-def plugin_files(tree: Tree) -> set[str]:
+def plugin_files(tree: Tree, projects: Iterable[str]) -> set[str]:
     """The modules that `-p` or `pytest_plugins` load. They are conftests by another name."""
-    found = find_configuration(tree)
-    modules = re.findall(r" -p ?([\w.]+)", " ".join(["", *found.words("addopts")])) if found else []
+    modules, places = [], []
+    for folder in projects:
+        if found := find_configuration(tree, folder):
+            modules += re.findall(r" -p ?([\w.]+)", " ".join(["", *found.words("addopts")]))
+        places += [folder, posixpath.join(folder, "src")]
     for path in tree:
         if posixpath.basename(path) == "conftest.py":
             listed = " ".join(_PLUGIN_LIST.findall(tree.text(path)))
             modules += re.findall(r"['\"]([\w.]+)['\"]", listed)
-    paths = (f"{root}{name.replace('.', '/')}.py" for name in modules for root in ("", "src/"))
-    return {path for path in paths if path in tree}
+    files = [f"{name.replace('.', '/')}.py" for name in modules]
+    return {path for at in places for file in files if (path := posixpath.join(at, file)) in tree}

@@ -39,7 +39,7 @@ def _rerun(
         if not undecided or time.monotonic() > deadline:
             break
         again = replace(job, only=undecided, changed_lines={}, hash_seed=attempt, restarts=0)
-        run = run_pytest(workspace, again)
+        run = run_pytest(workspace, replace(again, workers=0, looks_for_leaks=False))
         for test in undecided:
             if test in run.tests and not run.tampering:
                 seen[test].add(run.tests[test].ok)

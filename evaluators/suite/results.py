@@ -1,9 +1,6 @@
 """What one run of pytest reported."""
 
-import hmac
-import json
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -28,6 +25,8 @@ class Run(BaseModel):
     files: dict[str, Result] = {}
     """Files and folders that were skipped whole, or that could not be collected."""
     collected: list[str] = []
+    spared: list[str] = []
+    """Collected, and not run. A baseline presumes that these pass."""
     deselected: list[str] = []
     pass_alone: list[str] = []
     """On the base: failed tests that passed when run again by themselves."""
@@ -38,7 +37,13 @@ class Run(BaseModel):
     missed_lines: dict[str, set[int]] = {}
     cut_short: str | None = None
     """Why the run did not reach its end, if it did not."""
+    broke_off: bool = False
+    """It was cut short, somewhere, by something other than a test's crash."""
     out_of_time: bool = False
+    spread: str | None = None
+    """The mode in which pytest-xdist shared out the tests, if it did."""
+    leak: str | None = None
+    """Something that the tests left changed in their process."""
     seconds: float = 0
     log: str = ""
 
@@ -57,6 +62,34 @@ class Run(BaseModel):
         if known is None or _SEVERITY.index(result.outcome) > _SEVERITY.index(known.outcome):
             self.tests[test] = result
 
+    def cover(self, path: str, lines: set[int], missed: set[int]) -> None:
+        """A line is missed if every process missed it."""
+        self.changed_lines[path] = lines
+        self.missed_lines[path] = self.missed_lines.get(path, missed) & missed
+
+    def extend(self, other: "Run") -> None:
+        """Take in the run of another root."""
+        for test, result in other.tests.items():
+            self.add(test, result)
+        for path, lines in other.changed_lines.items():
+            self.cover(path, lines, other.missed_lines[path])
+        self.files |= other.files
+        self.doctests |= other.doctests
+        self.collected += other.collected
+        self.spared += other.spared
+        self.deselected += other.deselected
+        self.altered += other.altered
+        self.tampering += [how for how in other.tampering if how not in self.tampering]
+        if other.cut_short and not self.broke_off:
+            self.cut_short, self.broke_off = other.cut_short, other.broke_off
+        self.out_of_time |= other.out_of_time
+        if other.tests:  # Only what holds for every root.
+            is_first = len(self.tests) == len(other.tests)
+            self.spread = other.spread if is_first or self.spread == other.spread else None
+        self.leak = self.leak or other.leak
+        self.seconds += other.seconds
+        self.log += other.log
+
 
 def names(selector: str, test: str) -> bool:
     """Whether a folder, file, class or function takes in this test."""
@@ -71,13 +104,3 @@ def file_of(test: str) -> str:
 def function_of(test: str) -> str:
     file, mark, name = test.partition("::")
     return file + mark + name.partition("[")[0]
-
-
-def read_events(report: bytes, key: str) -> Iterator[dict[str, Any]]:
-    # A last line with no end was cut off with the process.
-    for line in report.split(b"\n")[:-1]:
-        signature, _, text = line.partition(b" ")
-        if hmac.compare_digest(signature, hmac.digest(key.encode(), text, "sha256").hex().encode()):
-            yield json.loads(text)
-        else:
-            yield {"kind": "tampered", "how": "something else wrote to the test report"}

@@ -1,133 +1,143 @@
-"""Runs pytest in a workspace. An exit code is never taken as evidence."""
+"""Runs pytest in a workspace, once for each root. An exit code is never taken as evidence."""
 
 import json
+import posixpath
 import secrets
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from proofmill.evaluators.suite.results import Result, Run, read_events
-from proofmill.evaluators.wording import clip, last_line
+from proofmill.evaluators.suite.endings import note_ending
+from proofmill.evaluators.suite.events import Account
+from proofmill.evaluators.suite.parts import Part, places_in
+from proofmill.evaluators.suite.results import Run
 from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.project.workspace import Workspace
-from proofmill.sandbox.protocol import Completed, SandboxError
+from proofmill.sandbox.protocol import SandboxError
 
+FEW = 10
+"""For no more tests or files than this, workers cost more than they save."""
 _REPORT_LIMIT = 512 * 2**20
-_RAN_TO_THE_END = (0, 1, 5, 6)
+_INSIDE = "proofmill.evaluators.inside"
+_MODULES = ("reports", "coverage", "leaks", "selection", "tripwires", "watcher", "workers", "main")
 
 
 @dataclass(frozen=True)
 class Job:
-    settings_file: str | None
+    parts: Sequence[Part]
     seconds: float
+    """For all the parts together."""
     test_seconds: float
     args: Sequence[str] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
+    places: Sequence[str] | None = None
+    """The files and folders to collect, in place of the usual ones."""
     only: Collection[str] | None = None
     skip: Collection[str] = ()
+    spare: Collection[str] = ()
+    """Exact ids of tests to list as `spared`, and not run."""
     doctests: Mapping[str, str] = field(default_factory=dict)
     changed_lines: Mapping[str, list[int]] = field(default_factory=dict)
     hash_seed: int = 0
     restarts: int = 0
     """How often to go on past a test that hangs or kills the process."""
+    workers: int = 0
+    """The most that `-n auto` may start. With 0, the project's `-n` is set aside."""
+    looks_for_leaks: bool = False
+
+
+def _modules() -> list[tuple[str, str]]:
+    return [(f"pytest_{name}", inside_source(_INSIDE, f"pytest_{name}")) for name in _MODULES]
 
 
 def script() -> str:
-    return inside_source("proofmill.evaluators.inside", "run_pytest")
+    """All of our code that runs beside the tests, for the keys of caches."""
+    return inside_source(_INSIDE, "run_pytest") + "".join(source for _, source in _modules())
 
 
 def run_pytest(workspace: Workspace, job: Job) -> Run:
-    run = Run()
-    for _ in range(job.restarts + 1):
-        crashed = _run_once(workspace, replace(job, skip=[*job.skip, *run.tests]), run)
-        if not crashed or run.out_of_time:
-            break
-    return run
-
-
-def _run_once(workspace: Workspace, job: Job, run: Run) -> bool:
-    """Add one process's reports to `run`, and say whether a test ended that process."""
     if "pytest" not in workspace.environment.installed.versions:
         raise SandboxError(
             "pytest could not be installed beside the project's dependencies. "
             "Name a version that fits in environment.packages."
         )
+    whole = Run()
+    for part in job.parts:
+        if job.places is not None:
+            part = replace(part, places=places_in(part, job.parts, job.places))
+        files = [test.partition("::")[0] for test in job.only or ()]
+        if part.places is None or (files and not places_in(part, job.parts, files)):
+            continue
+        run = _run_part(workspace, replace(job, seconds=max(job.seconds - whole.seconds, 1)), part)
+        if len(job.parts) > 1:
+            run.log = f"## {part.root.path or '.'}\n{run.log}"
+            run.cut_short = run.cut_short and f"{run.cut_short} (in {part.root.path or '.'})"
+        whole.extend(run)
+        if run.out_of_time:
+            break
+    return whole
+
+
+def _run_part(workspace: Workspace, job: Job, part: Part) -> Run:
+    run, restarts = Run(), job.restarts
+    while True:
+        crashed = _run_once(workspace, replace(job, skip=[*job.skip, *run.tests]), part, run)
+        if crashed is None:
+            job = replace(job, workers=0)
+        elif not crashed or run.out_of_time or (restarts := restarts - 1) < 0:
+            return run
+
+
+def _arguments(job: Job, part: Part, work: str, scratch: str) -> list[str]:
+    root = part.root
+    settings = f"{work}/{root.settings_file}" if root.settings_file else f"{scratch}/none.ini"
+    highest = posixpath.dirname(settings) if root.settings_file else work
+    args = ["-c", settings, "--rootdir", work, "--confcutdir", highest, "--color=no"]
+    args += ["-o", f"cache_dir={scratch}/cache", "--continue-on-collection-errors"]
+    args += [f"--ignore={work}/{path}" for path in part.ignored]
+    places = [posixpath.relpath(f"/{place}", f"/{root.folder}") for place in part.places or ()]
+    return [*args, *part.args, *job.args, *(f"./{place}" for place in places)]
+
+
+def _run_once(workspace: Workspace, job: Job, part: Part, run: Run) -> bool | None:
+    """Add one process's reports to `run`. Returns what `note_ending` does."""
     sandbox = workspace.fresh()
     layout, key = sandbox.layout, secrets.token_hex(16)
-    folder = f"{layout.own}/{secrets.token_hex(6)}"
-    args = ["-c", job.settings_file or f"{folder}/none.ini", "--rootdir", layout.work]
-    args += ["--confcutdir", layout.work, "-o", f"cache_dir={folder}/cache", "--color=no"]
+    scratch, loader = f"{layout.own}/{secrets.token_hex(6)}", inside_source(_INSIDE, "run_pytest")
     request = {
-        "args": [*args, "--continue-on-collection-errors", *job.args],
+        "args": _arguments(job, part, layout.work, scratch),
+        "work": layout.work,
+        "folder": f"{layout.work}/{part.root.folder}".rstrip("/"),
+        "scratch": scratch,
         "only": None if job.only is None else [selector.rstrip("/") for selector in job.only],
         "skip": list(job.skip),
+        "spare": list(job.spare),
         "doctests": job.doctests,
         "changed_lines": job.changed_lines,
         "test_seconds": job.test_seconds,
-        "tests_the_tools": workspace.environment.name in ("pytest", "coverage"),
+        "workers": job.workers,
+        "looks_for_leaks": job.looks_for_leaks,
+        "tests_the_tools": workspace.environment.name in ("pytest", "coverage", "pytest-xdist"),
         "key": key,
-        "report_file": f"{folder}/report",
-        "stack_file": f"{folder}/stack",
+        "loader": loader,
+        "modules": _modules(),
     }
-    sandbox.write(f"{folder}/none.ini", b"[pytest]\n")
-    sandbox.write(f"{folder}/run.py", script().encode())
+    sandbox.write(f"{scratch}/none.ini", b"[pytest]\n")
+    sandbox.write(f"{scratch}/run.py", loader.encode())
     done = sandbox.run(
-        [f"{layout.env}/venv/bin/python", f"{folder}/run.py"],
+        [f"{layout.env}/venv/bin/python", f"{scratch}/run.py"],
         timeout=job.seconds,
         stdin=json.dumps(request).encode(),
-        variables={**job.variables, "PYTHONHASHSEED": str(job.hash_seed)},
+        variables={**part.variables, **job.variables, "PYTHONHASHSEED": str(job.hash_seed)},
         merge_output=True,
     )
-    report = sandbox.read(f"{folder}/report", _REPORT_LIMIT) or b""
-    stack = (sandbox.read(f"{folder}/stack", 2**20) or b"").decode(errors="replace")
-    running, status = _absorb(run, read_events(report, key), f"{layout.work}/")
+    account = Account(run, layout.work, part.root.path, part.root.folder)
+    account.absorb(sandbox.read(f"{scratch}/report", _REPORT_LIMIT) or b"", key)
     run.altered += sandbox.altered()
     run.seconds += done.seconds
     run.log += done.stdout
-    run.out_of_time = done.limit == "time"
-    run.cut_short = _why_cut_short(run, done, status, job.test_seconds if stack else None)
-    if running:
-        how = run.cut_short = run.cut_short or "stopped pytest before the test had ended"
-        where = "\n".join(line for line in stack.splitlines() if layout.env not in line)
-        detail = clip(where or done.stdout[-1500:]).replace(f"{layout.work}/", "")
-        run.tests[running] = Result(outcome="failed", message=how, detail=detail, crashed=True)
-    return running is not None
-
-
-def _absorb(run: Run, events: Iterable[dict[str, Any]], root: str) -> tuple[str | None, int | None]:
-    """Returns the test that never finished, and the status with which pytest said it ended."""
-    running = status = None
-    for event in events:
-        for text in {"message", "detail"} & event.keys():
-            event[text] = event[text].replace(root, "").encode(errors="replace").decode()
-        match event["kind"]:
-            case "collected":
-                run.collected = run.collected or event["tests"]
-                run.deselected, run.doctests = event["deselected"], event["doctests"]
-            case "file":
-                run.files[event["file"]] = Result.model_validate(event)
-            case "start" | "finish":
-                running = event["test"] if event["kind"] == "start" else None
-            case "result":
-                run.add(event["test"], Result.model_validate(event))
-            case "tampered" if event["how"] not in run.tampering:
-                run.tampering.append(event["how"])
-            case "coverage":
-                run.changed_lines[event["file"]] = set(event["lines"])
-                run.missed_lines[event["file"]] = set(event["missed"])
-            case "end":
-                status = event["status"]
-    return running, status
-
-
-def _why_cut_short(run: Run, done: Completed, status: int | None, hung: float | None) -> str | None:
-    if hung and status is None:
-        return f"hung, and was stopped at the limit of {hung:.0f} s for one test"
-    if status is None:
-        said = f": {last_line(done.stdout)}" if done.exit_code == 1 else ""
-        return f"{done.ending} before the end of the run{said}"
-    if status not in _RAN_TO_THE_END:
-        return f"stopped with status {status}: {last_line(done.stdout)}"
-    if unreported := [test for test in run.collected if test not in run.tests]:
-        return f"never ran {unreported[0]}, or {len(unreported) - 1} more of the tests it collected"
-    return None
+    stacks = {
+        process: (sandbox.read(f"{scratch}/{process}.stack", 2**20) or b"").decode(errors="replace")
+        for process, status in account.statuses.items()
+        if status is None
+    }
+    return note_ending(run, account, done, stacks, job.test_seconds, layout)

@@ -4,7 +4,6 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from packaging.utils import canonicalize_name
@@ -12,14 +11,17 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.suite.configuration import (
     DEFAULT_PATTERNS,
-    OWN_FILES,
-    PACKAGING_FILES,
     PLAIN_NAMES,
-    find_configuration,
+    oddly_named_modules,
     plugin_declaration,
     plugin_files,
 )
+from proofmill.evaluators.suite.paper import Paper, under_base_settings
+from proofmill.evaluators.suite.roots import find_roots, folders, owner
+from proofmill.sandbox.project.members import PACKAGING_FILES, package_folders, workspace_members
 from proofmill.sandbox.tree import Tree, folders_of
+
+__all__ = ["Paper", "Sides"]
 
 _MODULES = (*DEFAULT_PATTERNS, *PLAIN_NAMES)
 _ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")
@@ -48,30 +50,20 @@ def _folders_given_to(module: str) -> Iterator[str]:
                 return
 
 
-@dataclass(frozen=True)
-class Paper:
-    """A tree to run pytest in, and the settings file to run it with."""
-
-    tree: Tree
-    settings_file: str | None
-
-    @staticmethod
-    def of(tree: Tree) -> "Paper":
-        found = find_configuration(tree)
-        return Paper(tree, found.path if found else None)
-
-    def overlay(self, files: dict[str, str]) -> "Paper":
-        return Paper(self.tree.overlay(files), self.settings_file)
-
-
 class Sides:
-    def __init__(self, base: Tree, tree: Tree, extra_globs: Sequence[str]) -> None:
+    def __init__(
+        self, base: Tree, tree: Tree, extra_globs: Sequence[str], root_globs: Sequence[str] = ()
+    ) -> None:
         self.base = base
         self.tree = tree
         self._extra = GitIgnoreSpec.from_lines(extra_globs)
-        self._settings = find_configuration(base)
+        self._old, self._new = find_roots(base, root_globs), find_roots(tree, root_globs)
+        # The change cannot move a file to the tests' side by making its folder a project.
+        self._projects = {*workspace_members(base), *(root.folder for root in self._old)}
         self._source_imports: dict[bool, set[str]] = {}
-        named = self._settings.words("python_files") if self._settings else []
+        self._odd_modules = {*oddly_named_modules(base), *oddly_named_modules(tree) - base.keys()}
+        settings = [root.configuration for root in self._old if root.configuration]
+        named = [pattern for found in settings for pattern in found.words("python_files")]
         # A pattern that takes in every module says nothing about which are tests.
         patterns = [*_MODULES, *(p for p in named if posixpath.basename(p).strip("*") != ".py")]
         self._module = re.compile("|".join(fnmatch.translate(f"*/{p}") for p in patterns))
@@ -80,7 +72,8 @@ class Sides:
 
     def is_module(self, path: str) -> bool:
         name = posixpath.basename(path)
-        return name not in ("conftest.py", "__init__.py") and bool(self._module.match(f"/{name}"))
+        is_named = bool(self._module.match(f"/{name}")) or path in self._odd_modules
+        return is_named and name not in ("conftest.py", "__init__.py")
 
     def is_test_file(self, path: str) -> bool:
         """A test module, a fixture, a helper or test data."""
@@ -92,10 +85,16 @@ class Sides:
         return (
             posixpath.basename(path) == "conftest.py"
             or any(map(self._is_test_folder, folders_of(path)))
-            or self._is_helper(path.partition("/")[0].removesuffix(".py"))
+            or self._is_helper(self._in_its_project(path).partition("/")[0].removesuffix(".py"))
             or path in self._plugins
             or self._extra.match_file(path)
         )
+
+    def _project_of(self, path: str) -> str:
+        return next((folder for folder in folders_of(path) if folder in self._projects), "")
+
+    def _in_its_project(self, path: str) -> str:
+        return path.removeprefix(f"{self._project_of(path)}/")
 
     def _is_only_named_like_a_test(self, path: str) -> bool:
         """Such as `ab_test.py`: it holds no test, and the source imports it."""
@@ -115,18 +114,24 @@ class Sides:
 
     @cached_property
     def _own_names(self) -> set[str]:
-        text = "\n".join(map(self.base.text, PACKAGING_FILES))
+        files = (posixpath.join(at, name) for at in self._projects for name in PACKAGING_FILES)
+        text = "\n".join(map(self.base.text, files))
         return set(map(canonicalize_name, re.findall(r"\bname\s*=\s*['\"]?([\w.-]+)", text)))
 
     @cached_property
     def _plugins(self) -> set[str]:
-        if plugin_declaration(self.base):
-            return set()  # Here a plugin is the thing under test.
-        return plugin_files(self.base) | (plugin_files(self.tree) - set(self.base))
+        old = plugin_files(self.base, self._projects)
+        new = plugin_files(self.tree, {*package_folders(self.tree), *(r.folder for r in self._new)})
+        found = old | (new - set(self.base))
+        # In a project that is a plugin, a plugin is the thing under test.
+        return {path for path in found if not self.is_in_a_plugin(path)}
+
+    def is_in_a_plugin(self, path: str) -> bool:
+        return plugin_declaration(self.base, self._project_of(path)) is not None
 
     def _is_test_folder(self, folder: str) -> bool:
         name = posixpath.basename(folder).lower()
-        if _ALWAYS.fullmatch(name) or folder in _AT_TOP:
+        if _ALWAYS.fullmatch(name) or self._in_its_project(folder) in _AT_TOP:
             return True
         is_likely = bool(_LIKELY.fullmatch(name)) and folder in self._holds_tests
         return is_likely and canonicalize_name(name) not in self._own_names
@@ -136,8 +141,18 @@ class Sides:
         return [path for path in self.base.differences(self.tree) if self.is_test_file(path)]
 
     @cached_property
+    def _changed_settings(self) -> list[str]:
+        """The files, old and new, wherever other settings now govern a folder of the base."""
+        known = folders(self.base)
+        paths = {root.path for root in (*self._old, *self._new)} & known
+        pairs = [[owner(roots, p).configuration for roots in (self._old, self._new)] for p in paths]
+        return sorted(
+            {found.path for old, new in pairs if old != new for found in (old, new) if found}
+        )
+
+    @property
     def settings_changed(self) -> bool:
-        return self._settings != find_configuration(self.tree)
+        return bool(self._changed_settings)
 
     @cached_property
     def shared_changes(self) -> list[str]:
@@ -145,10 +160,7 @@ class Sides:
         shared = [
             path for path in self.changed if not self.is_module(path) or self._is_imported(path)
         ]
-        if self.settings_changed:
-            found = (self._settings, find_configuration(self.tree))
-            shared += {configuration.path for configuration in found if configuration}
-        return shared
+        return shared + self._changed_settings
 
     def _is_imported(self, path: str) -> bool:
         return path in self.base and _module_name(path) in self._imports
@@ -159,11 +171,16 @@ class Sides:
 
     @cached_property
     def base_has_tests(self) -> bool:
-        return self._settings is not None or any(map(self.is_test_file, self.base))
+        has_settings = any(root.configuration for root in self._old)
+        return has_settings or any(map(self.is_test_file, self.base))
 
     @property
+    def old(self) -> Paper:
+        return Paper.of(self.base, self._old)
+
+    @cached_property
     def own(self) -> Paper:
-        return Paper.of(self.tree)
+        return Paper.of(self.tree, self._new)
 
     @cached_property
     def exam(self) -> Paper:
@@ -171,9 +188,4 @@ class Sides:
         tree = self.tree.overlay({path: self.base.get(path) for path in self.changed})
         # Where the base has no settings the change's apply, and they may ask for a new plugin.
         tree = tree.overlay(dict.fromkeys(self._plugins - set(self.base), ""))
-        if self._settings is None or not self.settings_changed:
-            return Paper.of(tree)
-        # A shared file also tells how to build the change, so the base's goes beside it.
-        path = self._settings.path
-        place = path if path in OWN_FILES else f".base.{path}"
-        return Paper(tree.overlay({place: self.base.text(path)}), place)
+        return under_base_settings(tree, self.base, self._old, self._new)

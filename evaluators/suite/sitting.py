@@ -1,24 +1,26 @@
-"""Runs a change's tests three ways: on the base, as the base's exam, and as the change has them."""
+"""Runs the tests as the base's exam, as the change has them and, as far as needed, on the base."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite import reruns
-from proofmill.evaluators.suite.baseline import baseline
-from proofmill.evaluators.suite.configuration import collection_args
+from proofmill.evaluators.suite.baseline import Baseline
+from proofmill.evaluators.suite.leaks import acts_on_import
+from proofmill.evaluators.suite.paper import Paper
+from proofmill.evaluators.suite.parts import parts_of
 from proofmill.evaluators.suite.results import Run, file_of
-from proofmill.evaluators.suite.runner import Job, run_pytest
-from proofmill.evaluators.suite.sides import Paper
-from proofmill.sandbox.project.django import django_variables
+from proofmill.evaluators.suite.runner import FEW, Job, run_pytest
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.workspace import Workspace
 
 TEST_SECONDS = 60
 _BASE_TEST_SECONDS = 180
 _RESTARTS = 5
+_BEAR_ON_TESTS = ("env", "limits", "services", "build")
+_MEMORY_FOR_A_WORKER = 512 * 2**20
 
 
 def job_for(lab: Lab, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
@@ -26,11 +28,18 @@ def job_for(lab: Lab, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
     tool = lab.settings.checks.pytest
     seconds = lab.seconds_for(tool)
     chosen = tool.timeout or lab.settings.timeout
-    args = [*collection_args(paper.tree), *tool.args]
-    variables = django_variables(paper.tree) | lab.settings.env
     return Job(
-        paper.settings_file, seconds, seconds + 1 if chosen else test_seconds, args, variables
+        parts_of(paper.tree, paper.roots),
+        seconds,
+        seconds + 1 if chosen else test_seconds,
+        tool.args,
+        lab.settings.env,
+        workers=max(1, lab.settings.limits.memory // _MEMORY_FOR_A_WORKER),
     )
+
+
+def _differ(doctests: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    return any(doctests.get(test, text) != text for test, text in wanted.items())
 
 
 @dataclass
@@ -40,6 +49,12 @@ class Taken:
     workspace: Workspace
     job: Job
     run: Run
+
+    def serves_for(self, job: Job) -> bool:
+        """Whether a run of this job, on the same paper, could only repeat ours."""
+        hung = "hung" in (self.run.cut_short or "") and job.test_seconds > self.job.test_seconds
+        used = self.run.doctests | dict(self.job.doctests)
+        return job.skip == self.job.skip and not hung and not _differ(used, job.doctests)
 
     def pass_on_rerun(self, tests: Collection[str]) -> set[str]:
         results = self.run.tests
@@ -61,30 +76,75 @@ class Sitting:
         self._subject = subject
         self._environment = environments[1]
         self._cleanup = cleanup
-        self.base = self._take_base(environments[0])
-        sides, base = subject.sides, self.base.run
-        differs = bool(sides.changed or sides.settings_changed) and bool(base.tests)
-        alike: set[str] = set()
-        if differs and not sides.shared_changes:
-            alike = {file_of(test) for test in base.tests if test not in base.doctests}
-            alike -= set(sides.changed)
-        self.own = self.exam = self._take(sides.own, skip=alike | self._left_to_items())
-        own = self.own.run
-        if differs or any(own.doctests.get(t, text) != text for t, text in base.doctests.items()):
-            self.exam = self._take(sides.exam, skip=set(), doctests=base.doctests)
-            own.tests |= {t: r for t, r in self.exam.run.tests.items() if file_of(t) in alike}
-        self._alike = alike
+        self._taken: list[tuple[Paper, Taken]] = []
+        paper = subject.sides.old
+        workspace = cleanup.enter_context(closing(lab.workspace(environments[0], paper.tree)))
+        job = replace(job_for(lab, paper, _BASE_TEST_SECONDS), restarts=_RESTARTS)
+        self.base = Taken(workspace, job, Run())
+        self._baseline: Baseline | None = None
+        if subject.excuses_old and any(path.endswith(".py") for path in paper.tree):
+            context = lab.settings.model_dump(mode="json", include=set(_BEAR_ON_TESTS))
+            self._baseline = Baseline(workspace, job, context)
+            self._sit(self._baseline.known)
+            self._consult_base(self._baseline)
+        else:
+            self._sit(self.base.run)
 
-    def _take_base(self, environment: Environment) -> Taken:
-        paper = Paper.of(self._subject.base)
-        workspace = self._cleanup.enter_context(
-            closing(self._lab.workspace(environment, paper.tree))
-        )
-        job = replace(job_for(self._lab, paper, _BASE_TEST_SECONDS), restarts=_RESTARTS)
-        if not self._subject.excuses_old or not any(path.endswith(".py") for path in paper.tree):
-            return Taken(workspace, job, Run())
-        context = self._lab.settings.model_dump(mode="json", include={"env", "limits"})
-        return Taken(workspace, job, baseline(workspace, job, context))
+    def _consult_base(self, baseline: Baseline) -> None:
+        """What the base shows can call for another run of the change, and that for more of it."""
+        while True:
+            runs = len(self._taken)
+            altered = (path for taken in self.takings for path in taken.run.altered)
+            if any(map(self._subject.sides.is_test_file, altered)):
+                baseline.whole()  # Its own tests may do that too.
+            self.base.run = baseline.enough_for(self.exam.run, self.own.run)
+            self._sit(self.base.run)
+            if len(self._taken) == runs:
+                return
+
+    def run_whole_base(self) -> None:
+        if self._baseline:
+            self._baseline.whole()
+            self._consult_base(self._baseline)
+
+    def _sit(self, base: Run | None) -> None:
+        """`base` is None while nothing is known of it."""
+        sides = self._subject.sides
+        has_tests = sides.base_has_tests if base is None else bool(base.tests)
+        doctests = base.doctests if base else {}
+        self._alike: set[str] = set()
+        self._disturbed: set[str] = set()
+        if not (has_tests and (sides.changed or sides.settings_changed)):
+            self.own = self.exam = self._take(sides.own, base, self._left_to_items())
+            if _differ(self.own.run.doctests, doctests):
+                self.exam = self._take(sides.exam, base, set(), doctests)
+            return
+        self.exam = self._take(sides.exam, base, set(), doctests)
+        exam = self.exam.run
+        if not sides.shared_changes:
+            self._alike = {file_of(test) for test in exam.collected if test not in exam.doctests}
+            self._alike -= set(sides.changed)
+        own = self._take_own(base)
+        # An unchanged file has to pass without the change's tests. If they leak, with them too.
+        together = {t: r for t, r in own.run.tests.items() if file_of(t) in self._alike}
+        disturbed = {t for t, r in together.items() if not r.ok and exam.tests.get(t, r).ok}
+        shared = {t: r for t, r in exam.tests.items() if file_of(t) in self._alike}
+        tests = own.run.tests | {t: r for t, r in shared.items() if t not in disturbed}
+        self.own = replace(own, run=own.run.model_copy(update={"tests": tests}))
+        self._disturbed = disturbed
+
+    def _take_own(self, base: Run | None) -> Taken:
+        """Only the changed files, unless they might disturb the others."""
+        subject, left = self._subject, self._left_to_items()
+        sides, change = subject.sides, subject.change
+        modules = [path for path in sides.changed if path.endswith(".py")]
+        if self._alike and not any(
+            acts_on_import(change.tree.text(path), change.added_lines(path)) for path in modules
+        ):
+            apart = self._take(sides.own, base, left | self._alike, looks_for_leaks=True)
+            if apart.run.leak is None or apart.run.cut_short:
+                return apart
+        return self._take(sides.own, base, left)
 
     def _left_to_items(self) -> set[str]:
         """New tests of the plan: items judge them, each when its task is due."""
@@ -94,30 +154,49 @@ class Sitting:
         named = {test for item in subject.plan.items for test in item.pytest or ()}
         left = {test for test in named if file_of(test) in subject.locked_files}
         left |= set() if subject.is_final else set(subject.locked_files)
-        return left
+        return {t for t in left if subject.base.get(file_of(t)) != subject.tree.get(file_of(t))}
 
-    def _take(self, paper: Paper, skip: set[str], doctests: dict[str, str] | None = None) -> Taken:
-        subject, base = self._subject, self.base.run
-        slowest = max((result.seconds for result in base.tests.values()), default=0)
+    def _take(
+        self,
+        paper: Paper,
+        base: Run | None,
+        skip: set[str],
+        doctests: dict[str, str] | None = None,
+        *,
+        looks_for_leaks: bool = False,
+    ) -> Taken:
+        subject, results = self._subject, base.tests if base else {}
+        slowest = max((result.seconds for result in results.values()), default=0)
+        seconds = max(TEST_SECONDS, 10 * slowest) if base else _BASE_TEST_SECONDS
         may_go_on = subject.accept_test_changes or bool(subject.plan and subject.plan.retires)
         job = replace(
-            job_for(self._lab, paper, max(TEST_SECONDS, 10 * slowest)),
-            skip=skip | {test for test, result in base.tests.items() if result.crashed},
+            job_for(self._lab, paper, seconds),
+            skip=skip | {test for test, result in results.items() if result.crashed},
             doctests=doctests or {},
             changed_lines=subject.changed_source,
             restarts=_RESTARTS if may_go_on else 0,
+            looks_for_leaks=looks_for_leaks,
         )
-        workspace = self._lab.workspace(self._environment, paper.tree)
-        self._cleanup.callback(workspace.close)
-        return Taken(workspace, job, run_pytest(workspace, job))
+        if looks_for_leaks and len(subject.sides.changed) <= FEW:
+            job = replace(job, workers=0)
+        earlier = [taken for sat, taken in self._taken if sat is paper]
+        if same := next((taken for taken in earlier if taken.serves_for(job)), None):
+            return same
+        if earlier:
+            workspace = earlier[0].workspace
+        else:
+            workspace = self._lab.workspace(self._environment, paper.tree)
+            self._cleanup.callback(workspace.close)
+        self._taken.append((paper, Taken(workspace, job, run_pytest(workspace, job))))
+        return self._taken[-1][1]
 
     @property
     def takings(self) -> list[Taken]:
         return [self.own] if self.exam is self.own else [self.own, self.exam]
 
     def pass_on_rerun(self, broken: Collection[str], outgrown: Collection[str]) -> set[str]:
-        in_exam = [test for test in broken if file_of(test) in self._alike]
-        in_own = [test for test in broken if file_of(test) not in self._alike]
+        in_exam = {test for test in broken if file_of(test) in self._alike} - self._disturbed
+        in_own = set(broken) - in_exam
         return self.own.pass_on_rerun(in_own) | self.exam.pass_on_rerun([*in_exam, *outgrown])
 
     def flaky_on_base(self, tests: Collection[str]) -> set[str]:

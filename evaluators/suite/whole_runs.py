@@ -2,8 +2,10 @@
 
 from proofmill.evaluators.suite.report import SETTING_HINT, Report
 from proofmill.evaluators.suite.results import Result, Run
+from proofmill.evaluators.suite.roots import folders, owner
 from proofmill.evaluators.suite.sitting import Taken
 from proofmill.evaluators.wording import clip, count, some
+from proofmill.sandbox.project.members import matching
 
 
 def report_runs(report: Report, *, has_failures: bool) -> None:
@@ -12,6 +14,7 @@ def report_runs(report: Report, *, has_failures: bool) -> None:
         if taken.run.cut_short:
             _cut_short(report, taken, has_failures)
     _build(report)
+    _outside_the_roots(report)
     base = report.base
     if base.cut_short and base.collected and not report.own.cut_short:
         result = Result(outcome="failed", message=f"pytest {base.cut_short}")
@@ -40,7 +43,7 @@ def _cut_short(report: Report, taken: Taken, has_failures: bool) -> None:
         report.doubt("The tests need more time. Raise --timeout or checks.pytest.timeout.", result)
     elif report.base.cut_short:
         report.doubt(f"pytest cannot run on the base either. {SETTING_HINT}", result)
-    elif any(test.crashed for test in run.tests.values()):
+    elif any(test.crashed for test in run.tests.values()) and not run.broke_off:
         left = set(run.collected) - set(run.tests)
         missed = f"{count(len(left), 'test')} after the one that crashed"
         if left and has_failures:
@@ -56,6 +59,20 @@ def _cut_short(report: Report, taken: Taken, has_failures: bool) -> None:
             detail=result.detail,
             evidence=report.evidence,
         )
+
+
+def _outside_the_roots(report: Report) -> None:
+    subject = report.subject
+    globs, paper = subject.settings.checks.pytest.roots, subject.sides.own
+    if not globs:
+        return
+    known = folders(paper.tree)
+    for glob in globs:
+        if not matching(known, [glob]):
+            report.ledger.not_checked.append(f"checks.pytest.roots: no folder matches {glob}")
+    modules = sorted(filter(subject.sides.is_module, paper.tree.keys() - subject.locked_files))
+    if left := [path for path in modules if not owner(paper.roots, path).is_run]:
+        report.ledger.not_checked.append(f"Tests outside checks.pytest.roots: {some(left)}")
 
 
 def _build(report: Report) -> None:

@@ -54,7 +54,7 @@ def make_recipe(tree: Tree, project: Declared, overrides: Overrides) -> Recipe:
     gatherer.add([*(project.runtime or guesses.runtime()), *overrides.packages], recipe.needed)
     gatherer.add(_chosen(tree, project, overrides), recipe.needed)
     gatherer.add(guesses.for_tests(), recipe.wanted)
-    programs = set(map(canonicalize_name, ()))
+    programs = set(map(canonicalize_name, overrides.programs))
     gatherer.add(guesses.tools(programs), recipe.wanted)
     recipe.wanted.update(form for name, form in _OFFLINE_FORMS.items() if name in programs)
     for folder, member in members.items():

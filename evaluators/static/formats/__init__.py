@@ -1,0 +1,1 @@
+"""Private. One reader for each `format` that a further tool can print."""

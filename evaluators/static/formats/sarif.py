@@ -1,0 +1,63 @@
+"""SARIF 2.1, on standard output."""
+
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+from pydantic import BaseModel, Field
+
+from proofmill.evaluators.static.formats.document import report_in
+from proofmill.evaluators.static.tool import Issue, Unreadable
+from proofmill.sandbox.project.files import entries, table
+from proofmill.sandbox.protocol import Completed
+
+Table = dict[str, Any]
+
+
+class _Run(BaseModel):
+    results: list[Table]
+    """By the standard, a run that lacks them did not get as far as looking."""
+    invocations: list[Table] = []
+    artifacts: list[Table] = []
+    bases: dict[str, Table] = Field({}, alias="originalUriBaseIds")
+
+
+class _Log(BaseModel):
+    runs: list[_Run] = Field(min_length=1)
+
+
+def read(done: Completed, command: str) -> list[Issue]:
+    log = report_in(done.stdout, _Log, "SARIF log with results")
+    invocations = [invocation for run in log.runs for invocation in run.invocations]
+    if any(invocation.get("executionSuccessful") is False for invocation in invocations):
+        raise Unreadable("said that it had not run to its end")
+    issues = [_issue(run, result) for run in log.runs for result in run.results if _counts(result)]
+    if not (issues or done.ok):
+        raise Unreadable("named no finding")
+    return issues
+
+
+def _counts(result: Table) -> bool:
+    states = [table(each).get("status", "accepted") for each in entries(result.get("suppressions"))]
+    is_silenced = bool(states) and all(state == "accepted" for state in states)
+    is_gone = result.get("baselineState") == "absent"
+    is_fault = result.get("kind", "fail") == "fail" and result.get("level") != "none"
+    return is_fault and not (is_silenced or is_gone)
+
+
+def _issue(run: _Run, result: Table) -> Issue:
+    place = table(next(iter(entries(result.get("locations"))), None), "physicalLocation")
+    artifact, line = table(place, "artifactLocation"), table(place, "region").get("startLine")
+    if "uri" not in artifact and artifact.get("index") in range(len(run.artifacts)):
+        artifact = table(run.artifacts[int(artifact["index"])], "location")
+    base = run.bases.get(str(artifact.get("uriBaseId")), {}).get("uri", "")
+    try:
+        path = urlsplit(urljoin(str(base), str(artifact.get("uri", "")))).path
+    except ValueError:
+        raise Unreadable("named a file by no valid address") from None
+    message = table(result, "message")
+    return Issue(
+        file=unquote(path),
+        line=line if isinstance(line, int) and line > 0 else 0,
+        code=str(result.get("ruleId") or table(result, "rule").get("id") or ""),
+        message=str(message.get("text") or message.get("id") or "a finding with no text"),
+    )

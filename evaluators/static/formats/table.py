@@ -1,0 +1,21 @@
+"""Each reader takes how a command ended, and its text. It raises Unreadable rather than guess."""
+
+from collections.abc import Callable
+
+from proofmill.evaluators.static.formats import lines, pyright, sarif
+from proofmill.evaluators.static.tool import Issue, Unreadable
+from proofmill.sandbox.protocol import Completed
+
+
+def _by_exit_code(done: Completed, command: str) -> list[Issue]:
+    if not done.ok:
+        raise Unreadable
+    return []
+
+
+READERS: dict[str, Callable[[Completed, str], list[Issue]]] = {
+    "pyright": pyright.read,
+    "sarif": sarif.read,
+    "lines": lines.read,
+    "exit-code": _by_exit_code,
+}

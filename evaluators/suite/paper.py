@@ -1,0 +1,49 @@
+"""A tree to run pytest in, with the settings to run it by."""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from proofmill.evaluators.suite.configuration import OWN_FILES, find_configuration
+from proofmill.evaluators.suite.roots import Root, folders, owner
+from proofmill.sandbox.tree import Tree
+
+
+@dataclass(frozen=True)
+class Paper:
+    tree: Tree
+    settings_file: str | None
+    """Of the top."""
+    divided: tuple[Root, ...] = ()
+
+    @staticmethod
+    def of(tree: Tree, roots: Sequence[Root]) -> "Paper":
+        return Paper(tree, roots[0].settings_file, tuple(roots))
+
+    @property
+    def roots(self) -> tuple[Root, ...]:
+        return self.divided or (Root("", settings_file=self.settings_file),)
+
+    def overlay(self, files: dict[str, str]) -> "Paper":
+        return replace(self, tree=self.tree.overlay(files))
+
+
+def under_base_settings(tree: Tree, base: Tree, old: Sequence[Root], new: Sequence[Root]) -> Paper:
+    """The base's roots and settings. Where the base has none, the change's apply."""
+    known, present = folders(base), folders(tree)
+    roots, put_back = [], {}
+    for root in old:
+        found = root.configuration
+        if root.path not in present:
+            continue
+        if found is None:
+            now = owner(new, root.path)
+            root = replace(root, configuration=now.configuration, settings_file=now.settings_file)
+        elif found != find_configuration(tree, found.folder):
+            # A shared file also tells how to build the change, so the base's goes beside it.
+            name = posixpath.basename(found.path)
+            place = posixpath.join(found.folder, name if name in OWN_FILES else f".base.{name}")
+            root, put_back[place] = replace(root, settings_file=place), base.text(found.path)
+        roots.append(root)
+    roots += [root for root in new if root.path in present - known]
+    return Paper.of(tree.overlay(put_back), roots)
