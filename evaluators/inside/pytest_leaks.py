@@ -45,6 +45,7 @@ class Leaks:
     def __init__(self, work: str) -> None:
         self._work = work
         self._modules = [m for m in list(sys.modules.values()) if type(m) is ModuleType]
+        self._before: Footprint = {}
         self._before = self._footprint()
 
     def _is_the_projects(self, module: ModuleType) -> bool:
@@ -65,7 +66,9 @@ class Leaks:
                 if is_own:
                     found.update(_walk((names.get("__name__"), name), value, _DEPTH))
                 elif callable(value) and not name.startswith("_"):
-                    found[names.get("__name__"), name] = value
+                    place = (names.get("__name__"), name)
+                    if not self._before or place in self._before:  # Modules fill in lazily.
+                        found[place] = value
         return found
 
     def find(self) -> str | None:

@@ -42,7 +42,6 @@ class Watcher:
         self._stack_file = os.open(f"{job['scratch']}/{process}.stack", os.O_WRONLY | os.O_CREAT)
         self._selection = Selection(job)
         self._bodies: dict[Any, Any] = {}
-        self._leaks: Leaks | None = None
         self._raised: str | None = None
         self._entered = True
         self._failures = 0
@@ -75,8 +74,18 @@ class Watcher:
     def pytest_collection_finish(self, session: Any) -> None:
         self._tripwires = Tripwires(self._job["scratch"])
         session.items[:] = self._arrange(self._selection.choose(session.items, self._tell))
-        if self._job["looks_for_leaks"] and session.items:
-            self._leaks = Leaks(self._job["work"])
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self, session: Any) -> Wrapper:
+        is_sought = self._job["looks_for_leaks"] and session.items
+        leaks = Leaks(self._job["work"]) if is_sought else None
+        self._between_tests()
+        yield
+        if leaks and (leak := leaks.find()):
+            self._tell("leak", what=leak)
+
+    def _between_tests(self) -> None:
+        """Only a worker ever waits."""
 
     def _arrange(self, items: list[Any]) -> list[Any]:
         return list(self._tripwires.woven_into(items))
@@ -146,7 +155,5 @@ class Watcher:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self.allow_time()
-        if self._leaks and (leak := self._leaks.find()):
-            self._tell("leak", what=leak)
         for name in disarmed_assertions():
             self._tell("tampered", how=f"{name} no longer fails")

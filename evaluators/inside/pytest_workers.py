@@ -94,8 +94,7 @@ class WorkerWatcher(Watcher):
         self._places = {item: place for place, item in enumerate(items)}
         return items
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self) -> None:
+    def _between_tests(self) -> None:
         faulthandler.cancel_dump_traceback_later()  # To wait for work is not to hang.
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -108,7 +107,7 @@ class WorkerWatcher(Watcher):
                 items[place] = tripwire  # xdist insists that a report is of the test in hand.
                 item.config.hook.pytest_runtest_protocol(item=tripwire, nextitem=nextitem)
                 items[place] = item
-        faulthandler.cancel_dump_traceback_later()
+        self._between_tests()
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_sessionfinish(self, exitstatus: int) -> Wrapper:  # type: ignore[override]
@@ -117,7 +116,7 @@ class WorkerWatcher(Watcher):
         yield
         self._measuring.close()
         self._tell("end", status=int(exitstatus))
-        faulthandler.cancel_dump_traceback_later()
+        self._between_tests()
 
 
 def enter_worker(job: dict[str, Any]) -> None:

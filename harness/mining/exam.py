@@ -58,9 +58,9 @@ class Exam:
             if not files:
                 return Run()
             args = [arg for arg in args if not any(names(arg, path) for path in tree)]
-            args += [f"./{file}" for file in files]
         self._lab.faults(self.environment, tree)  # A service that this source breaks is its fault.
-        run = run_pytest(self._workspace, replace(self._job, args=args, hash_seed=hash_seed))
+        job = replace(self._job, args=args, places=files or None, hash_seed=hash_seed)
+        run = run_pytest(self._workspace, job)
         if rewritten := sorted(set(run.altered) & set(map(file_of, run.tests))):
             run.tampering.append(f"{some(rewritten)} was rewritten while the tests ran")
         self.ran_out_of_time |= run.out_of_time
