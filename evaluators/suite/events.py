@@ -13,7 +13,7 @@ MAIN = "main"
 _PLACE = re.compile(r"(?m)^[^\s/<][^\s:]*(?=:\d+: )")
 
 
-def _read(report: bytes, key: str) -> Iterator[dict[str, Any]]:
+def signed_events(report: bytes, key: str) -> Iterator[dict[str, Any]]:
     # A last line with no end was cut off with the process.
     for line in report.split(b"\n")[:-1]:
         signature, _, text = line.partition(b" ")
@@ -35,7 +35,7 @@ class Account:
         self._work, self._root, self._folder = work, root, folder
 
     def absorb(self, report: bytes, key: str) -> None:
-        for event in _read(report, key):
+        for event in signed_events(report, key):
             for field in {"message", "detail"} & event.keys():
                 event[field] = self._tidy(event[field])
             self._of_processes(event)
