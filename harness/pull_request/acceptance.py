@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from proofmill.evaluators import integrity
 from proofmill.evaluators.ledger import Ledger, Witness
+from proofmill.evaluators.static.further import Further
 from proofmill.evaluators.suite.configuration import OWN_FILES
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.evaluators.verdict import Finding, Status
@@ -80,10 +81,14 @@ def _own_edits(repository: Repository, head: str, base: str) -> dict[str, Entry 
 
 
 def test_changes(old: Tree, new: Tree, paths: Iterable[str], settings: Settings) -> list[str]:
-    """Those of the paths that are tests, or that steer pytest, mypy or ruff."""
-    sides = Sides(old, new, settings.test_paths)
+    """Those of the paths that are tests, or that steer pytest or another tool."""
+    sides = Sides(old, new, settings.test_paths, settings.checks.pytest.roots)
+    tools = [Further(name, options) for name, options in settings.checks.further.items()]
+    further = [(tool.settings(old), tool.settings(new)) for tool in tools]
 
     def steers_tools(path: str) -> bool:
+        if any(was.get(path) != now.get(path) for was, now in further):
+            return True
         if (name := posixpath.basename(path)) != "pyproject.toml":
             return name in _TOOL_FILES
         before, after = toml(old, path), toml(new, path)

@@ -8,7 +8,9 @@ from proofmill.evaluators.static.formats.table import READERS
 from proofmill.evaluators.static.tool import Unreadable
 from proofmill.sandbox.protocol import Completed
 
-STYLISH = "\n/w/src/a.js\n  3:7  error  'x' is never used  no-unused-vars\n\n✖ 1 problem (1 error)\n"
+STYLISH = (
+    "\n/w/src/a.js\n  3:7  error  'x' is never used  no-unused-vars\n\n✖ 1 problem (1 error)\n"
+)
 
 
 def read(form, printed, status=1, command="tool"):

@@ -97,10 +97,15 @@ def test_several_tools_on_one_change(tmp_path):
         "crashes": ("test ! -e new.py || kill -9 $$", "lines"),
         "absent": ("no-such-tool", "exit-code"),
     }
-    tables = "".join(f"{name} = {{run = '{r}', format = '{f}'}}\n" for name, (r, f) in tools.items())
+    tables = "".join(
+        f"{name} = {{run = '{r}', format = '{f}'}}\n" for name, (r, f) in tools.items()
+    )
     base = {"old.py": "import os\nos.sep == None\nimport re\n", "rules.toml": "select = ['E711']"}
     repo = make_repo(tmp_path / "repo", base, {"proofmill.toml": OFF + tables})
-    write(repo, {"new.py": "import sys\n1 == None  # noqa: E711\n", "old.py": ["import os", "\nimport os"]})
+    write(
+        repo,
+        {"new.py": "import sys\n1 == None  # noqa: E711\n", "old.py": ["import os", "\nimport os"]},
+    )
 
     result = check(repo)
 
@@ -110,7 +115,12 @@ def test_several_tools_on_one_change(tmp_path):
         ("found", "new.py:1", "`sys` imported but unused [F401]"),
         ("integrity", "new.py:2", "A new suppression hides a new hidden error: "),
     ]
-    assert [statuses(result)[name] for name in tools] == ["failed", "passed", "failed", "unresolved"]
+    assert [statuses(result)[name] for name in tools] == [
+        "failed",
+        "passed",
+        "failed",
+        "unresolved",
+    ]
 
 
 @pytest.mark.thorough
@@ -145,8 +155,16 @@ def test_the_real_tsc_and_eslint_count_only_what_is_new(tmp_path):
 @pytest.mark.parametrize(
     ("typescript", "javascript", "how"),
     [
-        (f"// @ts-ignore\n{MISTYPED}", f"// eslint-disable-next-line\n{LOOSE}", "A new suppression"),
-        (f"// @ts-expect-error\n{MISTYPED}", f"/* eslint eqeqeq: 0 */\n{LOOSE}", "A new suppression"),
+        (
+            f"// @ts-ignore\n{MISTYPED}",
+            f"// eslint-disable-next-line\n{LOOSE}",
+            "A new suppression",
+        ),
+        (
+            f"// @ts-expect-error\n{MISTYPED}",
+            f"/* eslint eqeqeq: 0 */\n{LOOSE}",
+            "A new suppression",
+        ),
         (f"// @ts-nocheck\n{MISTYPED}", f"/* eslint-disable */\n{LOOSE}", "A new suppression"),
         ("export const f = (a) => a;\n", LOOSE, "Changed settings"),
     ],
