@@ -56,6 +56,8 @@ class Miner:
         self._choices = choices
         self._say = say
         self._repo = owner_and_name(repository)
+        self._flaky: set[str] = set()
+        """A test that was caught at one commit may slip through the reruns of the next."""
 
     def name_of(self, commit: Commit) -> str:
         return f"{self._repo.replace('/', '__')}-{commit.sha[:10]}"
@@ -73,7 +75,8 @@ class Miner:
         self._unnamed(candidate, Proof())
         version = repository.tagged_version(change.base_id)
         with closing(Lab(self._backend, settings, version, self._say)) as lab:
-            proof = prove(lab, candidate, choices.rigour)
+            proof = prove(lab, candidate, choices.rigour).without(self._flaky)
+        self._flaky.update(proof.flaky)
         if proof.skip:
             raise Skip(*proof.skip)
         if not proof.fail_to_pass:

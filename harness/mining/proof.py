@@ -12,6 +12,7 @@ from proofmill.evaluators.suite.runner import script
 from proofmill.harness.mining.exam import Exam, NoEnvironment, failed, passed
 from proofmill.harness.mining.sifting import Candidate
 from proofmill.harness.mining.skips import Skip
+from proofmill.harness.mining.timed import timed_tests
 from proofmill.sandbox import cache
 from proofmill.sandbox.project.environment import Environment
 
@@ -31,6 +32,15 @@ class Proof(BaseModel):
     failures: list[str] = []
     """What the tests of `fail_to_pass` said before the commit."""
     skip: tuple[str, str] | None = None
+
+    def without(self, flaky: set[str]) -> "Proof":
+        listed = {*self.fail_to_pass, *self.pass_to_pass}
+        lists = {
+            "fail_to_pass": [test for test in self.fail_to_pass if test not in flaky],
+            "pass_to_pass": [test for test in self.pass_to_pass if test not in flaky],
+            "flaky": sorted({*self.flaky, *(flaky & listed)}),
+        }
+        return self.model_copy(update=lists)
 
 
 def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
@@ -91,6 +101,7 @@ def _compare(candidate: Candidate, before: Exam, after: Exam, rigour: Rigour) ->
     mended = {test for test in passing if failed(old, test)}
     kept = {test for test in passing if passed(old, test)}
     flaky = {test for test in first.tests if passed(first, test) != passed(old, test)} & {*passing}
+    flaky |= timed_tests(tree, passing)
     for seed in range(1, rigour.reruns + 1):
         if mended <= flaky:
             break

@@ -21,13 +21,17 @@ START = {
     "pytest.ini": "[pytest]\n",
 }
 GRADING = """\
-import os, calc
+import os, time, calc
 
 def test_hidden_marker():
     assert calc.double(5) == 10
 
 def test_now_and_then():
     assert calc.double(3) == 6 and os.environ["PYTHONHASHSEED"] != "1"
+
+def test_quick():
+    began = time.perf_counter()
+    assert time.perf_counter() - began < 99
 """
 SPEC = "Double every number rightly"
 
@@ -83,7 +87,9 @@ def test_each_commit_makes_a_task_or_says_why_not(mined):
     assert {entry["reason"]: entry["commit"] for entry in mined.ran["skipped"]} == mined.made
     (found,) = mined.ran["tasks"]
     assert found["commit"] == mined.good
-    assert found["flaky"] == ["tests/test_new.py::test_now_and_then"]
+    assert found["flaky"] == [
+        f"tests/test_new.py::test_{name}" for name in ("now_and_then", "quick")
+    ]
     assert "never names: THREE" in mined.ran.said
     assert everything_in(mined.repo.parent) == mined.before
 
