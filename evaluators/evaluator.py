@@ -19,13 +19,16 @@ from proofmill.evaluators.wording import some
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.plan import Plan
 
+Review = Callable[[Subject, Ledger], str | None]
+"""Judges the `review` items once code has found nothing wrong. Returns what broke, if anything."""
+
 NO_EVIDENCE = "No test and no item gave any evidence"
 _NOISE = re.compile(
     r"(^|/)(__pycache__|\.\w+_cache|\.?venv|\.tox|node_modules)/|\.egg-info/|\.pyc$"
 )
 
 
-def evaluate(lab: Lab, subject: Subject, ledger: Ledger) -> Verdict:
+def evaluate(lab: Lab, subject: Subject, ledger: Ledger, review: Review | None = None) -> Verdict:
     error = None
     try:
         _run_checks(lab, subject, ledger)
@@ -38,6 +41,8 @@ def evaluate(lab: Lab, subject: Subject, ledger: Ledger) -> Verdict:
     for key in (*items, *tools):
         if key not in ledger.checks:
             ledger.record(key, "did not run", status="not_run")
+    if review and not error and ledger.is_sound:
+        error = review(subject, ledger)
     order = [dependencies.KEY, *items, "pytest", "coverage", *tools[1:], "integrity"]
     checks = [ledger.checks[key] for key in order if key in ledger.checks]
     findings = sorted(ledger.findings, key=lambda finding: order.index(finding.check))

@@ -7,6 +7,9 @@ from typing import Protocol
 
 from proofmill.evaluators.suite.results import Run
 from proofmill.evaluators.verdict import Check, Finding, Status, status_of
+from proofmill.evaluators.wording import clip
+
+_OUTPUT_LIMIT = 8000
 
 
 class Witness(Protocol):
@@ -24,6 +27,8 @@ class Ledger:
         self.not_checked: list[str] = []
         self.notes: list[str] = []
         self.test_runs: list[Run] = []
+        self.outputs: dict[str, str] = {}
+        """What the tools printed, by name, less that of hidden checks."""
         self._witness = witness
         self._lock = threading.Lock()
 
@@ -32,9 +37,16 @@ class Ledger:
     ) -> None:
         check = Check(key=key, status=status or status_of(findings), summary=summary)
         with self._lock:
+            if key in self.checks:
+                self.findings = [found for found in self.findings if found.check != key]
             self.checks[key] = check
             self.findings += findings
             self._witness.checked(check)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether nothing so far asks for another attempt."""
+        return not any(found.needs_work for found in self.findings)
 
     def concern(self, message: str, **details: str | int | None) -> None:
         """Something that only a person can allow, such as a weakened test."""
@@ -42,4 +54,6 @@ class Ledger:
         self.concerns.append(Finding.model_validate(fields))
 
     def keep(self, name: str, content: str | bytes) -> str:
+        if isinstance(content, str) and not name.startswith("hidden/"):
+            self.outputs[name] = clip(content, _OUTPUT_LIMIT)
         return self._witness.keep(re.sub(r"[^\w./-]", "_", name), content)

@@ -1,5 +1,7 @@
 """Fail first: tries a plan's items on the base, where only its guards may hold."""
 
+from collections.abc import Callable
+
 from proofmill.evaluators.dependencies import insist
 from proofmill.evaluators.items.check import check_items
 from proofmill.evaluators.lab import Lab
@@ -7,7 +9,7 @@ from proofmill.evaluators.ledger import Ledger, Witness
 from proofmill.evaluators.subject import Subject
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan import Item, Plan
 from proofmill.tasks.validation import vacuous
 
 _BROKEN_TEST = ("SyntaxError", "IndentationError", "TabError", "it was not collected")
@@ -21,17 +23,26 @@ def _blames_the_plan(plan: Plan, key: str, ledger: Ledger) -> bool:
 
 
 def try_on_base(
-    lab: Lab, repository: Repository, base: str | None, plan: Plan, witness: Witness
+    lab: Lab,
+    repository: Repository,
+    base: str | None,
+    plan: Plan,
+    witness: Witness,
+    is_known: Callable[[Item], bool] = lambda item: False,
 ) -> list[str]:
-    """What makes the plan invalid, if anything does."""
+    """What makes the plan invalid, if anything does. Items known to be valid are not run."""
     if problems := vacuous(plan):
         return problems
+    tasks = [
+        task.model_copy(update={"checklist": [i for i in task.checklist if not is_known(i)]})
+        for task in plan.tasks
+    ]
     unchanged = Change(repository, base, base or repository.empty_tree)
     environment = insist(lab, unchanged.base)
     ledger = Ledger(witness)
-    subject = Subject(unchanged, lab.settings, plan, plan.tasks)
+    subject = Subject(unchanged, lab.settings, plan, tasks)
     check_items(lab, subject, environment, ledger, on_base=True)
-    for item in plan.items:
+    for item in subject.items:
         check = ledger.checks[item.key]
         if item.review:
             continue

@@ -34,6 +34,11 @@ class Finding(Fact):
     reproduce: str | None = None
 
     @property
+    def needs_work(self) -> bool:
+        """Whether another attempt could help. It cannot with a flaky test or an open question."""
+        return self.status == "failed" or self.check == "integrity"
+
+    @property
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
 
@@ -48,6 +53,10 @@ class Requirement(Fact):
     key: str
     status: Literal["supported", "unsupported", "unresolved"]
     checks: list[str]
+    review: str | None = None
+    """What the last pass made of it."""
+    quotes: list[str] = []
+    """What the reviewer cited for that, each confirmed by code."""
 
 
 class Verdict(Fact):
@@ -65,8 +74,7 @@ class Verdict(Fact):
 
     @property
     def needs_work(self) -> bool:
-        """Whether another attempt could help. It cannot with a flaky test or an open question."""
-        return any(f.status == "failed" or f.check == "integrity" for f in self.findings)
+        return any(finding.needs_work for finding in self.findings)
 
 
 def status_of(findings: Iterable[Finding]) -> Status:

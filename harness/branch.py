@@ -9,6 +9,7 @@ from proofmill.harness.judge import Judge
 from proofmill.harness.record.events import Attempted, Judged, TaskEnded
 from proofmill.harness.record.history import Attempt
 from proofmill.harness.record.store import Stage
+from proofmill.harness.review.items import UNPAID
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
@@ -32,7 +33,7 @@ class Branch:
         self._repository = session.repository
         self._record = session.record
         self._history = session.record.history
-        self._plan = plan
+        self._first_plan = plan
         self._judge = judge
         self._worktree = Worktree(self._repository, self._record.folder / "worktree", session.base)
 
@@ -40,11 +41,19 @@ class Branch:
         self._worktree.close()
 
     @property
+    def _plan(self) -> Plan:
+        return self._session.plan or self._first_plan
+
+    def _revised(self, task: Task) -> Task:
+        return next(now for now in self._plan.tasks if now.key == task.key)
+
+    @property
     def _task_parent(self) -> str | None:
         return next(reversed(self._history.finished.values()), self._session.base)
 
     def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> Brief:
-        locked, in_hand = self._plan.files_for(list(due)), self._history.in_hand
+        due = [self._revised(task) for task in due]
+        locked, in_hand = self._plan.files_for(due), self._history.in_hand
         started = so_far = self._write(self._repository.tree(self._task_parent).overlay(locked))
         if in_hand:
             so_far = self._write(self._repository.tree(in_hand.tree).overlay(locked))
@@ -52,14 +61,17 @@ class Branch:
         stage = Stage(self._record, f"evidence/{due[-1].key}/{iteration}")
         set_aside = partial(self.commit, finished=False)
         means = (self._try_out, set_aside, self._record.emit)
-        return Brief(self._plan, due, iteration, progress, critique, stage, *means)
+        return Brief(self._plan, due, iteration, progress, critique, stage, *means, self._history)
 
     def _write(self, tree: Tree) -> str:
         return self._worktree.write_tree(self._task_parent, tree)
 
-    def commit(self, brief: Brief, harvest: Harvest, *, finished: bool = True) -> Attempted:
+    def commit(
+        self, brief: Brief, harvest: Harvest, *, finished: bool = True, again: bool = False
+    ) -> Attempted:
         tree = self._write(harvest.tree)
-        message = f"{brief.task.key}: attempt {brief.iteration}{'' if finished else ', cut off'}"
+        remark = ", judged again" if again else "" if finished else ", cut off"
+        message = f"{brief.task.key}: attempt {brief.iteration}{remark}"
         commit = self._worktree.commit(
             tree, self._history.last_commit or self._session.base, message
         )
@@ -74,21 +86,36 @@ class Branch:
             left_out=harvest.left_out,
             ignored=harvest.ignored[:_IGNORED_RECORDED],
             finished=finished,
+            again=again,
         )
         self._record.emit(made)
         return made
 
     def judge(self, brief: Brief, made: Attempted) -> Verdict:
         verdict = self._judge(brief, made.tree, made.ignored, brief.stage, with_hidden=True)
-        self._record.emit(Judged(tree=made.tree, plan_revision=1, verdict=verdict))
+        whole = all(check.summary != UNPAID for check in verdict.checks)
+        self._record.emit(
+            Judged(tree=made.tree, plan_revision=self._revision, verdict=verdict, whole=whole)
+        )
         return verdict
+
+    def judge_again(self, due: Sequence[Task]) -> Verdict:
+        """The brief starts from the last attempt, with the locked files as they now are."""
+        attempts = self._history.attempts[due[-1].key]
+        brief, last = self.brief(due, len(attempts), None), attempts[-1].made
+        harvest = Harvest(brief.progress.tree, last.left_out, last.ignored)
+        return self.judge(brief, self.commit(brief, harvest, again=True))
+
+    @property
+    def _revision(self) -> int:
+        return self._history.locked.revision if self._history.locked else 1
 
     def _try_out(self, brief: Brief, harvest: Harvest) -> Verdict:
         tree, aside = self._write(harvest.tree), self._session.aside("self-check")
         return self._judge(brief, tree, harvest.ignored, aside, with_hidden=False)
 
     def keep(self, task: Task, attempt: Attempt) -> None:
-        message = _message(task, attempt.verdict, self._record.name)
+        message = _message(self._revised(task), attempt.verdict, self._record.name)
         commit = self._worktree.commit(attempt.made.tree, self._task_parent, message)
         # Recorded first, so that the branch never holds a commit which `resume` takes for a user's.
         self._record.emit(TaskEnded(task=self._history.task_result(task.key), commit=commit))

@@ -13,6 +13,7 @@ from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.record.events import Emit, Judged
 from proofmill.harness.record.result import Result, TaskResult
 from proofmill.harness.record.store import Stage, new_record
+from proofmill.harness.review.outside_runs import review_at_hand
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.project.files import table, toml
@@ -73,7 +74,8 @@ def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
         session.lock(subject.plan)
         ledger.notes += plan_warnings(session, subject, subject.plan)
     _question_own_settings(session, sources, subject, ledger)
-    verdict = evaluate(session.lab(subject.settings), subject, ledger)
+    review = review_at_hand(session, subject.plan, subject.settings)
+    verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None
     record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))
     return verdict

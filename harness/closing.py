@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from proofmill.evaluators.evaluator import requirements
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.branch import branch_name
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result, Stop
+from proofmill.harness.review.conclusion import with_reviews
 from proofmill.harness.session import Session
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.validation import ordered_tasks
@@ -30,6 +30,9 @@ def result_of(
         sandbox=started.sandbox,
         plan_revision=history.locked and history.locked.revision,
         usage=history.spent,
+        usage_by_role=history.spent_by_role,
+        revisions=history.revisions,
+        assumptions=plan.assumptions if plan else {},
         record=str(folder),
         replayed=started.replayed,
     )
@@ -79,7 +82,7 @@ def _verdict(
         left = [item.key for item in plan.items if item.key not in judged]
         unreached = [Check(key=key, status="not_run", summary="not reached") for key in left]
         checks = [*kept.checks, *unreached]
-        changes |= {"checks": checks, "requirements": requirements(plan, checks)}
+        changes["checks"] = checks
     if doubt and history.kept:
         finding = Finding(check="integrity", status="unresolved", message=doubt)
         changes["findings"] = [*kept.findings, finding]
@@ -89,4 +92,5 @@ def _verdict(
         changes["notes"] = [*kept.notes, reason]
     if stop != "done" and kept.outcome != "failed":
         changes["outcome"] = "error" if stop == "error" else "unresolved"
-    return Verdict(**dict(kept) | changes)
+    verdict = Verdict(**dict(kept) | changes)
+    return with_reviews(verdict, history, plan) if plan else verdict

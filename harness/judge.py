@@ -1,10 +1,10 @@
 """Has the evaluator judge one attempt of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from proofmill.evaluators import dependencies, integrity
-from proofmill.evaluators.evaluator import evaluate
+from proofmill.evaluators.evaluator import Review, evaluate
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger, Witness
 from proofmill.evaluators.subject import Subject
@@ -22,6 +22,8 @@ class Judge:
     doubt: str | None
     """What keeps `integrity` from passing, whatever the generator does."""
     is_on: bool = field(default=True, kw_only=True)
+    blocked: Mapping[str, Finding] = field(default_factory=dict, kw_only=True)
+    review: Review | None = field(default=None, kw_only=True)
 
     def __call__(
         self, brief: Brief, tree: str, ignored: Sequence[str], witness: Witness, with_hidden: bool
@@ -39,9 +41,10 @@ class Judge:
             ignored_files=ignored,
         )
         # The generator's own trial is spared a doubt that it can do nothing about.
-        ledger = _DoubtingLedger(witness, self.doubt if with_hidden else None)
+        ledger = _DoubtingLedger(witness, self.doubt if with_hidden else None, self.blocked)
         try:
-            return evaluate(self.lab, subject, ledger)
+            # Nor does it reach the reviewer, who could then be asked until it agrees.
+            return evaluate(self.lab, subject, ledger, self.review if with_hidden else None)
         except RecipeError as error:
             # The settings fitted the base, so it is the attempt that removed what they name.
             return _uninstallable(subject, str(error), witness)
@@ -54,17 +57,20 @@ def unjudged(brief: Brief) -> Verdict:
 
 
 class _DoubtingLedger(Ledger):
-    """Adds no finding, since a finding of `integrity` would ask for another attempt."""
+    """Leaves unresolved what only a person can settle, so that no attempt is spent on it."""
 
-    def __init__(self, witness: Witness, doubt: str | None) -> None:
+    def __init__(self, witness: Witness, doubt: str | None, blocked: Mapping[str, Finding]) -> None:
         super().__init__(witness)
         self._doubt = doubt
+        self._blocked = blocked
 
     def record(
         self, key: str, summary: str, findings: Sequence[Finding] = (), status: Status | None = None
     ) -> None:
         if key == integrity.KEY and self._doubt and not findings:
             summary, status = self._doubt, "unresolved"
+        if key in self._blocked:
+            summary, findings, status = "blocked: the item is in doubt", [self._blocked[key]], None
         super().record(key, summary, findings, status)
 
 

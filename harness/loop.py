@@ -1,6 +1,6 @@
 """Generate, judge, critique, and again, task by task. It prints nothing and emits events."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -25,6 +25,9 @@ class Work(Protocol):
 
     def judge(self, brief: Brief, made: Attempted) -> Verdict: ...
 
+    def judge_again(self, due: Sequence[Task]) -> Verdict:
+        """The task's last attempt, on the terms that hold now."""
+
     def keep(self, task: Task, attempt: Attempt) -> None:
         """Make the attempt the task's one commit on the branch."""
 
@@ -39,11 +42,15 @@ class Loop:
     budget: Budget
     max_iterations: int
     emit: Emit
+    settle_doubts: Callable[[str], bool] = lambda task: False
+    """Has the task's doubted items ruled on. True if that gives the generator news."""
 
     def run(self, tasks: Sequence[Task]) -> Stop:
         for number, task in enumerate(tasks, 1):
             if task.key in self.history.finished:
                 continue
+            if self.history.blocked and task.key not in self.history.attempts:
+                break
             try:
                 stop = self._iterate(tasks[:number], len(tasks))
             finally:
@@ -51,15 +58,21 @@ class Loop:
                     self.work.keep(task, best(attempts))
             if stop != "done":
                 return stop
-        return "done"
+        return "blocked" if self.history.blocked else "done"
 
     def _iterate(self, due: Sequence[Task], tasks: int) -> Stop:
         key, cap = due[-1].key, self.max_iterations
         attempts = self.history.attempts.setdefault(key, [])
-        while not attempts or attempts[-1].verdict.needs_work:
+        is_stuck = False
+        while True:
+            has_news = bool(attempts) and self._settle(due, attempts)
+            if attempts and not attempts[-1].verdict.needs_work:
+                return "done"
             if (iteration := len(attempts) + 1) > cap:
                 return "iteration_cap"
             self.budget.check()
+            if is_stuck and not has_news:
+                return "cycle"
             brief = self.work.brief(due, iteration, self._critique(attempts))
             self.emit(
                 IterationStarted(
@@ -67,13 +80,22 @@ class Loop:
                 )
             )
             made = self.history.unjudged or self.work.commit(brief, self.generator.attempt(brief))
-            if any(made.tree == earlier.made.tree for earlier in attempts):
+            if is_stuck := self.history.same_as(made.tree) is not None:
                 self.emit(Repeated(tree=made.tree))
-                self.budget.check()
-                return "cycle" if iteration < cap else "iteration_cap"
-            if error := self.work.judge(brief, made).error:
+            elif error := self.work.judge(brief, made).error:
                 raise SandboxError(error)
-        return "done"
+
+    def _settle(self, due: Sequence[Task], attempts: Sequence[Attempt]) -> bool:
+        """Brings the last attempt's verdict up to date with every ruling."""
+        has_news = False
+        while True:
+            if not self.history.is_outdated(attempts[-1]):
+                has_news |= self.settle_doubts(due[-1].key)
+            if not self.history.is_outdated(attempts[-1]):
+                return has_news
+            self.budget.check()
+            if error := self.work.judge_again(due).error:
+                raise SandboxError(error)
 
     def _critique(self, attempts: Sequence[Attempt]) -> str | None:
         if not attempts:

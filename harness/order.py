@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from pydantic import BaseModel
 
@@ -18,8 +19,16 @@ from proofmill.tasks.settings import Settings
 from proofmill.tasks.spec import Spec
 
 BUILTIN = "builtin"
-Approve = Callable[[Plan], bool]
 _TERMS = "order.json"
+
+
+class Person(Protocol):
+    """Someone at a terminal."""
+
+    def answer(self, question: str) -> str:
+        """Empty to leave it to the planner."""
+
+    def approve(self, plan: Plan, estimate: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -27,8 +36,8 @@ class Order:
     source: Spec | Plan
     agent: str | Agent = BUILTIN
     init: bool = False
-    approve: Approve | None = None
-    """Asks a person about a planner's plan. None where nobody is asked."""
+    person: Person | None = None
+    """None where nobody is asked."""
     open_model: Callable[[str], Model] = open_model
     replayed: bool = False
     plan_file: Path | None = None

@@ -8,8 +8,8 @@ from pathlib import Path
 from proofmill.harness.branch import branch_name
 from proofmill.harness.closing import result_of, standing
 from proofmill.harness.configuration import Request
-from proofmill.harness.order import Approve, Order, Terms
-from proofmill.harness.record.events import Emit
+from proofmill.harness.order import Order, Person, Terms
+from proofmill.harness.record.events import Emit, Hinted, RevisionAccepted
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import (
@@ -24,6 +24,8 @@ from proofmill.sandbox.repository import Repository, open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import load_plan, parse_plan
+
+_NOTE_LIMIT = 20_000
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,41 @@ def list_runs(repo: Path, warn: Callable[[str], None]) -> list[Listed]:
     return sorted(found, key=lambda listed: listed.started, reverse=True)
 
 
-def resume(request: Request, name: str, approve: Approve | None, listener: Emit) -> Result:
+@dataclass(frozen=True)
+class Resumption:
+    """What a person brings to a run that is to go on."""
+
+    note: str | None = None
+    accepts_revisions: bool = False
+    person: Person | None = None
+
+
+def resume(request: Request, name: str, given: Resumption, listener: Emit) -> Result:
     with (
         open_repository(request.repo) as repository,
         reopened_record(_find(repository, name), listener) as record,
     ):
         so_far = _result(record.folder, record.history)
-        _check_resumable(so_far)
+        _check_resumable(so_far, given)
         _check_branch(repository, record.name, record.history)
         terms = Terms.load(record.folder)
         repository.prefix, repository.withheld = terms.prefix, set(terms.withheld)
         accepted = request.accept_test_changes or terms.accept_test_changes
         request = replace(request, earlier=terms.callers, accept_test_changes=accepted)
-        source = _locked_plan(record.folder, record.history) or terms.spec
-        order = Order(source or parse_plan(terms.plan or "", "plan"), terms.agent, approve=approve)
+        locked = _locked_plan(record.folder, record.history)
+        order = Order(terms.spec or parse_plan(terms.plan or "", "plan"), terms.agent)
+        order = replace(order, person=given.person)
         with open_run("run", request, order, repository, so_far.base, record) as work:
+            work.session.plan = locked
+            if given.note:
+                record.emit(Hinted(text=given.note.strip()))
+            for revision in _waiting(so_far) if given.accepts_revisions else ():
+                record.emit(RevisionAccepted(revision=revision))
             return work.finish(work.build)
+
+
+def _waiting(result: Result) -> list[int]:
+    return [made.revision for made in result.revisions if made.weakens and not made.accepted]
 
 
 def _folders(repository: Repository) -> list[Path]:
@@ -99,9 +120,16 @@ def _locked_plan(folder: Path, history: History) -> Plan | None:
     return plan
 
 
-def _check_resumable(result: Result) -> None:
-    if result.can_resume:
+def _check_resumable(result: Result, given: Resumption) -> None:
+    if given.note is not None and not 0 < len(given.note.strip()) <= _NOTE_LIMIT:
+        raise InputError(f"--note takes 1 to {_NOTE_LIMIT:,} characters.")
+    if given.accepts_revisions and not _waiting(result):
+        raise InputError(f"No revision of {result.run} waits. Leave out --accept-revision.")
+    is_stuck = result.stop == "cycle" and result.command == "run" and not result.replayed
+    if result.can_resume or (is_stuck and given.note):
         return
+    if is_stuck:
+        raise InputError(f"{result.run} has ended in a cycle. To go on, give a hint with --note.")
     if result.replayed:
         raise InputError(f"{result.run} replayed its replies. Run `proofmill demo` again.")
     if result.command != "run":

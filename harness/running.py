@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import some
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
@@ -16,15 +16,20 @@ from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.judge import Judge
 from proofmill.harness.loop import Loop
 from proofmill.harness.order import Order, Terms
+from proofmill.harness.planning import Preparation
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.record.store import Record, new_record
-from proofmill.harness.roles.planner import NoPlan, make_plan
+from proofmill.harness.review.doubts import Referee
+from proofmill.harness.review.items import ItemReviewer
+from proofmill.harness.review.last_pass import last_pass
+from proofmill.harness.review.replanning import Replanner
+from proofmill.harness.review.standard import standard_of
+from proofmill.harness.roles.consulting import Consultant
+from proofmill.harness.roles.planner import NoPlan
 from proofmill.harness.session import Session, open_session
 from proofmill.harness.tidying import Tidied
-from proofmill.sandbox.protocol import SandboxError
 from proofmill.sandbox.repository import Repository, open_repository
-from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import dump_plan
 from proofmill.tasks.spec import Spec
@@ -128,43 +133,8 @@ class Run:
     cast: Cast
 
     def settle_plan(self) -> Plan:
-        session, source = self.session, self.order.source
-        if isinstance(source, Spec):
-            source = self.ask_planner(source)
-            session.lock(source, approved=self.order.approve is not None)
-        elif session.record.history.locked:
-            session.plan = source
-        elif self.order.proven:
-            session.lock(source)
-        elif problems := session.try_plan(source, self.sources.settings(source)):
-            raise InputError("\n- ".join(["The plan is not valid:", *problems]))
-        else:
-            session.lock(source)
-        return source
-
-    def ask_planner(self, spec: Spec) -> Plan:
-        session, lab = self.session, self.session.lab(self.sources.settings())
-        record = session.record
-        record.keep("spec.md", spec.text)
-        insist(lab, session.repository.tree(session.base))
-        try:
-            preflight.check_browser(lab)
-            has_browser = True
-        except SandboxError as error:
-            if self.order.replayed:  # Replayed replies cannot plan around it.
-                raise
-            record.say(f"The plan will have no browser items. {error}")
-            has_browser = False
-        planner = self.cast.consultant("planner", session)
-        assert planner is not None
-        made = make_plan(session, self.sources, planner, spec, has_browser=has_browser)
-        if self.order.approve:
-            saved = record.folder / record.keep("proposed-plan.yaml", dump_plan(made))
-            with session.budget.paused():
-                approved = self.order.approve(made)
-            if not approved:
-                raise NoPlan(f"You declined the plan. Edit {saved}, and pass it to --plan.")
-        return made
+        preparation = Preparation(self.session, self.order, self.sources, self.cast)
+        return self.session.plan or preparation.lock_plan()
 
     def build(self) -> Stop:
         plan = self.settle_plan()
@@ -172,14 +142,36 @@ class Run:
         lab, budget, record = session.lab(settings), session.budget, session.record
         budget.set_caps(settings)
         tidied = Tidied(self.cast.generator(session, lab), lab, session.base, record.emit)
-        generator = self.order.recast(tidied)
-        accepted = self.request.accept_test_changes
-        judge = Judge(lab, session.base, accepted, self._doubt(), is_on=self.order.judged)
+        reviewer = self.cast.consultant("reviewer", session)
+        judge = Judge(
+            lab,
+            session.base,
+            self.request.accept_test_changes,
+            self._doubt(),
+            is_on=self.order.judged,
+            blocked=record.history.blocked,
+            review=ItemReviewer(session, reviewer) if reviewer else None,
+        )
         with closing(Branch(session, plan, judge)) as branch:
             branch.publish()
-            cap = settings.max_iterations
+            generator, cap = self.order.recast(tidied), settings.max_iterations
             loop = Loop(generator, branch, record.history, budget, cap, record.emit)
-            return loop.run(ordered_tasks(plan))
+            if reviewer is None:
+                return loop.run(ordered_tasks(plan))
+            return self._build_reviewed(loop, lab, reviewer)
+
+    def _build_reviewed(self, loop: Loop, lab: Lab, reviewer: Consultant) -> Stop:
+        session, source, history = self.session, self.order.source, self.session.record.history
+        spec = standard_of(source, history.answers)
+        planner = self.cast.consultant("planner", session) if isinstance(source, Spec) else None
+        replanner = Replanner(session, planner, lab.settings) if planner else None
+        loop.settle_doubts = Referee(session, reviewer, spec, replanner).settle
+        has_spec = isinstance(source, Spec) or bool(source.requirements)
+        while True:
+            stop = loop.run(ordered_tasks(self.settle_plan()))
+            has_passed = stop == "done" and history.kept and history.kept.outcome == "passed"
+            if not (has_passed and has_spec and last_pass(session, lab, reviewer, spec)):
+                return stop
 
     def _doubt(self) -> str | None:
         plan, locked = self.session.plan, self.session.record.history.locked

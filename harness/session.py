@@ -11,6 +11,7 @@ from proofmill.evaluators.ledger import Witness
 from proofmill.evaluators.trial import try_on_base
 from proofmill.harness.budget import Budget, open_budget
 from proofmill.harness.record.events import PlanLocked, Started
+from proofmill.harness.record.result import Revision
 from proofmill.harness.record.store import Record, Stage
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.protocol import Backend
@@ -44,21 +45,28 @@ class Session:
         """For an evaluation that is no verdict on an attempt."""
         return Stage(self.record, f"evidence/{purpose}-{next(self._numbers)}", quiet=True)
 
-    def try_plan(self, plan: Plan, settings: Settings) -> list[str]:
+    def try_plan(self, plan: Plan, settings: Settings, valid: Plan | None = None) -> list[str]:
+        """What is the same as in a plan that was found `valid` is not tried again."""
         self.record.say("Trying the plan's items on the base.")
+        shared = {"app", "settings", "files", "hidden_files", "flows"}
+        is_alike = valid and valid.model_dump(include=shared) == plan.model_dump(include=shared)
+        known = {item.model_dump_json() for item in valid.items} if valid and is_alike else set()
+        lab, aside = self.lab(settings), self.aside("trial")
         return try_on_base(
-            self.lab(settings), self.repository, self.base, plan, self.aside("trial")
+            lab, self.repository, self.base, plan, aside, lambda i: i.model_dump_json() in known
         )
 
-    def lock(self, plan: Plan, *, approved: bool = True) -> None:
+    def lock(self, plan: Plan, *, approved: bool = True, change: Revision | None = None) -> None:
+        revision = change.revision if change else 1
         self.record.emit(
             PlanLocked(
-                revision=1,
+                revision=revision,
                 digest=plan.digest,
-                file=self.record.keep("plan-1.yaml", dump_plan(plan)),
+                file=self.record.keep(f"plan-{revision}.yaml", dump_plan(plan)),
                 title=plan.title,
                 checklists={task.key: [i.key for i in task.checklist] for task in plan.tasks},
                 approved=approved,
+                change=change,
             )
         )
         self.plan = plan

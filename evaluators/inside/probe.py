@@ -214,12 +214,15 @@ class Probe:
     def address(self) -> str:
         return str(self._current.url.removeprefix(self._url))
 
-    def evidence(self, folder: str) -> dict[str, str]:
-        """Write the screenshot and the trace, and return the logs."""
-        for name in ("screenshot.png", "trace.zip"):
-            Path(folder, name).unlink(missing_ok=True)
+    def screenshot(self, folder: str) -> None:
+        Path(folder, "screenshot.png").unlink(missing_ok=True)
         with contextlib.suppress(Error):
             self._current.screenshot(path=f"{folder}/screenshot.png", timeout=10_000)
+
+    def evidence(self, folder: str) -> dict[str, str]:
+        """Write the screenshot and the trace, and return the logs."""
+        self.screenshot(folder)
+        Path(folder, "trace.zip").unlink(missing_ok=True)
         with contextlib.suppress(Error):
             self._current.context.tracing.stop(path=f"{folder}/trace.zip")
         console = "\n".join([*self._console, *self._errors])

@@ -12,4 +12,4 @@ def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
         finding = Finding(
             check=item.key, message=item.text, expected=item.review, status="unresolved"
         )
-        yield Judgement("needs a person's review", [finding])
+        yield Judgement("no reviewer has judged it", [finding])

@@ -18,7 +18,8 @@ from proofmill.tasks.variables import substitute, substitute_text
 Captured = dict[str, JsonValue]
 
 
-def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool) -> None:
+def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool) -> str:
+    """Returns the answer's status and body."""
     path = substitute_text(step.path, captured)
     name = f"{step.method} {path}"
     try:
@@ -44,6 +45,7 @@ def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool)
         except (ValueError, RecursionError):
             raise Miss("a JSON body", f"{name} answered {status} with no JSON", detail) from None
         _read_json(step, document, captured, name, detail)
+    return f"{status}\n{body}"
 
 
 def _options(step: Request, captured: Captured) -> dict[str, Any]:

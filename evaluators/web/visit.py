@@ -37,17 +37,18 @@ class Visit:
         self._captured: requests.Captured = {}
         app.probe.begin(app.url, uses_browser)
 
-    def take(self, step: AnyStep) -> None:
+    def take(self, step: AnyStep) -> str | None:
+        """Returns the answer, if the step is a request."""
         if isinstance(step, Request):
             self._settle()
-            requests.send(self._app, step, self._captured, self._allow_errors)
-            return
+            return requests.send(self._app, step, self._captured, self._allow_errors)
         step = Step.model_validate(self._filled(step.model_dump(exclude_none=True)))
         try:
             self._take(step)
         except Refusal as refusal:
             reason, _, log = str(refusal).partition("\n")
             raise Miss(f"{describe(step)} works", reason, clip(log, 600)) from None
+        return None
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -128,6 +129,22 @@ class Visit:
         errors = self._ask("settle")
         if errors and not self._allow_errors:
             raise Miss("no uncaught error and no 5xx answer", clip(errors[0], 400))
+
+    def look(self, limit: int) -> str:
+        """The page as a reader would take it in. Empty where no page is open."""
+        with contextlib.suppress(Refusal):
+            errors = self._ask("settle")
+            if self._uses_browser and (address := self._ask("address")) != "about:blank":
+                told = [f"Page error: {clip(error, 300)}" for error in errors[-5:]]
+                return "\n".join([f"On {address}:", clip(self._ask("outline"), limit), *told])
+        return ""
+
+    def screenshot(self) -> bytes | None:
+        sandbox = self._app.probe.sandbox
+        if self._uses_browser:
+            self._ask("screenshot", folder=sandbox.layout.own)
+            return sandbox.read(f"{sandbox.layout.own}/screenshot.png")
+        return None
 
     def finish(self) -> None:
         with contextlib.suppress(Refusal):

@@ -17,6 +17,7 @@ from proofmill.harness.cli.flags import (
     Json,
     MaxIterations,
     MaxMinutes,
+    MaxTurns,
     MaxUsd,
     Model,
     PlanFile,
@@ -28,6 +29,8 @@ from proofmill.harness.cli.flags import (
     request_from,
     with_notice,
 )
+
+_SPEC = "What to build: a file, a folder of them, or - for standard input."
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -88,9 +91,10 @@ def check(
 
 @app.command()
 def run(
-    spec: Annotated[Path | None, Argument(help="What to build, as Markdown or text.")] = None,
+    spec: Annotated[Path | None, Argument(help=_SPEC)] = None,
     plan: PlanFile = None,
     max_iterations: MaxIterations = None,
+    max_turns: MaxTurns = None,
     max_usd: MaxUsd = None,
     max_minutes: MaxMinutes = None,
     model: Model = None,
@@ -111,7 +115,9 @@ def run(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = request_from(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    request = request_from(
+        repo, settings, sandbox, accept, model, timeout=timeout, max_turns=max_turns, **caps
+    )
     request = with_notice(request)
     chosen = (agent, agent_command, agent_network, agent_env or [])
     exits.finish(
@@ -126,7 +132,12 @@ def run(
 @app.command()
 def resume(
     run: Annotated[str, Argument(help="The run's name, as `proofmill runs` shows it.")],
+    note: Annotated[str | None, Option(metavar="TEXT", help="A hint for the generator.")] = None,
+    accept_revision: Annotated[
+        bool, Option("--accept-revision", help="Accept a revision that weakened the plan.")
+    ] = False,
     max_iterations: MaxIterations = None,
+    max_turns: MaxTurns = None,
     max_usd: MaxUsd = None,
     max_minutes: MaxMinutes = None,
     model: Model = None,
@@ -142,9 +153,15 @@ def resume(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = request_from(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
+    request = request_from(
+        repo, settings, sandbox, accept, model, timeout=timeout, max_turns=max_turns, **caps
+    )
     request = with_notice(request)
-    exits.finish(as_json, lambda screen: commands.resume(screen, request, run, yes), request.notice)
+    exits.finish(
+        as_json,
+        lambda screen: commands.resume(screen, request, run, yes, note, accept_revision),
+        request.notice,
+    )
 
 
 @app.command()
@@ -157,11 +174,12 @@ def runs(repo: Repo = Path(), as_json: Json = False) -> None:
 
 @app.command()
 def plan(
-    spec: Annotated[Path, Argument(help="What to build, as Markdown or text.")],
+    spec: Annotated[Path, Argument(help=_SPEC)],
     out: Annotated[Path, Option(metavar="PLAN", help="The plan file to write.")],
     model: Model = None,
     max_usd: MaxUsd = None,
     max_minutes: MaxMinutes = None,
+    yes: Yes = False,
     repo: Repo = Path(),
     sandbox: Sandbox = None,
     timeout: Timeout = None,
@@ -173,7 +191,7 @@ def plan(
 
     caps = {"max_usd": max_usd, "max_minutes": max_minutes}
     request = request_from(repo, settings, sandbox, False, model, timeout=timeout, **caps)
-    exits.finish(as_json, lambda screen: commands.plan(screen, request, spec, out))
+    exits.finish(as_json, lambda screen: commands.plan(screen, request, spec, out, yes))
 
 
 @app.command()

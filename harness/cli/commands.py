@@ -1,17 +1,17 @@
 """What each command does, once its arguments are parsed."""
 
 import shlex
-import sys
 from pathlib import Path
 
 from proofmill.harness import checking, resuming, running
+from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import cost, show_plan, show_result, show_runs
 from proofmill.harness.configuration import Request
 from proofmill.harness.demo.replay import NOTICE, run_demo
 from proofmill.harness.doctor import examine
-from proofmill.harness.order import BUILTIN, Approve, Order
+from proofmill.harness.order import BUILTIN, Order
 from proofmill.harness.record.result import Exit, Result
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
@@ -60,15 +60,6 @@ def agent_of(name: str | None, command: str | None, network: bool, env: list[str
     return name or BUILTIN
 
 
-def _asker(screen: Screen, yes: bool) -> Approve | None:
-    def approve(plan: Plan) -> bool:
-        screen.idle()
-        show_plan(screen, plan)
-        return screen.confirm("\nBuild this plan?")
-
-    return approve if not yes and sys.stdin and sys.stdin.isatty() and screen.is_terminal else None
-
-
 def run(
     screen: Screen,
     request: Request,
@@ -78,12 +69,20 @@ def run(
     init: bool,
     yes: bool,
 ) -> Ending:
-    order = Order(_source_of(spec, plan), agent, init, _asker(screen, yes), plan_file=plan)
+    order = Order(_source_of(spec, plan), agent, init, person_at(screen, yes), plan_file=plan)
     return _ending(screen, running.run(request, order, Progress(screen)), request.repo)
 
 
-def resume(screen: Screen, request: Request, name: str, yes: bool) -> Ending:
-    result = resuming.resume(request, name, _asker(screen, yes), Progress(screen))
+def resume(
+    screen: Screen,
+    request: Request,
+    name: str,
+    yes: bool,
+    note: str | None,
+    accepts_revisions: bool,
+) -> Ending:
+    given = resuming.Resumption(note, accepts_revisions, person_at(screen, yes))
+    result = resuming.resume(request, name, given, Progress(screen))
     return _ending(screen, result, request.repo)
 
 
@@ -98,13 +97,14 @@ def runs(screen: Screen, repo: Path) -> Ending:
     ]
 
 
-def plan(screen: Screen, request: Request, spec: Path, out: Path) -> Ending:
+def plan(screen: Screen, request: Request, spec: Path, out: Path, yes: bool) -> Ending:
     source = load_spec(spec)
     is_taken = out.is_dir() or (out.exists() and out.stat().st_size > 0)
     if is_taken or not out.parent.is_dir():
         cause = "exists already" if is_taken else "is in a folder that does not exist"
         raise InputError(f"{out} {cause}. Name another file with --out.")
-    made, result = running.plan(request, Order(source), Progress(screen))
+    order = Order(source, person=person_at(screen, yes))
+    made, result = running.plan(request, order, Progress(screen))
     if made is None:
         return _ending(screen, result)
     screen.idle()

@@ -32,7 +32,10 @@ Model = Annotated[str | None, Option(metavar="NAME", help="The model for every r
 MaxIterations = Annotated[
     int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
 ]
-Yes = Annotated[bool, Option("--yes", help="Build without asking about the plan.")]
+MaxTurns = Annotated[
+    int | None, Option(metavar="N", min=2, help="Model replies in one attempt. Default: 80.")
+]
+Yes = Annotated[bool, Option("--yes", help="Ask nothing about the spec or the plan.")]
 MaxUsd = Annotated[
     float | None, Option(metavar="X", help="Stop once this much is spent. Default: 25.")
 ]

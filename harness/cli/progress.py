@@ -63,7 +63,25 @@ class Progress:
     def _plan_locked(self, event: events.PlanLocked) -> None:
         items = sum(map(len, event.checklists.values()))
         size = f"{count(len(event.checklists), 'task')}, {count(items, 'item')}"
-        self._screen.line(f"Plan locked ({event.digest[:10]}): {size}.")
+        what = f"Revision {event.revision}" if event.change else "Plan"
+        self._screen.line(f"{what} locked ({event.digest[:10]}): {size}.")
+
+    def _disputed(self, event: events.Disputed) -> None:
+        head = (f"  The {event.by} doubts {event.item}: ", "yellow")
+        self._screen.entry(head, text=clip(" ".join(event.reason.split()), 240))
+
+    def _reviewed(self, event: events.Reviewed) -> None:
+        """What holds is not told: the checks' own lines do that."""
+        for remark in event.remarks:
+            said = " ".join(filter(None, [remark.subject, remark.claim]))
+            if remark.rejected:
+                said, text = f"thrown out, {said}", remark.rejected
+            elif event.purpose == "items" or remark.claim in ("supported", "unsupported"):
+                continue
+            else:
+                text = remark.reason
+            head = (f"  Reviewer: {clip(said, 60)}. ", "yellow")
+            self._screen.entry(head, text=clip(" ".join(text.split()), 240) * (not event.secret))
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
         task = f"Task {event.number} of {event.tasks}: {event.task}"
@@ -72,7 +90,7 @@ class Progress:
         self._busy("working")
 
     def _prompted(self, event: events.Prompted) -> None:
-        self._busy(f"the {event.role} is at work")
+        self._busy(f"the {event.role.replace('_', ' ')} is at work")
 
     def _replied(self, event: events.Replied) -> None:
         self._spent = event.total
@@ -83,6 +101,9 @@ class Progress:
 
     def _attempted(self, event: events.Attempted) -> None:
         spent = cost(self._spent, self._replayed)
+        if event.again:
+            self._screen.line(("  The last attempt is judged again, on the new terms.", "dim"))
+            return
         name = "Attempt" if event.finished else "Unfinished attempt"
         attempt = f"  {name} {event.commit[:10]} changes {count(event.files, 'file')}."
         self._screen.line((attempt + (f" So far: {spent}." if spent else ""), "dim"))

@@ -7,7 +7,7 @@ import textwrap
 from typing import TextIO
 
 from rich.console import Console
-from rich.prompt import Confirm
+from rich.prompt import Confirm, Prompt
 from rich.status import Status
 from rich.text import Text
 
@@ -72,6 +72,12 @@ class Screen:
             return Confirm.ask(question, console=self._console)
         except EOFError:
             return False
+
+    def ask(self, question: str) -> str:
+        try:
+            return Prompt.ask(question, console=self._console)
+        except EOFError:
+            return ""
 
     def busy(self, text: str) -> None:
         """A live line at the foot of a terminal. Elsewhere the plain lines are enough."""

@@ -1,5 +1,6 @@
 """The closing report: the outcome, why, what was not checked, and what to do next."""
 
+import json
 import math
 import re
 import shlex
@@ -7,10 +8,10 @@ import textwrap
 from pathlib import Path
 
 from proofmill.evaluators.critique import facts, fold
-from proofmill.evaluators.wording import clip, count
+from proofmill.evaluators.wording import clip, count, some
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.closing import REPORT
-from proofmill.harness.record.result import Result, Spending
+from proofmill.harness.record.result import Result, Revision, Spending
 from proofmill.harness.resuming import Listed
 from proofmill.tasks.plan import Plan
 
@@ -20,6 +21,7 @@ _CAP_TO_RAISE = re.compile(r"(--max-\w+) a new total, above ([\d.]+\d|\d)")
 _STOPS = {
     "iteration_cap": "Stopped at the iteration cap (--max-iterations).",
     "cycle": "Stopped: an attempt repeated one that had already been judged.",
+    "blocked": "Blocked: an item was found wrong.",
     "interrupted": "Interrupted.",
 }
 
@@ -41,6 +43,10 @@ def show_plan(screen: Screen, plan: Plan) -> None:
         for item in task.checklist:
             marks = [item.kind, *["hidden"] * plan.is_hidden(item), *["guard"] * item.guard]
             screen.entry("  - ", text=f"{item.text} ({', '.join(marks)})")
+    stated = plan.settings.model_dump(mode="json", exclude_unset=True) if plan.settings else {}
+    settings = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in stated.items()]
+    _show_list(screen, "Its settings (`setup` gets the network)", settings, most=len(settings))
+    _show_assumptions(screen, plan.assumptions)
     _show_list(screen, "Left open", [f"{key}: {text}" for key, text in plan.open.items()])
     _show_list(screen, "Existing tests that it retires", plan.retires, most=len(plan.retires))
 
@@ -50,6 +56,8 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
     _show_findings(screen, result)
     _show_list(screen, "Not checked", result.not_checked)
     _show_list(screen, "Notes", result.notes)
+    _show_assumptions(screen, result.assumptions)
+    _show_list(screen, "Revisions of the plan", [_revision(made) for made in result.revisions])
     if result.error:
         screen.line("\n", result.error)
     screen.line("\n", (result.outcome.upper(), STYLES[result.outcome]), _headline(result))
@@ -70,6 +78,21 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
         _show_branch(screen, result, "git" if repo is None else f"git -C {shlex.quote(str(repo))}")
     if result.can_resume:
         screen.line(f"\nTo go on: proofmill resume {result.run}{where}{_more_room(result)}")
+    elif result.stop == "cycle" and result.command == "run":
+        screen.line(f"\nTo go on, give a hint: proofmill resume {result.run}{where} --note TEXT")
+    elif result.stop == "blocked" and result.record:
+        plan = Path(result.record, f"plan-{result.plan_revision}.yaml")
+        screen.line(f"\nTo go on, mend a copy of {plan}, and pass it to `proofmill run --plan`.")
+
+
+def _show_assumptions(screen: Screen, assumptions: dict[str, str]) -> None:
+    _show_list(screen, "Assumed", [f"{asked}: {said}" for asked, said in assumptions.items()])
+
+
+def _revision(made: Revision) -> str:
+    files = f"plan-{made.revision - 1}.yaml with plan-{made.revision}.yaml"
+    waits = f" It weakens {some(made.weakens)}: compare {files} in the record."
+    return f"{made.revision}: {made.reason}{waits if made.weakens and not made.accepted else ''}"
 
 
 def _more_room(result: Result) -> str:
@@ -77,7 +100,8 @@ def _more_room(result: Result) -> str:
         return f" --max-iterations {2 * max(task.iterations for task in result.tasks)}"
     if result.stop == "budget" and (cap := _CAP_TO_RAISE.search(" ".join(result.notes))):
         return f" {cap[1]} {math.ceil(2 * float(cap[2])) or 1}"
-    return ""
+    is_waiting = any(made.weakens and not made.accepted for made in result.revisions)
+    return " --accept-revision" if is_waiting and result.stop == "done" else ""
 
 
 def show_runs(screen: Screen, runs: list[Listed]) -> None:

@@ -39,7 +39,7 @@ def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
         git(*_IDENTITY, "commit", "--quiet", "--no-gpg-sign", "--message=Add the shop")
     files = sorted((_HERE / "replies").glob("*.yaml"))
     replies = [reply for file in files for reply in YAML(typ="safe").load(file)]
-    flags = request.flags | {"roles": Roles().model_dump(), "max_iterations": 5}
+    flags = request.flags | {"roles": Roles().model_dump(), "max_iterations": 5, "review": True}
     with LoopbackServer(scripted(replies)) as server:
         order = running.Order(
             load_spec(_HERE / "spec.md"),

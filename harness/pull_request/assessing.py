@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators import dependencies
-from proofmill.evaluators.evaluator import NO_EVIDENCE, evaluate, outcome_of, requirements
+from proofmill.evaluators.evaluator import NO_EVIDENCE, Review, evaluate, outcome_of, requirements
 from proofmill.evaluators.items.check import check_items, due_items
 from proofmill.evaluators.ledger import Ledger, Witness
 from proofmill.evaluators.subject import Subject
@@ -11,6 +11,7 @@ from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.configuration import Sources
 from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
 from proofmill.harness.pull_request.criteria import Criteria
+from proofmill.harness.review.outside_runs import review_at_hand
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import SandboxError
@@ -41,10 +42,11 @@ def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool 
     ledger = GuardedLedger(witness, case.acceptance.changed_since)
     if case.protected_plan:
         ledger.concern(f"{case.protected_plan} is protected", file=case.protected_plan)
-    verdict = evaluate(session.lab(subject.settings), subject, ledger)
+    review = review_at_hand(session, criteria.plan, subject.settings) if with_hidden else None
+    verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
     if criteria.plan and not criteria.trusted_plan:
         subject = replace(case.subject(criteria.plan), with_hidden=with_hidden)
-        verdict = _with_added_items(session, subject, witness, verdict, criteria)
+        verdict = _with_added_items(session, subject, witness, verdict, criteria, review)
     if criteria.missing:
         check = Check(key="criteria", status="not_run", summary=criteria.missing)
         witness.checked(check)
@@ -55,7 +57,12 @@ def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool 
 
 
 def _with_added_items(
-    session: Session, subject: Subject, witness: Witness, plain: Verdict, criteria: Criteria
+    session: Session,
+    subject: Subject,
+    witness: Witness,
+    plain: Verdict,
+    criteria: Criteria,
+    review: Review | None,
 ) -> Verdict:
     """The project-wide checks ran without this plan, so nothing in it can have swayed them."""
     plan, ledger, error = criteria.plan, Ledger(witness), plain.error
@@ -66,6 +73,8 @@ def _with_added_items(
             check_items(lab, subject, dependencies.insist(lab, subject.change.tree), ledger)
         except SandboxError as broken:
             error = str(broken)
+        if review and not error and ledger.is_sound and not plain.needs_work:
+            error = review(subject, ledger)
     added = [
         ledger.checks.get(item.key) or Check(key=item.key, status="not_run", summary="did not run")
         for item in due_items(subject)

@@ -7,17 +7,17 @@ from pathlib import Path
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.harness import preflight
 from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.casting import Cast
-from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.casting import choose_cast
+from proofmill.harness.configuration import Sources
 from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
 from proofmill.harness.order import Order
+from proofmill.harness.planning import Preparation
 from proofmill.harness.pull_request.event import Pull
 from proofmill.harness.pull_request.files import Files
 from proofmill.harness.pull_request.result import Origin
 from proofmill.harness.roles.planner import NoPlan, NothingToPlan
-from proofmill.harness.running import Run
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
 from proofmill.tasks.errors import InputError
@@ -78,9 +78,7 @@ def model_if_keyed(name: str, settings: Settings) -> Model | None:
     return model
 
 
-def from_description(
-    session: Session, request: Request, sources: Sources, files: Files, pull: Pull
-) -> Criteria:
+def from_description(session: Session, sources: Sources, files: Files, pull: Pull) -> Criteria:
     """The planner is shown the spec and the base, never the change."""
     description = _COMMENTS.sub("", pull.body or "").strip()
     if not description:
@@ -92,14 +90,14 @@ def from_description(
         text, source = tree.text(path), f"{path} (the {whose}'s version)"
     settings = sources.settings()
     try:
-        if (model := model_if_keyed(settings.roles.planner.model, settings)) is None:
+        if model_if_keyed(settings.roles.planner.model, settings) is None:
             why = "there is no key for a model to plan it"
             return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
         if named and not 0 < len(text.strip()) <= _MAX_SPEC:
             return Criteria(missing=f"The spec {named[1]} is missing, empty or too long")
         spec = Spec(pull.title, text)
-        run = Run(session, request, Order(spec), sources, Cast({"planner": model}, None))
-        plan = run.ask_planner(spec)
+        cast = choose_cast("pr", Order(spec), settings)
+        plan = Preparation(session, Order(spec), sources, cast).ask_planner(spec)
     except NothingToPlan:
         why = "the planner finds no new behaviour in it"
         return Criteria(not_checked=f"Whether the change does what {source} says: {why}")

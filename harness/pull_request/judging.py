@@ -110,7 +110,7 @@ def prepare(job: Job, repository: Repository) -> tuple[Files, Case]:
 def _with_criteria(job: Job, session: Session, files: Files, case: Case) -> Case:
     found = case.criteria
     if not job.plan_file and job.event.pull:
-        found = criteria.from_description(session, job.request, case.sources, files, job.event.pull)
+        found = criteria.from_description(session, case.sources, files, job.event.pull)
     elif not job.plan_file:
         found = criteria.Criteria(not_checked="The description: a merge queue's event has none")
     return replace(case, criteria=criteria.disarmed(found, case.change, case.sources.settings()))

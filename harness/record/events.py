@@ -7,8 +7,9 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.verdict import Check, Fact, Verdict
-from proofmill.harness.record.result import Result, Spending, TaskResult
+from proofmill.evaluators.verdict import Check, Fact, Finding, Verdict
+from proofmill.harness.record.remarks import Remark
+from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
 
 Role = Literal["planner", "generator", "plan_reviewer", "reviewer"]
 
@@ -50,6 +51,49 @@ class PlanLocked(_Event):
     checklists: dict[str, list[str]]
     approved: bool = True
     """False for a planner's plan that no person has seen."""
+    change: Revision | None = None
+    """How it came from its predecessor, from the second revision on."""
+
+
+class Answered(_Event):
+    """The spec's owner settles what it left unknown. An empty answer leaves it to the planner."""
+
+    type: Literal["answered"] = "answered"
+    question: str
+    answer: str
+
+
+class Hinted(_Event):
+    type: Literal["hinted"] = "hinted"
+    text: str
+
+
+class Reviewed(_Event):
+    """What a judging role said in one conversation, with all that was thrown out."""
+
+    type: Literal["reviewed"] = "reviewed"
+    purpose: Literal["plan", "doubt", "items", "last_pass"]
+    by: str
+    prompt_version: str
+    tree: str | None = None
+    answered: bool = True
+    secret: bool = False
+    """The role was shown hidden checks, so its words may quote them."""
+    remarks: list[Remark] = []
+    findings: list[Finding] = []
+    """What the replay of each fault showed."""
+
+
+class Blocked(_Event):
+    """An item was found wrong, and only the plan's owner can mend it."""
+
+    type: Literal["blocked"] = "blocked"
+    finding: Finding
+
+
+class RevisionAccepted(_Event):
+    type: Literal["revision_accepted"] = "revision_accepted"
+    revision: int
 
 
 class IterationStarted(_Event):
@@ -110,6 +154,8 @@ class Attempted(_Event):
     ignored: list[str] = []
     finished: bool = True
     """False for work that was cut off. It is not judged; the next attempt starts from it."""
+    again: bool = False
+    """The last attempt once more, to be judged on new terms. It costs no iteration."""
 
 
 class Repeated(_Event):
@@ -129,6 +175,8 @@ class Judged(_Event):
     tree: str
     plan_revision: int | None
     verdict: Verdict
+    whole: bool = True
+    """False if the budget was spent before the reviewer had its say."""
 
 
 class Critiqued(_Event):
@@ -152,6 +200,11 @@ Event = (
     | Said
     | PlanRefused
     | PlanLocked
+    | Answered
+    | Hinted
+    | Reviewed
+    | Blocked
+    | RevisionAccepted
     | IterationStarted
     | Prompted
     | Replied

@@ -1,22 +1,29 @@
 """Where a run stands, worked out from its events alone. A live run and a resumed one share it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from proofmill.evaluators.verdict import Verdict
+from proofmill.evaluators.verdict import Finding, Verdict
+from proofmill.harness.models.protocol import Usage
 from proofmill.harness.record import events
-from proofmill.harness.record.result import Result, Spending, TaskResult
+from proofmill.harness.record.remarks import Remark, counted
+from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
 
 
 @dataclass(frozen=True)
 class Attempt:
     made: events.Attempted
     verdict: Verdict
+    terms: int = 0
+    """`History.terms` when it was judged."""
+    whole: bool = True
 
 
 def best(attempts: Sequence[Attempt]) -> Attempt:
-    """The fewest failing checks, then the latest."""
-    return min(reversed(attempts), key=lambda a: (a.verdict.needs_work, a.verdict.failing))
+    """Of those judged on the latest terms: the fewest failing checks, then the latest."""
+    return min(
+        reversed(attempts), key=lambda a: (-a.terms, a.verdict.needs_work, a.verdict.failing)
+    )
 
 
 class History:
@@ -25,6 +32,19 @@ class History:
         self.locked: events.PlanLocked | None = None
         self.result: Result | None = None
         self.spent = Spending()
+        self.spent_by_role: dict[str, Spending] = {}
+        self.terms = 0
+        """Goes up with each revision and each blocked item, which outdate earlier verdicts."""
+        self.revisions: list[Revision] = []
+        self.answers: dict[str, str] = {}
+        self.hints: list[str] = []
+        self.reviews: list[events.Reviewed] = []
+        self.disputes: dict[str, events.Disputed] = {}
+        self.rulings: dict[str, Remark] = {}
+        """For each doubted item that has not been revised since."""
+        self.opinions: dict[str, dict[str | None, Remark]] = {}
+        """For each `review` item, what the reviewer made of each tree."""
+        self.blocked: dict[str, Finding] = {}
         self.attempts: dict[str, list[Attempt]] = {}
         """For each task that was begun, those that cost an iteration."""
         self.last_commit: str | None = None
@@ -48,6 +68,14 @@ class History:
     def tip(self) -> str | None:
         return self.endings[-1].commit if self.endings else None
 
+    def is_outdated(self, attempt: Attempt) -> bool:
+        return attempt.terms < self.terms or not attempt.whole
+
+    def same_as(self, tree: str) -> Attempt | None:
+        """An attempt at the task in hand whose verdict holds for this tree."""
+        current = (a for a in self.attempts[self._task] if not self.is_outdated(a))
+        return next((attempt for attempt in current if attempt.made.tree == tree), None)
+
     def task_result(self, key: str) -> TaskResult:
         if not (attempts := self.attempts.get(key)):
             return TaskResult(key=key)
@@ -61,9 +89,46 @@ class History:
 
     def _plan_locked(self, event: events.PlanLocked) -> None:
         self.locked = event
+        if event.change:
+            self.terms += 1
+            self.revisions.append(event.change)
+            for item in event.change.replaces:
+                self.disputes.pop(item, None)
+                self.rulings.pop(item, None)
+                self.opinions.pop(item, None)
+
+    def _revision_accepted(self, event: events.RevisionAccepted) -> None:
+        self.revisions = [
+            made.model_copy(update={"accepted": True}) if made.revision == event.revision else made
+            for made in self.revisions
+        ]
+
+    def _answered(self, event: events.Answered) -> None:
+        self.answers[event.question] = event.answer
+
+    def _hinted(self, event: events.Hinted) -> None:
+        self.hints.append(event.text)
+
+    def _disputed(self, event: events.Disputed) -> None:
+        self.disputes[event.item] = event
+
+    def _reviewed(self, event: events.Reviewed) -> None:
+        self.reviews.append(event)
+        for remark in counted(event.remarks):
+            if event.purpose == "doubt":
+                self.rulings[remark.subject] = remark
+            elif event.purpose == "items" or remark.claim == "failed":
+                self.opinions.setdefault(remark.subject, {})[event.tree] = remark
+
+    def _blocked(self, event: events.Blocked) -> None:
+        self.terms += 1
+        self.blocked[event.finding.check] = event.finding
 
     def _replied(self, event: events.Replied) -> None:
         self.spent = event.total
+        so_far = self.spent_by_role.get(event.role, Spending())
+        both = Usage(**dict(so_far)) + Usage(**dict(event.usage))
+        self.spent_by_role[event.role] = Spending(**asdict(both))
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
         self._task = event.task
@@ -75,20 +140,25 @@ class History:
 
     def _judged(self, event: events.Judged) -> None:
         if not event.verdict.error:
-            self._count(event.verdict)
+            self._count(event.verdict, event.whole)
 
     def _repeated(self, event: events.Repeated) -> None:
-        self._count(next(a.verdict for a in self.attempts[self._task] if a.made.tree == event.tree))
+        if earlier := self.same_as(event.tree):
+            self._count(earlier.verdict)
 
-    def _count(self, verdict: Verdict) -> None:
+    def _count(self, verdict: Verdict, whole: bool = True) -> None:
         if self.unjudged:
-            self.attempts[self._task].append(Attempt(self.unjudged, verdict))
+            attempts = self.attempts[self._task]
+            if self.unjudged.again:
+                attempts.pop()
+            attempts.append(Attempt(self.unjudged, verdict, self.terms, whole))
             self.unjudged = None
 
     def _task_ended(self, event: events.TaskEnded) -> None:
         self.endings.append(event)
-        self.kept = best(self.attempts[event.task.key]).verdict
-        if not self.kept.needs_work:
+        kept = best(self.attempts[event.task.key])
+        self.kept = kept.verdict
+        if not (kept.verdict.needs_work or self.is_outdated(kept)):
             self.finished[event.task.key], self.in_hand = event.commit, None
 
     def _ended(self, event: events.Ended) -> None:

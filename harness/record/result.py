@@ -8,6 +8,8 @@ from proofmill.evaluators.verdict import Fact, Verdict
 Stop = Literal[
     "done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"
 ]
+LAST_PASS = "last-pass"
+REVISION = "plan-revision"
 
 
 class Exit(IntEnum):
@@ -33,6 +35,21 @@ class Spending(Fact):
     usd: float | None = None
 
 
+class Revision(Fact):
+    revision: int
+    predecessor: str
+    """The hash of the plan that it was made from."""
+    cause: Literal["doubt", "fault"]
+    reason: str
+    by: str
+    prompt_version: str
+    adds: list[str] = []
+    replaces: list[str] = []
+    weakens: list[str] = []
+    """Items and locked files that code cannot show to be as strict as they were."""
+    accepted: bool = False
+
+
 class Result(Verdict):
     version: Literal[1] = 1
     run: str | None = None
@@ -46,6 +63,9 @@ class Result(Verdict):
     iterations: int = 0
     tasks: list[TaskResult] = []
     usage: Spending = Spending()
+    usage_by_role: dict[str, Spending] = {}
+    revisions: list[Revision] = []
+    assumptions: dict[str, str] = {}
     record: str | None = None
     """The run record's folder. Evidence paths start there."""
     replayed: bool = False
@@ -55,7 +75,8 @@ class Result(Verdict):
     @property
     def can_resume(self) -> bool:
         cut_short = self.stop in ("error", "interrupted", "budget", "iteration_cap")
-        return self.command == "run" and cut_short and not self.replayed
+        waits = any(c.key in (LAST_PASS, REVISION) and c.status == "not_run" for c in self.checks)
+        return self.command == "run" and (cut_short or waits) and not self.replayed
 
     @property
     def exit_code(self) -> int:

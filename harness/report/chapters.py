@@ -37,7 +37,7 @@ def _chapter(iteration: Iteration, exhibitor: Exhibitor, room: int) -> Chapter:
     verdict, is_attempt = iteration.verdict, bool(iteration.task)
     # Those of a `check` are the run's own, and a repeat has those of the attempt that it repeats.
     findings = verdict.findings if verdict and is_attempt and not iteration.repeats else []
-    names = [made.diff for made in iteration.made] if is_attempt else [_WORKING_TREE_DIFF]
+    names = [m.diff for m in iteration.made if not m.again] if is_attempt else [_WORKING_TREE_DIFF]
     names, runs = names[-_RESUMPTIONS_SHOWN:], iteration.agent_runs[-_RESUMPTIONS_SHOWN:]
     diff_room = (room * 4 // 10 if is_attempt else room) // max(1, len(names))
     diffs = [read_diff(exhibitor.evidence, name, diff_room, exhibitor.secrecy) for name in names]

@@ -32,6 +32,8 @@ class Claim:
     question: str
     evidence: list[Criterion]
     left_out: int
+    review: str
+    quotes: list[str]
 
 
 class Criteria:
@@ -49,7 +51,11 @@ class Criteria:
             question = self._allowance.take(questions.get(found.key, ""), limits.FACT)
             evidence = self._criteria([checks[key] for key in found.checks if key in checks])
             left_out = len(found.checks) - len(evidence)
-            self.claims.append(Claim(found.key, found.status, text, question, evidence, left_out))
+            review = self._allowance.take(found.review or "", limits.FACT)
+            quotes = [self._allowance.take(quote, limits.LINE) for quote in found.quotes[:5]]
+            self.claims.append(
+                Claim(found.key, found.status, text, question, evidence, left_out, review, quotes)
+            )
         covering = {key for found in result.requirements for key in found.checks}
         others = [check for check in result.checks if check.key not in covering]
         self.others = self._criteria(others)

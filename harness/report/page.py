@@ -18,6 +18,7 @@ from proofmill.harness.report.criteria import Criteria
 from proofmill.harness.report.evidence import Evidence
 from proofmill.harness.report.excerpts import excerpt, visible
 from proofmill.harness.report.findings import Exhibitor
+from proofmill.harness.report.reviews import reviews_of
 from proofmill.harness.report.secrecy import Secrecy
 from proofmill.harness.report.source import Source, read_source
 from proofmill.harness.report.timeline import LOOPS, ROLES, Timeline
@@ -74,6 +75,7 @@ def render(source: Source, *, with_hidden: bool = False) -> str:
             timeline=timeline,
             chart=chart_of(iterations, planned),
             chapters=chapters_of(iterations, exhibitor),
+            reviews=reviews_of(timeline.hearings, secrecy),
             planning=transcript(timeline.planning, limits.PLANNING_TEXT, withheld=secrecy.applies),
         )
     )

@@ -13,7 +13,7 @@ from proofmill.harness.record.history import Attempt, best
 Message = events.Prompted | events.Replied
 LOOPS = ("run", "plan", "fix")
 """Any other command judges one tree, once."""
-ROLES = ("planner", "generator", "evaluator", "set-up")
+ROLES = ("planner", "plan_reviewer", "generator", "evaluator", "reviewer", "set-up")
 
 
 @dataclass
@@ -45,7 +45,15 @@ class Iteration:
     repeats: int | None = None
     critique: str | None = None
     kept: bool = False
+    terms: int = 0
+    """As in `History`."""
     effort: Effort = field(default_factory=Effort)
+
+
+@dataclass(frozen=True)
+class Hearing:
+    said: events.Reviewed
+    messages: list[Message]
 
 
 class Timeline:
@@ -54,9 +62,12 @@ class Timeline:
     def __init__(self, past: Iterable[events.Event]) -> None:
         self.iterations: list[Iteration] = []
         self.planning: list[Message] = []
+        self.hearings: list[Hearing] = []
         self.efforts: dict[str, Effort] = defaultdict(Effort)
         self._role = "set-up"
         self._current: Iteration | None = None
+        self._heard: list[Message] = []
+        self._terms = 0
         self._clock: datetime | None = None
         for event in past:
             self._pass_time(event)
@@ -72,18 +83,26 @@ class Timeline:
         if self._clock and not isinstance(event, events.Started):
             seconds = max(0, (event.time - self._clock).total_seconds())
             self.efforts[self._role].seconds += seconds
-            if self._current and self._role != "set-up":
+            if self._current and self._role in ("generator", "evaluator"):
                 self._current.effort.seconds += seconds
         self._clock = event.time
 
     def _started(self, event: events.Started) -> None:
-        self._role, self._current = "set-up", None
+        self._role, self._current, self._heard = "set-up", None, []
         if event.command not in LOOPS:
             self._role, self._current = "evaluator", Iteration(1, "", 1)
             self.iterations = [self._current]
 
     def _plan_locked(self, event: events.PlanLocked) -> None:
+        self._terms += event.change is not None
         self._role = "evaluator" if self._current and not self._current.task else "set-up"
+
+    def _blocked(self, event: events.Blocked) -> None:
+        self._terms += 1
+
+    def _reviewed(self, event: events.Reviewed) -> None:
+        self.hearings.append(Hearing(event, self._heard))
+        self._heard = []
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
         last = self.iterations[-1] if self.iterations else None
@@ -97,13 +116,16 @@ class Timeline:
         if event.role == "planner":
             self._role = "planner"
             self.planning.append(event)
+        elif event.role != "generator":
+            self._role = event.role
+            self._heard.append(event)
         elif self._current:
             self._current.messages.append(event)
 
     def _replied(self, event: events.Replied) -> None:
         self._prompted(event)
-        self.efforts[event.role if event.role in ROLES else "evaluator"].add(event)
-        if self._current and event.role != "planner":
+        self.efforts[event.role].add(event)
+        if self._current and event.role == "generator":
             self._current.effort.add(event)
 
     def _agent_ended(self, event: events.AgentEnded) -> None:
@@ -112,6 +134,8 @@ class Timeline:
 
     def _attempted(self, event: events.Attempted) -> None:
         self._role = "evaluator"
+        if event.again and self.iterations:  # After `resume`, no iteration has been started.
+            self._current = self.iterations[-1]
         if self._current:
             self._current.made.append(event)
 
@@ -124,7 +148,7 @@ class Timeline:
         self._settle(event.verdict)
 
     def _repeated(self, event: events.Repeated) -> None:
-        for earlier in self._attempts()[:-1]:
+        for earlier in (it for it in self._attempts()[:-1] if it.terms == self._terms):
             if self._current and earlier.verdict and earlier.made[-1].tree == event.tree:
                 self._current.repeats = earlier.number
                 self._settle(earlier.verdict)
@@ -133,7 +157,7 @@ class Timeline:
     def _settle(self, verdict: Verdict) -> None:
         self._role = "set-up"
         if self._current:
-            self._current.verdict = verdict
+            self._current.verdict, self._current.terms = verdict, self._terms
             self._current.checks |= {check.key: check for check in verdict.checks}
 
     def _critiqued(self, event: events.Critiqued) -> None:
@@ -142,7 +166,9 @@ class Timeline:
             judged[-1][0].critique = event.text
 
     def _task_ended(self, event: events.TaskEnded) -> None:
-        judged = [Attempt(it.made[-1], verdict) for it, verdict in self._judged_attempts()]
+        judged = [
+            Attempt(it.made[-1], verdict, it.terms) for it, verdict in self._judged_attempts()
+        ]
         kept = best(judged) if judged else None
         for iteration in self._attempts():
             iteration.kept = kept is not None and kept.made in iteration.made

@@ -8,6 +8,7 @@ from proofmill.evaluators.ledger import Witness
 from proofmill.evaluators.verdict import Verdict
 from proofmill.evaluators.wording import clip
 from proofmill.harness.record.events import Disputed, Emit
+from proofmill.harness.record.history import History
 from proofmill.harness.roles.prompts import project_instructions, render
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.harvest import Harvest
@@ -32,6 +33,7 @@ class Brief:
     set_aside: Callable[["Brief", Harvest], object]
     """Commits work that a breakdown cut off, so that it is not lost."""
     emit: Emit
+    history: History
 
     @property
     def task(self) -> Task:
@@ -56,11 +58,14 @@ class Brief:
             how=self._how_it_is_checked,
             locked=list(plan.files_for(list(self.due))),
             app=settings.app if any(item.http or item.browser for item in items) else None,
-            protected=settings.protected,
             instructions=project_instructions(self.progress.base),
             diff=clip(self.progress.patch(), _DIFF_LIMIT),
             critique=self.critique,
             program=program,
+            settings=settings,
+            hints=self.history.hints,
+            upheld=[key for key, said in self.history.rulings.items() if said.claim == "stands"],
+            blocked=list(self.history.blocked),
         )
 
     def _how_it_is_checked(self, item: Item) -> list[str]:

@@ -32,6 +32,7 @@ _INSTALL = (
     "Install the dependencies that the project's files now declare, and the project itself. "
     "Your work moves to a new sandbox, without git-ignored files or files outside the project."
 )
+_UPDATE = "the update of"
 _DISPUTE = "Declare that a checklist item is wrong or impossible. It is looked at once you finish."
 
 
@@ -97,14 +98,19 @@ def _dispute(brief: Brief, given: _Dispute) -> str:
 
 
 def _install(workshop: Workshop) -> str:
-    before = workshop.environment.installed.versions
+    before, key = workshop.environment.installed.versions, workshop.environment.key
+    undone = {k: why for k, why in workshop.harvest().left_out.items() if k.startswith(_UPDATE)}
     try:
         failure = workshop.reinstall()
     except (InstallError, RecipeError) as error:
         raise ToolError(f"Nothing was installed.\n{error}") from None
     installed = workshop.environment.installed
     added = [f"{n} {v}" for n, v in installed.versions.items() if before.get(n) != v]
-    lines = [f"Installed: {some(added, 40)}." if added else "No new dependency is declared."]
+    lines = [f"Installed: {some(added, 40)}."] if added else []
+    if workshop.environment.has_setup and workshop.environment.key != key:
+        lines.append("`setup` ran again, and its packages are installed.")
+    lines = lines or ["No new dependency is declared."]
+    lines += [f"Not done: {what}: {why}" for what, why in undone.items()]
     if installed.left_out:
         lines.append(f"Could not be installed: {some(installed.left_out, 10)}.")
     if failure:

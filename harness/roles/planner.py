@@ -1,27 +1,41 @@
 """The planner: reads the spec and the repository, and submits plans until one is valid."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel, Field, RootModel
 
+from proofmill.evaluators.wording import some
 from proofmill.harness.configuration import Sources
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import PlanRefused
+from proofmill.harness.review.plan_review import PlanReview
+from proofmill.harness.review.standard import in_full
 from proofmill.harness.roles.consulting import Consultant, Question
 from proofmill.harness.roles.prompts import project_instructions, render
 from proofmill.harness.roles.reading import listing
+from proofmill.harness.roles.schemas import lean, without_unused
 from proofmill.harness.session import Session
+from proofmill.sandbox.protocol import Unfit
+from proofmill.tasks.app_settings import SET_UP_KEYS
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import plan_from_data
 from proofmill.tasks.spec import Spec
+from proofmill.tasks.spec_coverage import gaps
 
 MAX_SUBMISSIONS = 5
+MAX_QUESTIONS = 5
 _DECLINE = (
     "End without a plan. Only for a spec that asks for no change which any item could observe, "
     "such as a pure refactoring or a dependency update."
 )
-_PLANNERS_SETTINGS = {"env", "app"}
+_ASK = (
+    "Ask the spec's owner, who is waiting, about a contradiction or a gap on which much depends. "
+    f"At most {MAX_QUESTIONS} questions in all."
+)
+_AGAIN = "Submit the whole plan again, corrected."
 
 
 class NoPlan(Exception):
@@ -36,77 +50,126 @@ class _Reason(BaseModel):
     reason: str
 
 
-def _decline(given: _Reason) -> str:
-    raise NothingToPlan(f"The planner finds nothing new to check: {given.reason[:500]}")
+class _Query(BaseModel):
+    question: str = Field(min_length=1, max_length=1000)
 
 
 class _Submission(RootModel[dict[str, Any]]):
     """Validated by the plan's own loader, whose messages are better."""
 
 
-def make_plan(
-    session: Session, sources: Sources, planner: Consultant, spec: Spec, *, has_browser: bool
-) -> Plan:
-    tree = session.repository.tree(session.base)
-    refusals: list[str] = []
-
-    def submit(submission: _Submission) -> str:
-        try:
-            plan = _examine(session, sources, submission.root, has_browser)
-        except InputError as error:
-            refusals.append(str(error))
-            session.record.emit(PlanRefused(problems=str(error)))
-            if len(refusals) < MAX_SUBMISSIONS:
-                raise ToolError(f"{error}\nSubmit the whole plan again, corrected.") from None
-            raise Finished(None) from None
-        raise Finished(plan)
-
-    system = render("planner", has_browser=has_browser)
-    context = {"app": sources.settings().app, "instructions": project_instructions(tree)}
-    submit_tool = Tool("submit", "Hand in the whole plan.", _Submission, submit, _schema())
-    session.record.say(f"Planning with {planner.name}.")
-    prompt = render("spec", spec=spec, files=listing(list(tree)), **context)
-    answers = [submit_tool, Tool("nothing_to_plan", _DECLINE, _Reason, _decline)]
-    ending = planner.consult(Question("planner", system, prompt, answers, tree))
-    if isinstance(ending.value, Plan):
-        return ending.value
-    why = refusals[-1] if refusals else f"It stopped ({ending.reason}) with: {ending.text[:500]}"
-    raise NoPlan(f"The planner gave no valid plan. {why}")
+def _decline(given: _Reason) -> str:
+    raise NothingToPlan(f"The planner finds nothing new to check: {given.reason[:500]}")
 
 
-def _schema() -> dict[str, Any]:
-    """The plan's schema, less what is a person's to set."""
-    schema = Plan.model_json_schema()
-    variables = {"type": "object", "additionalProperties": {"type": "string"}}
-    schema["properties"]["settings"] = {"type": "object", "properties": {"env": variables}}
-    for name in ("Settings", "Environment", "Checks", "Tool", "Limits", "Roles", "Role", "Agent"):
-        schema["$defs"].pop(name, None)
-    return dict(_lean(schema))
+@dataclass
+class Planning:
+    session: Session
+    sources: Sources
+    spec: Spec
+    has_browser: bool
+    review: PlanReview | None
+    ask: Callable[[str], str] | None
+    """Puts a question to the spec's owner, and records the answer."""
+    _valid: Plan | None = None
+    _refusals: list[str] = field(default_factory=list)
+    _questions: int = 0
 
-
-def _lean(schema: Any) -> Any:
-    """Without the titles and null alternatives that double a generated schema's length."""
-    if isinstance(schema, list):
-        return [_lean(part) for part in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if len(choices := schema.get("anyOf", ())) == 2 and choices[1] == {"type": "null"}:
-        schema = {key: value for key, value in schema.items() if key != "anyOf"} | choices[0]
-    return {
-        key: _lean(value)
-        for key, value in schema.items()
-        if not (key == "title" and isinstance(value, str)) and not (key == "default" and not value)
-    }
-
-
-def _examine(session: Session, sources: Sources, data: dict[str, Any], has_browser: bool) -> Plan:
-    plan = plan_from_data(data)
-    if plan.settings and (others := plan.settings.model_fields_set - _PLANNERS_SETTINGS):
-        raise InputError(
-            f"A planner's settings may hold only env, not {', '.join(sorted(others))}."
+    def make_plan(self, planner: Consultant) -> Plan:
+        session = self.session
+        tree = session.repository.tree(session.base)
+        system = render(
+            "planner",
+            has_browser=self.has_browser,
+            has_reviewer=self.review is not None,
+            may_ask=self.ask is not None,
+            may_set_up=self._may_set_up,
         )
-    if not has_browser and any(item.browser for item in plan.items):
-        raise InputError("This machine has no browser. Use `http` items.")
-    if problems := session.try_plan(plan, sources.settings(plan)):
-        raise InputError("\n".join(problems))
-    return plan
+        prompt = render(
+            "spec",
+            spec=self._text,
+            unknowns=self._unknowns,
+            files=listing(list(tree)),
+            app=self.sources.settings().app,
+            instructions=project_instructions(tree),
+        )
+        answers = [
+            Tool("submit", "Hand in the whole plan.", _Submission, self._submit, self._schema()),
+            Tool("nothing_to_plan", _DECLINE, _Reason, _decline),
+        ]
+        tools = [Tool("ask", _ASK, _Query, self._ask)] if self.ask else []
+        session.record.say(f"Planning with {planner.name}.")
+        ending = planner.consult(Question("planner", system, prompt, answers, tree, tools))
+        if self._valid:
+            return self.review.settled(self._valid) if self.review else self._valid
+        stopped = f"It stopped ({ending.reason}) with: {ending.text[:500]}"
+        raise NoPlan(f"The planner gave no valid plan. {(self._refusals or [stopped])[-1]}")
+
+    @property
+    def _may_set_up(self) -> bool:
+        """Set-up commands get the network, which a pull request's description must not."""
+        started = self.session.record.history.started
+        return started is not None and started.command in ("run", "plan")
+
+    @property
+    def _settings(self) -> list[str]:
+        return ["env", *(SET_UP_KEYS if self._may_set_up else ())]
+
+    @property
+    def _answers(self) -> dict[str, str]:
+        return {asked: said for asked, said in self.session.record.history.answers.items() if said}
+
+    @property
+    def _text(self) -> str:
+        return in_full(self.spec, self._answers)
+
+    @property
+    def _unknowns(self) -> dict[str, str]:
+        return {k: asked for k, asked in self.spec.unknowns.items() if asked not in self._answers}
+
+    def _ask(self, query: _Query) -> str:
+        self._questions += 1
+        answer = self.ask(query.question) if self.ask and self._questions <= MAX_QUESTIONS else ""
+        return answer or "No answer. Decide for yourself, under `assumptions` or `open`."
+
+    def _submit(self, submission: _Submission) -> str:
+        try:
+            self._valid = self._examine(submission.root)
+        except InputError as error:
+            self._refusals.append(str(error))
+            self.session.record.emit(PlanRefused(problems=str(error)))
+            if len(self._refusals) < MAX_SUBMISSIONS:
+                raise ToolError(f"{error}\n{_AGAIN}") from None
+            raise Finished from None
+        if self.review and (objections := self.review.objections(self._valid, self._text)):
+            raise ToolError(f"{objections}\n{_AGAIN} Leave as it is what the reviewer has wrong.")
+        raise Finished
+
+    def _examine(self, data: dict[str, Any]) -> Plan:
+        plan = plan_from_data(data)
+        stated = plan.settings.model_fields_set if plan.settings else set()
+        if others := sorted(stated - {"app", *self._settings}):
+            allowed = ", ".join(self._settings)
+            raise InputError(f"A planner's settings may hold only {allowed}, not {some(others)}.")
+        if not self.has_browser and any(item.browser for item in plan.items):
+            raise InputError("This machine has no browser. Use `http` items.")
+        problems = gaps(replace(self.spec, unknowns=self._unknowns), plan)
+        try:
+            settings = self.sources.settings(plan)
+            problems = problems or self.session.try_plan(plan, settings, self._valid)
+        except Unfit as error:
+            if stated.isdisjoint(SET_UP_KEYS):
+                raise
+            problems = [str(error)]
+        if problems:
+            raise InputError("\n".join(problems))
+        # A planner may not keep a requirement's id and soften its words, nor an owner's answer.
+        given = {"requirements": self.spec.requirements, "assumptions": self._answers}
+        return plan.model_copy(update={k: getattr(plan, k) | v for k, v in given.items() if v})
+
+    def _schema(self) -> dict[str, Any]:
+        """The plan's schema, less what is a person's to set."""
+        schema = Plan.model_json_schema()
+        offered = {key: schema["$defs"]["Settings"]["properties"][key] for key in self._settings}
+        schema["properties"]["settings"] = {"type": "object", "properties": offered}
+        return dict(lean(without_unused(schema)))

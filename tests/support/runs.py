@@ -83,6 +83,9 @@ class Ran:
     def events(self, kind=None):
         return [e for e in read_events(Path(self["record"])) if kind in (None, e.type)]
 
+    def report(self):
+        return Path(self["record"], "report.html").read_text()
+
     def agent_logs(self):
         return [Path(self["record"], e.log).read_text() for e in self.events("agent_ended")]
 

@@ -1,20 +1,33 @@
 """Private. The prompts, as Markdown templates in this folder."""
 
+import hashlib
+import re
+from functools import cache
 from importlib import resources
 
-from jinja2 import StrictUndefined, Template
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.tree import Tree
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_LIMIT = 30_000
+_INCLUDED = re.compile(r'{% include "(\w+)" %}')
 
 
 def render(name: str, **values: object) -> str:
-    source = resources.files(__name__).joinpath(f"{name}.md").read_text("utf-8")
-    template = Template(source, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    return str(template.render(**values)).strip()
+    return _environment().get_template(name).render(**values).strip()
+
+
+def version_of(*names: str) -> str:
+    """Changes whenever the wording of these prompts does."""
+    return hashlib.sha256("".join(map(_with_included, names)).encode()).hexdigest()[:12]
+
+
+def fenced(text: str, language: str = "") -> str:
+    """In a fence that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"
 
 
 def project_instructions(tree: Tree) -> tuple[str, str] | None:
@@ -23,3 +36,24 @@ def project_instructions(tree: Tree) -> tuple[str, str] | None:
         if text := tree.text(name).strip():
             return name, clip(text, _INSTRUCTIONS_LIMIT)
     return None
+
+
+def _source(name: str) -> str:
+    return resources.files(__name__).joinpath(f"{name}.md").read_text("utf-8")
+
+
+def _with_included(name: str) -> str:
+    return _source(name) + "".join(map(_with_included, _INCLUDED.findall(_source(name))))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FunctionLoader(_source),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["fenced"] = fenced
+    return environment

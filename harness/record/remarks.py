@@ -1,0 +1,31 @@
+"""A judging role's claims, as the record keeps them once code has examined their evidence."""
+
+from collections.abc import Iterable
+
+from proofmill.evaluators.verdict import Fact
+from proofmill.evaluators.wording import clip
+
+
+class Quote(Fact):
+    source: str
+    text: str
+    line: int | None = None
+    """Only in a file."""
+
+    def __str__(self) -> str:
+        place = f"{self.source}:{self.line}" if self.line else self.source
+        return f"{place}: {clip(' '.join(self.text.split()), 400)}"
+
+
+class Remark(Fact):
+    subject: str
+    """The key of an item or a requirement. Empty for something that the plan does not have."""
+    claim: str
+    reason: str
+    quotes: list[Quote] = []
+    rejected: str | None = None
+    """Why it counts for nothing."""
+
+
+def counted(remarks: Iterable[Remark]) -> list[Remark]:
+    return [remark for remark in remarks if not remark.rejected]

@@ -1,0 +1,1 @@
+"""Private. The judging roles, and the code that examines their evidence."""

@@ -1,0 +1,78 @@
+"""One conversation with a judging role. It may correct its evidence once, and never its word."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from proofmill.evaluators.wording import some
+from proofmill.harness.models.tools import Finished, Tool, ToolError
+from proofmill.harness.record.events import Reviewed
+from proofmill.harness.record.remarks import Remark, counted
+from proofmill.harness.roles.consulting import Consultant, Question
+from proofmill.harness.roles.prompts import render, version_of
+from proofmill.harness.roles.schemas import lean_schema
+from proofmill.sandbox.tree import Tree
+
+Purpose = Literal["plan", "doubt", "items", "last_pass"]
+_SUBMISSIONS = 2
+_SUBMIT = "Hand in your answer. Code then confirms each quote."
+
+
+@dataclass
+class Hearing:
+    """The system prompt is `review_PURPOSE.md`, and the first message `review_PURPOSE_case.md`."""
+
+    consultant: Consultant
+    purpose: Purpose
+    form: type[BaseModel]
+    examine: Callable[[Any], Iterable[Remark]]
+    owed: Collection[str] = ()
+    """Subjects that need a remark. The first one that counts is final."""
+    files: Tree | None = None
+    tools: Sequence[Tool] = ()
+    max_turns: int = 30
+    remarks: list[Remark] = field(default_factory=list)
+    _submissions: int = 0
+
+    def hold(self, **values: object) -> Reviewed:
+        names = (f"review_{self.purpose}", f"review_{self.purpose}_case")
+        system, prompt = (render(name, **values) for name in names)
+        submit = Tool("submit", _SUBMIT, self.form, self._submit, lean_schema(self.form))
+        is_of_the_plan = self.purpose in ("plan", "doubt")
+        role: Literal["plan_reviewer", "reviewer"] = (
+            "plan_reviewer" if is_of_the_plan else "reviewer"
+        )
+        self.consultant.consult(
+            Question(role, system, prompt, [submit], self.files, self.tools, self.max_turns)
+        )
+        return Reviewed(
+            purpose=self.purpose,
+            by=self.consultant.name,
+            prompt_version=version_of(*names),
+            answered=self._submissions > 0,
+            remarks=self.remarks,
+        )
+
+    def _unsettled(self) -> list[str]:
+        settled = {remark.subject for remark in counted(self.remarks)}
+        return [subject for subject in self.owed if subject not in settled]
+
+    def _submit(self, answer: BaseModel) -> str:
+        self._submissions += 1
+        faults = []
+        for remark in self.examine(answer):
+            is_settled = remark.subject in self.owed and remark.subject not in self._unsettled()
+            if not is_settled and remark not in counted(self.remarks):
+                self.remarks.append(remark)
+                if remark.rejected:
+                    faults.append(
+                        f"- Thrown out ({remark.subject or remark.claim}): {remark.rejected}"
+                    )
+        if unsettled := self._unsettled():
+            faults.append(f"- Still needed: {some(unsettled, 50)}")
+        if not faults or self._submissions == _SUBMISSIONS:
+            raise Finished
+        again = "The rest is recorded. Submit once more, with only what you can correct or add."
+        raise ToolError("\n".join([*faults, again]))

@@ -1,0 +1,110 @@
+"""Plan review: a reader who did not write the plan holds it against the spec."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from proofmill.harness.record.remarks import Remark, counted
+from proofmill.harness.review.hearing import Hearing
+from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, needing
+from proofmill.harness.review.revisions import fresh_key
+from proofmill.harness.roles.consulting import Consultant
+from proofmill.harness.session import Session
+from proofmill.tasks.plan import Item, Plan
+from proofmill.tasks.plan_file import dump_plan
+from proofmill.tasks.validation import ordered_tasks
+
+_PLAN = "plan"
+_SPEC_QUOTES = {"missed": 1, "contradiction": 2}
+
+
+class _Objection(BaseModel):
+    kind: Literal["missed", "invented", "weak", "unfair", "contradiction"]
+    key: str = Field("", description="The requirement or item that it concerns, if there is one.")
+    reason: str
+    quotes: list[Citation]
+
+
+class _Answer(BaseModel):
+    objections: list[_Objection] = Field(max_length=20)
+
+
+@dataclass
+class PlanReview:
+    """The planner gets one chance to answer objections. What remains is not argued again."""
+
+    session: Session
+    reviewer: Consultant
+    _rounds: list[list[Remark]] = field(default_factory=list)
+
+    def objections(self, plan: Plan, spec: str) -> str | None:
+        """What the planner is to be told, unless it has had its chance."""
+        exhibits = Exhibits({SPEC: spec, _PLAN: dump_plan(plan)})
+        base = self.session.repository.tree(self.session.base)
+
+        def examine(answer: _Answer) -> Iterator[Remark]:
+            for made in answer.objections:
+                remark = exhibits.examine(made.key, made.kind, made.reason, made.quotes)
+                number = _SPEC_QUOTES.get(made.kind)
+                yield needing(remark, SPEC, number) if number else needing(remark, _PLAN)
+
+        self.session.record.say(f"Reviewing the plan with {self.reviewer.name}.")
+        hearing = Hearing(self.reviewer, "plan", _Answer, examine, files=base, max_turns=12)
+        heard = hearing.hold(spec=spec, plan=exhibits.texts[_PLAN])
+        self.session.record.emit(heard.model_copy(update={"secret": has_hidden(plan)}))
+        self._rounds.append(counted(heard.remarks))
+        if len(self._rounds) > 1 or not self._rounds[0]:
+            return None
+        return "\n".join(["A reviewer objects:", *map(_told, self._rounds[0])])
+
+    def settled(self, plan: Plan) -> Plan:
+        """A contradiction is left open, and a requirement still missed goes to the reviewer."""
+        said = [remark for remarks in self._rounds for remark in remarks]
+        plan = _with_open(plan, [remark for remark in said if remark.claim == "contradiction"])
+        return _with_missed(plan, [r for r in self._rounds[-1] if r.claim == "missed"])
+
+
+def has_hidden(plan: Plan) -> bool:
+    return bool(plan.hidden_files) or any(item.hidden for item in plan.items)
+
+
+def _told(remark: Remark) -> str:
+    quotes = "".join(f"\n  > {quote}" for quote in remark.quotes)
+    return f"- {remark.claim} {remark.subject}: {remark.reason}{quotes}"
+
+
+def spec_passages(remark: Remark) -> list[str]:
+    return [" ".join(quote.text.split()) for quote in remark.quotes if quote.source == SPEC]
+
+
+def _with_open(plan: Plan, contradictions: Sequence[Remark]) -> Plan:
+    requirements, questions = dict(plan.requirements), dict(plan.open)
+    for remark in contradictions:
+        first, second, *_ = dict.fromkeys(spec_passages(remark))
+        # The reviewer's own words could quote a hidden check.
+        question = f'The spec says both "{first}" and "{second}". Which holds?'
+        if remark.subject not in questions and question not in questions.values():
+            key = remark.subject if remark.subject in requirements else fresh_key("S", requirements)
+            requirements.setdefault(key, first)
+            questions[key] = question
+    changes = {"requirements": requirements, "open": questions}
+    return plan.model_copy(update=changes) if contradictions else plan
+
+
+def _with_missed(plan: Plan, missed: Sequence[Remark]) -> Plan:
+    for remark in missed:
+        text, key = spec_passages(remark)[0], fresh_key("S", plan.requirements)
+        item = Item(
+            key=fresh_key("missed-", [item.key for item in plan.items]),
+            text=text,
+            covers=[key],
+            review="No check covers this passage of the spec. Judge whether the code meets it.",
+        )
+        last = ordered_tasks(plan)[-1]
+        longer = last.model_copy(update={"checklist": [*last.checklist, item]})
+        tasks = [longer if task is last else task for task in plan.tasks]
+        requirements = plan.requirements | {key: text}
+        plan = plan.model_copy(update={"requirements": requirements, "tasks": tasks})
+    return plan

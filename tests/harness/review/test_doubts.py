@@ -1,0 +1,123 @@
+"""Disputes, doubted hidden checks and revisions, with a scripted reviewer."""
+
+from pathlib import Path
+
+import pytest
+
+from proofmill.tasks.plan_file import load_plan
+from support.hearings import NO_FAULT, NO_OBJECTION, cite, playing, submit
+from support.repos import git
+from support.runs import DONE, DOUBLE, beside, call, command, plan_of, run_plan, task
+
+SPEC = "# Doubling\n\n`double(n)` returns twice n, for every whole number.\n"
+TWICE = cite("spec", "returns twice n")
+
+
+def doubles(key, n, result, **more):
+    examples = {"call": "calc:double", "cases": [{"args": [n], "returns": result}]}
+    return {"key": key, "text": f"{key} doubles", "examples": examples, **more}
+
+
+def writes(text, *more):
+    return [[call("write", path="calc.py", content=text), *more], DONE]
+
+
+def ruling(word, *quotes):
+    return submit(ruling=word, reason="It expects 155463.", quotes=quotes)
+
+
+PLAN = plan_of(task("double", doubles("small", 2, 4), doubles("large", 77731, 155463, hidden=True)))
+WRONG = ruling("wrong", TWICE, cite("check", "returns: 155463"))
+PLANNED = {"planner": [submit(**PLAN)], "plan": [NO_OBJECTION]}
+
+
+@pytest.fixture
+def spec(repo):
+    return beside(repo, "spec.md", SPEC)
+
+
+def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec):
+    mended = submit(mendings=[{"key": "large", "item": doubles("large", 77731, 155462)}])
+    attempts = [*writes(DOUBLE + "# my_own_words\n"), *writes(DOUBLE + "# my_own_words!\n")]
+    scripts = {"doubt": [WRONG], "replanner": [mended], "last_pass": [NO_FAULT]}
+    with playing(generator=attempts, **PLANNED, **scripts) as cast:
+        ran = command(repo, "run", spec, env=cast.env)
+        unasked = command(repo, "resume", ran["run"], "--accept-test-changes", env=cast.env)
+        accepted = command(repo, "resume", ran["run"], "--accept-revision", env=cast.env)
+
+    assert ran.ending == unasked.ending == (3, "unresolved", "done", 2)
+    assert (ran.statuses["large"], ran.statuses["plan-revision"]) == ("passed", "not_run")
+    assert f"resume {ran['run']} --accept-revision" in ran.said
+    assert (accepted.ending, accepted["commit"]) == ((0, "passed", "done", 2), ran["commit"])
+    assert [judged.plan_revision for judged in ran.events("judged")] == [1, 1, 2]
+    [revision] = ran["revisions"]
+    assert revision["predecessor"] == load_plan(Path(ran["record"], "plan-1.yaml")).digest
+    assert (revision["weakens"], revision["by"]) == (["large"], "claude-opus-5-5")
+    assert len(revision["prompt_version"]) == 12
+    assert load_plan(Path(ran["record"], "plan-2.yaml")).items[1].hidden
+    assert "my_own_words" not in cast.sent_to("doubt", "replanner")
+    shown = [cast.sent_to("generator", "last_pass"), ran.printed, ran.said, accepted.report()]
+    assert not any(number in "".join(shown) for number in ("77731", "15546"))
+
+
+def test_past_the_cap_on_revisions_the_run_is_blocked(repo, spec):
+    with playing(generator=[*writes(DOUBLE), DONE], doubt=[WRONG], **PLANNED) as cast:
+        ran = command(repo, "run", spec, env=cast.env | {"PROOFMILL_MAX_REVISIONS": "0"})
+
+    assert (*ran.ending, ran["plan_revision"]) == (3, "unresolved", "blocked", 2, 1)
+    assert "may have 0 revisions" in ran["findings"][0]["message"]
+    assert "15546" not in ran.printed + ran.said + ran.report()
+
+
+def test_a_visible_test_that_is_revised_is_replaced_on_the_branch(repo, spec):
+    test = "from calc import double\n\n\ndef test_two():\n    assert double(2) == {}\n"
+    item = {"key": "two", "text": "Two doubles", "pytest": ["test_two.py::test_two"]}
+    plan = plan_of(task("double", item), files={"test_two.py": test.format(5)})
+    mended = submit(mendings=[{"key": "two", "item": item}], files={"test_two.py": test.format(4)})
+    with playing(
+        planner=[submit(**plan)],
+        plan=[NO_OBJECTION],
+        generator=writes(DOUBLE, call("dispute", item="two", evidence="Twice two is four.")),
+        doubt=[ruling("wrong", cite("check", "double(2) == 5"))],
+        replanner=[mended],
+        last_pass=[NO_FAULT],
+    ) as cast:
+        ran = command(repo, "run", spec, env=cast.env)
+
+    assert ran.ending == (3, "unresolved", "done", 1)
+    assert [ran.statuses[key] for key in ("two", "integrity")] == ["passed", "passed"]
+    assert ran["revisions"][0]["weakens"] == ["test_two.py"]
+    assert git(repo, "show", f"{ran['branch']}:test_two.py") == test.format(4).strip()
+
+
+def test_a_dispute_of_a_persons_plan_goes_to_its_owner(repo):
+    first = task("double", doubles("small", 2, 4), doubles("odd", 3, 7), goal="It returns twice n.")
+    plan = plan_of(first, task("later"), owner="the shop team")
+    attempts = writes(DOUBLE, call("dispute", item="odd", evidence="I swear that 7 is odd."))
+    with playing(
+        generator=attempts, doubt=[ruling("wrong", TWICE, cite("check", "returns: 7"))]
+    ) as cast:
+        ran = run_plan(repo, plan, None, env=cast.env)
+
+    assert (*ran.ending, ran["owner"]) == (3, "unresolved", "blocked", 1, "the shop team")
+    assert [task["status"] for task in ran["tasks"]] == ["unresolved", "not_run"]
+    assert ran["findings"][0]["message"].startswith("For the shop team: the item odd is wrong.")
+    assert "I swear" not in cast.sent_to("doubt")
+    assert "I swear" in ran["notes"][-1]
+
+
+def test_a_dispute_without_evidence_changes_nothing_and_a_note_ends_the_cycle(repo):
+    plan = plan_of(task("double", doubles("small", 2, 4)))
+    disputes = [[call("dispute", item="small", evidence="Too hard.")], DONE]
+    invented = ruling("wrong", cite("check", "returns: 5 always"))
+    with playing(generator=[*disputes * 2, *writes(DOUBLE)], doubt=[invented] * 2) as cast:
+        stuck = run_plan(repo, plan, None, env=cast.env)
+        refused = command(repo, "resume", stuck["run"], env=cast.env)
+        ran = command(repo, "resume", stuck["run"], "--note", "Multiply by two.", env=cast.env)
+
+    assert stuck.ending == (1, "failed", "cycle", 2)
+    assert (refused.code, "--note" in refused.said) == (2, True)
+    assert ran.ending == (0, "passed", "done", 3)
+    assert "small was held against the spec, and stands" in str(cast.requests["generator"][2])
+    assert "Multiply by two." in str(cast.requests["generator"][4])
+    assert len(cast.requests["doubt"]) == 2

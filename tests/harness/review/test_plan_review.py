@@ -1,0 +1,100 @@
+"""Plan review, and what a person at a terminal is asked, with scripted roles."""
+
+import json
+import os
+import pty
+import subprocess
+
+from support.backends import quickest
+from support.hearings import NO_OBJECTION, cite, playing, submit
+from support.repos import PROOFMILL, git
+from support.runs import beside, call, command, holds, plan_of, task, tool_results
+
+SPEC = "# Flags\n\nMake the file a. It is never empty.\nKeep every file empty. Write a manual.\n"
+
+
+def objection(kind, *quotes, key=""):
+    return {"kind": kind, "key": key, "reason": f"It is {kind}.", "quotes": quotes}
+
+
+def test_objections_go_back_once_and_what_is_left_cannot_be_argued_away(repo):
+    weak, strict = plan_of(task("a")), plan_of(task("a", holds("has-a", "grep -q . a")))
+    missed = objection("missed", cite("spec", "Write a manual."))
+    both = cite("spec", "It is never empty."), cite("spec", "Keep every file empty.")
+    first = [
+        objection("weak", cite("plan", "test -f a"), key="has-a"),
+        objection("contradiction", *both),
+        objection("missed", cite("spec", "Make it fast, too.")),
+        missed,
+    ]
+    judged = {"item": "missed-1", "status": "passed", "reason": "r"}
+    with playing(
+        planner=[submit(**weak), submit(**strict)],
+        plan=[submit(objections=first), NO_OBJECTION, submit(objections=[missed])],
+        items=[submit(rulings=[judged | {"quotes": [cite("a", "the whole manual")]}])],
+    ) as cast:
+        spec, agent = beside(repo, "spec.md", SPEC), "echo the whole manual > a"
+        ran = command(repo, "run", spec, "--agent-command", agent, env=cast.env)
+
+    told = tool_results(cast.requests["planner"][1])[0]
+    assert [word in told for word in ("weak has-a", "a manual", "fast")] == [True, True, False]
+    assert ran.ending == (3, "unresolved", "done", 1)
+    named = 'S1 is open: The spec says both "It is never empty." and "Keep every file empty."'
+    assert named in ran["not_checked"][0]
+    assert [(r["key"], r["status"], r["checks"]) for r in ran["requirements"]] == [
+        ("S1", "unresolved", []),
+        ("S2", "supported", ["missed-1"]),
+    ]
+    assert [len(request["messages"]) for request in cast.requests["plan"]] == [1, 3, 1]
+
+
+UNCLEAR = """# Feature Specification: Flags
+
+- **FR-001**: The file a MUST hold a word. [NEEDS CLARIFICATION: which word?]
+"""
+COVERING = plan_of(
+    task("a", holds("has-a", "grep -q . a", covers=["FR-001"])), requirements={"FR-001": "A file."}
+)
+
+
+def at_a_terminal(repo, env, typed, *args):
+    ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
+    argv = [PROOFMILL, *map(str, args), "--json", "--sandbox", quickest()]
+    ends = {"stdin": theirs, "stdout": subprocess.PIPE, "stderr": theirs}
+    with subprocess.Popen(argv, cwd=repo, env=os.environ | env, **ends) as process:
+        os.close(theirs)
+        shown = b""
+        try:
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        except OSError:  # How Linux tells that the other end has closed.
+            os.close(ours)
+        return json.loads(process.stdout.read()), shown.decode()
+
+
+def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
+    asks = [call("ask", question="In capitals?")]
+    with playing(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as cast:
+        spec = beside(repo, "spec.md", UNCLEAR)
+        result, shown = at_a_terminal(repo, cast.env, "rhubarb\nlower case\nn\n", "run", spec)
+
+    assert (result["stop"], git(repo, "branch", "--list", "proofmill/*")) == ("no_plan", "")
+    for part in ("which word?", "In capitals?", "Estimated cost: $", "Build this plan?"):
+        assert part in shown
+    assert "rhubarb" in str(cast.requests["planner"][0])
+    assert all(answer in cast.sent_to("plan") for answer in ("rhubarb", "lower case"))
+
+
+def test_elsewhere_an_unknown_has_to_become_an_assumption(repo):
+    assuming = COVERING | {"assumptions": {"FR-001": "Any word will do."}}
+    with playing(planner=[submit(**COVERING), submit(**assuming)]) as cast:
+        spec, env = beside(repo, "spec.md", UNCLEAR), cast.env | {"PROOFMILL_REVIEW": "false"}
+        ran = command(repo, "run", spec, "--agent-command", "cat $PROOFMILL_PROMPT > a", env=env)
+
+    assert "which word?" in tool_results(cast.requests["planner"][1])[0]
+    assert (ran.code, ran["assumptions"]) == (0, assuming["assumptions"])
+    assert "No reviewer looked for faults that the checklist misses" in ran["not_checked"]
+    told = git(repo, "show", f"{ran['branch']}:a")
+    assert "Any word will do." in told
+    assert "FR-001: The file a MUST hold a word." in told
