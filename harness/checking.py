@@ -74,7 +74,7 @@ def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
         session.lock(subject.plan)
         ledger.notes += plan_warnings(session, subject, subject.plan)
     _question_own_settings(session, sources, subject, ledger)
-    review = review_at_hand(session, subject.plan, subject.settings)
+    review = review_at_hand(session, subject.plan, sources)
     verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None
     record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))

@@ -7,18 +7,16 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
+from proofmill.harness.agents.choosing import DEFAULT
 from proofmill.harness.configuration import Layer
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
-from proofmill.harness.roles.agent import passed_variables
 from proofmill.harness.roles.brief import Generator
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.settings import Settings
 from proofmill.tasks.spec import Spec
 
-BUILTIN = "builtin"
 _TERMS = "order.json"
 
 
@@ -34,7 +32,7 @@ class Person(Protocol):
 @dataclass(frozen=True)
 class Order:
     source: Spec | Plan
-    agent: str | Agent = BUILTIN
+    agent: str | Agent = DEFAULT
     init: bool = False
     person: Person | None = None
     """None where nobody is asked."""
@@ -72,17 +70,3 @@ class Terms(BaseModel):
             return Terms.model_validate_json((folder / _TERMS).read_bytes())
         except (ValueError, FileNotFoundError):
             raise InputError(f"{folder / _TERMS} is missing or damaged. Start a new run.") from None
-
-
-def choose_agent(choice: str | Agent, settings: Settings) -> Agent | None:
-    """None for the built-in generator."""
-    if choice == BUILTIN:
-        return None
-    agent = choice if isinstance(choice, Agent) else settings.agents.get(choice)
-    if agent is None:
-        raise InputError(
-            f"There is no agent named {choice!r}. Use {' or '.join([BUILTIN, *settings.agents])}, "
-            "add a table [agents.NAME] to the settings, or pass --agent-command."
-        )
-    passed_variables(agent)
-    return agent

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from proofmill.harness.agents.choosing import choose_agent
 from proofmill.harness.bench.entrant import NO_MODELS, NOP, ORACLE, Entrant, strategy_named
 from proofmill.harness.bench.plans import plan_for
 from proofmill.harness.bench.playing import agent_of
 from proofmill.harness.bench.versions import digest
 from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Layer, Request, Sources
-from proofmill.harness.order import Order, choose_agent
+from proofmill.harness.order import Order
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks import settings_file
 from proofmill.tasks.benchmark.task import BenchTask

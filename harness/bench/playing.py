@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmill.harness import running
+from proofmill.harness.agents.choosing import BUILTIN
 from proofmill.harness.bench.entrant import Entrant, Strategy, strategy_named
 from proofmill.harness.bench.plans import plan_for
 from proofmill.harness.bench.scripted import Scripted, Unaided
@@ -16,7 +17,7 @@ from proofmill.harness.bench.trial import PATCH, Played
 from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.models.prices import has_price
-from proofmill.harness.order import BUILTIN, Order
+from proofmill.harness.order import Order
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.roles.brief import Generator

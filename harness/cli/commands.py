@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from proofmill.harness import checking, resuming, running
+from proofmill.harness.agents.choosing import DEFAULT
 from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen
@@ -11,7 +12,7 @@ from proofmill.harness.cli.summary import cost, show_plan, show_result, show_run
 from proofmill.harness.configuration import Request
 from proofmill.harness.demo.replay import NOTICE, run_demo
 from proofmill.harness.doctor import examine
-from proofmill.harness.order import BUILTIN, Order
+from proofmill.harness.order import Order
 from proofmill.harness.record.result import Exit, Result
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
@@ -57,7 +58,7 @@ def agent_of(name: str | None, command: str | None, network: bool, env: list[str
             "--agent-network and --agent-env go with --agent-command. "
             "For a named agent, set network and env in its [agents.NAME] table."
         )
-    return name or BUILTIN
+    return name or DEFAULT
 
 
 def run(

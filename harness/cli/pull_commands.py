@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from proofmill.harness.agents.choosing import DEFAULT
 from proofmill.harness.cli.commands import Ending, agent_of
 from proofmill.harness.cli.progress import Progress
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.cli.summary import show_result
 from proofmill.harness.configuration import Request
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
-from proofmill.harness.order import BUILTIN
 from proofmill.harness.pull_request import posting
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.github import GitHub
@@ -41,7 +41,7 @@ def pr(
     chosen: tuple[str | None, str | None, bool, list[str]],
 ) -> Ending:
     agent = agent_of(*chosen)
-    if agent != BUILTIN and not fix:
+    if agent != DEFAULT and not fix:
         raise InputError("--agent and --agent-command go with --fix.")
     event = read_event("pull_request", "merge_group")
     if out:

@@ -42,7 +42,7 @@ def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool 
     ledger = GuardedLedger(witness, case.acceptance.changed_since)
     if case.protected_plan:
         ledger.concern(f"{case.protected_plan} is protected", file=case.protected_plan)
-    review = review_at_hand(session, criteria.plan, subject.settings) if with_hidden else None
+    review = review_at_hand(session, criteria.plan, case.sources) if with_hidden else None
     verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
     if criteria.plan and not criteria.trusted_plan:
         subject = replace(case.subject(criteria.plan), with_hidden=with_hidden)

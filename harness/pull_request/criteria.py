@@ -90,13 +90,13 @@ def from_description(session: Session, sources: Sources, files: Files, pull: Pul
         text, source = tree.text(path), f"{path} (the {whose}'s version)"
     settings = sources.settings()
     try:
-        if model_if_keyed(settings.roles.planner.model, settings) is None:
+        cast = choose_cast("pr", None, settings)
+        if cast.consultant("planner", session) is None:
             why = "there is no key for a model to plan it"
             return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
         if named and not 0 < len(text.strip()) <= _MAX_SPEC:
             return Criteria(missing=f"The spec {named[1]} is missing, empty or too long")
         spec = Spec(pull.title, text)
-        cast = choose_cast("pr", Order(spec), settings)
         plan = Preparation(session, Order(spec), sources, cast).ask_planner(spec)
     except NothingToPlan:
         why = "the planner finds no new behaviour in it"

@@ -9,11 +9,11 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.verdict import Verdict
 from proofmill.evaluators.wording import some
+from proofmill.harness.agents.choosing import choose_agent
 from proofmill.harness.checking import own_settings, plan_warnings, task_result
 from proofmill.harness.closing import conclude
 from proofmill.harness.configuration import Request
 from proofmill.harness.errors import BREAKDOWNS, explain
-from proofmill.harness.order import choose_agent
 from proofmill.harness.pull_request import checkout, criteria
 from proofmill.harness.pull_request.acceptance import Acceptance, find_acceptance, test_changes
 from proofmill.harness.pull_request.assessing import Case, assess
