@@ -2,6 +2,7 @@
 
 Needs Linux and a Docker engine. Run it with the Python that proofmill is installed in. Given the
 same flags again, it goes on where it stopped. A run that ends wrongly keeps its folder there.
+Afterwards, `PROOFMILL_HOME=OUT/home-N proofmill clean` removes each worker's images.
 """
 
 import argparse
@@ -13,7 +14,10 @@ import shutil
 import signal
 import sys
 from bisect import bisect
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
+from functools import partial
+from multiprocessing import Queue
 from pathlib import Path
 from typing import Any
 
@@ -76,41 +80,51 @@ def summarise(rows: list[Row], reference: Row) -> None:
         print(kind.ljust(10), *(f"{sum(map(holds, chosen)):12}" for holds in columns.values()))
 
 
-def isolate(out: Path) -> None:
+def isolate(out: Path, homes: "Queue[int]") -> None:
+    """Each worker has a home of its own, and so meets no other's containers or processes."""
     for name in list(os.environ):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "PROOFMILL_", "PYTHONDONTWRITEBYTECODE")):
             del os.environ[name]
-    os.environ |= {"PROOFMILL_HOME": str(out / "home"), "GIT_CONFIG_GLOBAL": os.devnull}
+    home = out / f"home-{homes.get()}"
+    os.environ |= {"PROOFMILL_HOME": str(home), "GIT_CONFIG_GLOBAL": os.devnull}
     # A background job ignores SIGINT, and would pass that on.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def disturbed(out: Path, all_checks: bool, seed: int, reference: Row, number: int) -> Row:
+    folder = out / f"seed-{seed}-run-{number}"
+    if not (saved := folder.with_suffix(".json")).exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        fault = draw(seed, number, reference)
+        row = {"fault": asdict(fault), **Trial(folder, fault, all_checks).run()}
+        said = (folder / "output.log").read_text()
+        row["own_faults"] = said.count("Traceback") + said.count("A fault in proofmill itself")
+        saved.write_text(json.dumps(row))
+        if not problems(row, reference):
+            shutil.rmtree(folder)
+    return dict(json.loads(saved.read_text()))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True, help="a folder for the work")
     parser.add_argument("--all-checks", action="store_true", help="with pytest and mypy: slower")
-    arguments = parser.parse_args()
+    arguments, rows = parser.parse_args(), []
     (out := arguments.out.resolve()).mkdir(parents=True, exist_ok=True)
-    isolate(out)
-    reference, rows = undisturbed(out, arguments.all_checks), []
-    for number in range(arguments.runs):
-        folder = out / f"seed-{arguments.seed}-run-{number}"
-        if not (saved := folder.with_suffix(".json")).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            fault = draw(arguments.seed, number, reference)
-            row = {"fault": asdict(fault), **Trial(folder, fault, arguments.all_checks).run()}
-            said = (folder / "output.log").read_text()
-            row["own_faults"] = said.count("Traceback") + said.count("A fault in proofmill itself")
-            saved.write_text(json.dumps(row))
-        rows.append(row := json.loads(saved.read_text()))
-        wrong = "; ".join(problems(row, reference))
-        if not wrong:
-            shutil.rmtree(folder, ignore_errors=True)
-        where = row["landed"] or "too late"
-        print(f"{number:3} {row['fault']['kind']}, {where}: {wrong or 'ok'}", flush=True)
+    homes: Queue[int] = Queue()
+    for number in range(arguments.jobs):
+        homes.put(number)
+    with ProcessPoolExecutor(arguments.jobs, initializer=isolate, initargs=(out, homes)) as pool:
+        reference = pool.submit(undisturbed, out, arguments.all_checks).result()
+        run = partial(disturbed, out, arguments.all_checks, arguments.seed, reference)
+        for number, row in enumerate(pool.map(run, range(arguments.runs))):
+            rows.append(row)
+            where, wrong = row["landed"] or "too late", "; ".join(problems(row, reference))
+            print(f"{number:3} {row['fault']['kind']}, {where}: {wrong or 'ok'}", flush=True)
     summarise(rows, reference)
     return int(any(problems(row, reference) for row in rows))
 
