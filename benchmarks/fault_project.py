@@ -21,10 +21,17 @@ _HALVE = "import os\n\n\ndef halve(n):\n    return n / 2\n"
 def _task(name: str, argument: int, returns: int) -> dict[str, Any]:
     examples = {"call": f"{name}:{name}", "cases": [{"args": [argument], "returns": returns}]}
     item = {"key": f"can-{name}", "text": f"{name}({argument}) is {returns}", "examples": examples}
-    return {"key": name, "goal": f"Add {name}.", "checklist": [item]}
+    return {"key": name, "goal": f"Add {name}.", "checklist": [item | {"covers": ["R1"]}]}
 
 
-PLAN = {"version": 1, "title": "Faults", "tasks": [_task("double", 3, 6), _task("halve", 8, 4)]}
+PLAN = {
+    "version": 1,
+    "title": "Faults",
+    "requirements": {"R1": "A number can be doubled and halved."},  # So there is a last pass.
+    "tasks": [_task("double", 3, 6), _task("halve", 8, 4)],
+}
+_QUOTE = {"source": "double.py", "text": "return 2 * n"}
+_SUPPORTED = {"key": "R1", "status": "supported", "reason": "It doubles.", "quotes": [_QUOTE]}
 
 
 def make_project(folder: Path, all_checks: bool) -> Path:
@@ -46,9 +53,8 @@ def git(repo: Path, *args: str) -> str:
 
 def answer(request: dict[str, Any]) -> Answer:
     """Has no memory. `double` is wrong until a critique says so, so a lost critique shows."""
-    tools = {tool["name"]: tool for tool in request.get("tools", [])}
-    if "submit" in tools:
-        return [_call("submit", _no_objection(tools["submit"]["input_schema"]))]
+    if any(tool["name"] == "submit" for tool in request["tools"]):
+        return [_call("submit", {"faults": [], "requirements": [_SUPPORTED]})]
     if len(request["messages"]) > 1:
         return [{"type": "text", "text": "Done."}]
     prompt = json.dumps(request["messages"][0])
@@ -60,9 +66,3 @@ def answer(request: dict[str, Any]) -> Answer:
 
 def _call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     return {"type": "tool_use", "name": name, "input": arguments}
-
-
-def _no_objection(schema: dict[str, Any]) -> dict[str, Any]:
-    """A judging role's answer with nothing in its lists."""
-    empty = {"array": [], "object": {}, "string": "Nothing to report."}
-    return {name: empty[schema["properties"][name]["type"]] for name in schema.get("required", [])}

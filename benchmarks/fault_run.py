@@ -25,7 +25,7 @@ from fault_trial import KINDS, Fault, Trial
 
 Row = dict[str, Any]
 _PR_SET_CHILD_SUBREAPER = 36
-_SAME = ("trees", "outcome", "attempts", "verdicts")
+_SAME = ("trees", "outcome", "attempts", "verdicts", "reviews")
 _LEFT = ("containers", "processes", "worktrees")
 
 

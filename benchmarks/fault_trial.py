@@ -138,6 +138,7 @@ class Trial:
             "outcome": events[-1].result.outcome if events[-1].type == "ended" else None,
             "attempts": sum(e.type == "attempted" and e.finished for e in events),
             "verdicts": [e.verdict.outcome for e in events if _is_verdict(e)],
+            "reviews": sum(e.type == "reviewed" and e.answered for e in events),
             "requests": len(self.server.requests),
             "worktrees": len(git(self.repo, "worktree", "list").splitlines()) - 1,
             "containers": _once_settled(_containers),
