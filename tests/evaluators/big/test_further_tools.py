@@ -104,7 +104,10 @@ def test_several_tools_on_one_change(tmp_path):
     repo = make_repo(tmp_path / "repo", base, {"proofmill.toml": OFF + tables})
     write(
         repo,
-        {"new.py": "import sys\n1 == None  # noqa: E711\n", "old.py": ["import os", "\nimport os"]},
+        {
+            "new.py": "import sys\nlen == None  # noqa: E711\n",
+            "old.py": ["import os", "\nimport os"],
+        },
     )
 
     result = check(repo)
