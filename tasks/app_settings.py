@@ -25,6 +25,7 @@ SystemPackage = Annotated[
 ]
 NodeVersion = Annotated[str, _matching(r"\d+(\.\d+){0,2}", 'a version such as "22" or "22.12"')]
 ShellLine = Annotated[str, _matching(r"\s*[^\s\0][^\0]*", "a shell command")]
+ServiceName = Annotated[str, _matching(r"\w[\w-]{0,62}", "a name of letters, digits, - and _")]
 ImageName = Annotated[str, _matching(r"\w[\w.:/@-]*", "an image's name, such as postgres:16")]
 
 

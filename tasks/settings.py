@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ByteSize, Field, field_validator
 
-from proofmill.tasks.app_settings import NodeVersion, Service, ShellLine, SystemPackage
+from proofmill.tasks.app_settings import NodeVersion, Service, ServiceName, ShellLine, SystemPackage
 from proofmill.tasks.check_settings import Checks
 from proofmill.tasks.globs import Globs
 from proofmill.tasks.role_settings import Agent, Roles
@@ -79,7 +79,7 @@ class Settings(Schema):
     setup_inputs: list[str] = []
     build: ShellLine | None = None
     """Runs offline for each commit, before tests and items."""
-    services: dict[str, Service] = {}
+    services: dict[ServiceName, Service] = {}
     app: App | None = None
     environment: Environment = Environment()
     checks: Checks = Checks()
