@@ -56,7 +56,8 @@ class Subject:
 
     @cached_property
     def sides(self) -> Sides:
-        return Sides(self.base, self.tree, self.settings.test_paths)
+        settings = self.settings
+        return Sides(self.base, self.tree, settings.test_paths, settings.checks.pytest.roots)
 
     @cached_property
     def changed_source(self) -> dict[str, list[int]]:
