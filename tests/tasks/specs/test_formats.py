@@ -114,6 +114,7 @@ TYPED = {
     "no-blank-lines": each_line(r"\n\n(?!---)", "\n"),
     "tabs": each_line(r"^  -", "\t-"),
     "wrapped": each_line(r"^([^#\n].{30,}?[a-z]) (?=[a-z])", "\\1\n"),
+    "from-a-terminal": each_line(r"^#.*", "\x1b[1m\\g<0>\x1b[0m"),
     "no-bold": each_line(r"\*\*", ""),
     "underscores": each_line(r"\*\*", "__"),
     "colon-in-bold": each_line(r"\*\*:", ":**"),

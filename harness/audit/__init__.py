@@ -1,0 +1,1 @@
+"""Measures the evaluator: a blind sample of its verdicts, labelled and counted."""
