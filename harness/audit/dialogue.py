@@ -53,7 +53,9 @@ def print_sample(screen: Screen, audit: Audit, cases: list[Case], *, as_json: bo
         show_exhibit(screen, shown, number, len(cases))
     if cases:
         screen.line(f"\n{QUESTION} Answer for each case with right, wrong or unsure:")
-        screen.line(f"  proofmill audit --label {cases[0].id}=ANSWER --by NAME (or --by-model NAME)")
+        screen.line(
+            f"  proofmill audit --label {cases[0].id}=ANSWER --by NAME (or --by-model NAME)"
+        )
     else:
         screen.line("You have labelled every verdict. `proofmill audit --report` counts them.")
     return {"version": 1, "question": QUESTION, "cases": [each.model_dump() for each in exhibits]}

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from proofmill.harness.cli import bench, clean, mine, pull_request, report, schema
+from proofmill.harness.cli import audit, bench, clean, mine, pull_request, report, schema
 from proofmill.harness.cli.flags import (
     Accept,
     AgentCommand,
@@ -210,6 +210,7 @@ def doctor(
 
 
 app.command()(report.report)
+app.command()(audit.audit)
 app.command()(clean.clean)
 app.command()(bench.bench)
 app.command()(mine.mine)
