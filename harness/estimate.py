@@ -46,7 +46,7 @@ class _Unknown(Exception):
 
 def estimate(plan: Plan, settings: Settings, *, agent_generates: bool = False) -> Estimate:
     """Low: each task passes at a first, short attempt. High: each uses every attempt, at length."""
-    if agent_generates:
+    if agent_generates or _is_program(settings.roles.generator):
         return Estimate(None, None, "an agent program generates, and pays its own way")
     try:
         low = _run_cost(plan, settings, _SHORT, attempts=1)
@@ -75,16 +75,21 @@ def over_budget(
 def _run_cost(plan: Plan, settings: Settings, shape: _Conversation, attempts: int) -> float:
     roles = settings.roles
     turns = min(shape.turns, settings.max_turns)
+    is_reviewed = settings.review and not _is_program(roles.reviewer)
     total = 0.0
     for task in plan.tasks:
         size = _task_size(plan, task)
         total += attempts * _conversation_cost(roles.generator, shape, turns, size)
-        if settings.review and any(item.review for item in task.checklist):
+        if is_reviewed and any(item.review for item in task.checklist):
             total += attempts * _conversation_cost(roles.reviewer, shape, shape.turns, size)
-    if settings.review:  # The last pass over the whole spec.
+    if is_reviewed:  # The last pass over the whole spec.
         size = len(plan.model_dump_json(exclude_unset=True))
         total += _conversation_cost(roles.reviewer, shape, shape.turns, size)
     return total
+
+
+def _is_program(role: Role) -> bool:
+    return role.agent not in (None, "builtin")
 
 
 def _task_size(plan: Plan, task: Task) -> int:

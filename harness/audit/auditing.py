@@ -49,7 +49,9 @@ class Audit:
 
     @property
     def verdicts(self) -> dict[str, int]:
-        counts = {kind: sum(c.verdict == kind for c in self.log.cases) for kind in VERDICTS}
+        counts: dict[str, int] = {
+            kind: sum(c.verdict == kind for c in self.log.cases) for kind in VERDICTS
+        }
         return {**counts, "undecided": self.log.undecided}
 
     def report(self) -> dict[str, object]:

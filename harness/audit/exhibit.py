@@ -18,7 +18,9 @@ from proofmill.tasks.plan_file import load_plan
 from proofmill.tasks.validation import ordered_tasks
 
 # An item's own log or screenshot is kept only when it fails, so showing one would tell.
-_LOGS = ("pytest", "plan-tests", "hidden/plan-tests", "mypy", "ruff")
+_LOGS = ("pytest", "plan-tests", "mypy", "ruff")
+_TRIPWIRE = "assert len('ab') == 3"
+_ABOUT_TRIPWIRE = f"(proofmill adds a test with `{_TRIPWIRE}`, which must fail. Ignore that one.)"
 _LONGEST_TEXT = 200_000
 _LONGEST_LOG = 6000
 
@@ -86,5 +88,5 @@ def _output(case: Case, files: Evidence) -> Iterator[tuple[str, str]]:
             window = since.timestamp() if since else 0, until
             versions = [path for path in versions if window[0] < path.stat().st_mtime <= window[1]]
         texts = [files.text(str(path.relative_to(case.folder))) or "" for path in versions]
-        if any(texts):
-            yield name, "\n".join(texts)
+        if text := "\n".join(texts):
+            yield name, f"{_ABOUT_TRIPWIRE}\n{text}" if _TRIPWIRE in text else text

@@ -53,3 +53,11 @@ def test_only_a_budget_below_the_low_estimate_is_refused():
     assert over_budget(plan, settings(max_usd=low * 1.01)) is None
     assert "Raise --max-usd" in over_budget(plan, settings(max_usd=low * 0.99))
     assert "$1.00 is spent" in over_budget(plan, settings(max_usd=low + 0.5), spent=1)
+
+
+def test_an_agent_program_pays_its_own_way():
+    def with_program(role):
+        return estimate(plan_of(1), Settings.model_validate({"roles": {role: {"agent": "aider"}}}))
+
+    assert with_program("generator").low is None
+    assert with_program("reviewer") == estimate(plan_of(1), Settings(review=False))
