@@ -96,9 +96,9 @@ def _continues(last: Part, part: Part) -> bool:
         return last.text.endswith(":") and part.kind in ("item", "code") and has_id(last, False)
     if last.kind != "item" or part.kind != "item" or not _FIRST_STEP.match(last.text):
         return False
-    has_outcome = re.search(r"(?i)\b(then|shall)\b", last.whole)
-    is_action = part.text[:5].lower() == "when " and last.text[:5].lower() == "given"
-    return bool(_LATER_STEP.match(part.text)) or (is_action and not has_outcome)
+    if part.text.lower().startswith("when "):  # It may start a scenario of its own.
+        return not re.search(r"(?i)\b(when|then|shall)\b", last.whole)
+    return _LATER_STEP.match(part.text) is not None
 
 
 def _own_parts(part: Part, in_list: bool) -> Iterator[Part]:

@@ -11,14 +11,23 @@ _SPACES = str.maketrans("\xa0\u202f\u3000", "   ", "\u200b\u2060\ufeff\xad")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PASTED_BULLET = re.compile(r"(?m)^([ \t]*)[\u2022\u25e6\u25aa\u25cf\u2013\uf0b7][ \t]+")
 _SPAN_OR_COMMENT = re.compile(r"`[^`\n]*`|<!--(?:(?!<!--|-->).)*+-->", re.DOTALL)
+_DEEPEST = 49  # A list in a list is two levels deeper.
+
+
+class TooDeep(Exception):
+    pass
 
 
 def parse(text: str) -> list[Token]:
     text = textwrap.dedent(unicodedata.normalize("NFC", _COLOUR.sub("", text)).translate(_SPACES))
     text = _PASTED_BULLET.sub(r"\1- ", _without_comments(text) if "<!--" in text else text)
     # With HTML off, `<name>` stays a word and `<details>` hides no list.
-    options = {"html": False, "maxNesting": 60}
-    return MarkdownIt("commonmark", options).enable("table").parse(text)
+    options = {"html": False, "maxNesting": _DEEPEST + 10}
+    tokens = MarkdownIt("commonmark", options).enable("table").parse(text)
+    # The parser would drop what lies deeper, without a word.
+    if any(part.level > _DEEPEST for token in tokens for part in (token, *(token.children or ()))):
+        raise TooDeep
+    return tokens
 
 
 def _without_comments(text: str) -> str:

@@ -57,7 +57,7 @@ def joined(texts: Sequence[str]) -> str:
 
 def topic(title: str) -> str:
     """A heading without its number, emoji, case or remark in brackets."""
-    return " ".join(_DECORATION.sub(" ", title).lower().split())
+    return " ".join(_DECORATION.sub(" ", title[:200]).lower().split())
 
 
 def is_struck(text: str) -> bool:

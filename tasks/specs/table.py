@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from proofmill.tasks.document import refusal
 from proofmill.tasks.specs import kiro, markdown, openspec, prd, spec_kit, stub
 from proofmill.tasks.specs.found import Found
+from proofmill.tasks.specs.markup import TooDeep
 from proofmill.tasks.text import unfenced
 
 OPENSPEC, OPENSPEC_CHANGE = "OpenSpec", "OpenSpec change"
@@ -32,7 +34,11 @@ def read_any(text: str, source: str) -> Found:
     for read in WHOLE_FILES:
         if found := read(text, source):
             return found
-    found = markdown.read(text, SECTIONS)
+    try:
+        found = markdown.read(text, SECTIONS)
+    except TooDeep:
+        message = "lists, quotes or emphasis are nested more than 24 deep. Flatten them."
+        raise refusal(source, None, message) from None
     if OPENSPEC_CHANGE in found.formats:
         return replace(found, text=f"{found.text}\n{openspec.CHANGE_NOTE}\n")
     return found

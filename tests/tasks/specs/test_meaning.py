@@ -28,6 +28,7 @@ SAMPLES = Path(__file__).parent / "samples"
         ("- FR-1: Add\n- FR-1: Pay\n- FR-1: Add\n", {"FR-1": "Add", "FR-1#2": "Pay"}),
         ("- ~~FR-1: Add~~\n- FR-2: ~~Pay~~\n- FR-3: Ship\n", {"FR-3": "Ship"}),
         ("- FR-1: Pay\n  - FR-1a: By card\n", {"FR-1": "Pay", "FR-1a": "By card"}),
+        ("- " * 24 + "FR-1: Deep", {"FR-1": "Deep"}),
         ("FR-1: It shows:\n- a total\n", {"FR-1": "It shows: a total"}),
         ("| Id | Text |\n|-|-|\n| NFR-1 | Be quick |\n", {"NFR-1": "Be quick"}),
         (
@@ -118,6 +119,8 @@ def stories(*listed):
         ("cart.py", "\ndef f(:\n", r"cart\.py:2: not valid Python"),
         ("cart.py", "\n", "the spec is empty"),
         ("spec.md", "<!-- Describe it here -->\n", "the spec is empty"),
+        ("deep.md", "- " * 25 + "FR-1: A", "nested more than 24 deep"),
+        ("deep.md", "*a " * 2000 + "b* " * 2000, "nested more than 24 deep"),
         ("big.md", "".join(f"- FR-{n}: A\n" for n in range(1001)), "at most 1,000. Split it"),
     ],
     ids=lambda value: value[:20],
