@@ -3,9 +3,10 @@
 import fnmatch
 import posixpath
 from collections.abc import Iterable
+from pathlib import Path
 
 from proofmill.sandbox.project.files import strings, table, toml
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.tree import Entry, Tree
 
 PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
@@ -41,6 +42,17 @@ def workspace_members(tree: Tree) -> list[str]:
     folders = [folder for folder in package_folders(tree) if f"{folder}/pyproject.toml" in tree]
     excluded = matching(folders, strings(workspace.get("exclude")))
     return [f for f in matching(folders, strings(workspace.get("members"))) if f not in excluded]
+
+
+def workspace_around(folder: Path, top: Path) -> Path:
+    """The top of the workspace that a folder on disk is a member of, or else the folder."""
+    for above in folder.parents:
+        if above.is_relative_to(top) and (file := above / "pyproject.toml").is_file():
+            inner = folder.relative_to(above).as_posix()
+            files = {"pyproject.toml": file.read_bytes(), f"{inner}/pyproject.toml": b""}
+            if inner in workspace_members(Tree({p: Entry.of(data) for p, data in files.items()})):
+                return above
+    return folder
 
 
 def within(tree: Tree, folder: str) -> Tree:

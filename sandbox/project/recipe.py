@@ -132,6 +132,11 @@ class _Gatherer:
             source, folder = table(self._projects["."].sources, name), "."
         if name in self._folders:
             self._add_local(self._folders[name], requirement.extras, into)
+        elif source.get("workspace"):  # The index may hold a stranger's package of that name.
+            raise RecipeError(
+                f"{name} is to come from the uv workspace, which has no such member here. "
+                "List it under tool.uv.workspace, and run proofmill from the workspace's top."
+            )
         elif "path" in source:
             self._add_local(posixpath.join(folder, str(source["path"])), requirement.extras, into)
         else:

@@ -6,9 +6,11 @@ from proofmill.evaluators.suite.parts import parts_of
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.sandbox.project.declared import read_declared
 from proofmill.sandbox.project.django import django_variables
+from proofmill.sandbox.project.members import workspace_around
 from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.project.recipe import make_recipe
+from proofmill.sandbox.project.recipe import RecipeError, make_recipe
 from proofmill.sandbox.tree import Tree
+from support.repos import write
 
 A_TEST = "def test_it(): ...\n"
 BUILD = "[build-system]\nrequires = ['hatchling']\n"
@@ -44,6 +46,21 @@ def test_every_member_is_installed_with_what_its_tests_need():
     assert (found.local, found.needed, found.must_build) == ({"libs/a"}, {"attrs", "six"}, True)
     tools = {"pytest", "mypy", "ruff", "coverage"}
     assert found.wanted - tools == {"freezegun", "pytest-xdist", "pyright[nodejs]"}
+
+
+def test_a_missing_member_is_never_fetched_by_its_name():
+    gone = {"pyproject.toml": f"{WORKSPACE['pyproject.toml']}[tool.uv.sources]\na.workspace = true"}
+    tree = Tree().overlay(WORKSPACE | gone | {"libs/a/pyproject.toml": None})
+
+    with pytest.raises(RecipeError, match="a is to come from the uv workspace"):
+        make_recipe(tree, read_declared(tree), Overrides())
+
+
+def test_a_member_leads_to_its_workspace(tmp_path):
+    write(tmp_path, WORKSPACE)
+
+    assert workspace_around(tmp_path / "libs/a", tmp_path) == tmp_path
+    assert workspace_around(tmp_path / "libs/old", tmp_path) == tmp_path / "libs/old"
 
 
 def test_a_workspace_with_no_settings_at_the_top_is_tested_member_by_member():
