@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.suite.configuration import find_configuration
 from proofmill.evaluators.suite.results import Run, file_of, names
 from proofmill.evaluators.suite.runner import run_pytest
 from proofmill.evaluators.suite.sides import Paper, Sides
@@ -15,6 +14,7 @@ from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.sandbox.protocol import Unfit
 from proofmill.sandbox.tree import Entry, Tree
+from proofmill.tasks.settings import Settings
 
 Overlay = Mapping[str, Entry | None]
 _RESTARTS = 3
@@ -37,6 +37,17 @@ def _environment(lab: Lab, tree: Tree) -> Environment:
     return environment
 
 
+def sides_of(base: Tree, tree: Tree, settings: Settings) -> Sides:
+    return Sides(base, tree, settings.test_paths, settings.checks.pytest.roots)
+
+
+def _paper(sides: Sides) -> Paper:
+    """Unlike in `check`, the answer's settings and roots do not apply where the base has none."""
+    put_back = {root.path: root for root in sides.exam.roots}
+    roots = [put_back.get(r.path, r) if r.configuration else r for r in sides.old.roots]
+    return Paper.of(sides.exam.tree, roots)
+
+
 class Exam:
     """Tests, fixtures, pytest's settings and dependencies are the task's, never the answer's."""
 
@@ -44,8 +55,7 @@ class Exam:
         setter = base.overlay(tests)
         self.environment = _environment(lab, setter)
         self._lab = lab
-        paper = Sides(setter, tree.overlay(tests), lab.settings.test_paths).exam
-        paper = paper if find_configuration(setter) else Paper(paper.tree, None)
+        paper = _paper(sides_of(setter, tree.overlay(tests), lab.settings))
         self._job = replace(job_for(lab, paper), restarts=_RESTARTS)
         self._workspace = lab.workspace(self.environment, paper.tree)
         self.ran_out_of_time = False

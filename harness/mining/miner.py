@@ -71,7 +71,7 @@ class Miner:
             settings = Sources.read(self._request, change.base).settings()
         except InputError as error:
             raise Skip("environment", str(error).partition("\n")[0]) from None
-        candidate = sift(commit, change, settings.test_paths, choices.max_lines)
+        candidate = sift(commit, change, settings, choices.max_lines)
         self._unnamed(candidate, Proof())
         version = repository.tagged_version(change.base_id)
         with closing(Lab(self._backend, settings, version, self._say)) as lab:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from proofmill.evaluators.suite.sides import Sides
+from proofmill.harness.mining.exam import sides_of
 from proofmill.harness.mining.history import Commit
 from proofmill.harness.mining.message import spec_from
 from proofmill.harness.mining.names import Wording
 from proofmill.harness.mining.skips import Skip
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository
+from proofmill.tasks.settings import Settings
 
 MAX_FILES = 50
 MAX_BYTES = 8 * 2**20
@@ -59,8 +61,8 @@ def check_shape(repository: Repository, commit: Commit) -> None:
         raise Skip("no_source")
 
 
-def sift(commit: Commit, change: Change, test_paths: list[str], max_lines: int) -> Candidate:
-    candidate = Candidate(commit, change, Sides(change.base, change.tree, test_paths))
+def sift(commit: Commit, change: Change, settings: Settings, max_lines: int) -> Candidate:
+    candidate = Candidate(commit, change, sides_of(change.base, change.tree, settings))
     if not any(path in change.tree for path in candidate.tests):
         raise Skip("no_tests")
     if not any(path.endswith(".py") for path in candidate.source):
