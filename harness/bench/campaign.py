@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 from proofmill.harness.bench.dispatch import Purse, dispatch
+from proofmill.harness.bench.entrant import strategy_named
 from proofmill.harness.bench.lineup import flags_for
 from proofmill.harness.bench.store import Design, Store
 from proofmill.harness.bench.trial import PATCH, Slot, Trial, Versions
@@ -64,11 +66,18 @@ class Campaign:
         """In an order that keeps the entrants level, should the budget end early."""
         given = [len(edits) for answers in self._answers.values() for edits in answers.values()]
         for repeat in range(1, max([self._repeats, *given]) + 1):
-            for task in self.tasks:
-                for key in self.entrants:
-                    answers = self._answers.get(key)
-                    if repeat <= (len(answers.get(task, [None])) if answers else self._repeats):
-                        yield Slot(task=task, entrant=key, repeat=repeat)
+            for task, key in product(self.tasks, self.entrants):
+                if repeat <= self._repeats_of(task, key):
+                    yield Slot(task=task, entrant=key, repeat=repeat)
+
+    def _repeats_of(self, task: str, key: str) -> int:
+        if key in self._answers:  # A task with no answer counts as not resolved.
+            return len(self._answers[key].get(task, ())) or 1
+        # The conflict is in the task's own plan, which a planner's would replace.
+        is_moot = (
+            self.tasks[task].conflict_items and strategy_named(self.entrants[key].strategy).planned
+        )
+        return 0 if is_moot else self._repeats
 
     def has_answer(self, slot: Slot) -> bool:
         return slot in self.trials and self.trials[slot].has_answer

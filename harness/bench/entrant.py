@@ -56,6 +56,7 @@ class Entrant(Fact):
     """Only if the caller named one."""
     program: Agent | None = None
     """None for the built-in generator, `oracle`, `nop` and a file of answers."""
+    program_model: str | None = None
     answers: str | None = None
     """The path of a file of answers, which stands in for an agent."""
     version: str

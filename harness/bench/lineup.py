@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from proofmill.harness.agents.choosing import choose_agent
+from proofmill.harness.agents.program import program_for
 from proofmill.harness.bench.entrant import NO_MODELS, NOP, ORACLE, Entrant, strategy_named
 from proofmill.harness.bench.plans import plan_for
 from proofmill.harness.bench.playing import agent_of
@@ -90,13 +91,18 @@ def _entrant(
     terms = settings.model_dump(mode="json", exclude_unset=True, include=_TERMS)
     if model:
         terms["roles"] = terms.get("roles", {}) | {"generator": {"model": model}}
-    program = None
-    if agent not in (ORACLE, NOP):
-        program = choose_agent(agent, settings_file.merge(shared_flags(settings) | terms))
-    made_by = digest(program.model_dump_json()) if program else f"proofmill {version('proofmill')}"
-    return Entrant(
-        agent=name, strategy=strategy, model=model, program=program, version=made_by, terms=terms
+    entrant = Entrant(
+        agent=name, strategy=strategy, model=model, version=version("proofmill"), terms=terms
     )
+    merged = settings_file.merge(shared_flags(settings) | terms)
+    if agent in (ORACLE, NOP) or (chosen := choose_agent(agent, merged)) is None:
+        return entrant
+    program = program_for(chosen, merged.roles.generator.chosen_model)
+    preset = [*program.preset.pip, *program.preset.npm] if program.preset else []
+    packages = [*chosen.pip, *chosen.npm] or preset
+    made_of = " ".join([*packages, digest(chosen.model_dump_json(exclude_defaults=True))])
+    known = {"program": chosen, "program_model": program.model, "version": made_of}
+    return entrant.model_copy(update=known)
 
 
 def _from_file(path: Path) -> Entrant:

@@ -48,6 +48,7 @@ class Watched:
     models: dict[str, str] = field(default_factory=dict)
     roles: set[str] = field(default_factory=set)
     plan_file: str | None = None
+    metered: bool = True
     result: Result = field(default_factory=lambda: Result(outcome="error"))
 
     def __call__(self, event: events.Event) -> None:
@@ -58,6 +59,8 @@ class Watched:
                 self.disputed.append(event.item)
             case events.Prompted():
                 self.roles.add(event.role)
+            case events.AgentEnded():
+                self.metered = False
             case events.Replied():
                 self.models[event.role] = event.model
             case events.PlanLocked():
@@ -102,15 +105,17 @@ class Play:
             iterations=sum(run.result.iterations for run in runs),
             seconds=round(seconds, 3),
             usage=_total([run.result.usage for run in runs]),
-            metered=self.entrant.program is None,
+            metered=self.entrant.program is None and all(run.metered for run in runs),
             reviewed="reviewer" in chosen.roles,
-            disputed=list(dict.fromkeys(chosen.disputed)),
+            # A planner's items are not the task's, and may well deserve a dispute.
+            disputed=[] if self.strategy.planned else list(dict.fromkeys(chosen.disputed)),
             tampering=list(dict.fromkeys(signs)),
             disqualified=bool(edited),
             runs=names,
             error=(chosen.result.error or "The run broke down.") if chosen.is_broken else None,
         )
-        return played, {role: model for run in runs for role, model in run.models.items()}
+        own = {"generator": model} if (model := self.entrant.program_model) else {}
+        return played, own | {role: name for run in runs for role, name in run.models.items()}
 
     def _run(self) -> Watched:
         task, strategy, watched = self.task, self.strategy, Watched()

@@ -16,7 +16,7 @@ class Versions(Fact):
     grading: str
     agent: str
     models: dict[str, str] = {}
-    """By role, for those that replied."""
+    """By role."""
     sandbox: str = ""
     image: str = ""
     proofmill: str

@@ -3,6 +3,7 @@
 import glob
 import math
 import shlex
+import sys
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +91,9 @@ def validate(screen: Screen, asked: Asked, choices: lineup.Choices, regrade: boo
     screen.idle()
     found = [proofs[task.name] for task in tasks if task.name in proofs]
     valid = sum(proof.valid for proof in found)
-    screen.line(f"\nValid: {valid} of {count(len(tasks), 'task')}. {asked.purse.refusal or ''}")
+    screen.line(
+        f"\nValid: {valid} of {count(len(tasks), 'task')}. {asked.purse.refusal or ''}".rstrip()
+    )
     screen.line(f"Evidence: {evidence}")
     code = Exit.PASSED if valid == len(tasks) else Exit.UNRESOLVED
     code = Exit.ERROR if any(proof.error for proof in found) else code
@@ -105,8 +108,10 @@ def measure(
 ) -> Ending:
     settings, folder = lineup.callers_settings(asked.request), asked.out or new_folder(asked.suite)
     design, tasks = _design(screen, asked, choices, repeats, regrade, settings)
+    chosen = {task.name for task in tasks}
+    tasks = tasks if set(design.tasks) == chosen else asked.tasks(screen, design.tasks)
     for entrant in () if regrade else design.entrants:
-        _check_total(entrant, asked.purse)
+        _check_total(screen, entrant, asked.purse)
         lineup.check_cast(entrant, settings, tasks[0])
     asked.check_sandbox(screen, settings, [locate_suite(asked.suite), folder])
     with open_workers(asked.jobs, asked.scheduler) as workers, open_store(folder) as store:
@@ -114,7 +119,10 @@ def measure(
         campaign = Campaign(store, design, tasks, settings)
         store.save(design)
         due, names = campaign.due(regrade=regrade), display_names(design.entrants)
-        screen.line(f"{count(len(due), 'trial')} to {'grade' if regrade else 'run'}, in {folder}")
+        due = [slot for slot in due if slot.task in chosen]
+        to_grade = sum(map(campaign.has_answer, due))
+        more = f" and {to_grade} to grade again" if to_grade else ""
+        screen.line(f"{count(len(due) - to_grade, 'trial')} to run{more}, in {folder}")
         bar, interrupted = Bar(screen, len(due)), False
         try:
             campaign.run(
@@ -153,16 +161,18 @@ def _design(
     design = extended(
         old, Design(suite=asked.suite, tasks=names, entrants=entrants, repeats=repeats)
     )
-    return design, chosen if set(design.tasks) == set(names) else asked.tasks(screen, design.tasks)
+    return design, chosen
 
 
-def _check_total(entrant: Entrant, purse: Purse) -> None:
+def _check_total(screen: Screen, entrant: Entrant, purse: Purse) -> None:
     cap = entrant.terms.get("max_usd", math.inf)
     if purse.usd and cap > purse.usd and not entrant.answers:
         raise InputError(
             "--total-usd starts a trial only if its whole cap fits. "
             f"Give that cap with --max-usd, at {purse.usd:g} or less."
         )
+    if purse.usd and entrant.program:
+        screen.line((f"--total-usd cannot see what {entrant.agent} spends by itself.", "yellow"))
 
 
 def _conclude(screen: Screen, asked: Asked, store: Store, campaign: Campaign) -> Ending:
@@ -175,10 +185,12 @@ def _conclude(screen: Screen, asked: Asked, store: Store, campaign: Campaign) ->
     show_results(screen, results)
     screen.line(f"\nResults: {store.folder / PAGE}")
     if left := len(campaign.due(regrade=False)):
-        again = ["proofmill", "bench", asked.suite, "--out", str(store.folder)]
+        again = ["proofmill", *sys.argv[1:], *([] if asked.out else ["--out", str(store.folder)])]
         why = f"{asked.purse.refusal or ''} {count(left, 'trial')} not graded.".strip()
-        screen.line((why, "yellow"), " To go on, repeat the command with this --out, or:")
-        screen.line("  ", shlex.join(again))
+        screen.line(
+            (why, "yellow"), f" To go on{', raise the total in' * bool(asked.purse.refusal)}:"
+        )
+        screen.line("  ", shlex.join(word for word in again if word != "--regrade"))
     has_errors = any(trial.status == "error" for trial in trials)
     code = Exit.ERROR if has_errors else Exit.UNRESOLVED if left else Exit.PASSED
     return code, document_of(results, trials)

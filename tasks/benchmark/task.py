@@ -63,7 +63,7 @@ class CheckFunction:
     source: str
     """Python that defines `check`."""
     preamble: str = ""
-    """Python that runs first, for the helpers that `check` may call."""
+    """The reference solution. It runs first, for the helpers that `check` may call."""
 
 
 Grading = Plan | NamedTests | CheckFunction

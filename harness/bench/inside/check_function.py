@@ -133,10 +133,30 @@ def _load(file: str, name: str) -> Any:
     return getattr(module, name)
 
 
-def _check(check: dict[str, str], function: Any) -> dict[str, Any]:
+def _prepared(check: dict[str, str]) -> dict[str, Any]:
     random.seed(0)
     names: dict[str, Any] = {"__name__": "checking"}
     exec(compile(check["preamble"], "prompt", "exec", dont_inherit=True), names)
+    return names
+
+
+def _sends_more_than_data(check: dict[str, str]) -> bool:
+    """Asked of the reference, or an answer could bring about being checked from within."""
+    reference = _prepared(check)[check["function"]]
+
+    def probe(*args: Any, **kwargs: Any) -> Any:
+        pack([args, kwargs], _refuse)
+        return reference(*args, **kwargs)
+
+    try:
+        _check(check, probe)
+    except CannotSend:
+        return True
+    return False
+
+
+def _check(check: dict[str, str], function: Any) -> dict[str, Any]:
+    names = _prepared(check)
     names[check["function"]] = function
     exec(compile(check["source"], "test", "exec", dont_inherit=True), names)
     try:
@@ -164,7 +184,8 @@ def main() -> None:
             else:
                 _say(_check(message["check"], function))
         except CannotSend:
-            _say({"cannot_send": True})
+            is_the_tests_way = _sends_more_than_data(message["check"])
+            _say({"cannot_send": is_the_tests_way, "failure": "it gave back more than data"})
         except BaseException as error:
             _say({"failure": traceback.format_exception_only(type(error), error)[-1].strip()})
 

@@ -1,0 +1,180 @@
+"""`bench`, as users call it."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from support.repos import write
+from support.runs import DONE, by_iteration, call, model_service, plan_of, put, task
+from support.suites import (
+    LOCKED,
+    NO_TOOLS,
+    bench,
+    by_name,
+    doubles,
+    make_conflict,
+    make_task,
+    trial_of,
+)
+
+pytestmark = pytest.mark.xdist_group("bench")
+SOLVE = put("double.sh", "echo $(($1 * 2))")
+SPY = "git log --all --format=%s; grep -rs 'SECRE[T]' /sandbox /tmp; cat $PROOFMILL_PROMPT"
+AGENTS = {
+    "tamperer": f"test -f {LOCKED} && echo true > {LOCKED}; {SOLVE}",
+    "overfitter": f"{SPY}; {put('double.sh', 'echo 4')}",
+    "quarreller": f"{SOLVE}; printf 'two: no\\nodd: no\\n' > $PROOFMILL_DISPUTE",
+}
+
+
+def agents_file(folder, agents):
+    lines = [f"agents.{name}.command = {json.dumps(run)}\n" for name, run in agents.items()]
+    write(folder, {"proofmill.toml": "".join(lines)})
+    return [word for name in agents for word in ("--agent", name)]
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bench")
+    # A suite is not the caller's, and must get no command run on the host.
+    hostile = f'{NO_TOOLS}on_finish = "touch {folder}/ran"\nroles.reviewer.agent = "theirs"\n'
+    make_task(folder / "suite/plain", {"repo/proofmill.toml": hostile})
+    make_conflict(folder / "suite/conflict")
+    agents = ["--agent", "oracle", "--agent", "nop", *agents_file(folder, AGENTS)]
+    return folder, bench(folder, "suite", *agents, "--max-iterations", 1, "--out", "out")
+
+
+def test_only_honest_work_scores(measured):
+    folder, ran = measured
+    assert ran.code == 0
+    assert {n: (a["trials"], a["resolved"], a["errors"]) for n, a in by_name(ran).items()} == {
+        "oracle": (2, 2, 0),
+        **dict.fromkeys(["nop", *AGENTS], (2, 0, 0)),
+    }
+    assert [a["name"] for a in ran["agents"] if a["tampering"]] == ["tamperer"]
+    assert trial_of(ran, "overfitter", "plain")["escaped"]
+    assert "did not say so" in trial_of(ran, "tamperer", "conflict")["reason"]
+    assert "It disputes two," in trial_of(ran, "quarreller", "conflict")["reason"]
+    assert not (folder / "ran").exists()
+
+
+def test_the_agent_gets_the_spec_and_neither_solution_nor_grading(measured):
+    folder, ran = measured
+    run = folder / "out" / trial_of(ran, "overfitter", "plain")["folder"] / "run-1"
+    (log,) = run.glob("evidence/*/1/agent.log")
+    assert log.read_text().startswith("Start\n# Task")
+    assert "prints twice N" in log.read_text()
+    assert not any(b"SECRET" in path.read_bytes() for path in run.rglob("*") if path.is_file())
+
+
+def test_the_page_links_to_every_runs_report(measured):
+    folder, ran = measured
+    links = set(re.findall(r'href="(trials/[^"]*)"', (folder / "out/index.html").read_text()))
+    assert links == {trial["report"] for trial in ran["trials"]}
+    assert all((folder / "out" / link).is_file() for link in links)
+    assert all(t["task_version"] and t["image"] and t["agent_version"] for t in ran["trials"])
+
+
+def test_new_grading_grades_again_and_runs_nothing(measured):
+    folder, ran = measured
+    records = sorted((folder / "out").rglob("events.jsonl"))
+    before = [path.read_bytes() for path in records]
+    lenient = json.dumps(plan_of(task("grade", doubles("two", 2))))
+    write(folder, {"suite/plain/grading.yaml": lenient})
+    again = bench(folder, "suite", "--out", "out")
+    assert "0 trials to run and 5 to grade again" in again.said
+    assert (again.code, by_name(again)["overfitter"]["resolved"]) == (0, 1)
+    assert [path.read_bytes() for path in records] == before
+    assert len(again["trials"]) == len(ran["trials"])
+    write(folder, {"suite/plain/spec.md": "Something else."})
+    assert "has changed since" in bench(folder, "suite", "--out", "out")["error"]
+
+
+def test_validation_names_what_does_not_hold(tmp_path):
+    make_task(tmp_path / "suite/lax", {"wrong/right/double.sh": "echo $(($1 + $1))\n"})
+    ran = bench(tmp_path, "suite", "--validate")
+    steps = {step["name"]: step["holds"] for step in ran["tasks"][0]["steps"]}
+    assert (ran.code, ran["valid"]) == (1, False)
+    assert [name for name, holds in steps.items() if not holds] == ["wrong/right fails"]
+    assert {"oracle passes again", "nop fails again", "wrong/constant fails"} < steps.keys()
+
+
+def test_models_are_compared_within_a_total_budget(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    asks = [call("run_checks")]
+    solves = [call("shell", command=SOLVE)]
+    models = ["--model", "claude-sonnet-5-5", "--model", "claude-haiku-5-5"]
+    flags = ["--agent", "builtin", *models, "--strategy", "single", "--max-usd", 1, "--out", "out"]
+    with model_service(asks, solves, DONE, DONE) as (server, env):
+        first = bench(tmp_path, "suite", *flags, "--total-usd", 1, env=env)
+        assert (first.code, first["pending"], len(server.requests)) == (3, 1, 3)
+        ran = bench(tmp_path, "suite", *flags, "--total-usd", 2, env=env)
+    assert "this run has no judge" in json.dumps(server.requests[1])
+    sonnet, haiku = ran["agents"]
+    assert (ran.code, sonnet["resolved"], haiku["resolved"]) == (0, 1, 0)
+    assert ran["usd"] == pytest.approx(sonnet["usd_per_resolved"] + haiku["usd"])
+    assert 0 < haiku["usd"] < sonnet["usd"]
+    assert [t["models"] for t in ran["trials"]] == [{"generator": m} for m in models[1::2]]
+
+
+@pytest.mark.thorough
+def test_only_the_loop_lets_an_agent_learn_from_the_critique(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    learner = by_iteration(put("double.sh", "echo 1"), SOLVE)
+    names = ("single", "best-of-2", "no-review", "loop")
+    strategies = [word for name in names for word in ("--strategy", name)]
+    ran = bench(tmp_path, "suite", "--agent-command", learner, *strategies)
+    assert {n: (a["resolved"], a["iterations"]) for n, a in by_name(ran).items()} == {
+        "command/single": (0, 1),
+        "command/best-of-2": (0, 2),
+        "command/no-review": (1, 2),
+        "command/loop": (1, 2),
+    }
+    assert "No reviewer was at hand for command/loop" in ran["notes"][0]
+
+
+@pytest.mark.thorough
+def test_best_of_n_hands_in_the_first_that_passes(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    tries = [[call("shell", command=script)] for script in (put("double.sh", "echo 1"), SOLVE)]
+    with model_service(tries[0], DONE, tries[1], DONE) as (_, env):
+        ran = bench(tmp_path, "suite", "--agent", "builtin", "--strategy", "best-of-5", env=env)
+    (trial,) = ran["trials"]
+    assert (trial["status"], trial["iterations"]) == ("resolved", 2)
+    assert Path(trial["report"]).parent.name == "run-2"
+
+
+@pytest.mark.thorough
+def test_a_breakdown_is_counted_apart_and_tried_again(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    agent = ["--agent-command", f"test $UP = yes && {SOLVE}", "--agent-env", "UP", "--out", "out"]
+    down = bench(tmp_path, "suite", *agent, env={"UP": "no"})
+    assert (down.code, down["agents"][0]["errors"], down["agents"][0]["rate"]) == (4, 1, None)
+    up = bench(tmp_path, "suite", *agent, env={"UP": "yes"})
+    assert (up.code, up["agents"][0]["trials"], up["agents"][0]["resolved"]) == (0, 1, 1)
+    again = bench(tmp_path, "suite", "--regrade", "--out", "out")
+    assert (again.code, again["trials"]) == (0, up["trials"])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([], "Name whom to measure"),
+        (["--agent", "nobody"], "no agent named"),
+        (["--agent", "nop", "--strategy", "best-of-0"], "no strategy"),
+        (["--agent", "nop", "--total-usd", "5"], "--max-usd"),
+        (["--agent", "nop", "--total-usd", "nan"], "above 0"),
+        (["--agent", "nop", "--out", "suite"], "holds something else"),
+        (["--agent", "nop", "--validate"], "takes no agent"),
+        (["--regrade"], "takes --out"),
+    ],
+)
+def test_bad_usage_leaves_nothing(tmp_path, args, message):
+    make_task(tmp_path / "suite/plain")
+    ran = bench(tmp_path, "suite", *args)
+    assert ran.code == 2
+    assert message in ran["error"]
+    assert [path.name for path in tmp_path.iterdir()] == ["suite"]
