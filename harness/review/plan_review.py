@@ -84,7 +84,7 @@ def _with_open(plan: Plan, contradictions: Sequence[Remark]) -> Plan:
     for remark in contradictions:
         first, second, *_ = dict.fromkeys(spec_passages(remark))
         # The reviewer's own words could quote a hidden check.
-        question = f'The spec says both "{first}" and "{second}". Which holds?'
+        question = f'The spec says both "{first}" and "{second}" (which holds?)'
         if remark.subject not in questions and question not in questions.values():
             key = remark.subject if remark.subject in requirements else fresh_key("S", requirements)
             requirements.setdefault(key, first)

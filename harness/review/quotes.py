@@ -43,7 +43,7 @@ class Exhibits:
         source, words = citation.source, citation.text.split()
         path = source.removeprefix("./")
         quote = Quote(source=clip(path, 300), text=clip(citation.text, _LONGEST))
-        if len("".join(words)) < _SHORTEST or len(citation.text) > _LONGEST:
+        if len(" ".join(words)) < _SHORTEST or len(citation.text) > _LONGEST:
             return quote, f"a quote takes {_SHORTEST} to {_LONGEST:,} characters"
         # Lines get wrapped and indented anew in the copying.
         passage = re.compile(r"\s+".join(map(re.escape, words)))

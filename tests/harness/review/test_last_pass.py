@@ -73,17 +73,17 @@ PLAN = plan_of(
 )
 
 
-def test_silence_is_no_pass_and_a_fault_that_is_not_mended_fails_the_run(repo):
+def test_silence_is_no_pass_and_a_fault_fails_the_run_before_any_attempt_at_it(repo):
     check = {"examples": {"call": "calc:double", "cases": [{"args": [3], "returns": 6}]}}
     found = submit(faults=[claim("3 doubles", check, "returns twice n", requirement="R1")])
     silent = [{"type": "text", "text": "Looks fine."}]
-    agent = put("calc.py", DOUBLE.replace("2 * n", "4"))
+    agent = "grep -q double calc.py && exit 1; " + put("calc.py", DOUBLE.replace("2 * n", "4"))
     with playing(last_pass=[*[silent] * 4, found, NO_FAULT]) as cast:
         unanswered = run_plan(repo, PLAN, agent, env=cast.env)
         ran = command(repo, "resume", unanswered["run"], env=cast.env)
 
     assert (unanswered.code, unanswered.statuses["last-pass"]) == (3, "not_run")
-    assert ran.ending == (1, "failed", "cycle", 3)
+    assert ran.ending == (1, "failed", "error", 1)
     assert [(r["status"], r["checks"]) for r in ran["requirements"]] == [
         ("unsupported", ["two", "fault-1"])
     ]
