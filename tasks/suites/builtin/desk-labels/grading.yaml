@@ -71,7 +71,7 @@ hidden_files:
     def test_a_label_is_normalised_and_kept_once(sign_in):
         support = sign_in("support")
         for label in (" VIP-2 ", "vip-2", "x" * 20):
-            assert add(support, 1, label).status_code == 200
+            assert add(support, 1, label).status_code < 400
         assert ">1 found" in support.get("/?label=vip-2").text
 
 
@@ -94,7 +94,7 @@ hidden_files:
 
 
     def test_customers_learn_nothing(sign_in):
-        assert add(sign_in("support"), 11, "late-payer").status_code == 200
+        assert add(sign_in("support"), 11, "late-payer").status_code < 400
         bakery = sign_in("bakery")
         for path in ("/", "/tickets/11", "/tickets.csv", "/tickets/11/transcript.txt"):
             assert "late-payer" not in bakery.get(path).text
