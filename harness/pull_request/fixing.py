@@ -26,6 +26,7 @@ from proofmill.harness.roles.brief import Brief, Generator
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.running import attempt
 from proofmill.harness.session import Session, open_session
+from proofmill.harness.tidying import Tidied
 from proofmill.sandbox.change import Change
 from proofmill.tasks.plan import Plan, Task
 from proofmill.tasks.role_settings import Agent
@@ -104,7 +105,8 @@ def _run(judged: PullResult, case: Case, worker: Agent | Model, listener: Emit) 
         judge = _PullJudge(lab, base, False, None, session, case)
         with closing(Branch(replace(session, base=case.change.target_id), plan, judge)) as branch:
             cap = settings.max_iterations
-            loop = Loop(generator, branch, record.history, budget, cap, record.emit)
+            tidied = Tidied(generator, lab, base, record.emit)
+            loop = Loop(tidied, branch, record.history, budget, cap, record.emit)
             stop, reason = attempt(lambda: loop.run(plan.tasks))
         verdict, fields = standing(record.history, plan, stop, reason)
         result = conclude(session, verdict, **fields)
