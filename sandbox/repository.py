@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from proofmill.sandbox.git import Git, GitError, RepositoryError, without_redirects
+from proofmill.sandbox.project.members import workspace_around
 from proofmill.sandbox.tree import Entry, Tree, folders_of, is_safe_path
 
 PROJECT_FILES = ("proofmill.toml", "pyproject.toml", "setup.py", "setup.cfg", "manage.py")
@@ -68,7 +69,7 @@ def _project_folder(git: Git, start: Path) -> Path:
 
     for folder in (start, *start.parents):
         if folder.is_relative_to(top) and holds_project(folder):
-            return folder
+            return workspace_around(folder, top)
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = git.fields(*listing, "--", "*.py", "requirements*.txt")
     below = list({top / path.partition("/")[0] for path in paths})
