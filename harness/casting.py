@@ -22,9 +22,6 @@ from proofmill.tasks.role_settings import Agent, Role
 from proofmill.tasks.settings import Settings
 from proofmill.tasks.spec import Spec
 
-# Whom each command may ask, other than the generator.
-_CONSULTED = {"check": ("reviewer",)}
-
 
 @dataclass(frozen=True)
 class Cast:
@@ -66,15 +63,14 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
         agent = agent.model_copy(update={"any_role": True})
     wanted = ["generator"] if command == "run" and not agent else []
     programs: dict[str, Program] = {}
-    for name in _CONSULTED.get(command, ("planner", "reviewer")):
-        if name == "reviewer" and not settings.review:
-            continue
+    for name in _consulted(command, has_spec, settings):
         role: Role = getattr(settings.roles, name)
         has_model = is_keyed(role.model) or (order is not None and order.replayed)
         stand_in = agent if agent and agent.any_role and not has_model else None
         try:
             if chosen := _agent_for(name, role, settings, stand_in):
-                programs[name] = program_for(chosen, role.chosen_model)
+                usual = None if role.agent else settings.roles.generator.chosen_model
+                programs[name] = program_for(chosen, role.chosen_model or usual)
                 continue
         except NoKey:
             if order:
@@ -85,6 +81,12 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
             wanted.append(name)
     limits = Options(memory=int(settings.limits.memory), processes=settings.limits.processes)
     return Cast(_open_models(wanted, order, settings), agent, programs, limits)
+
+
+def _consulted(command: str, has_spec: bool, settings: Settings) -> list[str]:
+    """The roles that may be asked at all, other than the generator."""
+    may_plan = has_spec or command == "pr" or (command == "run" and settings.max_revisions > 0)
+    return ["planner"] * may_plan + ["reviewer"] * settings.review
 
 
 def _agent_for(name: str, role: Role, settings: Settings, stand_in: Agent | None) -> Agent | None:

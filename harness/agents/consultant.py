@@ -105,9 +105,9 @@ class _Sitting:
 
     def _serve(self, job: int, seconds: float) -> Completed:
         """Answers the program's calls until it ends."""
-        sandbox, deadline = self._desk.sandbox, time.monotonic() + seconds
-        has_ended = False
-        while time.monotonic() < deadline:
+        sandbox, clock = self._desk.sandbox, self._transcript.budget
+        deadline, has_ended = clock.seconds_spent + seconds, False
+        while clock.seconds_spent < deadline:  # It stands still while a person is asked.
             if request := self._desk.next_request():
                 self._desk.reply(self._call(request))
             elif has_ended:

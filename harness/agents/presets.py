@@ -51,7 +51,9 @@ _LITELLM = {
         (OPENAI, OLLAMA, VLLM, LLAMA_CPP), Dialect("openai/", "OPENAI_API_BASE", "OPENAI_API_KEY")
     ),
 }
-_OFFLINE_LITELLM = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+_OFFLINE_LITELLM = dict.fromkeys(
+    ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"), "True"
+)
 
 PRESETS: dict[str, Preset] = {
     "claude": Preset(
@@ -94,6 +96,7 @@ PRESETS: dict[str, Preset] = {
             "MSWEA_CONFIGURED": "true",
             "MSWEA_SILENT_STARTUP": "1",
             "MSWEA_COST_TRACKING": "ignore_errors",
+            "TYPER_STANDARD_TRACEBACK": "1",
         },
     ),
 }

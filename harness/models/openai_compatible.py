@@ -16,7 +16,6 @@ from proofmill.harness.models.service.endpoint import (
     CONNECT_SECONDS,
     LLAMA_CPP,
     OPENAI,
-    SILENCE_SECONDS,
     Server,
     find_endpoint,
 )
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     import openai
 
 _NAMES_SHOWN = 8
+_SILENCE_SECONDS = 900.0  # No ping comes while a model reasons, or a CPU reads a long prompt.
 
 
 class OpenAICompatible(RemoteModel):
@@ -89,7 +89,9 @@ class OpenAICompatible(RemoteModel):
         entry = listed.get(self._served_as) or listed.get(f"{self._served_as}:latest")
         if entry is None and len(listed) == 1 and self._endpoint.server is LLAMA_CPP:
             [entry] = listed.values()  # With one model loaded, it answers to any name.
-        if entry is None and listed:
+        # A gateway may serve names that it does not list. Its first answer will tell.
+        is_gateway = self._endpoint.server is OPENAI and not self._endpoint.is_official
+        if entry is None and listed and not is_gateway:
             names = ", ".join(map(str, list(listed)[:_NAMES_SHOWN]))
             names += ", ..." * (len(listed) > _NAMES_SHOWN)
             raise Failure("fatal", f"{failures.unknown_model(self._served_as)} It has: {names}")
@@ -117,7 +119,7 @@ class OpenAICompatible(RemoteModel):
             api_key=endpoint.key,
             base_url=endpoint.url,
             max_retries=0,
-            timeout=openai.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+            timeout=openai.Timeout(_SILENCE_SECONDS, connect=CONNECT_SECONDS),
             http_client=openai.DefaultHttpxClient(trust_env=endpoint.may_use_proxy),
         )
         if endpoint.isolated or endpoint.server is not OPENAI:

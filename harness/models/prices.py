@@ -2,6 +2,7 @@
 
 from proofmill.harness.models.protocol import Usage
 
+_LOCAL = ("ollama:", "vllm:", "llamacpp:")
 # Models that genai-prices lacks. USD for a million tokens: in, out, cache read, cache write.
 _UNLISTED = {
     "claude-opus-5-6": (4.0, 20.0, 0.20, 5.0),
@@ -13,11 +14,10 @@ def cost(model: str, usage: Usage) -> float | None:
     """The price in USD of one request. Rates can depend on its size, so never pass a total."""
     import genai_prices  # Slow to import. It reads its bundled table unless asked to update.
 
-    provider, colon, bare = model.partition(":")
-    if not colon:
-        provider, bare = "openai" if model.startswith("gpt-") else "anthropic", model
-    if provider not in ("anthropic", "openai"):  # A local server's bill is nobody's to tell.
+    if model.startswith(_LOCAL):  # Whatever it is called, no table knows its bill.
         return None
+    provider = "openai" if model.startswith(("openai:", "gpt-")) else "anthropic"
+    bare = model.removeprefix(f"{provider}:")
     counts = genai_prices.Usage(
         input_tokens=usage.tokens - usage.output_tokens,  # It counts cached tokens as input too.
         output_tokens=usage.output_tokens,
@@ -25,9 +25,10 @@ def cost(model: str, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        return float(genai_prices.calc_price(counts, bare, provider_id=provider).total_price)
+        usd = float(genai_prices.calc_price(counts, bare, provider_id=provider).total_price)
     except LookupError:
         return _unlisted_cost(bare, usage)
+    return usd if usd or not usage.tokens else None  # Some entries have no rates.
 
 
 def has_price(model: str) -> bool:

@@ -20,10 +20,6 @@ from proofmill.tasks.role_settings import Agent
 _DISPUTE_LIMIT = 2**20
 
 
-def passed_variables(agent: Agent) -> dict[str, str]:
-    return program_for(agent, None).passed
-
-
 @dataclass
 class ProgramGenerator:
     agent: Agent

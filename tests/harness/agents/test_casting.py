@@ -47,6 +47,16 @@ def test_with_no_key_the_agent_plays_every_role(monkeypatch):
     assert players("run", Order(SPEC, MINE)) == everyone("mine")
     assert players("run", Order(PLAN, MINE)) == {"generator": "mine"}
     assert "reviewer" not in players("run", Order(SPEC, MINE), review=False)
+    assert players("run", Order(PLAN, "claude"), review=False, max_revisions=0) == {
+        "generator": "claude"
+    }
+
+
+def test_an_agent_that_stands_in_keeps_the_generators_model(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", TOKEN)
+    settings = merge({"roles": {"generator": {"agent": "aider", "model": "gpt-5"}}})
+    programs = choose_cast("run", Order(SPEC), settings).programs
+    assert [program.model for program in programs.values()] == ["openai/gpt-5"] * 2
 
 
 def test_a_resumed_run_keeps_its_agent_in_every_role():

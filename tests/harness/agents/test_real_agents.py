@@ -104,8 +104,11 @@ def test_it_finishes_a_task_as_the_generator(name, tmp_path, proxy):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_refused_request_is_an_error_and_no_cycle(name, tmp_path, proxy):
-    _, _, ran = run_with(name, lambda request: HttpFault(400, "No credit."), tmp_path, proxy)
+    # mini-swe-agent would retry a 400 for five minutes.
+    refusal = HttpFault(401 if name == "mini-swe-agent" else 400, "No credit.")
+    _, _, ran = run_with(name, lambda request: refusal, tmp_path, proxy)
     assert ran.ending == (4, "error", "error", 0)
+    assert "changed nothing" in ran["error"]
 
 
 class Answer(BaseModel):

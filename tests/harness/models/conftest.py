@@ -5,6 +5,7 @@ import pytest
 from proofmill.harness.models.claude import Claude
 from proofmill.harness.models.loopback import LoopbackServer, scripted
 from proofmill.harness.models.openai_compatible import OpenAICompatible
+from proofmill.harness.models.service.endpoint import VLLM
 from support.chat_server import ChatServer
 
 
@@ -42,7 +43,9 @@ def either(request, waits):
             reach = {"api_key": key or server.key, "base_url": server.url, "sleep": waits.append}
             if kind is LoopbackServer:
                 return server, Claude(name or "claude-sonnet-5-5", **reach)
-            return server, OpenAICompatible(name or "gpt-5", name or "gpt-5", **reach)
+            if name:  # Only a server whose list is complete can refuse a name beforehand.
+                return server, OpenAICompatible(f"vllm:{name}", name, VLLM, **reach)
+            return server, OpenAICompatible("gpt-5", "gpt-5", **reach)
 
         either.key_variable = f"{request.param.upper()}_API_KEY"
         yield either

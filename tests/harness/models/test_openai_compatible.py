@@ -107,6 +107,7 @@ def test_a_picture_follows_the_results_unless_the_model_takes_none(opened, is_bl
         ("ollama:qwen3", "qwen3:latest", {}, 32_768),
         ("vllm:Qwen/Qwen3", "Qwen/Qwen3", {"max_model_len": 9000}, 9000),
         ("llamacpp:any", "a.gguf", {"meta": {"n_ctx": 4096, "n_ctx_train": 8192}}, 4096),
+        ("openai:a-deployment", "its-model", {"max_model_len": 9000}, 32_768),
         ("openai:gpt-5", "gpt-5", {"context_length": "long"}, 128_000),
     ],
 )
