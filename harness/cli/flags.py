@@ -28,7 +28,9 @@ Accept = Annotated[
     Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
 ]
 PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
-Model = Annotated[str | None, Option(metavar="NAME", help="The model for every role.")]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="For every role: claude-*, gpt-*, ollama:NAME, ...")
+]
 MaxIterations = Annotated[
     int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
 ]
@@ -42,7 +44,13 @@ MaxUsd = Annotated[
 MaxMinutes = Annotated[
     float | None, Option(metavar="N", help="Stop once this time is used. Default: 480.")
 ]
-AgentName = Annotated[str | None, Option(metavar="NAME", help="builtin, or a table [agents.NAME].")]
+AgentName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="builtin, claude, codex, aider, mini-swe-agent, or your own.",
+    ),
+]
 AgentCommand = Annotated[
     str | None, Option(metavar="CMD", help="A program to use as the generator.")
 ]
