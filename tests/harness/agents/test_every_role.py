@@ -28,6 +28,7 @@ DOUBLES = {
 }
 PLAIN = {"key": "plain", "text": "The code is plain", "review": "Read it."}
 PLAN = plan_of(task("double", DOUBLES, PLAIN), requirements={"R1": "Add double(n) to calc.py"})
+TRIED = {"run": "python -c 'import calc; print(calc.double(21))'", "stdout_contains": "42"}
 SHOWN = {"reason": "It is there.", "quotes": [cite("calc.py", "return 2 * n")]}
 
 
@@ -44,7 +45,7 @@ plan_reviewer) {send("submit", {"objections": []})} ;;
 generator) echo The generator spoke.; cat "$PROOFMILL_PROMPT"; {put("calc.py", DOUBLE)} ;;
 reviewer)
   if grep -q try_check "$PROOFMILL_PROMPT"; then
-    {send("try_check", {"command": {"run": "python -c 'import calc; print(calc.double(21))'"}})}
+    {send("try_check", {"command": TRIED})}
     {send("submit", {"requirements": [{"key": "R1", "status": "supported", **SHOWN}]})}
   else {send("submit", {"rulings": [{"item": "plain", "status": "passed", **SHOWN}]})}
   fi ;;
@@ -65,7 +66,7 @@ def test_a_spec_is_planned_built_and_reviewed_with_no_key(tmp_path):
     heard = [(event.purpose, event.answered) for event in ran.events("reviewed")]
     assert heard == [("plan", True), ("items", True), ("last_pass", True)]
     told = [event for event in ran.events("prompted") if event.role == "reviewer"]
-    assert any("42" in result for event in told for result in event.results)
+    assert [result for event in told for result in event.results] == ["It passes."]
     assert "The generator spoke." not in str(told)
     [log] = ran.agent_logs()
     assert "It doubles" in log
@@ -75,8 +76,8 @@ def test_a_spec_is_planned_built_and_reviewed_with_no_key(tmp_path):
 def test_a_dispute_with_no_change_is_no_error(tmp_path):
     repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
     agent = 'echo "has-a: The goal forbids it." > "$PROOFMILL_DISPUTE"; exit 1'
-    ran = run_plan(repo, plan_of(task("a")), agent)
-    assert (ran["outcome"], ran["stop"]) != ("error", "error")
+    ran = run_plan(repo, plan_of(task("a")), agent, "--max-iterations", 1)
+    assert ran.ending == (1, "failed", "iteration_cap", 1)
     assert [(e.item, e.reason) for e in ran.events("disputed")] == [
         ("has-a", "The goal forbids it.")
     ]
