@@ -12,6 +12,8 @@ from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite.configuration import plugin_declaration
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import clip, count, some
+from proofmill.sandbox.apps.locks import stale_locks
+from proofmill.sandbox.apps.needs import Needs
 from proofmill.sandbox.project.members import package_folders
 from proofmill.sandbox.tree import folders_of
 
@@ -66,6 +68,9 @@ def _out_of_scope(subject: Subject) -> Iterator[Finding]:
     globs = [glob for scope in scopes for glob in scope]
     allowed = GitIgnoreSpec.from_lines(globs)
     changed = set(start.differences(subject.change.tree)) - set(subject.locked_files)
+    if subject.task_start is not None:  # A lock file follows its dependency file, which is judged.
+        needs = Needs(setup=subject.settings.setup, setup_inputs=subject.settings.setup_inputs)
+        changed -= set(stale_locks(start, subject.change.tree, needs))
     if outside := sorted(path for path in changed if not allowed.match_file(path)):
         yield Finding(
             check=KEY,
