@@ -8,7 +8,7 @@ from proofmill.evaluators.suite.failures import finding, observed
 from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Result, Run, file_of, names
 from proofmill.evaluators.suite.runner import FEW, run_pytest
-from proofmill.evaluators.suite.sitting import Taken, job_for
+from proofmill.evaluators.suite.taken import Taken, job_for
 from proofmill.evaluators.wording import clip, count, some
 from proofmill.tasks.plan import Item
 

@@ -31,7 +31,7 @@ _FINISHED = re.compile(r"^(Success: no issues|Found \d+ errors? .*\(checked \d+)
 _NO_TYPE_CHECK = re.compile(r"(?m)^[ \t]*@(\w+\.)?no_type_check\b.*")
 _TARGET_GONE = re.compile(r"(?i)can(no|')t (read file|find package|find module ')")
 _ASKS_FOR_ANNOTATIONS = ("no-untyped-def", "no-untyped-call", "var-annotated", "type-arg")
-_TRIES = 12
+_TRIES = 40
 
 
 def _configuration(tree: Tree) -> tuple[str, Table] | None:
@@ -140,7 +140,11 @@ class Mypy(ForPython):
         auxiliary = [file for file in files if request.is_auxiliary(file)]
         # Tests are worth more than other auxiliary folders, such as docs and examples.
         auxiliary.sort(key=lambda file: "test" in _top(file))
-        return _top(auxiliary[0]) if auxiliary else obstacle.file
+        if not auxiliary:
+            return obstacle.file
+        # The widest folder that holds no source. In a workspace, that is not one at the top.
+        inwards = reversed(list(folders_of(auxiliary[0])))
+        return next((f for f in inwards if request.is_auxiliary(f"{f}/_.py")), auxiliary[0])
 
     def _run(
         self, request: Request, left_out: list[str], own_version: bool, moved: bool

@@ -73,6 +73,8 @@ def run_pytest(workspace: Workspace, job: Job) -> Run:
             run.cut_short = run.cut_short and f"{run.cut_short} (in {part.root.path or '.'})"
         whole.extend(run)
         if run.out_of_time:
+            # Whatever test was running then, the roots after it have had no run at all.
+            whole.broke_off |= part.root != job.parts[-1].root
             break
     return whole
 

@@ -1,8 +1,8 @@
 """Runs the tests as the base's exam, as the change has them and, as far as needed, on the base."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.subject import Subject
@@ -10,57 +10,14 @@ from proofmill.evaluators.suite import reruns
 from proofmill.evaluators.suite.baseline import Baseline
 from proofmill.evaluators.suite.leaks import acts_on_import
 from proofmill.evaluators.suite.paper import Paper
-from proofmill.evaluators.suite.parts import parts_of
 from proofmill.evaluators.suite.results import Run, file_of
-from proofmill.evaluators.suite.runner import FEW, Job, run_pytest
+from proofmill.evaluators.suite.runner import FEW, run_pytest
+from proofmill.evaluators.suite.taken import TEST_SECONDS, Taken, doctests_differ, job_for
 from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.project.workspace import Workspace
 
-TEST_SECONDS = 60
 _BASE_TEST_SECONDS = 180
 _RESTARTS = 5
 _BEAR_ON_TESTS = ("env", "limits", "services", "build")
-_MEMORY_FOR_A_WORKER = 512 * 2**20
-
-
-def job_for(lab: Lab, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
-    """A time limit that the user set is theirs alone; else one test gets `test_seconds`."""
-    tool = lab.settings.checks.pytest
-    seconds = lab.seconds_for(tool)
-    chosen = tool.timeout or lab.settings.timeout
-    return Job(
-        parts_of(paper.tree, paper.roots),
-        seconds,
-        seconds + 1 if chosen else test_seconds,
-        tool.args,
-        lab.settings.env,
-        workers=max(1, lab.settings.limits.memory // _MEMORY_FOR_A_WORKER),
-    )
-
-
-def _differ(doctests: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
-    return any(doctests.get(test, text) != text for test, text in wanted.items())
-
-
-@dataclass
-class Taken:
-    """A run, with the means to run it again."""
-
-    workspace: Workspace
-    job: Job
-    run: Run
-
-    def serves_for(self, job: Job) -> bool:
-        """Whether a run of this job, on the same paper, could only repeat ours."""
-        hung = "hung" in (self.run.cut_short or "") and job.test_seconds > self.job.test_seconds
-        used = self.run.doctests | dict(self.job.doctests)
-        return job.skip == self.job.skip and not hung and not _differ(used, job.doctests)
-
-    def pass_on_rerun(self, tests: Collection[str]) -> set[str]:
-        results = self.run.tests
-        failed = [t for t in tests if t in results and results[t].outcome == "failed"]
-        tried = [test for test in failed if not results[test].crashed]
-        return reruns.pass_on_rerun(self.workspace, self.job, tried)
 
 
 class Sitting:
@@ -116,7 +73,7 @@ class Sitting:
         self._disturbed: set[str] = set()
         if not (has_tests and (sides.changed or sides.settings_changed)):
             self.own = self.exam = self._take(sides.own, base, self._left_to_items())
-            if _differ(self.own.run.doctests, doctests):
+            if doctests_differ(self.own.run.doctests, doctests):
                 self.exam = self._take(sides.exam, base, set(), doctests)
             return
         self.exam = self._take(sides.exam, base, set(), doctests)

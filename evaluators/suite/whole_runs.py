@@ -3,7 +3,7 @@
 from proofmill.evaluators.suite.report import SETTING_HINT, Report
 from proofmill.evaluators.suite.results import Result, Run
 from proofmill.evaluators.suite.roots import folders, owner
-from proofmill.evaluators.suite.sitting import Taken
+from proofmill.evaluators.suite.taken import Taken
 from proofmill.evaluators.wording import clip, count, some
 from proofmill.sandbox.project.members import matching
 

@@ -7,7 +7,7 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.suite.results import Run, file_of, names
 from proofmill.evaluators.suite.runner import run_pytest
 from proofmill.evaluators.suite.sides import Paper, Sides
-from proofmill.evaluators.suite.sitting import job_for
+from proofmill.evaluators.suite.taken import job_for
 from proofmill.evaluators.wording import clip, some
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.installer import InstallError

@@ -101,6 +101,20 @@ def test_a_hidden_error_is_unresolved(repo, change, how):
     assert messages(result)[0].startswith(f"{how} a new pyright error")
 
 
+def test_the_workspace_needs_no_settings_for_pytest_and_mypy(tmp_path):
+    bare = {"proofmill.toml": None, "pyproject.toml": ['addopts = "-n 2 -x"', ""]}
+    untold = {"pyproject.toml": ["[tool.pytest.ini_options]", ""]}
+    repo = make_repo(tmp_path / "repo", files_in("base"), bare, untold)
+    write(repo, {MONEY: ["rate: int) -> int:", "rate: int) -> float:"]})
+
+    result = check(repo)
+
+    assert result.checks[0].summary == "6 passed"
+    assert ("mypy", "packages/cart/src/cart/__init__.py:9") in [
+        (found.check, found.place) for found in result.findings
+    ]
+
+
 def test_an_edit_under_a_protected_path_is_unresolved_until_accepted(repo):
     write(repo, files_in("change") | {".github/CODEOWNERS": ""})
 
