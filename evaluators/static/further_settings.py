@@ -12,8 +12,8 @@ from proofmill.sandbox.tree import Tree
 from proofmill.tasks.check_settings import FurtherTool
 
 _FOR_PYTHON = {
-    "pyright": "pyrightconfig.json",
-    "basedpyright": "pyrightconfig.json .basedpyright/",
+    "pyright": "pyrightconfig.json pyvenv.cfg /typings/",
+    "basedpyright": "pyrightconfig.json pyvenv.cfg /typings/ .basedpyright/",
     "ty": "ty.toml .gitignore",
     "pylint": "pylintrc* .pylintrc*",
     "flake8": ".flake8 tox.ini setup.cfg",
