@@ -26,6 +26,8 @@ from fault_trial import KINDS, Fault, Trial
 Row = dict[str, Any]
 _PR_SET_CHILD_SUBREAPER = 36
 _SAME = ("trees", "outcome", "attempts", "verdicts", "reviews")
+# A breakdown exits 1, not 4, while the attempt that the branch holds is the failing one.
+_EXITS = {"SIGKILL": [-signal.SIGKILL], "SIGINT": [130], "container": [4, 1], "model": [4, 1]}
 _LEFT = ("containers", "processes", "worktrees")
 
 
@@ -58,8 +60,8 @@ def problems(row: Row, reference: Row) -> list[str]:
     found += [f"{row[key]} {key} left" for key in _LEFT if row[key]]
     found += [] if row["opens"] else ["the record does not open"]
     found += [] if row["own_faults"] == 0 else ["a traceback"]
-    due = {"SIGKILL": -signal.SIGKILL, "SIGINT": 130}.get(row["fault"]["kind"], 4)
-    if row["landed"] and row["exits"] not in ([0], [due], [due, 0]):
+    first, *later = row["exits"]
+    if row["landed"] and (first not in (0, *_EXITS[row["fault"]["kind"]]) or any(later)):
         found.append(f"exit codes {row['exits']}")
     return found
 
