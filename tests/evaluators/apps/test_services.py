@@ -124,3 +124,12 @@ def test_what_a_back_end_cannot_do_is_one_message_with_the_fix(tmp_path, sandbox
     result = check(repo, sandbox=require(sandbox))
     assert (result.outcome, result.findings) == ("error", [])
     assert fix in result.error
+
+
+def test_an_agent_with_network_is_kept_from_a_server_that_was_there_before(tmp_path):
+    already = 'services.db = {start = "sleep 99", ready = "true"}'
+    repo = make_repo(tmp_path / "repo", ITEMS_ONLY, {"proofmill.toml": ["", already]})
+    flags = ["--agent-network", "--sandbox", require("bwrap")]
+    ran = run_plan(repo, plan_of(task("work")), "touch work", *flags)
+    assert ran.ending == (4, "error", "error", 0)
+    assert "already answers for the service db" in ran["error"]
