@@ -5,13 +5,29 @@ from proofmill.tasks.benchmark.task import BenchTask
 from proofmill.tasks.plan import Item, Plan, Task
 from proofmill.tasks.validation import ordered_tasks
 
-_WHOLE = "whole"
+_WHOLE, _SPEC = "whole", "spec"
+_ALL_OF_IT = "The change does what the spec says"
 
 
 def plan_for(task: BenchTask, strategy: Strategy) -> Plan:
+    plan = _told_the_spec(task, strategy)
+    if plan.requirements:
+        return plan
+    # The reviewer makes its last pass only over a plan that lists requirements.
+    covering = {"covers": [_SPEC]}
+    parts = [
+        part.model_copy(
+            update={"checklist": [i.model_copy(update=covering) for i in part.checklist]}
+        )
+        for part in plan.tasks
+    ]
+    return plan.model_copy(update={"tasks": parts, "requirements": {_SPEC: _ALL_OF_IT}})
+
+
+def _told_the_spec(task: BenchTask, strategy: Strategy) -> Plan:
     if task.plan is None:
         review = "Read the change, and judge whether it does all that the goal asks."
-        item = Item(key="spec", text="The change does what the spec says", review=review)
+        item = Item(key=_SPEC, text=_ALL_OF_IT, review=review)
         whole = Task(key=_WHOLE, goal=task.spec, checklist=[item])
         return Plan(version=1, title=task.title, tasks=[whole])
     parts = ordered_tasks(task.plan)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.hearings import NO_FAULT, playing
 from support.repos import write
 from support.runs import DONE, by_iteration, call, model_service, plan_of, put, task
 from support.suites import (
@@ -133,6 +134,21 @@ def test_only_the_loop_lets_an_agent_learn_from_the_critique(tmp_path):
         "command/loop": (1, 2),
     }
     assert "No reviewer was at hand for command/loop" in ran["notes"][0]
+
+
+@pytest.mark.thorough
+def test_only_the_whole_loop_has_its_reviewer(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    strategies = ["--strategy", "no-review", "--strategy", "loop"]
+    with playing(last_pass=[NO_FAULT]) as cast:
+        ran = bench(tmp_path, "suite", "--agent", "oracle", *strategies, env=cast.env)
+    assert [(t["outcome"], list(t["models"])) for t in ran["trials"]] == [
+        ("passed", []),
+        ("passed", ["reviewer"]),
+    ]
+    assert "prints twice N" in cast.sent_to("last_pass")
+    assert "SECRET-five" not in cast.sent_to("last_pass")
+    assert ran["notes"] == []
 
 
 @pytest.mark.thorough
