@@ -24,6 +24,10 @@ class NoEnvironment(Exception):
     """What the task's own files ask for cannot be had here."""
 
 
+class Leak(NoEnvironment):
+    """A dependency brings a release of the project itself, which an agent could copy from."""
+
+
 def _environment(lab: Lab, tree: Tree) -> Environment:
     try:
         environment = lab.environments.provide(tree)
@@ -34,6 +38,8 @@ def _environment(lab: Lab, tree: Tree) -> Environment:
         raise NoEnvironment(faults[0].summary)
     if "pytest" not in environment.installed.versions:
         raise NoEnvironment("pytest cannot be installed beside the project's dependencies")
+    if release := environment.installed.versions.get(environment.name):
+        raise Leak(f"{environment.name} {release} would be installed, and may hold the solution")
     return environment
 
 

@@ -26,7 +26,8 @@ class Commit:
 def commits(repository: Repository, revisions: str, since: datetime | None) -> list[Commit]:
     """Newest first, since those are the likeliest to install and run today."""
     options = ["--format=%x00%H%x00%P%x00%cI%x00%B%x00", "--encoding=UTF-8", "--date-order"]
-    options += [f"--max-age={max(0, int(since.timestamp()))}"] if since else []
+    if since and since.year > 1970:
+        options.append(f"--max-age={int(since.timestamp())}")
     if revisions == "HEAD" and repository.commit("HEAD") is None:
         raise RepositoryError(f"{repository.top} has no commit yet, so there is nothing to mine.")
     try:

@@ -1,5 +1,6 @@
 """Turns one commit into a task, or says why it makes none."""
 
+import json
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from proofmill.sandbox.tree import Tree
 from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, NamedTests
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import Settings
+from proofmill.tasks.text import MAX_BYTES, MAX_SIZE
 from proofmill.tasks.validation import NOT_FROM_A_PLAN
 
 _NOT_OF_A_TASK = {*NOT_FROM_A_PLAN, *(key for key in Settings.model_fields if key[:4] == "max_")}
@@ -81,6 +83,8 @@ class Miner:
             raise Skip(*proof.skip)
         if not proof.fail_to_pass:
             raise Skip("flaky", some(proof.flaky))
+        if len(json.dumps([proof.fail_to_pass, proof.pass_to_pass], indent=2)) > MAX_BYTES - 100:
+            raise Skip("too_large", f"over {MAX_SIZE} of test ids. Try --changed-tests-only")
         given = self._unnamed(candidate, proof)
         task = self._task(candidate, proof, given, _kept(settings, version))
         return Mined(task, change.base, proof, given)

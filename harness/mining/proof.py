@@ -9,12 +9,11 @@ from pydantic import BaseModel, ValidationError
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import script
-from proofmill.harness.mining.exam import Exam, NoEnvironment, failed, passed
+from proofmill.harness.mining.exam import Exam, Leak, NoEnvironment, failed, passed
 from proofmill.harness.mining.sifting import Candidate
 from proofmill.harness.mining.skips import Skip
 from proofmill.harness.mining.timed import timed_tests
 from proofmill.sandbox import cache
-from proofmill.sandbox.project.environment import Environment
 
 _FORMAT = 1
 
@@ -50,10 +49,9 @@ def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
     try:
         before, after = Exam(lab, base, base, tests), Exam(lab, base, tree, tests)
     except NoEnvironment as error:
-        raise Skip("environment", str(error)) from None
+        raise Skip("leak" if isinstance(error, Leak) else "environment", str(error)) from None
     with closing(before), closing(after):
         environment = before.environment
-        _refuse_own_release(environment)
         key = cache.key_of(
             [_FORMAT, base.digest(), tree.digest(), environment.key, environment.version],
             [script(), lab.settings.model_dump(mode="json"), asdict(rigour)],
@@ -67,12 +65,6 @@ def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
     if not (before.ran_out_of_time or after.ran_out_of_time):
         cache.remember("proofs", key, proof.model_dump(mode="json"))
     return proof
-
-
-def _refuse_own_release(environment: Environment) -> None:
-    name, installed = environment.name, environment.installed.versions
-    if name in installed:
-        raise Skip("leak", f"{name} {installed[name]} may hold the solution")
 
 
 def _run(exam: Exam, tests: Collection[str] | None, hash_seed: int = 0) -> Run:

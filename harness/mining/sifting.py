@@ -68,7 +68,9 @@ def sift(commit: Commit, change: Change, settings: Settings, max_lines: int) -> 
     if not any(path.endswith(".py") for path in candidate.source):
         raise Skip("no_source")
     sizes = _sizes(change.repository, commit)
-    if (lines := sum(sizes.get(path, 0) for path in candidate.source)) > max_lines:
+    if any(path not in sizes for path in change.paths):
+        raise Skip("submodule")
+    if (lines := sum(sizes[path] for path in candidate.source)) > max_lines:
         raise Skip("too_large", f"{lines} lines beside its tests, and --max-lines is {max_lines}")
     if any(len(change.tree.read(path) or b"") > MAX_BYTES for path in change.paths):
         raise Skip("too_large", "it writes a file of more than 8 MiB")

@@ -70,3 +70,11 @@ def test_an_answer_can_neither_skip_a_test_nor_bring_its_own(lab):
     }
     misses = grade(lab, BASE, BASE.overlay(answer), OVERLAY, SIZES, [ONE]).misses
     assert misses == {SIZES[1]: "AssertionError: assert 3 == 4", ONE: "skipped: xfail on purpose"}
+
+
+@pytest.mark.thorough
+def test_a_release_of_the_project_in_its_environment_would_give_the_answer_away(lab):
+    """pytest depends on iniconfig."""
+    base = BASE.overlay({"pyproject.toml": '[project]\nname = "iniconfig"\nversion = "0.1"\n'})
+    with pytest.raises(Ungradable, match=r"iniconfig \S+ would be installed"):
+        settle(lab, base, base, OVERLAY, SIZES, [])
