@@ -116,7 +116,7 @@ def disarmed(criteria: Criteria, change: Change, settings: Settings) -> Criteria
     plan = criteria.plan
     if plan is None or criteria.trusted_plan:
         return criteria
-    sides = Sides(change.base, change.tree, settings.test_paths)
+    sides = Sides(change.base, change.tree, settings.test_paths, settings.checks.pytest.roots)
     source = {path for path in change.tree if not sides.is_test_file(path)}
     own = plan.settings or Settings()
     env = {k: v for k, v in own.env.items() if not k.startswith(("PYTEST", "PYTHON"))}

@@ -172,4 +172,5 @@ class Planning:
         schema = Plan.model_json_schema()
         offered = {key: schema["$defs"]["Settings"]["properties"][key] for key in self._settings}
         schema["properties"]["settings"] = {"type": "object", "properties": offered}
+        del schema["properties"]["owner"]
         return dict(lean(without_unused(schema)))
