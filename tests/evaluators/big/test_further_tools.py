@@ -149,7 +149,7 @@ def test_the_real_tsc_and_eslint_count_only_what_is_new(tmp_path):
     result = check(repo)
 
     assert told(result) == [
-        ("eslint", "web/src/old.js:2", "Expected '===' and instead saw '=='. [eqeqeq]"),
+        ("eslint", "web/src/old.js:2", "Expected '===' and instead saw '==' [eqeqeq]"),
         ("tsc", "web/src/sum.ts:2", "Type 'number' is not assignable to type 'string'. [TS2322]"),
     ]
 
