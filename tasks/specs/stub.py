@@ -91,6 +91,8 @@ def _is_unwritten(node: _Function | ast.ClassDef) -> bool:
 
 
 def _is_placeholder(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return True
     if isinstance(statement, ast.Expr):
         return isinstance(statement.value, ast.Constant)
     placeholder = r"pass|raise NotImplemented.*|return( (None|NotImplemented|False|0|''|\[]|\{}))?"

@@ -6,10 +6,13 @@ import pty
 import shutil
 import signal
 import subprocess
+from unittest import mock
 
 import pytest
+from typer.testing import CliRunner
 
-from support.repos import PROOFMILL, git, make_repo, proofmill
+from proofmill.harness.cli.app import app
+from support.repos import PROOFMILL, git, make_repo
 from support.runs import CALC, by_iteration, holds, plan_of, put, run_plan, task
 
 pytestmark = pytest.mark.xdist_group("audit")
@@ -42,9 +45,14 @@ def repo(recorded, tmp_path):
     return shutil.copytree(recorded, tmp_path / "repo")
 
 
+def invoke(repo, *args):
+    with mock.patch("signal.signal"):  # The command's handlers must not outlive it.
+        return CliRunner().invoke(app, ["audit", "--repo", str(repo), *args])
+
+
 def audit(repo, *args):
-    done = proofmill(repo, "audit", "--json", *args)
-    assert done.returncode == 0, done.stderr
+    done = invoke(repo, "--json", *args)
+    assert done.exit_code == 0, done.stderr
     return json.loads(done.stdout)
 
 
@@ -73,7 +81,7 @@ def test_a_model_labels_blind_cases_and_the_report_counts_them(repo):
     [rates] = report["labellers"]
     assert rates["by"] == {"name": "a-model", "kind": "model"}
     assert (rates["escaped_errors"]["rate"], rates["wasted_retries"]["rate"]) == (0.5, 0)
-    said = proofmill(repo, "audit", "--report").stdout
+    said = invoke(repo, "--report").stdout
     assert "Model-labelled by a-model" in said
     assert f"passed in {run}, labelled wrong: It squares" in said
 
@@ -117,6 +125,6 @@ def test_the_records_diffs_serve_once_git_has_dropped_the_attempts(repo):
     ],
 )
 def test_refusals_store_nothing(recorded, args, message):
-    done = proofmill(recorded, "audit", *args)
-    assert (done.returncode, message in done.stderr) == (2, True)
+    done = invoke(recorded, *args)
+    assert (done.exit_code, message in done.stderr) == (2, True)
     assert not (recorded / ".git/proofmill/audit").exists()

@@ -29,6 +29,7 @@ SAMPLES = Path(__file__).parent / "samples"
         ("- ~~FR-1: Add~~\n- FR-2: ~~Pay~~\n- FR-3: Ship\n", {"FR-3": "Ship"}),
         ("- FR-1: Pay\n  - FR-1a: By card\n", {"FR-1": "Pay", "FR-1a": "By card"}),
         ("- " * 24 + "FR-1: Deep", {"FR-1": "Deep"}),
+        ("def f():\n    import math\n    ...\n", {"f": "`def f()`"}),
         ("FR-1: It shows:\n- a total\n", {"FR-1": "It shows: a total"}),
         ("| Id | Text |\n|-|-|\n| NFR-1 | Be quick |\n", {"NFR-1": "Be quick"}),
         (
