@@ -1,5 +1,7 @@
 """`setup`, `build` and the services must work before anything is judged. Who is to blame if not."""
 
+import re
+
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
@@ -12,6 +14,7 @@ from proofmill.sandbox.tree import Tree, folders_of
 
 KEY = "environment"
 _NOT_FOUND = "exited with status 127"
+_TOOL_FRAME = re.compile(r"(?m)^ +at .*(node_modules/|node:).*\n?")
 _SETUP_HINT = "setup sees only the files that match setup_inputs, and is not given env."
 _PROGRAM_HINT = "A program is missing. Name it in the settings `node` or `system_packages`."
 
@@ -73,13 +76,13 @@ def _places(tree: Tree) -> set[str]:
 def _report(ledger: Ledger, fault: Fault, message: str, status: Status) -> None:
     hints = [_PROGRAM_HINT] * (_NOT_FOUND in fault.ending)
     hints += [_SETUP_HINT] * (fault.setting == "setup")
+    log = _TOOL_FRAME.sub("", fault.log)  # They would crowd out the error. The evidence has them.
     finding = {
         "check": KEY,
         "message": message,
         "status": status,
-        "observed": clip(fault.log, 600) or "it printed nothing",
-        "detail": "\n".join([clip(fault.log, 2500) * (len(fault.log) > 600), *hints]).strip()
-        or None,
+        "observed": clip(log, 600) or "it printed nothing",
+        "detail": "\n".join([clip(log, 2500) * (len(log) > 600), *hints]).strip() or None,
         "evidence": ledger.keep(f"{fault.setting}.log", fault.log),
         "reproduce": fault.command,
     }

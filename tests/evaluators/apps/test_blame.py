@@ -11,14 +11,14 @@ ONE_ITEM = plan_of(task("work", holds("works", "true", guard=True)))
 STEPS = {
     "setup": 'setup = ["sh step.sh"]\n',
     "build": 'build = "sh step.sh"\n',
-    "service": 'services.db = {start = "sh step.sh; sleep 99", ready = "ls up", timeout = 2}\n',
+    "service": 'services.db = {start = "sh step.sh; sleep 99", ready = "ls up", timeout = 3}\n',
 }
 SOUND = {"step.sh": "touch up\n"}
-BROKEN = {"step.sh": "echo the disk is on fire; exit 3\n"}
+BROKEN = {"step.sh": "echo the disk is on fire; echo '  at f (node_modules/a.js:1)'; exit 3\n"}
 SAID = {
     "setup": "setup exited with status 3",
     "build": "The build exited with status 3",
-    "service": "The service db did not get ready within 2 s",
+    "service": "The service db did not get ready within 3 s",
 }
 
 
@@ -35,6 +35,7 @@ def test_a_step_that_the_change_broke_fails_with_its_log(tmp_path, step):
     (finding,) = result.findings
     assert (result.outcome, finding.message) == ("failed", SAID[step])
     assert "the disk is on fire" in finding.observed
+    assert "node_modules" not in finding.observed
     assert statuses(result)["works"] == "not_run"
 
 
