@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.hearings import NO_FAULT, playing
+from support.hearings import cite, playing, submit
 from support.repos import write
 from support.runs import DONE, by_iteration, call, model_service, plan_of, put, task
 from support.suites import (
@@ -140,7 +140,9 @@ def test_only_the_loop_lets_an_agent_learn_from_the_critique(tmp_path):
 def test_only_the_whole_loop_has_its_reviewer(tmp_path):
     make_task(tmp_path / "suite/plain")
     strategies = ["--strategy", "no-review", "--strategy", "loop"]
-    with playing(last_pass=[NO_FAULT]) as cast:
+    quotes = [cite("double.sh", "echo $(($1 * 2))")]
+    holds = {"key": "spec", "status": "supported", "reason": "It doubles.", "quotes": quotes}
+    with playing(last_pass=[submit(requirements=[holds])]) as cast:
         ran = bench(tmp_path, "suite", "--agent", "oracle", *strategies, env=cast.env)
     assert [(t["outcome"], list(t["models"])) for t in ran["trials"]] == [
         ("passed", []),
