@@ -7,13 +7,15 @@ from functools import partial
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.judge import Judge
 from proofmill.harness.record.events import Attempted, Judged, TaskEnded
-from proofmill.harness.record.history import Attempt
+from proofmill.harness.record.history import Attempt, History
 from proofmill.harness.record.store import Stage
 from proofmill.harness.review.items import UNPAID
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
+from proofmill.sandbox.git import GitError
 from proofmill.sandbox.harvest import Harvest
+from proofmill.sandbox.repository import Repository
 from proofmill.sandbox.tree import Tree
 from proofmill.sandbox.worktree import Worktree
 from proofmill.tasks.plan import Plan, Task
@@ -25,6 +27,20 @@ _IGNORED_RECORDED = 1000
 
 def branch_name(run: str) -> str:
     return f"{BRANCH_FOLDER}/{run}"
+
+
+def branch_obstacle(repository: Repository, run: str, history: History) -> str | None:
+    """Why the branch cannot move without costing the user a commit or altering their files."""
+    branch = branch_name(run)
+    tip = repository.commit(f"refs/heads/{branch}")
+    if tip and tip not in [ending.commit for ending in history.endings]:
+        return (
+            f"{branch} has commits that the run did not make. "
+            f"Keep them under another name first: git branch -m {branch} NAME"
+        )
+    if folder := repository.checkout_of(branch):
+        return f"{branch} is checked out in {folder}. Switch to another branch first."
+    return None
 
 
 class Branch:
@@ -123,6 +139,8 @@ class Branch:
 
     def publish(self) -> None:
         if tip := self._history.tip:
+            if obstacle := branch_obstacle(self._repository, self._record.name, self._history):
+                raise GitError(f"The run cannot move its branch. {obstacle}")
             self._worktree.point(f"refs/heads/{branch_name(self._record.name)}", tip)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.notifying import Notice
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks import settings_file
@@ -48,12 +49,13 @@ class Sources:
         in_base = _project_layer(base, "the base")
         if in_base and request.foreign:
             in_base = {key: value for key, value in in_base.items() if key not in NOT_FROM_A_PLAN}
+            in_base = _within_default_caps(in_base)
         if in_base is None and working_tree is not None:
             return Sources(callers, None, _project_layer(working_tree, "the working tree"))
         return Sources(callers, in_base)
 
     def settings(self, plan: Plan | None = None) -> Settings:
-        from_plan = settings_file.layer_from_plan(plan) if plan else None
+        from_plan = _within_default_caps(settings_file.layer_from_plan(plan)) if plan else None
         settings = settings_file.merge(*self.callers, self.base, from_plan, self.working_tree)
         needs_app = [item.key for item in plan.items if item.http or item.browser] if plan else []
         if needs_app and settings.app is None:
@@ -69,10 +71,22 @@ class Sources:
                 )
         return settings
 
+    @property
+    def to_record(self) -> tuple[Layer | None, ...]:
+        """The callers' layers, less a variable that tends to hold a token."""
+        flags, variables, named = self.callers
+        return flags, {k: v for k, v in (variables or {}).items() if k != "on_finish"}, named
+
     def without_own_leniency(self) -> "Sources":
         """Less those of the change's own settings that could hide a failure."""
         layer = {k: v for k, v in (self.working_tree or {}).items() if k not in _CAN_HIDE_FAILURES}
         return replace(self, working_tree=layer)
+
+
+def _within_default_caps(layer: Layer) -> Layer:
+    """For a layer that is not the caller's, whose money and time it is."""
+    caps = {"max_usd": DEFAULT_USD, "max_minutes": DEFAULT_MINUTES}
+    return {k: v for k, v in layer.items() if k not in caps or (v or 0) <= caps[k]}
 
 
 def _over(new: Layer | None, old: Layer | None) -> Layer:

@@ -93,7 +93,8 @@ class Loop:
                 has_news |= self.settle_doubts(due[-1].key)
             if not self.history.is_outdated(attempts[-1]):
                 return has_news
-            self.budget.check()
+            if not attempts[-1].whole:  # Otherwise even a spent run is owed a verdict that holds.
+                self.budget.check()
             if error := self.work.judge_again(due).error:
                 raise SandboxError(error)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from proofmill.harness.branch import branch_name
+from proofmill.harness.branch import branch_name, branch_obstacle
 from proofmill.harness.closing import result_of, standing
 from proofmill.harness.configuration import Request
 from proofmill.harness.order import Order, Person, Terms
@@ -65,7 +65,8 @@ def resume(request: Request, name: str, given: Resumption, listener: Emit) -> Re
     ):
         so_far = _result(record.folder, record.history)
         _check_resumable(so_far, given)
-        _check_branch(repository, record.name, record.history)
+        if obstacle := branch_obstacle(repository, record.name, record.history):
+            raise InputError(obstacle)
         terms = Terms.load(record.folder)
         repository.prefix, repository.withheld = terms.prefix, set(terms.withheld)
         accepted = request.accept_test_changes or terms.accept_test_changes
@@ -135,16 +136,3 @@ def _check_resumable(result: Result, given: Resumption) -> None:
     if result.command != "run":
         raise InputError(f"Only a run can be resumed. Run `proofmill {result.command}` again.")
     raise InputError(f"{result.run} has ended ({result.outcome}, {result.stop}). Start a new run.")
-
-
-def _check_branch(repository: Repository, run: str, history: History) -> None:
-    """The branch is about to move, which must not cost the user a commit or alter their files."""
-    branch = branch_name(run)
-    tip = repository.commit(f"refs/heads/{branch}")
-    if tip and tip not in [ending.commit for ending in history.endings]:
-        raise InputError(
-            f"{branch} has commits that the run did not make. "
-            f"Keep them under another name first: git branch -m {branch} NAME"
-        )
-    if folder := repository.checkout_of(branch):
-        raise InputError(f"{branch} is checked out in {folder}. Switch to another branch first.")

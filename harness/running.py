@@ -105,7 +105,7 @@ def open_run(
         spec=source if isinstance(source, Spec) else None,
         plan=dump_plan(source) if isinstance(source, Plan) else None,
         agent=cast.agent or order.agent,
-        callers=sources.callers,
+        callers=sources.to_record,
         accept_test_changes=request.accept_test_changes,
         prefix=repository.prefix,
         withheld=sorted(repository.withheld),

@@ -1,7 +1,6 @@
 """The sandbox in which an agent program answers a question, and the calls that it sends out."""
 
 import json
-import re
 import shlex
 from dataclasses import dataclass
 
@@ -14,7 +13,6 @@ from proofmill.sandbox.project.workspace import make_git_folder
 from proofmill.sandbox.protocol import Sandbox
 
 CALL_LIMIT = 2 * LIMIT  # Room for the name of the tool.
-_FENCED = re.compile(r"\s*```\w*\s*\n(.*)\n\s*```\s*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -90,5 +88,6 @@ class Desk:
 
     def _text(self, data: bytes) -> str:
         text = data.decode(json.detect_encoding(data), "replace")
-        fenced = _FENCED.fullmatch(text)
-        return self._program.redacted(fenced[1] if fenced else text).strip()
+        if (text := text.strip()).startswith("```") and text.endswith("```"):
+            text = text.partition("\n")[2].removesuffix("```")
+        return self._program.redacted(text).strip()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from proofmill.harness.agents.presets import PRESETS, Preset, script_of
@@ -14,6 +15,12 @@ AGENT_SECONDS = 3600
 _SHORTEST_SECRET = 8
 _SHORTEST_KEY = 16
 _KEY_NAME = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
+# What could reconfigure a preset, or reroute its requests.
+_STEERING = re.compile(
+    r"(AIDER|ANTHROPIC|CLAUDE|CODEX|LD|LITELLM|MSWEA|OPENAI|SSL)_.*|.*_(PROXY|CA_BUNDLE)|(BASH_)?ENV"
+    r"|NODE_(OPTIONS|PATH|TLS_.*|EXTRA_.*)|PYTHON(PATH|HOME|STARTUP)",
+    re.IGNORECASE,
+)
 
 
 def agent_home(layout: Layout) -> str:
@@ -49,6 +56,10 @@ class Program:
         ours = {"PROOFMILL_ROLE": role, "PROOFMILL_AGENT_HOME": agent_home(layout)}
         ours |= {"PROOFMILL_MODEL": self.model} if self.model else {}
         return {**(self.preset.variables if self.preset else {}), **self.passed, **ours}
+
+    def tolerated(self, project: Mapping[str, str]) -> dict[str, str]:
+        """The project's `env`, less what could send a preset's key elsewhere."""
+        return {k: v for k, v in project.items() if not (self.preset and _STEERING.fullmatch(k))}
 
     def redacted(self, text: str) -> str:
         for name, value in sorted(self.passed.items(), key=lambda pair: -len(pair[1])):

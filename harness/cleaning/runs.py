@@ -68,7 +68,11 @@ class RunCleaner:
         if folder.exists() and not self.records:
             return
         if attempts := self.repository.commit(ref := f"{_ATTEMPTS}/{run}"):
-            is_spare = is_gone if had_branch else _has_ended_for_good(folder)
+            is_spare = (
+                is_gone and not _was_cut_short(folder)
+                if had_branch
+                else _has_ended_for_good(folder)
+            )
             if is_spare or self.unmerged:
                 thing = Thing(kind="attempts", name=ref, note=f"was {attempts[:10]}")
                 self.sweep.remove(thing, partial(self.repository.git, "update-ref", "-d", ref))
@@ -106,6 +110,14 @@ class RunCleaner:
 def _is_starting(folder: Path) -> bool:
     is_empty = folder.exists() and not (folder / EVENTS).exists()
     return is_empty and time.time() - folder.stat().st_mtime < _STARTING_SECONDS
+
+
+def _was_cut_short(folder: Path) -> bool:
+    """Then its last attempt has not reached the branch."""
+    try:
+        return folder.exists() and read_history(folder).in_hand is not None
+    except InputError:
+        return True
 
 
 def _has_ended_for_good(folder: Path) -> bool:

@@ -11,11 +11,15 @@ from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.record.result import LAST_PASS, REVISION
 from proofmill.tasks.plan import Plan
 
-_RULINGS = {"stands": "It was held against the spec, and stands."}
+_RULINGS = {
+    "stands": "It was held against the spec, and stands.",
+    "unruled": "Nobody ruled on that.",
+}
 
 
 def with_reviews(verdict: Verdict, history: History, plan: Plan) -> Verdict:
-    last = next((r for r in reversed(history.reviews) if r.purpose == "last_pass"), None)
+    passes = [review for review in history.reviews if review.purpose == "last_pass"]
+    last = passes[-1] if passes else None
     unjudged = {check.key for check in verdict.checks if check.status == "not_run"}
     # The replay was on the commit that is kept, so these fail there before any attempt is judged.
     faults = {f.check: f for f in (last.findings if last else ()) if f.check in unjudged}
@@ -26,6 +30,8 @@ def with_reviews(verdict: Verdict, history: History, plan: Plan) -> Verdict:
         for c in verdict.checks
     ]
     said = {r.subject: r for r in counted(last.remarks)} if last and not last.findings else {}
+    # Mending a fault settles no doubt, and a later pass cannot take one back.
+    said |= {r.subject: r for p in passes for r in counted(p.remarks) if r.claim == "unresolved"}
     doubts = [remark for remark in said.values() if remark.claim == "unresolved"]
     added = [*_last_pass(last, doubts), *_revision(history)]
     outcome = "failed" if faults else verdict.outcome
@@ -48,7 +54,9 @@ def _last_pass(last: Reviewed | None, doubts: list[Remark]) -> Iterator[Check]:
     thrown_out = len(last.remarks) - len(counted(last.remarks))
     aside = f" ({count(thrown_out, 'claim')} thrown out)" * bool(thrown_out)
     if not last.answered:
-        yield Check(key=LAST_PASS, status="not_run", summary="the reviewer gave no answer")
+        yield Check(
+            key=LAST_PASS, status="not_run", summary="the reviewer gave no answer that counts"
+        )
     elif doubts:
         keys = some([doubt.subject for doubt in doubts])
         yield Check(key=LAST_PASS, status="unresolved", summary=f"{keys} left in doubt{aside}")
@@ -105,5 +113,5 @@ def _disputes(history: History) -> Iterator[str]:
     for key, dispute in history.disputes.items():
         if dispute.by == "generator":
             ruling = history.rulings.get(key)
-            end = _RULINGS.get(ruling.claim, "") if ruling else "Nobody ruled on that."
+            end = _RULINGS.get(ruling.claim if ruling else "unruled", "")
             yield f'The generator disputes {key}: "{clip(dispute.reason, 400)}" {end}'.strip()

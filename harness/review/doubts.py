@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.record.events import Blocked, Disputed
-from proofmill.harness.record.remarks import Remark, counted
+from proofmill.harness.record.events import Blocked, Disputed, Reviewed
+from proofmill.harness.record.remarks import Remark
 from proofmill.harness.review.hearing import Hearing
 from proofmill.harness.review.plan_review import spec_passages
 from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, needing
@@ -18,6 +18,7 @@ from proofmill.harness.session import Session
 from proofmill.tasks.plan import Item, Plan
 
 _CHECK = "check"
+_AGAINST = ("wrong", "spec_conflicts")
 _FAILURES_TO_DOUBT = 2
 
 
@@ -54,7 +55,7 @@ class Referee:
                 self._rule(plan, item)
                 has_news |= history.disputes[item.key].by == "generator"
         rulings = [history.rulings[item.key] for item in failing if item.key in history.rulings]
-        if against := [ruling for ruling in rulings if ruling.claim != "stands"]:
+        if against := [ruling for ruling in rulings if ruling.claim in _AGAINST]:
             self._act(plan, against)
         return has_news or bool(against)
 
@@ -76,14 +77,14 @@ class Referee:
             else:
                 yield needing(remark, SPEC, 2)
 
+        def record(heard: Reviewed) -> None:
+            why = "The reviewer gave no ruling that its evidence bears out."
+            none = [] if heard.answered else [Remark(subject=item.key, claim="unruled", reason=why)]
+            changes = {"remarks": [*heard.remarks, *none], "secret": plan.is_hidden(item)}
+            self.session.record.emit(heard.model_copy(update=changes))
+
         hearing = Hearing(self.reviewer, "doubt", _Answer, examine, [item.key], max_turns=5)
-        heard = hearing.hold(spec=exhibits.texts[SPEC], check=exhibits.texts[_CHECK])
-        remarks = heard.remarks
-        if not counted(remarks):
-            why = "No ruling against it came with evidence."
-            remarks = [*remarks, Remark(subject=item.key, claim="stands", reason=why)]
-        changes = {"remarks": remarks, "secret": plan.is_hidden(item)}
-        self.session.record.emit(heard.model_copy(update=changes))
+        hearing.hold(record, spec=exhibits.texts[SPEC], check=exhibits.texts[_CHECK])
 
     def _act(self, plan: Plan, against: list[Remark]) -> None:
         if why := self._why_not_revised(against):

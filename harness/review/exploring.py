@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from proofmill.evaluators.critique import facts
 from proofmill.evaluators.dependencies import insist
 from proofmill.evaluators.items.scene import Scene
+from proofmill.evaluators.items.web import PATIENCE
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.web.app import RunningApp
@@ -23,7 +24,6 @@ from proofmill.tasks.plan import Item, Plan
 from proofmill.tasks.step_rules import needs_browser, step_problems
 from proofmill.tasks.steps import Step, Steps
 
-_PATIENCE = 3
 _OUTLINE_LIMIT = 12_000
 _BROWSE = (
     "Take steps on the running app, going on from where the last call ended. You get each "
@@ -114,7 +114,7 @@ class Explorer:
         self._open.enter_context(closing(scene))
         app = RunningApp(scene.fresh(), lab.probe(), lab.settings.app, lab.item_seconds)
         app.launch()
-        self._visit = Visit(app, self.has_browser, _PATIENCE, allow_errors=True)
+        self._visit = Visit(app, self.has_browser, PATIENCE, allow_errors=True)
         return self._visit
 
     def _show(self, text: str) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from proofmill.evaluators.wording import some
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.events import Reviewed
+from proofmill.harness.record.events import Reviewed, Role
 from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.roles.consulting import Consultant, Question
 from proofmill.harness.roles.prompts import render, version_of
@@ -17,6 +17,7 @@ from proofmill.sandbox.tree import Tree
 
 Purpose = Literal["plan", "doubt", "items", "last_pass"]
 _SUBMISSIONS = 2
+_FAVOURABLE = ("passed", "supported", "stands")
 _SUBMIT = "Hand in your answer. Code then confirms each quote."
 
 
@@ -36,22 +37,27 @@ class Hearing:
     remarks: list[Remark] = field(default_factory=list)
     _submissions: int = 0
 
-    def hold(self, **values: object) -> Reviewed:
+    def hold(self, record: Callable[[Reviewed], None], **values: object) -> None:
         names = (f"review_{self.purpose}", f"review_{self.purpose}_case")
         system, prompt = (render(name, **values) for name in names)
         submit = Tool("submit", _SUBMIT, self.form, self._submit, lean_schema(self.form))
-        is_of_the_plan = self.purpose in ("plan", "doubt")
-        role: Literal["plan_reviewer", "reviewer"] = (
-            "plan_reviewer" if is_of_the_plan else "reviewer"
-        )
-        self.consultant.consult(
-            Question(role, system, prompt, [submit], self.files, self.tools, self.max_turns)
-        )
+        role: Role = "plan_reviewer" if self.purpose in ("plan", "doubt") else "reviewer"
+        question = Question(role, system, prompt, [submit], self.files, self.tools, self.max_turns)
+        try:
+            self.consultant.consult(question)
+        except BaseException:
+            # Or `resume` would ask afresh, and might get a kinder answer.
+            if any(remark.claim not in _FAVOURABLE for remark in counted(self.remarks)):
+                record(self._said(names))
+            raise
+        record(self._said(names))
+
+    def _said(self, prompts: Sequence[str]) -> Reviewed:
         return Reviewed(
             purpose=self.purpose,
             by=self.consultant.name,
-            prompt_version=version_of(*names),
-            answered=self._submissions > 0,
+            prompt_version=version_of(*prompts),
+            answered=bool(counted(self.remarks) if self.owed else self._submissions),
             remarks=self.remarks,
         )
 

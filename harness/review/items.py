@@ -82,15 +82,15 @@ class ItemReviewer:
                 yield remark if made.item in keys else rejected(remark, "it was not asked about")
 
         before = [said for item in items for said in list(self._opinions(item).values())[-1:]]
-        heard = Hearing(self.reviewer, "items", _Answer, examine, keys, subject.change.tree).hold(
+        changes = {"tree": subject.change.target_id, "secret": items[0].hidden}
+        Hearing(self.reviewer, "items", _Answer, examine, keys, subject.change.tree).hold(
+            lambda heard: self.session.record.emit(heard.model_copy(update=changes)),
             items=items,
             tasks=subject.tasks,
             diff=clip(patch, DIFF_LIMIT),
             outputs=outputs,
             earlier=[ruling for ruling in before if ruling.claim == "failed"],
         )
-        changes = {"tree": subject.change.target_id, "secret": items[0].hidden}
-        self.session.record.emit(heard.model_copy(update=changes))
 
 
 def _record(item: Item, ruling: Remark | None, ledger: Ledger) -> None:

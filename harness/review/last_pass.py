@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip, count
+from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.remarks import Remark
 from proofmill.harness.review.exploring import Explorer
 from proofmill.harness.review.faults import Claim, Faults
@@ -23,6 +24,7 @@ from proofmill.sandbox.change import Change
 from proofmill.tasks.plan import Plan
 
 MAX_PASSES = 2
+_MAX_TURNS = 60
 _SEEN = "seen"
 
 
@@ -49,32 +51,27 @@ def last_pass(session: Session, lab: Lab, reviewer: Consultant, spec: str) -> bo
         return False
     session.record.say(f"A last pass over the whole spec, with {reviewer.name}.")
     change = Change(session.repository, session.base, history.tip)
-    with closing(Explorer(Replayer(session, lab, change))) as explorer:
-        sitting = _Sitting(plan, spec, explorer, Faults(plan, explorer.replayer))
-        tools = explorer.tools()
-        hearing = Hearing(
-            reviewer,
-            "last_pass",
-            _Answer,
-            sitting.examine,
-            plan.requirements,
-            change.tree,
-            tools,
-            60,
-        )
-        heard = hearing.hold(
+    tree = history.attempts[history.endings[-1].task.key][-1].made.tree
+    replayer = Replayer(session, lab, change)
+    faults = Faults(plan, replayer)
+
+    def record(heard: Reviewed) -> None:
+        if faults.items:
+            why = f"The last pass showed {count(len(faults.items), 'fault')} that no item caught."
+            revise(session, faults.revised(), "fault", why, (heard.by, heard.prompt_version))
+        session.record.emit(heard.model_copy(update={"tree": tree, "findings": faults.findings}))
+
+    with closing(Explorer(replayer)) as explorer:
+        examine, tools = _Sitting(plan, spec, explorer, faults).examine, explorer.tools()
+        owed, files = plan.requirements, change.tree
+        Hearing(reviewer, "last_pass", _Answer, examine, owed, files, tools, _MAX_TURNS).hold(
+            record,
             spec=spec,
             plan=plan,
             diff=clip(change.patch(), DIFF_LIMIT),
             app=lab.settings.app,
             has_browser=explorer.has_browser,
         )
-    faults = sitting.faults
-    if faults.items:
-        reason = f"The last pass showed {count(len(faults.items), 'fault')} that no item caught."
-        revise(session, faults.revised(), "fault", reason, (heard.by, heard.prompt_version))
-    tree = history.attempts[history.endings[-1].task.key][-1].made.tree
-    session.record.emit(heard.model_copy(update={"tree": tree, "findings": faults.findings}))
     return bool(faults.items)
 
 

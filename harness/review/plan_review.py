@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.review.hearing import Hearing
 from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, needing
@@ -38,6 +39,7 @@ class PlanReview:
     session: Session
     reviewer: Consultant
     _rounds: list[list[Remark]] = field(default_factory=list)
+    _spec: str = ""
 
     def objections(self, plan: Plan, spec: str) -> str | None:
         """What the planner is to be told, unless it has had its chance."""
@@ -50,11 +52,16 @@ class PlanReview:
                 number = _SPEC_QUOTES.get(made.kind)
                 yield needing(remark, SPEC, number) if number else needing(remark, _PLAN)
 
+        def record(heard: Reviewed) -> None:
+            self.session.record.emit(heard.model_copy(update={"secret": has_hidden(plan)}))
+            if heard.answered and spec != self._spec:  # The owner has answered in between.
+                self._rounds = [[] for _ in self._rounds]
+            self._rounds.append(counted(heard.remarks))
+            self._spec = spec
+
         self.session.record.say(f"Reviewing the plan with {self.reviewer.name}.")
         hearing = Hearing(self.reviewer, "plan", _Answer, examine, files=base, max_turns=12)
-        heard = hearing.hold(spec=spec, plan=exhibits.texts[_PLAN])
-        self.session.record.emit(heard.model_copy(update={"secret": has_hidden(plan)}))
-        self._rounds.append(counted(heard.remarks))
+        hearing.hold(record, spec=spec, plan=exhibits.texts[_PLAN])
         if len(self._rounds) > 1 or not self._rounds[0]:
             return None
         return "\n".join(["A reviewer objects:", *map(_told, self._rounds[0])])

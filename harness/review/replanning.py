@@ -96,6 +96,9 @@ class Replanner:
         return None
 
     def _tried(self, plan: Plan, old: Plan) -> Plan:
+        kinds = {item.kind for item in plan.items} - {item.kind for item in old.items}
+        if "browser" in kinds or ("http" in kinds and self.settings.app is None):
+            raise InputError("This plan cannot take on an app or a browser now. Use another kind.")
         if problems := self.session.try_plan(plan, self.settings, valid=old):
             raise InputError("\n".join(problems))
         return plan
@@ -111,14 +114,21 @@ def _mended(old: Plan, wrong: Sequence[str], answer: _Answer) -> Plan:
             raise InputError(f"{path} is not among the plan's files. Mend those that it has.")
         data["files" if path in old.files else "hidden_files"][path] = text
     for task in data["tasks"]:
-        _mend_task(task, mendings)
+        _mend_task(task, mendings, {item.key for item in old.items if old.is_hidden(item)})
+    # A hidden test file that has lost its last item would still run.
+    named = [
+        {path for item in side.items for path in item.test_files}
+        for side in (old, plan_from_data(data))
+    ]
+    for path in (named[0] - named[1]) & set(old.hidden_files):
+        del data["hidden_files"][path]
     plan = plan_from_data(data)
     if plan.digest == old.digest:
         raise InputError("That changes nothing. Mend the item, or the goal that it goes beyond.")
     return plan
 
 
-def _mend_task(task: dict[str, Any], mendings: dict[str, _Mending]) -> None:
+def _mend_task(task: dict[str, Any], mendings: dict[str, _Mending], hidden: set[str]) -> None:
     checklist = []
     for written in task["checklist"]:
         if (mending := mendings.get(written["key"])) is None:
@@ -126,7 +136,7 @@ def _mend_task(task: dict[str, Any], mendings: dict[str, _Mending]) -> None:
             continue
         task["goal"] = mending.goal or task["goal"]
         if mending.item:
-            stays_hidden = {"hidden": True} if written.get("hidden") else {}
+            stays_hidden = {"hidden": True} if mending.key in hidden else {}
             checklist.append(
                 mending.item.model_dump(mode="json", exclude_unset=True) | stays_hidden
             )

@@ -29,6 +29,8 @@ def revise(
     assert old is not None
     assert locked is not None
     known = {item.key for item in old.items}
+    # Whatever else changed, these are put to the reviewer again, who had failed them.
+    reheard = [item.key for item in old.items if item.review and item.key in replaces]
     change = Revision(
         revision=locked.revision + 1,
         predecessor=locked.digest,
@@ -38,7 +40,7 @@ def revise(
         prompt_version=author[1],
         adds=[item.key for item in plan.items if item.key not in known],
         replaces=list(replaces),
-        weakens=list(weakened(old, plan)),
+        weakens=list(dict.fromkeys([*weakened(old, plan), *reheard])),
     )
     session.lock(plan, approved=locked.approved, change=change)
 

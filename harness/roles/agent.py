@@ -36,7 +36,8 @@ class ProgramGenerator:
         def equip(environment: str) -> str | None:
             return with_program(self.lab.backend, program, environment, self._say)
 
-        options = replace(self.lab.options, network=self.agent.network)
+        variables = program.tolerated(self.lab.options.variables)
+        options = replace(self.lab.options, network=self.agent.network, variables=variables)
         with closing(Workshop(self.lab, brief, options, equip)) as workshop:
             done, disputed = self._run(program, workshop.sandbox, prompt, brief.iteration)
             harvest = without_leavings(workshop.harvest(), brief.progress.tree, program)

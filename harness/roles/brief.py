@@ -16,6 +16,7 @@ from proofmill.tasks.plan import Item, Plan, Task
 from proofmill.tasks.settings import Settings
 
 _DIFF_LIMIT = 30_000
+_UPHELD = ("stands", "unruled")
 _REASON_LIMIT = 2000
 
 
@@ -64,7 +65,7 @@ class Brief:
             program=program,
             settings=settings,
             hints=self.history.hints,
-            upheld=[key for key, said in self.history.rulings.items() if said.claim == "stands"],
+            upheld=[key for key, said in self.history.rulings.items() if said.claim in _UPHELD],
             blocked=list(self.history.blocked),
         )
 

@@ -1,5 +1,6 @@
 """The planner: reads the spec and the repository, and submits plans until one is valid."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,6 +36,7 @@ _ASK = (
     "Ask the spec's owner, who is waiting, about a contradiction or a gap on which much depends. "
     f"At most {MAX_QUESTIONS} questions in all."
 )
+_TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
 _AGAIN = "Submit the whole plan again, corrected."
 
 
@@ -60,6 +62,13 @@ class _Submission(RootModel[dict[str, Any]]):
 
 def _decline(given: _Reason) -> str:
     raise NothingToPlan(f"The planner finds nothing new to check: {given.reason[:500]}")
+
+
+def _unnamed(plan: Plan) -> list[str]:
+    """Only an item can be tried on the base, or put in doubt."""
+    named = {path for item in plan.items for path in item.test_files}
+    tests = [path for path in plan.hidden_files if _TEST_MODULE.search(path)]
+    return [f"No item names the tests in {path}. Add one." for path in tests if path not in named]
 
 
 @dataclass
@@ -153,7 +162,7 @@ class Planning:
             raise InputError(f"A planner's settings may hold only {allowed}, not {some(others)}.")
         if not self.has_browser and any(item.browser for item in plan.items):
             raise InputError("This machine has no browser. Use `http` items.")
-        problems = gaps(replace(self.spec, unknowns=self._unknowns), plan)
+        problems = [*gaps(replace(self.spec, unknowns=self._unknowns), plan), *_unnamed(plan)]
         try:
             settings = self.sources.settings(plan)
             problems = problems or self.session.try_plan(plan, settings, self._valid)

@@ -10,6 +10,7 @@ import pytest
 
 from proofmill.harness.cleaning.runs import RunCleaner
 from proofmill.harness.cleaning.sweep import Sweep
+from proofmill.harness.record.events import Attempted
 from proofmill.harness.record.store import held, runs_folder
 from proofmill.sandbox.backends.engine import ensure_image
 from proofmill.sandbox.repository import open_repository
@@ -70,6 +71,17 @@ def leave_run(repo, name):
 
 def refs(repo):
     return git(repo, "for-each-ref", "--format=%(refname:short)").split()
+
+
+def test_an_attempt_that_never_reached_the_merged_branch_stays(repo):
+    git(repo, "merge", commit := leave_run(repo, "cut"))
+    made = Attempted(commit=commit, tree=commit, diff="", files=1, left_out={})
+    write(runs_folder(repo / ".git"), {"cut/events.jsonl": f"{made.model_dump_json()}\n"})
+
+    with open_repository(repo) as repository:
+        RunCleaner(repository, Sweep(dry_run=False), records=True, unmerged=False).clean([])
+
+    assert refs(repo) == ["main", "proofmill/attempts/cut"]
 
 
 def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo):

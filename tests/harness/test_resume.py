@@ -189,6 +189,22 @@ def test_a_live_run_is_left_alone_and_a_killed_one_goes_on(repo):
     assert worktrees(repo) == 1
 
 
+def test_a_live_run_does_not_move_a_branch_that_the_user_has_taken(repo):
+    with live_run(repo, plan_of(task("a"), task("b")), f"test -f a && {PAUSE}; touch a b") as run:
+        sleeper = run.paused()[0]
+        branch = git(repo, "branch", "--list", "--format=%(refname:short)", "proofmill/*")
+        git(repo, "switch", "--quiet", branch)
+        git(repo, "commit", "--quiet", "--allow-empty", "--message=Mine")
+        os.kill(sleeper, signal.SIGKILL)
+        ran = run.ended()
+
+    assert (ran.code, git(repo, "log", "-1", "--format=%s", branch)) == (4, "Mine")
+    assert "commits that the run did not make" in ran["error"]
+    git(repo, "branch", "--move", "mine")
+    assert command(repo, "resume", ran["run"]).ending == (0, "passed", "done", 2)
+    assert git(repo, "rev-parse", branch) == ran["commit"]
+
+
 def test_a_raised_cap_is_honoured_but_never_at_the_users_cost(repo):
     agent = by_iteration("touch x", "true", "touch a")
     ran = run_plan(repo, plan_of(task("a")), agent, "--max-iterations", 2)

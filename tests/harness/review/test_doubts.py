@@ -38,8 +38,10 @@ def spec(repo):
 
 def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec):
     mended = submit(mendings=[{"key": "large", "item": doubles("large", 77731, 155462)}])
+    served = {"key": "large", "text": "t", "http": [{"request": "GET /", "status": 200}]}
+    appless = submit(mendings=[{"key": "large", "item": served}])
     attempts = [*writes(DOUBLE + "# my_own_words\n"), *writes(DOUBLE + "# my_own_words!\n")]
-    scripts = {"doubt": [WRONG], "replanner": [mended], "last_pass": [NO_FAULT]}
+    scripts = {"doubt": [WRONG], "replanner": [appless, mended], "last_pass": [NO_FAULT]}
     with playing(generator=attempts, **PLANNED, **scripts) as cast:
         ran = command(repo, "run", spec, env=cast.env)
         unasked = command(repo, "resume", ran["run"], "--accept-test-changes", env=cast.env)
@@ -118,6 +120,6 @@ def test_a_dispute_without_evidence_changes_nothing_and_a_note_ends_the_cycle(re
     assert stuck.ending == (1, "failed", "cycle", 2)
     assert (refused.code, "--note" in refused.said) == (2, True)
     assert ran.ending == (0, "passed", "done", 3)
-    assert "small was held against the spec, and stands" in str(cast.requests["generator"][2])
+    assert "small was not shown wrong" in str(cast.requests["generator"][2])
     assert "Multiply by two." in str(cast.requests["generator"][4])
     assert len(cast.requests["doubt"]) == 2

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from proofmill.harness.models.loopback import HttpFault
 from proofmill.tasks.plan_file import load_plan
 from support import site
 from support.backends import quickest, require
@@ -73,12 +74,11 @@ PLAN = plan_of(
 )
 
 
-def test_silence_is_no_pass_and_a_fault_fails_the_run_before_any_attempt_at_it(repo):
+def test_an_empty_answer_is_no_pass_and_a_fault_counts_though_the_service_then_breaks(repo):
     check = {"examples": {"call": "calc:double", "cases": [{"args": [3], "returns": 6}]}}
     found = submit(faults=[claim("3 doubles", check, "returns twice n", requirement="R1")])
-    silent = [{"type": "text", "text": "Looks fine."}]
     agent = "grep -q double calc.py && exit 1; " + put("calc.py", DOUBLE.replace("2 * n", "4"))
-    with playing(last_pass=[*[silent] * 4, found, NO_FAULT]) as cast:
+    with playing(last_pass=[NO_FAULT, NO_FAULT, found, HttpFault(402, "no credit")]) as cast:
         unanswered = run_plan(repo, PLAN, agent, env=cast.env)
         ran = command(repo, "resume", unanswered["run"], env=cast.env)
 
@@ -90,12 +90,20 @@ def test_silence_is_no_pass_and_a_fault_fails_the_run_before_any_attempt_at_it(r
     assert "last-pass" not in ran.statuses
 
 
-def test_the_reviewer_can_leave_a_requirement_unresolved_only_by_quoting_the_spec(repo):
+def test_a_doubt_must_quote_the_spec_and_outlasts_a_mended_fault(repo):
     doubt = {"key": "R1", "status": "unresolved", "reason": "Twice, or two times over?"}
     quoted = doubt | {"quotes": [cite("spec", "returns twice n")]}
-    with playing(last_pass=[submit(requirements=[doubt]), submit(requirements=[quoted])]) as cast:
-        ran = run_plan(repo, PLAN, put("calc.py", DOUBLE), env=cast.env)
+    fault = claim("It is done", {"command": {"run": "test -f done"}}, "Build double.")
+    fine = {"status": "supported", "reason": "r", "quotes": [cite("calc.py", "return 2 * n")]}
+    answers = [
+        submit(requirements=[doubt], faults=[fault]),
+        submit(requirements=[quoted]),
+        submit(requirements=[fine | {"key": key} for key in ("R1", "S1")]),
+    ]
+    agent = "grep -q double calc.py && touch done; " + put("calc.py", DOUBLE)
+    with playing(last_pass=answers) as cast:
+        ran = run_plan(repo, PLAN, agent, env=cast.env)
 
-    assert (ran.code, ran.statuses["two"], ran.statuses["last-pass"]) == (3, "passed", "unresolved")
-    assert ran["requirements"][0]["status"] == "unresolved"
-    assert [bool(remark.rejected) for remark in ran.events("reviewed")[0].remarks] == [True, False]
+    assert (ran.ending, ran.statuses["last-pass"]) == ((3, "unresolved", "done", 2), "unresolved")
+    assert [found["status"] for found in ran["requirements"]] == ["unresolved", "supported"]
+    assert [bool(r.rejected) for r in ran.events("reviewed")[0].remarks] == [False, True, False]
