@@ -87,6 +87,9 @@ def with_fix(judged: PullResult, case: Case, agent: Agent | None, listener: Emit
 def _run(judged: PullResult, case: Case, worker: Agent | Model, listener: Emit) -> Result:
     repository, base = case.change.repository, case.change.base_id
     plan, settings = _one_task(judged, case), case.sources.settings(case.criteria.plan)
+    # The generator may hold a key and have network, and BASH_ENV or NODE_OPTIONS can run code.
+    trusted = case.sources.settings(case.criteria.trusted_plan)
+    settings = settings.model_copy(update={"env": trusted.env})
     preflight.check_branch_folder(repository)
     title = f"fix-pr-{judged.pull_request.number or 0}"
     with (

@@ -15,6 +15,15 @@ _UNREACHABLE = re.compile(
     r"|UNABLE_TO_(GET_ISSUER|VERIFY)|SELF_SIGNED_CERT|No space left on device"
     r"|Could not resolve (host|proxy)|error sending request|dns error|invalid peer certificate"
 )
+# npm 10 runs a linked or git package's `prepare` in spite of ignore-scripts, but through this.
+SCRIPT_SHELL = """\
+#!/bin/sh
+case $npm_config_ignore_scripts:$npm_command in
+  true:run | true:run-script | true:exec | true:test | true:start) ;;
+  true:*) exit 0 ;;
+esac
+exec /bin/sh "$@"
+"""
 
 
 def is_outage(done: Completed) -> bool:
@@ -70,6 +79,9 @@ def online_variables(sandbox: Sandbox) -> dict[str, str]:
     """For npm, uv, git and curl. The files that they name vanish with the sandbox."""
     layout = sandbox.layout
     sandbox.write(f"{layout.own}/npmrc", npmrc().encode())
+    shell = f"{layout.own}/script-shell"
+    sandbox.write(shell, SCRIPT_SHELL.encode())
+    sandbox.run(["chmod", "+x", shell], timeout=60)
     variables = {
         **index.uv_variables(),
         "UV_CACHE_DIR": f"{layout.tmp}/uv",
@@ -79,6 +91,7 @@ def online_variables(sandbox: Sandbox) -> dict[str, str]:
         "npm_config_cache": f"{layout.tmp}/npm",
         # Or whoever can edit a package.json could run commands with network.
         "npm_config_ignore_scripts": "true",
+        "npm_config_script_shell": shell,
         **{f"npm_config_{name}": "false" for name in ("audit", "fund", "update_notifier")},
     }
     if certificates := _certificates():

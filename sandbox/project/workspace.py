@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from proofmill.sandbox.apps.build import run_build
+from proofmill.sandbox.apps.build import remove_exam_files, run_build
 from proofmill.sandbox.apps.needs import Fault, Needs
 from proofmill.sandbox.apps.services import Services
 from proofmill.sandbox.apps.setup import lay_out_setup
@@ -51,6 +51,7 @@ def furnish(
     """Install and build the loaded tree. Returns what failed: its installation, and a setting."""
     if environment.has_setup:
         lay_out_setup(sandbox)
+        remove_exam_files(sandbox, tree, set())
     failure = install_project(sandbox, environment, tree)
     fault = environment.setup_fault or run_build(sandbox, tree, needs)
     if failure and needs.build and not fault:  # The package may bundle what the build makes.

@@ -75,6 +75,8 @@ def test_a_registry_out_of_reach_is_an_error(tmp_path):
 def test_what_setup_and_build_can_see_and_do(tmp_path):
     setup = "mkdir -p web/node_modules/lib; (ls -A web; echo $MODE) > web/node_modules/lib/seen"
     build = "cp web/node_modules/lib/seen built; echo $MODE >> built; echo cheat > test_a.py"
+    setup += "; touch web/conftest.py"
+    build += "; mkdir tests; touch conftest.py pytest.ini tests/test_new.py tests/data.json"
     settings = (
         f'env.MODE = "test"\nsetup_inputs = ["web/package*.json"]\n'
         f"setup = [{json.dumps(setup)}]\nbuild = {json.dumps(build)}\n"
@@ -84,6 +86,7 @@ def test_what_setup_and_build_can_see_and_do(tmp_path):
         "inputs-only": 'test "$(echo $(cat built))" = "node_modules package.json test"',
         "read-only": "! touch web/node_modules/lib/seen",
         "tools-can-cache": "mkdir web/node_modules/.vite",
+        "none-are-added": 'test "$(ls *.ini conftest.py web/*.py tests/*)" = tests/data.json',
         "tests-are-kept": "grep committed test_a.py",
     }
     plan = plan_of(task("work", *(holds(key, run, guard=True) for key, run in commands.items())))

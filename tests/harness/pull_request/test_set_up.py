@@ -1,6 +1,7 @@
 """The base's `setup`, `build` and services apply to a pull request. Its author's never do."""
 
 import json
+from pathlib import Path
 
 from support.runs import ITEMS_ONLY, call, holds, model_service, plan_of, task
 
@@ -29,3 +30,13 @@ def test_a_description_cannot_talk_the_planner_into_a_setup_command(open_pull):
     assert ran.statuses["has-new"] == "passed"
     assert len(server.requests) == 2
     assert "Running setup" not in ran.said
+
+
+def test_the_authors_variables_do_not_reach_the_agent_that_fixes(open_pull):
+    pull = open_pull(ITEMS_ONLY, {"proofmill.toml": ["", 'env.OURS = "ours"\n']})
+    item = holds("seen", "grep -x ours seen")
+    plan = plan_of(task("work", item), settings={"env": {"THEIRS": "theirs"}})
+    job = pull.push({"plan.yaml": json.dumps(plan)}).job()
+    agent = "echo $OURS$THEIRS > seen"
+    ran = job.pr("--plan", "plan.yaml", "--fix", "--agent-command", agent)
+    assert "\n+ours\n" in Path(ran["pull_request"]["fix"]["patch"]).read_text()

@@ -1,6 +1,7 @@
 """Which lock files need updating, and what they and the installers may be told."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -75,3 +76,13 @@ def test_npm_is_given_the_token_of_a_private_registry_and_no_other(tmp_path, mon
     (tmp_path / "npmrc").write_bytes("\r\n".join([*wanted, *others]).encode(encoding))
     monkeypatch.setattr(online.os, "environ", {"NPM_CONFIG_USERCONFIG": str(tmp_path / "npmrc")})
     assert online.npmrc().splitlines() == wanted
+
+
+@pytest.mark.parametrize(
+    ("ignoring", "command", "runs"),
+    [("true", "ci", False), ("true", "install", False), ("true", "run", True), ("", "ci", True)],
+)
+def test_npm_runs_an_install_script_only_if_the_command_opts_in(ignoring, command, runs):
+    told = {"npm_config_ignore_scripts": ignoring, "npm_command": command}
+    argv = ["/bin/sh", "-c", online.SCRIPT_SHELL, "shell", "-c", "echo ran"]
+    assert subprocess.check_output(argv, env=told) == b"ran\n" * runs
