@@ -88,6 +88,10 @@ def _inspect_paths(subject: Subject, ledger: Ledger) -> None:
         ledger.concern(f"Only a new project folder was judged, not the changes to {some(left)}")
     projects = package_folders(change.tree)
     programs = set(subject.settings.checks.programs())
+    packages = (p for p in change.paths if p in change.tree and "node_modules" in p.split("/"))
+    if subject.settings.checks.further and (committed := list(packages)):
+        message = f"{some(committed)} would be loaded by, or in place of, a checking tool"
+        ledger.concern(message, file=committed[0])
     for path in change.paths:
         if protected.match_file(path):
             ledger.concern(f"{path} is protected", file=path, detail=clip(change.patch(path)))

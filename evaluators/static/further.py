@@ -44,7 +44,7 @@ class Further:
         self._options = options
         self.command = " ".join([options.run.strip(), *map(shlex.quote, options.args)])
         own = (re.escape(word) for word in options.suppressions if word.strip())
-        self._directive = re.compile("|".join((*_DIRECTIVES, *own)), re.IGNORECASE | re.MULTILINE)
+        self.directive = re.compile("|".join((*_DIRECTIVES, *own)), re.IGNORECASE | re.MULTILINE)
 
     def applies_to(self, tree: Tree) -> bool:
         return True
@@ -86,7 +86,7 @@ class Further:
         )
 
     def without_suppressions(self, change: Change, tree: Tree) -> Overlays:
-        return without_directives(change, tree, self._directive)
+        return without_directives(change, tree, self.directive)
 
     def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         undone = Mypy().other_suppressions(base, tree)

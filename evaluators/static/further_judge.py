@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from proofmill.evaluators.static.further import Further
 from proofmill.evaluators.static.judge import Judge
+from proofmill.evaluators.static.suppressions import without_added_directives
 from proofmill.evaluators.static.tool import Issue, Scan
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import clip, count
@@ -14,6 +16,8 @@ from proofmill.sandbox.tree import Tree
 
 
 class FurtherJudge(Judge):
+    tool: Further
+
     @contextmanager
     def _sandbox(
         self, ruled: Tree, as_written: Tree, environment: Environment
@@ -41,6 +45,30 @@ class FurtherJudge(Judge):
             message = clip(" ".join(new.failure.split()), 600)
             return [Issue(file="", line=0, code="exit-code", message=message)]
         return self._new(old, new)
+
+    def _hidden_otherwise(self) -> Iterator[tuple[Issue, str]]:
+        yield from (found := list(super()._hidden_otherwise()))
+        if self._failures and self.subject.excuses_old and not found:
+            # Without all their suppressions both sides may fail, which says nothing of the new.
+            tree = self.change.tree
+            plain = tree.overlay(self.tool.other_suppressions(self.base, tree))
+            plain = plain.overlay(without_added_directives(self.change, plain, self.tool.directive))
+            if (scan := self._scan(plain, self.rules)).failure:
+                yield from ((i, "a new suppression hides") for i in self._revealed(Scan(), scan))
+
+    def _report_dependencies(self, new: Scan, issues: list[Issue]) -> None:
+        """Errors that the base has only once it is given the change's dependencies."""
+        if self.environment.key == self.base_environment.key or not new.issues:
+            return
+        before = self._scan(self.base, self.rules, self.base_environment)
+        if not before.failure:
+            known = {*issues, *self._new(self._scan(self.base, self.rules), new)}
+            caused = [issue for issue in self._new(before, new) if issue not in known]
+            self._report_hidden(dict.fromkeys(caused, "changed dependencies cause"))
+
+    def _conclude(self, old: Scan, new: Scan, issues: list[Issue]) -> None:
+        self._report_dependencies(new, issues)
+        super()._conclude(old, new, issues)
 
     def _report_failure(self, old: Scan, failure: str) -> None:
         name, tree = self.tool.name, self.change.tree

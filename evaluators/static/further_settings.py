@@ -29,6 +29,7 @@ _FOR_NODE = {
     "prettier": "prettier.config.* .prettierrc* .prettierignore",
 }
 _RUNS_SCRIPTS = {"npm", "pnpm", "yarn", "bun"}
+_STEER_SCRIPTS = ".npmrc .yarnrc* .yarn/ .pnpmfile.* pnpm-workspace.yaml bunfig.toml"
 _IN_PACKAGE_JSON = ("scripts", "eslintConfig", "eslintIgnore", "prettier", "stylelint")
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:(?:python3?|node|sh|bash)\s+)?([\w./-]+)")
 _INCLUDED = re.compile(r"""(?:extends["']?\s*[:=]|\bfrom|require\(|import\(?)\s*(\[[^\]]*|\S+)""")
@@ -38,6 +39,7 @@ def settings_of(name: str, options: FurtherTool, tree: Tree) -> dict[str, object
     words = {name, options.format, *re.findall(r"\w+", options.run)}
     tools = words | (_FOR_NODE.keys() if words & _RUNS_SCRIPTS else set())
     usual = [files for tool, files in (_FOR_PYTHON | _FOR_NODE).items() if tool in tools]
+    usual += [_STEER_SCRIPTS] * bool(words & {*_RUNS_SCRIPTS, "npx", "pnpx", "bunx"})
     named = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in options.config)
     known = GitIgnoreSpec.from_lines(" ".join(usual).split())
     scripts = {posixpath.normpath(path) for path in _SCRIPT.findall(options.run)}

@@ -3,6 +3,7 @@
 import io
 import re
 import tokenize
+from collections import Counter
 from collections.abc import Collection
 
 from proofmill.sandbox.change import Change
@@ -52,6 +53,32 @@ def without_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> 
             if old_path in change.base:
                 old[old_path] = pattern.sub(_SPOILT, before)
     return old, new
+
+
+def without_added_directives(
+    change: Change, tree: Tree, pattern: re.Pattern[str]
+) -> dict[str, str]:
+    """An overlay that spoils only the comments which a file has more of than it had."""
+    new: dict[str, str] = {}
+    for path in change.paths:
+        text = tree.text(path)
+        if path.endswith(_PROSE) or "\0" in text or not pattern.search(text):
+            continue
+        lines, before = text.split("\n"), change.base.text(change.old_path(path)).split("\n")
+        more = Counter(_directive(line, pattern) for line in lines)
+        more -= Counter(_directive(line, pattern) for line in before)
+        del more[""]
+        for number in change.added_lines(path):
+            if number <= len(lines) and more[_directive(lines[number - 1], pattern)]:
+                lines[number - 1] = pattern.sub(_SPOILT, lines[number - 1])
+        if (spoilt := "\n".join(lines)) != text:
+            new[path] = spoilt
+    return new
+
+
+def _directive(line: str, pattern: re.Pattern[str]) -> str:
+    found = pattern.search(line)
+    return line[found.start() :].strip() if found else ""
 
 
 def _around(text: str, spans: list[range]) -> str:

@@ -15,9 +15,10 @@ from proofmill.evaluators.suite.reruns import pass_on_rerun
 from proofmill.evaluators.suite.results import Result, Run, file_of
 from proofmill.evaluators.suite.runner import FEW, Job, run_pytest, script
 from proofmill.sandbox import cache
+from proofmill.sandbox.apps.needs import Fault
 from proofmill.sandbox.project.workspace import Workspace
 
-_FORMAT = 2
+_FORMAT = 3
 # Tests that together take less than this cost less than one more start of pytest.
 _QUICK_SECONDS = 2
 # No other test could have provided what these miss.
@@ -41,6 +42,8 @@ class Baseline:
             [script(), repr(job.parts), job.args, job.test_seconds, context],
         )
         self.known = self._recall()
+        self.faults: list[Fault] = []
+        """What was amiss around the tests when they ran, such as a service that was down."""
 
     def _recall(self) -> Run | None:
         try:
@@ -82,11 +85,12 @@ class Baseline:
 
     def _run(self, job: Job, passing: Mapping[str, Result]) -> Run:
         run = run_pytest(self._workspace, replace(job, spare=list(passing)))
+        self.faults += [fault for fault in self._workspace.faults if fault.has_inputs]
         failed = [test for test in run.having("failed") if not run.tests[test].crashed]
         run.pass_alone = sorted(pass_on_rerun(self._workspace, self._job, failed, times=2))
         for test in run.spared:
             run.tests[test] = Result(outcome="passed", seconds=passing[test].seconds)
-        if not run.cut_short:
+        if not (run.cut_short or self.faults):
             cache.remember("baselines", self._key, run.model_dump(mode="json"))
         return run
 

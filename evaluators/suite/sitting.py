@@ -13,6 +13,7 @@ from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.taken import TEST_SECONDS, Taken, doctests_differ, job_for
+from proofmill.sandbox.apps.needs import Fault
 from proofmill.sandbox.project.environment import Environment
 
 _BASE_TEST_SECONDS = 180
@@ -58,6 +59,10 @@ class Sitting:
             self._sit(self.base.run)
             if len(self._taken) == runs:
                 return
+
+    @property
+    def base_faults(self) -> list[Fault]:
+        return self._baseline.faults if self._baseline else []
 
     def run_whole_base(self) -> None:
         if self._baseline:

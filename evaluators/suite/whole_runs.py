@@ -15,6 +15,7 @@ def report_runs(report: Report, *, has_failures: bool) -> None:
             _cut_short(report, taken, has_failures)
     _build(report)
     _outside_the_roots(report)
+    _excuses_of_a_broken_base(report)
     base = report.base
     if base.cut_short and base.collected and not report.own.cut_short:
         result = Result(outcome="failed", message=f"pytest {base.cut_short}")
@@ -59,6 +60,16 @@ def _cut_short(report: Report, taken: Taken, has_failures: bool) -> None:
             detail=result.detail,
             evidence=report.evidence,
         )
+
+
+def _excuses_of_a_broken_base(report: Report) -> None:
+    """With its service down or its build broken, the base fails tests that it would else pass."""
+    base, faults = report.base, report.sitting.base_faults
+    for test, result in (base.tests | base.files).items() if faults else ():
+        now = [run.result(test) for run in (report.exam, report.own)]
+        if result.outcome == "failed" and any(r and not r.ok for r in now):
+            message = f"{test} fails, and could not be tried on the base: its {faults[0].setting}"
+            report.doubt(f"{message} did not work", next(r for r in now if r and not r.ok), test)
 
 
 def _outside_the_roots(report: Report) -> None:

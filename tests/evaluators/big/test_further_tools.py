@@ -71,13 +71,15 @@ def test_an_item_cannot_take_a_checks_name():
 
 
 def test_what_steers_a_tool_is_found_without_being_named():
-    tree = Tree().overlay(WEB | {"lint.sh": "", "pyproject.toml": "[tool.pyright]\nstrict = []"})
+    tree = Tree().overlay(
+        WEB | {"web/.npmrc": "", "lint.sh": "", "pyproject.toml": "[tool.pyright]\nstrict = []"}
+    )
 
     def files(run):
         return sorted(Further("tool", FurtherTool(run=run)).settings(tree))
 
     assert files("tsc web/src/sum.ts") == ["web/strict.json", "web/tsconfig.json"]
-    assert {"web/package.json", "web/eslint.config.js"} <= set(files("npm run lint"))
+    assert {"web/package.json", "web/eslint.config.js", "web/.npmrc"} <= set(files("npm run lint"))
     assert files("sh ./lint.sh && pyright") == ["lint.sh", "pyproject.toml"]
 
 
@@ -123,6 +125,23 @@ def test_several_tools_on_one_change(tmp_path):
         "passed",
         "failed",
         "unresolved",
+    ]
+
+
+def test_three_ways_around_a_tool_are_closed(tmp_path):
+    """A suppression beside a needed one, a dropped dependency, and a committed program."""
+    missing = "python -c 'import six' 2>/dev/null || echo 'old.py:1: six is missing'"
+    tables = "lint.run = 'ruff check --isolated --select F401'\n"
+    tables += f'imports = {{run = "{missing}", format = "lines"}}\n'
+    base = {"old.py": "import six  # noqa: F401\n", "requirements.txt": "six==1.17.0\n"}
+    repo = make_repo(tmp_path / "repo", base, {"proofmill.toml": OFF + tables})
+    write(repo, {"old.py": ["", "import os  # noqa: F401\n"], "requirements.txt": None})
+    write(repo, {"web/node_modules/.bin/tsc": "true\n"})
+
+    assert [(key, message[:42]) for key, _, message in told(check(repo))] == [
+        ("integrity", "A new suppression hides a new lint error: "),
+        ("integrity", "Changed dependencies cause a new imports e"),
+        ("integrity", "web/node_modules/.bin/tsc would be loaded "),
     ]
 
 

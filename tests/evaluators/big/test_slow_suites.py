@@ -4,6 +4,7 @@ import pytest
 
 from proofmill.evaluators.suite import baseline
 from proofmill.evaluators.suite.leaks import acts_on_import
+from proofmill.sandbox import cache
 from support.repos import check, make_repo, write
 
 STORE = "KEPT = []\nSIZES = [1, 2]\n\n\ndef keep(n):\n    KEPT.append(n)\n\n\n"
@@ -63,6 +64,19 @@ def test_a_new_test_that_disturbs_an_unchanged_one_is_no_pass(judge):
 
     assert result.outcome == "unresolved"
     assert messages(result)[0].startswith(f"{ONE} is flaky, or depends on other tests")
+
+
+def test_a_base_whose_build_is_broken_excuses_nothing_and_is_not_cached(judge, tmp_path):
+    reads = "def test_built():\n    assert open('built').read() == '1\\n'\n"
+    base = {"proofmill.toml": ["", "build = 'sh build.sh'\n"], "build.sh": "false"}
+    kept = set(cache.folder("baselines").iterdir())
+
+    result = judge({"build.sh": "echo 2 > built"}, base | {"tests/test_built.py": reads})
+
+    assert result.outcome == "unresolved"
+    assert "test_built fails, and could not be tried on the base" in messages(result)[0]
+    new = set(cache.folder("baselines").iterdir()) - kept
+    assert not any("test_built" in path.read_text() for path in new if path.suffix == ".json")
 
 
 @pytest.mark.thorough
