@@ -31,6 +31,12 @@ def extended(old: Design | None, new: Design) -> Design:
                 f"These results hold {entrant.agent} with another command, version or budget. To "
                 "go on with that one, name no agent. To measure this one, name another --out."
             )
+    terms = [entrant.common_terms for entrant in entrants.values() if not entrant.answers]
+    if new.conditions != old.conditions or any(other != terms[0] for other in terms):
+        raise InputError(
+            "These results were made with other caps, roles or settings, which bench.json lists. "
+            "Pass the same, or name another --out."
+        )
     tasks = list(dict.fromkeys([*old.tasks, *new.tasks]))
     grown = {"entrants": list(entrants.values()), "repeats": max(old.repeats, new.repeats)}
     return old.model_copy(update=grown | {"tasks": tasks})
@@ -108,9 +114,11 @@ class Campaign:
         for slot, done in dispatch(due, submit, workers.size, purse, self._cap):
             regraded, earlier = self.has_answer(slot), self.trials.get(slot)
             if isinstance(done, str):
-                done = Done(
-                    self._begun(slot).model_copy(update={"grade": None, "error": done}), b""
-                )
+                # A local worker's records are still there, and the sweep will count them.
+                most = self._cap(slot)
+                purse.spent += most * workers.share_disk
+                lost = {"grade": None, "error": done, "lost_usd": most * (not workers.share_disk)}
+                done = Done(self._begun(slot).model_copy(update=lost), b"")
             if not regraded:
                 self._store.waste(earlier.usd if earlier else 0)
                 purse.spent += done.trial.usd
@@ -129,7 +137,13 @@ class Campaign:
             return trial.model_copy(update={"versions": versions})
         agent, ours = self.entrants[slot.entrant].version, version("proofmill")
         versions = Versions(task=task, grading=grading, agent=agent, proofmill=ours)
-        return Trial(**dict(slot), versions=versions)
+        earlier = self.trials.get(slot)
+        return Trial(
+            **dict(slot),
+            versions=versions,
+            restarts=earlier.restarts + bool(earlier.played) if earlier else 0,
+            earlier_tampering=earlier.tampering if earlier else [],
+        )
 
     def _job(self, slot: Slot, workers: Workers) -> Job:
         entrant = self.entrants[slot.entrant]

@@ -69,6 +69,12 @@ class Entrant(Fact):
         return "_".join(folder_name(part) for part in parts if part)
 
     @property
+    def common_terms(self) -> dict[str, Any]:
+        """Those that must be the same for all who are compared."""
+        roles = self.terms.get("roles", {})
+        return self.terms | {"roles": {k: v for k, v in roles.items() if k != "generator"}}
+
+    @property
     def is_scripted(self) -> bool:
         return self.answers is not None or (self.program is None and self.agent in (ORACLE, NOP))
 

@@ -58,6 +58,10 @@ def shared_flags(settings: Settings) -> Layer:
     return settings.model_dump(mode="json", exclude_unset=True, exclude=left_out)
 
 
+def conditions_of(settings: Settings) -> Layer:
+    return {k: v for k, v in shared_flags(settings).items() if k not in ("sandbox", "agents")}
+
+
 def flags_for(entrant: Entrant, settings: Settings) -> Layer:
     models = {"review": True} if strategy_named(entrant.strategy).reviewed else NO_MODELS
     return shared_flags(settings) | entrant.terms | models

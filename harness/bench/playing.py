@@ -2,13 +2,13 @@
 
 import shutil
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmill.harness import running
 from proofmill.harness.agents.choosing import BUILTIN
 from proofmill.harness.bench.entrant import Entrant, Strategy, strategy_named
+from proofmill.harness.bench.freezing import freeze
 from proofmill.harness.bench.plans import plan_for
 from proofmill.harness.bench.scripted import Scripted, Unaided
 from proofmill.harness.bench.start import Start, as_edit
@@ -21,7 +21,9 @@ from proofmill.harness.order import Order
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.roles.brief import Generator
+from proofmill.harness.tidying import Tidied
 from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import load_plan
 from proofmill.tasks.role_settings import Agent
 from proofmill.tasks.spec import Spec
@@ -43,6 +45,8 @@ def agent_of(entrant: Entrant) -> str | Agent:
 class Watched:
     """One run, and what its events tell."""
 
+    is_later: bool = False
+    """Whether the trial has had a run before this one."""
     judged: list[events.Judged] = field(default_factory=list)
     disputed: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
@@ -68,7 +72,9 @@ class Watched:
 
     @property
     def is_broken(self) -> bool:
-        return self.result.stop == "error"
+        """An agent that gives up once it has been judged has failed. Nothing broke."""
+        gave_up = not self.metered and (self.result.error or "").startswith("The agent ")
+        return self.result.stop == "error" and not (gave_up and (self.judged or self.is_later))
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ class Play:
         """Leaves the records and the patch in `folder`. Also returns the model of each role."""
         began, runs = time.monotonic(), list[Watched]()
         for _ in range(self.strategy.samples):
-            runs.append(last := self._run())
+            runs.append(last := self._run(Watched(is_later=bool(runs))))
             if last.is_broken or last.result.outcome == "passed":
                 break
         seconds = time.monotonic() - began
@@ -117,13 +123,13 @@ class Play:
         own = {"generator": model} if (model := self.entrant.program_model) else {}
         return played, own | {role: name for run in runs for role, name in run.models.items()}
 
-    def _run(self) -> Watched:
-        task, strategy, watched = self.task, self.strategy, Watched()
+    def _run(self, watched: Watched) -> Watched:
+        task, strategy = self.task, self.strategy
         source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
         order = Order(
             source,
             agent_of(self.entrant),
-            recast=self._recast(),
+            recast=self._recast,
             proven=self.proven or task.plan is None,
             judged=strategy.judged,
         )
@@ -132,10 +138,13 @@ class Play:
             raise KeyboardInterrupt
         return watched
 
-    def _recast(self) -> Callable[[Generator], Generator]:
-        if script := self.script:
-            return lambda _: script
-        return Unaided if self.strategy.at_once else lambda generator: generator
+    def _recast(self, generator: Generator) -> Generator:
+        if self.script:
+            return self.script
+        if not isinstance(self.task.grading, Plan):
+            assert isinstance(generator, Tidied)
+            freeze(generator.lab, self.start.files(self.start.commit))
+        return Unaided(generator) if self.strategy.at_once else generator
 
     def _shares(self) -> Layer:
         """One attempt at everything gets all that the loop's attempts could use together."""

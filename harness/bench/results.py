@@ -27,6 +27,7 @@ class Standing(Fact):
     """Errors included."""
     resolved: int
     errors: int
+    restarts: int
     rate: float | None
     interval: tuple[float, float]
     rate_with_errors: float | None
@@ -106,6 +107,7 @@ def _standing(entrant: Entrant, name: str, trials: Sequence[Trial]) -> Standing:
     )
     usd = sum(played.usage.usd or 0 for played in graded) if is_priced and graded else None
     seconds = sum(played.seconds for played in graded)
+    restarts = sum(trial.restarts for trial in trials)
     ks = range(1, min((n for _, n in tallies), default=0) + 1)
     return Standing(
         name=name,
@@ -116,9 +118,10 @@ def _standing(entrant: Entrant, name: str, trials: Sequence[Trial]) -> Standing:
         trials=len(trials),
         resolved=resolved,
         errors=sum(trial.status == "error" for trial in trials),
+        restarts=restarts,
         rate=statistics.rate(tallies) if tallies else None,
         interval=statistics.interval(tallies),
-        rate_with_errors=resolved / len(trials) if trials else None,
+        rate_with_errors=resolved / (len(trials) + restarts) if trials else None,
         pass_at_k={k: statistics.pass_at(tallies, k) for k in ks},
         pass_all_k={k: statistics.pass_all(tallies, k) for k in ks},
         usd=usd,
@@ -159,9 +162,9 @@ def _judged(pair: Pair, p: float) -> Pair:
 
 def _notes(agents: Sequence[Standing], trials: dict[str, list[Trial]]) -> Iterator[str]:
     for agent in agents:
-        if agent.errors:
+        if broken := agent.errors + agent.restarts:
             yield (
-                f"{agent.name}: {count(agent.errors, 'trial')} broke down and the rate leaves that "
+                f"{agent.name}: {count(broken, 'trial')} broke down and the rate leaves that "
                 f"out. Counting breakdowns as failures, it is {agent.rate_with_errors:.0%}."
             )
     unreviewed = [

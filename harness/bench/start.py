@@ -41,7 +41,11 @@ def starting_files(task: BenchTask) -> Files:
         repository.prefix = start.project
         if (commit := repository.commit(start.commit)) is None:
             raise InputError(f"{start.folder} has no commit {start.commit}. Fetch it.")
-        return {path: File(e.fetch(), e.mode) for path, e in repository.tree(commit).items()}
+        return {
+            path: File(e.fetch(), e.mode)
+            for path, e in repository.tree(commit).items()
+            if not path.startswith(start.withheld)
+        }
 
 
 @dataclass(frozen=True)

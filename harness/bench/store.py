@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -32,6 +32,8 @@ class Design(Fact):
     tasks: list[str] = []
     entrants: list[Entrant] = []
     repeats: int = 1
+    conditions: dict[str, Any] = {}
+    """The caller's settings that bear on every trial, such as `timeout`."""
     wasted_usd: float = 0
     """Spent on trials that broke down or were cut off, and were begun again."""
 
@@ -58,6 +60,16 @@ def replace_file(path: Path, text: str) -> None:
     draft = path.with_name(f"{path.name}.new")
     draft.write_bytes(text.encode(errors="backslashreplace"))
     draft.replace(path)
+
+
+def spent_in(scratch: Path) -> float:
+    """By the runs whose records are in one job's scratch folder."""
+    usd = 0.0
+    for pattern in (f"*/.git/*/runs/*/{EVENTS}", f"kept/*/{EVENTS}"):
+        for events in scratch.glob(pattern):
+            with suppress(InputError):
+                usd += read_history(events.parent).spent.usd or 0
+    return usd
 
 
 class Store:
@@ -99,12 +111,7 @@ class Store:
 
     def sweep(self) -> None:
         """Removes what killed workers left, once its cost is counted."""
-        usd = 0.0
-        for pattern in (f"*/*/.git/*/runs/*/{EVENTS}", f"*/kept/*/{EVENTS}"):
-            for events in self.scratch.glob(pattern):
-                with suppress(InputError):
-                    usd += read_history(events.parent).spent.usd or 0
-        self.waste(usd)
+        self.waste(sum(map(spent_in, self.scratch.glob("*"))))
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 

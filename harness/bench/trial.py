@@ -67,6 +67,11 @@ class Trial(Slot):
     grade: Grade | None = None
     error: str | None = None
     """What broke. It says nothing about the agent."""
+    lost_usd: float = 0
+    """Spent by runs that broke down before they could report it."""
+    restarts: int = 0
+    """How often it broke down, and was begun anew."""
+    earlier_tampering: list[str] = []
 
     @property
     def slot(self) -> Slot:
@@ -85,12 +90,12 @@ class Trial(Slot):
 
     @property
     def usd(self) -> float:
-        return (self.played and self.played.usage.usd) or 0.0
+        return self.lost_usd + ((self.played and self.played.usage.usd) or 0.0)
 
     @property
     def tampering(self) -> list[str]:
         signs = [sign for part in (self.played, self.grade) if part for sign in part.tampering]
-        return list(dict.fromkeys(signs))
+        return list(dict.fromkeys([*self.earlier_tampering, *signs]))
 
     @property
     def escaped(self) -> bool:

@@ -16,6 +16,7 @@ from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grad
 from proofmill.harness.bench.playing import Play
 from proofmill.harness.bench.scripted import Scripted
 from proofmill.harness.bench.start import PatchError, Start, open_start
+from proofmill.harness.bench.store import spent_in
 from proofmill.harness.bench.trial import GRADING, PATCH, Trial
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
@@ -51,7 +52,8 @@ def perform(job: Job) -> Done:
             for advanced in _stages(job, trial, scratch, kept):
                 trial = advanced
         except Exception as error:
-            trial = trial.model_copy(update={"error": breakdown(error, kept)})
+            lost = 0 if trial.played else spent_in(scratch)
+            trial = trial.model_copy(update={"error": breakdown(error, kept), "lost_usd": lost})
         return Done(trial, zipped(kept))
 
 

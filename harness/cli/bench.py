@@ -60,7 +60,7 @@ def bench(
         float | None, Option(metavar="N", help="Start no trial after this time.")
     ] = None,
     repos: Annotated[
-        Path | None, Option(metavar="DIR", help="Clones for SWE-bench instances.")
+        Path | None, Option(metavar="DIR", help="Repositories outside the suite that it may use.")
     ] = None,
     repo: Annotated[
         Path, Option(metavar="DIR", help="The project whose settings define agents and roles.")

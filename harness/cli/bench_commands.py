@@ -25,6 +25,7 @@ from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
 from proofmill.harness.mining.clones import with_clones
 from proofmill.harness.record.result import Exit
+from proofmill.tasks import settings_file
 from proofmill.tasks.benchmark.answers import read_answers
 from proofmill.tasks.benchmark.suites import load_suite, locate_suite
 from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, folder_name
@@ -51,7 +52,7 @@ class Asked:
 
     def tasks(self, screen: Screen, names: list[str] | None = None) -> list[BenchTask]:
         patterns = list(map(glob.escape, names)) if names else self.patterns
-        return with_clones(load_suite(self.suite, patterns), self.repos, screen.line)
+        return with_clones(load_suite(self.suite, patterns, self.repos), self.repos, screen.line)
 
     def check_sandbox(self, screen: Screen, settings: Settings, secrets: list[Path]) -> None:
         if not self.scheduler:
@@ -107,6 +108,8 @@ def measure(
     screen: Screen, asked: Asked, choices: lineup.Choices, repeats: int, regrade: bool
 ) -> Ending:
     settings, folder = lineup.callers_settings(asked.request), asked.out or new_folder(asked.suite)
+    if not choices.names_anyone and (old := read_design(folder)):
+        settings = settings_file.merge(lineup.shared_flags(settings), old.conditions)
     design, tasks = _design(screen, asked, choices, repeats, regrade, settings)
     chosen = {task.name for task in tasks}
     tasks = tasks if set(design.tasks) == chosen else asked.tasks(screen, design.tasks)
@@ -158,8 +161,17 @@ def _design(
     for path in choices.answers:
         read_answers(path, chosen)
     entrants, names = lineup.line_up(choices, settings, chosen), [task.name for task in chosen]
+    # Grading again is how a time limit or a package that the grader lacked is put right.
+    conditions = old.conditions if old and regrade else lineup.conditions_of(settings)
     design = extended(
-        old, Design(suite=asked.suite, tasks=names, entrants=entrants, repeats=repeats)
+        old,
+        Design(
+            suite=asked.suite,
+            tasks=names,
+            entrants=entrants,
+            repeats=repeats,
+            conditions=conditions,
+        ),
     )
     return design, chosen
 

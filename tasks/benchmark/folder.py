@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+from proofmill.tasks.benchmark.confinement import check_links, own_folders, start_of
 from proofmill.tasks.benchmark.files import read_files, write_files
 from proofmill.tasks.benchmark.manifest import MANIFEST, as_toml, load_manifest, load_test_lists
 from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, NamedTests, folder_name
@@ -22,16 +23,12 @@ def task_folders(suite: Path) -> list[Path]:
     return [folder for folder in found if not folder.name.startswith(("_", "."))]
 
 
-def load_task(folder: Path) -> BenchTask:
+def load_task(folder: Path, suite: Path | None = None, repos: Path | None = None) -> BenchTask:
+    """`repos` is a folder outside the suite from which the caller lets a task start."""
+    own = own_folders(suite or folder)
+    check_links(folder, own)
     manifest = load_manifest(folder / MANIFEST)
-    repo = (folder / manifest.repo).resolve()
-    if not repo.is_dir():
-        raise InputError(f"{folder / MANIFEST}: there is no folder {repo}. Correct `repo`.")
-    if manifest.commit is None and folder.resolve().is_relative_to(repo):
-        raise InputError(
-            f"{folder / MANIFEST}: {repo} holds the task itself, so the agent would get its "
-            "solution. Name another folder as `repo`, or a `commit`."
-        )
+    start = start_of(folder, manifest, own, repos)
     plan = load_plan(folder / "plan.yaml") if (folder / "plan.yaml").exists() else None
     keys = [item.key for item in plan.items] if plan else []
     for key in manifest.conflict_items:
@@ -52,7 +49,7 @@ def load_task(folder: Path) -> BenchTask:
         title=manifest.title,
         kind=manifest.kind,
         spec=read_text(folder / "spec.md", "spec"),
-        start=Checkout(repo, manifest.commit),
+        start=start,
         grading=_grading(folder),
         solution=solution,
         plan=plan,

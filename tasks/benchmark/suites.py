@@ -31,13 +31,15 @@ def locate_suite(suite: str) -> Path:
     return path
 
 
-def load_suite(suite: str, patterns: Sequence[str] = ()) -> list[BenchTask]:
+def load_suite(
+    suite: str, patterns: Sequence[str] = (), repos: Path | None = None
+) -> list[BenchTask]:
     """`patterns` choose tasks by name, with `*` and `?`. None at all chooses every task."""
     path = locate_suite(suite)
     if path.is_dir():
         folders = task_folders(path)
         chosen = _chosen([folder.name for folder in folders], patterns, path)
-        return [load_task(folder) for folder in folders if folder.name in chosen]
+        return [load_task(folder, path, repos) for folder in folders if folder.name in chosen]
     tasks = _from_rows(read_rows(path))
     chosen = _chosen([task.name for task in tasks], patterns, path)
     return [task for task in tasks if task.name in chosen]

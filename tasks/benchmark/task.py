@@ -31,6 +31,8 @@ class Checkout:
     """If given, `folder` is a git repository, and the files are those of this commit."""
     project: str = ""
     """The one folder of the commit that is taken, with its final slash. Empty for all of it."""
+    withheld: tuple[str, ...] = ()
+    """Folders of the commit that are left out, each with its final slash."""
 
 
 @dataclass(frozen=True)

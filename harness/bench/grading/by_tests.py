@@ -1,6 +1,9 @@
 """Grading by lists of tests. Such tasks were proved elsewhere, so they are first tried here."""
 
+from proofmill.evaluators import integrity
 from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.wording import clip, some
 from proofmill.harness.bench.grading.desk import Desk
 from proofmill.harness.bench.start import PatchError, Start
@@ -9,6 +12,7 @@ from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.mining import listed_tests
 from proofmill.harness.mining.exam import Overlay
 from proofmill.sandbox import cache
+from proofmill.sandbox.change import Change
 from proofmill.tasks.benchmark.task import BenchTask, Edit, NamedTests
 
 _KIND = "settled-tests"
@@ -41,4 +45,18 @@ def grade(desk: Desk, task: BenchTask, tests: NamedTests) -> Grade:
     desk.evidence.keep("tests.log", log)
     reason = f"{some(misses)} did not pass: {next(iter(misses.values()))}" if misses else ""
     failed = list(misses)[:_LISTED]
-    return Grade(passed=not misses, reason=clip(reason, 500), failed=failed, tampering=tampering)
+    if signs := _tricks(desk, desk.tree):
+        signs = sorted(set(signs) - set(_tricks(desk, desk.start.edited(task.solution))))
+    return Grade(
+        passed=not (misses or signs),
+        reason=clip(reason or "; ".join(signs), 500),
+        failed=failed or [integrity.KEY] * bool(signs),
+        tampering=[*tampering, *signs],
+    )
+
+
+def _tricks(desk: Desk, tree: str) -> list[str]:
+    """Such as an object that equals everything, which passes tests without earning it."""
+    change, ledger = Change(desk.start.repository, desk.start.commit, tree), Ledger(desk.evidence)
+    integrity.check_integrity(Subject(change, desk.lab.settings), ledger)
+    return [finding.message for finding in ledger.findings]

@@ -14,11 +14,15 @@ from proofmill.harness.bench.playing import request_for
 from proofmill.harness.bench.start import Start, open_start
 from proofmill.harness.bench.tampering import weakened_tests
 from proofmill.harness.bench.trial import Grade, Played
+from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.configuration import Layer, Sources
 from proofmill.harness.mining.listed_tests import Ungradable
+from proofmill.sandbox import cache
 from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Edit, NamedTests
 from proofmill.tasks.plan import Plan
+
+_SOUND = "sound-checks"
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,10 @@ class Grader:
     def tree(self, tree: str, evidence: Path) -> Grade:
         desk, grading = Desk(self.lab, self.start, tree, Evidence(evidence)), self.task.grading
         if isinstance(grading, CheckFunction):
-            return by_function.grade(desk, grading, self.warm)
+            grade = by_function.grade(desk, grading, self.warm)
+            if not grade.passed:
+                self._insist_on_reference(desk, grading)
+            return grade
         if isinstance(grading, NamedTests):
             return by_tests.grade(desk, self.task, grading)
         try:
@@ -47,6 +54,20 @@ class Grader:
             self.lab.environments.provide(self.start.files(self.start.commit))
             # The settings fit the start, so it is the answer that removed what they name.
             return Grade(passed=False, reason=clip(str(error), 500), failed=["environment"])
+
+    def _insist_on_reference(self, desk: Desk, check: CheckFunction) -> None:
+        """A check that nothing could pass here, say for want of a package, blames nobody."""
+        settings = self.lab.settings.model_dump_json(include={"environment", "env", "timeout"})
+        key = cache.key_of(grading_version(self.task), self.lab.backend.identity(), settings)
+        if not cache.recall(_SOUND, key):
+            solved, apart = (
+                self.start.edited(self.task.solution),
+                desk.evidence.folder / "reference",
+            )
+            desk = Desk(self.lab, self.start, solved, Evidence(apart))
+            if not (grade := by_function.grade(desk, check, self.warm)).passed:
+                raise Ungradable(f"its reference solution does not pass: {grade.reason}")
+            cache.remember(_SOUND, key, True)
 
     def answer(self, played: Played, patch: bytes, evidence: Path) -> Grade:
         """All that a run handed in: its patch, and what it disputed."""

@@ -50,6 +50,7 @@ def _row(trial: Trial, name: str) -> dict[str, object]:
         "reason": trial.reason,
         "outcome": played and played.outcome,
         "stop": played and played.stop,
+        "restarts": trial.restarts,
         "escaped": trial.escaped,
         "tampering": trial.tampering,
         "disputed": played.disputed if played else [],

@@ -173,6 +173,7 @@ def test_a_breakdown_is_counted_apart_and_tried_again(tmp_path):
     up = bench(tmp_path, "suite", *agent, env={"UP": "yes"})
     assert (up.code, up["agents"][0]["trials"], up["agents"][0]["resolved"]) == (0, 1, 1)
     again = bench(tmp_path, "suite", "--regrade", "--out", "out")
+    assert (up["agents"][0]["restarts"], up["agents"][0]["rate_with_errors"]) == (1, 0.5)
     assert (again.code, again["trials"]) == (0, up["trials"])
 
 
