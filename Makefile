@@ -6,12 +6,14 @@ export PYTHON ?= python3
 SANDBOX ?=
 # Further arguments for pytest, such as a file to test.
 PYTEST_ARGS ?=
+# Some of the subjects of `bench`, such as "attempt size". Empty: all.
+SUBJECTS ?=
 
 BIN := .venv/bin
 INSTALLED := .venv/installed
 SANDBOX_FLAG := $(if $(SANDBOX),--sandbox $(SANDBOX))
 
-.PHONY: demo test test-thorough lint format check-wheel lock schemas venv sandbox-packages
+.PHONY: demo test test-thorough bench lint format check-wheel lock schemas venv sandbox-packages
 .NOTPARALLEL:
 
 demo: sandbox-packages venv
@@ -23,6 +25,9 @@ test: sandbox-packages lint
 
 test-thorough: sandbox-packages venv
 	$(BIN)/pytest -m thorough $(PYTEST_ARGS)
+
+bench: venv
+	$(BIN)/python benchmarks/speed $(SUBJECTS)
 
 lint: venv
 	$(BIN)/ruff check .
