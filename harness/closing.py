@@ -16,7 +16,7 @@ from proofmill.tasks.validation import ordered_tasks
 REPORT = "report.html"
 
 
-def result_of(
+def _result_of(
     folder: Path, history: History, plan: Plan | None, verdict: Verdict, **fields: Any
 ) -> Result:
     started = history.started
@@ -40,10 +40,16 @@ def result_of(
 
 def conclude(session: Session, verdict: Verdict, **fields: Any) -> Result:
     record = session.record
-    result = result_of(record.folder, record.history, session.plan, verdict, **fields)
+    result = _result_of(record.folder, record.history, session.plan, verdict, **fields)
     record.end(result)
     _leave_report(record.folder)
     return result
+
+
+def killed_result(folder: Path, history: History, plan: Plan | None) -> Result:
+    """For a run that never got to write its own."""
+    verdict, fields = standing(history, plan, "interrupted")
+    return _result_of(folder, history, plan, verdict, **fields)
 
 
 def _leave_report(folder: Path) -> None:

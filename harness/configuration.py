@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.notifying import Notice
@@ -14,7 +13,7 @@ from proofmill.tasks.plan import Plan
 from proofmill.tasks.settings import Settings
 from proofmill.tasks.validation import NOT_FROM_A_PLAN
 
-Layer = dict[str, Any]
+Layer = settings_file.Layer
 _CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths", "env", "environment")
 
 
@@ -45,7 +44,8 @@ class Sources:
         file = request.settings_file
         named = settings_file.layer_from_file(file) if file else None
         now = (request.flags, settings_file.layer_from_variables(os.environ), named)
-        callers = tuple(map(_over, now, request.earlier))
+        pairs = zip(now, request.earlier, strict=True)
+        callers = tuple(settings_file.combine([new or {}, old or {}]) for new, old in pairs)
         in_base = _project_layer(base, "the base")
         if in_base and request.foreign:
             in_base = {key: value for key, value in in_base.items() if key not in NOT_FROM_A_PLAN}
@@ -87,17 +87,6 @@ def _within_default_caps(layer: Layer) -> Layer:
     """For a layer that is not the caller's, whose money and time it is."""
     caps = {"max_usd": DEFAULT_USD, "max_minutes": DEFAULT_MINUTES}
     return {k: v for k, v in layer.items() if k not in caps or (v or 0) <= caps[k]}
-
-
-def _over(new: Layer | None, old: Layer | None) -> Layer:
-    """What `new` sets, and for the rest what `old` did."""
-    both = dict(old or {})
-    for key, value in (new or {}).items():
-        if isinstance(value, dict) and isinstance(both.get(key), dict):
-            both[key] = _over(value, both[key])
-        elif value is not None:
-            both[key] = value
-    return both
 
 
 def _project_layer(tree: Tree, where: str) -> Layer | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from proofmill.harness.agents.choosing import BUILTIN
 from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import Usage
 from proofmill.tasks.plan import Plan, Task
@@ -89,7 +90,7 @@ def _run_cost(plan: Plan, settings: Settings, shape: _Conversation, attempts: in
 
 
 def _is_program(role: Role) -> bool:
-    return role.agent not in (None, "builtin")
+    return role.agent not in (None, BUILTIN)
 
 
 def _task_size(plan: Plan, task: Task) -> int:

@@ -5,22 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from proofmill.harness.branch import branch_name, branch_obstacle
-from proofmill.harness.closing import result_of, standing
+from proofmill.harness.branch import branch_obstacle
+from proofmill.harness.closing import killed_result
 from proofmill.harness.configuration import Request
+from proofmill.harness.lookup import find_run
 from proofmill.harness.order import Order, Person, Terms
 from proofmill.harness.record.events import Emit, Hinted, RevisionAccepted
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result
-from proofmill.harness.record.store import (
-    EVENTS,
-    is_live,
-    read_history,
-    reopened_record,
-    runs_folder,
-)
+from proofmill.harness.record.store import is_live, read_history, record_folders, reopened_record
 from proofmill.harness.running import open_run
-from proofmill.sandbox.repository import Repository, open_repository
+from proofmill.sandbox.repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import load_plan, parse_plan
@@ -39,7 +34,7 @@ def list_runs(repo: Path, warn: Callable[[str], None]) -> list[Listed]:
     """Newest first. A record that cannot be read is passed over, with a warning."""
     found = []
     with open_repository(repo) as repository:
-        for folder in _folders(repository):
+        for folder in record_folders(repository.common_dir):
             try:
                 running, history = is_live(folder), read_history(folder)
                 if history.started:
@@ -61,7 +56,7 @@ class Resumption:
 def resume(request: Request, name: str, given: Resumption, listener: Emit) -> Result:
     with (
         open_repository(request.repo) as repository,
-        reopened_record(_find(repository, name), listener) as record,
+        reopened_record(find_run(repository.common_dir, name), listener) as record,
     ):
         so_far = _result(record.folder, record.history)
         _check_resumable(so_far, given)
@@ -84,19 +79,7 @@ def resume(request: Request, name: str, given: Resumption, listener: Emit) -> Re
 
 
 def _waiting(result: Result) -> list[int]:
-    return [made.revision for made in result.revisions if made.weakens and not made.accepted]
-
-
-def _folders(repository: Repository) -> list[Path]:
-    return [events.parent for events in runs_folder(repository.common_dir).glob(f"*/{EVENTS}")]
-
-
-def _find(repository: Repository, name: str) -> Path:
-    """By its name, or by its branch's."""
-    for folder in _folders(repository):
-        if name in (folder.name, branch_name(folder.name)):
-            return folder
-    raise InputError(f"This repository has no run named {name!r}. `proofmill runs` lists them.")
+    return [made.revision for made in result.revisions if made.waits]
 
 
 def _result(folder: Path, history: History) -> Result:
@@ -105,9 +88,7 @@ def _result(folder: Path, history: History) -> Result:
         return history.result
     if history.started is None:
         raise InputError(f"{folder.name} never started. Start a new run.")
-    plan = _locked_plan(folder, history)
-    verdict, fields = standing(history, plan, "interrupted")
-    return result_of(folder, history, plan, verdict, **fields)
+    return killed_result(folder, history, _locked_plan(folder, history))
 
 
 def _locked_plan(folder: Path, history: History) -> Plan | None:

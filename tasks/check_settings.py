@@ -10,17 +10,8 @@ from proofmill.tasks.problem import nearest, quote
 from proofmill.tasks.schema import Schema
 
 BUILT_IN = ("pytest", "mypy", "ruff")
-_TAKEN = (
-    "integrity",
-    "environment",
-    "coverage",
-    "hidden-tests",
-    "criteria",
-    "setup",
-    "build",
-    "services",
-    "review",
-)
+OWN_CHECKS = ("integrity", "environment", "coverage", "hidden-tests", "last-pass", "plan-revision")
+_TAKEN = (*OWN_CHECKS, "criteria", "setup", "build", "services", "review")
 
 
 def _inside_the_project(globs: list[str]) -> list[str]:

@@ -6,23 +6,14 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from proofmill.tasks.check_settings import BUILT_IN, OWN_CHECKS
 from proofmill.tasks.globs import Globs
 from proofmill.tasks.schema import Schema
 from proofmill.tasks.settings import App, Settings
 from proofmill.tasks.steps import AnyStep, Steps
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
-RESERVED_KEYS = (
-    "pytest",
-    "mypy",
-    "ruff",
-    "integrity",
-    "environment",
-    "coverage",
-    "hidden-tests",
-    "last-pass",
-    "plan-revision",
-)
+RESERVED_KEYS = (*BUILT_IN, *OWN_CHECKS)
 
 
 class Case(Schema):
@@ -138,6 +129,15 @@ class Plan(Schema):
         written = self.model_dump(mode="json", exclude_unset=True)
         return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()
 
+    @property
+    def named_files(self) -> set[str]:
+        """The test files that some item names."""
+        return {path for item in self.items for path in item.test_files}
+
+    @property
+    def has_hidden(self) -> bool:
+        return bool(self.hidden_files) or any(item.hidden for item in self.items)
+
     def is_hidden(self, item: Item) -> bool:
         return item.hidden or any(path in self.hidden_files for path in item.test_files)
 
@@ -148,6 +148,6 @@ class Plan(Schema):
 
     def files_for(self, tasks: list[Task]) -> dict[str, str]:
         """The locked files that have entered the branch once these tasks have started."""
-        named = {path for item in self.items for path in item.test_files}
+        named = self.named_files
         due = {path for task in tasks for item in task.checklist for path in item.test_files}
         return {path: text for path, text in self.files.items() if path in due or path not in named}

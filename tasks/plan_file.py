@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from proofmill.tasks.conform import Reading
 from proofmill.tasks.document import TOO_LARGE, Node, from_data, refusal, report
 from proofmill.tasks.errors import InputError
@@ -32,7 +34,11 @@ def plan_from_data(data: object) -> Plan:
 
 def dump_plan(plan: Plan) -> str:
     """Only the fields that were set, so that loading it gives the same digest."""
-    data = plan.model_dump(mode="json", exclude_unset=True)
+    return dump_part(plan.model_dump(mode="json", exclude_unset=True))
+
+
+def dump_part(data: JsonValue) -> str:
+    """Any piece of a plan, laid out as in the whole."""
     return write_yaml(data, one_line_keys=("http", "browser", "flows", "cases"))
 
 

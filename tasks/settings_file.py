@@ -76,12 +76,12 @@ def layer_from_plan(plan: Plan) -> Layer:
     written = plan.model_dump(mode="json", include={"settings", "app"}, exclude_unset=True)
     settings = written.get("settings") or {}
     allowed = {key: value for key, value in settings.items() if key not in NOT_FROM_A_PLAN}
-    return _combine([{"app": written.get("app")}, allowed])
+    return combine([{"app": written.get("app")}, allowed])
 
 
 def merge(*layers: Layer | None) -> Settings:
     """The first layer that sets a key wins. Tables merge key by key; lists do not."""
-    root = from_data(_combine([layer for layer in layers if layer]), "settings")
+    root = from_data(combine([layer for layer in layers if layer]), "settings")
     reading = Reading()
     settings = reading.validate(reading.data(root, Settings), Settings)
     if settings is None or reading.problems:
@@ -89,12 +89,13 @@ def merge(*layers: Layer | None) -> Settings:
     return settings
 
 
-def _combine(tables: list[Layer]) -> Layer:
+def combine(tables: list[Layer]) -> Layer:
+    """As `merge`, into one layer."""
     combined = {}
     for key in dict.fromkeys(key for table in tables for key in table):
         values = [table[key] for table in tables if table.get(key) is not None]
         if values and isinstance(values[0], dict):
-            combined[key] = _combine([value for value in values if isinstance(value, dict)])
+            combined[key] = combine([value for value in values if isinstance(value, dict)])
         elif values:
             combined[key] = values[0]
     return combined

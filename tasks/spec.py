@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.specs.folder import read_folder
 from proofmill.tasks.specs.found import Found, Requirement
 from proofmill.tasks.specs.table import read_any
 from proofmill.tasks.specs.unknowns import questions_in
-from proofmill.tasks.text import decode, read_stream, read_text
+from proofmill.tasks.text import read_stream, read_text
 
 MAX_REQUIREMENTS = 1000
 
@@ -35,12 +35,6 @@ def load_spec(path: Path) -> Spec:
     if path.is_dir():
         return _spec(read_folder(path), str(path), path.resolve().name)
     return _spec(read_any(read_text(path, "spec"), str(path)), str(path), path.stem)
-
-
-def spec_from_text(text: str, source: str = "spec") -> Spec:
-    """`source` names the text in messages. It is the title too, if the text has none."""
-    clean = decode(text.encode(errors="replace"), source)
-    return _spec(read_any(clean, source), source, PurePath(source).stem)
 
 
 def _spec(found: Found, source: str, fallback_title: str) -> Spec:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from proofmill.harness.record import events
-from proofmill.harness.record.store import EVENTS, read_events, runs_folder
+from proofmill.harness.record.store import UNREADABLE, read_events, record_folders
 
 Decided = Literal["passed", "failed"]
 VERDICTS: tuple[Decided, ...] = ("passed", "failed")
@@ -65,10 +65,10 @@ class Log:
 
 def read_log(git_common_dir: Path, warn: Callable[[str], None]) -> Log:
     log = Log()
-    for folder in sorted(path.parent for path in runs_folder(git_common_dir).glob(f"*/{EVENTS}")):
+    for folder in record_folders(git_common_dir):
         try:
             past = list(read_events(folder))
-        except (ValueError, LookupError, TypeError, OSError):
+        except UNREADABLE:
             warn(f"Left out {folder.name}: its record is damaged, or from another version.")
             continue
         # A later verdict on the same work and terms, as after `resume`, replaces the earlier.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from proofmill.harness.branch import BRANCH_FOLDER, branch_name
 from proofmill.harness.cleaning.sweep import Sweep, Thing, remove_folder, size_of
+from proofmill.harness.lookup import no_such_run
 from proofmill.harness.record.store import EVENTS, StillRunning, held, read_history, runs_folder
 from proofmill.sandbox.repository import Repository
 from proofmill.sandbox.worktree import remove_worktree
@@ -33,9 +34,7 @@ class RunCleaner:
         known = self._runs()
         chosen = [name.removeprefix(f"{BRANCH_FOLDER}/") for name in names]
         if unknown := [name for name in chosen if name not in known]:
-            raise InputError(
-                f"This repository has no run named {unknown[0]!r}. `proofmill runs` lists them."
-            )
+            raise no_such_run(unknown[0])
         for run in dict.fromkeys(chosen or known):
             folder = runs_folder(self.repository.common_dir) / run
             try:

@@ -9,8 +9,6 @@ from typer import Option
 if TYPE_CHECKING:
     from proofmill.harness.configuration import Request
 
-_ROLES = ("planner", "generator", "reviewer")
-
 
 class SandboxName(StrEnum):
     docker = "docker"
@@ -69,9 +67,10 @@ def request_from(
     **flags: object,
 ) -> "Request":
     from proofmill.harness.configuration import Request
+    from proofmill.tasks.role_settings import Roles
 
     flags["sandbox"] = sandbox and sandbox.value
-    flags["roles"] = model and {role: {"model": model} for role in _ROLES}
+    flags["roles"] = model and {role: {"model": model} for role in Roles.model_fields}
     return Request(repo, settings, accept, flags)
 
 

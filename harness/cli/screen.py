@@ -11,7 +11,8 @@ from rich.prompt import Confirm, Prompt
 from rich.status import Status
 from rich.text import Text
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+from proofmill.harness.unprintable import visible
+
 # What CI runners would obey at the start of a line, or anywhere in it.
 _RUNNER_COMMANDS = re.compile(r"(?m)(^\s*:)(:)|(#)(#(?:vso)?\[)")
 _NARROWEST = 30
@@ -26,8 +27,7 @@ STYLES = {
 
 
 def inert(text: str) -> str:
-    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-    return _RUNNER_COMMANDS.sub(lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", text)
+    return _RUNNER_COMMANDS.sub(lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", visible(text))
 
 
 class _Console(Console):

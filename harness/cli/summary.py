@@ -92,7 +92,7 @@ def _show_assumptions(screen: Screen, assumptions: dict[str, str]) -> None:
 def _revision(made: Revision) -> str:
     files = f"plan-{made.revision - 1}.yaml with plan-{made.revision}.yaml"
     waits = f" It weakens {some(made.weakens)}: compare {files} in the record."
-    return f"{made.revision}: {made.reason}{waits if made.weakens and not made.accepted else ''}"
+    return f"{made.revision}: {made.reason}{waits if made.waits else ''}"
 
 
 def _more_room(result: Result) -> str:
@@ -100,7 +100,7 @@ def _more_room(result: Result) -> str:
         return f" --max-iterations {2 * max(task.iterations for task in result.tasks)}"
     if result.stop == "budget" and (cap := _CAP_TO_RAISE.search(" ".join(result.notes))):
         return f" {cap[1]} {math.ceil(2 * float(cap[2])) or 1}"
-    is_waiting = any(made.weakens and not made.accepted for made in result.revisions)
+    is_waiting = any(made.waits for made in result.revisions)
     return " --accept-revision" if is_waiting and result.stop == "done" else ""
 
 

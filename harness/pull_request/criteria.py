@@ -47,8 +47,7 @@ class Criteria:
 
     @property
     def has_hidden(self) -> bool:
-        plan = self.plan
-        return bool(plan and (plan.hidden_files or any(item.hidden for item in plan.items)))
+        return self.plan is not None and self.plan.has_hidden
 
 
 def from_file(files: Files, file: Path, sources: Sources) -> Criteria:

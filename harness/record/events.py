@@ -12,6 +12,7 @@ from proofmill.harness.record.remarks import Remark
 from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
 
 Role = Literal["planner", "generator", "plan_reviewer", "reviewer"]
+Purpose = Literal["plan", "doubt", "items", "last_pass"]
 
 
 class _Event(Fact):
@@ -72,7 +73,7 @@ class Reviewed(_Event):
     """What a judging role said in one conversation, with all that was thrown out."""
 
     type: Literal["reviewed"] = "reviewed"
-    purpose: Literal["plan", "doubt", "items", "last_pass"]
+    purpose: Purpose
     by: str
     prompt_version: str
     tree: str | None = None

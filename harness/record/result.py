@@ -49,6 +49,11 @@ class Revision(Fact):
     """Items and locked files that code cannot show to be as strict as they were."""
     accepted: bool = False
 
+    @property
+    def waits(self) -> bool:
+        """For a person to accept it."""
+        return bool(self.weakens) and not self.accepted
+
 
 class Result(Verdict):
     version: Literal[1] = 1

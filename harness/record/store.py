@@ -25,6 +25,8 @@ from proofmill.sandbox.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 
 EVENTS = "events.jsonl"
+UNREADABLE = (ValueError, LookupError, TypeError, OSError)
+"""What reading the events of a damaged record can raise."""
 _LOCK = "lock"
 _GLANCE_SECONDS = 1  # `is_live` holds the lock for a moment too.
 
@@ -37,6 +39,10 @@ def runs_folder(git_common_dir: Path) -> Path:
     return git_common_dir / OWN_FOLDER / "runs"
 
 
+def record_folders(git_common_dir: Path) -> list[Path]:
+    return sorted(events.parent for events in runs_folder(git_common_dir).glob(f"*/{EVENTS}"))
+
+
 def read_events(folder: Path) -> Iterator[Event]:
     """A last line that a killed run left unfinished is passed over."""
     with (folder / EVENTS).open("rb") as file:
@@ -45,13 +51,19 @@ def read_events(folder: Path) -> Iterator[Event]:
             yield parse_event(line)
 
 
-def read_history(folder: Path) -> History:
+@contextmanager
+def refusing_damage(folder: Path) -> Iterator[None]:
     try:
-        return History(read_events(folder))
-    except (ValueError, LookupError, TypeError, OSError):
+        yield
+    except UNREADABLE:
         raise InputError(
             f"The record in {folder} is damaged, or another version of proofmill wrote it."
         ) from None
+
+
+def read_history(folder: Path) -> History:
+    with refusing_damage(folder):
+        return History(read_events(folder))
 
 
 def is_live(folder: Path) -> bool:

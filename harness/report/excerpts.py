@@ -1,19 +1,12 @@
 """Text made fit to show: nothing in it invisible, and no more of it than there is room for."""
 
-import re
 from collections.abc import Sequence
 
 from markupsafe import escape
 
-# Controls, marks that reorder text, and surrogates, which UTF-8 cannot hold.
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+from proofmill.harness.unprintable import visible as visible
+
 _SHORTEST = 80
-
-
-def visible(text: str) -> str:
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def weight(text: str) -> int:

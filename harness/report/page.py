@@ -16,13 +16,14 @@ from proofmill.harness.report.chapters import chapters_of
 from proofmill.harness.report.chart import chart_of
 from proofmill.harness.report.criteria import Criteria
 from proofmill.harness.report.evidence import Evidence
-from proofmill.harness.report.excerpts import excerpt, visible
+from proofmill.harness.report.excerpts import excerpt
 from proofmill.harness.report.findings import Exhibitor
 from proofmill.harness.report.reviews import reviews_of
 from proofmill.harness.report.secrecy import Secrecy
 from proofmill.harness.report.source import Source, read_source
 from proofmill.harness.report.timeline import LOOPS, ROLES, Timeline
 from proofmill.harness.report.transcripts import transcript
+from proofmill.harness.unprintable import visible
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -3,10 +3,10 @@
 import errno
 from pathlib import Path
 
-from proofmill.harness.branch import branch_name
 from proofmill.harness.closing import REPORT
+from proofmill.harness.lookup import find_run
 from proofmill.harness.record.events import Started
-from proofmill.harness.record.store import EVENTS, read_events, runs_folder
+from proofmill.harness.record.store import EVENTS, UNREADABLE, read_events, record_folders
 from proofmill.harness.report.page import render, save
 from proofmill.harness.report.source import Source, read_source
 from proofmill.sandbox.repository import open_repository
@@ -17,12 +17,11 @@ def rebuild(
     repo: Path, name: str | None, out: Path | None, with_hidden: bool
 ) -> tuple[Source, Path]:
     with open_repository(repo) as repository:
-        runs = runs_folder(repository.common_dir)
-    folder = _find(runs, name)
+        folder = _find(repository.common_dir, name)
     if out and out.resolve() == (folder / REPORT).resolve():
         out = None
     if out:
-        _check_destination(out, runs)
+        _check_destination(out, folder.parent)
     elif with_hidden:
         raise InputError(
             "--with-hidden needs --out FILE, outside the record: "
@@ -51,21 +50,15 @@ def _check_destination(out: Path, runs: Path) -> None:
         raise InputError(f"{out} {cause}. Name another file with --out.")
 
 
-def _find(runs: Path, name: str | None) -> Path:
-    folders = [events.parent for events in runs.glob(f"*/{EVENTS}")]
-    if not folders:
+def _find(git_common_dir: Path, name: str | None) -> Path:
+    if not (folders := record_folders(git_common_dir)):
         raise InputError("This repository has no runs yet. `proofmill check` or `run` makes one.")
-    if name is None:
-        return max(folders, key=_last_start)
-    for folder in folders:
-        if name in (folder.name, branch_name(folder.name)):
-            return folder
-    raise InputError(f"This repository has no run named {name!r}. `proofmill runs` lists them.")
+    return max(folders, key=_last_start) if name is None else find_run(git_common_dir, name)
 
 
 def _last_start(folder: Path) -> float:
     """The order of `proofmill runs`. A damaged record that is newest is named, not passed over."""
     try:
         return max(e.time for e in read_events(folder) if isinstance(e, Started)).timestamp()
-    except (ValueError, LookupError, TypeError, OSError):
+    except UNREADABLE:
         return (folder / EVENTS).stat().st_mtime

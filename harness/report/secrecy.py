@@ -31,8 +31,7 @@ class Secrecy:
             return Secrecy(bool(replies or source.history.locked))
         checks = frozenset(item.key for item in plan.items if plan.is_hidden(item))
         drafted = any(_HIDDEN_FIELD.search(f"{reply.text} {reply.calls}") for reply in replies)
-        applies = bool(checks or plan.hidden_files or drafted)
-        return Secrecy(applies, checks, frozenset(plan.hidden_files))
+        return Secrecy(plan.has_hidden or drafted, checks, frozenset(plan.hidden_files))
 
     def covers_evidence(self, name: str) -> bool:
         """At any depth, so that no command's layout can give one away."""

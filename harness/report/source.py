@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from proofmill.harness.closing import result_of, standing
+from proofmill.harness.closing import killed_result
 from proofmill.harness.record.events import Event, Started
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result
-from proofmill.harness.record.store import is_live, read_events
+from proofmill.harness.record.store import is_live, read_events, refusing_damage
 from proofmill.harness.report.evidence import inside
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
@@ -34,21 +34,14 @@ class Source:
 def read_source(folder: Path) -> Source:
     # Asked first: a run that ends meanwhile is then found ended, and not taken for killed.
     running = _is_running(folder)
-    try:
+    with refusing_damage(folder):
         events = list(read_events(folder))
         history = History(events)
-    except (ValueError, LookupError, TypeError, OSError):
-        raise InputError(
-            f"The record in {folder} is damaged, or another version of proofmill wrote it."
-        ) from None
     started = next((event for event in events if isinstance(event, Started)), None)
     if started is None:
         raise InputError(f"{folder.name} has not started, so there is nothing to report.")
     plan = _locked_plan(folder, history)
-    result = history.result
-    if result is None:
-        verdict, fields = standing(history, plan, "interrupted")
-        result = result_of(folder, history, plan, verdict, **fields)
+    result = history.result or killed_result(folder, history, plan)
     if history.locked and plan is None:
         result = result.model_copy(update={"notes": [*result.notes, _PLAN_LOST]})
     state: State = "ended" if history.result else "running" if running else "killed"

@@ -65,12 +65,11 @@ def _last_pass(last: Reviewed | None, doubts: list[Remark]) -> Iterator[Check]:
 
 
 def _revision(history: History) -> Iterator[Check]:
-    weakening = [made for made in history.revisions if made.weakens]
-    if waiting := [made for made in weakening if not made.accepted]:
+    if waiting := [made for made in history.revisions if made.waits]:
         what = some([key for made in waiting for key in made.weakens], 10)
         summary = f"revision {waiting[-1].revision} drops or weakens {what}; no person accepted it"
         yield Check(key=REVISION, status="not_run", summary=summary)
-    elif weakening:
+    elif any(made.weakens for made in history.revisions):
         yield Check(key=REVISION, status="passed", summary="a person accepted it")
 
 

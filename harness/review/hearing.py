@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
 from proofmill.evaluators.wording import some
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.events import Reviewed, Role
+from proofmill.harness.record.events import Purpose, Reviewed, Role
 from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.roles.consulting import Consultant, Question
 from proofmill.harness.roles.prompts import render, version_of
 from proofmill.harness.roles.schemas import lean_schema
 from proofmill.sandbox.tree import Tree
 
-Purpose = Literal["plan", "doubt", "items", "last_pass"]
 _SUBMISSIONS = 2
 _FAVOURABLE = ("passed", "supported", "stands")
 _SUBMIT = "Hand in your answer. Code then confirms each quote."

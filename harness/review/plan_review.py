@@ -53,7 +53,7 @@ class PlanReview:
                 yield needing(remark, SPEC, number) if number else needing(remark, _PLAN)
 
         def record(heard: Reviewed) -> None:
-            self.session.record.emit(heard.model_copy(update={"secret": has_hidden(plan)}))
+            self.session.record.emit(heard.model_copy(update={"secret": plan.has_hidden}))
             if heard.answered and spec != self._spec:  # The owner has answered in between.
                 self._rounds = [[] for _ in self._rounds]
             self._rounds.append(counted(heard.remarks))
@@ -71,10 +71,6 @@ class PlanReview:
         said = [remark for remarks in self._rounds for remark in remarks]
         plan = _with_open(plan, [remark for remark in said if remark.claim == "contradiction"])
         return _with_missed(plan, [r for r in self._rounds[-1] if r.claim == "missed"])
-
-
-def has_hidden(plan: Plan) -> bool:
-    return bool(plan.hidden_files) or any(item.hidden for item in plan.items)
 
 
 def _told(remark: Remark) -> str:

@@ -17,9 +17,8 @@ from proofmill.harness.roles.schemas import lean_schema
 from proofmill.harness.session import Session
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.plan_file import dump_plan, plan_from_data
+from proofmill.tasks.plan_file import dump_part, dump_plan, plan_from_data
 from proofmill.tasks.settings import Settings
-from proofmill.tasks.yaml_writer import write_yaml
 
 _SUBMISSIONS = 3
 _PROMPTS = ("replanner", "replanner_case")
@@ -40,9 +39,8 @@ def written_out(plan: Plan, item: Item) -> str:
     """An item with all of the plan that bears on it."""
     task = next(task for task in plan.tasks if item in task.checklist)
     written = plan.model_dump(mode="json", exclude_unset=True)
-    named = {path for other in plan.items for path in other.test_files}
     files = plan.files | (plan.hidden_files if plan.is_hidden(item) else {})
-    used = [path for path in files if path in item.test_files or path not in named]
+    used = [path for path in files if path in item.test_files or path not in plan.named_files]
     parts: dict[str, Any] = {
         "goal_of_its_task": task.goal,
         "assumptions": plan.assumptions,
@@ -50,8 +48,7 @@ def written_out(plan: Plan, item: Item) -> str:
         "flows": {name: written["flows"][name] for name in item.given},
         "files": {path: files[path] for path in used if item.pytest},
     }
-    stated = {name: part for name, part in parts.items() if part}
-    return write_yaml(stated, one_line_keys=("http", "browser", "flows", "cases"))
+    return dump_part({name: part for name, part in parts.items() if part})
 
 
 @dataclass(frozen=True)
@@ -116,11 +113,7 @@ def _mended(old: Plan, wrong: Sequence[str], answer: _Answer) -> Plan:
     for task in data["tasks"]:
         _mend_task(task, mendings, {item.key for item in old.items if old.is_hidden(item)})
     # A hidden test file that has lost its last item would still run.
-    named = [
-        {path for item in side.items for path in item.test_files}
-        for side in (old, plan_from_data(data))
-    ]
-    for path in (named[0] - named[1]) & set(old.hidden_files):
+    for path in (old.named_files - plan_from_data(data).named_files) & set(old.hidden_files):
         del data["hidden_files"][path]
     plan = plan_from_data(data)
     if plan.digest == old.digest:

@@ -66,7 +66,7 @@ def _decline(given: _Reason) -> str:
 
 def _unnamed(plan: Plan) -> list[str]:
     """Only an item can be tried on the base, or put in doubt."""
-    named = {path for item in plan.items for path in item.test_files}
+    named = plan.named_files
     tests = [path for path in plan.hidden_files if _TEST_MODULE.search(path)]
     return [f"No item names the tests in {path}. Add one." for path in tests if path not in named]
 

@@ -1,21 +1,15 @@
 """What the formats share: a finding in words, its place, and text that any of them can carry."""
 
-import re
 from collections.abc import Callable
 
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import clip
+from proofmill.harness.unprintable import visible
 from proofmill.sandbox.tree import is_safe_path
-
-# What XML forbids, what a terminal obeys, and what reorders the text around it.
-_UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 
 
 def printable(text: str, limit: int) -> str:
-    text = clip(text, limit).replace("\r\n", "\n")
-    return clip(_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text), limit + 10)
+    return clip(visible(clip(text, limit)), limit + 10)
 
 
 def account(finding: Finding, limit: int = 500) -> str:

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.spec import load_spec, spec_from_text
+from proofmill.tasks.spec import load_spec
+from support.specs import spec_from_text
 
 SAMPLES = Path(__file__).parent / "samples"
 
