@@ -83,6 +83,11 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
     return Cast(_open_models(wanted, order, settings), agent, programs, limits)
 
 
+def generator_alone(agent: Agent | None, settings: Settings) -> Cast:
+    """For `pr --fix`. Raises NoKey if the built-in generator's model has none."""
+    return Cast(_open_models([] if agent else ["generator"], None, settings), agent)
+
+
 def _consulted(command: str, has_spec: bool, settings: Settings) -> list[str]:
     """The roles that may be asked at all, other than the generator."""
     may_plan = has_spec or command == "pr" or (command == "run" and settings.max_revisions > 0)

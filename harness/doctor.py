@@ -103,14 +103,15 @@ class _Doctor:
     def model(self) -> str:
         roles = [role for _, role in self._settings.roles if role.agent in (None, BUILTIN)]
         models, missing = [], None
-        for name in dict.fromkeys(role.model for role in roles):
+        for name, stated in dict.fromkeys((role.model, role.context_tokens) for role in roles):
             try:
-                models.append(open_model(name))
+                model = open_model(name)
             except NoKey as error:
                 missing = error
-        for model in models:
+                continue
             preflight.check_model(model, self._settings)
-        tried = ", ".join(f"{model.name} ({model.context_tokens:,} tokens)" for model in models)
+            models.append(f"{model.name} ({stated or model.context_tokens:,} tokens)")
+        tried = ", ".join(models)
         if missing:
             working = f" These work: {tried}." if tried else ""
             raise _NotNeeded(f"{missing} `check` and `demo` work without.{working}")

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.evaluators.suite.sides import Sides
-from proofmill.harness import preflight
 from proofmill.harness.budget import BudgetSpent
 from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Sources
 from proofmill.harness.errors import BREAKDOWNS, explain
-from proofmill.harness.models.protocol import Model
-from proofmill.harness.models.providers import open_model
 from proofmill.harness.order import Order
 from proofmill.harness.planning import Preparation
 from proofmill.harness.pull_request.event import Pull
@@ -56,25 +53,16 @@ def from_file(files: Files, file: Path, sources: Sources) -> Criteria:
     if path in files.base:
         return Criteria("base", parse_plan(files.base.text(path), f"{path} (in the base)"))
     if path not in files.head:
-        return Criteria(not_checked=f"No checklist: neither the base nor the change has {path}")
+        raise InputError(
+            f"Neither the base nor the change has {path} (--plan). Correct the path, which starts "
+            "in the current folder, or leave the flag out."
+        )
     try:
         plan = parse_plan(files.head.text(path), path)
         sources.settings(plan)
     except InputError as error:
         return Criteria("author", missing=f"The author's plan is not valid. {error}")
     return Criteria("author", plan, (f"The plan {path} is the author's own. It only adds checks",))
-
-
-def model_if_keyed(name: str, settings: Settings) -> Model | None:
-    """A fork's job gets no secrets, and is still owed a verdict."""
-    try:
-        model = open_model(name)
-    except InputError as error:
-        if str(error).startswith("No key"):
-            return None
-        raise
-    preflight.check_model(model, settings)
-    return model
 
 
 def from_description(session: Session, sources: Sources, files: Files, pull: Pull) -> Criteria:

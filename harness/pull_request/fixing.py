@@ -9,21 +9,19 @@ from proofmill.evaluators.ledger import Witness
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
+from proofmill.harness.casting import Cast, generator_alone
 from proofmill.harness.closing import conclude, standing
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.harness.judge import Judge
 from proofmill.harness.loop import Loop
-from proofmill.harness.models.protocol import Model
+from proofmill.harness.models.service.endpoint import NoKey
 from proofmill.harness.pull_request.acceptance import Acceptance, test_changes
 from proofmill.harness.pull_request.assessing import Case, assess
-from proofmill.harness.pull_request.criteria import model_if_keyed
 from proofmill.harness.pull_request.result import Fix, PullResult
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.record.store import new_record
-from proofmill.harness.roles.agent import ProgramGenerator
-from proofmill.harness.roles.brief import Brief, Generator
-from proofmill.harness.roles.generator import ModelGenerator
+from proofmill.harness.roles.brief import Brief
 from proofmill.harness.running import attempt
 from proofmill.harness.session import Session, open_session
 from proofmill.harness.tidying import Tidied
@@ -68,10 +66,9 @@ def with_fix(judged: PullResult, case: Case, agent: Agent | None, listener: Emit
         return noted("no check failed")
     settings = case.sources.settings(case.criteria.plan)
     try:
-        model = None if agent else model_if_keyed(settings.roles.generator.model, settings)
-        if (worker := agent or model) is None:
-            return noted("there is no key for a model")
-        result = _run(judged, case, worker, listener)
+        result = _run(judged, case, generator_alone(agent, settings), listener)
+    except NoKey:  # A fork's job gets no secrets.
+        return noted("there is no key for a model")
     except (*BAD_INPUT, *BREAKDOWNS) as error:
         return noted(explain(error))
     patch = f"{result.record}/{PATCH}"
@@ -84,7 +81,7 @@ def with_fix(judged: PullResult, case: Case, agent: Agent | None, listener: Emit
     return told.model_copy(update={"pull_request": facts})
 
 
-def _run(judged: PullResult, case: Case, worker: Agent | Model, listener: Emit) -> Result:
+def _run(judged: PullResult, case: Case, cast: Cast, listener: Emit) -> Result:
     repository, base = case.change.repository, case.change.base_id
     plan, settings = _one_task(judged, case), case.sources.settings(case.criteria.plan)
     # The generator may hold a key and have network, and BASH_ENV or NODE_OPTIONS can run code.
@@ -100,15 +97,10 @@ def _run(judged: PullResult, case: Case, worker: Agent | Model, listener: Emit) 
         if plan.items:
             session.lock(plan)
         lab, budget = session.lab(settings), session.budget
-        generator: Generator = (
-            ProgramGenerator(worker, lab, budget, record.emit)
-            if isinstance(worker, Agent)
-            else ModelGenerator(worker, lab, budget, record.emit)
-        )
         judge = _PullJudge(lab, base, False, None, session, case)
         with closing(Branch(replace(session, base=case.change.target_id), plan, judge)) as branch:
             cap = settings.max_iterations
-            tidied = Tidied(generator, lab, base, record.emit)
+            tidied = Tidied(cast.generator(session, lab), lab, base, record.emit)
             loop = Loop(tidied, branch, record.history, budget, cap, record.emit)
             stop, reason = attempt(lambda: loop.run(plan.tasks))
         verdict, fields = standing(record.history, plan, stop, reason)

@@ -166,11 +166,14 @@ def test_an_unknown_docker_context(repo, tmp_path, named_by):
 
 def test_doctor_on_a_sound_set_up(repo):
     quickest(browser=True)
+    window = beside(repo, "window.toml", "roles.generator.context_tokens = 9000")
     with model_service() as (server, env):
-        ran = command(repo, "doctor", env=env)
+        ran = command(repo, "doctor", "--settings", window, env=env)
 
     parts = ["repository", "settings", "cache", "sandbox", "browser", "environment", "model"]
-    assert (ran.code, ran.statuses, server.requests) == (0, dict.fromkeys(parts, "passed"), [])
+    statuses = dict.fromkeys(parts, "passed") | {"agents": "not_applicable"}
+    assert (ran.code, ran.statuses, server.requests) == (0, statuses, [])
+    assert "(9,000 tokens)" in ran.said
 
 
 def test_doctor_names_each_fix(tmp_path, no_engine):

@@ -5,7 +5,7 @@ import pytest
 from proofmill.harness.agents.choosing import DEFAULT, choose_agent
 from proofmill.harness.agents.leavings import disputes_in, without_leavings
 from proofmill.harness.agents.program import program_for
-from proofmill.harness.casting import choose_cast
+from proofmill.harness.casting import choose_cast, generator_alone
 from proofmill.harness.models.loopback import LoopbackServer, scripted
 from proofmill.harness.order import Order
 from proofmill.sandbox.harvest import Harvest
@@ -77,7 +77,8 @@ def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
         expected = {"planner": "claude-opus-5-5", "generator": "vllm:qwen", "reviewer": "mine"}
         assert players("run", Order(SPEC), **settings) == expected
         cast = choose_cast("run", Order(SPEC), merge(settings))
-        assert cast.models["generator"].context_tokens == 9000
+        for each in (cast, generator_alone(None, merge(settings))):
+            assert each.models["generator"].context_tokens == 9000
         assert players("run", Order(SPEC, MINE)) == everyone("claude-opus-5-5") | {
             "generator": "mine"
         }

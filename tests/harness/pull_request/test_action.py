@@ -1,5 +1,6 @@
 """action.yml's own steps, with a real install, and the example workflows under actionlint."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from support.backends import quickest
 from support.composite import ACTION, ROOT, ActionRun
 from support.pulls import BREAKS
 from support.repos import git
+from support.runs import plan_of, task
 
 pytestmark = pytest.mark.xdist_group("action")
 SYSTEM_CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
@@ -56,7 +58,8 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
 ):
     pull = open_pull(fork=True)
     shadows = dict.fromkeys(["venv.py", "pip.py"], "open('ran', 'w').close()\n")
-    pull.push(BREAKS | shadows)
+    odd_name = "$(touch ran) `touch ran`\"; touch ran; '.yaml"
+    pull.push(BREAKS | shadows | {odd_name: json.dumps(plan_of(task("a")))})
     job = pull.job("push", at=pull.main)
     # The first job installs, so it is the one to try with the pull request's files at hand.
     (job.workspace / "venv.py").write_text(shadows["venv.py"])
@@ -67,10 +70,10 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
 
     job = pull.job()
     hit = {"restore-images": lambda _: {"cache-matched-key": warmed.used["cache-images"]["key"]}}
-    judged = run_action(job, hit, plan="$(touch ran) `touch ran`\"; touch ran; '.yaml")
+    judged = run_action(job, hit, plan=odd_name)
     assert (judged.code, judged.outputs["outcome"], api.comments) == (1, "failed", [])
     assert "This token cannot comment" in judged.log
-    assert "has $(touch ran) `touch ran`" in judged.log
+    assert f"The plan {odd_name} is the author's own" in judged.log
     assert git(job.workspace, "status", "--porcelain") == ""
     assert list((temp / "proofmill-home/baselines").iterdir()) == [baseline]
     assert list(judged.used) == ["python", "restore-home", "restore-images", "upload"]

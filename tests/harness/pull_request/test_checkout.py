@@ -111,9 +111,9 @@ def test_copying_a_hidden_plan_over_a_test_does_not_hide_the_test(open_pull, cas
     assert {"conftest.py", "tests/test_calc.py"} <= set(change.paths)
 
 
-def test_a_plan_that_nobody_has_is_listed_as_not_checked(open_pull, case_of):
-    criteria = case_of(open_pull().push(BREAKS).job(), plan="plan.yaml").criteria
-    assert criteria.not_checked == "No checklist: neither the base nor the change has plan.yaml"
+def test_a_plan_that_nobody_has_is_refused(open_pull, case_of):
+    with pytest.raises(InputError, match=r"Neither the base nor the change has paln.yaml \(--plan"):
+        case_of(open_pull(PROJECT, {"plan.yaml": ""}).push(BREAKS).job(), plan="paln.yaml")
 
 
 def test_a_folder_that_holds_files_is_not_written_to(tmp_path):

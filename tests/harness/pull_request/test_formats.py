@@ -106,6 +106,8 @@ def test_sarif_validates_against_its_schema(sarif_schema):
         "artifactLocation": {"uri": "lib/a%20b%2Cc%3Ad.py"},
         "region": {"startLine": 2},
     }
+    # Code scanning refuses a whole log for one result with no place, or with an empty one.
+    assert entries[3]["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "lib/"}
     assert "\\[evil\\](evil)" in entries[0]["message"]["text"]
     entries[0]["level"] = "fatal"
     assert not sarif_schema.is_valid(log)
