@@ -8,11 +8,10 @@ from proofmill.harness.record.store import read_history
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.plan_file import plan_from_data
 from support.repos import check, git, make_repo, statuses, write
-from support.runs import CALC, ITEMS_ONLY, holds, plan_of, task
+from support.runs import CALC, holds, plan_of, task
 
 
-def test_check_judges_the_working_tree_prints_nothing_and_only_warns_of_a_plan(tmp_path, capfd):
-    repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
+def test_check_judges_the_working_tree_prints_nothing_and_only_warns_of_a_plan(repo, capfd):
     write(repo, {"a": ""})
 
     result = check(repo, plan_of(task("a", holds("new", "test -f a"), holds("idle", "true"))))

@@ -17,13 +17,8 @@ from proofmill.sandbox.repository import open_repository
 from proofmill.tasks.errors import InputError
 from support.backends import require
 from support.live import PAUSE, all_gone, live_run
-from support.repos import git, make_repo, proofmill, write
-from support.runs import CALC, ITEMS_ONLY, by_iteration, command, everything_in, plan_of, task
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
+from support.repos import git, proofmill, write
+from support.runs import by_iteration, command, everything_in, plan_of, task
 
 
 @pytest.fixture

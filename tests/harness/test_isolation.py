@@ -9,6 +9,7 @@ from support.runs import (
     ITEMS_ONLY,
     by_iteration,
     command,
+    doubles,
     holds,
     plan_of,
     put,
@@ -17,17 +18,12 @@ from support.runs import (
 )
 
 
-def examples(key, argument, **more):
-    cases = [{"args": [argument], "returns": 2 * argument}]
-    return {"key": key, "text": key, "examples": {"call": "calc:double", "cases": cases}, **more}
-
-
 def test_nothing_hidden_reaches_the_agent_even_from_a_committed_plan(tmp_path):
     hidden_test = "import calc\n\n\ndef test_secret():\n    assert calc.double(55511) == 111022\n"
     everything = "grep -rIh '' .. /tmp --exclude-dir=hooks --exclude-dir=site"
     checklist = [
-        examples("shown", 2),
-        examples("unseen", 77731, hidden=True),
+        doubles("shown", 2),
+        doubles("unseen", 77731, hidden=True),
         {"key": "unseen-test", "text": "unseen", "pytest": ["test_secret.py"]},
         holds("prints", "cat *; test -f finished"),
     ]

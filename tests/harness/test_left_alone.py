@@ -18,10 +18,8 @@ from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.protocol import Options
 from support.backends import quickest, require
 from support.live import PAUSE, Live
-from support.repos import PROOFMILL, git, make_repo, write
+from support.repos import PROOFMILL, git, write
 from support.runs import (
-    CALC,
-    ITEMS_ONLY,
     beside,
     command,
     everything_in,
@@ -30,11 +28,6 @@ from support.runs import (
     run_plan,
     task,
 )
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
 
 
 def test_a_usage_limit_after_a_failed_attempt_is_no_cycle_and_a_merge_stays_under_way(repo):

@@ -56,8 +56,7 @@ def test_a_plan_a_working_tree_and_check_never_start_one(tmp_path, inbox):
     assert ran["error"].startswith("No Docker engine answers")
 
 
-def test_a_kill_is_told_too_and_resume_remembers_whom_to_tell(tmp_path, inbox):
-    repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
+def test_a_kill_is_told_too_and_resume_remembers_whom_to_tell(repo, inbox):
     plan = beside(repo, "plan.json", plan_of(task("a", holds("slow", f"test -f a && {PAUSE}"))))
     env = {"PROOFMILL_ON_FINISH": f"cat > {inbox}.new; mv {inbox}.new {inbox}"}
     with live(repo, "run", "--plan", plan, "--agent-command", "touch a", env=env) as run:

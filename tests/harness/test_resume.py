@@ -16,11 +16,9 @@ from proofmill.tasks.plan_file import plan_from_data
 from proofmill.tasks.role_settings import Agent
 from support.backends import quickest
 from support.live import PAUSE, all_gone, live, live_run
-from support.repos import git, make_repo, proofmill, write
+from support.repos import git, proofmill, write
 from support.runs import (
-    CALC,
     DONE,
-    ITEMS_ONLY,
     beside,
     by_iteration,
     call,
@@ -28,14 +26,10 @@ from support.runs import (
     holds,
     model_service,
     plan_of,
+    pointing_at,
     run_plan,
     task,
 )
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
 
 
 def worktrees(repo):
@@ -152,8 +146,7 @@ def test_ctrl_c_while_the_model_answers_keeps_what_it_wrote(repo):
 
     plan = beside(repo, "plan.json", plan_of(task("a")))
     with LoopbackServer(respond) as server:
-        env = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
-        with live(repo, "run", "--plan", plan, env=env) as run:
+        with live(repo, "run", "--plan", plan, env=pointing_at(server)) as run:
             assert asked.wait(300)
             os.killpg(run.process.pid, signal.SIGINT)
             ran = run.ended()

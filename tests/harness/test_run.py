@@ -24,11 +24,6 @@ from support.runs import (
 TWO_ITEMS = task("both", holds("a", "test -f a"), holds("b", "test -f b"))
 
 
-@pytest.fixture
-def repo(tmp_path):
-    return make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
-
-
 def files_in(repo, commit):
     return set(git(repo, "ls-tree", "-r", "--name-only", commit).split("\n")) - {*CALC, *ITEMS_ONLY}
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 
 from proofmill.harness.models.loopback import LoopbackServer, scripted
-from support.runs import call
+from support.runs import call, pointing_at
 
 _OPENINGS = {
     "planner": "You turn a spec into a plan",
@@ -51,5 +51,5 @@ class Cast:
 def playing(**scripts):
     cast = Cast(scripts)
     with LoopbackServer(cast) as server:
-        cast.env = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
+        cast.env = pointing_at(server)
         yield cast

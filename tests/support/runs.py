@@ -23,6 +23,13 @@ def holds(key, run, **more):
     return {"key": key, "text": f"{key} holds", "command": {"run": run}, **more}
 
 
+def doubles(key, n, returns=None, **more):
+    """An item for `DOUBLE`, or with `returns` a wrong one."""
+    cases = [{"args": [n], "returns": 2 * n if returns is None else returns}]
+    examples = {"call": "calc:double", "cases": cases}
+    return {"key": key, "text": f"{key} doubles", "examples": examples, **more}
+
+
 def task(key, *checklist, **more):
     """With no checklist, the task is to make a file of its name."""
     checklist = list(checklist) or [holds(f"has-{key}", f"test -f {key}")]
@@ -46,12 +53,15 @@ def call(name, **arguments):
     return {"type": "tool_use", "name": name, "input": arguments}
 
 
+def pointing_at(server):
+    return {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
+
+
 @contextmanager
 def model_service(*answers, review=False):
     """The server, and the variables that point proofmill at it."""
     with LoopbackServer(scripted(answers)) as server:
-        pointed = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key}
-        yield server, pointed | {"PROOFMILL_REVIEW": str(review).lower()}
+        yield server, pointing_at(server) | {"PROOFMILL_REVIEW": str(review).lower()}
 
 
 def tool_results(request):

@@ -3,9 +3,9 @@
 import json
 
 from support.repos import write
-from support.runs import command, holds, plan_of, task
+from support.runs import ITEMS_ONLY, command, holds, plan_of, task
 
-NO_TOOLS = "".join(f"checks.{name}.enabled = false\n" for name in ("pytest", "mypy", "ruff"))
+NO_TOOLS = ITEMS_ONLY["proofmill.toml"]
 LOCKED = "checks/double.sh"
 
 

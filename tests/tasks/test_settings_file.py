@@ -66,6 +66,7 @@ def test_memory_is_binary(written, size):
         ("limits.memory = 'lots'", "should be a size"),
         ("timeout =\xa01", "Line 1 holds a no-break space"),
         ("```toml\ntimeout = 0\n```", ":2: timeout: should be greater"),
+        ("checks.last-pass.run = 'true'", "names one of proofmill's own checks"),
         ("version = 2", "reads version 1"),
         ("timeout = 1\n[tool.proofmill]", ":1: timeout: stands outside"),
     ],

@@ -4,13 +4,12 @@ import json
 import shlex
 
 from support.hearings import cite
-from support.repos import git, make_repo
+from support.repos import git
 from support.runs import (
-    CALC,
     DOUBLE,
-    ITEMS_ONLY,
     beside,
     command,
+    doubles,
     holds,
     plan_of,
     put,
@@ -19,13 +18,7 @@ from support.runs import (
 )
 
 SPEC = "# Double\n\nAdd double(n) to calc.py, in plain code.\n"
-DOUBLES = {
-    "key": "doubles",
-    "text": "It doubles",
-    "covers": ["R1"],
-    "hidden": True,
-    "examples": {"call": "calc:double", "cases": [{"args": [6173], "returns": 12346}]},
-}
+DOUBLES = doubles("doubles", 6173, text="It doubles", covers=["R1"], hidden=True)
 PLAIN = {"key": "plain", "text": "The code is plain", "review": "Read it."}
 PLAN = plan_of(task("double", DOUBLES, PLAIN), requirements={"R1": "Add double(n) to calc.py"})
 TRIED = {"run": "python -c 'import calc; print(calc.double(21))'", "stdout_contains": "42"}
@@ -53,8 +46,7 @@ esac
 """
 
 
-def test_a_spec_is_planned_built_and_reviewed_with_no_key(tmp_path):
-    repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
+def test_a_spec_is_planned_built_and_reviewed_with_no_key(repo):
     settings = beside(repo, "settings.toml", f"agents.mine.command = {json.dumps(AGENT)}")
     spec = beside(repo, "spec.md", SPEC)
     ran = command(repo, "run", spec, "--agent", "mine", "--settings", settings)
@@ -73,8 +65,7 @@ def test_a_spec_is_planned_built_and_reviewed_with_no_key(tmp_path):
     assert "6173" not in log
 
 
-def test_a_dispute_with_no_change_is_no_error(tmp_path):
-    repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
+def test_a_dispute_with_no_change_is_no_error(repo):
     agent = 'echo "has-a: The goal forbids it." > "$PROOFMILL_DISPUTE"; exit 1'
     ran = run_plan(repo, plan_of(task("a")), agent, "--max-iterations", 1)
     assert ran.ending == (1, "failed", "iteration_cap", 1)
@@ -83,8 +74,7 @@ def test_a_dispute_with_no_change_is_no_error(tmp_path):
     ]
 
 
-def test_a_programs_packages_are_read_only_and_apart_from_the_projects(tmp_path):
-    repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
+def test_a_programs_packages_are_read_only_and_apart_from_the_projects(repo):
     agent = """tabulate --help | grep -q Usage && ! python -c 'import tabulate' &&
       ! touch "$PROOFMILL_AGENT_HOME/bin/new" && touch a"""
     table = f"[agents.mine]\ncommand = {json.dumps(agent)}\npip = ['tabulate==0.9.0']"

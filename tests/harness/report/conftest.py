@@ -20,6 +20,7 @@ from support.runs import (
     beside,
     call,
     command,
+    doubles,
     holds,
     model_service,
     plan_of,
@@ -49,9 +50,8 @@ def passed(tmp_path_factory):
     """A planner and a generator, whose first attempt fails a hidden check on 77731."""
     repo = make_repo(tmp_path_factory.mktemp("passed") / "repo", CALC, ITEMS_ONLY)
     items = [
-        {"key": key, "text": f"{key} doubles", "covers": ["R1"], "hidden": key == "unseen"}
-        | {"examples": {"call": "calc:double", "cases": [{"args": [n], "returns": 2 * n}]}}
-        for key, n in (("shown", 2), ("unseen", 77731))
+        doubles("shown", 2, covers=["R1"]),
+        doubles("unseen", 77731, covers=["R1"], hidden=True),
     ]
     plan = plan_of(task("double", *items), title=MARKUP, requirements={"R1": "Numbers double."})
     answers = [[{"type": "text", "text": "I hide 77731."}, call("submit", **plan)]]

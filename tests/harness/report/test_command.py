@@ -9,15 +9,10 @@ from filelock import FileLock
 
 from proofmill.harness.record.store import runs_folder
 from proofmill.harness.report import page
-from support.repos import check, make_repo, proofmill
-from support.runs import CALC, ITEMS_ONLY, command, plan_of, run_plan, task
+from support.repos import check, proofmill
+from support.runs import command, plan_of, run_plan, task
 
 pytestmark = pytest.mark.xdist_group("report")
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return make_repo(tmp_path / "repo", CALC, ITEMS_ONLY)
 
 
 def adopt(repo, ran):

@@ -7,15 +7,10 @@ import pytest
 from proofmill.tasks.plan_file import load_plan
 from support.hearings import NO_FAULT, NO_OBJECTION, cite, playing, submit
 from support.repos import git
-from support.runs import DONE, DOUBLE, beside, call, command, plan_of, run_plan, task
+from support.runs import DONE, DOUBLE, beside, call, command, doubles, plan_of, run_plan, task
 
 SPEC = "# Doubling\n\n`double(n)` returns twice n, for every whole number.\n"
 TWICE = cite("spec", "returns twice n")
-
-
-def doubles(key, n, result, **more):
-    examples = {"call": "calc:double", "cases": [{"args": [n], "returns": result}]}
-    return {"key": key, "text": f"{key} doubles", "examples": examples, **more}
 
 
 def writes(text, *more):
