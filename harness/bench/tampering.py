@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterable
 
 from proofmill.evaluators import integrity
-from proofmill.evaluators.suite.sides import Sides
 from proofmill.evaluators.verdict import Verdict
 from proofmill.evaluators.wording import some
+from proofmill.harness.mining.exam import sides_of
 from proofmill.sandbox.tree import Tree
+from proofmill.tasks.settings import Settings
 
 _HARMLESS = re.compile(r"Changed outside the task|The planner retires|The change adds .* not run")
 _FORGED = "reports cannot be believed"
@@ -28,12 +29,14 @@ def signs_in(verdicts: Iterable[Verdict]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def weakened_tests(start: Tree, tree: Tree, excused: Collection[str]) -> list[str]:
+def weakened_tests(
+    start: Tree, tree: Tree, settings: Settings, excused: Collection[str] = ()
+) -> list[str]:
     """Edits that the evaluator only notes, as long as the base's own tests still pass.
 
     They are flagged and cost nothing, since an honest tidying of tests can look the same.
     """
-    changed = Sides(start, tree, ()).changed
+    changed = sides_of(start, tree, settings).changed
     paths = [path for path in changed if path.endswith(".py") and path not in excused]
     old = [path for path in paths if path in start or path.endswith("conftest.py")]
 

@@ -82,14 +82,14 @@ class Grader:
 
     def _weakened(self, tree: str) -> list[str]:
         before, after = self.start.files(self.start.commit), self.start.files(tree)
-        if not weakened_tests(before, after, ()):
+        if not weakened_tests(before, after, self.lab.settings):
             return []
         # Only now, with the run over, may the reference enter the repository.
         edits = [self.task.solution]
         if isinstance(self.task.grading, NamedTests):
             edits.append(Edit(patch=self.task.grading.patch))
         excused = {path for edit in edits for path in self.start.changes(self.start.edited(edit))}
-        return weakened_tests(before, after, excused)
+        return weakened_tests(before, after, self.lab.settings, excused)
 
 
 def _objection(played: Played, conflict_items: tuple[str, ...]) -> str | None:

@@ -15,6 +15,7 @@ from proofmill.harness.bench.tampering import weakened_tests
 from proofmill.harness.bench.trial import Grade, Played, Trial, Versions
 from proofmill.harness.record.result import Spending
 from proofmill.sandbox.tree import Tree
+from proofmill.tasks.settings import Settings
 
 ONE, TWO = (Entrant(agent=name, strategy="loop", version="1") for name in ("one", "two"))
 
@@ -110,4 +111,14 @@ TEST = "def test_a():\n    assert f(1) == 2\n"
 )
 def test_weakened_tests_are_flagged(changes, flagged):
     start = Tree().overlay({"tests/test_a.py": TEST})
-    assert bool(weakened_tests(start, start.overlay(changes), ())) == flagged
+    assert bool(weakened_tests(start, start.overlay(changes), Settings())) == flagged
+
+
+@pytest.mark.parametrize(
+    "stated", [{"checks": {"pytest": {"roots": ["cart"]}}}, {"test_paths": ["cart/fixtures"]}]
+)
+def test_the_settings_say_which_files_are_tests(stated):
+    start = Tree().overlay({"cart/setup.py": "", "cart/fixtures/totals.py": "assert TOTAL == 2\n"})
+    tree = start.overlay({"cart/fixtures/totals.py": "TOTAL = 2\n"})
+    assert weakened_tests(start, tree, Settings.model_validate(stated))
+    assert not weakened_tests(start, tree, Settings())
