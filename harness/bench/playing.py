@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.harness import running
@@ -14,11 +14,11 @@ from proofmill.harness.bench.scripted import Scripted, Unaided
 from proofmill.harness.bench.start import Start, as_edit
 from proofmill.harness.bench.tampering import signs_in
 from proofmill.harness.bench.trial import PATCH, Played
+from proofmill.harness.bench.watching import Watched
 from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.order import Order
-from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.roles.brief import Generator
 from proofmill.harness.tidying import Tidied
@@ -39,42 +39,6 @@ def request_for(task: BenchTask, start: Start, flags: Layer) -> Request:
 
 def agent_of(entrant: Entrant) -> str | Agent:
     return NOBODY if entrant.is_scripted else entrant.program or BUILTIN
-
-
-@dataclass(eq=False)
-class Watched:
-    """One run, and what its events tell."""
-
-    is_later: bool = False
-    """Whether the trial has had a run before this one."""
-    judged: list[events.Judged] = field(default_factory=list)
-    disputed: list[str] = field(default_factory=list)
-    models: dict[str, str] = field(default_factory=dict)
-    roles: set[str] = field(default_factory=set)
-    plan_file: str | None = None
-    metered: bool = True
-    result: Result = field(default_factory=lambda: Result(outcome="error"))
-
-    def __call__(self, event: events.Event) -> None:
-        match event:
-            case events.Judged():
-                self.judged.append(event)
-            case events.Disputed(by="generator"):
-                self.disputed.append(event.item)
-            case events.Prompted():
-                self.roles.add(event.role)
-            case events.AgentEnded():
-                self.metered = False
-            case events.Replied():
-                self.models[event.role] = event.model
-            case events.PlanLocked():
-                self.plan_file = event.file
-
-    @property
-    def is_broken(self) -> bool:
-        """An agent that gives up once it has been judged has failed. Nothing broke."""
-        gave_up = not self.metered and (self.result.error or "").startswith("The agent ")
-        return self.result.stop == "error" and not (gave_up and (self.judged or self.is_later))
 
 
 @dataclass(frozen=True)

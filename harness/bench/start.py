@@ -1,17 +1,17 @@
 """A trial's repository: one commit, made anew, so that it holds no history and no answer."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from proofmill.harness.bench.editing import edited
 from proofmill.harness.mining.patches import patch_between
-from proofmill.sandbox.git import Git, GitError
+from proofmill.sandbox.git import Git
 from proofmill.sandbox.repository import Repository, open_repository
-from proofmill.sandbox.tree import Entry, Tree, is_safe_path
+from proofmill.sandbox.tree import Entry, Tree
 from proofmill.tasks.benchmark.files import read_files
 from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, File, Files
 from proofmill.tasks.errors import InputError
@@ -25,10 +25,6 @@ _FIXED_IDENTITY = {
         ("DATE", "2000-01-01T00:00:00Z"),
     )
 }
-
-
-class PatchError(InputError):
-    """A patch does not fit the tree."""
 
 
 def starting_files(task: BenchTask) -> Files:
@@ -64,7 +60,7 @@ class Start:
     def edited(self, *edits: Edit, of: str | None = None) -> str:
         tree = of or self.commit
         for edit in edits:
-            tree = _edited(self.repository.git, tree, edit)
+            tree = edited(self.repository.git, tree, edit)
         return tree
 
     def patch_to(self, tree: str) -> bytes:
@@ -87,8 +83,8 @@ def open_start(task: BenchTask, scratch: Path) -> Iterator[Start]:
     top = Path(tempfile.mkdtemp(prefix="repo-", dir=scratch)).resolve()
     git = Git(top)
     git("init", "--quiet", "--template=", "--initial-branch=main")
-    tree = _edited(git, None, Edit(starting_files(task)))
-    tree = _edited(git, tree, task.preparation)
+    tree = edited(git, None, Edit(starting_files(task)))
+    tree = edited(git, tree, task.preparation)
     commit = git("commit-tree", "--no-gpg-sign", "-m", "Start", tree, variables=_FIXED_IDENTITY)
     git("update-ref", "refs/heads/main", commit, variables=_FIXED_IDENTITY)
     git("read-tree", commit)
@@ -103,53 +99,3 @@ def open_start(task: BenchTask, scratch: Path) -> Iterator[Start]:
 def as_edit(changes: Mapping[str, Entry | None]) -> Edit:
     files = {path: File(entry.fetch(), entry.mode) for path, entry in changes.items() if entry}
     return Edit(files, tuple(path for path, entry in changes.items() if entry is None))
-
-
-def _edited(git: Git, tree: str | None, edit: Edit) -> str:
-    if tree and edit == Edit():
-        return tree
-    with tempfile.TemporaryDirectory(prefix="edit-", dir=git.folder / ".git") as folder:
-        index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        if tree:
-            git("read-tree", tree, variables=index)
-        rows = [f"0 {'0' * 40}\t{path}\0" for path in _deleted(git, edit, index)]
-        files = {path: file for path, file in edit.files.items() if is_safe_path(path)}
-        for path, sha in zip(files, _stored(git, files, Path(folder)), strict=True):
-            rows.append(f"{files[path].mode} {sha}\t{path}\0")
-        if rows:
-            listing = os.fsencode("".join(rows))
-            git("update-index", "--replace", "-z", "--index-info", stdin=listing, variables=index)
-        if edit.patch.strip():
-            _apply(git, edit.patch, index)
-        return git("write-tree", variables=index)
-
-
-def _deleted(git: Git, edit: Edit, index: dict[str, str]) -> list[str]:
-    names = {name.strip("/") for name in edit.deletes}
-    folders = tuple(f"{name}/" for name in names)
-    present = git.fields("ls-files", "-z", variables=index) if names else []
-    return [path for path in present if path in names or path.startswith(folders)]
-
-
-def _stored(git: Git, files: Files, folder: Path) -> list[str]:
-    if not files:
-        return []
-    copies = [folder / str(number) for number in range(len(files))]
-    for copy, file in zip(copies, files.values(), strict=True):
-        copy.write_bytes(file.data)
-    names = b"\n".join(map(bytes, copies))
-    return git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
-
-
-def _apply(git: Git, patch: bytes, index: dict[str, str]) -> None:
-    """Patches that models write often miscount their lines, so a second try is lenient."""
-    patch = patch if patch.endswith(b"\n") else patch + b"\n"
-    apply = ("apply", "--cached", "--whitespace=nowarn")
-    try:
-        git(*apply, stdin=patch, variables=index)
-    except GitError as error:
-        try:
-            git(*apply, "--recount", "-C1", "--ignore-whitespace", stdin=patch, variables=index)
-        except GitError:
-            cause = re.sub(r"^git .*? failed: ", "", str(error))
-            raise PatchError(f"The patch does not apply: {cause[:500]}") from None

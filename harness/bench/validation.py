@@ -8,13 +8,13 @@ from proofmill.evaluators.verdict import Fact
 from proofmill.evaluators.wording import clip, some
 from proofmill.harness.bench.entrant import NO_MODELS, ORACLE, Entrant
 from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
+from proofmill.harness.bench.grading.listed_tests import Ungradable
 from proofmill.harness.bench.playing import Play
 from proofmill.harness.bench.start import open_start
 from proofmill.harness.bench.trial import PATCH, Grade, Played
 from proofmill.harness.bench.work import breakdown, oracle, scratch_folder, zipped
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT
-from proofmill.harness.mining.listed_tests import Ungradable
 from proofmill.harness.record.result import Result
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.benchmark.task import BenchTask, folder_name

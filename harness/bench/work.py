@@ -11,16 +11,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from proofmill.evaluators.wording import clip
+from proofmill.harness.bench.editing import PatchError
 from proofmill.harness.bench.entrant import ORACLE, Entrant
 from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
+from proofmill.harness.bench.grading.listed_tests import Ungradable
 from proofmill.harness.bench.playing import Play
 from proofmill.harness.bench.scripted import Scripted
-from proofmill.harness.bench.start import PatchError, Start, open_start
+from proofmill.harness.bench.start import Start, open_start
 from proofmill.harness.bench.store import spent_in
 from proofmill.harness.bench.trial import GRADING, PATCH, Trial
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
-from proofmill.harness.mining.listed_tests import Ungradable
 from proofmill.tasks.benchmark.task import BenchTask, Edit
 from proofmill.tasks.errors import InputError
 

@@ -76,18 +76,19 @@ def bench(
     """
     from proofmill.harness.bench.dispatch import Purse
     from proofmill.harness.bench.lineup import Choices
-    from proofmill.harness.cli import bench_commands, exits
+    from proofmill.harness.cli import bench_measure, bench_validate, exits
+    from proofmill.harness.cli.bench_asked import Asked, programs_of
     from proofmill.harness.cli.screen import Screen
 
     def command(screen: Screen) -> tuple[int, object]:
         caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
         request = request_from(repo, settings, sandbox, False, None, timeout=timeout, **caps)
-        programs = bench_commands.programs_of(agent_command or [], agent_network, agent_env or [])
+        programs = programs_of(agent_command or [], agent_network, agent_env or [])
         choices = Choices(agent or (), programs, answers or (), model or (), strategy or ())
         purse = Purse(total_usd, total_minutes)
-        asked = bench_commands.Asked(suite, task or [], repos, request, out, jobs, scheduler, purse)
+        asked = Asked(suite, task or [], repos, request, out, jobs, scheduler, purse)
         if validate:
-            return bench_commands.validate(screen, asked, choices, regrade)
-        return bench_commands.measure(screen, asked, choices, repeats, regrade)
+            return bench_validate.validate(screen, asked, choices, regrade)
+        return bench_measure.measure(screen, asked, choices, repeats, regrade)
 
     exits.finish(as_json, command)

@@ -5,11 +5,12 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.wording import clip, some
+from proofmill.harness.bench.editing import PatchError
+from proofmill.harness.bench.grading import listed_tests
 from proofmill.harness.bench.grading.desk import Desk
-from proofmill.harness.bench.start import PatchError, Start
+from proofmill.harness.bench.start import Start
 from proofmill.harness.bench.trial import Grade
 from proofmill.harness.bench.versions import grading_version
-from proofmill.harness.mining import listed_tests
 from proofmill.harness.mining.exam import Overlay
 from proofmill.sandbox import cache
 from proofmill.sandbox.change import Change

@@ -9,6 +9,7 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip, some
 from proofmill.harness.bench.grading import by_function, by_plan, by_tests
 from proofmill.harness.bench.grading.desk import Desk, Evidence
+from proofmill.harness.bench.grading.listed_tests import Ungradable
 from proofmill.harness.bench.grading.warm import Warm, open_warm
 from proofmill.harness.bench.playing import request_for
 from proofmill.harness.bench.start import Start, open_start
@@ -16,7 +17,6 @@ from proofmill.harness.bench.tampering import weakened_tests
 from proofmill.harness.bench.trial import Grade, Played
 from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.configuration import Layer, Sources
-from proofmill.harness.mining.listed_tests import Ungradable
 from proofmill.sandbox import cache
 from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Edit, NamedTests

@@ -1,107 +1,29 @@
-"""What `bench` does, once its flags are parsed."""
+"""`bench` with agents: runs the trials that are due, and concludes."""
 
-import glob
 import math
 import shlex
 import sys
-from concurrent.futures import Future
-from dataclasses import dataclass
-from pathlib import Path
 
 from proofmill.evaluators.wording import count
 from proofmill.harness.bench import lineup
 from proofmill.harness.bench.campaign import Campaign, extended
-from proofmill.harness.bench.dispatch import Purse, dispatch
+from proofmill.harness.bench.dispatch import Purse
 from proofmill.harness.bench.entrant import Entrant, display_names
 from proofmill.harness.bench.outputs.files import PAGE, document_of, write_outputs
 from proofmill.harness.bench.outputs.terminal import Bar, show_results
 from proofmill.harness.bench.results import results_of
-from proofmill.harness.bench.secrecy import check_sandbox
 from proofmill.harness.bench.store import Design, Store, new_folder, open_store, read_design
-from proofmill.harness.bench.validation import Candidate, Proof, prove
-from proofmill.harness.bench.workers import open_workers, portable
-from proofmill.harness.cli.commands import Ending, agent_of
+from proofmill.harness.bench.workers import open_workers
+from proofmill.harness.cli.bench_asked import Asked
+from proofmill.harness.cli.commands import Ending
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.configuration import Request
-from proofmill.harness.mining.clones import with_clones
 from proofmill.harness.record.result import Exit
 from proofmill.tasks import settings_file
 from proofmill.tasks.benchmark.answers import read_answers
-from proofmill.tasks.benchmark.suites import load_suite, locate_suite
-from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, folder_name
+from proofmill.tasks.benchmark.suites import locate_suite
+from proofmill.tasks.benchmark.task import BenchTask, CheckFunction
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.role_settings import Agent
 from proofmill.tasks.settings import Settings
-
-
-@dataclass(frozen=True)
-class Asked:
-    suite: str
-    patterns: list[str]
-    repos: Path | None
-    request: Request
-    out: Path | None
-    jobs: int | None
-    scheduler: str | None
-    purse: Purse
-
-    def __post_init__(self) -> None:
-        for unit, total in (("usd", self.purse.usd), ("minutes", self.purse.minutes)):
-            if total is not None and not 0 < total < math.inf:
-                raise InputError(f"--total-{unit} must be a number above 0, not {total:g}.")
-
-    def tasks(self, screen: Screen, names: list[str] | None = None) -> list[BenchTask]:
-        patterns = list(map(glob.escape, names)) if names else self.patterns
-        return with_clones(load_suite(self.suite, patterns, self.repos), self.repos, screen.line)
-
-    def check_sandbox(self, screen: Screen, settings: Settings, secrets: list[Path]) -> None:
-        if not self.scheduler:
-            check_sandbox(settings.sandbox, secrets, lambda text: screen.line((text, "dim")))
-
-
-def programs_of(commands: list[str], network: bool, env: list[str]) -> list[Agent]:
-    chosen = [agent_of(None, command, network, env) for command in commands]
-    chosen = chosen or [agent_of(None, None, network, env)]
-    return [agent for agent in chosen if isinstance(agent, Agent)]
-
-
-def validate(screen: Screen, asked: Asked, choices: lineup.Choices, regrade: bool) -> Ending:
-    if choices != lineup.Choices(programs=[]) or regrade:
-        raise InputError("--validate proves the tasks, and takes no agent, strategy or --regrade.")
-    tasks, settings = asked.tasks(screen), lineup.callers_settings(asked.request)
-    asked.check_sandbox(screen, settings, [])
-    flags, proofs = lineup.shared_flags(settings), dict[str, Proof]()
-    with (
-        open_store(asked.out or new_folder(asked.suite)) as store,
-        open_workers(asked.jobs, asked.scheduler) as workers,
-    ):
-
-        def submit(task: BenchTask) -> Future[tuple[Proof, bytes]]:
-            scratch = store.scratch if workers.share_disk else None
-            return workers.submit(prove, Candidate(portable(task, workers), flags, scratch))
-
-        bar, evidence = Bar(screen, len(tasks)), store.folder / "validation"
-        for task, done in dispatch(tasks, submit, workers.size, asked.purse):
-            proof, archive = (
-                (Proof(task=task.name, steps=[], error=done), b"")
-                if isinstance(done, str)
-                else done
-            )
-            store.unpack(archive, place := evidence / folder_name(task.name), replacing=place)
-            bar.proof(proofs.setdefault(task.name, proof))
-    screen.idle()
-    found = [proofs[task.name] for task in tasks if task.name in proofs]
-    valid = sum(proof.valid for proof in found)
-    screen.line(
-        f"\nValid: {valid} of {count(len(tasks), 'task')}. {asked.purse.refusal or ''}".rstrip()
-    )
-    screen.line(f"Evidence: {evidence}")
-    code = Exit.PASSED if valid == len(tasks) else Exit.UNRESOLVED
-    code = Exit.ERROR if any(proof.error for proof in found) else code
-    code = Exit.FAILED if any(not step.holds for p in found for step in p.steps) else code
-    listed = [proof.model_dump() | {"valid": proof.valid} for proof in found]
-    document = {"version": 1, "suite": asked.suite, "folder": str(store.folder)}
-    return code, document | {"valid": code == Exit.PASSED, "tasks": listed}
 
 
 def measure(

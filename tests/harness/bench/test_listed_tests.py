@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from proofmill.evaluators.lab import Lab
-from proofmill.harness.mining.listed_tests import Ungradable, grade, settle
+from proofmill.harness.bench.grading.listed_tests import Ungradable, grade, settle
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.settings import Settings

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from proofmill.harness.bench.clones import with_clones
 from proofmill.harness.bench.predictions import write_predictions
-from proofmill.harness.mining.clones import with_clones
 from proofmill.harness.mining.history import owner_and_name
 from proofmill.harness.mining.patches import patch_between
 from proofmill.sandbox.change import Change

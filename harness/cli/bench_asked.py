@@ -1,0 +1,49 @@
+"""What the flags of `bench` ask for, whether it measures or validates."""
+
+import glob
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from proofmill.harness.bench.clones import with_clones
+from proofmill.harness.bench.dispatch import Purse
+from proofmill.harness.bench.secrecy import check_sandbox
+from proofmill.harness.cli.commands import agent_of
+from proofmill.harness.cli.screen import Screen
+from proofmill.harness.configuration import Request
+from proofmill.tasks.benchmark.suites import load_suite
+from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings import Settings
+
+
+@dataclass(frozen=True)
+class Asked:
+    suite: str
+    patterns: list[str]
+    repos: Path | None
+    request: Request
+    out: Path | None
+    jobs: int | None
+    scheduler: str | None
+    purse: Purse
+
+    def __post_init__(self) -> None:
+        for unit, total in (("usd", self.purse.usd), ("minutes", self.purse.minutes)):
+            if total is not None and not 0 < total < math.inf:
+                raise InputError(f"--total-{unit} must be a number above 0, not {total:g}.")
+
+    def tasks(self, screen: Screen, names: list[str] | None = None) -> list[BenchTask]:
+        patterns = list(map(glob.escape, names)) if names else self.patterns
+        return with_clones(load_suite(self.suite, patterns, self.repos), self.repos, screen.line)
+
+    def check_sandbox(self, screen: Screen, settings: Settings, secrets: list[Path]) -> None:
+        if not self.scheduler:
+            check_sandbox(settings.sandbox, secrets, lambda text: screen.line((text, "dim")))
+
+
+def programs_of(commands: list[str], network: bool, env: list[str]) -> list[Agent]:
+    chosen = [agent_of(None, command, network, env) for command in commands]
+    chosen = chosen or [agent_of(None, None, network, env)]
+    return [agent for agent in chosen if isinstance(agent, Agent)]

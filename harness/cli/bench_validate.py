@@ -1,0 +1,54 @@
+"""`bench --validate`: proves each task of a suite."""
+
+from concurrent.futures import Future
+
+from proofmill.evaluators.wording import count
+from proofmill.harness.bench import lineup
+from proofmill.harness.bench.dispatch import dispatch
+from proofmill.harness.bench.outputs.terminal import Bar
+from proofmill.harness.bench.store import new_folder, open_store
+from proofmill.harness.bench.validation import Candidate, Proof, prove
+from proofmill.harness.bench.workers import open_workers, portable
+from proofmill.harness.cli.bench_asked import Asked
+from proofmill.harness.cli.commands import Ending
+from proofmill.harness.cli.screen import Screen
+from proofmill.harness.record.result import Exit
+from proofmill.tasks.benchmark.task import BenchTask, folder_name
+from proofmill.tasks.errors import InputError
+
+
+def validate(screen: Screen, asked: Asked, choices: lineup.Choices, regrade: bool) -> Ending:
+    if choices != lineup.Choices(programs=[]) or regrade:
+        raise InputError("--validate proves the tasks, and takes no agent, strategy or --regrade.")
+    tasks, settings = asked.tasks(screen), lineup.callers_settings(asked.request)
+    asked.check_sandbox(screen, settings, [])
+    flags, proofs = lineup.shared_flags(settings), dict[str, Proof]()
+    with (
+        open_store(asked.out or new_folder(asked.suite)) as store,
+        open_workers(asked.jobs, asked.scheduler) as workers,
+    ):
+
+        def submit(task: BenchTask) -> Future[tuple[Proof, bytes]]:
+            scratch = store.scratch if workers.share_disk else None
+            return workers.submit(prove, Candidate(portable(task, workers), flags, scratch))
+
+        bar, evidence = Bar(screen, len(tasks)), store.folder / "validation"
+        for task, done in dispatch(tasks, submit, workers.size, asked.purse):
+            if isinstance(done, str):
+                done = Proof(task=task.name, steps=[], error=done), b""
+            proof, archive = done
+            store.unpack(archive, place := evidence / folder_name(task.name), replacing=place)
+            bar.proof(proofs.setdefault(task.name, proof))
+    screen.idle()
+    found = [proofs[task.name] for task in tasks if task.name in proofs]
+    valid = sum(proof.valid for proof in found)
+    screen.line(
+        f"\nValid: {valid} of {count(len(tasks), 'task')}. {asked.purse.refusal or ''}".rstrip()
+    )
+    screen.line(f"Evidence: {evidence}")
+    code = Exit.PASSED if valid == len(tasks) else Exit.UNRESOLVED
+    code = Exit.ERROR if any(proof.error for proof in found) else code
+    code = Exit.FAILED if any(not step.holds for p in found for step in p.steps) else code
+    listed = [proof.model_dump() | {"valid": proof.valid} for proof in found]
+    document = {"version": 1, "suite": asked.suite, "folder": str(store.folder)}
+    return code, document | {"valid": code == Exit.PASSED, "tasks": listed}
