@@ -1,0 +1,62 @@
+"""The first run's project, and a stand-in model that builds the first run's spec in any role."""
+
+import json
+
+from support.hearings import NO_OBJECTION, cite, submit
+from support.runs import DONE, call, plan_of, task
+
+from .manual import BLOCKS, ROOT
+
+EXAMPLES = ROOT / "docs/examples"
+FILES = {path.name: path.read_text() for path in (EXAMPLES / "cart").glob("*.py")}
+BREAKS = {"cart.py": ["sum", "max"]}
+SPEC = BLOCKS["first-run.md#build-from-a-spec"].text
+DISCOUNTED = """
+
+def discounted(cents: int, percent: int) -> int:
+    if not 0 <= percent <= 100:
+        raise ValueError(percent)
+    return cents * (100 - percent) // 100
+"""
+SOLUTION = FILES["cart.py"] + DISCOUNTED
+
+
+def calls(key, covers, **case):
+    examples = {"call": "cart:discounted", "cases": [case]}
+    return {"key": key, "text": f"It {key}", "covers": [covers], "examples": examples}
+
+
+PLAN = plan_of(
+    task(
+        "discount",
+        calls("rounds", "R1", args=[199, 10], returns=179),
+        calls("refuses", "R2", args=[199, 101], raises="ValueError"),
+    ),
+    requirements={"R1": "It takes the percentage off.", "R2": "It refuses a bad percentage."},
+)
+
+
+class Model:
+    """It answers by the request alone, so that it serves any number of runs, side by side too."""
+
+    def __init__(self):
+        self.plan, self.files = PLAN, {"cart.py": SOLUTION}
+        self.faults = []
+        """Answers to give the generator first."""
+
+    def __call__(self, request):
+        tools = {tool["name"]: tool["input_schema"] for tool in request["tools"]}
+        if "write" in tools and self.faults:
+            return self.faults.pop()
+        if "write" in tools:
+            writes = [call("write", path=path, content=text) for path, text in self.files.items()]
+            return DONE if "tool_result" in json.dumps(request["messages"][-1]) else writes
+        asked = tools["submit"]["properties"]
+        if "tasks" in asked:
+            return submit(**self.plan)
+        return NO_OBJECTION if "objections" in asked else self.approval()
+
+    def approval(self):
+        path, text = next((p, text) for p, text in self.files.items() if p.endswith((".py", ".sh")))
+        found = {"status": "supported", "reason": "It does.", "quotes": [cite(path, text)]}
+        return submit(requirements=[found | {"key": key} for key in self.plan["requirements"]])

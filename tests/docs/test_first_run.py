@@ -1,0 +1,52 @@
+"""The README's commands and the first run, from top to bottom, with no settings."""
+
+import json
+
+import pytest
+
+from support.backends import quickest
+from support.repos import git, make_repo, write
+
+from . import cart
+from .manual import ROOT, uses
+
+CHECK, BUILD = "first-run.md#check-a-change", "first-run.md#build-from-a-spec"
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return all(any(holds(entry, wanted) for entry in whole) for wanted in part)
+    return whole == part
+
+
+@uses(check=CHECK, failure=f"{CHECK}:2", result="output.md#json")
+def test_a_broken_function_fails(terminal, check, failure, result):
+    terminal.cd(ROOT)
+    terminal.assert_shows(terminal.type(check, codes=[1]), failure)
+    [stored] = terminal.folder.glob(".git/proofmill/runs/*/result.json")
+    assert holds(json.loads(stored.read_text()), json.loads(result.text))
+    assert git(terminal.folder, "status", "--porcelain") == ""
+
+
+@uses(spec=BUILD, build=f"{BUILD}:2", success=f"{BUILD}:3", take=f"{BUILD}:4")
+def test_the_spec_is_built_and_merged(tmp_path, terminal, model, spec, build, success, take):
+    terminal.cd(repo := make_repo(tmp_path / "cart", cart.FILES))
+    write(repo, {"spec.md": spec.text})
+    terminal.enter("unset ANTHROPIC_API_KEY")
+    terminal.assert_shows(terminal.type(build), success)
+    assert (repo / "cart.py").read_text() == cart.FILES["cart.py"]
+    terminal.type(take)
+    assert (repo / "cart.py").read_text() == cart.SOLUTION
+    assert terminal.newest_run() in (repo / "report.html").read_text()
+
+
+@pytest.mark.thorough
+@uses(commands="README.md#proofmill:2")
+def test_the_readme(tmp_path, terminal, model, commands):
+    terminal.cd(repo := make_repo(tmp_path / "cart", cart.FILES, {"spec.md": cart.SPEC}))
+    terminal.export({"PROOFMILL_SANDBOX": quickest(browser=True)})
+    terminal.enter("unset ANTHROPIC_API_KEY")
+    terminal.type(commands)
+    assert "def discounted" in git(repo, "show", f"proofmill/{terminal.newest_run()}:cart.py")

@@ -1,0 +1,64 @@
+"""What the manual names exists, and what the product offers is named."""
+
+import re
+
+import pytest
+import typer
+
+from proofmill.harness.agents.presets import PRESETS
+from proofmill.harness.cli.app import app
+from proofmill.harness.models.providers import PROVIDERS
+from proofmill.harness.record.result import Result
+from proofmill.tasks.plan import RESERVED_KEYS, Case, Command, Item, Plan, Task
+from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings_file import _FROM_VARIABLES
+from proofmill.tasks.validation import NOT_FROM_A_PLAN
+
+from .manual import PAGES, ROOT, anchor_of, text_of
+
+PLAN_FIELDS = [field for form in (Plan, Task, Item, Case, Command) for field in form.model_fields]
+PINS = [pin for preset in PRESETS.values() for pin in (*preset.pip, *preset.npm)]
+NAMED = {
+    "settings.md": [
+        *(f"`{key}" for key in Settings.model_fields if key != "environment"),
+        *(f"_{key.upper()}`" for key in _FROM_VARIABLES),
+    ],
+    "output.md": [f"`{field}`" for field in Result.model_fields],
+    "plan.md": [f"`{word}`" for word in (*PLAN_FIELDS, *RESERVED_KEYS, *NOT_FROM_A_PLAN)],
+    "models.md": [f"`{prefix}NAME`" for prefix in PROVIDERS],
+    "agents.md": [re.sub(r"(.+)(?:==|@)(.+)", r"`\1` \2", pin) for pin in PINS],
+    "README.md": [f"(docs/{page})" for page in PAGES if page != "README.md"],
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^):#]*)#?([\w-]*)\)", text_of(page)):
+        target = PAGES[page].parent / path if path else PAGES[page]
+        assert target.exists(), path
+        if anchor:
+            assert anchor in map(anchor_of, re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")))
+
+
+@pytest.mark.parametrize("page", NAMED)
+def test_a_reference_page_leaves_nothing_out(page):
+    assert [name for name in NAMED[page] if name not in text_of(page)] == []
+
+
+def test_every_command_and_flag_is_named():
+    manual = "".join(map(text_of, PAGES))
+    commands = typer.main.get_command(app).commands
+    flags = {flag for c in commands.values() for p in c.params for flag in p.opts if "--" in flag}
+    assert [name for name in commands if f"proofmill {name}" not in manual] == []
+    assert flags - set(re.findall(r"--[\w-]+", manual)) == set()
+
+
+def test_the_architecture_names_real_files_and_tables():
+    text = text_of("architecture.md")
+    paths = re.findall(r"`((?:tasks|sandbox|evaluators|harness|tests)/[\w/.]*)`", text)
+    to_write = ("NAME", "repeatable")
+    assert [p for p in paths if not (ROOT / p).exists() and not any(w in p for w in to_write)] == []
+    tables = re.findall(r"`([A-Z_]+)` in `([\w/.]+)`", text)
+    assert tables
+    for table, path in tables:
+        assert re.search(rf"(?m)^{table}\b", (ROOT / path).read_text("utf-8")), table
