@@ -68,9 +68,8 @@ def _is_as_strict(old: Plan, was: Item, new: Plan, now: Item) -> bool:
         return set(was.pytest) <= set(now.pytest)
     if steps := _written(old.steps(was)):
         return _written(new.steps(now))[: len(steps)] == steps
-    return (was.command, was.review) == (now.command, now.review) and (
-        was.command is not None or was.text == now.text
-    )
+    is_same = getattr(was, was.kind) == getattr(now, now.kind)
+    return is_same and (was.command is not None or was.text == now.text)
 
 
 def _written(parts: Sequence[BaseModel]) -> list[str]:
