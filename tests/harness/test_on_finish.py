@@ -56,7 +56,7 @@ def test_a_plan_a_working_tree_and_check_never_start_one(tmp_path, inbox):
     assert ran["error"].startswith("No Docker engine answers")
 
 
-def test_a_kill_is_told_too_and_resume_remembers_whom_to_tell(repo, inbox):
+def test_a_kill_is_told_too_and_so_is_the_end_of_resume(repo, inbox):
     plan = beside(repo, "plan.json", plan_of(task("a", holds("slow", f"test -f a && {PAUSE}"))))
     env = {"PROOFMILL_ON_FINISH": f"cat > {inbox}.new; mv {inbox}.new {inbox}"}
     with live(repo, "run", "--plan", plan, "--agent-command", "touch a", env=env) as run:
@@ -67,7 +67,7 @@ def test_a_kill_is_told_too_and_resume_remembers_whom_to_tell(repo, inbox):
     assert all_gone(descendants)
     told = json.loads(inbox.read_text())
     assert (told["stop"], told["tasks"][0]["key"]) == ("interrupted", "a")
-    with live(repo, "resume", told["run"]) as run:
+    with live(repo, "resume", told["run"], env=env) as run:
         run.paused()
         run.process.terminate()
         ran = run.ended()

@@ -109,7 +109,8 @@ def test_a_full_disk(repo):
     assert result.error.startswith("The disk is full")
     events = Path(result.record, "so-far").replace(Path(result.record, "events.jsonl"))
     events.write_bytes(events.read_bytes() + b'{"type": "chec')
-    assert resuming.resume(Request(repo), result.run, None, lambda _: None).outcome == "passed"
+    resumed = resuming.resume(Request(repo), result.run, resuming.Resumption(), lambda _: None)
+    assert resumed.outcome == "passed"
     assert [listed.result.outcome for listed in resuming.list_runs(repo, pytest.fail)] == ["passed"]
 
 

@@ -61,7 +61,15 @@ def test_each_task_is_one_commit_and_earlier_items_are_checked_again(tmp_path):
             {"key": "notes", "status": "passed", "iterations": 1},
             {"key": "double", "status": "passed", "iterations": 2},
         ],
-        "requirements": [{"key": "R1", "status": "supported", "checks": ["doubles"]}],
+        "requirements": [
+            {
+                "key": "R1",
+                "status": "supported",
+                "checks": ["doubles"],
+                "review": None,
+                "quotes": [],
+            }
+        ],
         "findings": [],
     }
     assert {field: ran[field] for field in expected} == expected

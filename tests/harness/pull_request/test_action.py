@@ -1,4 +1,4 @@
-"""action.yml's own steps, with a real install, and the example workflows under actionlint."""
+"""action.yml's own steps, and the example workflows under actionlint."""
 
 import json
 import os
@@ -13,10 +13,9 @@ from proofmill.sandbox import cache
 from support.backends import quickest
 from support.composite import ACTION, ROOT, ActionRun
 from support.pulls import BREAKS
-from support.repos import git
+from support.repos import PROOFMILL, git, write
 from support.runs import plan_of, task
 
-pytestmark = pytest.mark.xdist_group("action")
 SYSTEM_CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
 # Stands in for the docker command, since packing real images takes minutes.
 DOCKER = """#!/bin/sh
@@ -29,14 +28,17 @@ echo "$CACHE_KEYS"
 """
 
 
-@pytest.fixture(scope="module")
-def temp(tmp_path_factory):
-    """One runner for all these jobs, so that proofmill is installed once."""
-    folder = tmp_path_factory.mktemp("runner")
-    (folder / "bin").mkdir()
-    for name, script in (("docker", DOCKER), ("gh", GH)):
-        (folder / "bin" / name).write_text(script)
-        (folder / "bin" / name).chmod(0o755)
+@pytest.fixture
+def temp(tmp_path):
+    """A runner that has proofmill and the tests' environments already, but no baseline."""
+    folder = tmp_path / "runner"
+    write(folder, {"bin/docker": DOCKER, "bin/gh": GH})
+    for script in (folder / "bin").iterdir():
+        script.chmod(0o755)
+    (folder / "proofmill-venv").symlink_to(Path(PROOFMILL).parents[1])
+    (folder / "proofmill-home").mkdir()
+    for name in ("environments", "installed", "locks"):
+        (folder / "proofmill-home" / name).symlink_to(cache.folder(name))
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -57,16 +59,13 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
     open_pull, api, run_action, temp
 ):
     pull = open_pull(fork=True)
-    shadows = dict.fromkeys(["venv.py", "pip.py"], "open('ran', 'w').close()\n")
     odd_name = "$(touch ran) `touch ran`\"; touch ran; '.yaml"
-    pull.push(BREAKS | shadows | {odd_name: json.dumps(plan_of(task("a")))})
+    pull.push(BREAKS | {odd_name: json.dumps(plan_of(task("a")))})
     job = pull.job("push", at=pull.main)
-    # The first job installs, so it is the one to try with the pull request's files at hand.
-    (job.workspace / "venv.py").write_text(shadows["venv.py"])
     warmed = run_action(job)
-    assert (warmed.code, git(job.workspace, "status", "--porcelain")) == (0, "?? venv.py")
+    assert (warmed.code, git(job.workspace, "status", "--porcelain")) == (0, "")
     assert {"cache-home", "cache-images"} <= set(warmed.used)
-    [baseline] = (temp / "proofmill-home/baselines").iterdir()
+    [baseline] = temp.glob("proofmill-home/baselines/*.json")
 
     job = pull.job()
     hit = {"restore-images": lambda _: {"cache-matched-key": warmed.used["cache-images"]["key"]}}
@@ -75,7 +74,7 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
     assert "This token cannot comment" in judged.log
     assert f"The plan {odd_name} is the author's own" in judged.log
     assert git(job.workspace, "status", "--porcelain") == ""
-    assert list((temp / "proofmill-home/baselines").iterdir()) == [baseline]
+    assert list(temp.glob("proofmill-home/baselines/*.json")) == [baseline]
     assert list(judged.used) == ["python", "restore-home", "restore-images", "upload"]
     for part in ("home", "images"):
         saved, wanted = warmed.used[f"cache-{part}"], judged.used[f"restore-{part}"]
@@ -98,6 +97,15 @@ def test_a_branch_passes_and_is_commented_on_in_one_job(open_pull, api, run_acti
     ran = run_action(open_pull().push({"README": ""}).job())
     assert (ran.code, ran.outputs["outcome"]) == (0, "passed")
     assert "proofmill: passed" in api.comments[0]["body"]
+
+
+@pytest.mark.thorough
+def test_it_installs_itself_and_imports_nothing_of_the_pull_request(open_pull, run_action, temp):
+    (temp / "proofmill-venv").unlink()
+    shadows = dict.fromkeys(["venv.py", "pip.py"], "open('ran', 'w').close()\n")
+    job = open_pull().push(shadows).job()
+    assert run_action(job).outputs["outcome"] == "passed"
+    assert git(job.workspace, "status", "--porcelain") == ""
 
 
 def test_pull_request_target_is_refused_before_anything_else(open_pull, run_action):
