@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shlex
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 from support.backends import quickest
 from support.repos import PROOFMILL
 
+_PATIENCE = 540
 _IDENTITY = {
     f"GIT_{who}_{what}": value
     for who in ("AUTHOR", "COMMITTER")
@@ -48,6 +50,7 @@ class Terminal:
         output = shlex.quote(str(self._output))
         print(f"{{ {line}\n}} </dev/null >{output} 2>&1; echo $?", file=self._shell.stdin)
         self._shell.stdin.flush()
+        assert select.select([self._shell.stdout], [], [], _PATIENCE)[0], f"{line} never ended"
         ended, printed = self._shell.stdout.readline(), self._output.read_text()
         self._output.unlink()  # A background job may still hold it.
         print(f"$ {line}\n{printed}")
