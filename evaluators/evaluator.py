@@ -2,12 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from proofmill.evaluators import dependencies
 from proofmill.evaluators.integrity import check_integrity
 from proofmill.evaluators.items.check import check_items, due_items
+from proofmill.evaluators.items.scene import probe_beside
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.static.check import check_static
@@ -16,8 +18,9 @@ from proofmill.evaluators.suite.check import check_suite
 from proofmill.evaluators.suite.coverage import check_coverage
 from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
 from proofmill.evaluators.wording import some
-from proofmill.sandbox.protocol import SandboxError
-from proofmill.tasks.plan import Plan
+from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.protocol import Options, SandboxError
+from proofmill.tasks.plan import Plan, Task
 
 Review = Callable[[Subject, Ledger], str | None]
 """Judges the `review` items once code has found nothing wrong. Returns what broke, if anything."""
@@ -67,6 +70,17 @@ def evaluate(lab: Lab, subject: Subject, ledger: Ledger, review: Review | None =
         notes=list(dict.fromkeys(ledger.notes)),
         error=error,
     )
+
+
+def sandboxes_for(
+    lab: Lab, environment: Environment, plan: Plan, tasks: Sequence[Task]
+) -> list[Options]:
+    """Those that judging these tasks is likely to open. To guess wrongly costs only time."""
+    items = [item for task in tasks for item in task.checklist if not item.review]
+    scenes = [[i for i in items if plan.is_hidden(i) == hidden] for hidden in (False, True)]
+    besides = [probe_beside(lab, scene) for scene in scenes if scene]
+    besides += [None, None] if lab.settings.checks.pytest.enabled else []
+    return [replace(lab.options, environment=environment.key, beside=each) for each in besides]
 
 
 def _run_checks(lab: Lab, subject: Subject, ledger: Ledger) -> None:

@@ -10,7 +10,7 @@ from proofmill.evaluators.wording import clip
 from proofmill.sandbox.apps.needs import Fault
 from proofmill.sandbox.apps.setup import paths_in
 from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.tree import Tree, folders_of
+from proofmill.sandbox.tree import Tree
 
 KEY = "environment"
 _NOT_FOUND = "exited with status 127"
@@ -69,7 +69,7 @@ def _is_old(subject: Subject, fault: Fault, old: list[Fault]) -> bool:
 
 def _places(tree: Tree) -> set[str]:
     """Files and folders, and modules as `python -m` names them."""
-    places = {place for path in tree for place in (path, *folders_of(path))}
+    places = {*tree, *tree.folders} - {""}
     return places | {p.removesuffix(".py").replace("/", ".") for p in tree if p.endswith(".py")}
 
 

@@ -13,6 +13,7 @@ from proofmill.sandbox.project.environment import Environment, Environments
 from proofmill.sandbox.project.overrides import Overrides
 from proofmill.sandbox.project.workspace import Workspace, furnish
 from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError, Unfit
+from proofmill.sandbox.spares import Spares
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.check_settings import Tool
 from proofmill.tasks.settings import Settings
@@ -47,6 +48,7 @@ class Lab:
         own = replace(self.options, variables={})
         self.environments = Environments(backend, overrides, version, say, self.needs, own)
         self.with_updated_locks = Relocker(self.environments)
+        self.spares = Spares(backend)
         self._faults: dict[str, list[Fault]] = {}
         self._probe: Probe | None = None
         self._reader: tuple[str, Sandbox] | None = None
@@ -68,7 +70,7 @@ class Lab:
     ) -> Workspace:
         """A `bare` one has what `setup` made, but no `build` and no services."""
         needs, options = None if bare else self.needs, replace(self.options, beside=beside)
-        workspace = Workspace(self.backend, environment, tree, options, needs)
+        workspace = Workspace(self.backend, environment, tree, options, needs, self.spares)
         workspace.on_fault = lambda fault: self._refuse_surprise(environment, tree, fault)
         return workspace
 
@@ -93,7 +95,9 @@ class Lab:
             if is_base and not environment.setup_fault and cache.recall("sound", stamp):
                 self._faults[stamp] = []
                 return []
-            trial = Workspace(self.backend, environment, tree, self.options, self.needs)
+            trial = Workspace(
+                self.backend, environment, tree, self.options, self.needs, self.spares
+            )
             with closing(trial):
                 trial.fresh()
             self._faults[stamp] = trial.faults
@@ -130,6 +134,7 @@ class Lab:
         return self._probe
 
     def close(self) -> None:
+        self.spares.stock([])
         if self._probe:
             self._probe.sandbox.close()
         if self._reader:

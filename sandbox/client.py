@@ -68,7 +68,11 @@ class ResidentSandbox:
         header = json.dumps([name, arguments]).encode()
         request = struct.pack(">II", len(header), len(data)) + header + data
         with self._lock:
-            return self._channel.exchange(request, arguments.get("seconds", 0) + _GRACE_SECONDS)
+            try:
+                return self._channel.exchange(request, arguments.get("seconds", 0) + _GRACE_SECONDS)
+            except KeyboardInterrupt:
+                self.close()  # What it said next would answer the wrong request.
+                raise
 
     def run(
         self,
@@ -131,6 +135,8 @@ class ResidentSandbox:
                 self._call("put", bytes(batch), files=files, removed=removed)
                 files, removed, batch = [], [], bytearray()
         self._call("put", bytes(batch), files=files, removed=removed)
+        if self._loaded and not content_times:
+            self._call("put_in_order", paths=[path for path in differing if path in tree])
         self._loaded = tree
 
     def write(self, path: str, data: bytes) -> None:
@@ -149,6 +155,9 @@ class ResidentSandbox:
 
     def altered(self) -> list[str]:
         return list(self._call("altered"))
+
+    def halt(self) -> None:
+        self._call("halt")
 
     def reset(self) -> bool:
         return bool(self._call("reset"))

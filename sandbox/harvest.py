@@ -94,7 +94,7 @@ class _IgnoreRules:
     def __init__(self, sandbox: Sandbox, listing: Listing) -> None:
         self._specs: dict[str, GitIgnoreSpec] = {}
         for path in listing:
-            if posixpath.basename(path) == ".gitignore":
+            if path == ".gitignore" or path.endswith("/.gitignore"):
                 text = (sandbox.read(path, FILE_LIMIT) or b"").decode("utf-8-sig", "replace")
                 lines = filter(_is_pattern, text.splitlines())
                 self._specs[posixpath.dirname(path)] = GitIgnoreSpec.from_lines(lines)

@@ -1,13 +1,15 @@
 """What every sandbox offers, whichever back end runs it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from proofmill.sandbox.tree import Tree
 
 Limit = Literal["time", "memory", "processes"]
 OUTPUT_LIMIT = 200_000
+_T = TypeVar("_T")
 
 
 class SandboxError(Exception):
@@ -156,6 +158,9 @@ class Sandbox(Protocol):
     def altered(self) -> list[str]:
         """The work folder's files that were written or removed since `mark`, even if put back."""
 
+    def halt(self) -> None:
+        """Kill every process."""
+
     def reset(self) -> bool:
         """Kill every process and remove files made since `mark`. False if one was altered."""
 
@@ -186,6 +191,12 @@ class Backend(Protocol):
         """Python versions at hand, the preferred first, each with its path inside."""
 
     def open(self, options: Options) -> Sandbox: ...
+
+    def discard(self, sandbox: Sandbox) -> None:
+        """Close it without waiting. Its processes may live on for a moment."""
+
+    def in_background(self, work: Callable[[], _T]) -> Future[_T]:
+        """`close` cancels such work, or waits for it."""
 
     def has_environment(self, key: str) -> bool: ...
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from proofmill.sandbox.git import Git, GitError, RepositoryError, without_redirects
@@ -15,6 +15,8 @@ from proofmill.sandbox.tree import Entry, Tree, folders_of, is_safe_path
 PROJECT_FILES = ("proofmill.toml", "pyproject.toml", "setup.py", "setup.cfg", "manage.py")
 OWN_FOLDER = "proofmill"  # In the git common directory.
 _SUBMODULE = "160000"
+_OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+_TREES_KEPT = 6
 
 
 @contextmanager
@@ -88,6 +90,8 @@ class Repository:
         self.withheld: set[str] = set()
         """Paths from the top that no `Tree` holds, and so no sandbox sees. Commits keep them."""
         self._submodules: dict[Path, Git] = {}
+        self._rows: dict[str, tuple[str, Entry]] = {}
+        self._recent_tree = lru_cache(_TREES_KEPT)(self._read_tree)
 
     @property
     def project(self) -> Path:
@@ -150,14 +154,17 @@ class Repository:
 
     def tree(self, treeish: str | None) -> Tree:
         """The project's files in a commit or tree, with those of checked-out submodules."""
-        listed = self._entries(self.git, treeish or self.empty_tree, "")
-        return Tree(
-            {
-                path.removeprefix(self.prefix): entry
-                for path, entry in listed
-                if path.startswith(self.prefix) and path not in self.withheld
-            }
-        )
+        treeish = treeish or self.empty_tree
+        read = self._recent_tree if _OBJECT_ID.fullmatch(treeish) else self._read_tree
+        return read(treeish, self.prefix, frozenset(self.withheld))
+
+    def _read_tree(self, treeish: str, prefix: str, withheld: frozenset[str]) -> Tree:
+        entries = dict(self._entries(self.git, treeish, ""))
+        for path in withheld:
+            entries.pop(path, None)
+        if prefix:
+            entries = {p[len(prefix) :]: e for p, e in entries.items() if p.startswith(prefix)}
+        return Tree(entries)
 
     def copies_of(self, file: Path, commit: str | None) -> list[str]:
         """Where a commit holds this file: at its own path, or unchanged under another."""
@@ -179,14 +186,19 @@ class Repository:
         return ""
 
     def _entries(self, git: Git, treeish: str, prefix: str) -> Iterator[tuple[str, Entry]]:
+        known = {} if prefix else self._rows  # Trees share the entries that they have in common.
         for row in git.fields("ls-tree", "-r", "-z", "--full-tree", treeish):
+            if row in known:
+                yield known[row]
+                continue
             details, _, path = row.partition("\t")
             mode, _, sha = details.split()
             # Committed bytecode could run in place of the source beside it.
             if not is_safe_path(path) or "__pycache__/" in path:
                 continue
             if mode != _SUBMODULE:
-                yield prefix + path, Entry(mode, sha, partial(git.blob, sha))
+                known[row] = (prefix + path, Entry(mode, sha, partial(git.blob, sha)))
+                yield known[row]
             elif inner := self._submodule(git.folder / path, sha):
                 yield from self._entries(inner, sha, f"{prefix}{path}/")
             else:

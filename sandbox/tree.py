@@ -4,11 +4,12 @@ import hashlib
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     mode: str
     sha: str
@@ -22,7 +23,7 @@ class Entry:
 
 def folders_of(path: str) -> Iterator[str]:
     """`a/b` and then `a`, for `a/b/c`."""
-    while path := posixpath.dirname(path):
+    while path := path.rpartition("/")[0].rstrip("/"):
         yield path
 
 
@@ -43,6 +44,26 @@ class Tree(Mapping[str, Entry]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    # `Mapping` would provide these, but by way of an exception for each missing path.
+    def __contains__(self, path: object) -> bool:
+        return path in self._entries
+
+    def get(self, path: str) -> Entry | None:  # type: ignore[override]
+        return self._entries.get(path)
+
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        """The top is ""."""
+        innermost = {path.rpartition("/")[0] for path in self._entries}
+        return frozenset({"", *innermost, *(f for path in innermost for f in folders_of(path))})
+
+    def ending_in(self, *endings: str) -> list[str]:
+        return [path for path in self._entries if path.endswith(endings)]
+
+    def named(self, *names: str) -> list[str]:
+        """The files, in any folder, with one of these names."""
+        return [path for path in self.ending_in(*names) if path.rpartition("/")[2] in names]
+
     def read(self, path: str) -> bytes | None:
         """A file's bytes. Links are followed, but never out of the tree."""
         for _ in range(8):
@@ -61,24 +82,32 @@ class Tree(Mapping[str, Entry]):
 
     def overlay(self, changes: Mapping[str, Entry | str | None]) -> "Tree":
         """A copy with these files put in, or removed where None. What is in their way goes."""
+        if not changes:
+            return self
         added = {
             path: Entry.of(new.encode()) if isinstance(new, str) else new
             for path, new in changes.items()
             if new is not None
         }
-        gone = {*changes, *(folder for path in added for folder in folders_of(path))}
-        new_files = tuple(f"{path}/" for path in added if path not in self._entries)
-        kept = {
-            path: entry
-            for path, entry in self._entries.items()
-            if path not in gone and not path.startswith(new_files)
-        }
+        kept = self._entries.copy()
+        for gone in (*changes, *(folder for path in added for folder in folders_of(path))):
+            kept.pop(gone, None)
+        if buried := tuple(f"{p}/" for p in added if p not in self._entries and p in self.folders):
+            kept = {path: entry for path, entry in kept.items() if not path.startswith(buried)}
         return Tree(kept | added)
 
     def differences(self, other: "Tree") -> list[str]:
         """The paths that are not the same in both trees."""
-        return sorted(path for path in {*self, *other} if self.get(path) != other.get(path))
+        ours, theirs = self._entries, other._entries
+        # Related trees share most of their entries, and identity is far quicker to compare.
+        unshared = [path for path, entry in ours.items() if theirs.get(path) is not entry]
+        changed = [path for path in unshared if theirs.get(path) != ours[path]]
+        return sorted([*changed, *(theirs.keys() - ours.keys())])
 
     def digest(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
         listing = sorted((path, entry.mode, entry.sha) for path, entry in self._entries.items())
         return hashlib.sha256(ascii(listing).encode()).hexdigest()

@@ -27,6 +27,10 @@ def failed(item: Item, expected: str, observed: str, **details: str | int | None
     return Judgement(observed.partition("\n")[0], [Finding.model_validate(fields | details)])
 
 
+def probe_beside(lab: Lab, items: Sequence[Item]) -> Sandbox | None:
+    return lab.probe().sandbox if any(item.http or item.browser for item in items) else None
+
+
 @dataclass
 class Scene:
     lab: Lab
@@ -47,8 +51,7 @@ class Scene:
     def workspace(self, tree: Tree) -> Workspace:
         key = tree.digest()
         if key not in self._workspaces:
-            has_app = any(item.http or item.browser for item in self.items)
-            beside = self.lab.probe().sandbox if has_app else None
+            beside = probe_beside(self.lab, self.items)
             self._workspaces[key] = self.lab.workspace(self.environment, tree, beside)
         return self._workspaces[key]
 

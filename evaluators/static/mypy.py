@@ -73,7 +73,7 @@ def _moved_targets(request: Request) -> list[str]:
     modules = [f"--{k}={name}" for k in ("package", "module") for name in _listed(own, f"{k}s")]
     if modules:
         return modules
-    places = {*own, *(folder for path in own for folder in folders_of(path)), "."}
+    places = {*own, *own.folders, "."} - {""}
     globs = [*_listed(request.tree, "files"), *(_listed(own, "files") or ["."])]
     patterns = [posixpath.normpath(glob).replace("**/", "*") for glob in globs]
     found = {place for pattern in patterns for place in fnmatch.filter(places, pattern)}

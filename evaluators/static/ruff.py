@@ -24,7 +24,7 @@ class Ruff(ForPython):
 
     def settings(self, tree: Tree) -> dict[str, object]:
         found: dict[str, object] = {}
-        paths = [path for path in tree if posixpath.basename(path) in _FILES]
+        paths = tree.named(*_FILES)
         for path in paths:
             shared = path.endswith("pyproject.toml")
             values = table(toml(tree, path), *(("tool", "ruff") if shared else ()))

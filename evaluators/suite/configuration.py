@@ -49,12 +49,9 @@ def find_configuration(tree: Tree, folder: str = "") -> Configuration | None:
 
 def oddly_named_modules(tree: Tree) -> list[str]:
     """Tests that pytest would not find: unittest's `tests.py`, and under Django any `test*.py`."""
-    is_django = manage_script(tree) is not None
-
-    def is_odd(name: str) -> bool:
-        return name in PLAIN_NAMES or (is_django and bool(_DJANGO_NAME.fullmatch(name)))
-
-    odd = (path for path in tree if is_odd(posixpath.basename(path)))
+    odd = tree.named(*PLAIN_NAMES)
+    if manage_script(tree):
+        odd += [p for p in tree if _DJANGO_NAME.fullmatch(posixpath.basename(p))]
     return [path for path in odd if _HOLDS_TESTS.search(tree.text(path))]
 
 
@@ -78,9 +75,8 @@ def plugin_files(tree: Tree, projects: Iterable[str]) -> set[str]:
         if found := find_configuration(tree, folder):
             modules += re.findall(r" -p ?([\w.]+)", " ".join(["", *found.words("addopts")]))
         places += [folder, posixpath.join(folder, "src")]
-    for path in tree:
-        if posixpath.basename(path) == "conftest.py":
-            listed = " ".join(_PLUGIN_LIST.findall(tree.text(path)))
-            modules += re.findall(r"['\"]([\w.]+)['\"]", listed)
+    for path in tree.named("conftest.py"):
+        listed = " ".join(_PLUGIN_LIST.findall(tree.text(path)))
+        modules += re.findall(r"['\"]([\w.]+)['\"]", listed)
     files = [f"{name.replace('.', '/')}.py" for name in modules]
     return {path for at in places for file in files if (path := posixpath.join(at, file)) in tree}

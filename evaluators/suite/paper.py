@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.suite.configuration import OWN_FILES, find_configuration
-from proofmill.evaluators.suite.roots import Root, folders, owner
+from proofmill.evaluators.suite.roots import Root, owner
 from proofmill.sandbox.tree import Tree
 
 
@@ -30,7 +30,7 @@ class Paper:
 
 def under_base_settings(tree: Tree, base: Tree, old: Sequence[Root], new: Sequence[Root]) -> Paper:
     """The base's roots and settings. Where the base has none, the change's apply."""
-    known, present = folders(base), folders(tree)
+    known, present = base.folders, tree.folders
     roots, put_back = [], {}
     for root in old:
         found = root.configuration

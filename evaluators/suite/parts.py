@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from proofmill.evaluators.suite.configuration import collection_args
-from proofmill.evaluators.suite.roots import Root, folders, holds, owner
+from proofmill.evaluators.suite.roots import Root, holds, owner
 from proofmill.sandbox.project.django import django_variables
 from proofmill.sandbox.project.members import matching, within
 from proofmill.sandbox.tree import Tree
@@ -40,7 +40,7 @@ def _places(tree: Tree, roots: Sequence[Root], root: Root) -> list[str] | None:
         return None
     found = root.configuration
     globs = [posixpath.join(found.folder, g) for g in found.words("testpaths")] if found else []
-    named = matching({*folders(tree), *tree}, globs) if globs else []
+    named = matching({*tree.folders, *tree}, globs) if globs else []
     if own := [place for place in named if owner(roots, place) == root]:
         return own
     return None if named and found and found.folder == root.path else [root.path]

@@ -30,14 +30,10 @@ def owner(roots: Sequence[Root], path: str) -> Root:
     return max((root for root in roots if holds(root.path, path)), key=lambda r: len(r.path))
 
 
-def folders(tree: Tree) -> set[str]:
-    return {"", *(folder for path in tree for folder in folders_of(path))}
-
-
 def find_roots(tree: Tree, globs: Sequence[str]) -> tuple[Root, ...]:
     """The top comes first. Unless told otherwise, a uv workspace is tested member by member."""
     top = _root(tree, "")
-    paths = matching(folders(tree), globs) if globs else []
+    paths = matching(tree.folders, globs) if globs else []
     if not globs:
         paths = ["", *(() if top.configuration else workspace_members(tree))]
     others = [_root(tree, path) for path in paths if path]

@@ -17,7 +17,7 @@ from proofmill.evaluators.suite.configuration import (
     plugin_files,
 )
 from proofmill.evaluators.suite.paper import Paper, under_base_settings
-from proofmill.evaluators.suite.roots import find_roots, folders, owner
+from proofmill.evaluators.suite.roots import find_roots, owner
 from proofmill.sandbox.project.members import PACKAGING_FILES, package_folders, workspace_members
 from proofmill.sandbox.tree import Tree, folders_of
 
@@ -143,7 +143,7 @@ class Sides:
     @cached_property
     def _changed_settings(self) -> list[str]:
         """The files, old and new, wherever other settings now govern a folder of the base."""
-        known = folders(self.base)
+        known = self.base.folders
         paths = {root.path for root in (*self._old, *self._new)} & known
         pairs = [[owner(roots, p).configuration for roots in (self._old, self._new)] for p in paths]
         return sorted(

@@ -2,7 +2,7 @@
 
 from proofmill.evaluators.suite.report import SETTING_HINT, Report
 from proofmill.evaluators.suite.results import Result, Run
-from proofmill.evaluators.suite.roots import folders, owner
+from proofmill.evaluators.suite.roots import owner
 from proofmill.evaluators.suite.taken import Taken
 from proofmill.evaluators.wording import clip, count, some
 from proofmill.sandbox.project.members import matching
@@ -77,7 +77,7 @@ def _outside_the_roots(report: Report) -> None:
     globs, paper = subject.settings.checks.pytest.roots, subject.sides.own
     if not globs:
         return
-    known = folders(paper.tree)
+    known = paper.tree.folders
     for glob in globs:
         if not matching(known, [glob]):
             report.ledger.not_checked.append(f"checks.pytest.roots: no folder matches {glob}")

@@ -38,13 +38,13 @@ class Editor:
 
     def tools(self) -> list[Tool]:
         return [
-            Tool("shell", _SHELL, Shell, self._shell),
+            Tool("shell", _SHELL, Shell, self.shell),
             Tool("view", "Show a file, with line numbers.", View, self._view),
             Tool("edit", "Replace one piece of text in a file.", Edit, self._edit),
             Tool("write", "Create a file with its folders, or replace it.", Write, self._write),
         ]
 
-    def _shell(self, shell: Shell) -> str:
+    def shell(self, shell: Shell) -> str:
         sandbox = self._workshop.sandbox
         script = f"{sandbox.layout.own}/command.sh"
         sandbox.write(script, shell.command.encode(errors="replace"))

@@ -123,6 +123,7 @@ def _run_checks(brief: Brief, workshop: Workshop) -> str:
     verdict = brief.try_out(brief, harvest)
     if verdict.error:
         raise SandboxError(verdict.error)
+    workshop.get_ready()
     lines = [f"{check.key}: {check.status}, {check.summary}" for check in verdict.checks]
     hidden = [item.key for t in brief.due for item in t.checklist if brief.plan.is_hidden(item)]
     lines += [f"Hidden, and run only once you have finished: {some(hidden, 30)}"] if hidden else []

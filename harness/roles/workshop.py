@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.evaluator import sandboxes_for
 from proofmill.evaluators.lab import Lab
 from proofmill.harness.roles.brief import Brief
+from proofmill.sandbox.git_folder import make_git_folder
 from proofmill.sandbox.harvest import Harvest, harvest, list_files
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.project.workspace import make_git_folder
 from proofmill.sandbox.protocol import Completed, Options
 from proofmill.sandbox.tree import Tree
 
@@ -27,6 +28,7 @@ class Workshop:
     ) -> None:
         """`equip` gives the key of an environment that also holds the generator's own program."""
         self._lab = lab
+        self._brief = brief
         self._equip = equip
         self._start = brief.progress.base
         self._off_limits = brief.progress.repository.off_limits
@@ -43,8 +45,8 @@ class Workshop:
     def _open(self, tree: Tree, environment: Environment) -> Completed | None:
         self.environment = environment
         options = replace(self._options, environment=self._equip(environment.key))
-        self.sandbox = self._lab.backend.open(options)
-        self.sandbox.load(self._start)
+        self._opened_with = options
+        self.sandbox = self._lab.spares.open(options, self._start)
         make_git_folder(self.sandbox, environment.version)
         self.sandbox.write(".git/info/exclude", _UNTRACKED)
         self.sandbox.load(tree)
@@ -52,7 +54,15 @@ class Workshop:
         failure = self._lab.furnish(self.sandbox, environment, tree, self._options)
         # Listed after the build, so that what the build wrote is not taken for an edit.
         self._tree, self._listing = tree, list_files(self.sandbox)
+        self.get_ready()
         return failure
+
+    def get_ready(self) -> None:
+        """Start the sandboxes for the verdict and the next attempt, while the generator works."""
+        lab, brief = self._lab, self._brief
+        judging = sandboxes_for(lab, self.environment, brief.plan, brief.due)
+        next_attempt = (self._opened_with, self._start)
+        lab.spares.stock([*((options, self._tree) for options in judging), next_attempt])
 
     def harvest(self) -> Harvest:
         found = harvest(self.sandbox, self._tree, self._listing, self._off_limits)
@@ -66,4 +76,8 @@ class Workshop:
         return self._open(tree, environment)
 
     def close(self) -> None:
-        self.sandbox.close()
+        # It may hold a key, or ports of this machine: only then is the wait worth it.
+        if self._options.network:
+            self.sandbox.close()
+        else:
+            self._lab.backend.discard(self.sandbox)

@@ -32,7 +32,7 @@ class NotUpdated(Exception):
 
 def stale_locks(start: Tree, tree: Tree, needs: Needs) -> list[str]:
     """Those whose dependency files differ from `start`, and those that `setup` is waiting for."""
-    edited = [p for p in tree if posixpath.basename(p) in _LOCKS and tree[p] != start.get(p)]
+    edited = [p for p in tree.named(*_LOCKS) if tree[p] != start.get(p)]
     return sorted({lock for path in edited for lock in _lock_of(path, tree, needs)})
 
 

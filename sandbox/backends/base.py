@@ -2,8 +2,15 @@
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
 
 from proofmill.sandbox.protocol import Options, Sandbox, SandboxError
+
+_T = TypeVar("_T")
+_STOPPED = "The work has been stopped."
 
 
 class TrackingBackend(ABC):
@@ -11,6 +18,7 @@ class TrackingBackend(ABC):
         self._sandboxes: list[Sandbox] = []
         self._closed = False
         self._lock = threading.Lock()
+        self._background = ThreadPoolExecutor(2)
 
     @abstractmethod
     def _launch(self, options: Options, *, installing: bool) -> Sandbox:
@@ -24,10 +32,25 @@ class TrackingBackend(ABC):
                 if not self._closed:
                     return sandbox
             sandbox.close()
-        raise SandboxError("The work has been stopped.")
+        raise SandboxError(_STOPPED)
+
+    def in_background(self, work: Callable[[], _T]) -> Future[_T]:
+        try:
+            return self._background.submit(work)
+        except RuntimeError:
+            raise SandboxError(_STOPPED) from None
+
+    def discard(self, sandbox: Sandbox) -> None:
+        with suppress(SandboxError):  # Then `close` is seeing to it.
+            self.in_background(sandbox.close)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for sandbox in reversed(self._sandboxes):
-            sandbox.close()
+        self._background.shutdown(wait=False, cancel_futures=True)
+        closers = [threading.Thread(target=s.close) for s in self._sandboxes]
+        for closer in closers:
+            closer.start()
+        for closer in closers:
+            closer.join()
+        self._background.shutdown()

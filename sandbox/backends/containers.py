@@ -41,7 +41,7 @@ _SPARE_MEMORY = 2**30
 _SPARE_PROCESSES = 64
 
 
-def _environment_image(key: str) -> str:
+def environment_image(key: str) -> str:
     return ownership.own_image("proofmill-environment", key)
 
 
@@ -77,7 +77,7 @@ class Containers(TrackingBackend):
         return {"3.11": "/usr/bin/python3.11"}
 
     def has_environment(self, key: str) -> bool:
-        return image_id(_environment_image(key)) is not None
+        return image_id(environment_image(key)) is not None
 
     def build_environment(
         self,
@@ -89,7 +89,7 @@ class Containers(TrackingBackend):
         options = replace(limits or Options(), environment=parent, network=True)
         with closing(self.open(options, installing=True)) as sandbox:
             install(sandbox)
-            repository, _, tag = _environment_image(key).partition(":")
+            repository, _, tag = environment_image(key).partition(":")
             with engine() as client:
                 client.api.commit(self._containers[sandbox].id, repository, tag)
 
@@ -99,7 +99,7 @@ class Containers(TrackingBackend):
             if not self.has_environment(key):
                 say(f"Installing {', '.join(packages)}.")
                 files = {"Dockerfile": system.dockerfile(self._image, packages)}
-                build_image(_environment_image(key), files)
+                build_image(environment_image(key), files)
         return key
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
@@ -158,7 +158,7 @@ class Containers(TrackingBackend):
         )
         # With stdin_open and no detach, the engine closes the resident's input when we vanish.
         created = client.api.create_container(
-            _environment_image(options.environment) if options.environment else self._image,
+            environment_image(options.environment) if options.environment else self._image,
             resident_argv(_LAYOUT),
             user="1000:1000",
             stdin_open=True,

@@ -18,7 +18,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from proofmill.sandbox.inside.files import Mark, read, remove, scan, write
+from proofmill.sandbox.inside.files import Mark, Scanner, put_in_order, read, remove, write
 from proofmill.sandbox.inside.jobs import Capture, Jobs
 
 _PR_SET_DUMPABLE = 4
@@ -36,6 +36,7 @@ class Resident:
         self.jobs = Jobs(setup["memory"], setup["processes"])
         self.data = b""
         self._mark = Mark([])
+        self._scanner = Scanner(self.work)
         for name in ("home", "own", "tmp", "work"):
             Path(setup["root"], name).mkdir(exist_ok=True)
 
@@ -86,21 +87,26 @@ class Resident:
             write(self.work / path, self.data[offset : offset + size], mode, mtime)
             offset += size
 
+    def put_in_order(self, paths: list[str]) -> None:
+        put_in_order(self.work, paths)
+
     def read(self, path: str, limit: int) -> bytes | None:
         return read(self.work / path, limit)
 
     def scan(self, pruned: list[str], limit: int) -> dict[str, tuple[str, str | None]]:
-        return scan(self.work, pruned, limit)
+        return self._scanner.scan(pruned, limit)
 
     def mark(self) -> None:
         self._mark = Mark(self.writable)
 
     def altered(self) -> list[str]:
-        paths = self._mark.altered()
-        return [str(p.relative_to(self.work)) for p in paths if p.is_relative_to(self.work)]
+        return self._mark.altered(self.work)
+
+    def halt(self) -> None:
+        self.jobs.finish_all()
 
     def reset(self) -> bool:
-        self.jobs.finish_all()
+        self.halt()
         try:
             return self._mark.restore()
         except (OSError, RecursionError):

@@ -13,8 +13,7 @@ _NOT_THE_PROJECT = re.compile(r"example|demo")
 
 def manage_script(tree: Tree) -> str | None:
     """The `manage.py` nearest the top, if no other is as near."""
-    found = (path for path in tree if posixpath.basename(path) == "manage.py")
-    scripts = [path for path in found if not _NOT_THE_PROJECT.search(path)]
+    scripts = [path for path in tree.named("manage.py") if not _NOT_THE_PROJECT.search(path)]
     for depth in range(3):
         if nearest := [path for path in scripts if path.count("/") == depth]:
             return nearest[0] if len(nearest) == 1 else None
@@ -26,7 +25,7 @@ def django_variables(tree: Tree) -> dict[str, str]:
     named = _SETTINGS.search(tree.text(script)) if script else None
     if script is None or named is None:
         return {}
-    conftests = (tree.text(path) for path in tree if posixpath.basename(path) == "conftest.py")
+    conftests = map(tree.text, tree.named("conftest.py"))
     if any(map(_TOLD.search, (pytest_settings_text(tree), *conftests))):
         return {}
     return {"DJANGO_SETTINGS_MODULE": named[1], "PYTHONPATH": posixpath.dirname(script) or "."}

@@ -4,6 +4,7 @@ import email
 import json
 import re
 import tomllib
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -78,12 +79,19 @@ class Environments:
         self._version = overrides.version or tagged_version
         self._say = say
         self._first: Environment | None = None
+        self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=4)
 
     def provide(self, tree: Tree) -> Environment:
         """Raises InstallError if the tree's dependencies are at fault, else SandboxError.
 
         A `setup` that fails raises nothing, since it cannot work before its files are written.
         """
+        found = next((known for old, known in list(self._recent) if old is tree), None)
+        if found is None:
+            self._recent.append((tree, found := self._work_out(tree)))
+        return found
+
+    def _work_out(self, tree: Tree) -> Environment:
         try:
             tomllib.loads(tree.text("pyproject.toml"))
         except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -31,8 +31,7 @@ def matching(folders: Iterable[str], globs: Iterable[str]) -> list[str]:
 
 def package_folders(tree: Tree) -> set[str]:
     """Each folder with a packaging file, and the project's own."""
-    files = (path for path in tree if posixpath.basename(path) in PACKAGING_FILES)
-    return {"", *map(posixpath.dirname, files)}
+    return {"", *map(posixpath.dirname, tree.named(*PACKAGING_FILES))}
 
 
 def workspace_members(tree: Tree) -> list[str]:

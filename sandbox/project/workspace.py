@@ -1,28 +1,20 @@
 """One tree, installed offline in a sandbox that nothing else has touched."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from proofmill.sandbox.apps.build import remove_exam_files, run_build
 from proofmill.sandbox.apps.needs import Fault, Needs
 from proofmill.sandbox.apps.services import Services
 from proofmill.sandbox.apps.setup import lay_out_setup
+from proofmill.sandbox.git_folder import make_git_folder
 from proofmill.sandbox.project.environment import Environment, build_variables
-from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox
+from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError
+from proofmill.sandbox.spares import Spares
 from proofmill.sandbox.tree import Tree
 
 _BUILD_SECONDS = 900
-_COMMIT = (
-    "git init -q -b main --template= && git config gc.auto 0 && git config user.name proofmill && "
-    "git config user.email proofmill@localhost && git add -Af && "
-    "git commit -q --allow-empty -m 'Start'"
-)
-
-
-def make_git_folder(sandbox: Sandbox, version: str) -> None:
-    """A repository of one commit, tagged with the version: none of the real history."""
-    script = f'test -d .git || ({_COMMIT} && git tag -a -m "$1" "v$1" && git tag "$1")'
-    sandbox.run(["sh", "-c", script, "sh", version], timeout=_BUILD_SECONDS)
 
 
 def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> Completed | None:
@@ -67,6 +59,7 @@ class Workspace:
         tree: Tree,
         options: Options,
         needs: Needs | None = None,
+        spares: Spares | None = None,
     ) -> None:
         self.tree = tree
         self.environment = environment
@@ -75,6 +68,7 @@ class Workspace:
         """Of `setup`, `build` and the services."""
         self.on_fault: Callable[[Fault], None] = lambda _: None
         self._backend = backend
+        self._spares = spares or Spares(backend)
         self._options = replace(options, environment=environment.key)
         self._needs = needs or Needs()
         self._sandbox: Sandbox | None = None
@@ -84,7 +78,7 @@ class Workspace:
         """The sandbox as it stood right after the build, with empty services and nothing else."""
         if self._sandbox is None or not self._sandbox.reset():
             self.close()
-            self._sandbox = self._backend.open(self._options)
+            self._sandbox = self._spares.open(self._options, self.tree)
             self._set_up(self._sandbox)
         if self._services and all(fault.setting != "services" for fault in self.faults):
             self.faults += filter(None, [self._services.start()])
@@ -93,7 +87,6 @@ class Workspace:
         return self._sandbox
 
     def _set_up(self, sandbox: Sandbox) -> None:
-        sandbox.load(self.tree)
         self.build_failure, fault = furnish(sandbox, self.environment, self.tree, self._needs)
         self._services = Services(self._backend, sandbox, self._needs.services)
         self.faults = list(filter(None, [fault, self._services.prepare()]))
@@ -103,6 +96,14 @@ class Workspace:
         return self._services.logs() if self._services else {}
 
     def close(self) -> None:
-        if self._sandbox is not None:
-            self._sandbox.close()
-            self._sandbox = self._services = None
+        sandbox, self._sandbox, self._services = self._sandbox, None, None
+        if sandbox is None:
+            return
+        if any(service.image for service in self._needs.services):
+            sandbox.close()  # Their containers hold ports that the next workspace needs.
+            return
+        with suppress(SandboxError):
+            sandbox.halt()
+            self._backend.discard(sandbox)
+            return
+        sandbox.close()

@@ -1,0 +1,33 @@
+"""The `.git` that a sandbox is given: one commit, and none of the real history."""
+
+from proofmill.sandbox.protocol import Sandbox
+
+_SECONDS = 900
+_INIT = (
+    "git init -q -b main --template= && git config gc.auto 0 && git config user.name proofmill && "
+    "git config user.email proofmill@localhost"
+)
+_ADD = "git -c core.compression=0 add -Af"
+_COMMIT = 'git commit -q --allow-empty -m Start && git tag -a -m "$1" "v$1" && git tag "$1"'
+# What was staged from another tree must not be left for the code to find.
+_FINISH = f"""
+if test -f .git/refs/heads/main; then :
+elif test -d .git; then {_ADD} && {_COMMIT}; git prune --expire=now
+else {_INIT} && {_ADD} && {_COMMIT}
+fi"""
+
+
+def stage_files(sandbox: Sandbox) -> None:
+    """Do the slow part ahead of time. The files may still change."""
+    script = f"{_INIT} && {_ADD} && git write-tree"
+    if not sandbox.run(["sh", "-c", script], timeout=_SECONDS).ok:
+        unstage_files(sandbox)
+
+
+def unstage_files(sandbox: Sandbox) -> None:
+    sandbox.run(["rm", "-rf", ".git"], timeout=_SECONDS)
+
+
+def make_git_folder(sandbox: Sandbox, version: str) -> None:
+    """The commit is tagged with the version."""
+    sandbox.run(["sh", "-c", _FINISH, "sh", version], timeout=_SECONDS)

@@ -1,0 +1,72 @@
+"""Sandboxes that are started and filled ahead of need.
+
+Each is handed out once. Until then only our own git has run in it, so it is as good as a new one.
+"""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+
+from proofmill.sandbox.git_folder import stage_files, unstage_files
+from proofmill.sandbox.protocol import Backend, Options, Sandbox, SandboxError
+from proofmill.sandbox.tree import Tree
+
+_Spare = tuple[Options, Tree, Future[Sandbox]]
+
+
+class Spares:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._stock: list[_Spare] = []
+        self._lock = threading.Lock()
+
+    def stock(self, wanted: Sequence[tuple[Options, Tree]]) -> None:
+        """Keep one for each of these, and no others. A tree need only be like the one to come."""
+        with self._lock:
+            old, self._stock = self._stock, []
+            for options, tree in wanted:
+                self._stock.append(_pick(old, options) or self._start(options, tree))
+        for _, _, coming in old:
+            if not coming.cancel():
+                coming.add_done_callback(self._drop)
+
+    def _start(self, options: Options, tree: Tree) -> _Spare:
+        def fill() -> Sandbox:
+            sandbox = self._open_new(options, tree)
+            stage_files(sandbox)
+            return sandbox
+
+        return options, tree, self._backend.in_background(fill)
+
+    def _drop(self, came: Future[Sandbox]) -> None:
+        if came.exception() is None:
+            self._backend.discard(came.result())
+
+    def open(self, options: Options, tree: Tree) -> Sandbox:
+        """A sandbox that holds this tree, and in which no code of the project has run."""
+        with self._lock:
+            spare = _pick(self._stock, options)
+        if spare and not spare[2].cancel():
+            # One that has died while it waited is no reason to fail.
+            with suppress(SandboxError, CancelledError):
+                return self._refill(spare[2].result(), spare[1], tree)
+        return self._open_new(options, tree)
+
+    def _refill(self, sandbox: Sandbox, old: Tree, tree: Tree) -> Sandbox:
+        if any(path.endswith(".gitattributes") for path in old.differences(tree)):
+            unstage_files(sandbox)  # They bear on how git stores every other file.
+        sandbox.load(tree)
+        return sandbox
+
+    def _open_new(self, options: Options, tree: Tree) -> Sandbox:
+        sandbox = self._backend.open(options)
+        sandbox.load(tree)
+        return sandbox
+
+
+def _pick(spares: list[_Spare], options: Options) -> _Spare | None:
+    for number, spare in enumerate(spares):
+        if spare[0] == options:
+            return spares.pop(number)
+    return None
