@@ -1,0 +1,78 @@
+"""Judging the next attempt of a run on the demo app: pytest, mypy, ruff and one browser item.
+
+Each attempt edits a module. All its checks hold but mypy, which finds one new error, so the run
+goes on. The time runs from the attempt's commit to its verdict. The model takes some seconds
+over each attempt, as a real one does.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from cold import archive, docker_run, image_for
+from measuring import Row, commit_all, in_turns, seconds
+from stepping import SteppedRun, call, copy_demo_app
+
+from proofmill.harness.record.events import Attempted, Judged
+from proofmill.tasks.plan import Plan
+
+_ROUNDS = 7
+_THINKING_SECONDS = 3
+_STEPS = [
+    {"goto": "/"},
+    {"click": {"role": "link", "name": "Sencha"}},
+    {"expect": {"role": "main", "contains": "In stock"}},
+]
+_ITEM = {"key": "stock", "text": "A tea's page says that it is in stock", "browser": _STEPS}
+_PLAN = {
+    "version": 1,
+    "app": {"start": "python -m flask --app shop run --port $PORT", "ready": "/"},
+    "tasks": [{"key": "stock", "goal": "Show the stock.", "checklist": [_ITEM]}],
+}
+_EXPECTED = {"stock": "passed", "pytest": "passed", "mypy": "failed", "ruff": "passed"}
+_PAGE, _MODULE = "shop/templates/product.html", "shop/catalogue.py"
+_VISIT = """
+import socket, time
+from playwright.sync_api import expect, sync_playwright
+with sync_playwright() as playwright:
+    launch = playwright.chromium.launch
+    browser = launch(executable_path="/usr/bin/chromium", args=["--disable-gpu"])
+    while socket.socket().connect_ex(("127.0.0.1", 5000)):
+        time.sleep(0.03)
+    page = browser.new_page()
+    page.goto("http://127.0.0.1:5000/")
+    page.get_by_role("link", name="Sencha").click()
+    expect(page.get_by_role("main")).to_contain_text("In stock")
+"""
+_IN_TURN = f"""python -m pytest -q && ruff check . && (mypy . | grep 'Found 1 error') &&
+{{ python -m flask --app shop run & /opt/proofmill/bin/python -c '{_VISIT}'; }}"""
+
+
+def measure(folder: Path) -> Iterator[Row]:
+    copy_demo_app(repo := folder / "shop")
+    commit_all(repo)
+    image, numbers = image_for(repo), count()
+    page = (repo / _PAGE).read_text().replace("</div>", "<p>In stock</p></div>")
+
+    def next_edit() -> dict[str, str]:
+        mistyped = f"\n\ndef stock() -> str:\n    return {next(numbers)}\n"
+        return {_PAGE: page, _MODULE: (repo / _MODULE).read_text() + mistyped}
+
+    def warm() -> float:
+        time.sleep(_THINKING_SECONDS)
+        events = run.step([call("write", path=p, content=text) for p, text in next_edit().items()])
+        made, judged = (next(e for e in events if isinstance(e, k)) for k in (Attempted, Judged))
+        statuses = {check.key: check.status for check in judged.verdict.checks}
+        if not _EXPECTED.items() <= statuses.items():
+            sys.exit(f"The attempt was misjudged: {judged.verdict}")
+        return (judged.time - made.time).total_seconds()
+
+    def cold() -> float:
+        time.sleep(_THINKING_SECONDS)  # The run is starting sandboxes, which must not slow this.
+        files = archive(repo, next_edit())
+        return seconds(lambda: docker_run(image, files, _IN_TURN))
+
+    with SteppedRun().going(repo, Plan.model_validate(_PLAN)) as run:
+        yield Row("The next attempt of a run", *in_turns(_ROUNDS, warm, cold), "s", "faster", 3)

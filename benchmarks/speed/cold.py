@@ -1,0 +1,47 @@
+"""The usual way to judge a change: a new container that runs each tool in turn."""
+
+import io
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+from measuring import must
+
+from proofmill.evaluators.lab import Lab
+from proofmill.sandbox.backends.containers import environment_image
+from proofmill.sandbox.backends.table import open_backend
+from proofmill.sandbox.repository import open_repository
+from proofmill.tasks.settings import Settings
+
+
+def image_for(repo: Path) -> str:
+    """The image that proofmill itself uses for this project, with its dependencies installed."""
+    with (
+        open_repository(repo) as repository,
+        closing(open_backend("docker", lambda _: None)) as backend,
+    ):
+        lab = Lab(backend, Settings(), None, lambda _: None)
+        return environment_image(lab.environments.provide(repository.tree("HEAD")).key)
+
+
+def archive(repo: Path, extra: dict[str, str]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        files = {
+            name: (repo / name).read_bytes()
+            for name in must("git", "ls-files", "-z", cwd=repo).split("\0")[:-1]
+        }
+        for name, data in (files | {k: v.encode() for k, v in extra.items()}).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def docker_run(image: str, files: bytes, script: str) -> str:
+    """The project is not even installed: it is put on Python's path."""
+    variables = ["-e", "HOME=/tmp", "-e", "PATH=/env/venv/bin:/usr/bin:/bin"]
+    variables += ["-e", "PYTHONPATH=/tmp/work:/tmp/work/src"]
+    unpack = "mkdir /tmp/work && cd /tmp/work && tar -x"
+    run = ["docker", "run", "--rm", "-i", "--network=none", "--shm-size=512m", *variables, image]
+    return must(*run, "sh", "-c", f"{unpack} && {script}", stdin=files)

@@ -1,0 +1,75 @@
+"""A real run, held at the generator's first request of each iteration and let go step by step."""
+
+import queue
+import shutil
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from proofmill.harness import running
+from proofmill.harness.configuration import Request
+from proofmill.harness.models.claude import Claude
+from proofmill.harness.models.loopback import Answer, HttpFault, LoopbackServer
+from proofmill.harness.record.events import Event
+from proofmill.tasks.plan import Plan
+
+Call = dict[str, Any]
+
+
+def copy_demo_app(repo: Path) -> None:
+    with resources.as_file(resources.files("proofmill.harness.demo") / "project") as project:
+        shutil.copytree(project, repo, ignore=shutil.ignore_patterns("__pycache__", ".*_cache"))
+
+
+def call(tool: str, **arguments: str) -> Call:
+    return {"type": "tool_use", "name": tool, "input": arguments}
+
+
+class SteppedRun:
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+        self._answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._is_asking: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def step(self, calls: Sequence[Call]) -> list[Event]:
+        """Make one attempt of these calls. Returns once the next iteration's model is asked."""
+        self._events.clear()
+        self._answers.put(calls)
+        self._wait()
+        return list(self._events)
+
+    def _wait(self) -> None:
+        if not self._is_asking.get():
+            sys.exit(f"The run ended early: {self._events[-1:]}")
+
+    def _respond(self, request: dict[str, Any]) -> Answer:
+        if len(request["messages"]) > 1:
+            return [{"type": "text", "text": "Done."}]
+        self._is_asking.put(True)
+        return self._answers.get()
+
+    def _run(self, repo: Path, plan: Plan, server: LoopbackServer) -> None:
+        order = running.Order(
+            plan, open_model=lambda name: Claude(name, api_key=server.key, base_url=server.url)
+        )
+        request = Request(repo, flags={"max_iterations": 100, "review": False})
+        try:
+            running.run(request, order, self._events.append)
+        finally:
+            self._is_asking.put(False)
+
+    @contextmanager
+    def going(self, repo: Path, plan: Plan) -> Iterator["SteppedRun"]:
+        with LoopbackServer(self._respond) as server:
+            thread = threading.Thread(target=self._run, args=(repo, plan, server))
+            thread.start()
+            try:
+                self._wait()
+                yield self
+            finally:
+                self._answers.put(HttpFault(400, "The measurement is over."))
+                thread.join()
