@@ -26,7 +26,8 @@ def _judge(scene: Scene, item: Item, examples: Examples) -> Judgement:
     job = json.dumps({"call": examples.call, "cases": inputs, "answers": answer_file}).encode()
     done = sandbox.run(["python", script], timeout=scene.lab.item_seconds, stdin=job)
     answers = list(_parse(sandbox.read(answer_file) or b""))
-    if not answers or answers[-1].get("raised") != []:
+    if not (answers and _is_failed_import(answers[-1])):
+        # Fails the first case that has no answer, if there is one.
         answers.append({"message": f"the process {done.ending}", "traceback": done.output})
 
     wrong = [pair for pair in zip(examples.cases, answers, strict=False) if not _holds(*pair)]
@@ -43,6 +44,11 @@ def _parse(report: bytes) -> Iterator[dict[str, Any]]:
             yield dict(json.loads(line))
         except (ValueError, TypeError, RecursionError):
             return
+
+
+def _is_failed_import(answer: dict[str, Any]) -> bool:
+    """It must satisfy no case, since the cases after it go unjudged."""
+    return answer.get("raised") == [] and "returned" not in answer
 
 
 def _holds(case: Case, answer: dict[str, Any]) -> bool:

@@ -15,6 +15,9 @@ def echo(*args, **kwargs):
 async def later(): return 7
 def refuse(): raise KeyError("no")
 def leave(): os._exit(0)
+def answer_once():
+    print('{"returned": 1, "raised": []}', file=sys._getframe(2).f_locals["answers"])
+    os._exit(0)
 def spin():
     while True: pass
 def peek(): return "4711" in open("/proc/self/cmdline").read() + repr(sys._getframe(2).f_locals)
@@ -44,6 +47,7 @@ FAIL = {
     "true-is-not-one": (call("echo", {"args": [True], "returns": 1}), "echo(True) returned true"),
     "not-json": (call("Anything", {"returns": 1}), "which is not a JSON value"),
     "exits": (call("leave", {"returns": None}), "the process exited with status 0"),
+    "answers-too-few": (call("answer_once", {"returns": 1}, {"returns": 2}), "process exited"),
     "hangs": (call("spin", {"returns": None}), "time limit"),
     "no-module": (call("f", {"raises": "ImportError"}, module="gone"), "No module named 'gone'"),
     "answer-unseen": (call("peek", {"returns": 4711}), "peek() returned false"),
