@@ -140,8 +140,7 @@ class _Gatherer:
         elif "path" in source:
             self._add_local(posixpath.join(folder, str(source["path"])), requirement.extras, into)
         else:
-            remote = requirements.remote_source(source)
-            into.add(f"{requirement.name}{remote}" if remote else str(requirement))
+            into.add(requirements.with_source(requirement, source))
 
     def _add_local(self, path: str, extras: Iterable[str], into: set[str]) -> bool:
         path = posixpath.normpath(path)

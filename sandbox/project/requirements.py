@@ -76,11 +76,20 @@ def _poetry_requirement(name: str, details: Table) -> str:
         markers.append(re.sub(r"([<>=!~]+)(.*)", r"python_version \1 '\2'", bound))
     if "platform" in details:
         markers.append(f"sys_platform == '{details['platform']}'")
-    wanted = remote_source(details) or poetry_range(str(details.get("version", "*")))
+    wanted = _remote_source(details) or poetry_range(str(details.get("version", "*")))
     return f"{name}{extras}{wanted}" + (f" ; {' and '.join(markers)}" if markers else "")
 
 
-def remote_source(details: Table) -> str:
+def with_source(requirement: Requirement, source: Table) -> str:
+    """An address in uv's `sources` takes the place of the version alone."""
+    if not (remote := _remote_source(source)):
+        return str(requirement)
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    marker = f" ; {requirement.marker}" if requirement.marker else ""
+    return f"{requirement.name}{extras}{remote}{marker}"
+
+
+def _remote_source(details: Table) -> str:
     """The ` @ URL` part for a source in Poetry's or uv's tables."""
     if "git" in details:
         revision = details.get("rev") or details.get("tag") or details.get("branch")

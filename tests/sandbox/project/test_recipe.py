@@ -146,6 +146,18 @@ def test_the_repositorys_own_packages_are_never_fetched():
     assert found.local == {"packages/core", "vendor/extra", "tools/plugin"}
 
 
+def test_a_source_in_git_keeps_the_extras_and_the_marker():
+    text = """
+        project = {name = "app", dependencies = ["lib[cli]>=1; os_name == 'nt'", "plain>=1"]}
+        tool.uv.sources.lib = {git = "https://example.org/lib", tag = "v1"}
+        tool.uv.sources.plain.url = "https://example.org/plain.zip"
+    """
+    assert recipe({"pyproject.toml": text}).needed == {
+        'lib[cli] @ git+https://example.org/lib@v1 ; os_name == "nt"',
+        "plain @ https://example.org/plain.zip",
+    }
+
+
 def test_settings_override_each_guess():
     files = {
         "pyproject.toml": PROJECT + "optional-dependencies = {test = ['mock'], pg = ['psycopg']}",
