@@ -4,10 +4,11 @@ import posixpath
 import re
 import shlex
 
+from proofmill.evaluators.static.directives import directive_pattern, without_directives
 from proofmill.evaluators.static.formats.table import READERS
 from proofmill.evaluators.static.further_settings import settings_of
 from proofmill.evaluators.static.mypy import Mypy
-from proofmill.evaluators.static.suppressions import Overlays, without_directives
+from proofmill.evaluators.static.suppressions import Overlays
 from proofmill.evaluators.static.tool import Issue, Request, Scan, Unreadable
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.change import Change
@@ -24,17 +25,6 @@ _VARIABLES = {
 }
 # The dependencies' programs come before any that the project installs under the same name.
 _PATH = 'PATH="$VIRTUAL_ENV/bin:$PATH:$PWD/node_modules/.bin"'
-_DIRECTIVES = (
-    r"(?<=#)\s*(type|ty|pyrefly|pytype)\s*:\s*(ignore|disable)",
-    r"(?<=#)\s*pyright\s*:(?!\s*strict\s*$)",
-    r"(?<=#)\s*(mypy|pylint|flake8|ruff|isort|fmt|yamllint|shellcheck|hadolint)\s*(:|disable|ignore)",
-    r"(?<=[#/])\s*(noqa|nosec|nolint|NOSONAR)\b|\bnosem(grep)?\b",
-    r"\b(eslint|oxlint|stylelint|markdownlint)-(disable|enable)",
-    r"(?<=/\*)\s*(eslint(-env)?|globals?|exported)(?=\s|$)",
-    r"@ts-(ignore|expect-error|nocheck)",
-    r"\b(biome|prettier|deno-lint|svelte)-ignore",
-    r"@vue-(ignore|expect-error|skip)",
-)
 _STRICT = re.compile(r"(?m)^#\s*pyright\s*:.*\bstrict\b.*$")
 
 
@@ -43,8 +33,7 @@ class Further:
         self.name = name
         self._options = options
         self.command = " ".join([options.run.strip(), *map(shlex.quote, options.args)])
-        own = (re.escape(word) for word in options.suppressions if word.strip())
-        self.directive = re.compile("|".join((*_DIRECTIVES, *own)), re.IGNORECASE | re.MULTILINE)
+        self.directive = directive_pattern(options.suppressions)
 
     def applies_to(self, tree: Tree) -> bool:
         return True

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from proofmill.evaluators.static.directives import without_added_directives
 from proofmill.evaluators.static.further import Further
 from proofmill.evaluators.static.judge import Judge
-from proofmill.evaluators.static.suppressions import without_added_directives
 from proofmill.evaluators.static.tool import Issue, Scan
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import clip, count

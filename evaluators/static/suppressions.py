@@ -1,17 +1,14 @@
-"""Takes out the suppression comments on changed lines, to see what they hide."""
+"""Takes out Python's suppression comments on changed lines, to see what they hide."""
 
 import io
 import re
 import tokenize
-from collections import Counter
 from collections.abc import Collection
 
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.tree import Tree
 
 Overlays = tuple[dict[str, str], dict[str, str]]
-_PROSE = (".rst", ".txt", ".lock", "-lock.json", "-lock.yaml")
-_SPOILT = " X"
 
 
 def without_changed_suppressions(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
@@ -29,62 +26,6 @@ def without_changed_suppressions(change: Change, tree: Tree, pattern: re.Pattern
         if stripped := _strip(tree.text(path), change.added_lines(path), pattern):
             new[path] = stripped
     return old, new
-
-
-def without_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
-    """The same for any language, where a comment may govern the next line, or all up to another.
-
-    So once the change comes near one, its file loses them all. Each is spoilt, not cut out.
-    """
-    old: dict[str, str] = {}
-    new: dict[str, str] = {}
-    moved = set(change.renames.values())
-    for path in change.paths:
-        if path not in tree or path in moved or path.endswith(_PROSE):
-            continue
-        old_path = change.old_path(path)
-        before, after = change.base.text(old_path), tree.text(path)
-        if "\0" in after or not pattern.search(after):
-            continue
-        hunks = change.hunks(path)
-        sides = ((before, [h.old for h in hunks]), (after, [h.new for h in hunks]))
-        if any(pattern.search(_around(text, spans)) for text, spans in sides):
-            new[path] = pattern.sub(_SPOILT, after)
-            if old_path in change.base:
-                old[old_path] = pattern.sub(_SPOILT, before)
-    return old, new
-
-
-def without_added_directives(
-    change: Change, tree: Tree, pattern: re.Pattern[str]
-) -> dict[str, str]:
-    """An overlay that spoils only the comments which a file has more of than it had."""
-    new: dict[str, str] = {}
-    for path in change.paths:
-        text = tree.text(path)
-        if path.endswith(_PROSE) or "\0" in text or not pattern.search(text):
-            continue
-        lines, before = text.split("\n"), change.base.text(change.old_path(path)).split("\n")
-        more = Counter(_directive(line, pattern) for line in lines)
-        more -= Counter(_directive(line, pattern) for line in before)
-        del more[""]
-        for number in change.added_lines(path):
-            if number <= len(lines) and more[_directive(lines[number - 1], pattern)]:
-                lines[number - 1] = pattern.sub(_SPOILT, lines[number - 1])
-        if (spoilt := "\n".join(lines)) != text:
-            new[path] = spoilt
-    return new
-
-
-def _directive(line: str, pattern: re.Pattern[str]) -> str:
-    found = pattern.search(line)
-    return line[found.start() :].strip() if found else ""
-
-
-def _around(text: str, spans: list[range]) -> str:
-    """These lines, each run of them with the line above."""
-    lines = text.split("\n")
-    return "\n".join(line for s in spans for line in lines[max(s.start - 2, 0) : s.stop - 1])
 
 
 def _strip(text: str, numbers: Collection[int], pattern: re.Pattern[str]) -> str | None:
