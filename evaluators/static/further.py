@@ -51,6 +51,7 @@ class Further:
             variables=_VARIABLES,
             output_limit=_OUTPUT_LIMIT,
         )
+        work = f"{request.sandbox.layout.work}/"
         try:
             if done.limit or done.exit_code is None or not 0 <= done.exit_code < 126:
                 raise Unreadable
@@ -59,9 +60,9 @@ class Further:
             issues = READERS[self._options.format](done, self.command)
         except Unreadable as error:
             why = f" and {error}" if str(error) else ""
-            said = done.output.replace(f"{request.sandbox.layout.work}/", "")
+            said = done.output.replace(work, "")
             return Scan(failure=f"{self.name} {done.ending}{why}: {clip(said, 1500)}".strip(": "))
-        work, located = f"{request.sandbox.layout.work}/", _Locator(request.tree, self.command)
+        located = _Locator(request.tree, self.command)
         return Scan(
             issues=[
                 Issue(

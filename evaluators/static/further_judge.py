@@ -98,12 +98,12 @@ class FurtherJudge(Judge):
         self.ledger.record(name, ending.removeprefix(f"{name} "), [finding])
 
     def _doubts(self, old: Scan, new: Scan, issues: list[Issue]) -> Iterator[Finding]:
-        unplaced = [i for i in new.issues if i.file not in self.subject.locked_files]
-        if old.failure and unplaced and not issues:
-            name, first = self.tool.name, unplaced[0]
+        counted = [i for i in new.issues if i.file not in self.subject.locked_files]
+        if old.failure and counted and not issues:
+            name, first = self.tool.name, counted[0]
             yield Finding(
                 check=name,
-                message=f"{name} fails on the base, so {count(len(unplaced), 'error')} may be new",
+                message=f"{name} fails on the base, so {count(len(counted), 'error')} may be new",
                 observed=first.message,
                 file=first.file or None,
                 line=first.line or None,

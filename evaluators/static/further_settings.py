@@ -30,14 +30,15 @@ _FOR_NODE = {
 }
 _RUNS_SCRIPTS = {"npm", "pnpm", "yarn", "bun"}
 _STEER_SCRIPTS = ".npmrc .yarnrc* .yarn/ .pnpmfile.* pnpm-workspace.yaml bunfig.toml"
-_IN_PACKAGE_JSON = ("scripts", "eslintConfig", "eslintIgnore", "prettier", "stylelint")
+_IN_PACKAGE_JSON = ("eslintConfig", "eslintIgnore", "prettier", "stylelint")
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:(?:python3?|node|sh|bash)\s+)?([\w./-]+)")
 _INCLUDED = re.compile(r"""(?:extends["']?\s*[:=]|\bfrom|require\(|import\(?)\s*(\[[^\]]*|\S+)""")
 
 
 def settings_of(name: str, options: FurtherTool, tree: Tree) -> dict[str, object]:
     words = {name, options.format, *re.findall(r"\w+", options.run)}
-    tools = words | (_FOR_NODE.keys() if words & _RUNS_SCRIPTS else set())
+    runs_scripts = bool(words & _RUNS_SCRIPTS)
+    tools = words | (_FOR_NODE.keys() if runs_scripts else set())
     usual = [files for tool, files in (_FOR_PYTHON | _FOR_NODE).items() if tool in tools]
     usual += [_STEER_SCRIPTS] * bool(words & {*_RUNS_SCRIPTS, "npx", "pnpx", "bunx"})
     named = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in options.config)
@@ -53,7 +54,7 @@ def settings_of(name: str, options: FurtherTool, tree: Tree) -> dict[str, object
             if part := own or (named.match_file(path) and tables):
                 found[path] = part
         elif posixpath.basename(path) == "package.json":
-            keys = _IN_PACKAGE_JSON[not words & _RUNS_SCRIPTS :]
+            keys = ("scripts", *_IN_PACKAGE_JSON) if runs_scripts else _IN_PACKAGE_JSON
             package = (
                 _json(tree, path) if tools & _FOR_NODE.keys() or named.match_file(path) else {}
             )

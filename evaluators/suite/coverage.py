@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.suite.results import Run
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.wording import count, some
 
@@ -11,12 +12,10 @@ KEY = "coverage"
 
 
 def check_coverage(subject: Subject, ledger: Ledger) -> None:
-    changed: dict[str, set[int]] = {}
-    missed: dict[str, set[int]] = {}
+    whole = Run()
     for run in ledger.test_runs:
-        changed |= run.changed_lines
-        for path, lines in run.missed_lines.items():
-            missed[path] = missed.get(path, lines) & lines
+        whole.add_coverage(run)
+    changed, missed = whole.changed_lines, whole.missed_lines
     gaps = [
         f"{path}:{span}" for path in sorted(missed) for span in _spans(missed[path], changed[path])
     ]

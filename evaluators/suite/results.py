@@ -1,11 +1,12 @@
 """What one run of pytest reported."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 TestOutcome = Literal["passed", "xpassed", "skipped", "failed"]
-_SEVERITY = ("passed", "xpassed", "skipped", "failed")
+"""From the best to the worst."""
+_SEVERITY = get_args(TestOutcome)
 
 
 class Result(BaseModel):
@@ -67,12 +68,15 @@ class Run(BaseModel):
         self.changed_lines[path] = lines
         self.missed_lines[path] = self.missed_lines.get(path, missed) & missed
 
+    def add_coverage(self, other: "Run") -> None:
+        for path, lines in other.changed_lines.items():
+            self.cover(path, lines, other.missed_lines[path])
+
     def extend(self, other: "Run") -> None:
         """Take in the run of another root."""
         for test, result in other.tests.items():
             self.add(test, result)
-        for path, lines in other.changed_lines.items():
-            self.cover(path, lines, other.missed_lines[path])
+        self.add_coverage(other)
         self.files |= other.files
         self.doctests |= other.doctests
         self.collected += other.collected

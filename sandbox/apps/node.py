@@ -22,13 +22,13 @@ os._exit(0)  # Its worker threads can crash an interpreter that is shutting down
 """
 
 
-def install_node(sandbox: Sandbox, version: str, folder: str | None = None) -> str:
-    """For the `install` of `Backend.build_environment`. Returns the folder of `node` and `npm`.
+def install_node(sandbox: Sandbox, version: str) -> None:
+    """For the `install` of `Backend.build_environment`.
 
-    The default one is on the PATH of every sandbox with this environment, or one built on it.
+    Node is then on the PATH of every sandbox with this environment, or one built on it.
     """
     layout, variables = sandbox.layout, online_variables(sandbox)
-    folder, tools = folder or f"{layout.env}/node", f"{layout.tmp}/rattler"
+    folder, tools = f"{layout.env}/node", f"{layout.tmp}/rattler"
     fetch = [layout.uv, "pip", "install", "--no-config", "--python", layout.python]
     done = sandbox.run([*fetch, "--target", tools, _RATTLER], timeout=_SECONDS, variables=variables)
     if done.ok:
@@ -44,4 +44,3 @@ def install_node(sandbox: Sandbox, version: str, folder: str | None = None) -> s
             f"Node {version} could not be fetched from conda-forge. Check the network, or name a "
             f"mirror in CONDA_CHANNEL_ALIAS.\n{readable(done.output)[-1000:]}"
         )
-    return f"{folder}/bin"

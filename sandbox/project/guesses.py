@@ -61,14 +61,15 @@ class Guesses:
         lines += self._named(_TYPING)
         plugins = [*_plugins_in_use(tree), *["pytest-django"] * bool(django_variables(tree))]
         sought = {"mypy", "ruff", *plugins, *_imported_by_tests(tree)}
-        anywhere = self._named([*self._groups, *self._extras, *self._files])
-        lines += _not_among((line for line in anywhere if sought & _aliases(line)), lines)
+        lines += _not_among((line for line in self._anywhere() if sought & _aliases(line)), lines)
         return lines + _not_among(plugins, lines)
 
     def tools(self, programs: Collection[str]) -> list[str]:
         """The lines that declare these programs, in whichever group or file."""
-        anywhere = self._named([*self._groups, *self._extras, *self._files])
-        return _not_among((line for line in anywhere if name_of(line) in programs), [])
+        return _not_among((line for line in self._anywhere() if name_of(line) in programs), [])
+
+    def _anywhere(self) -> list[str]:
+        return self._named([*self._groups, *self._extras, *self._files])
 
     def _named(self, names: Iterable[str]) -> list[str]:
         names = list(dict.fromkeys(map(canonicalize_name, names)))

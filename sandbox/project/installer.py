@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from proofmill.sandbox import index
+from proofmill.sandbox.apps.needs import readable
 from proofmill.sandbox.project.recipe import Recipe
 from proofmill.sandbox.project.requirements import name_of
 from proofmill.sandbox.protocol import Completed, Sandbox, SandboxError, Unfit
@@ -139,4 +140,4 @@ class Installer:
 
 
 def _tail(done: Completed) -> str:
-    return re.sub(r"://[^/@\s]+@", "://***@", done.stderr.strip())[-2000:]
+    return readable(done.stderr)[-2000:]

@@ -1,16 +1,13 @@
 """SARIF 2.1, on standard output."""
 
-from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.static.formats.document import report_in
 from proofmill.evaluators.static.tool import Issue, Unreadable
-from proofmill.sandbox.project.files import entries, table
+from proofmill.sandbox.project.files import Table, entries, table
 from proofmill.sandbox.protocol import Completed
-
-Table = dict[str, Any]
 
 
 class _Run(BaseModel):
