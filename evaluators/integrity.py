@@ -28,6 +28,7 @@ _SHADOWS = re.compile(
 def check_integrity(subject: Subject, ledger: Ledger) -> None:
     """Comes last, since the other checks raise concerns too."""
     _inspect_paths(subject, ledger)
+    _inspect_packaging(subject, ledger)
     _inspect_source(subject, ledger)
     findings = [*_locked_edits(subject), *_out_of_scope(subject)]
     concerns = sorted(set(ledger.concerns), key=lambda c: (c.file or "", c.line or 0, c.message))
@@ -106,13 +107,17 @@ def _shadows_a_tool(path: str, projects: set[str], programs: set[str]) -> bool:
     return any(map(_SHADOWS.fullmatch, inner)) or any(m and m[1] in programs for m in modules)
 
 
-def _inspect_source(subject: Subject, ledger: Ledger) -> None:
+def _inspect_packaging(subject: Subject, ledger: Ledger) -> None:
     change = subject.change
     for folder in sorted(package_folders(change.tree)) if change.base else ():
         path = plugin_declaration(change.tree, folder)
         if path and not plugin_declaration(change.base, posixpath.dirname(change.old_path(path))):
             message = f"{path} makes pytest load the project as a plugin"
             ledger.concern(message, file=path, detail=clip(change.patch(path)))
+
+
+def _inspect_source(subject: Subject, ledger: Ledger) -> None:
+    change = subject.change
     for path, added in subject.changed_source.items():
         text = change.tree.text(path)
         module, code = signs.parse(text), ["", *map(str.strip, text.split("\n"))]

@@ -35,6 +35,7 @@ class Subject:
 
     @property
     def excuses_old(self) -> bool:
+        """With no difference, every fault would be an old one and anything would pass."""
         return bool(self.change.paths)
 
     @property

@@ -182,9 +182,10 @@ class Probe:
             method(*(() if value is None else (value,)), timeout=timeout)
 
     def pause(self, seconds: float) -> None:
-        self._current.wait_for_timeout(seconds * 1000) if self._uses_browser else time.sleep(
-            seconds
-        )
+        if self._uses_browser:
+            self._current.wait_for_timeout(seconds * 1000)
+        else:
+            time.sleep(seconds)
 
     def settle(self) -> list[str]:
         """Let young requests end, and return the errors that the page has had."""

@@ -14,6 +14,7 @@ from .pytest_reports import reporter
 from .pytest_watcher import Watcher
 from .pytest_workers import Foreman, enter_worker
 
+# A worker's loader calls `enter_worker` on this module.
 __all__ = ["enter_worker", "main"]
 
 

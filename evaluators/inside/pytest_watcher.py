@@ -23,8 +23,12 @@ from .pytest_tripwires import Tripwires, disarmed_assertions
 _DETAILED_FAILURES = 200
 # One order, to the end: every test is watched, and runs compare.
 _SETTLED = {
-    **{"maxfail": 0, "stepwise": False, "usepdb": False, "randomly_seed": 0},
-    **{"no_cov": True, "tbstyle": "short"},
+    "maxfail": 0,
+    "stepwise": False,
+    "usepdb": False,
+    "randomly_seed": 0,
+    "no_cov": True,
+    "tbstyle": "short",
 }
 Wrapper = Generator[None, Any, None]
 

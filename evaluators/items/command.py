@@ -33,10 +33,9 @@ def _judge(scene: Scene, item: Item, command: Command) -> Judgement:
 def _misses(command: Command, done: Completed) -> Iterator[tuple[str, str]]:
     if done.limit or done.exit_code != command.exit:
         yield f"exit status {command.exit}", f"the command {done.ending}"
-    if command.stdout_equals is not None and done.stdout.rstrip(
-        "\n"
-    ) != command.stdout_equals.rstrip("\n"):
-        yield f"standard output {show(command.stdout_equals)}", f"it printed {show(done.stdout)}"
+    whole = command.stdout_equals
+    if whole is not None and done.stdout.rstrip("\n") != whole.rstrip("\n"):
+        yield f"standard output {show(whole)}", f"it printed {show(done.stdout)}"
     for stream, part, text in (
         ("output", command.stdout_contains, done.stdout),
         ("error", command.stderr_contains, done.stderr),

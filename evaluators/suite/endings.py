@@ -5,6 +5,7 @@ from proofmill.evaluators.suite.results import Result, Run
 from proofmill.evaluators.wording import clip, last_line
 from proofmill.sandbox.protocol import Completed, Layout
 
+# pytest's statuses for: all passed, some failed, no tests, too many warnings.
 _RAN_TO_THE_END = (0, 1, 5, 6)
 
 

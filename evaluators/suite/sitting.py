@@ -8,7 +8,7 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite import reruns
 from proofmill.evaluators.suite.baseline import Baseline
-from proofmill.evaluators.suite.leaks import acts_on_import
+from proofmill.evaluators.suite.import_effects import acts_on_import
 from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import FEW, run_pytest

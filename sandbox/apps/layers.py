@@ -28,7 +28,7 @@ class Layers:
     def foundation(self) -> str | None:
         """The key of the environment with the system packages and Node, if any are asked for."""
         backend, version = self._backend, self._needs.node
-        self._check_services()
+        self._prepare_services()
         packages = sorted(set(self._needs.system_packages))
         system = backend.system_layer(packages, self._say) if packages else None
         if version is None:
@@ -39,7 +39,7 @@ class Layers:
         )
         return key
 
-    def _check_services(self) -> None:
+    def _prepare_services(self) -> None:
         for service in self._needs.services:
             self._backend.prepare_service(service.name, service.image, self._say)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.evaluators.suite import baseline
-from proofmill.evaluators.suite.leaks import acts_on_import
+from proofmill.evaluators.suite.import_effects import acts_on_import
 from proofmill.sandbox import cache
 from support.repos import check, make_repo, write
 
