@@ -11,9 +11,9 @@ from proofmill.tasks.benchmark.manifest import load_manifest
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan_file import parse_plan
 from proofmill.tasks.settings_file import layer_from_project, merge
-from proofmill.tasks.spec import spec_from_text
 from proofmill.tasks.validation import vacuous
 from support.composite import ACTION
+from support.specs import spec_from_text
 
 from .cart import EXAMPLES
 from .manual import ROOT, uses, uses_each
