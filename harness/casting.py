@@ -12,10 +12,10 @@ from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import is_keyed, open_model, server_of
 from proofmill.harness.models.service.endpoint import NoKey
 from proofmill.harness.order import Order
-from proofmill.harness.roles.agent import ProgramGenerator
 from proofmill.harness.roles.brief import Generator
 from proofmill.harness.roles.consulting import Consultant, ModelConsultant
 from proofmill.harness.roles.generator import ModelGenerator
+from proofmill.harness.roles.program_generator import ProgramGenerator
 from proofmill.harness.session import Session
 from proofmill.sandbox.protocol import Options
 from proofmill.tasks.role_settings import Agent, Role

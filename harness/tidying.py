@@ -9,9 +9,9 @@ from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.static.ruff import Ruff
 from proofmill.evaluators.static.tool import Request
 from proofmill.evaluators.wording import some
-from proofmill.harness.fixes import Draft, Row
 from proofmill.harness.record.events import Emit, Said
 from proofmill.harness.roles.brief import Brief, Generator
+from proofmill.harness.ruff_fixes import Draft, Row
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.project.installer import InstallError

@@ -8,10 +8,10 @@ import jsonpath_rfc9535
 from pydantic import JsonValue
 
 from proofmill.tasks.aria import ROLES
+from proofmill.tasks.captures import NAME
 from proofmill.tasks.problem import Place, Problem, nearest, quote, suggest
 from proofmill.tasks.schema import Schema
 from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
-from proofmill.tasks.variables import NAME
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
 NAMING = ("role", "label", "placeholder", "text", "test_id", "css")

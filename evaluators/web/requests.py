@@ -12,8 +12,8 @@ from proofmill.evaluators.web.app import RunningApp
 from proofmill.evaluators.web.miss import Miss
 from proofmill.evaluators.web.probe import Refusal
 from proofmill.evaluators.wording import clip, show
+from proofmill.tasks.captures import substitute, substitute_text
 from proofmill.tasks.steps import Request
-from proofmill.tasks.variables import substitute, substitute_text
 
 Captured = dict[str, JsonValue]
 

@@ -12,8 +12,8 @@ from proofmill.evaluators.web.miss import Miss
 from proofmill.evaluators.web.probe import Refusal
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.protocol import NoAnswer
+from proofmill.tasks.captures import substitute_text
 from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
-from proofmill.tasks.variables import substitute_text
 
 _POLL_SECONDS = 0.05
 

@@ -55,8 +55,8 @@ def mine(
     """
     from proofmill.harness.cli import exits, mine_progress
     from proofmill.harness.mining.miner import Choices
-    from proofmill.harness.mining.mining import Order
     from proofmill.harness.mining.proof import Rigour
+    from proofmill.harness.mining.walk import Order
 
     request = request_from(repo, settings, sandbox, timeout=timeout)
     format = format or (Format.swebench if out.suffix.lower() == ".jsonl" else Format.folders)

@@ -7,8 +7,8 @@ from proofmill.evaluators.wording import count, some
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
 from proofmill.harness.mining.history import Commit
-from proofmill.harness.mining.mining import Found, Order, Skipped, Yield, mine
 from proofmill.harness.mining.skips import REASONS
+from proofmill.harness.mining.walk import Found, Order, Skipped, Yield, mine
 from proofmill.harness.record.result import Exit
 
 # Most commits are of these kinds, and a line for each would bury the rest.

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from proofmill.harness.fixes import Draft
+from proofmill.harness.ruff_fixes import Draft
 from support.repos import git, make_repo
 from support.runs import holds, plan_of, put, run_plan, task
 
