@@ -10,7 +10,7 @@ from proofmill.evaluators.subject import Subject
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository
 from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.validation import vacuous
+from proofmill.tasks.vacuity import vacuous
 
 _BROKEN_TEST = ("SyntaxError", "IndentationError", "TabError", "it was not collected")
 

@@ -10,9 +10,6 @@ from proofmill.tasks.file_rules import file_problems, pytest_id_problems
 from proofmill.tasks.plan import KINDS, RESERVED_KEYS, Examples, Item, Plan, Task
 from proofmill.tasks.problem import Place, Problem, quote, suggest
 from proofmill.tasks.step_rules import exactly_one, needs_browser, step_problems
-from proofmill.tasks.vacuity import vacuous
-
-__all__ = ["KEY_PATTERN", "NOT_FROM_A_PLAN", "Problem", "ordered_tasks", "problems", "vacuous"]
 
 NOT_FROM_A_PLAN = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
 """Settings that decide what runs with the caller's rights and money."""

@@ -11,6 +11,7 @@ from proofmill.harness import running
 from proofmill.harness.configuration import Request
 from proofmill.harness.models.claude import Claude
 from proofmill.harness.models.loopback import LoopbackServer, scripted
+from proofmill.harness.order import Order
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
 from proofmill.sandbox import cache
@@ -41,7 +42,7 @@ def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
     replies = [reply for file in files for reply in YAML(typ="safe").load(file)]
     flags = request.flags | {"roles": Roles().model_dump(), "max_iterations": 5, "review": True}
     with LoopbackServer(scripted(replies)) as server:
-        order = running.Order(
+        order = Order(
             load_spec(_HERE / "spec.md"),
             open_model=lambda name: Claude(name, api_key=server.key, base_url=server.url),
             replayed=True,

@@ -6,9 +6,7 @@ from typing import Any, Literal, Protocol
 
 from proofmill.harness.models.history import History
 from proofmill.harness.models.protocol import Model, ModelError, Reply, ToolSpec, UserTurn
-from proofmill.harness.models.tools import Finished, Tool, ToolError, run_call
-
-__all__ = ["Ending", "Finished", "Listener", "Tool", "ToolError", "converse"]
+from proofmill.harness.models.tools import Finished, Tool, run_call
 
 MAX_NUDGES = 3
 FEW_TURNS = 3

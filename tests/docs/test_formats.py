@@ -11,7 +11,7 @@ from proofmill.tasks.benchmark.manifest import load_manifest
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan_file import parse_plan
 from proofmill.tasks.settings_file import layer_from_project, merge
-from proofmill.tasks.validation import vacuous
+from proofmill.tasks.vacuity import vacuous
 from support.composite import ACTION
 from support.specs import spec_from_text
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import dump_plan, load_plan, parse_plan, plan_from_data
-from proofmill.tasks.validation import vacuous
+from proofmill.tasks.vacuity import vacuous
 
 DOCS = (Path(__file__).parents[2] / "docs/plan.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```yaml\n(.*?)```", DOCS, re.DOTALL)[1]

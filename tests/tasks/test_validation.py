@@ -2,7 +2,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from proofmill.tasks.plan import Plan
-from proofmill.tasks.validation import ordered_tasks, problems, vacuous
+from proofmill.tasks.vacuity import vacuous
+from proofmill.tasks.validation import ordered_tasks, problems
 
 
 def plan_with(item="review: r", **fields):

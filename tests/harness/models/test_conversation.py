@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic import BaseModel
 
-from proofmill.harness.models.conversation import Ending, Finished, Tool, ToolError, converse
+from proofmill.harness.models.conversation import Ending, converse
 from proofmill.harness.models.loopback import BrokenStream, HttpFault, Stopped
 from proofmill.harness.models.protocol import ToolResult, UserTurn
+from proofmill.harness.models.tools import Finished, Tool, ToolError
 
 
 class Note(BaseModel):
