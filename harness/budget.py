@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from proofmill.harness.models.protocol import Usage
 from proofmill.harness.record.clock import read_clock, ticking
@@ -30,7 +29,7 @@ class Budget:
     ) -> None:
         self.max_usd = DEFAULT_USD
         self.max_minutes = DEFAULT_MINUTES
-        self.usage = Usage(**dict(spent_before))
+        self.usage = spent_before.as_usage()
         self.known_usd = spent_before.usd or 0.0
         """One model with no price leaves the total unknown. The cap still holds the others."""
         self._say = say
@@ -62,7 +61,7 @@ class Budget:
 
     @property
     def spent(self) -> Spending:
-        return Spending(**asdict(self.usage))
+        return Spending.of(self.usage)
 
     @property
     def seconds_spent(self) -> float:

@@ -17,8 +17,12 @@ BAD_INPUT = (InputError, RepositoryError, RecipeError)
 BREAKDOWNS = (SandboxError, ModelError, AgentError, GitError, OSError)
 
 
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def explain(breakdown: BaseException) -> str:
-    if isinstance(breakdown, OSError) and breakdown.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(breakdown, OSError) and is_disk_full(breakdown):
         where = f" under {breakdown.filename}" if breakdown.filename else ""
         return f"The disk is full ({breakdown.strerror}). Free some space{where}."
     return str(breakdown)

@@ -9,7 +9,7 @@ from pydantic import JsonValue, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from proofmill.tasks.document import Node
+from proofmill.tasks.document import Node, report
 from proofmill.tasks.problem import Place, Problem, nearest, quote, suggest
 from proofmill.tasks.schema import Schema
 from proofmill.tasks.steps import STEP_TAGS, Request, Step
@@ -19,6 +19,15 @@ Model = TypeVar("Model", bound=Schema)
 _REPORTED = object()
 """Stands in for a value whose problem is already listed, so that it is not listed twice."""
 _HASH_HINT = "Put quotes around text that is empty, is null or starts with #."
+
+
+def conform(root: Node, model: type[Model], source: str) -> Model:
+    """For a model with no rules beyond its shape. `source` names the document in messages."""
+    reading = Reading()
+    read = reading.validate(reading.data(root, model), model)
+    if read is None or reading.problems:
+        raise report(reading.problems, root, source)
+    return read
 
 
 class Reading:

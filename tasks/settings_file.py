@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from proofmill.tasks.conform import Reading
+from proofmill.tasks.conform import Reading, conform
 from proofmill.tasks.document import Node, from_data, plain_scalar, refusal, report
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
@@ -82,11 +82,7 @@ def layer_from_plan(plan: Plan) -> Layer:
 def merge(*layers: Layer | None) -> Settings:
     """The first layer that sets a key wins. Tables merge key by key; lists do not."""
     root = from_data(combine([layer for layer in layers if layer]), "settings")
-    reading = Reading()
-    settings = reading.validate(reading.data(root, Settings), Settings)
-    if settings is None or reading.problems:
-        raise report(reading.problems, root, "settings")
-    return settings
+    return conform(root, Settings, "settings")
 
 
 def combine(tables: list[Layer]) -> Layer:

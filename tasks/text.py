@@ -63,10 +63,16 @@ def decode(data: bytes, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def fenced(text: str, language: str = "") -> str:
+    """In a Markdown fence that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "\n".join([fence + language, text.strip("\n"), fence])
+
+
 def unfenced(text: str) -> str:
     """Blank a Markdown fence that was pasted along with a file's content. Line numbers stay."""
-    fenced = _FENCED.fullmatch(text)
-    return fenced["above"] + fenced["content"] if fenced else text
+    found = _FENCED.fullmatch(text)
+    return found["above"] + found["content"] if found else text
 
 
 def no_break_space_hint(text: str, line: int) -> str | None:

@@ -49,8 +49,7 @@ class Costs:
     def add(self, reply: events.Replied) -> None:
         used = reply.usage
         self.requests += 1
-        self.tokens += used.input_tokens + used.output_tokens
-        self.tokens += used.cache_read_tokens + used.cache_write_tokens
+        self.tokens += used.as_usage().tokens
         self.usd = None if self.usd is None or used.usd is None else self.usd + used.usd
 
 

@@ -1,6 +1,7 @@
 """The labels that were given, in one append-only file beside the run records."""
 
 import os
+from codecs import BOM_UTF8
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -45,7 +46,7 @@ class Labels:
         for number, line in enumerate(lines, 1):
             try:
                 if line.strip():
-                    labels.append(Label.model_validate_json(line.removeprefix(b"\xef\xbb\xbf")))
+                    labels.append(_parse(line))
             except ValueError:
                 if number < len(lines):
                     raise InputError(
@@ -69,10 +70,14 @@ class Labels:
             os.fsync(file.fileno())
 
 
+def _parse(line: bytes) -> Label:
+    return Label.model_validate_json(line.removeprefix(BOM_UTF8))
+
+
 def _is_whole(line: bytes) -> bool:
     """An editor may have dropped only the last line end."""
     try:
-        Label.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+        _parse(line)
     except ValueError:
         return False
     return True

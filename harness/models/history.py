@@ -12,6 +12,7 @@ from dataclasses import replace
 from proofmill.harness.models.protocol import Reply, ToolSpec, UserTurn
 from proofmill.harness.models.sizes import CHARACTERS_PER_TOKEN, request_tokens, turn_tokens
 from proofmill.harness.models.tools import RESULT_LIMIT, clip_result
+from proofmill.harness.shares import fair_share
 
 LONGEST = 200_000  # Tokens. Each request pays for all of them again, so longer is waste.
 MAX_PICTURES = 20
@@ -78,16 +79,11 @@ class History:
 
     def _with_short_results(self, turn: UserTurn) -> UserTurn:
         """The longest results give way first."""
-        room, share = self._room() * CHARACTERS_PER_TOKEN, RESULT_LIMIT
-        lengths = sorted(len(result.text) for result in turn.results)
+        room = self._room() * CHARACTERS_PER_TOKEN
+        lengths = [len(result.text) for result in turn.results]
         if sum(lengths) <= room:
             return turn
-        for done, length in enumerate(lengths):
-            share = room // (len(lengths) - done)
-            if length > share:
-                break
-            room -= length
-        share = max(share, _SMALLEST_RESULT)
+        share = max(fair_share(lengths, room), _SMALLEST_RESULT)
         cut = (replace(result, text=clip_result(result.text, share)) for result in turn.results)
         return replace(turn, results=tuple(cut))
 

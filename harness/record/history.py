@@ -1,10 +1,9 @@
 """Where a run stands, worked out from its events alone. A live run and a resumed one share it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from proofmill.evaluators.verdict import Finding, Verdict
-from proofmill.harness.models.protocol import Usage
 from proofmill.harness.record import events
 from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
@@ -127,8 +126,7 @@ class History:
     def _replied(self, event: events.Replied) -> None:
         self.spent = event.total
         so_far = self.spent_by_role.get(event.role, Spending())
-        both = Usage(**dict(so_far)) + Usage(**dict(event.usage))
-        self.spent_by_role[event.role] = Spending(**asdict(both))
+        self.spent_by_role[event.role] = Spending.of(so_far.as_usage() + event.usage.as_usage())
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
         self._task = event.task

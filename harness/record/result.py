@@ -1,9 +1,11 @@
 """The JSON result that users script against, and its exit code."""
 
+from dataclasses import asdict
 from enum import IntEnum
 from typing import Literal
 
 from proofmill.evaluators.verdict import Fact, Verdict
+from proofmill.harness.models.protocol import Usage
 
 Stop = Literal[
     "done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"
@@ -28,11 +30,20 @@ class TaskResult(Fact):
 
 
 class Spending(Fact):
+    """A `Usage`, as the record and the result keep it."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     usd: float | None = None
+
+    @staticmethod
+    def of(usage: Usage) -> "Spending":
+        return Spending(**asdict(usage))
+
+    def as_usage(self) -> Usage:
+        return Usage(**dict(self))
 
 
 class Revision(Fact):
@@ -75,7 +86,7 @@ class Result(Verdict):
     """The run record's folder. Evidence paths start there."""
     replayed: bool = False
     command: str | None = None
-    """What made the record: `run`, `plan` or `check`."""
+    """What made the record: `run`, `plan`, `check`, `pr`, or `fix` for `pr --fix`."""
 
     @property
     def can_resume(self) -> bool:

@@ -6,8 +6,9 @@ from itertools import groupby
 
 from proofmill.harness.report import limits
 from proofmill.harness.report.evidence import Evidence
-from proofmill.harness.report.excerpts import excerpt, fair_share, weight
+from proofmill.harness.report.excerpts import excerpt, weight
 from proofmill.harness.report.secrecy import Secrecy
+from proofmill.harness.shares import fair_share
 
 _READ = 8_000_000
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}

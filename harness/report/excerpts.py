@@ -1,10 +1,8 @@
 """Text made fit to show: nothing in it invisible, and no more of it than there is room for."""
 
-from collections.abc import Sequence
-
 from markupsafe import escape
 
-from proofmill.harness.unprintable import visible as visible
+from proofmill.harness.unprintable import visible
 
 _SHORTEST = 80
 
@@ -26,15 +24,6 @@ def excerpt(text: str, room: int) -> str:
     return (
         f"{text[:half]}{gap}[… {len(text) - 2 * half:,} characters left out …]{gap}{text[-half:]}"
     )
-
-
-def fair_share(sizes: Sequence[int], room: int) -> int:
-    """The cap at which all fit, so that short texts stay whole beside one that floods."""
-    for done, size in enumerate(sorted(sizes)):
-        if size * (len(sizes) - done) > room:
-            return room // (len(sizes) - done)
-        room -= size
-    return max(sizes, default=0)
 
 
 class Allowance:

@@ -1,9 +1,9 @@
 """Finds the run that a person names, and writes its report where they ask."""
 
-import errno
 from pathlib import Path
 
 from proofmill.harness.closing import REPORT
+from proofmill.harness.errors import is_disk_full
 from proofmill.harness.lookup import find_run
 from proofmill.harness.record.events import Started
 from proofmill.harness.record.store import EVENTS, UNREADABLE, read_events, record_folders
@@ -32,7 +32,7 @@ def rebuild(
     try:
         return source, save(page, folder, out)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             raise  # A breakdown, not a wrong argument.
         raise InputError(
             f"{out or folder / REPORT} cannot be written ({error.strerror}). "

@@ -25,7 +25,7 @@ class Effort:
 
     def add(self, reply: events.Replied) -> None:
         self.replies += 1
-        self.usage += Usage(**reply.usage.model_dump())
+        self.usage += reply.usage.as_usage()
         if reply.model not in self.models:
             self.models.append(reply.model)
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from proofmill.harness.record.events import Call, Prompted
 from proofmill.harness.report import limits
-from proofmill.harness.report.excerpts import excerpt, fair_share, weight
+from proofmill.harness.report.excerpts import excerpt, weight
 from proofmill.harness.report.timeline import Message
+from proofmill.harness.shares import fair_share
 
 _ENTRY_MARKUP = 400
 _LEAST_ENTRY_ROOM = 800

@@ -1,6 +1,6 @@
 """Puts a conversation into the record, and its cost against the budget."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from proofmill.harness.budget import Budget
 from proofmill.harness.models.protocol import Reply, UserTurn
@@ -35,7 +35,7 @@ class Transcript:
                 model=self.model,
                 text=reply.text,
                 calls=[Call(name=call.name, arguments=call.arguments) for call in reply.calls],
-                usage=Spending(**asdict(reply.usage)),
+                usage=Spending.of(reply.usage),
                 total=self.budget.spent,
             )
         )

@@ -2,12 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import Field
 
-from proofmill.tasks.conform import Reading
-from proofmill.tasks.document import Node, refusal, report
+from proofmill.tasks.conform import conform
+from proofmill.tasks.document import refusal, report
 from proofmill.tasks.json_reader import read_json
 from proofmill.tasks.problem import Problem
 from proofmill.tasks.schema import Schema
@@ -17,7 +17,6 @@ from proofmill.tasks.toml_reader import read_toml
 from proofmill.tasks.validation import NOT_FROM_A_PLAN
 
 MANIFEST = "task.toml"
-Form = TypeVar("Form", bound=Schema)
 
 
 class Manifest(Schema):
@@ -41,7 +40,7 @@ class TestLists(Schema):
 
 def load_manifest(path: Path) -> Manifest:
     root = read_toml(read_text(path, "task"), str(path))
-    manifest = _conform(root, Manifest, path)
+    manifest = conform(root, Manifest, str(path))
     problems = [
         Problem(("settings", name), "a task may not set this. Remove it.")
         for name in NOT_FROM_A_PLAN
@@ -60,15 +59,7 @@ def load_test_lists(path: Path) -> TestLists:
         root = read_json(read_text(path, "grading"), str(path))
     except json.JSONDecodeError as error:
         raise refusal(str(path), error.lineno, f"not valid JSON: {error.msg}.") from None
-    return _conform(root, TestLists, path)
-
-
-def _conform(root: Node, form: type[Form], path: Path) -> Form:
-    reading = Reading()
-    read = reading.validate(reading.data(root, form), form)
-    if read is None or reading.problems:
-        raise report(reading.problems, root, str(path))
-    return read
+    return conform(root, TestLists, str(path))
 
 
 def as_toml(table: dict[str, object]) -> str:

@@ -11,6 +11,7 @@ from proofmill.tasks.document import refusal
 from proofmill.tasks.specs.found import Found, Requirement
 from proofmill.tasks.specs.samples import asserted, split_docstring
 from proofmill.tasks.specs.unknowns import questions_in
+from proofmill.tasks.text import fenced
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _DEFINITION = re.compile(r"^[ \t]*(?:async +)?(?:def|class) +\w+ *[(:\[]", re.MULTILINE)
@@ -38,11 +39,10 @@ def read(text: str, source: str) -> Found | None:
         message = f"not valid Python: {cause}. Mend it, or save it as .txt to have it read as text."
         raise refusal(source, getattr(error, "lineno", None), message) from None
     note = _NOTE.format(named=f", {path.name}" if is_named else "")
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     remarks = [*prose.split("\n\n"), *_COMMENT.findall(text)]
     return Found(
         prose.partition("\n")[0].removesuffix("."),
-        f"{note}\n\n{fence}python\n{text.strip(chr(10))}\n{fence}\n",
+        f"{note}\n\n{fenced(text, 'python')}\n",
         requirements,
         [question for remark in remarks for question in questions_in(remark)],
     )

@@ -15,8 +15,8 @@ from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import Results, Standing
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.closing import REPORT
-from proofmill.harness.report.excerpts import visible
 from proofmill.harness.report.phrases import duration
+from proofmill.harness.unprintable import visible
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STYLES = (Path(report.__file__).parent / "templates/style.css", _TEMPLATES / "bench.css")

@@ -9,6 +9,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from proofmill.evaluators.wording import clip
 from proofmill.sandbox.tree import Tree
+from proofmill.tasks.text import fenced
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_LIMIT = 30_000
@@ -22,12 +23,6 @@ def render(name: str, **values: object) -> str:
 def version_of(*names: str) -> str:
     """Changes whenever the wording of these prompts does."""
     return hashlib.sha256("".join(map(_with_included, names)).encode()).hexdigest()[:12]
-
-
-def fenced(text: str, language: str = "") -> str:
-    """In a fence that nothing in the text can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"
 
 
 def project_instructions(tree: Tree) -> tuple[str, str] | None:

@@ -9,9 +9,10 @@ from proofmill.harness.record import events
 from proofmill.harness.record.result import TaskResult
 from proofmill.harness.report.diffs import read_diff
 from proofmill.harness.report.evidence import Evidence
-from proofmill.harness.report.excerpts import excerpt, fair_share, weight
+from proofmill.harness.report.excerpts import excerpt, weight
 from proofmill.harness.report.secrecy import Secrecy
 from proofmill.harness.report.timeline import Timeline
+from proofmill.harness.shares import fair_share
 from proofmill.harness.unprintable import visible
 from support.repos import git, make_repo, write
 

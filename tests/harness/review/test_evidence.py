@@ -6,9 +6,9 @@ import pytest
 
 from proofmill.harness.review.quotes import Citation, Exhibits, needing
 from proofmill.harness.review.revisions import weakened
-from proofmill.harness.roles.prompts import fenced
 from proofmill.sandbox.repository import open_repository
 from proofmill.tasks.plan_file import plan_from_data
+from proofmill.tasks.text import fenced
 from support.runs import holds, plan_of, task
 
 SPEC = "Prices are shown\nin euros. Prices are never negative."
