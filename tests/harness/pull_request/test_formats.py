@@ -113,6 +113,14 @@ def test_sarif_validates_against_its_schema(sarif_schema):
     assert not sarif_schema.is_valid(log)
 
 
+def test_sarif_places_a_finding_with_no_file_at_the_top(sarif_schema):
+    findings = [Finding(check="integrity", message="Test files were rewritten")]
+    result = PullResult(outcome="failed", findings=findings, pull_request=PullFacts())
+    sarif_schema.validate(log := json.loads(sarif(result)))
+    [place] = log["runs"][0]["results"][0]["locations"]
+    assert place["physicalLocation"]["artifactLocation"] == {"uri": "."}
+
+
 def test_sarif_fits_and_counts_what_it_leaves_out(large):
     [run] = json.loads(text := sarif(large))["runs"]
     assert len(text.encode()) < 10_000_000
