@@ -108,7 +108,7 @@ class Plan(Schema):
     app: App | None = None
     """How to start the app for `http` and `browser` items."""
     settings: Settings | None = None
-    """Fills what the project's settings leave unset. Never `agents`, `sandbox` or `roles`."""
+    """Fills what the project's settings leave unset. Some keys, such as `roles`, are refused."""
     files: dict[str, str] = {}
     """Relative path -> content of an acceptance test. Locked, shown and committed."""
     hidden_files: dict[str, str] = {}
