@@ -9,6 +9,8 @@ from proofmill.sandbox.tree import Tree
 
 Limit = Literal["time", "memory", "processes"]
 OUTPUT_LIMIT = 200_000
+CONFINED_ROOT = "/sandbox"
+"""`Layout.root` wherever a sandbox has a file system of its own."""
 _T = TypeVar("_T")
 
 

@@ -15,7 +15,7 @@ from proofmill.sandbox.backends import mounts
 from proofmill.sandbox.backends.local import LocalBackend, find_chromium, own_python
 from proofmill.sandbox.channel import process_channel
 from proofmill.sandbox.client import ResidentSandbox, resident_argv
-from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError
+from proofmill.sandbox.protocol import CONFINED_ROOT, Layout, Options, Sandbox, SandboxError
 
 _CAP_SYS_ADMIN = 1 << 21
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
@@ -64,7 +64,7 @@ class Bubblewrap(LocalBackend):
         uid = 1_000_000 + secrets.randbelow(1_000_000) if privileged else 1000
         chromium = find_chromium()
         layout = Layout(
-            root="/sandbox",
+            root=CONFINED_ROOT,
             env="/env",
             python=str(own_python()),
             uv=mounts.UV,

@@ -26,10 +26,17 @@ from proofmill.sandbox.backends.engine import (
 )
 from proofmill.sandbox.channel import Channel
 from proofmill.sandbox.client import ResidentSandbox, resident_argv
-from proofmill.sandbox.protocol import Companion, Layout, Options, Sandbox, SandboxError
+from proofmill.sandbox.protocol import (
+    CONFINED_ROOT,
+    Companion,
+    Layout,
+    Options,
+    Sandbox,
+    SandboxError,
+)
 
 _LAYOUT = Layout(
-    root="/sandbox",
+    root=CONFINED_ROOT,
     env="/env",
     python="/opt/proofmill/bin/python",
     uv="/opt/proofmill/bin/uv",

@@ -8,46 +8,24 @@ from proofmill.sandbox.apps.build import remove_exam_files, run_build
 from proofmill.sandbox.apps.needs import Fault, Needs
 from proofmill.sandbox.apps.services import Services
 from proofmill.sandbox.apps.setup import lay_out_setup
-from proofmill.sandbox.git_folder import make_git_folder
-from proofmill.sandbox.project.environment import Environment, build_variables
+from proofmill.sandbox.project.editable import install_project
+from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError
 from proofmill.sandbox.spares import Spares
 from proofmill.sandbox.tree import Tree
 
-_BUILD_SECONDS = 900
-
-
-def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> Completed | None:
-    """Make the work folder importable. Returns the result of a required build that failed."""
-    layout, recipe = sandbox.layout, environment.recipe
-    failure = None
-    make_git_folder(sandbox, environment.version)  # Builds and tests alike may ask git.
-    if recipe.local:
-        argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
-        argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
-        argv += ["--python", f"{layout.env}/venv/bin/python", "--target", f"{layout.own}/site"]
-        for path in sorted(recipe.local):
-            argv += [f"./{path}"] if path in tree else ["--editable", f"./{path}"]
-        variables = build_variables(layout, environment.version)
-        built = sandbox.run(argv, timeout=_BUILD_SECONDS, variables=variables)
-        failure = None if built.ok else built
-    if failure or "." not in recipe.local:
-        folders = f"{layout.work}\n{layout.work}/src\n"
-        sandbox.write(f"{layout.own}/site/project.pth", folders.encode())
-    return failure if recipe.must_build else None
-
 
 def furnish(
-    sandbox: Sandbox, environment: Environment, tree: Tree, needs: Needs
+    backend: Backend, sandbox: Sandbox, environment: Environment, tree: Tree, needs: Needs
 ) -> tuple[Completed | None, Fault | None]:
     """Install and build the loaded tree. Returns what failed: its installation, and a setting."""
     if environment.has_setup:
         lay_out_setup(sandbox)
         remove_exam_files(sandbox, tree, set())
-    failure = install_project(sandbox, environment, tree)
+    failure = install_project(backend, sandbox, environment, tree)
     fault = environment.setup_fault or run_build(sandbox, tree, needs)
     if failure and needs.build and not fault:  # The package may bundle what the build makes.
-        failure = install_project(sandbox, environment, tree)
+        failure = install_project(backend, sandbox, environment, tree)
     return failure, fault
 
 
@@ -87,7 +65,9 @@ class Workspace:
         return self._sandbox
 
     def _set_up(self, sandbox: Sandbox) -> None:
-        self.build_failure, fault = furnish(sandbox, self.environment, self.tree, self._needs)
+        self.build_failure, fault = furnish(
+            self._backend, sandbox, self.environment, self.tree, self._needs
+        )
         self._services = Services(self._backend, sandbox, self._needs.services)
         self.faults = list(filter(None, [fault, self._services.prepare()]))
         sandbox.mark()

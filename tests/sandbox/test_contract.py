@@ -148,6 +148,15 @@ def test_reset_removes_what_is_new_and_notices_a_disguised_edit(box):
     assert not box.reset()
 
 
+def test_halt_ends_every_process(box):
+    box.start(["sh", "-c", f"setsid {(marker := sleeper())} & wait"])
+    assert eventually(lambda: running(marker))
+
+    box.halt()
+
+    assert not running(marker)
+
+
 def test_background_jobs(box):
     job = box.start(["sh", "-c", 'while read -r line; do echo "[$line]"; done'])
     assert sh(box, "true").ok
