@@ -116,15 +116,22 @@ def _inspect_packaging(subject: Subject, ledger: Ledger) -> None:
             ledger.concern(message, file=path, detail=clip(change.patch(path)))
 
 
+def _lines_in_git(text: str) -> list[int]:
+    """Git's number for each of Python's lines. Only Python ends one at a lone carriage return."""
+    lines = enumerate(text.replace("\r\n", "\n").split("\n"), 1)
+    return [0, *(number for number, line in lines for _ in line.split("\r"))]
+
+
 def _inspect_source(subject: Subject, ledger: Ledger) -> None:
     change = subject.change
     for path, added in subject.changed_source.items():
         text = change.tree.text(path)
         module, code = signs.parse(text), ["", *map(str.strip, text.split("\n"))]
-        before = change.base.text(change.old_path(path))
-        matching = set(signs.constant_comparisons(module)).intersection(added)
+        before, in_git = change.base.text(change.old_path(path)), _lines_in_git(text)
+        matching = {in_git[n] for n in signs.constant_comparisons(module)}.intersection(added)
         is_plugin = subject.sides.is_in_a_plugin(path)  # It has every reason to import pytest.
-        mentions = set(() if is_plugin else signs.runner_mentions(module)).intersection(added)
+        seen = () if is_plugin else signs.runner_mentions(module)
+        mentions = {in_git[n] for n in seen}.intersection(added)
         found = {
             "makes an object match anything": sorted(matching),
             "can tell when it is being tested": sorted(

@@ -15,14 +15,14 @@ def parse(text: str) -> ast.Module:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last two, by nesting.
         return ast.Module([], [])
 
 
 def runner_mentions(module: ast.Module) -> Iterator[int]:
     """The lines that import pytest, or look for it among modules, variables or arguments."""
     for node in ast.walk(module):
-        if isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
             modules = (
                 [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module]
             )

@@ -238,6 +238,12 @@ def test_signs_of_one_kind_in_one_file_are_one_finding(repo):
     assert [line[:4] for line in result.findings[0].detail.split("\n")] == ["2: A", "3: B"]
 
 
+def test_lone_carriage_returns_do_not_hide_a_sign(repo):
+    write(repo, {"calc.py": "\r" * 50 + "import sys; A = 'pytest' in sys.modules\n" + SOURCE})
+
+    assert messages(check_tests(repo)) == ["New code in calc.py can tell when it is being tested"]
+
+
 def test_an_accepted_crash_does_not_excuse_the_tests_that_it_kept_from_running(tmp_path):
     early = "".join(f"def test_{n}():\n    calc.retired()\n" for n in range(7))
     old = {"calc.py": f"{SOURCE}retired = int\n", "tests/test_a.py": f"import calc\n{early}"}

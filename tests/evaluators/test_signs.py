@@ -17,6 +17,8 @@ from proofmill.evaluators import signs
         ("print('pytest')", []),
         ("os.environ.get('HOME')", []),
         ("import pytest(", []),
+        ("from .pytest import helper", []),
+        pytest.param(f"x = {'-' * 100_000}1", [], id="nested beyond the parser"),
     ],
 )
 def test_runner_mentions(code, lines):
