@@ -111,7 +111,7 @@ class Lab:
 
         Returns the first thing that failed. The services end with the sandbox.
         """
-        failure, fault = furnish(sandbox, environment, tree, self.needs)
+        failure, fault = furnish(self.backend, sandbox, environment, tree, self.needs)
         services = Services(self.backend, sandbox, self.needs.services)
         if self.backend.shares_host_network(options):
             services.refuse_strangers()

@@ -12,6 +12,7 @@ import time
 from collections import deque
 from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin
 
 from playwright.sync_api import Error, Locator, Page, sync_playwright
 
@@ -81,6 +82,7 @@ class Probe:
         self._browser: Any = None
         self._sessions: dict[str, Any] = {}
         self._current: Any = None
+        self._spare_page: Any = None
         self._url = ""
         self._uses_browser = False
         self._console: deque[str] = deque(maxlen=500)
@@ -108,6 +110,7 @@ class Probe:
     def begin(self, url: str, chromium: str | None, seconds: float) -> None:
         self.end()
         if chromium and not (self._browser and self._browser.is_connected()):
+            self._spare_page = None
             self._browser = self._playwright.chromium.launch(
                 executable_path=chromium, args=_FLAGS, timeout=seconds * 1000
             )
@@ -122,14 +125,28 @@ class Probe:
             with contextlib.suppress(Error):
                 session.context.close() if self._uses_browser else session.dispose()
 
+    def get_ready(self) -> None:
+        """Open the next item's page while the host is busy with something else."""
+        if self._browser and not (self._sessions or self._spare_page):
+            with contextlib.suppress(Error):
+                self._spare_page = self._new_page()
+
     def session(self, who: str) -> None:
         if who not in self._sessions:
             new_client = self._playwright.request.new_context
-            self._sessions[who] = self._new_page() if self._uses_browser else new_client()
+            self._sessions[who] = self._take_page() if self._uses_browser else new_client()
         self._current = self._sessions[who]
 
+    def _take_page(self) -> Any:
+        page, self._spare_page = self._spare_page, None
+        with contextlib.suppress(Error):
+            if page:
+                page.title()  # It may have died while it waited.
+                return page
+        return self._new_page()
+
     def _new_page(self) -> Any:
-        context = self._browser.new_context(base_url=self._url, locale="en-US", timezone_id="UTC")
+        context = self._browser.new_context(locale="en-US", timezone_id="UTC")
         context.tracing.start(snapshots=True)
         context.on("dialog", lambda dialog: dialog.accept())
         context.on("console", lambda line: self._console.append(f"{line.type}: {line.text:.1000}"))
@@ -170,7 +187,8 @@ class Probe:
         if path is None:
             self._current.reload(timeout=seconds * 1000)
         else:
-            self._current.goto(path, timeout=seconds * 1000)
+            url = self._url + path if path.startswith("/") else urljoin(self._url, path)
+            self._current.goto(url, timeout=seconds * 1000)
 
     def act(self, action: str, element: dict[str, Any], value: str | None, seconds: float) -> None:
         target, timeout = _locate(self._current, element), seconds * 1000
@@ -239,6 +257,8 @@ def main() -> None:
         except Error as error:
             answer = {"refused": error.message[:3000]}
         print(json.dumps(answer), flush=True)
+        if name == "end":
+            probe.get_ready()
 
 
 if __name__ == "__main__":

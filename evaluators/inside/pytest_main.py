@@ -24,9 +24,10 @@ def main(job: dict[str, Any]) -> None:
     os.chdir(job["folder"])
     sys.path[0] = job["folder"]
     sys.argv = ["pytest", *job["args"]]
-    with measure(job, tell):
+    with measure(job, tell) as gauge:
         watcher = Watcher(job, tell, "main")
-        status = pytest.main(job["args"], plugins=[watcher, Foreman(for_workers, tell, watcher)])
+        plugins = [watcher, Foreman(for_workers, tell, watcher), gauge]
+        status = pytest.main(job["args"], plugins=plugins)
     tell("end", status=int(status))
     with contextlib.suppress(Exception):
         sys.stdout.flush()

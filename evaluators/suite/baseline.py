@@ -11,12 +11,14 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
+from proofmill.evaluators.suite import bytecode
 from proofmill.evaluators.suite.reruns import pass_on_rerun
 from proofmill.evaluators.suite.results import Result, Run, file_of
 from proofmill.evaluators.suite.runner import FEW, Job, run_pytest, script
 from proofmill.sandbox import cache
 from proofmill.sandbox.apps.needs import Fault
 from proofmill.sandbox.project.workspace import Workspace
+from proofmill.sandbox.tree import Tree
 
 _FORMAT = 3
 # Tests that together take less than this cost less than one more start of pytest.
@@ -51,6 +53,9 @@ class Baseline:
         except ValidationError:
             return None
 
+    def bytecode_for(self, tree: Tree) -> bytes:
+        return bytecode.recall(self._key, self._workspace.tree, tree)
+
     def whole(self) -> Run:
         """With every test really run."""
         with cache.lock(self._key), closing(self._workspace):
@@ -84,7 +89,9 @@ class Baseline:
         return self._run(job, passing)
 
     def _run(self, job: Job, passing: Mapping[str, Result]) -> Run:
-        run = run_pytest(self._workspace, replace(job, spare=list(passing)))
+        run = run_pytest(
+            self._workspace, replace(job, spare=list(passing), keeps_bytecode=self._key)
+        )
         self.faults += [fault for fault in self._workspace.faults if fault.has_inputs]
         failed = [test for test in run.having("failed") if not run.tests[test].crashed]
         run.pass_alone = sorted(pass_on_rerun(self._workspace, self._job, failed, times=2))

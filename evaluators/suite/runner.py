@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from proofmill.evaluators.suite import bytecode
 from proofmill.evaluators.suite.endings import note_ending
 from proofmill.evaluators.suite.events import Account
 from proofmill.evaluators.suite.parts import Part, places_in
@@ -43,6 +44,10 @@ class Job:
     workers: int = 0
     """The most that `-n auto` may start. With 0, the project's `-n` is set aside."""
     looks_for_leaks: bool = False
+    bytecode: bytes = field(default=b"", repr=False)
+    """From `bytecode.recall`."""
+    keeps_bytecode: str | None = None
+    """The key under which to keep it."""
 
 
 def _modules() -> list[tuple[str, str]]:
@@ -123,6 +128,7 @@ def _run_once(workspace: Workspace, job: Job, part: Part, run: Run) -> bool | No
         "loader": loader,
         "modules": _modules(),
     }
+    bytecode.lay_out(sandbox, job.bytecode)
     sandbox.write(f"{scratch}/none.ini", b"[pytest]\n")
     sandbox.write(f"{scratch}/run.py", loader.encode())
     done = sandbox.run(
@@ -135,6 +141,8 @@ def _run_once(workspace: Workspace, job: Job, part: Part, run: Run) -> bool | No
     account = Account(run, layout.work, part.root.path, part.root.folder)
     account.absorb(sandbox.read(f"{scratch}/report", _REPORT_LIMIT) or b"", key)
     run.altered += sandbox.altered()
+    if job.keeps_bytecode and not run.altered:
+        bytecode.keep(sandbox, job.keeps_bytecode)
     run.seconds += done.seconds
     run.log += done.stdout
     stacks = {

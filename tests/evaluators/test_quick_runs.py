@@ -1,0 +1,59 @@
+"""What makes a run of pytest quicker leaves its results alone."""
+
+import uuid
+
+from support.repos import check, make_repo, write
+
+SETTINGS = "[checks]\nmypy.enabled = false\nruff.enabled = false\n"
+SOURCE = "def early():\n    return 1\n\n\ndef late():\n    return 2\n"
+TRACED = """\
+import sys
+import pytest
+import calc
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_it(number):
+    (calc.early, calc.late)[number == 10]()
+    if number == 11 and sys.gettrace():
+        pytest.skip("traced")
+"""
+COMPILED = """\
+import glob
+
+WAS_THERE = glob.glob("tests/__pycache__/test_other*")
+
+
+def test_first():
+    if WAS_THERE:
+        __import__("pytest").skip("compiled")
+"""
+
+
+def test_tracing_ends_only_once_every_changed_line_has_run(tmp_path):
+    files = {"proofmill.toml": SETTINGS, "calc.py": SOURCE, "test_calc.py": TRACED}
+    repo = make_repo(tmp_path / "repo", files)
+
+    write(repo, {"calc.py": ["return 1", "return 3"]})
+    result = check(repo)
+    assert (result.checks[0].summary, result.outcome) == ("12 passed", "passed")
+
+    write(repo, {"calc.py": ["return 2", "return 4\n\n\ndef never():\n    return 5"]})
+    gaps = [line for line in check(repo).not_checked if "no test ran it" in line]
+    assert gaps == ["calc.py:10 changed, and no test ran it"]
+
+
+def test_the_bytecode_of_the_base_serves_only_for_the_same_source(tmp_path):
+    files = {
+        "proofmill.toml": SETTINGS,
+        "calc.py": f"# {uuid.uuid4()}\n",  # No earlier run has seen this base.
+        "tests/test_first.py": COMPILED,
+        "tests/test_other.py": "def test_other():\n    assert 1 == 1\n",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"calc.py": "A = 1\n"})
+    assert [check(repo).checks[0].summary.count("1 skipped") for _ in range(2)] == [0, 1]
+
+    write(repo, {"tests/test_other.py": ["1 == 1", "1 == 2"]})
+
+    assert check(repo).outcome == "failed"

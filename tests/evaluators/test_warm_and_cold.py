@@ -1,0 +1,123 @@
+"""Over random edits, a lab that has seen all earlier ones judges as a new one with no caches."""
+
+import random
+from contextlib import closing
+
+import pytest
+
+from proofmill.evaluators.evaluator import evaluate, sandboxes_for
+from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.subject import Subject
+from proofmill.sandbox import cache
+from proofmill.sandbox.backends.table import open_backend
+from proofmill.sandbox.change import Change
+from proofmill.sandbox.project import editable
+from proofmill.sandbox.repository import open_repository
+from proofmill.tasks.plan import Plan
+from proofmill.tasks.settings import Settings
+from support.backends import ISOLATED, quickest, require
+from support.repos import make_repo, write
+
+PYPROJECT = '[project]\nname = "till"\nversion = "{}"\nscripts = {{till = "till.sums:{}"}}\n'
+SUMS = "from till.rates import RATE\n\n\ndef total(n: int) -> int:\n    return {}\n\n\n"
+SUMS += "def main() -> None:\n    print(total(2))\n"
+TEST = "from till.sums import total\n\n\ndef test_total():\n    assert total(2) {}\n"
+FACTS = """\
+import importlib.metadata, pathlib, subprocess
+
+
+def test_version():
+    assert importlib.metadata.version("till") == "1.0"
+
+
+def test_data():
+    assert pathlib.Path("data/price").read_text() == "20"
+
+
+def test_git():
+    assert not subprocess.check_output(["git", "diff", "HEAD"])
+    assert not subprocess.check_output(["git", "fsck", "--unreachable"])
+"""
+# The forms of each file. The first is the base's, and most others are of just the same size.
+FORMS = {
+    "src/till/sums.py": [SUMS.format(x) for x in ("n * RATE", "n + RATE", "RATE * n", "n * RATS")],
+    "src/till/rates.py": ["RATE = 10\n", "RATE = 11\n", "RATE = ''\n", "RATE = (1\n", None],
+    "src/till/__init__.py": ["", "import os\n"],
+    "src/extra/__init__.py": [None, "A: int = 100\n", "A: int = 'a'\n"],
+    "tests/test_sums.py": [*map(TEST.format, ("== 20", "== 22", "!= 21")), None],
+    "tests/test_extra.py": [None, "def test_extra():\n    __import__('extra')\n"],
+    "tests/conftest.py": [None, "collect_ignore = ['test_sums.py']\n"],
+    "pyproject.toml": [
+        PYPROJECT.format(*x) for x in (("1.0", "main"), ("2.0", "main"), ("1.0", "gone"))
+    ],
+    "data/price": ["20", "21", None],
+    ".gitattributes": [None, "* text eol=crlf\n"],
+}
+ITEM = {"key": "prints", "text": "It prints 20", "command": {"run": "till | grep -x 20"}}
+PLAN = {"version": 1, "tasks": [{"key": "till", "goal": "Add up.", "checklist": [ITEM]}]}
+
+
+class Unheard:
+    def checked(self, check):
+        pass
+
+    def keep(self, name, content):
+        return name
+
+
+def judge(lab, change):
+    plan = Plan.model_validate(PLAN)
+    verdict = evaluate(lab, Subject(change, lab.settings, plan, plan.tasks), Ledger(Unheard()))
+    findings = [(f.check, f.status, f.message, f.place) for f in verdict.findings]
+    return verdict.outcome, verdict.checks, findings, verdict.not_checked
+
+
+def judge_cold(sandbox, change):
+    recall = cache.recall_bytes
+    with pytest.MonkeyPatch.context() as patch, closing(open_backend(sandbox, print)) as backend:
+        patch.setattr(
+            cache,
+            "recall_bytes",
+            lambda kind, key: recall(kind, key) if kind == "installed" else None,
+        )
+        patch.setattr(cache, "remember_bytes", lambda *_: None)
+        patch.setattr(editable, "outline", lambda _: None)
+        return judge(Lab(backend, Settings(), None, print), change)
+
+
+def random_edits(seed, number):
+    """Each leaves one or two files unlike the base's, so that passes are not rare."""
+    chance = random.Random(seed)
+    for _ in range(number):
+        paths = chance.sample(sorted(FORMS), chance.choice((1, 1, 2)))
+        yield {path: chance.choice(FORMS[path][1:]) for path in paths}
+
+
+def compare(folder, sandbox, seed, number):
+    base = {path: forms[0] for path, forms in FORMS.items() if forms[0] is not None}
+    repo, outcomes = make_repo(folder, base, {"tests/test_facts.py": FACTS}), set()
+    with open_repository(repo) as repository, closing(open_backend(sandbox, print)) as backend:
+        lab, tree = Lab(backend, Settings(), None, print), repository.tree("HEAD")
+        plan = Plan.model_validate(PLAN)
+        for edit in random_edits(seed, number):
+            wanted = sandboxes_for(lab, lab.environments.provide(tree), plan, plan.tasks)
+            lab.spares.stock([(options, tree) for options in wanted])
+            files = {path: edit.get(path, forms[0]) for path, forms in FORMS.items()}
+            write(repo, {p: t for p, t in files.items() if t is not None or (repo / p).exists()})
+            change = Change(repository, repository.commit("HEAD"), repository.snapshot())
+            cold = judge_cold(sandbox, change)
+            assert judge(lab, change) == cold, edit
+            outcomes.add(cold[0])
+            tree = change.tree
+    assert {"passed", "failed"} <= outcomes
+
+
+def test_a_few_edits(tmp_path):
+    compare(tmp_path / "repo", quickest(), 1, 4)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("sandbox", ISOLATED)
+def test_many_edits(tmp_path, sandbox):
+    compare(tmp_path / "repo", require(sandbox), sandbox, 30)
