@@ -9,7 +9,7 @@ from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.closing import conclude
 from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.errors import BREAKDOWNS, explain
+from proofmill.harness.errors import BREAKDOWNS, PLAN_WARNING, explain
 from proofmill.harness.record.events import Emit, Judged
 from proofmill.harness.record.result import Result, TaskResult
 from proofmill.harness.record.store import Stage, new_record
@@ -98,7 +98,7 @@ def plan_warnings(session: Session, subject: Subject, plan: Plan) -> list[str]:
         problems = session.try_plan(plan.model_copy(update={"tasks": tasks}), subject.settings)
     except BREAKDOWNS as error:
         problems = [f"It could not be tried on the base: {str(error).partition(chr(10))[0]}"]
-    return [f"Warning about the plan: {problem}" for problem in problems]
+    return [f"{PLAN_WARNING} {problem}" for problem in problems]
 
 
 def _question_own_settings(

@@ -13,6 +13,10 @@ class AgentError(Exception):
     """An agent program failed and changed nothing."""
 
 
+# A report knows by these openings that a note can quote hidden checks.
+NO_VALID_PLAN = "The planner gave no valid plan."
+PLAN_WARNING = "Warning about the plan:"
+
 BAD_INPUT = (InputError, RepositoryError, RecipeError)
 BREAKDOWNS = (SandboxError, ModelError, AgentError, GitError, OSError)
 

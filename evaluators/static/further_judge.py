@@ -1,5 +1,6 @@
 """Judges a change by a further tool. Such a tool may run project code, and a crash is no pass."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -13,6 +14,8 @@ from proofmill.evaluators.wording import clip, count
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.protocol import Sandbox
 from proofmill.sandbox.tree import Tree
+
+_CHAINED = re.compile(r"(^|&&)(?!\s*cd\s)[^&]+&&")
 
 
 class FurtherJudge(Judge):
@@ -68,6 +71,11 @@ class FurtherJudge(Judge):
 
     def _conclude(self, old: Scan, new: Scan, issues: list[Issue]) -> None:
         self._report_dependencies(new, issues)
+        if new.issues and not issues and _CHAINED.search(self.tool.command):
+            self.ledger.not_checked.append(
+                f"{self.tool.name} has old errors, so its steps after && may not have run. "
+                "Give each step a check of its own."
+            )
         super()._conclude(old, new, issues)
 
     def _report_failure(self, old: Scan, failure: str) -> None:

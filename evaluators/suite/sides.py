@@ -21,8 +21,6 @@ from proofmill.evaluators.suite.roots import find_roots, owner
 from proofmill.sandbox.project.members import PACKAGING_FILES, package_folders, workspace_members
 from proofmill.sandbox.tree import Tree, folders_of
 
-__all__ = ["Paper", "Sides"]
-
 _MODULES = (*DEFAULT_PATTERNS, *PLAIN_NAMES)
 _ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")
 _LIKELY = re.compile(r"(.*[-_])?((unit)?tests?|testing|testsuite|specs?|e2e)([-_].*)?")

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Run, file_of, names
 from proofmill.evaluators.suite.runner import run_pytest
-from proofmill.evaluators.suite.sides import Paper, Sides
+from proofmill.evaluators.suite.sides import Sides
 from proofmill.evaluators.suite.taken import job_for
 from proofmill.evaluators.wording import clip, some
 from proofmill.sandbox.project.environment import Environment

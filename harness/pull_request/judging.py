@@ -13,7 +13,7 @@ from proofmill.harness.agents.choosing import choose_agent
 from proofmill.harness.checking import own_settings, plan_warnings, task_result
 from proofmill.harness.closing import conclude
 from proofmill.harness.configuration import Request
-from proofmill.harness.errors import BREAKDOWNS, explain
+from proofmill.harness.errors import BREAKDOWNS, PLAN_WARNING, explain
 from proofmill.harness.pull_request import checkout, criteria
 from proofmill.harness.pull_request.acceptance import Acceptance, find_acceptance, test_changes
 from proofmill.harness.pull_request.assessing import Case, assess
@@ -141,7 +141,7 @@ def _warnings(session: Session, case: Case) -> Iterator[str]:
     for warning in plan_warnings(session, case.subject(plan), plan):
         words = re.findall(r"[\w.-]+", warning)
         key = next((key for key in hidden if key in words), None)
-        yield f"Warning about the plan: try the hidden item {key} on the base" if key else warning
+        yield f"{PLAN_WARNING} try the hidden item {key} on the base" if key else warning
 
 
 def _edits(job: Job, files: Files, case: Case) -> Iterator[tuple[str, str]]:

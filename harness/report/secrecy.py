@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from proofmill.harness.errors import NO_VALID_PLAN, PLAN_WARNING
 from proofmill.harness.record.events import Replied
 from proofmill.harness.report.source import Source
 
@@ -12,8 +13,6 @@ _HIDDEN_FIELD = re.compile(
     r"""\bhidden["']?\s*:\s*true|\bhidden_files["']?\s*:(?!\s*(\{\s*\}|null|None))""", re.IGNORECASE
 )
 _PLAN_SUFFIXES = (".yaml", ".yml", ".json")
-_NO_PLAN = "The planner gave no valid plan."
-_PLAN_WARNING = "Warning about the plan:"
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,10 @@ class Secrecy:
 
     def note(self, text: str) -> str:
         """What is wrong with a plan can quote its hidden checks."""
-        if self.applies and text.startswith(_NO_PLAN):
-            return f"{_NO_PLAN} The reasons can quote hidden checks, and are in result.json."
-        if text.startswith(_PLAN_WARNING) and self._is_named(text):
-            return f"{_PLAN_WARNING} it concerns a hidden check, and is in result.json."
+        if self.applies and text.startswith(NO_VALID_PLAN):
+            return f"{NO_VALID_PLAN} The reasons can quote hidden checks, and are in result.json."
+        if text.startswith(PLAN_WARNING) and self._is_named(text):
+            return f"{PLAN_WARNING} it concerns a hidden check, and is in result.json."
         return text
 
     def _is_named(self, text: str) -> bool:

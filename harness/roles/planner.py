@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from proofmill.evaluators.wording import some
 from proofmill.harness.configuration import Sources
+from proofmill.harness.errors import NO_VALID_PLAN
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import PlanRefused
 from proofmill.harness.review.plan_review import PlanReview
@@ -112,7 +113,7 @@ class Planning:
         if self._valid:
             return self.review.settled(self._valid) if self.review else self._valid
         stopped = f"It stopped ({ending.reason}) with: {ending.text[:500]}"
-        raise NoPlan(f"The planner gave no valid plan. {(self._refusals or [stopped])[-1]}")
+        raise NoPlan(f"{NO_VALID_PLAN} {(self._refusals or [stopped])[-1]}")
 
     @property
     def _may_set_up(self) -> bool:

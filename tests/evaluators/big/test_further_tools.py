@@ -128,6 +128,18 @@ def test_several_tools_on_one_change(tmp_path):
     ]
 
 
+def test_a_step_that_old_errors_may_have_kept_from_running_is_listed(tmp_path):
+    old = "sh -c 'echo a.txt:1: old; false'"
+    tables = f'both = {{run = "{old} && false", format = "lines"}}\n'
+    tables += f'one = {{run = "cd . && {old}", format = "lines"}}\n'
+    repo = make_repo(tmp_path / "repo", {"a.txt": "a", "proofmill.toml": OFF + tables})
+    write(repo, {"b.txt": "b"})
+
+    assert [line[:19] for line in check(repo).not_checked if "&&" in line] == [
+        "both has old errors"
+    ]
+
+
 def test_three_ways_around_a_tool_are_closed(tmp_path):
     """A suppression beside a needed one, a dropped dependency, and a committed program."""
     missing = "python -c 'import six' 2>/dev/null || echo 'old.py:1: six is missing'"
