@@ -62,7 +62,9 @@ class ResidentSandbox:
             "limit_processes": False,
             "remove_root": False,
         }
-        channel.exchange(json.dumps([sources, defaults | setup]).encode() + b"\n", _GRACE_SECONDS)
+        greeting = json.dumps([sources, defaults | setup]).encode() + b"\n"
+        # By the sandbox's own clock, and early enough that anything written later is newer.
+        self._birth = int(channel.exchange(greeting, _GRACE_SECONDS)) - 2
 
     def _call(self, name: str, data: bytes = b"", **arguments: Any) -> Any:
         header = json.dumps([name, arguments]).encode()
@@ -120,7 +122,8 @@ class ResidentSandbox:
     def stop(self, job: int) -> Completed:
         return Completed(**self._call("stop", job=job))
 
-    def load(self, tree: Tree, *, content_times: bool = False) -> None:
+    def load(self, tree: Tree, *, content_times: bool = False, as_new: bool = False) -> None:
+        mtime = self._birth if as_new or not self._loaded else None
         differing = self._loaded.differences(tree)
         removed = [path for path in differing if path not in tree]
         files: list[tuple[str, str, int, int | None]] = []
@@ -128,14 +131,15 @@ class ResidentSandbox:
         for path in differing:
             if entry := tree.get(path):
                 data = entry.fetch()
-                mtime = 2**29 + int(entry.sha[:8], 16) % 2**30 if content_times else None
+                if content_times:
+                    mtime = 2**29 + int(entry.sha[:8], 16) % 2**30
                 files.append((path, entry.mode, len(data), mtime))
                 batch += data
             if len(batch) > _BATCH_BYTES:
                 self._call("put", bytes(batch), files=files, removed=removed)
                 files, removed, batch = [], [], bytearray()
         self._call("put", bytes(batch), files=files, removed=removed)
-        if self._loaded and not content_times:
+        if as_new:
             self._call("put_in_order", paths=[path for path in differing if path in tree])
         self._loaded = tree
 

@@ -1,5 +1,8 @@
 """The `.git` that a sandbox is given: one commit, and none of the real history."""
 
+import os
+from collections.abc import Sequence
+
 from proofmill.sandbox.protocol import Sandbox
 
 _SECONDS = 900
@@ -21,10 +24,20 @@ def stage_files(sandbox: Sandbox) -> None:
     """Do the slow part ahead of time. The files may still change."""
     script = f"{_INIT} && {_ADD} && git write-tree"
     if not sandbox.run(["sh", "-c", script], timeout=_SECONDS).ok:
-        unstage_files(sandbox)
+        _remove(sandbox)
 
 
-def unstage_files(sandbox: Sandbox) -> None:
+def unstage_files(sandbox: Sandbox, paths: Sequence[str]) -> None:
+    """Git might take a new file of the same size and time for the old one."""
+    if any(path.endswith(".gitattributes") for path in paths):
+        _remove(sandbox)  # They bear on how git stores every other file.
+    elif paths:
+        argv = ["git", "--git-dir=.git", "update-index", "--force-remove", "-z", "--stdin"]
+        if not sandbox.run(argv, timeout=_SECONDS, stdin=b"\0".join(map(os.fsencode, paths))).ok:
+            _remove(sandbox)
+
+
+def _remove(sandbox: Sandbox) -> None:
     sandbox.run(["rm", "-rf", ".git"], timeout=_SECONDS)
 
 

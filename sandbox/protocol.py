@@ -135,11 +135,14 @@ class Sandbox(Protocol):
 
     def stop(self, job: int) -> Completed: ...
 
-    def load(self, tree: Tree, *, content_times: bool = False) -> None:
+    def load(self, tree: Tree, *, content_times: bool = False, as_new: bool = False) -> None:
         """Make the work folder hold this tree, sending only what differs from the last one.
 
         With `content_times`, a file's modification time follows from its content, so that a
         cache which trusts times cannot miss an edit of the same size.
+
+        The files of a first load all have one time. With `as_new`, neither times nor the order
+        in a folder show that this is a later one.
         """
 
     def write(self, path: str, data: bytes) -> None: ...

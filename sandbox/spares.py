@@ -4,9 +4,9 @@ Each is handed out once. Until then only our own git has run in it, so it is as 
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from proofmill.sandbox.git_folder import stage_files, unstage_files
 from proofmill.sandbox.protocol import Backend, Options, Sandbox, SandboxError
@@ -54,15 +54,25 @@ class Spares:
         return self._open_new(options, tree)
 
     def _refill(self, sandbox: Sandbox, old: Tree, tree: Tree) -> Sandbox:
-        if any(path.endswith(".gitattributes") for path in old.differences(tree)):
-            unstage_files(sandbox)  # They bear on how git stores every other file.
-        sandbox.load(tree)
+        with _closed_on_error(sandbox):
+            unstage_files(sandbox, old.differences(tree))
+            sandbox.load(tree, as_new=True)
         return sandbox
 
     def _open_new(self, options: Options, tree: Tree) -> Sandbox:
         sandbox = self._backend.open(options)
-        sandbox.load(tree)
+        with _closed_on_error(sandbox):
+            sandbox.load(tree)
         return sandbox
+
+
+@contextmanager
+def _closed_on_error(sandbox: Sandbox) -> Iterator[None]:
+    try:
+        yield
+    except SandboxError:
+        sandbox.close()
+        raise
 
 
 def _pick(spares: list[_Spare], options: Options) -> _Spare | None:

@@ -89,9 +89,8 @@ class Baseline:
         return self._run(job, passing)
 
     def _run(self, job: Job, passing: Mapping[str, Result]) -> Run:
-        run = run_pytest(
-            self._workspace, replace(job, spare=list(passing), keeps_bytecode=self._key)
-        )
+        job = replace(job, spare=list(passing), keeps_bytecode=None if self.known else self._key)
+        run = run_pytest(self._workspace, job)
         self.faults += [fault for fault in self._workspace.faults if fault.has_inputs]
         failed = [test for test in run.having("failed") if not run.tests[test].crashed]
         run.pass_alone = sorted(pass_on_rerun(self._workspace, self._job, failed, times=2))

@@ -9,20 +9,22 @@ import tarfile
 from contextlib import suppress
 
 from proofmill.sandbox import cache
+from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.protocol import Sandbox
 from proofmill.sandbox.tree import Tree
 
 _KIND = "bytecode"
 _SIZE_LIMIT = 64 * 2**20
 _SECONDS = 120
-_PACK = "find . -name '*-pytest-*.pyc' -type f -print0 | tar -cf ../own/bytecode.tar --null -T -"
-_COMPILED = re.compile(r"\./((?:.+/)?)__pycache__/([^/.]+)\.[^/]+\.pyc")
+_COMPILED = re.compile(r"((?:.+/)?)__pycache__/([^/.]+)\.[^/]+\.pyc")
 
 
 def keep(sandbox: Sandbox, key: str) -> None:
-    if sandbox.run(["sh", "-c", _PACK], timeout=_SECONDS).ok:
-        packed = sandbox.read(f"{sandbox.layout.own}/bytecode.tar", _SIZE_LIMIT)
-        cache.remember_bytes(_KIND, key, packed or b"")
+    layout, script = sandbox.layout, inside_source("proofmill.evaluators.inside", "pack_bytecode")
+    target = f"{layout.own}/bytecode.tar"
+    argv = [f"{layout.env}/venv/bin/python", "-I", "-S", "-c", script, target]
+    if sandbox.run(argv, timeout=_SECONDS).ok:
+        cache.remember_bytes(_KIND, key, sandbox.read(target, _SIZE_LIMIT) or b"")
 
 
 def recall(key: str, base: Tree, tree: Tree) -> bytes:

@@ -144,7 +144,7 @@ class Sitting:
         earlier = [taken for sat, taken in self._taken if sat is paper]
         if same := next((taken for taken in earlier if taken.serves_for(job)), None):
             return same
-        if self._baseline:
+        if self._baseline and not subject.sides.settings_changed:
             job = replace(job, bytecode=self._baseline.bytecode_for(paper.tree))
         if earlier:
             workspace = earlier[0].workspace

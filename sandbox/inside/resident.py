@@ -15,6 +15,7 @@ import shutil
 import signal
 import struct
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -161,7 +162,7 @@ def main(setup: dict[str, Any]) -> None:
     _confine(setup)
     resident = Resident(setup)
     try:
-        _answer({"value": None})
+        _answer({"value": time.time()})
         _serve(resident)
     finally:
         resident.jobs.finish_all()

@@ -55,17 +55,20 @@ def _copy_build(backend: Backend, sandbox: Sandbox, environment: Environment, tr
         return False
     key = cache.key_of(_FORMAT, environment.key, environment.version, bare.digest())
     with cache.lock(key):
-        if (packed := cache.recall_bytes("builds", key)) is None:
-            cache.remember_bytes("builds", key, packed := _build_apart(backend, environment, bare))
-    return bool(packed) and sandbox.run(["tar", "-xC", root], timeout=_SECONDS, stdin=packed).ok
+        packed = cache.recall_bytes("builds", key)
+        if packed is None and (packed := _build_apart(backend, environment, bare)) is not None:
+            cache.remember_bytes("builds", key, packed)
+    if not packed:
+        return False
+    return sandbox.run(["tar", "-xmC", root], timeout=_SECONDS, stdin=packed).ok
 
 
-def _build_apart(backend: Backend, environment: Environment, bare: Tree) -> bytes:
-    """What the build wrote. Nothing if it failed: the real tree's build will then say why."""
+def _build_apart(backend: Backend, environment: Environment, bare: Tree) -> bytes | None:
+    """What the build wrote: empty if it fails, None if it was stopped. The real one says why."""
     with closing(backend.open(Options(environment=environment.key))) as sandbox:
         sandbox.load(bare)
         make_git_folder(sandbox, environment.version)
-        is_built = _build(sandbox, environment, bare).ok
-        if is_built and sandbox.run(["sh", "-c", _PACK], timeout=_SECONDS).ok:
+        built = _build(sandbox, environment, bare)
+        if built.ok and sandbox.run(["sh", "-c", _PACK], timeout=_SECONDS).ok:
             return sandbox.read(f"{sandbox.layout.own}/built.tar") or b""
-    return b""
+    return None if built.limit else b""

@@ -57,3 +57,21 @@ def test_the_bytecode_of_the_base_serves_only_for_the_same_source(tmp_path):
     write(repo, {"tests/test_other.py": ["1 == 1", "1 == 2"]})
 
     assert check(repo).outcome == "failed"
+
+
+def test_a_warning_at_compile_time_is_met_in_every_run(tmp_path):
+    files = {
+        "proofmill.toml": SETTINGS,
+        "calc.py": f"# {uuid.uuid4()}\n",
+        "tests/test_a.py": "import calc\n\n\ndef test_a():\n    assert calc\n",
+        "tests/test_b.py": "def test_b():\n    assert len('ab') is 2\n",
+        "conftest.py": "",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"calc.py": "A = 1\n"})
+    assert check(repo).outcome == "passed"
+
+    strict = "config.addinivalue_line('filterwarnings', 'error')"
+    write(repo, {"conftest.py": f"def pytest_configure(config):\n    {strict}\n"})
+
+    assert check(repo).outcome == "failed"

@@ -53,7 +53,7 @@ def no_engine():
         (["run", "--plan", "../bad.yaml"], "tasks"),
         (["run", "../spec.md", "--init", "--repo", "../new/er"], "Set ANTHROPIC_API_KEY"),
         (["run"], "Give either a spec"),
-        (["run", "--plan", "../plan.json", "--agent", "nope"], "Use builtin"),
+        (["run", "--plan", "../plan.json", "--agent", "nope"], "Use one of builtin"),
         ([*WITH_PLAN, "--agent-env", "UNSET_NAME"], "UNSET_NAME, which is not set"),
         ([*WITH_PLAN, "--repo", ".."], "proofmill run --init"),
         ([*WITH_PLAN, "--max-iterations", "0"], "--max-iterations"),

@@ -12,8 +12,9 @@ from proofmill.sandbox.tree import Tree
 from support.backends import ISOLATED, require
 
 OLD = Tree().overlay({"a/1": "old secret", "a/3": "3", "b": "a file", "gone/x": "x", "z": "z\r\n"})
-NEW = OLD.overlay({"a/1": "new", "a/2": "2", "b/c": "in a folder", "gone/x": None})
+NEW = OLD.overlay({"a/1": "new", "a/2": "2", "a/3": "4", "b/c": "in a folder", "gone/x": None})
 LOOK = """find . -path ./.git -prune -o -printf '%p %m %s\\n'; git status --short; git tag
+find a b z -type f -printf '%T@\\n' | uniq | wc -l
 git rev-parse HEAD^{tree}; git cat-file --batch-all-objects --batch-check | grep blob"""
 
 
