@@ -51,6 +51,7 @@ class Branch:
         self._history = session.record.history
         self._first_plan = plan
         self._judge = judge
+        self._written: dict[tuple[str | None, str], str] = {}
         self._worktree = Worktree(self._repository, self._record.folder / "worktree", session.base)
 
     def close(self) -> None:
@@ -80,7 +81,10 @@ class Branch:
         return Brief(self._plan, due, iteration, progress, critique, stage, *means, self._history)
 
     def _write(self, tree: Tree) -> str:
-        return self._worktree.write_tree(self._task_parent, tree)
+        key = (self._task_parent, tree.digest())
+        if key not in self._written:
+            self._written[key] = self._worktree.write_tree(self._task_parent, tree)
+        return self._written[key]
 
     def commit(
         self, brief: Brief, harvest: Harvest, *, finished: bool = True, again: bool = False

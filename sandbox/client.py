@@ -21,6 +21,7 @@ from proofmill.sandbox.tree import FILE, Tree
 
 _GRACE_SECONDS = 120
 _BATCH_BYTES = 8 * 2**20
+_SHA1_DIGITS = 40
 _INSIDE = "proofmill.sandbox.inside"
 
 # The resident's source arrives as its first line of input, so no image has to hold it.
@@ -150,9 +151,21 @@ class ResidentSandbox:
         data: bytes | None = self._call("read", path=path, limit=limit)
         return data
 
-    def scan(self, pruned: Sequence[str], limit: int) -> dict[str, tuple[str, str | None]]:
-        found = self._call("scan", pruned=list(pruned), limit=limit)
-        return {path: (mode, sha) for path, (mode, sha) in found.items()}
+    def scan(
+        self, pruned: Sequence[str], limit: int, *, by_times: bool = False
+    ) -> dict[str, tuple[str, str | None]]:
+        unread_time = self._birth if by_times else None
+        found = self._call("scan", pruned=list(pruned), limit=limit, unread_time=unread_time)
+        listing = {}
+        for path, (mode, sha) in found.items():
+            if sha == "":
+                entry = self._loaded.get(path)
+                if entry is None or len(entry.sha) != _SHA1_DIGITS:
+                    return self.scan(pruned, limit)
+                listing[path] = (mode, entry.sha)
+            else:
+                listing[path] = (mode, sha)
+        return listing
 
     def mark(self) -> None:
         self._call("mark")

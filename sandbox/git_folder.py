@@ -11,11 +11,16 @@ _INIT = (
     "git config user.email proofmill@localhost"
 )
 _ADD = "git -c core.compression=0 add -Af"
-_COMMIT = 'git commit -q --allow-empty -m Start && git tag -a -m "$1" "v$1" && git tag "$1"'
+# Not `git commit`, which would look at every file once more.
+_COMMIT = (
+    'git update-ref HEAD "$(git commit-tree -m Start "$(git write-tree)")" && '
+    'git tag -a -m "$1" "v$1" && git tag "$1"'
+)
+_STALE = ".git/stale"
 # What was staged from another tree must not be left for the code to find.
 _FINISH = f"""
 if test -f .git/refs/heads/main; then :
-elif test -d .git; then {_ADD} && {_COMMIT}; git prune --expire=now
+elif test -d .git; then {_ADD} && {_COMMIT}; ! rm {_STALE} 2>/dev/null || git prune --expire=now
 else {_INIT} && {_ADD} && {_COMMIT}
 fi"""
 
@@ -32,6 +37,7 @@ def unstage_files(sandbox: Sandbox, paths: Sequence[str]) -> None:
     if any(path.endswith(".gitattributes") for path in paths):
         _remove(sandbox)  # They bear on how git stores every other file.
     elif paths:
+        sandbox.write(_STALE, b"")
         argv = ["git", "--git-dir=.git", "update-index", "--force-remove", "-z", "--stdin"]
         if not sandbox.run(argv, timeout=_SECONDS, stdin=b"\0".join(map(os.fsencode, paths))).ok:
             _remove(sandbox)

@@ -28,8 +28,8 @@ class Harvest:
     ignored: list[str] = field(default_factory=list)
 
 
-def list_files(sandbox: Sandbox) -> Listing:
-    return sandbox.scan([*_CACHES, *_INSTALLED], FILE_LIMIT)
+def list_files(sandbox: Sandbox, *, by_times: bool = True) -> Listing:
+    return sandbox.scan([*_CACHES, *_INSTALLED], FILE_LIMIT, by_times=by_times)
 
 
 def harvest(
@@ -39,9 +39,9 @@ def harvest(
 
     `off_limits` gives the reason why a path may not change, or nothing.
     """
-    after = list_files(sandbox)
-    edited = sorted(path for path in after if after[path] != before.get(path))
-    gone = [path for path in before if path not in after and path in tree]
+    after = list_files(sandbox, by_times=False)  # An edit can leave every time as it was.
+    edited = sorted(path for path, now in after.items() if now != before.get(path))
+    gone = sorted(path for path in before.keys() - after.keys() if path in tree)
     barred = {path: reason for path in gone if (reason := off_limits(path))}
     result = Harvest(tree.overlay({path: None for path in gone if path not in barred}), barred)
     rules = _IgnoreRules(sandbox, after)

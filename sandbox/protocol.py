@@ -150,11 +150,14 @@ class Sandbox(Protocol):
     def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
         """A file's bytes or a link's target; None for anything else, or over the limit."""
 
-    def scan(self, pruned: Sequence[str], limit: int) -> dict[str, tuple[str, str | None]]:
+    def scan(
+        self, pruned: Sequence[str], limit: int, *, by_times: bool = False
+    ) -> dict[str, tuple[str, str | None]]:
         """The git mode and blob id of each file in the work folder.
 
         Files over the limit have no id. Nor have virtual environments and the folders named in
-        `pruned`, which are listed with a final slash and not entered.
+        `pruned`, which are listed with a final slash and not entered. With `by_times`, a file
+        that still has the time of the first load is taken to be as it was loaded.
         """
 
     def mark(self) -> None:

@@ -34,7 +34,8 @@ class Spares:
     def _start(self, options: Options, tree: Tree) -> _Spare:
         def fill() -> Sandbox:
             sandbox = self._open_new(options, tree)
-            stage_files(sandbox)
+            if tree:
+                stage_files(sandbox)
             return sandbox
 
         return options, tree, self._backend.in_background(fill)
@@ -55,8 +56,9 @@ class Spares:
 
     def _refill(self, sandbox: Sandbox, old: Tree, tree: Tree) -> Sandbox:
         with _closed_on_error(sandbox):
-            unstage_files(sandbox, old.differences(tree))
-            sandbox.load(tree, as_new=True)
+            if old:
+                unstage_files(sandbox, old.differences(tree))
+            sandbox.load(tree, as_new=bool(old))
         return sandbox
 
     def _open_new(self, options: Options, tree: Tree) -> Sandbox:

@@ -2,11 +2,14 @@
 
 import hashlib
 import posixpath
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +17,7 @@ class Entry:
     mode: str
     sha: str
     fetch: Callable[[], bytes] = field(compare=False, repr=False)
+    derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @staticmethod
     def of(data: bytes, mode: str = FILE) -> "Entry":
@@ -57,12 +61,16 @@ class Tree(Mapping[str, Entry]):
         innermost = {path.rpartition("/")[0] for path in self._entries}
         return frozenset({"", *innermost, *(f for path in innermost for f in folders_of(path))})
 
-    def ending_in(self, *endings: str) -> list[str]:
-        return [path for path in self._entries if path.endswith(endings)]
-
     def named(self, *names: str) -> list[str]:
         """The files, in any folder, with one of these names."""
-        return [path for path in self.ending_in(*names) if path.rpartition("/")[2] in names]
+        return sorted(path for name in set(names) for path in self._by_name.get(name, ()))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self._entries:
+            found[path.rpartition("/")[2]].append(path)
+        return found
 
     def read(self, path: str) -> bytes | None:
         """A file's bytes. Links are followed, but never out of the tree."""
@@ -79,6 +87,15 @@ class Tree(Mapping[str, Entry]):
         data = self.read(path) or b""
         encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         return data.decode(encoding, "replace").replace("\r\n", "\n")
+
+    def derive(self, path: str, from_text: Callable[[str], _T]) -> _T:
+        """Worked out once for all the trees that share the file."""
+        entry = self._entries[path]
+        known = {} if entry.mode == LINK else entry.derived
+        if from_text not in known:
+            known[from_text] = from_text(self.text(path))
+        result: _T = known[from_text]
+        return result
 
     def overlay(self, changes: Mapping[str, Entry | str | None]) -> "Tree":
         """A copy with these files put in, or removed where None. What is in their way goes."""
@@ -109,5 +126,5 @@ class Tree(Mapping[str, Entry]):
 
     @cached_property
     def _digest(self) -> str:
-        listing = sorted((path, entry.mode, entry.sha) for path, entry in self._entries.items())
-        return hashlib.sha256(ascii(listing).encode()).hexdigest()
+        rows = sorted([f"{path}\0{e.mode}{e.sha}\0" for path, e in self._entries.items()])
+        return hashlib.sha256("".join(rows).encode(errors="surrogatepass")).hexdigest()

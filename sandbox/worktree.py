@@ -25,6 +25,7 @@ class Worktree:
         self._identity = _identity(repository.git)
         self._no_filters = _no_filters(repository.git)
         self._git = Git(folder)
+        self._checked_out: str | None = None
         self.close()  # A run that was killed has left its own.
         # A worktree needs a commit to stand on, even in a repository that has none.
         start = start or self.commit(repository.empty_tree, None, "Start")
@@ -50,10 +51,19 @@ class Worktree:
         )
 
     def check_out(self, commit: str) -> None:
-        self._git(
-            *self._no_filters, "reset", "--quiet", "--hard", "--no-recurse-submodules", commit
-        )
+        git, old = partial(self._git, *self._no_filters), self._checked_out
+        self._checked_out = None
+        if old and self._moves_on(old, commit):
+            git("update-ref", "--no-deref", "HEAD", commit, variables=self._identity)
+        else:
+            git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
         self._git("clean", "-ffdxq")
+        self._checked_out = commit
+
+    def _moves_on(self, old: str, new: str) -> bool:
+        """Looks only at the files that differ, and fails if one of those was edited."""
+        merge = ("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
+        return self._git.maybe(*self._no_filters, *merge) is not None
 
     def point(self, ref: str, commit: str) -> None:
         self._repository.git("update-ref", ref, commit, variables=self._identity)

@@ -8,11 +8,10 @@ over each attempt, as a real one does.
 import sys
 import time
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 
 from cold import archive, docker_run, image_for
-from measuring import Row, commit_all, in_turns, seconds
+from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
 from proofmill.harness.record.events import Attempted, Judged
@@ -53,7 +52,7 @@ _IN_TURN = f"""python -m pytest -q && ruff check . && (mypy . | grep 'Found 1 er
 def measure(folder: Path) -> Iterator[Row]:
     copy_demo_app(repo := folder / "shop")
     commit_all(repo)
-    image, numbers = image_for(repo), count()
+    image, numbers = image_for(repo), new_numbers()
     page = (repo / _PAGE).read_text().replace("</div>", "<p>In stock</p></div>")
 
     def next_edit() -> dict[str, str]:

@@ -8,14 +8,17 @@ import re
 import sys
 import tarfile
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
 
 from cold import archive, docker_run, image_for
-from measuring import PROOFMILL, Row, commit_all, in_turns, must, seconds
+from measuring import PROOFMILL, Row, commit_all, in_turns, must, new_numbers, seconds
 
 _ROUNDS = 5
-_PACKAGES = {"marshmallow==4.4.0": "src/marshmallow/utils.py", "h11==0.16.0": "h11/_util.py"}
+# For each row: the release, a module, and the function that gets a new line.
+_CASES = {
+    "marshmallow 4.4.0": ("marshmallow==4.4.0", "src/marshmallow/utils.py", "def get_value("),
+    "h11 0.16.0, which has a setup.py": ("h11==0.16.0", "h11/_util.py", "def bytesify("),
+}
 _IN_TURN = "python -m pytest -q && (mypy .; ruff check .; true)"
 
 
@@ -29,11 +32,14 @@ def _unpack(release: str, folder: Path) -> Path:
     return repo
 
 
-def _compare(repo: Path, module: Path) -> list[float]:
-    image, numbers, original = image_for(repo), count(), module.read_text()
+def _compare(repo: Path, module: Path, function: str) -> list[float]:
+    image, numbers, original = image_for(repo), new_numbers(), module.read_text()
+    end = original.index("\n\n\n", original.index(function))
+    last_line = original.rindex("\n    return ", 0, end)
 
     def edit() -> None:
-        module.write_text(f"{original}\n\nREVISION = {next(numbers)}\n")
+        added = f"\n    _ = {next(numbers)}"
+        module.write_text(original[:last_line] + added + original[last_line:])
 
     def warm() -> float:
         edit()
@@ -51,7 +57,7 @@ def _compare(repo: Path, module: Path) -> list[float]:
 
 
 def measure(folder: Path) -> Iterator[Row]:
-    for release, module in _PACKAGES.items():
+    for name, (release, module, function) in _CASES.items():
         repo = _unpack(release, folder / release)
-        what = f"`check` after an edit to {release.replace('==', ' ')}"
-        yield Row(what, *_compare(repo, repo / module), "s", "faster", 1.5)
+        times = _compare(repo, repo / module, function)
+        yield Row(f"`check` after an edit to {name}", *times, "s", "faster", 1.5)

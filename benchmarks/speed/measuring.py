@@ -1,10 +1,11 @@
 """What every row shares: taking turns with its baseline, and the form of its result."""
 
+import itertools
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -43,6 +44,11 @@ def in_turns(rounds: int, *contestants: Callable[[], float]) -> list[float]:
             taken.append(contestant())
         turns.reverse()
     return [statistics.median(taken[1:]) for taken in samples]
+
+
+def new_numbers() -> Iterator[int]:
+    """For edits that no cache can have seen, even from an earlier run of this."""
+    return itertools.count(time.time_ns() // 10**6)
 
 
 def seconds(work: Callable[[], object]) -> float:

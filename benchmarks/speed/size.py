@@ -14,12 +14,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from measuring import Row, commit_all, in_turns, seconds
+from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
 from proofmill.harness.record.events import Judged
@@ -51,7 +50,7 @@ def _make(repo: Path, size: int) -> None:
         )
         for n in range(size)
     }
-    commit_all(repo, files | {"pyproject.toml": settings})
+    commit_all(repo, files | {"pyproject.toml": settings, "tests/test_stock.py": ""})
 
 
 def _is_tool(argv: Sequence[str]) -> bool:
@@ -60,7 +59,7 @@ def _is_tool(argv: Sequence[str]) -> bool:
 
 def measure(folder: Path) -> Iterator[Row]:
     in_tools: list[float] = []
-    numbers, real_run = count(), ResidentSandbox.run
+    numbers, real_run = new_numbers(), ResidentSandbox.run
 
     def timed_run(sandbox: ResidentSandbox, argv: Sequence[str], **options: Any) -> Completed:
         done = real_run(sandbox, argv, **options)

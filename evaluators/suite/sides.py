@@ -30,9 +30,12 @@ _DEFINES_TESTS = re.compile(r"\bdef test|\bclass Test|TestCase")
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w.]+ )?import\b(?: *\([^)]*|.*)")
 
 
+def _names_in_imports(text: str) -> tuple[str, ...]:
+    return tuple({name for line in _IMPORT.findall(text) for name in re.findall(r"\w+", line)})
+
+
 def _imported_names(tree: Tree, paths: Iterable[str]) -> set[str]:
-    lines = (line for p in paths if p.endswith(".py") for line in _IMPORT.findall(tree.text(p)))
-    return {name for line in lines for name in re.findall(r"\w+", line)}
+    return {name for p in paths if p.endswith(".py") for name in tree.derive(p, _names_in_imports)}
 
 
 def _module_name(path: str) -> str:
@@ -69,7 +72,7 @@ class Sides:
         self._holds_tests = {folder for path in modules for folder in _folders_given_to(path)}
 
     def is_module(self, path: str) -> bool:
-        name = posixpath.basename(path)
+        name = path.rpartition("/")[2]
         is_named = bool(self._module.match(f"/{name}")) or path in self._odd_modules
         return is_named and name not in ("conftest.py", "__init__.py")
 

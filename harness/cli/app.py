@@ -1,5 +1,7 @@
 """The commands. All else is imported late, so that --help answers at once."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -220,6 +222,9 @@ app.command()(pull_request.comment)
 
 
 def main() -> None:
+    # Imports and big trees make objects by the hundred thousand, and nearly all of them stay.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except SystemExit as ending:

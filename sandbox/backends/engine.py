@@ -15,14 +15,20 @@ from proofmill.sandbox import cache, index
 from proofmill.sandbox.backends import ownership, system
 from proofmill.sandbox.protocol import NoEngine, SandboxError
 
+# Otherwise each new client asks for this, and the engine starts several programs to answer.
+_api_versions: dict[tuple[str | None, ...], str] = {}
+
 
 @contextmanager
 def engine() -> Iterator[docker.DockerClient]:
     """A client for one thread. Whatever goes wrong with it is a SandboxError."""
+    where = tuple(map(os.environ.get, ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")))
     try:
-        with closing(docker.from_env(timeout=600)) as client:
+        with closing(docker.from_env(timeout=600, version=_api_versions.get(where))) as client:
+            _api_versions[where] = client.api.api_version
             yield client
     except (DockerException, OSError) as error:
+        _api_versions.pop(where, None)
         raise _explain(error) from None
 
 

@@ -6,12 +6,8 @@ import hashlib
 import os
 import shutil
 import stat
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-# Longer than a tick of any file system's clock. A later edit then leaves another change time.
-_SETTLED_NANOSECONDS = 2 * 10**9
 
 
 def remove(path: Path) -> None:
@@ -78,51 +74,66 @@ def walk(
                 folders.append(path)
 
 
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    # No unprivileged process can set a change time, so an edit cannot be disguised.
-    if stat.S_ISDIR(status.st_mode):
+def scan(
+    top: Path, pruned: list[str], limit: int, unread_time: int | None
+) -> dict[str, list[str | None]]:
+    """Each file's git mode and blob id; no id for one that cannot be carried out.
+
+    A file last modified at `unread_time` is not read, and has an empty id.
+    """
+    found: dict[str, list[str | None]] = {}
+    start = len(f"{top}/")
+
+    def enter(folder: str) -> bool:
+        if folder.rpartition("/")[2] in pruned or os.path.lexists(f"{folder}/pyvenv.cfg"):
+            found[f"{folder[start:]}/"] = ["040000", None]
+            return False
+        return True
+
+    for path, status in walk(top, enter):
+        if stat.S_ISLNK(status.st_mode):
+            found[path[start:]] = ["120000", _blob_id(read(Path(path), limit))]
+        elif stat.S_ISREG(status.st_mode):
+            mode, sha = "100755" if status.st_mode & stat.S_IXUSR else "100644", None
+            if status.st_size <= limit:
+                is_unread = status.st_mtime == unread_time
+                sha = "" if is_unread else _blob_id(_first_bytes(path, status.st_size))
+            found[path[start:]] = [mode, sha]
+    return found
+
+
+def _first_bytes(path: str, size: int) -> bytes | None:
+    """Twice as quick as `read`, which counts with tens of thousands of files."""
+    try:
+        file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.read(file, size)
+        finally:
+            os.close(file)
+    except OSError:
+        return None
+
+
+def _blob_id(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+
+def _stamp(path: str, status: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(status.st_mode) and not _is_object_folder(path):
         return (status.st_mode,)
+    # No unprivileged process can set a change time. Only a write through mmap can leave it alone.
     return (status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
-class Scanner:
-    """Reads again only the files that were written since the last scan, or just before it."""
+def _is_object_folder(path: str) -> bool:
+    return path[:-2].endswith("/work/.git/objects/")
 
-    def __init__(self, top: Path) -> None:
-        self._top = top
-        self._known: dict[str, tuple[tuple[int, ...], str]] = {}
 
-    def scan(self, pruned: list[str], limit: int) -> dict[str, tuple[str, str | None]]:
-        """Each file's git mode and blob id; no id for one that cannot be carried out."""
-        found: dict[str, tuple[str, str | None]] = {}
-        start, settled = len(f"{self._top}/"), time.time_ns() - _SETTLED_NANOSECONDS
-
-        def enter(folder: str) -> bool:
-            if folder.rpartition("/")[2] in pruned or os.path.lexists(f"{folder}/pyvenv.cfg"):
-                found[f"{folder[start:]}/"] = ("040000", None)
-                return False
-            return True
-
-        for path, status in walk(self._top, enter):
-            if stat.S_ISLNK(status.st_mode):
-                mode = "120000"
-            elif stat.S_ISREG(status.st_mode):
-                mode = "100755" if status.st_mode & stat.S_IXUSR else "100644"
-            else:
-                continue
-            found[path[start:]] = (mode, self._blob_id(path, status, limit, settled))
-        return found
-
-    def _blob_id(self, path: str, status: os.stat_result, limit: int, settled: int) -> str | None:
-        known = self._known.get(path)
-        if known and known[0] == _stamp(status) and status.st_size <= limit:
-            return known[1]
-        if (data := read(Path(path), limit)) is None:
-            return None
-        sha = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-        if status.st_ctime_ns < settled:
-            self._known[path] = (_stamp(status), sha)
-        return sha
+def _stamps(tops: list[Path]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Git's objects are half of all files, and never rewritten: their folders' times tell."""
+    for top in tops:
+        for path, status in walk(top, lambda folder: not _is_object_folder(folder)):
+            yield path, _stamp(path, status)
 
 
 class Mark:
@@ -130,7 +141,7 @@ class Mark:
 
     def __init__(self, tops: list[Path]) -> None:
         self.tops = tops
-        self.stamps = {path: _stamp(status) for top in tops for path, status in walk(top)}
+        self.stamps = dict(_stamps(tops))
 
     def altered(self, folder: Path) -> list[str]:
         """Within one folder, less its `.git`."""
@@ -140,17 +151,16 @@ class Mark:
 
     def _is_intact(self, path: str) -> bool:
         try:
-            return _stamp(os.lstat(path)) == self.stamps[path]
+            return _stamp(path, os.lstat(path)) == self.stamps[path]
         except OSError:
             return False
 
     def restore(self) -> bool:
         """Remove what is new, and say whether all else is as it was."""
         intact = 0
-        for top in self.tops:
-            for path, status in walk(top):
-                if path not in self.stamps:
-                    remove(Path(path))
-                elif self.stamps[path] == _stamp(status):
-                    intact += 1
+        for path, stamp in _stamps(self.tops):
+            if path not in self.stamps:
+                remove(Path(path))
+            elif self.stamps[path] == stamp:
+                intact += 1
         return intact == len(self.stamps)

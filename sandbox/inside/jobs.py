@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -83,16 +84,21 @@ class Jobs:
         self.host_spoke = True
 
     def start(self, argv: list[str], variables: dict[str, str], merge: bool, limit: int) -> Job:
-        # Through sh, so that a missing program is the command's failure and not ours.
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", 'exec "$@"', "sh", *argv],
-            env=variables,
+        launch = partial(
+            subprocess.Popen,
+            env={**variables, "PWD": str(Path.cwd())},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if merge else subprocess.PIPE,
             start_new_session=True,
             bufsize=0,
         )
+        process: subprocess.Popen[Any]
+        try:
+            process = launch(argv)
+        except OSError:
+            # Through sh, so that a missing program is the command's failure and not ours.
+            process = launch(["/bin/sh", "-c", 'exec "$@"', "sh", *argv])
         with contextlib.suppress(OSError):
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
         job = self.jobs[process.pid] = Job(process, limit)

@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from proofmill.sandbox.inside.files import Mark, Scanner, put_in_order, read, remove, write
+from proofmill.sandbox.inside.files import Mark, put_in_order, read, remove, scan, write
 from proofmill.sandbox.inside.jobs import Capture, Jobs
 
 _PR_SET_DUMPABLE = 4
@@ -37,7 +37,6 @@ class Resident:
         self.jobs = Jobs(setup["memory"], setup["processes"])
         self.data = b""
         self._mark = Mark([])
-        self._scanner = Scanner(self.work)
         for name in ("home", "own", "tmp", "work"):
             Path(setup["root"], name).mkdir(exist_ok=True)
 
@@ -94,8 +93,8 @@ class Resident:
     def read(self, path: str, limit: int) -> bytes | None:
         return read(self.work / path, limit)
 
-    def scan(self, pruned: list[str], limit: int) -> dict[str, tuple[str, str | None]]:
-        return self._scanner.scan(pruned, limit)
+    def scan(self, pruned: list[str], limit: int, unread_time: int | None) -> dict[str, Any]:
+        return scan(self.work, pruned, limit, unread_time)
 
     def mark(self) -> None:
         self._mark = Mark(self.writable)

@@ -110,9 +110,14 @@ def _requirement_files(tree: Tree) -> dict[str, list[str]]:
 
 
 def _imported_by_tests(tree: Tree) -> Iterator[str]:
-    for path in sorted(filter(_TEST_FILE.search, tree))[:_TEST_FILES_READ]:
-        for package, modules in _PLAIN_IMPORT.findall(tree.text(path)):
-            yield from re.findall(r"(?:^|,) *(\w+)", (package or modules).lower())
+    tests = filter(_TEST_FILE.search, (path for path in tree if "test" in path))
+    for path in sorted(tests)[:_TEST_FILES_READ]:
+        yield from tree.derive(path, _plainly_imported)
+
+
+def _plainly_imported(text: str) -> list[str]:
+    lines = ((package or modules).lower() for package, modules in _PLAIN_IMPORT.findall(text))
+    return [name for line in lines for name in re.findall(r"(?:^|,) *(\w+)", line)]
 
 
 def _plugins_in_use(tree: Tree) -> Iterator[str]:

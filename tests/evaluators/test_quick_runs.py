@@ -64,7 +64,7 @@ def test_a_warning_at_compile_time_is_met_in_every_run(tmp_path):
         "proofmill.toml": SETTINGS,
         "calc.py": f"# {uuid.uuid4()}\n",
         "tests/test_a.py": "import calc\n\n\ndef test_a():\n    assert calc\n",
-        "tests/test_b.py": "def test_b():\n    assert len('ab') is 2\n",
+        "tests/test_b.py": "def test_b():\n    assert len('\\d') == 2\n",
         "conftest.py": "",
     }
     repo = make_repo(tmp_path / "repo", files)

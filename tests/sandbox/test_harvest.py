@@ -38,6 +38,12 @@ def test_edits_are_taken_and_by_products_are_not(after):
     assert taken.left_out["env/"] == "it holds installed packages"
 
 
+def test_an_edit_that_leaves_the_times_alone_is_taken(after):
+    edit = "import mmap; f = open('a', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[:3] = m[:3].upper()"
+
+    assert after({"a": "old"}, f'python3 -c "{edit}"').tree.text("a") == "OLD"
+
+
 def test_ignore_rules_apply_to_new_files_only(after):
     files = {".gitignore": "*.log\n", "d/.gitignore": "!keep.log\n", "tracked.log": "1\n"}
 

@@ -4,17 +4,20 @@ So the answer never sees an expected value, and can neither end the check nor fo
 """
 
 import time
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip, last_line
 from proofmill.harness.bench.grading.desk import Desk
 from proofmill.harness.bench.grading.warm import Warm
+from proofmill.harness.bench.start import Start
 from proofmill.harness.bench.trial import Grade
 from proofmill.sandbox.client import inside_source
-from proofmill.sandbox.protocol import NoAnswer, Sandbox, SandboxError
+from proofmill.sandbox.protocol import NoAnswer, Options, Sandbox, SandboxError
+from proofmill.sandbox.tree import Tree
 from proofmill.tasks.benchmark.task import CheckFunction
 
 SECONDS = 15
@@ -51,15 +54,25 @@ class _Side:
             raise _Failed("the process ended before it answered") from None
 
 
+def _options(lab: Lab, start: Start) -> Options:
+    return replace(lab.options, environment=insist(lab, start.files(start.commit)).key)
+
+
+def get_ready(lab: Lab, start: Start) -> None:
+    """Start the answer's sandbox while the agent works."""
+    lab.spares.stock([(_options(lab, start), Tree())])
+
+
 def grade(desk: Desk, check: CheckFunction, warm: Warm) -> Grade:
-    lab, start = desk.lab, desk.start
-    options = replace(lab.options, environment=insist(lab, start.files(start.commit)).key)
+    lab, options = desk.lab, _options(desk.lab, desk.start)
     checker = _Side.started(warm.checker(options))
-    with closing(lab.backend.open(options)) as sandbox:
-        answer = _Side.started(sandbox)
-        answer.sandbox.load(start.files(desk.tree))
+    with ExitStack() as cleanup:
+        sandbox = lab.spares.open(options, desk.start.files(desk.tree))
+        cleanup.callback(lab.backend.discard, sandbox)
         try:
-            failure = _relay(checker, answer, check, lab.settings.timeout or SECONDS)
+            failure = _relay(
+                checker, _Side.started(sandbox), check, lab.settings.timeout or SECONDS
+            )
         except _Failed as error:
             failure = str(error)
     if not failure:

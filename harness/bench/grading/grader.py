@@ -38,6 +38,8 @@ class Grader:
             # In a repository of its own, since this writes the reference solution there.
             with open_start(self.task, scratch) as apart:
                 by_tests.settle(self.lab, apart, self.task, self.task.grading)
+        elif isinstance(self.task.grading, CheckFunction):
+            by_function.get_ready(self.lab, self.start)
 
     def tree(self, tree: str, evidence: Path) -> Grade:
         desk, grading = Desk(self.lab, self.start, tree, Evidence(evidence)), self.task.grading
