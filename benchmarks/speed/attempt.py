@@ -2,12 +2,14 @@
 
 Each attempt edits a module. All its checks hold but mypy, which finds one new error, so the run
 goes on. The time runs from the attempt's commit to its verdict. The model takes some seconds
-over each attempt, as a real one does.
+over each attempt, as a real one does. In the second row each attempt also adds a file of tests,
+so the project is built anew, and pytest runs both the base's tests and the new ones.
 """
 
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from cold import archive, docker_run, image_for
@@ -17,7 +19,7 @@ from stepping import SteppedRun, call, copy_demo_app
 from proofmill.harness.record.events import Attempted, Judged
 from proofmill.tasks.plan import Plan
 
-_ROUNDS = 7
+_ROUNDS = 5
 _THINKING_SECONDS = 3
 _STEPS = [
     {"goto": "/"},
@@ -32,6 +34,7 @@ _PLAN = {
 }
 _EXPECTED = {"stock": "passed", "pytest": "passed", "mypy": "failed", "ruff": "passed"}
 _PAGE, _MODULE = "shop/templates/product.html", "shop/catalogue.py"
+_TEST = "def test_it() -> None:\n    assert str(1) == '1'\n"
 _VISIT = """
 import socket, time
 from playwright.sync_api import expect, sync_playwright
@@ -53,15 +56,19 @@ def measure(folder: Path) -> Iterator[Row]:
     copy_demo_app(repo := folder / "shop")
     commit_all(repo)
     image, numbers = image_for(repo), new_numbers()
+    tests: dict[str, str] = {}
     page = (repo / _PAGE).read_text().replace("</div>", "<p>In stock</p></div>")
 
-    def next_edit() -> dict[str, str]:
-        mistyped = f"\n\ndef stock() -> str:\n    return {next(numbers)}\n"
-        return {_PAGE: page, _MODULE: (repo / _MODULE).read_text() + mistyped}
+    def next_edit(adds_test: bool) -> dict[str, str]:
+        mistyped = f"\n\ndef stock() -> str:\n    return {(number := next(numbers))}\n"
+        if adds_test:
+            tests[f"tests/test_{number}.py"] = _TEST
+        return {_PAGE: page, _MODULE: (repo / _MODULE).read_text() + mistyped, **tests}
 
-    def warm() -> float:
+    def warm(adds_test: bool) -> float:
         time.sleep(_THINKING_SECONDS)
-        events = run.step([call("write", path=p, content=text) for p, text in next_edit().items()])
+        files = next_edit(adds_test)
+        events = run.step([call("write", path=p, content=text) for p, text in files.items()])
         made, judged = (next(e for e in events if isinstance(e, k)) for k in (Attempted, Judged))
         statuses = {check.key: check.status for check in judged.verdict.checks}
         if not _EXPECTED.items() <= statuses.items():
@@ -70,8 +77,11 @@ def measure(folder: Path) -> Iterator[Row]:
 
     def cold() -> float:
         time.sleep(_THINKING_SECONDS)  # The run is starting sandboxes, which must not slow this.
-        files = archive(repo, next_edit())
+        files = archive(repo, next_edit(adds_test=False))
         return seconds(lambda: docker_run(image, files, _IN_TURN))
 
     with SteppedRun().going(repo, Plan.model_validate(_PLAN)) as run:
-        yield Row("The next attempt of a run", *in_turns(_ROUNDS, warm, cold), "s", "faster", 3)
+        times = in_turns(_ROUNDS, partial(warm, adds_test=False), cold)
+        yield Row("The next attempt of a run", *times, "s", "faster", 3)
+        times = in_turns(3, partial(warm, adds_test=True), cold)
+        yield Row("The same, when it adds a file of tests", *times, "s", "faster", None)

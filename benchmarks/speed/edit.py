@@ -34,7 +34,7 @@ def _unpack(release: str, folder: Path) -> Path:
 
 def _compare(repo: Path, module: Path, function: str) -> list[float]:
     image, numbers, original = image_for(repo), new_numbers(), module.read_text()
-    end = original.index("\n\n\n", original.index(function))
+    end = f"{original}\n\n".index("\n\n\n", original.index(function))
     last_line = original.rindex("\n    return ", 0, end)
 
     def edit() -> None:

@@ -27,7 +27,7 @@ from proofmill.sandbox.protocol import Completed
 from proofmill.tasks.plan import Plan
 
 _SIZES = (20_000, 2_000)
-_THINKING_SECONDS = 12
+_THINKING_SECONDS = 10
 _CASES = {"call": "shop.stock:stock", "cases": [{"args": [], "returns": -1}]}
 _ITEM = {"key": "stock", "text": "No attempt gets this right", "examples": _CASES}
 _PLAN = {"version": 1, "tasks": [{"key": "stock", "goal": "Count it.", "checklist": [_ITEM]}]}

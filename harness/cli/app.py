@@ -221,10 +221,14 @@ app.command()(pull_request.pr)
 app.command()(pull_request.comment)
 
 
-def main() -> None:
-    # Imports and big trees make objects by the hundred thousand, and nearly all of them stay.
+def collect_garbage_seldom() -> None:
+    """Imports and big trees make objects by the hundred thousand, and nearly all of them stay."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+
+
+def main() -> None:
+    collect_garbage_seldom()
     try:
         app()
     except SystemExit as ending:
