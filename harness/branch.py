@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from proofmill.evaluators.verdict import Verdict
+from proofmill.harness.branch_names import branch_name
 from proofmill.harness.judge import Judge
 from proofmill.harness.record.events import Attempted, Judged, TaskEnded
 from proofmill.harness.record.history import Attempt, History
@@ -20,13 +21,8 @@ from proofmill.sandbox.tree import Tree
 from proofmill.sandbox.worktree import Worktree
 from proofmill.tasks.plan import Plan, Task
 
-BRANCH_FOLDER = "proofmill"
 _SUBJECT_WIDTH = 72
 _IGNORED_RECORDED = 1000
-
-
-def branch_name(run: str) -> str:
-    return f"{BRANCH_FOLDER}/{run}"
 
 
 def branch_obstacle(repository: Repository, run: str, history: History) -> str | None:

@@ -7,7 +7,7 @@ from proofmill.evaluators.evaluator import evaluate
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.closing import conclude
+from proofmill.harness.closing import conclude, prepare_report
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BREAKDOWNS, PLAN_WARNING, explain
 from proofmill.harness.record.events import Emit, Judged
@@ -75,6 +75,7 @@ def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
         ledger.notes += plan_warnings(session, subject, subject.plan)
     _question_own_settings(session, sources, subject, ledger)
     review = review_at_hand(session, subject.plan, sources)
+    session.backend.in_background(prepare_report)
     verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None
     record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))

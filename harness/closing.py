@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from proofmill.evaluators.verdict import Check, Finding, Verdict
-from proofmill.harness.branch import branch_name
+from proofmill.harness.branch_names import branch_name
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.review.conclusion import with_reviews
@@ -50,6 +50,13 @@ def killed_result(folder: Path, history: History, plan: Plan | None) -> Result:
     """For a run that never got to write its own."""
     verdict, fields = standing(history, plan, "interrupted")
     return _result_of(folder, history, plan, verdict, **fields)
+
+
+def prepare_report() -> None:
+    """For an idle moment: loading the report's code and templates takes longer than using them."""
+    from proofmill.harness.report.page import load_templates
+
+    load_templates()
 
 
 def _leave_report(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from proofmill.harness.branch import branch_name
+from proofmill.harness.branch_names import branch_name
 from proofmill.harness.record.store import record_folders
 from proofmill.tasks.errors import InputError
 

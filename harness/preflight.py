@@ -1,7 +1,7 @@
 """The checks of the set-up. `doctor` shows them all; a run makes them before it spends anything."""
 
 from proofmill.evaluators.lab import Lab
-from proofmill.harness.branch import BRANCH_FOLDER, branch_name
+from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
 from proofmill.sandbox.repository import Repository

@@ -156,7 +156,7 @@ class ResidentSandbox:
     ) -> dict[str, tuple[str, str | None]]:
         unread_time = self._birth if by_times else None
         found = self._call("scan", pruned=list(pruned), limit=limit, unread_time=unread_time)
-        listing = {}
+        listing: dict[str, tuple[str, str | None]] = {}
         for path, (mode, sha) in found.items():
             if sha == "":
                 entry = self._loaded.get(path)

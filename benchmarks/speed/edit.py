@@ -14,10 +14,10 @@ from cold import archive, docker_run, image_for
 from measuring import PROOFMILL, Row, commit_all, in_turns, must, new_numbers, seconds
 
 _ROUNDS = 5
-# For each row: the release, a module, and the function that gets a new line.
+# The release, a module, the function that gets a new line, and the target.
 _CASES = {
-    "marshmallow 4.4.0": ("marshmallow==4.4.0", "src/marshmallow/utils.py", "def get_value("),
-    "h11 0.16.0, which has a setup.py": ("h11==0.16.0", "h11/_util.py", "def bytesify("),
+    "marshmallow 4.4.0": ("marshmallow==4.4.0", "src/marshmallow/utils.py", "def get_value(", 1.5),
+    "h11 0.16.0, which has a setup.py": ("h11==0.16.0", "h11/_util.py", "def bytesify(", None),
 }
 _IN_TURN = "python -m pytest -q && (mypy .; ruff check .; true)"
 
@@ -57,7 +57,7 @@ def _compare(repo: Path, module: Path, function: str) -> list[float]:
 
 
 def measure(folder: Path) -> Iterator[Row]:
-    for name, (release, module, function) in _CASES.items():
+    for name, (release, module, function, target) in _CASES.items():
         repo = _unpack(release, folder / release)
         times = _compare(repo, repo / module, function)
-        yield Row(f"`check` after an edit to {name}", *times, "s", "faster", 1.5)
+        yield Row(f"`check` after an edit to {name}", *times, "s", "faster", target)

@@ -21,6 +21,8 @@ from .pytest_selection import Selection
 from .pytest_tripwires import Tripwires, disarmed_assertions
 
 _DETAILED_FAILURES = 200
+# Setting the timer starts a thread, which costs more than a quick test.
+_TIMER_SLACK = 0.1
 # One order, to the end: every test is watched, and runs compare.
 _SETTLED = {
     "maxfail": 0,
@@ -49,11 +51,13 @@ class Watcher:
         self._raised: str | None = None
         self._entered = True
         self._failures = 0
+        self._clock = os.times  # Bound now, and a clock that tests do not freeze.
         self.allow_time()
 
     def allow_time(self) -> None:
-        seconds = self._job["test_seconds"]
+        seconds = self._job["test_seconds"] + _TIMER_SLACK
         faulthandler.dump_traceback_later(seconds, file=self._stack_file, exit=True)
+        self._timer_is_fresh_until = self._clock().elapsed + _TIMER_SLACK
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
@@ -95,7 +99,8 @@ class Watcher:
         return list(self._tripwires.woven_into(items))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.allow_time()
+        if not 0 < self._timer_is_fresh_until - self._clock().elapsed < 2 * _TIMER_SLACK:
+            self.allow_time()
         self._raised, self._entered = None, False
         if nodeid not in self._tripwires.names:
             self._tell("start", test=self._selection.name(nodeid))
@@ -130,6 +135,8 @@ class Watcher:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
         raised, self._raised = self._raised, None
+        if not report.passed:
+            self._timer_is_fresh_until = 0  # pytest stops the timer at a failure.
         is_call = report.when == "call" and not hasattr(report, "context")
         test = self._selection.name(report.nodeid)
         if test in self._tripwires.names:

@@ -96,6 +96,7 @@ class WorkerWatcher(Watcher):
 
     def _between_tests(self) -> None:
         faulthandler.cancel_dump_traceback_later()  # To wait for work is not to hang.
+        self._timer_is_fresh_until = 0
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Wrapper:

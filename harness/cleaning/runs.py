@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from proofmill.harness.branch import BRANCH_FOLDER, branch_name
+from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.cleaning.sweep import Sweep, Thing, remove_folder, size_of
 from proofmill.harness.lookup import no_such_run
 from proofmill.harness.record.store import EVENTS, StillRunning, held, read_history, runs_folder

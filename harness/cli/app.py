@@ -85,10 +85,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Judge the working tree against a base. Needs no key."""
-    from proofmill.harness.cli import commands, exits
+    from proofmill.harness.cli import check_command, exits
 
     request = request_from(repo, settings, sandbox, accept, timeout=timeout)
-    exits.finish(as_json, lambda screen: commands.check(screen, request, base, plan))
+    exits.finish(as_json, lambda screen: check_command.check(screen, request, base, plan))
 
 
 @app.command()

@@ -15,8 +15,8 @@ from proofmill.harness.bench.results import results_of
 from proofmill.harness.bench.store import Design, Store, new_folder, open_store, read_design
 from proofmill.harness.bench.workers import open_workers
 from proofmill.harness.cli.bench_asked import Asked
-from proofmill.harness.cli.commands import Ending
 from proofmill.harness.cli.screen import Screen
+from proofmill.harness.cli.summary import Ending
 from proofmill.harness.record.result import Exit
 from proofmill.tasks import settings_file
 from proofmill.tasks.benchmark.answers import read_answers

@@ -10,8 +10,8 @@ from proofmill.harness.bench.store import new_folder, open_store
 from proofmill.harness.bench.validation import Candidate, Proof, prove
 from proofmill.harness.bench.workers import open_workers, portable
 from proofmill.harness.cli.bench_asked import Asked
-from proofmill.harness.cli.commands import Ending
 from proofmill.harness.cli.screen import Screen
+from proofmill.harness.cli.summary import Ending
 from proofmill.harness.record.result import Exit
 from proofmill.tasks.benchmark.task import BenchTask, folder_name
 from proofmill.tasks.errors import InputError

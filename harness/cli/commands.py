@@ -3,39 +3,22 @@
 import shlex
 from pathlib import Path
 
-from proofmill.harness import checking, resuming, running
+from proofmill.harness import resuming, running
 from proofmill.harness.agents.choosing import DEFAULT
 from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.cli.summary import cost, show_plan, show_result, show_runs
+from proofmill.harness.cli.summary import Ending, cost, ending_with, show_plan, show_runs
 from proofmill.harness.configuration import Request
 from proofmill.harness.demo.replay import NOTICE, run_demo
 from proofmill.harness.doctor import examine
 from proofmill.harness.order import Order
-from proofmill.harness.record.result import Exit, Result
+from proofmill.harness.record.result import Exit
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import dump_plan, load_plan
 from proofmill.tasks.role_settings import Agent
 from proofmill.tasks.spec import Spec, load_spec
-
-Ending = tuple[int, object]
-
-
-def _ending(screen: Screen, result: Result, repo: Path | None = None) -> Ending:
-    show_result(screen, result, repo if repo != Path() else None)
-    return result.exit_code, result.model_dump(mode="json")
-
-
-def check(screen: Screen, request: Request, base: str | None, plan: Path | None) -> Ending:
-    progress = Progress(screen)
-    try:
-        return _ending(screen, checking.check(request, base, plan, progress))
-    except KeyboardInterrupt:
-        if (result := progress.interrupted()) is None:
-            raise
-        return _ending(screen, result)
 
 
 def _source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
@@ -71,7 +54,7 @@ def run(
     yes: bool,
 ) -> Ending:
     order = Order(_source_of(spec, plan), agent, init, person_at(screen, yes), plan_file=plan)
-    return _ending(screen, running.run(request, order, Progress(screen)), request.repo)
+    return ending_with(screen, running.run(request, order, Progress(screen)), request.repo)
 
 
 def resume(
@@ -84,7 +67,7 @@ def resume(
 ) -> Ending:
     given = resuming.Resumption(note, accepts_revisions, person_at(screen, yes))
     result = resuming.resume(request, name, given, Progress(screen))
-    return _ending(screen, result, request.repo)
+    return ending_with(screen, result, request.repo)
 
 
 def runs(screen: Screen, repo: Path) -> Ending:
@@ -107,7 +90,7 @@ def plan(screen: Screen, request: Request, spec: Path, out: Path, yes: bool) -> 
     order = Order(source, person=person_at(screen, yes))
     made, result = running.plan(request, order, Progress(screen))
     if made is None:
-        return _ending(screen, result)
+        return ending_with(screen, result)
     screen.idle()
     out.write_text(dump_plan(made), encoding="utf-8")
     show_plan(screen, made)
@@ -122,7 +105,7 @@ def plan(screen: Screen, request: Request, spec: Path, out: Path, yes: bool) -> 
 def demo(screen: Screen, request: Request) -> Ending:
     screen.line((NOTICE, "yellow"), "\n")
     repo, result = run_demo(request, Progress(screen))
-    ending = _ending(screen, result, repo)
+    ending = ending_with(screen, result, repo)
     screen.line("\n", (NOTICE, "yellow"))
     return ending
 

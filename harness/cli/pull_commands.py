@@ -4,10 +4,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from proofmill.harness.agents.choosing import DEFAULT
-from proofmill.harness.cli.commands import Ending, agent_of
+from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.progress import Progress
 from proofmill.harness.cli.screen import STYLES, Screen
-from proofmill.harness.cli.summary import show_result
+from proofmill.harness.cli.summary import Ending, show_result
 from proofmill.harness.configuration import Request
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.harness.pull_request import posting

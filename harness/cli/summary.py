@@ -6,15 +6,20 @@ import re
 import shlex
 import textwrap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from proofmill.evaluators.critique import facts, fold
 from proofmill.evaluators.wording import clip, count, some
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.closing import REPORT
 from proofmill.harness.record.result import Result, Revision, Spending
-from proofmill.harness.resuming import Listed
 from proofmill.tasks.plan import Plan
 
+if TYPE_CHECKING:
+    from proofmill.harness.resuming import Listed
+
+Ending = tuple[int, object]
+"""A command's exit code, and the document that --json prints."""
 _FINDINGS_SHOWN = 10
 _LINES_SHOWN = 15
 _CAP_TO_RAISE = re.compile(r"(--max-\w+) a new total, above ([\d.]+\d|\d)")
@@ -49,6 +54,11 @@ def show_plan(screen: Screen, plan: Plan) -> None:
     _show_assumptions(screen, plan.assumptions)
     _show_list(screen, "Left open", [f"{key}: {text}" for key, text in plan.open.items()])
     _show_list(screen, "Existing tests that it retires", plan.retires, most=len(plan.retires))
+
+
+def ending_with(screen: Screen, result: Result, repo: Path | None = None) -> Ending:
+    show_result(screen, result, repo if repo != Path() else None)
+    return result.exit_code, result.model_dump(mode="json")
 
 
 def show_result(screen: Screen, result: Result, repo: Path | None = None) -> None:
@@ -104,7 +114,7 @@ def _more_room(result: Result) -> str:
     return " --accept-revision" if is_waiting and result.stop == "done" else ""
 
 
-def show_runs(screen: Screen, runs: list[Listed]) -> None:
+def show_runs(screen: Screen, runs: list["Listed"]) -> None:
     width = max((len(listed.result.run or "") for listed in runs), default=0)
     for listed in runs:
         result, outcome = listed.result, listed.result.outcome

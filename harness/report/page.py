@@ -33,6 +33,11 @@ def write_report(folder: Path, out: Path | None = None) -> Path:
     return save(render(read_source(folder)), folder, out)
 
 
+def load_templates() -> None:
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
 def save(page: str, folder: Path, out: Path | None) -> Path:
     if out is not None:
         out.write_bytes(page.encode())

@@ -84,7 +84,7 @@ class Jobs:
         self.host_spoke = True
 
     def start(self, argv: list[str], variables: dict[str, str], merge: bool, limit: int) -> Job:
-        launch = partial(
+        launch: Callable[[list[str]], subprocess.Popen[Any]] = partial(
             subprocess.Popen,
             env={**variables, "PWD": str(Path.cwd())},
             stdin=subprocess.PIPE,
@@ -93,7 +93,6 @@ class Jobs:
             start_new_session=True,
             bufsize=0,
         )
-        process: subprocess.Popen[Any]
         try:
             process = launch(argv)
         except OSError:

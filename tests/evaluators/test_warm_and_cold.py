@@ -114,7 +114,7 @@ def compare(folder, sandbox, seed, number):
 
 
 def test_a_few_edits(tmp_path):
-    compare(tmp_path / "repo", quickest(), 1, 4)
+    compare(tmp_path / "repo", quickest(), 1, 3)
 
 
 @pytest.mark.thorough

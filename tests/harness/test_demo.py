@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.harness.demo.replay import NOTICE
-from support.backends import ISOLATED, require
+from support.backends import require
 from support.repos import git, proofmill
 
 HIDDEN_FILE = "tests/test_password_storage.py"
@@ -20,7 +20,8 @@ HIDDEN_TEXTS = (
 )
 
 
-@pytest.mark.parametrize("sandbox", ISOLATED)
+# `make check-wheel` runs it under Docker already.
+@pytest.mark.parametrize("sandbox", ["bwrap", pytest.param("docker", marks=pytest.mark.thorough)])
 def test_the_demo_catches_its_fault_and_builds_the_feature(sandbox, tmp_path):
     done = proofmill(tmp_path, "demo", "--json", "--sandbox", require(sandbox, browser=True))
 

@@ -165,7 +165,7 @@ def test_a_planner_cannot_retire_a_test_without_a_person(tmp_path):
 
 def test_money_and_paid_work_are_remembered_through_a_budget_and_a_breakdown(repo):
     answers = [
-        [call("write", path="a", content="")],
+        [call("write", path="a", content="dear " * 20_000)],
         [call("write", path="half", content="paid for")],
         HttpFault(402, "no credit"),
         [call("shell", command="mv half b")],
@@ -173,7 +173,7 @@ def test_money_and_paid_work_are_remembered_through_a_budget_and_a_breakdown(rep
     ]
     plan = plan_of(task("a"), task("b"))
     with model_service(*answers) as (server, env):
-        spent = run_plan(repo, plan, None, "--max-usd", 0.0001, env=env)
+        spent = run_plan(repo, plan, None, "--max-usd", 0.1, env=env)
         assert spent.ending == (3, "unresolved", "budget", 1)
         assert [task["status"] for task in spent["tasks"]] == ["passed", "not_run"]
         assert f"resume {spent['run']} --max-usd 1" in spent.said

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.harness import checking
-from proofmill.harness.cli import commands, pull_commands
+from proofmill.harness.cli import check_command, pull_commands
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
 from proofmill.harness.pull_request import judging
@@ -24,7 +24,7 @@ def test_it_still_ends_with_the_summary_and_the_report(open_pull, monkeypatch, n
     job = open_pull().push(BREAKS).job().enter(monkeypatch)
     request, said = Request(job.workspace, flags={"sandbox": quickest()}), io.StringIO()
     if name == "check":
-        code, result = commands.check(Screen(said), request, None, None)
+        code, result = check_command.check(Screen(said), request, None, None)
     else:
         no_agent = (None, None, False, [])
         code, result = pull_commands.pr(Screen(said), request, None, job.out, False, no_agent)

@@ -1,0 +1,19 @@
+"""What `check` does. It stands apart, so that it loads nothing that only a run needs."""
+
+from pathlib import Path
+
+from proofmill.harness import checking
+from proofmill.harness.cli.progress import Progress
+from proofmill.harness.cli.screen import Screen
+from proofmill.harness.cli.summary import Ending, ending_with
+from proofmill.harness.configuration import Request
+
+
+def check(screen: Screen, request: Request, base: str | None, plan: Path | None) -> Ending:
+    progress = Progress(screen)
+    try:
+        return ending_with(screen, checking.check(request, base, plan, progress))
+    except KeyboardInterrupt:
+        if (result := progress.interrupted()) is None:
+            raise
+        return ending_with(screen, result)
