@@ -127,14 +127,14 @@ class ResidentSandbox:
         mtime = self._birth if as_new or not self._loaded else None
         differing = self._loaded.differences(tree)
         removed = [path for path in differing if path not in tree]
-        files: list[tuple[str, str, int, int | None]] = []
+        files: list[tuple[str, str, int, int | None, str]] = []
         batch = bytearray()
         for path in differing:
             if entry := tree.get(path):
                 data = entry.fetch()
                 if content_times:
                     mtime = 2**29 + int(entry.sha[:8], 16) % 2**30
-                files.append((path, entry.mode, len(data), mtime))
+                files.append((path, entry.mode, len(data), mtime, entry.sha))
                 batch += data
             if len(batch) > _BATCH_BYTES:
                 self._call("put", bytes(batch), files=files, removed=removed)
@@ -145,7 +145,7 @@ class ResidentSandbox:
         self._loaded = tree
 
     def write(self, path: str, data: bytes) -> None:
-        self._call("put", data, files=[(path, FILE, len(data), None)], removed=[])
+        self._call("put", data, files=[(path, FILE, len(data), None, None)], removed=[])
 
     def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
         data: bytes | None = self._call("read", path=path, limit=limit)
@@ -154,18 +154,17 @@ class ResidentSandbox:
     def scan(
         self, pruned: Sequence[str], limit: int, *, by_times: bool = False
     ) -> dict[str, tuple[str, str | None]]:
-        unread_time = self._birth if by_times else None
-        found = self._call("scan", pruned=list(pruned), limit=limit, unread_time=unread_time)
-        listing: dict[str, tuple[str, str | None]] = {}
-        for path, (mode, sha) in found.items():
-            if sha == "":
-                entry = self._loaded.get(path)
-                if entry is None or len(entry.sha) != _SHA1_DIGITS:
-                    return self.scan(pruned, limit)
-                listing[path] = (mode, entry.sha)
-            else:
-                listing[path] = (mode, sha)
-        return listing
+        listing: dict[str, tuple[str, str | None]]
+        listing = {path: (entry.mode, entry.sha) for path, entry in self._loaded.items()}
+        # The resident's ids are SHA-1, and a repository's may not be.
+        is_comparable = all(len(sha or "") == _SHA1_DIGITS for _, sha in listing.values())
+        unread_time = self._birth if by_times and is_comparable else None
+        differing, gone = self._call(
+            "scan", pruned=list(pruned), limit=limit, unread_time=unread_time
+        )
+        for path in gone:
+            del listing[path]
+        return listing | {path: (mode, sha) for path, (mode, sha) in differing.items()}
 
     def mark(self) -> None:
         self._call("mark")

@@ -1,9 +1,10 @@
 """The `.git` that a sandbox is given: one commit, and none of the real history."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from proofmill.sandbox.protocol import Sandbox
+from proofmill.sandbox.tree import Tree
 
 _SECONDS = 900
 _INIT = (
@@ -16,34 +17,53 @@ _COMMIT = (
     'git update-ref HEAD "$(git commit-tree -m Start "$(git write-tree)")" && '
     'git tag -a -m "$1" "v$1" && git tag "$1"'
 )
-_STALE = ".git/stale"
-# What was staged from another tree must not be left for the code to find.
 _FINISH = f"""
 if test -f .git/refs/heads/main; then :
-elif test -d .git; then {_ADD} && {_COMMIT}; ! rm {_STALE} 2>/dev/null || git prune --expire=now
+elif test -d .git; then {_COMMIT}
 else {_INIT} && {_ADD} && {_COMMIT}
 fi"""
+# Nothing of the tree that was staged before may be left for the code to find.
+_RESTAGE = """set -e; export GIT_DIR=.git LC_ALL=C; cat > .git/paths; old=$(git write-tree)
+git update-index --force-remove -z --stdin < .git/paths
+git -c core.compression=0 update-index --add -z --stdin < .git/added
+new=$(git write-tree)
+{ echo $old; git diff-tree -r -t --diff-filter=a $old $new | cut -d' ' -f3; } > .git/stale
+{ echo $new; git ls-tree -r -t $new; } > .git/kept
+grep -oFf .git/stale .git/kept > .git/shared || test $? = 1
+grep -vxFf .git/shared .git/stale | sed 's,..,.git/objects/&/,' | xargs rm -f
+rm .git/paths .git/added .git/kept .git/stale .git/shared"""
 
 
 def stage_files(sandbox: Sandbox) -> None:
-    """Do the slow part ahead of time. The files may still change."""
-    script = f"{_INIT} && {_ADD} && git write-tree"
-    if not sandbox.run(["sh", "-c", script], timeout=_SECONDS).ok:
-        _remove(sandbox)
+    """Do the slow part ahead of time."""
+    _or_start_again(sandbox, f"{_INIT} && {_ADD} && git write-tree")
 
 
-def unstage_files(sandbox: Sandbox, paths: Sequence[str]) -> None:
-    """Git might take a new file of the same size and time for the old one."""
+def restage_files(sandbox: Sandbox, old: Tree, new: Tree) -> None:
+    """For when `old` was staged, and `new` has been loaded since."""
+    paths = old.differences(new)
     if any(path.endswith(".gitattributes") for path in paths):
-        _remove(sandbox)  # They bear on how git stores every other file.
+        unstage_files(sandbox)  # They bear on how git stores every other file.
     elif paths:
-        sandbox.write(_STALE, b"")
-        argv = ["git", "--git-dir=.git", "update-index", "--force-remove", "-z", "--stdin"]
-        if not sandbox.run(argv, timeout=_SECONDS, stdin=b"\0".join(map(os.fsencode, paths))).ok:
-            _remove(sandbox)
+        sandbox.write(".git/added", _listed(path for path in paths if path in new))
+        _or_start_again(sandbox, _RESTAGE, _listed(paths))
 
 
-def _remove(sandbox: Sandbox) -> None:
+def stage_the_rest(sandbox: Sandbox) -> None:
+    """For files that came some other way than by a load, before the commit was made."""
+    _or_start_again(sandbox, f"test -f .git/refs/heads/main || test ! -d .git || {_ADD}")
+
+
+def _listed(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def _or_start_again(sandbox: Sandbox, script: str, stdin: bytes = b"") -> None:
+    if not sandbox.run(["sh", "-c", script], timeout=_SECONDS, stdin=stdin).ok:
+        unstage_files(sandbox)
+
+
+def unstage_files(sandbox: Sandbox) -> None:
     sandbox.run(["rm", "-rf", ".git"], timeout=_SECONDS)
 
 

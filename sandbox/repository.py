@@ -1,5 +1,6 @@
 """The user's repository, read without touching their files, index, stash or branches."""
 
+import hashlib
 import re
 import shutil
 import tempfile
@@ -84,8 +85,10 @@ class Repository:
         self.top = top
         inner = _project_folder(self.git, start).relative_to(top).as_posix()
         self.prefix = "" if inner == "." else f"{inner}/"
-        self.common_dir = (top / self.git("rev-parse", "--git-common-dir")).resolve()
-        self.empty_tree = self.git("hash-object", "-t", "tree", "--stdin")
+        asked = self.git("rev-parse", "--show-object-format", "--git-common-dir")
+        algorithm, _, common_dir = asked.partition("\n")
+        self.common_dir = (top / common_dir).resolve()
+        self.empty_tree = hashlib.new(algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
         self.missing_submodules: set[str] = set()
         self.withheld: set[str] = set()
         """Paths from the top that no `Tree` holds, and so no sandbox sees. Commits keep them."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 
-from proofmill.sandbox.git_folder import stage_files, unstage_files
+from proofmill.sandbox.git_folder import restage_files, stage_files
 from proofmill.sandbox.protocol import Backend, Options, Sandbox, SandboxError
 from proofmill.sandbox.tree import Tree
 
@@ -56,9 +56,9 @@ class Spares:
 
     def _refill(self, sandbox: Sandbox, old: Tree, tree: Tree) -> Sandbox:
         with _closed_on_error(sandbox):
-            if old:
-                unstage_files(sandbox, old.differences(tree))
             sandbox.load(tree, as_new=bool(old))
+            if old:
+                restage_files(sandbox, old, tree)
         return sandbox
 
     def _open_new(self, options: Options, tree: Tree) -> Sandbox:

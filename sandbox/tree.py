@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -48,12 +48,15 @@ class Tree(Mapping[str, Entry]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    # `Mapping` would provide these, but by way of an exception for each missing path.
+    # `Mapping` would provide these three, but several times slower.
     def __contains__(self, path: object) -> bool:
         return path in self._entries
 
     def get(self, path: str) -> Entry | None:  # type: ignore[override]
         return self._entries.get(path)
+
+    def items(self) -> ItemsView[str, Entry]:
+        return self._entries.items()
 
     @cached_property
     def folders(self) -> frozenset[str]:

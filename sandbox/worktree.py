@@ -81,6 +81,8 @@ def write_tree(
     """The id of the parent's tree with the project's files replaced by these."""
     paths = repository.tree(parent).differences(files)
     paths = [path for path in paths if not repository.off_limits(path)]
+    if not paths:
+        return repository.git("rev-parse", f"{parent or repository.empty_tree}^{{tree}}")
     written = {path: files[path] for path in paths if path in files}
     rows = {path: f"0 {repository.empty_tree}" for path in paths if path not in files}
     with tempfile.TemporaryDirectory(prefix="proofmill-", dir=scratch) as folder:

@@ -95,7 +95,7 @@ def measure(folder: Path) -> Iterator[Row]:
         for size in _SIZES:
             _make(repo := folder / str(size), size)
             runs.append(stack.enter_context(SteppedRun().going(repo, Plan.model_validate(_PLAN))))
-        times = in_turns(3, *(own_time(run, False) for run in runs))
+        times = in_turns(5, *(own_time(run, False) for run in runs))
         yield Row(
             "Own time for an iteration, 20,000 files against 2,000", *times, "s", "at most", 3
         )

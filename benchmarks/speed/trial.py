@@ -1,9 +1,9 @@
 """A `bench` trial with `oracle` on HumanEval, against one `docker run` of pytest for each problem.
 
-Both take every second problem, with the same number of jobs and the same image. The baseline pipes
+Both take all the problems, with the same number of jobs and the same image. The baseline pipes
 the reference solution and its test into a container with no network, and runs pytest with no
-plugins. Ours is the whole command, its start and its results included: a repository, a run and a
-report for each trial, then grading in a fresh container. The figures are wall time over problems.
+plugins. Ours is the whole command, its start and its results included: a repository and a patch
+for each trial, then grading in a fresh container. The figures are wall time over problems.
 """
 
 import sys
@@ -23,7 +23,7 @@ from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.settings import Settings
 
-PROBLEMS, ROUNDS = 82, 2
+PROBLEMS, ROUNDS = 164, 1
 _PYTEST = "cat > one.py && exec /env/venv/bin/python -m pytest -q -p no:cacheprovider one.py"
 _TEST = "{prompt}{canonical_solution}\n{test}\n\ndef test_it():\n    check({entry_point})\n"
 

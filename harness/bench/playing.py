@@ -22,7 +22,7 @@ from proofmill.harness.order import Order
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.roles.brief import Generator
 from proofmill.harness.tidying import Tidied
-from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.benchmark.task import BenchTask, CheckFunction
 from proofmill.tasks.plan import Plan
 from proofmill.tasks.plan_file import load_plan
 from proofmill.tasks.role_settings import Agent
@@ -56,6 +56,8 @@ class Play:
 
     def into(self, folder: Path) -> tuple[Played, dict[str, str]]:
         """Leaves the records and the patch in `folder`. Also returns the model of each role."""
+        if self.script and self._has_nothing_to_run():
+            return self._hand_in_as_it_is(self.script, folder / PATCH), {}
         began, runs = time.monotonic(), list[Watched]()
         for _ in range(self.strategy.samples):
             runs.append(last := self._run(Watched(is_later=bool(runs))))
@@ -86,6 +88,22 @@ class Play:
         )
         own = {"generator": model} if (model := self.entrant.program_model) else {}
         return played, own | {role: name for run in runs for role, name in run.models.items()}
+
+    def _has_nothing_to_run(self) -> bool:
+        """For an answer that is already written: no plan to hold it to, and no judge."""
+        is_bare = self.task.plan is None and isinstance(self.task.grading, CheckFunction)
+        return is_bare and not self.strategy.judged
+
+    def _hand_in_as_it_is(self, script: Scripted, patch: Path) -> Played:
+        patch.write_bytes(self.start.patch_to(self.start.edited(as_edit(script.changes))))
+        return Played(
+            outcome="unresolved",
+            stop="done",
+            iterations=1,
+            seconds=0,
+            usage=Spending(),
+            metered=True,
+        )
 
     def _run(self, watched: Watched) -> Watched:
         task, strategy = self.task, self.strategy

@@ -50,7 +50,8 @@ class Workshop:
         make_git_folder(self.sandbox, environment.version)
         self.sandbox.write(".git/info/exclude", _UNTRACKED)
         self.sandbox.load(tree)
-        self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
+        if any(path not in self._start for path in self._start.differences(tree)):
+            self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
         failure = self._lab.furnish(self.sandbox, environment, tree, self._options)
         # Listed after the build, so that what the build wrote is not taken for an edit.
         self._tree, self._listing = tree, list_files(self.sandbox)

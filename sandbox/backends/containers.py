@@ -46,6 +46,7 @@ _LAYOUT = Layout(
 # The resident stops a command at its limit and says so. The engine's own limits lie above that.
 _SPARE_MEMORY = 2**30
 _SPARE_PROCESSES = 64
+_LEAVING_SECONDS = 2
 
 
 def environment_image(key: str) -> str:
@@ -137,6 +138,7 @@ class Containers(TrackingBackend):
             stream = client.api.attach_socket(container, params=streams)
             cleanup.callback(_close, stream)
             client.api.start(container)
+            cleanup.callback(_await_removal, client, container)
             at_close = cleanup.pop_all()
             channel = _channel(stream, at_close)
         sandbox = ResidentSandbox(channel, _LAYOUT, options)
@@ -183,6 +185,12 @@ def _socket_of(stream: Any) -> Any:
 def _close(stream: Any) -> None:
     with contextlib.suppress(OSError, AttributeError, ValueError), closing(stream):
         stream._response.close()
+
+
+def _await_removal(client: docker.DockerClient, container: str) -> None:
+    """The resident ends with its input. That costs the engine less than to kill it."""
+    with contextlib.suppress(DockerException, OSError):
+        client.api.wait(container, timeout=_LEAVING_SECONDS, condition="removed")
 
 
 def _remove(client: docker.DockerClient, container: str) -> None:

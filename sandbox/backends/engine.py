@@ -15,6 +15,7 @@ from proofmill.sandbox import cache, index
 from proofmill.sandbox.backends import ownership, system
 from proofmill.sandbox.protocol import NoEngine, SandboxError
 
+_NO_ANSWER = ("Error while fetching server API version", "('Connection aborted.'")
 # Otherwise each new client asks for this, and the engine starts several programs to answer.
 _api_versions: dict[tuple[str | None, ...], str] = {}
 
@@ -38,7 +39,7 @@ def _explain(error: Exception) -> SandboxError:
             "You may not use the Docker engine's socket. Run `sudo usermod -aG docker $USER` "
             "and log in again, or use --sandbox bwrap."
         )
-    if "Error while fetching server API version" in str(error):
+    if any(sign in str(error) for sign in _NO_ANSWER):
         where = os.environ.get("DOCKER_HOST") or "the current Docker context's address"
         return NoEngine(f"No Docker engine answers at {where}. Start one, or set DOCKER_HOST.")
     return SandboxError(f"The Docker engine failed: {error}")

@@ -8,6 +8,9 @@ import shutil
 import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Optional
+
+Listing = dict[str, tuple[str, Optional[str]]]
 
 
 def remove(path: Path) -> None:
@@ -75,31 +78,35 @@ def walk(
 
 
 def scan(
-    top: Path, pruned: list[str], limit: int, unread_time: int | None
-) -> dict[str, list[str | None]]:
-    """Each file's git mode and blob id; no id for one that cannot be carried out.
+    top: Path, pruned: list[str], limit: int, loaded: Listing, unread_time: int | None
+) -> tuple[Listing, list[str]]:
+    """The git mode and blob id of each file that is not as in `loaded`, and which are gone.
 
-    A file last modified at `unread_time` is not read, and has an empty id.
+    One that cannot be carried out has no id. One last modified at `unread_time` is not read.
     """
-    found: dict[str, list[str | None]] = {}
+    found: Listing = {}
     start = len(f"{top}/")
 
     def enter(folder: str) -> bool:
         if folder.rpartition("/")[2] in pruned or os.path.lexists(f"{folder}/pyvenv.cfg"):
-            found[f"{folder[start:]}/"] = ["040000", None]
+            found[f"{folder[start:]}/"] = ("040000", None)
             return False
         return True
 
     for path, status in walk(top, enter):
+        name = path[start:]
         if stat.S_ISLNK(status.st_mode):
-            found[path[start:]] = ["120000", _blob_id(read(Path(path), limit))]
+            found[name] = ("120000", _blob_id(read(Path(path), limit)))
         elif stat.S_ISREG(status.st_mode):
-            mode, sha = "100755" if status.st_mode & stat.S_IXUSR else "100644", None
-            if status.st_size <= limit:
-                is_unread = status.st_mtime == unread_time
-                sha = "" if is_unread else _blob_id(_first_bytes(path, status.st_size))
-            found[path[start:]] = [mode, sha]
-    return found
+            mode = "100755" if status.st_mode & stat.S_IXUSR else "100644"
+            if status.st_size > limit:
+                found[name] = (mode, None)
+            elif status.st_mtime == unread_time and name in loaded:
+                found[name] = (mode, loaded[name][1])
+            else:
+                found[name] = (mode, _blob_id(_first_bytes(path, status.st_size)))
+    differing = {name: now for name, now in found.items() if now != loaded.get(name)}
+    return differing, list(loaded.keys() - found.keys())
 
 
 def _first_bytes(path: str, size: int) -> bytes | None:

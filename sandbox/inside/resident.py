@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from proofmill.sandbox.inside.files import Mark, put_in_order, read, remove, scan, write
+from proofmill.sandbox.inside.files import Listing, Mark, put_in_order, read, remove, scan, write
 from proofmill.sandbox.inside.jobs import Capture, Jobs
 
 _PR_SET_DUMPABLE = 4
@@ -37,6 +37,7 @@ class Resident:
         self.jobs = Jobs(setup["memory"], setup["processes"])
         self.data = b""
         self._mark = Mark([])
+        self._loaded: Listing = {}
         for name in ("home", "own", "tmp", "work"):
             Path(setup["root"], name).mkdir(exist_ok=True)
 
@@ -76,14 +77,20 @@ class Resident:
         self.jobs.wait(lambda: stopped.ended, 2)
         return self.jobs.finish(stopped)
 
-    def put(self, files: list[tuple[str, str, int, int | None]], removed: list[str]) -> None:
+    def put(
+        self, files: list[tuple[str, str, int, int | None, str | None]], removed: list[str]
+    ) -> None:
+        """A file of the tree comes with its blob id."""
         for path in removed:
+            self._loaded.pop(path, None)
             remove(self.work / path)
             with contextlib.suppress(OSError):
                 for folder in list(Path(path).parents)[:-1]:
                     (self.work / folder).rmdir()
         offset = 0
-        for path, mode, size, mtime in files:
+        for path, mode, size, mtime, sha in files:
+            if sha:
+                self._loaded[path] = (mode, sha)
             write(self.work / path, self.data[offset : offset + size], mode, mtime)
             offset += size
 
@@ -93,8 +100,8 @@ class Resident:
     def read(self, path: str, limit: int) -> bytes | None:
         return read(self.work / path, limit)
 
-    def scan(self, pruned: list[str], limit: int, unread_time: int | None) -> dict[str, Any]:
-        return scan(self.work, pruned, limit, unread_time)
+    def scan(self, pruned: list[str], limit: int, unread_time: int | None) -> object:
+        return scan(self.work, pruned, limit, self._loaded, unread_time)
 
     def mark(self) -> None:
         self._mark = Mark(self.writable)
@@ -167,3 +174,4 @@ def main(setup: dict[str, Any]) -> None:
         resident.jobs.finish_all()
         if setup["remove_root"]:
             shutil.rmtree(setup["root"], ignore_errors=True)
+    os._exit(0)  # There is nothing for the interpreter to tidy, and the host is waiting.

@@ -8,6 +8,7 @@ from proofmill.sandbox.apps.build import remove_exam_files, run_build
 from proofmill.sandbox.apps.needs import Fault, Needs
 from proofmill.sandbox.apps.services import Services
 from proofmill.sandbox.apps.setup import lay_out_setup
+from proofmill.sandbox.git_folder import stage_the_rest
 from proofmill.sandbox.project.editable import install_project
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError
@@ -22,6 +23,7 @@ def furnish(
     if environment.has_setup:
         lay_out_setup(sandbox)
         remove_exam_files(sandbox, tree, set())
+        stage_the_rest(sandbox)
     failure = install_project(backend, sandbox, environment, tree)
     fault = environment.setup_fault or run_build(sandbox, tree, needs)
     if failure and needs.build and not fault:  # The package may bundle what the build makes.

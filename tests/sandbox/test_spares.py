@@ -12,10 +12,13 @@ from proofmill.sandbox.tree import Tree
 from support.backends import ISOLATED, require
 
 OLD = Tree().overlay({"a/1": "old secret", "a/3": "3", "b": "a file", "gone/x": "x", "z": "z\r\n"})
+OLD = OLD.overlay({"twin/x": "x", "odd name\n\u00e9": "1"})
 NEW = OLD.overlay({"a/1": "new", "a/2": "2", "a/3": "4", "b/c": "in a folder", "gone/x": None})
+NEW = NEW.overlay({"odd name\n\u00e9": "2"})
 LOOK = """find . -path ./.git -prune -o -printf '%p %m %s\\n'; git status --short; git tag
 find a b z -type f -printf '%T@\\n' | uniq | wc -l
-git rev-parse HEAD^{tree}; git cat-file --batch-all-objects --batch-check | grep blob"""
+git rev-parse HEAD^{tree}; git cat-file --batch-all-objects --batch-check | grep "blob\\|tree"
+git fsck"""
 
 
 @pytest.fixture(params=ISOLATED)
@@ -45,6 +48,7 @@ def test_files_their_order_and_git_are_those_of_a_new_one(backend, more):
     warm, cold = (spares.open(Options(), NEW.overlay(more)) for _ in range(2))
 
     assert warm is spare
+    assert bool(warm.read(".git/index")) == (not more)
     assert cold is not spare
     assert seen_in(warm) == seen_in(cold)
 

@@ -1,4 +1,5 @@
 """Plays either side of a HumanEval-style check: the `check` function, or the answer under it."""
+# ruff: noqa: PTH
 
 from __future__ import annotations
 
@@ -14,8 +15,10 @@ import traceback
 import types
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import Path
-from typing import Any, Callable
+
+TYPE_CHECKING = False  # This starts twice for each trial, so it imports little.
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 _LONGEST_ITERATOR = 1_000_000
 _COLLECTIONS: dict[str, Any] = {
@@ -127,9 +130,10 @@ def _call(function: Any, packed: Any) -> dict[str, Any]:
 
 
 def _load(file: str, name: str) -> Any:
-    sys.path[0] = str(Path.cwd())
-    module = sys.modules[Path(file).stem] = types.ModuleType(Path(file).stem)
-    exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    sys.path[0], stem = os.getcwd(), os.path.basename(file).rpartition(".")[0]
+    module = sys.modules[stem] = types.ModuleType(stem)
+    with open(file, "rb") as source:
+        exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
     return getattr(module, name)
 
 

@@ -69,7 +69,7 @@ def _row(trial: Trial, name: str) -> dict[str, object]:
         "image": versions.image,
         "proofmill": versions.proofmill,
         "folder": trial.folder,
-        "report": played and f"{trial.folder}/{played.runs[0]}/{REPORT}",
+        "report": f"{trial.folder}/{played.runs[0]}/{REPORT}" if played and played.runs else None,
     }
 
 

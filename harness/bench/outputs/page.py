@@ -55,7 +55,9 @@ def render(results: Results, trials: Sequence[Trial]) -> str:
 
 
 def _link(trial: Trial) -> str:
-    page = f"{trial.played.runs[0]}/{REPORT}" if trial.played else "trial.json"
+    page = (
+        f"{trial.played.runs[0]}/{REPORT}" if trial.played and trial.played.runs else "trial.json"
+    )
     return f"{trial.folder}/{page}"
 
 
