@@ -29,4 +29,4 @@ echo "The wheel holds the $(tracked_files | wc -l) tracked files, and no others.
 .venv/bin/python -m venv "$scratch/venv"
 scripts/pip.sh "$scratch/venv/bin/python" install --constraint requirements.lock "$wheel"
 cd "$scratch"
-env -u PYTHONPATH PROOFMILL_HOME="$scratch/home" venv/bin/proofmill demo "$@"
+env -u PYTHONPATH PROOFMILL_HOME="${PROOFMILL_HOME:-$scratch/home}" venv/bin/proofmill demo "$@"

@@ -23,7 +23,7 @@ from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.settings import Settings
 
-PROBLEMS, ROUNDS = 164, 1
+PROBLEMS, ROUNDS = 164, 2
 _PYTEST = "cat > one.py && exec /env/venv/bin/python -m pytest -q -p no:cacheprovider one.py"
 _TEST = "{prompt}{canonical_solution}\n{test}\n\ndef test_it():\n    check({entry_point})\n"
 

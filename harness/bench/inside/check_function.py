@@ -1,5 +1,4 @@
 """Plays either side of a HumanEval-style check: the `check` function, or the answer under it."""
-# ruff: noqa: PTH
 
 from __future__ import annotations
 
