@@ -140,8 +140,7 @@ class ResidentSandbox:
                 self._call("put", bytes(batch), files=files, removed=removed)
                 files, removed, batch = [], [], bytearray()
         self._call("put", bytes(batch), files=files, removed=removed)
-        if as_new:
-            self._call("put_in_order", paths=[path for path in differing if path in tree])
+        self._call("end_load", to_put_in_order=[p for p in differing if as_new and p in tree])
         self._loaded = tree
 
     def write(self, path: str, data: bytes) -> None:
@@ -158,10 +157,8 @@ class ResidentSandbox:
         listing = {path: (entry.mode, entry.sha) for path, entry in self._loaded.items()}
         # The resident's ids are SHA-1, and a repository's may not be.
         is_comparable = all(len(sha or "") == _SHA1_DIGITS for _, sha in listing.values())
-        unread_time = self._birth if by_times and is_comparable else None
-        differing, gone = self._call(
-            "scan", pruned=list(pruned), limit=limit, unread_time=unread_time
-        )
+        by_times = by_times and is_comparable
+        differing, gone = self._call("scan", pruned=list(pruned), limit=limit, by_times=by_times)
         for path in gone:
             del listing[path]
         return listing | {path: (mode, sha) for path, (mode, sha) in differing.items()}

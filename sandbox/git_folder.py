@@ -26,6 +26,7 @@ fi"""
 _RESTAGE = """set -e; export GIT_DIR=.git LC_ALL=C; cat > .git/paths; old=$(git write-tree)
 git update-index --force-remove -z --stdin < .git/paths
 git -c core.compression=0 update-index --add -z --stdin < .git/added
+git update-index -q --refresh
 new=$(git write-tree)
 { echo $old; git diff-tree -r -t --diff-filter=a $old $new | cut -d' ' -f3; } > .git/stale
 { echo $new; git ls-tree -r -t $new; } > .git/kept

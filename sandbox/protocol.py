@@ -157,7 +157,7 @@ class Sandbox(Protocol):
 
         Files over the limit have no id. Nor have virtual environments and the folders named in
         `pruned`, which are listed with a final slash and not entered. With `by_times`, a file
-        that still has the time of the first load is taken to be as it was loaded.
+        that has not changed since the last load is taken to be as it was loaded.
         """
 
     def mark(self) -> None:

@@ -51,6 +51,7 @@ class Watcher:
         self._raised: str | None = None
         self._entered = True
         self._failures = 0
+        self._pytest_sets_the_timer = False
         self._clock = os.times  # Bound now, and a clock that tests do not freeze.
         self.allow_time()
 
@@ -67,6 +68,8 @@ class Watcher:
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: Any) -> None:
         settle(config, _SETTLED)
+        if config.pluginmanager.has_plugin("faulthandler"):
+            self._pytest_sets_the_timer = float(config.getini("faulthandler_timeout") or 0) > 0
 
     def pytest_itemcollected(self, item: Any) -> None:
         self._selection.note(item)
@@ -99,7 +102,8 @@ class Watcher:
         return list(self._tripwires.woven_into(items))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        if not 0 < self._timer_is_fresh_until - self._clock().elapsed < 2 * _TIMER_SLACK:
+        is_fresh = 0 < self._timer_is_fresh_until - self._clock().elapsed < 2 * _TIMER_SLACK
+        if self._pytest_sets_the_timer or not is_fresh:
             self.allow_time()
         self._raised, self._entered = None, False
         if nodeid not in self._tripwires.names:

@@ -15,7 +15,7 @@ from proofmill.sandbox import cache, index
 from proofmill.sandbox.backends import ownership, system
 from proofmill.sandbox.protocol import NoEngine, SandboxError
 
-_NO_ANSWER = ("Error while fetching server API version", "('Connection aborted.'")
+_NO_ANSWER = ("fetching server API version", "ConnectionRefusedError(", "FileNotFoundError(")
 # Otherwise each new client asks for this, and the engine starts several programs to answer.
 _api_versions: dict[tuple[str | None, ...], str] = {}
 

@@ -78,11 +78,11 @@ def walk(
 
 
 def scan(
-    top: Path, pruned: list[str], limit: int, loaded: Listing, unread_time: int | None
+    top: Path, pruned: list[str], limit: int, loaded: Listing, read_from: int
 ) -> tuple[Listing, list[str]]:
     """The git mode and blob id of each file that is not as in `loaded`, and which are gone.
 
-    One that cannot be carried out has no id. One last modified at `unread_time` is not read.
+    One that cannot be carried out has no id. One last changed before `read_from` is not read.
     """
     found: Listing = {}
     start = len(f"{top}/")
@@ -101,7 +101,7 @@ def scan(
             mode = "100755" if status.st_mode & stat.S_IXUSR else "100644"
             if status.st_size > limit:
                 found[name] = (mode, None)
-            elif status.st_mtime == unread_time and name in loaded:
+            elif status.st_ctime_ns < read_from and name in loaded:
                 found[name] = (mode, loaded[name][1])
             else:
                 found[name] = (mode, _blob_id(_first_bytes(path, status.st_size)))

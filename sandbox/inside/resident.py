@@ -38,6 +38,7 @@ class Resident:
         self.data = b""
         self._mark = Mark([])
         self._loaded: Listing = {}
+        self._loaded_at = 0
         for name in ("home", "own", "tmp", "work"):
             Path(setup["root"], name).mkdir(exist_ok=True)
 
@@ -94,14 +95,17 @@ class Resident:
             write(self.work / path, self.data[offset : offset + size], mode, mtime)
             offset += size
 
-    def put_in_order(self, paths: list[str]) -> None:
-        put_in_order(self.work, paths)
+    def end_load(self, to_put_in_order: list[str]) -> None:
+        put_in_order(self.work, to_put_in_order)
+        # By the file system's own clock, which lags behind the machine's.
+        self.work.touch()
+        self._loaded_at = self.work.stat().st_ctime_ns
 
     def read(self, path: str, limit: int) -> bytes | None:
         return read(self.work / path, limit)
 
-    def scan(self, pruned: list[str], limit: int, unread_time: int | None) -> object:
-        return scan(self.work, pruned, limit, self._loaded, unread_time)
+    def scan(self, pruned: list[str], limit: int, by_times: bool) -> object:
+        return scan(self.work, pruned, limit, self._loaded, self._loaded_at if by_times else 0)
 
     def mark(self) -> None:
         self._mark = Mark(self.writable)

@@ -75,3 +75,13 @@ def test_a_warning_at_compile_time_is_met_in_every_run(tmp_path):
     write(repo, {"conftest.py": f"def pytest_configure(config):\n    {strict}\n"})
 
     assert check(repo).outcome == "failed"
+
+
+def test_the_projects_own_timer_does_not_replace_ours(tmp_path):
+    files = {
+        "proofmill.toml": SETTINGS,
+        "pytest.ini": "[pytest]\nfaulthandler_timeout = 0.2\nfaulthandler_exit_on_timeout = true\n",
+        "test_it.py": "import time\n\ndef test_quick(): pass\ndef test_slow(): time.sleep(0.6)\n",
+    }
+
+    assert check(make_repo(tmp_path / "repo", files)).checks[0].summary == "2 passed"

@@ -15,9 +15,10 @@ from support.backends import quickest
 def after():
     with closing(open_backend(quickest(), print)) as backend:
 
-        def edit(files, script):
+        def edit(files, script, build="true"):
             tree, sandbox = Tree().overlay(files), backend.open(Options())
             sandbox.load(tree)
+            assert sandbox.run(["sh", "-ec", build], timeout=60).ok
             before = list_files(sandbox)
             assert sandbox.run(["sh", "-ec", script], timeout=60).ok
             return harvest(sandbox, tree, before, lambda path: "barred" * path.startswith("sub/"))
@@ -42,6 +43,12 @@ def test_an_edit_that_leaves_the_times_alone_is_taken(after):
     edit = "import mmap; f = open('a', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[:3] = m[:3].upper()"
 
     assert after({"a": "old"}, f'python3 -c "{edit}"').tree.text("a") == "OLD"
+
+
+def test_what_a_build_copied_with_its_time_is_no_edit(after):
+    assert (
+        after({"in": "new", "out": "old"}, "true", build="cp -p in out").tree.text("out") == "old"
+    )
 
 
 def test_ignore_rules_apply_to_new_files_only(after):

@@ -1,5 +1,6 @@
 """A sandbox that was filled ahead of time cannot be told from a new one."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ OLD = Tree().overlay({"a/1": "old secret", "a/3": "3", "b": "a file", "gone/x": 
 OLD = OLD.overlay({"twin/x": "x", "odd name\n\u00e9": "1"})
 NEW = OLD.overlay({"a/1": "new", "a/2": "2", "a/3": "4", "b/c": "in a folder", "gone/x": None})
 NEW = NEW.overlay({"odd name\n\u00e9": "2"})
-LOOK = """find . -path ./.git -prune -o -printf '%p %m %s\\n'; git status --short; git tag
+LOOK = """find . -path ./.git -prune -o -printf '%p %m %s\\n'; git diff-index --quiet HEAD; git tag
 find a b z -type f -printf '%T@\\n' | uniq | wc -l
 git rev-parse HEAD^{tree}; git cat-file --batch-all-objects --batch-check | grep "blob\\|tree"
 git fsck"""
@@ -44,6 +45,7 @@ def seen_in(sandbox):
 @pytest.mark.parametrize("more", [{}, {".gitattributes": "* text\n"}])
 def test_files_their_order_and_git_are_those_of_a_new_one(backend, more):
     spares, spare = stocked(backend)
+    time.sleep(1)  # Git compares whole seconds.
 
     warm, cold = (spares.open(Options(), NEW.overlay(more)) for _ in range(2))
 
