@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from proofmill.sandbox.protocol import Sandbox
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.tree import Tree, folders_of
 
 _SECONDS = 900
 _INIT = (
@@ -26,7 +26,6 @@ fi"""
 _RESTAGE = """set -e; export GIT_DIR=.git LC_ALL=C; cat > .git/paths; old=$(git write-tree)
 git update-index --force-remove -z --stdin < .git/paths
 git -c core.compression=0 update-index --add -z --stdin < .git/added
-git update-index -q --refresh
 new=$(git write-tree)
 { echo $old; git diff-tree -r -t --diff-filter=a $old $new | cut -d' ' -f3; } > .git/stale
 { echo $new; git ls-tree -r -t $new; } > .git/kept
@@ -46,7 +45,9 @@ def restage_files(sandbox: Sandbox, old: Tree, new: Tree) -> None:
     if any(path.endswith(".gitattributes") for path in paths):
         unstage_files(sandbox)  # They bear on how git stores every other file.
     elif paths:
-        sandbox.write(".git/added", _listed(path for path in paths if path in new))
+        # To put a folder in order touches all its files, and git's index must keep up with them.
+        ordered = {"", *(folder for path in paths for folder in folders_of(path))}
+        sandbox.write(".git/added", _listed(p for p in new if p.rpartition("/")[0] in ordered))
         _or_start_again(sandbox, _RESTAGE, _listed(paths))
 
 

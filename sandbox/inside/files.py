@@ -133,7 +133,7 @@ def _stamp(path: str, status: os.stat_result) -> tuple[int, ...]:
 
 
 def _is_object_folder(path: str) -> bool:
-    return path[:-2].endswith("/work/.git/objects/")
+    return path.endswith("/work/.git/objects/", 0, -2)
 
 
 def _stamps(tops: list[Path]) -> Iterator[tuple[str, tuple[int, ...]]]:
