@@ -43,7 +43,7 @@ def restage_files(sandbox: Sandbox, old: Tree, new: Tree) -> None:
     """For when `old` was staged, and `new` has been loaded since."""
     paths = old.differences(new)
     if any(path.endswith(".gitattributes") for path in paths):
-        unstage_files(sandbox)  # They bear on how git stores every other file.
+        _remove(sandbox)  # They bear on how git stores every other file.
     elif paths:
         # To put a folder in order touches all its files, and git's index must keep up with them.
         ordered = {"", *(folder for path in paths for folder in folders_of(path))}
@@ -62,10 +62,10 @@ def _listed(paths: Iterable[str]) -> bytes:
 
 def _or_start_again(sandbox: Sandbox, script: str, stdin: bytes = b"") -> None:
     if not sandbox.run(["sh", "-c", script], timeout=_SECONDS, stdin=stdin).ok:
-        unstage_files(sandbox)
+        _remove(sandbox)
 
 
-def unstage_files(sandbox: Sandbox) -> None:
+def _remove(sandbox: Sandbox) -> None:
     sandbox.run(["rm", "-rf", ".git"], timeout=_SECONDS)
 
 

@@ -11,17 +11,20 @@ from proofmill.evaluators.lab import Lab
 from proofmill.sandbox.backends.containers import environment_image
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.tree import Tree
 from proofmill.tasks.settings import Settings
 
 
-def image_for(repo: Path) -> str:
-    """The image that proofmill itself uses for this project, with its dependencies installed."""
-    with (
-        open_repository(repo) as repository,
-        closing(open_backend("docker", lambda _: None)) as backend,
-    ):
+def image_of(tree: Tree) -> str:
+    """The image that proofmill itself uses for this tree, with its dependencies installed."""
+    with closing(open_backend("docker", lambda _: None)) as backend:
         lab = Lab(backend, Settings(), None, lambda _: None)
-        return environment_image(lab.environments.provide(repository.tree("HEAD")).key)
+        return environment_image(lab.environments.provide(tree).key)
+
+
+def image_for(repo: Path) -> str:
+    with open_repository(repo) as repository:
+        return image_of(repository.tree("HEAD"))
 
 
 def archive(repo: Path, extra: dict[str, str]) -> bytes:

@@ -10,29 +10,18 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from cold import image_of
 from measuring import Row, in_turns, must, seconds
 from problems import JOBS, Problem, bench_command, insist_on_resolved, write_suite
 
-from proofmill.evaluators.lab import Lab
-from proofmill.sandbox.backends.ownership import own_image
-from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.settings import Settings
 
 PROBLEMS, ROUNDS = 164, 2
 _PYTEST = "cat > one.py && exec /env/venv/bin/python -m pytest -q -p no:cacheprovider one.py"
 _TEST = "{prompt}{canonical_solution}\n{test}\n\ndef test_it():\n    check({entry_point})\n"
-
-
-def _image() -> str:
-    """The environment of a project that declares nothing."""
-    with closing(open_backend("docker", lambda _: None)) as backend:
-        environments = Lab(backend, Settings(), None, lambda _: None).environments
-        return own_image("proofmill-environment", environments.provide(Tree()).key)
 
 
 def _run_pytest(image: str, problem: Problem) -> None:
@@ -43,7 +32,7 @@ def _run_pytest(image: str, problem: Problem) -> None:
 
 
 def measure(folder: Path) -> Iterator[Row]:
-    suite, image = folder / "problems.jsonl", _image()
+    suite, image = folder / "problems.jsonl", image_of(Tree())
     problems = write_suite(suite, PROBLEMS)
 
     def bench() -> None:

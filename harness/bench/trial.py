@@ -89,6 +89,12 @@ class Trial(Slot):
         return self.played is not None and self.played.error is None
 
     @property
+    def run_folder(self) -> str | None:
+        """That of the run which was handed in, if there was a run."""
+        runs = self.played.runs if self.played else []
+        return f"{self.folder}/{runs[0]}" if runs else None
+
+    @property
     def usd(self) -> float:
         return self.lost_usd + ((self.played and self.played.usage.usd) or 0.0)
 

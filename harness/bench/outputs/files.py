@@ -69,7 +69,7 @@ def _row(trial: Trial, name: str) -> dict[str, object]:
         "image": versions.image,
         "proofmill": versions.proofmill,
         "folder": trial.folder,
-        "report": f"{trial.folder}/{played.runs[0]}/{REPORT}" if played and played.runs else None,
+        "report": trial.run_folder and f"{trial.run_folder}/{REPORT}",
     }
 
 

@@ -55,10 +55,7 @@ def render(results: Results, trials: Sequence[Trial]) -> str:
 
 
 def _link(trial: Trial) -> str:
-    page = (
-        f"{trial.played.runs[0]}/{REPORT}" if trial.played and trial.played.runs else "trial.json"
-    )
-    return f"{trial.folder}/{page}"
+    return f"{trial.run_folder}/{REPORT}" if trial.run_folder else f"{trial.folder}/trial.json"
 
 
 def _prices(agents: Sequence[Standing]) -> dict[str, list[tuple[str, float, str]]]:
