@@ -1,7 +1,11 @@
 """Runs the whole loop on the bundled app. Only the model's replies are replayed."""
 
+import json
+import math
 import shutil
 import tempfile
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +13,16 @@ from ruamel.yaml import YAML
 
 from proofmill.harness import running
 from proofmill.harness.configuration import Request
-from proofmill.harness.models.claude import Claude
-from proofmill.harness.models.loopback import LoopbackServer, scripted
+from proofmill.harness.models.protocol import (
+    Json,
+    ModelError,
+    Reply,
+    ToolCall,
+    ToolSpec,
+    Usage,
+    UserTurn,
+)
+from proofmill.harness.models.sizes import known_window, request_tokens, tokens_in
 from proofmill.harness.order import Order
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
@@ -21,11 +33,43 @@ from proofmill.tasks.spec import load_spec
 
 NOTICE = (
     "No live model takes part in this demo: its replies were written by a model beforehand, with "
-    "one fault put in on purpose, and are replayed through the real SDK from a local server. "
+    "one fault put in on purpose, and are replayed. "
     "The sandboxes, git, the app, the browser and every check are real."
 )
 _HERE = Path(__file__).parent
 _IDENTITY = ("-c", "user.name=proofmill", "-c", "user.email=proofmill@localhost")
+
+
+class ReplayModel:
+    """A model that gives the next of a fixed list of replies, whatever it is asked."""
+
+    def __init__(self, name: str, replies: deque[list[Json]]) -> None:
+        self.name = name
+        self.context_tokens = known_window(name)
+        self._replies = replies
+
+    def verify(self) -> None:
+        """Do nothing: there is no service to reach."""
+
+    def complete(
+        self,
+        system: str,
+        turns: Sequence[UserTurn | Reply],
+        tools: Sequence[ToolSpec],
+        seconds: float = math.inf,
+    ) -> Reply:
+        if not self._replies:
+            raise ModelError("The demo needed more replies than were written for it.")
+        blocks = self._replies.popleft()
+        texts = [block["text"] for block in blocks if block["type"] == "text"]
+        calls = tuple(
+            ToolCall(f"call-{len(turns)}-{number}", block["name"], block["input"])
+            for number, block in enumerate(blocks)
+            if block["type"] == "tool_use"
+        )
+        input_tokens = request_tokens(system, turns, tools)
+        usage = Usage(input_tokens, tokens_in(len(json.dumps(blocks))), usd=0.0)
+        return Reply("\n\n".join(texts), calls, "tools" if calls else "done", usage, blocks)
 
 
 def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
@@ -39,12 +83,11 @@ def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
         git("add", "--all", "--force")
         git(*_IDENTITY, "commit", "--quiet", "--no-gpg-sign", "--message=Add the shop")
     files = sorted((_HERE / "replies").glob("*.yaml"))
-    replies = [reply for file in files for reply in YAML(typ="safe").load(file)]
+    replies = deque(reply for file in files for reply in YAML(typ="safe").load(file))
     flags = request.flags | {"roles": Roles().model_dump(), "max_iterations": 5, "review": True}
-    with LoopbackServer(scripted(replies)) as server:
-        order = Order(
-            load_spec(_HERE / "spec.md"),
-            open_model=lambda name: Claude(name, api_key=server.key, base_url=server.url),
-            replayed=True,
-        )
-        return repo, running.run(replace(request, repo=repo, flags=flags), order, listener)
+    order = Order(
+        load_spec(_HERE / "spec.md"),
+        open_model=lambda name: ReplayModel(name, replies),
+        replayed=True,
+    )
+    return repo, running.run(replace(request, repo=repo, flags=flags), order, listener)
