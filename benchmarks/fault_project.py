@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from proofmill.harness.models.loopback import Answer
+from support.fake_anthropic import Answer
 
 _FILES = {
     "calc.py": "def one():\n    return 1\n",

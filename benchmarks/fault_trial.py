@@ -16,10 +16,10 @@ from typing import Any
 import docker
 from fault_project import answer, git, make_project
 
-from proofmill.harness.models.loopback import Answer, BrokenStream, HttpFault, LoopbackServer
 from proofmill.harness.record.store import read_events
 from proofmill.harness.report.page import write_report
 from proofmill.sandbox.backends.ownership import own_containers
+from support.fake_anthropic import Answer, BrokenStream, FakeAnthropic, HttpFault
 
 KINDS = ("SIGKILL", "SIGINT", "container", "model")
 MODEL_FAULTS: dict[str, Answer] = {
@@ -51,7 +51,7 @@ class Trial:
     def __init__(self, folder: Path, fault: Fault | None, all_checks: bool) -> None:
         self.folder, self.fault = folder, fault
         self.repo = make_project(folder, all_checks)
-        self.server = LoopbackServer(self._respond)
+        self.server = FakeAnthropic(self._respond)
         self.landed: str | None = None
         self.exits: list[int] = []
 

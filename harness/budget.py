@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record.clock import read_clock, ticking
 from proofmill.harness.record.events import Replied
 from proofmill.harness.record.result import Spending
@@ -49,7 +49,7 @@ class Budget:
         blind = " The money cap cannot see what an agent program spends." if with_agent else ""
         return f"The run may spend {caps}.{blind}"
 
-    def charge(self, usage: Usage, model: str) -> None:
+    def charge(self, usage: TokenUsage, model: str) -> None:
         self.usage += usage
         self.known_usd += usage.usd or 0
         if usage.tokens and usage.usd is None and not self._has_warned:

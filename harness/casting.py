@@ -8,9 +8,9 @@ from proofmill.harness import preflight
 from proofmill.harness.agents.choosing import BUILTIN, choose_agent
 from proofmill.harness.agents.consultant import ProgramConsultant
 from proofmill.harness.agents.program import Program, program_for
+from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.protocol import Model
-from proofmill.harness.models.providers import is_keyed, open_model, server_of
-from proofmill.harness.models.service.endpoint import NoKey
+from proofmill.harness.models.providers import has_key, open_model, provider_of
 from proofmill.harness.order import Order
 from proofmill.harness.roles.brief import Generator
 from proofmill.harness.roles.consulting import Consultant, ModelConsultant
@@ -65,18 +65,18 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
     programs: dict[str, Program] = {}
     for name in _consulted(command, has_spec, settings):
         role: Role = getattr(settings.roles, name)
-        has_model = is_keyed(role.model) or (order is not None and order.replayed)
+        has_model = has_key(role.model) or (order is not None and order.replayed)
         stand_in = agent if agent and agent.any_role and not has_model else None
         try:
             if chosen := _agent_for(name, role, settings, stand_in):
                 usual = None if role.agent else settings.roles.generator.chosen_model
                 programs[name] = program_for(chosen, role.chosen_model or usual)
                 continue
-        except NoKey:
+        except MissingKey:
             if order:
                 raise
             continue  # A fork's job gets no secrets, and is still owed a verdict.
-        is_misspelt = server_of(role.model)[0] is None and not agent
+        is_misspelt = provider_of(role.model)[0] is None and not agent
         if has_model or is_misspelt or (name == "planner" and has_spec):
             wanted.append(name)
     limits = Options(memory=int(settings.limits.memory), processes=settings.limits.processes)

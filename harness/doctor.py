@@ -14,8 +14,8 @@ from proofmill.harness.agents.presets import PRESETS
 from proofmill.harness.agents.program import program_for
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
+from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.providers import open_model
-from proofmill.harness.models.service.endpoint import NoKey
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.git import RepositoryError
@@ -106,7 +106,7 @@ class _Doctor:
         for name, stated in dict.fromkeys((role.model, role.context_tokens) for role in roles):
             try:
                 model = open_model(name)
-            except NoKey as error:
+            except MissingKey as error:
                 missing = error
                 continue
             preflight.check_model(model, self._settings)
@@ -135,5 +135,5 @@ class _Doctor:
     def _has_its_key(self, agent: str) -> bool:
         try:
             return choose_agent(agent, self._settings) is not None
-        except NoKey:
+        except MissingKey:
             return False

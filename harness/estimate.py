@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from proofmill.harness.agents.choosing import BUILTIN
 from proofmill.harness.models.prices import cost
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 from proofmill.tasks.plan import Plan, Task
 from proofmill.tasks.role_settings import Role
 from proofmill.tasks.settings import Settings
@@ -104,7 +104,9 @@ def _conversation_cost(role: Role, shape: _Conversation, turns: int, characters:
     model = role.model
     cached, new, total = 0, shape.opening + characters // _CHARACTERS_IN_A_TOKEN, 0.0
     for _ in range(turns):
-        usage = Usage(output_tokens=shape.reply, cache_read_tokens=cached, cache_write_tokens=new)
+        usage = TokenUsage(
+            output_tokens=shape.reply, cache_read_tokens=cached, cache_write_tokens=new
+        )
         if (price := cost(model, usage)) is None:
             raise _Unknown(f"no price is known for {model}")
         total += price

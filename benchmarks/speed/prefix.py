@@ -16,8 +16,8 @@ from pathlib import Path
 import packaging
 from measuring import PROOFMILL, Row, commit_all, must
 
-from proofmill.harness.models.loopback import LoopbackServer, scripted
 from proofmill.harness.models.protocol import Json
+from support.fake_anthropic import FakeAnthropic, scripted
 
 SMALL_WINDOW = 32_768
 _GOAL = "Add `Version.is_stable`, which is true unless the version is a pre-release."
@@ -74,7 +74,7 @@ def _converse(folder: Path, window: int) -> tuple[int, int, int]:
     """The tokens read from the cache, all input tokens, and how often it was shortened."""
     settings = folder / "settings.toml"
     settings.write_text(f"review = false\nroles.generator.context_tokens = {window}\n")
-    with LoopbackServer(scripted(_REPLIES), context_tokens=window) as server:
+    with FakeAnthropic(scripted(_REPLIES), context_tokens=window) as server:
         reach = ("env", f"ANTHROPIC_BASE_URL={server.url}", f"ANTHROPIC_API_KEY={server.key}")
         run = (PROOFMILL, "run", "--plan", folder / "plan.json", "--settings", settings, "--json")
         usage = json.loads(must(*reach, *run, cwd=folder / "repo"))["usage"]

@@ -12,10 +12,10 @@ from typing import Any
 
 from proofmill.harness import running
 from proofmill.harness.configuration import Request
-from proofmill.harness.models.claude import Claude
-from proofmill.harness.models.loopback import Answer, HttpFault, LoopbackServer
+from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.record.events import Event
 from proofmill.tasks.plan import Plan
+from support.fake_anthropic import Answer, FakeAnthropic, HttpFault
 
 Call = dict[str, Any]
 
@@ -52,9 +52,10 @@ class SteppedRun:
         self._is_asking.put(True)
         return self._answers.get()
 
-    def _run(self, repo: Path, plan: Plan, server: LoopbackServer) -> None:
+    def _run(self, repo: Path, plan: Plan, server: FakeAnthropic) -> None:
         order = running.Order(
-            plan, open_model=lambda name: Claude(name, api_key=server.key, base_url=server.url)
+            plan,
+            open_model=lambda name: AnthropicModel(name, api_key=server.key, base_url=server.url),
         )
         request = Request(repo, flags={"max_iterations": 100, "review": False})
         try:
@@ -64,7 +65,7 @@ class SteppedRun:
 
     @contextmanager
     def going(self, repo: Path, plan: Plan) -> Iterator["SteppedRun"]:
-        with LoopbackServer(self._respond) as server:
+        with FakeAnthropic(self._respond) as server:
             thread = threading.Thread(target=self._run, args=(repo, plan, server))
             thread.start()
             try:

@@ -12,9 +12,9 @@ from proofmill.harness.agents.installing import with_program
 from proofmill.harness.agents.program import AGENT_SECONDS, Program
 from proofmill.harness.budget import Budget
 from proofmill.harness.errors import AgentError
-from proofmill.harness.models.conversation import Ending
-from proofmill.harness.models.protocol import Reply, ToolCall, ToolResult, Usage, UserTurn
-from proofmill.harness.models.service.wire import parse_input
+from proofmill.harness.models.conversation import ConversationResult
+from proofmill.harness.models.protocol import Reply, TokenUsage, ToolCall, ToolResult, UserTurn
+from proofmill.harness.models.remote import parse_arguments
 from proofmill.harness.models.tools import Finished, run_call
 from proofmill.harness.record.events import Emit
 from proofmill.harness.roles.consulting import Question
@@ -44,7 +44,7 @@ class ProgramConsultant:
     say: Callable[[str], None]
     name: str
 
-    def consult(self, question: Question) -> Ending:
+    def consult(self, question: Question) -> ConversationResult:
         """The sandbox holds the program and the question's files, and nothing of the project's."""
         self.budget.check()
         environment = with_program(self.backend, self.program, None, self.say)
@@ -55,9 +55,9 @@ class ProgramConsultant:
             try:
                 return _Sitting(self.program, question, desk, transcript).hold()
             except Finished as finished:
-                return Ending("finished", value=finished.value)
+                return ConversationResult("finished", value=finished.value)
             except _TooManyCalls:
-                return Ending("turn_cap")
+                return ConversationResult("turn_cap")
 
 
 class _Sitting:
@@ -69,7 +69,7 @@ class _Sitting:
         self._tools = {tool.name: tool for tool in (*question.tools, *question.answers)}
         self._calls_left = question.max_turns * CALLS_FOR_A_TURN
 
-    def hold(self) -> Ending:
+    def hold(self) -> ConversationResult:
         answer, complaint, log = "", "", ""
         for _ in range(MAX_STARTS):
             seconds = min(AGENT_SECONDS, self._transcript.before_request())
@@ -77,7 +77,7 @@ class _Sitting:
             self._transcript.sent(UserTurn(prompt))
             done = self._serve(self._desk.launch(prompt, answer), seconds)
             log = self._program.redacted(done.stdout).strip()
-            self._transcript.received(Reply(clip(log, _LOG_LIMIT), (), "done", Usage(), ()))
+            self._transcript.received(Reply(clip(log, _LOG_LIMIT), (), "done", TokenUsage(), ()))
             before, answer = answer, self._desk.left_answer()
             if answer and answer != before:
                 complaint = self._call(Request(self._question.answers[0].name, answer)).text
@@ -88,7 +88,7 @@ class _Sitting:
                 role = self._question.role.replace("_", " ")
                 raise AgentError(f"The agent {failure}, and gave no answer as {role}.\n{said}")
             complaint = complaint or _NO_ANSWER
-        return Ending("done", complaint)
+        return ConversationResult("done", complaint)
 
     def _prompt(self, complaint: str) -> str:
         preset, question = self._program.preset, self._question
@@ -120,9 +120,9 @@ class _Sitting:
         self._calls_left -= 1
         if self._calls_left < 0:
             raise _TooManyCalls
-        arguments = parse_input(request.written or "{}")
+        arguments = parse_arguments(request.written or "{}")
         call = ToolCall("", request.tool[:200], arguments or {})
-        self._transcript.received(Reply("", (call,), "tools", Usage(), ()))
+        self._transcript.received(Reply("", (call,), "tools", TokenUsage(), ()))
         if arguments is None:
             result = ToolResult("", _why_not_json(request.written), is_error=True)
         else:

@@ -4,14 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import resources
 
-from proofmill.harness.models.service.endpoint import (
-    ANTHROPIC,
-    LLAMA_CPP,
-    OLLAMA,
-    OPENAI,
-    VLLM,
-    Server,
-)
+from proofmill.harness.models.endpoint import ANTHROPIC, LLAMA_CPP, OLLAMA, OPENAI, VLLM, Provider
 
 
 @dataclass(frozen=True)
@@ -26,7 +19,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Preset:
-    dialects: Mapping[Server, Dialect]
+    dialects: Mapping[Provider, Dialect]
     """The first is the one to use where the model's name does not tell."""
     warm_up: str
     """Runs once, at installation, and shows that the program starts."""

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from proofmill.harness.agents.presets import PRESETS, Preset, script_of
-from proofmill.harness.models.providers import server_of
-from proofmill.harness.models.service.endpoint import NoKey, Server, find_endpoint
+from proofmill.harness.models.endpoint import MissingKey, Provider, find_endpoint
+from proofmill.harness.models.providers import provider_of
 from proofmill.sandbox.protocol import Completed, Layout
 from proofmill.tasks.role_settings import Agent
 
@@ -76,16 +76,18 @@ class Program:
 
 def program_for(agent: Agent, role_model: str | None) -> Program:
     if missing := [name for name in agent.env if name not in os.environ]:
-        raise NoKey(f"The agent is to be given {missing[0]}, which is not set. Export it first.")
+        raise MissingKey(
+            f"The agent is to be given {missing[0]}, which is not set. Export it first."
+        )
     passed = {name: os.environ[name] for name in agent.env}
     if agent.preset is None:
         return Program(agent, agent.command, passed, agent.model or role_model)
     preset = PRESETS[agent.preset]
     # --model names one for every role, and so may be meant for the others alone.
-    if role_model and server_of(role_model)[0] not in (None, *preset.dialects):
+    if role_model and provider_of(role_model)[0] not in (None, *preset.dialects):
         role_model = None
     model = agent.model or role_model or preset.model
-    server, served_as = server_of(model or "")
+    server, served_as = provider_of(model or "")
     if server and server in preset.dialects:
         model = preset.dialects[server].prefix + served_as
         passed = _access(agent.preset, server) | passed
@@ -98,7 +100,7 @@ def program_for(agent: Agent, role_model: str | None) -> Program:
     return Program(agent, f"unset {others}\n{script_of(agent.preset)}", passed, model, preset)
 
 
-def _access(name: str, server: Server, *, needed: bool = True) -> dict[str, str]:
+def _access(name: str, server: Provider, *, needed: bool = True) -> dict[str, str]:
     """The key and the address of one server, under the names that the program reads."""
     preset = PRESETS[name]
     dialect = preset.dialects[server]
@@ -113,7 +115,7 @@ def _access(name: str, server: Server, *, needed: bool = True) -> dict[str, str]
         names = " or ".join([*preset.logins, server.key_variables[0]])
         other = "To use another service, pass --model." if len(preset.dialects) > 1 else ""
         advice = preset.login_advice or other
-        raise NoKey(f"No key for the agent {name}. Set {names}. {advice}".strip())
+        raise MissingKey(f"No key for the agent {name}. Set {names}. {advice}".strip())
     endpoint = find_endpoint(server, None, None)
     return {dialect.key_variable or endpoint.key_variable: endpoint.key, **address}
 

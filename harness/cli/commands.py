@@ -9,8 +9,8 @@ from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import Ending, cost, ending_with, show_plan, show_runs
+from proofmill.harness.commands.demo.replay import NOTICE, run_demo
 from proofmill.harness.configuration import Request
-from proofmill.harness.demo.replay import NOTICE, run_demo
 from proofmill.harness.doctor import examine
 from proofmill.harness.order import Order
 from proofmill.harness.record.result import Exit

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
-from proofmill.harness.models.history import History
+from proofmill.harness.models.context_window import ContextWindow
 from proofmill.harness.models.protocol import Model, ModelError, Reply, ToolSpec, UserTurn
 from proofmill.harness.models.tools import Finished, Tool, run_call
 
@@ -16,7 +16,7 @@ TRUNCATED = (
 )
 
 
-class Listener(Protocol):
+class ConversationListener(Protocol):
     def before_request(self) -> float:
         """The seconds that are left. May raise, to stop the conversation before more is spent."""
 
@@ -26,7 +26,7 @@ class Listener(Protocol):
 
 
 @dataclass(frozen=True)
-class Ending:
+class ConversationResult:
     """`text` is the last thing that the model said; `value` is what `Finished` carried."""
 
     reason: Literal["finished", "done", "turn_cap", "refused", "context_full"]
@@ -34,30 +34,30 @@ class Ending:
     value: Any = None
 
 
-def converse(
+def run_conversation(
     model: Model,
     system: str,
     prompt: str,
     tools: Sequence[Tool],
     *,
     max_turns: int,
-    listener: Listener,
+    listener: ConversationListener,
     nudge: str | None = None,
-) -> Ending:
+) -> ConversationResult:
     """Let the model use tools until it stops, a tool raises `Finished`, or the turns run out."""
     specs = [tool.spec() for tool in tools]
     by_name = {tool.name: tool for tool in tools}
-    history = History(system, specs, model.context_tokens)
+    history = ContextWindow(system, specs, model.context_tokens)
     turn, text, nudges = UserTurn(prompt), "", 0
     for turns_left in range(max_turns, 0, -1):
         reply = _ask(model, system, specs, history, _with_countdown(turn, turns_left), listener)
         text = reply.text or text
         if reply.stop == "refused" or reply.stop == "context_full":
-            return Ending(reply.stop, text)
+            return ConversationResult(reply.stop, text)
         try:
             results = tuple([run_call(call, by_name) for call in reply.calls])
         except Finished as finished:
-            return Ending("finished", text, finished.value)
+            return ConversationResult("finished", text, finished.value)
         if reply.stop == "truncated":
             turn = UserTurn(TRUNCATED, results)
         elif results:
@@ -65,17 +65,17 @@ def converse(
         elif nudge and nudges < MAX_NUDGES:
             turn, nudges = UserTurn(nudge), nudges + 1
         else:
-            return Ending("done", text)
-    return Ending("turn_cap", text)
+            return ConversationResult("done", text)
+    return ConversationResult("turn_cap", text)
 
 
 def _ask(
     model: Model,
     system: str,
     specs: Sequence[ToolSpec],
-    history: History,
+    history: ContextWindow,
     turn: UserTurn,
-    listener: Listener,
+    listener: ConversationListener,
 ) -> Reply:
     seconds = listener.before_request()
     listener.sent(history.next_turn(turn))

@@ -1,6 +1,6 @@
 """What tokens cost. An unknown price is None, never zero."""
 
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 
 _LOCAL = ("ollama:", "vllm:", "llamacpp:")
 # Models that genai-prices lacks. USD for a million tokens: in, out, cache read, cache write.
@@ -10,7 +10,7 @@ _UNLISTED = {
 }
 
 
-def cost(model: str, usage: Usage) -> float | None:
+def cost(model: str, usage: TokenUsage) -> float | None:
     """The price in USD of one request. Rates can depend on its size, so never pass a total."""
     import genai_prices  # Slow to import. It reads its bundled table unless asked to update.
 
@@ -32,10 +32,10 @@ def cost(model: str, usage: Usage) -> float | None:
 
 
 def has_price(model: str) -> bool:
-    return cost(model, Usage(input_tokens=1)) is not None
+    return cost(model, TokenUsage(input_tokens=1)) is not None
 
 
-def _unlisted_cost(model: str, usage: Usage) -> float | None:
+def _unlisted_cost(model: str, usage: TokenUsage) -> float | None:
     if model not in _UNLISTED:
         return None
     per_input, per_output, per_read, per_write = _UNLISTED[model]

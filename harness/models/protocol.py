@@ -8,15 +8,15 @@ from typing import Any, Literal, Protocol
 Json = dict[str, Any]
 
 # "truncated": some of the reply did not arrive whole, as when it reached the output limit.
-Stop = Literal["done", "tools", "truncated", "refused", "context_full", "out_of_time"]
+StopReason = Literal["done", "tools", "truncated", "refused", "context_full", "out_of_time"]
 
 
 class ModelError(Exception):
     """The model service cannot be used. The message names the cause and the setting to fix."""
 
-    def __init__(self, message: str, usage: "Usage | None" = None) -> None:
+    def __init__(self, message: str, usage: "TokenUsage | None" = None) -> None:
         super().__init__(message)
-        self.usage = usage or Usage()
+        self.usage = usage or TokenUsage()
         """What the streams that broke on the way may have cost."""
 
 
@@ -43,7 +43,7 @@ class ToolResult:
 
 
 @dataclass(frozen=True)
-class Usage:
+class TokenUsage:
     """The four counts do not overlap. `usd` is None when no price is known."""
 
     input_tokens: int = 0
@@ -57,10 +57,10 @@ class Usage:
         cached = self.cache_read_tokens + self.cache_write_tokens
         return self.input_tokens + self.output_tokens + cached
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: "TokenUsage") -> "TokenUsage":
         prices = [side.usd for side in (self, other) if side.usd is not None]
         unpriced = any(side.tokens and side.usd is None for side in (self, other))
-        return Usage(
+        return TokenUsage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cache_read_tokens + other.cache_read_tokens,
@@ -85,8 +85,8 @@ class Reply:
 
     text: str
     calls: tuple[ToolCall, ...]
-    stop: Stop
-    usage: Usage
+    stop: StopReason
+    usage: TokenUsage
     raw: Sequence[Json]
     context_tokens: int = 0
     """The conversation's length with this reply, if the service counted it."""

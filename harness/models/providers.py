@@ -1,20 +1,13 @@
 """From a model's name to its provider."""
 
-from proofmill.harness.models.claude import Claude
-from proofmill.harness.models.openai_compatible import OpenAICompatible
+from proofmill.harness.models.anthropic import AnthropicModel
+from proofmill.harness.models.endpoint import ANTHROPIC, LLAMA_CPP, OLLAMA, OPENAI, VLLM, Provider
+from proofmill.harness.models.openai import OpenAIModel
 from proofmill.harness.models.protocol import Model
-from proofmill.harness.models.service.endpoint import (
-    ANTHROPIC,
-    LLAMA_CPP,
-    OLLAMA,
-    OPENAI,
-    VLLM,
-    Server,
-)
 from proofmill.tasks.errors import InputError
 
 # A prefix that ends in a colon is no part of the name that the server knows.
-PROVIDERS: dict[str, Server] = {
+PROVIDERS: dict[str, Provider] = {
     "claude-": ANTHROPIC,
     "anthropic:": ANTHROPIC,
     "gpt-": OPENAI,
@@ -25,7 +18,7 @@ PROVIDERS: dict[str, Server] = {
 }
 
 
-def server_of(name: str) -> tuple[Server | None, str]:
+def provider_of(name: str) -> tuple[Provider | None, str]:
     """Who serves the model, if anyone, and under which name."""
     for prefix, server in PROVIDERS.items():
         if name.startswith(prefix) and name != prefix:
@@ -33,17 +26,19 @@ def server_of(name: str) -> tuple[Server | None, str]:
     return None, name
 
 
-def is_keyed(name: str) -> bool:
+def has_key(name: str) -> bool:
     """Whether the model has a provider, and that has the key that it needs."""
-    server, _ = server_of(name)
+    server, _ = provider_of(name)
     return server is not None and (not server.needs_key or bool(server.key()[1]))
 
 
 def open_model(name: str) -> Model:
-    server, served_as = server_of(name)
+    server, served_as = provider_of(name)
     if server is None:
         *forms, last = (f"{prefix}NAME" for prefix in PROVIDERS)
         raise InputError(
             f"No provider serves the model {name!r}. Give --model as {', '.join(forms)} or {last}."
         )
-    return Claude(served_as) if server is ANTHROPIC else OpenAICompatible(name, served_as, server)
+    return (
+        AnthropicModel(served_as) if server is ANTHROPIC else OpenAIModel(name, served_as, server)
+    )

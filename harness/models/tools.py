@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from proofmill.harness.models.pictures import picture_problem
+from proofmill.harness.models.images import image_problem
 from proofmill.harness.models.protocol import Json, ToolCall, ToolResult, ToolSpec
 
 RESULT_LIMIT = 30_000  # Characters of one result that the model sees.
@@ -27,7 +27,7 @@ class Finished(Exception):
 
 
 @dataclass(frozen=True)
-class Pictured:
+class ImageResult:
     """A result with a picture. The text must stand alone: the record keeps only that."""
 
     text: str
@@ -41,7 +41,7 @@ class Tool:
     name: str
     description: str
     arguments: type[BaseModel]
-    run: Callable[[Any], str | Pictured]
+    run: Callable[[Any], str | ImageResult]
     schema: Json | None = None
 
     def spec(self) -> ToolSpec:
@@ -63,7 +63,7 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
         return ToolResult(call.id, clip_result(str(error)), is_error=True)
     if isinstance(result, str):
         return ToolResult(call.id, clip_result(result))
-    if problem := picture_problem(result.png):
+    if problem := image_problem(result.png):
         return ToolResult(
             call.id, f"{clip_result(result.text)}\n[The picture is left out: {problem}.]"
         )

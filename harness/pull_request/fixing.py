@@ -14,7 +14,7 @@ from proofmill.harness.closing import conclude, standing
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.harness.judge import Judge
 from proofmill.harness.loop import Loop
-from proofmill.harness.models.service.endpoint import NoKey
+from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.pull_request.acceptance import Acceptance, test_changes
 from proofmill.harness.pull_request.assessing import Case, assess
 from proofmill.harness.pull_request.result import Fix, PullResult
@@ -67,7 +67,7 @@ def with_fix(judged: PullResult, case: Case, agent: Agent | None, listener: Emit
     settings = case.sources.settings(case.criteria.plan)
     try:
         result = _run(judged, case, generator_alone(agent, settings), listener)
-    except NoKey:  # A fork's job gets no secrets.
+    except MissingKey:  # A fork's job gets no secrets.
         return noted("there is no key for a model")
     except (*BAD_INPUT, *BREAKDOWNS) as error:
         return noted(explain(error))

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Literal
 
 from proofmill.evaluators.verdict import Fact, Verdict
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 
 Stop = Literal[
     "done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"
@@ -30,7 +30,7 @@ class TaskResult(Fact):
 
 
 class Spending(Fact):
-    """A `Usage`, as the record and the result keep it."""
+    """A `TokenUsage`, as the record and the result keep it."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -39,11 +39,11 @@ class Spending(Fact):
     usd: float | None = None
 
     @staticmethod
-    def of(usage: Usage) -> "Spending":
+    def of(usage: TokenUsage) -> "Spending":
         return Spending(**asdict(usage))
 
-    def as_usage(self) -> Usage:
-        return Usage(**dict(self))
+    def as_usage(self) -> TokenUsage:
+        return TokenUsage(**dict(self))
 
 
 class Revision(Fact):

@@ -1,6 +1,6 @@
 """The report's own words for statuses, endings, times and prices."""
 
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record.result import Spending
 from proofmill.harness.report.source import Source
 
@@ -57,11 +57,11 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-def tokens_in(usage: Usage | Spending) -> int:
+def tokens_in(usage: TokenUsage | Spending) -> int:
     return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
 
 
-def price(usage: Usage | Spending) -> str:
+def price(usage: TokenUsage | Spending) -> str:
     if usage.usd is None:
         return "price unknown"
     return "under $0.01" if 0 < usage.usd < 0.005 else f"${usage.usd:,.2f}"

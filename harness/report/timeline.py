@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from proofmill.evaluators.verdict import Check, Verdict
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record import events
 from proofmill.harness.record.history import Attempt, best
 
@@ -20,7 +20,7 @@ ROLES = ("planner", "plan_reviewer", "generator", "evaluator", "reviewer", "set-
 class Effort:
     seconds: float = 0
     replies: int = 0
-    usage: Usage = field(default_factory=Usage)
+    usage: TokenUsage = field(default_factory=TokenUsage)
     models: list[str] = field(default_factory=list)
 
     def add(self, reply: events.Replied) -> None:

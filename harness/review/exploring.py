@@ -15,7 +15,7 @@ from proofmill.evaluators.web.app import RunningApp
 from proofmill.evaluators.web.miss import Miss
 from proofmill.evaluators.web.visit import Visit, describe
 from proofmill.evaluators.wording import clip
-from proofmill.harness.models.tools import Pictured, Tool, ToolError
+from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.review.replay import Replayer, Trial
 from proofmill.harness.roles.schemas import lean_schema
 from proofmill.sandbox.protocol import NoAnswer
@@ -76,7 +76,7 @@ class Explorer:
         told = [f"{label}: {text}" for label, text in facts([failure]).items()]
         return self._show("\n".join(["It fails.", *told, failure.detail or ""]))
 
-    def _browse(self, asked: _Browsing) -> str | Pictured:
+    def _browse(self, asked: _Browsing) -> str | ImageResult:
         if problems := [str(problem) for problem in step_problems(asked.steps, ("steps",))]:
             raise ToolError("\n".join(problems))
         if not self.has_browser and any(map(needs_browser, asked.steps)):
@@ -90,7 +90,7 @@ class Explorer:
         except (Miss, NoAnswer) as failure:
             self.close()
             raise ToolError(f"The app or the page broke off: {failure}") from None
-        return Pictured(text, picture) if picture else text
+        return ImageResult(text, picture) if picture else text
 
     def _take(self, visit: Visit, asked: _Browsing) -> list[str]:
         lines = []

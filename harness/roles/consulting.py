@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from proofmill.harness.budget import Budget
-from proofmill.harness.models.conversation import Ending, converse
+from proofmill.harness.models.conversation import ConversationResult, run_conversation
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.tools import Tool
 from proofmill.harness.record.events import Emit, Role
@@ -31,7 +31,7 @@ class Question:
 class Consultant(Protocol):
     name: str
 
-    def consult(self, question: Question) -> Ending:
+    def consult(self, question: Question) -> ConversationResult:
         """Every question starts afresh, and knows nothing of any other."""
 
 
@@ -42,9 +42,9 @@ class ModelConsultant:
     emit: Emit
     name: str
 
-    def consult(self, question: Question) -> Ending:
+    def consult(self, question: Question) -> ConversationResult:
         reading = [] if question.files is None else reading_tools(question.files)
-        return converse(
+        return run_conversation(
             self.model,
             question.system,
             question.prompt,

@@ -10,7 +10,7 @@ from proofmill.evaluators.critique import critique
 from proofmill.evaluators.lab import Lab
 from proofmill.evaluators.wording import clip, some
 from proofmill.harness.budget import Budget, BudgetSpent
-from proofmill.harness.models.conversation import Listener, converse
+from proofmill.harness.models.conversation import ConversationListener, run_conversation
 from proofmill.harness.models.protocol import Model, ModelError
 from proofmill.harness.models.tools import Tool, ToolError
 from proofmill.harness.record.events import Emit, Said
@@ -72,7 +72,9 @@ class ModelGenerator:
                 raise
             return workshop.harvest()
 
-    def _converse(self, brief: Brief, workshop: Workshop, system: str, listener: Listener) -> None:
+    def _converse(
+        self, brief: Brief, workshop: Workshop, system: str, listener: ConversationListener
+    ) -> None:
         tools = [
             *Editor(workshop, self.budget).tools(),
             Tool("install_dependencies", _INSTALL, Nothing, lambda _: _install(workshop)),
@@ -80,7 +82,9 @@ class ModelGenerator:
             Tool("dispute", _DISPUTE, _Dispute, lambda given: _dispute(brief, given)),
         ]
         prompt, turns = brief.prompt(self.lab.settings), self.lab.settings.max_turns
-        ending = converse(self.model, system, prompt, tools, max_turns=turns, listener=listener)
+        ending = run_conversation(
+            self.model, system, prompt, tools, max_turns=turns, listener=listener
+        )
         if ending.reason != "done":
             self.emit(Said(text=f"The generator's conversation ended early: {ending.reason}."))
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.harness.models.loopback import LoopbackServer
+from support.fake_anthropic import FakeAnthropic
 from support.repos import make_repo
 from support.runs import ITEMS_ONLY
 
@@ -19,7 +19,7 @@ def terminal(tmp_path):
 
 @pytest.fixture
 def model(terminal):
-    with LoopbackServer(playing := cart.Model()) as server:
+    with FakeAnthropic(playing := cart.Model()) as server:
         terminal.export({"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": server.key})
         terminal.blanks["..."] = server.key
         yield playing

@@ -8,8 +8,8 @@ from socketserver import StreamRequestHandler
 import pytest
 from ruamel.yaml import YAML
 
-from proofmill.harness.models.loopback import HttpFault, LoopbackServer
 from support.backends import quickest, require
+from support.fake_anthropic import FakeAnthropic, HttpFault
 from support.hearings import NO_OBJECTION, cite, playing, submit
 from support.local_server import serving
 from support.repos import git, write
@@ -100,7 +100,7 @@ def test_a_preset_as_the_generator(terminal, repo, command):
     def respond(request):
         return model(request) if request.get("tools") else [{"type": "text", "text": edit}]
 
-    with LoopbackServer(respond) as server, serving(StreamRequestHandler) as dead_end:
+    with FakeAnthropic(respond) as server, serving(StreamRequestHandler) as dead_end:
         proxy = {"http_proxy": dead_end, "https_proxy": dead_end, "no_proxy": "127.0.0.1"}
         proxy |= {name.upper(): value for name, value in proxy.items()}
         lines = [f'env.{name} = "{value}"\n' for name, value in proxy.items()]

@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from proofmill.harness.agents.choosing import choose_agent
-from proofmill.harness.models.providers import server_of
+from proofmill.harness.models.providers import provider_of
 from proofmill.tasks.benchmark.manifest import load_manifest
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan_file import parse_plan
@@ -28,7 +28,7 @@ def test_settings_load_and_name_real_models_and_agents(block, monkeypatch):
     settings = merge(layer_from_project({"proofmill.toml": block.text.encode()}.get, block.name))
     assert settings != merge()
     for name, role in settings.roles:
-        assert server_of(role.model)[0]
+        assert provider_of(role.model)[0]
         assert role.agent is None or choose_agent(role.agent, settings, name)
     assert all(choose_agent(name, settings) for name in settings.agents)
 

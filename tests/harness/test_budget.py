@@ -4,7 +4,7 @@ import pytest
 
 from proofmill.harness import budget as budgets
 from proofmill.harness.budget import Budget, BudgetSpent, open_budget
-from proofmill.harness.models.protocol import Usage
+from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record import clock
 from proofmill.harness.record.events import Replied
 from proofmill.harness.record.history import History
@@ -41,9 +41,9 @@ def refusal(budget):
 def test_money_has_a_default_cap_that_a_setting_lifts():
     budget = Budget(Spending())
     budget.set_caps(Settings())
-    budget.charge(Usage(input_tokens=1, usd=24.99), "priced")
+    budget.charge(TokenUsage(input_tokens=1, usd=24.99), "priced")
     budget.check()
-    budget.charge(Usage(input_tokens=1, usd=0.51), "priced")
+    budget.charge(TokenUsage(input_tokens=1, usd=0.51), "priced")
 
     assert refusal(budget) == (
         "The default budget of $25 is spent. To go on, pass --max-usd a new total, above 25.5."
@@ -87,7 +87,7 @@ def test_a_model_with_no_price_is_named_once_and_frees_no_other_from_the_cap(tmp
     record = Record(tmp_path, History(), heard.append)
     with open_budget(record, Settings()) as budget:
         for model, usd in (("local", None), ("priced", 20), ("local", None)):
-            budget.charge(Usage(input_tokens=1, usd=usd), model)
+            budget.charge(TokenUsage(input_tokens=1, usd=usd), model)
             usage, total = Spending(input_tokens=1, usd=usd), budget.spent
             record.emit(
                 Replied(role="planner", model=model, text="", calls=[], usage=usage, total=total)
@@ -97,6 +97,6 @@ def test_a_model_with_no_price_is_named_once_and_frees_no_other_from_the_cap(tmp
     [said] = [event.text for event in heard if event.type == "said"]
     assert said.startswith("No price is known for local, so the cap of $25 cannot be applied")
     with open_budget(record, Settings()) as resumed:
-        resumed.charge(Usage(input_tokens=1, usd=5), "priced")
+        resumed.charge(TokenUsage(input_tokens=1, usd=5), "priced")
         assert resumed.spent.usd is None
         assert "budget of $25 is spent" in refusal(resumed)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.demo.replay import NOTICE
+from proofmill.harness.commands.demo.replay import NOTICE
 from support.backends import require
 from support.repos import git, proofmill
 

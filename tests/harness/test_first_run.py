@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.models.loopback import LoopbackServer, scripted
 from support.backends import quickest
+from support.fake_anthropic import FakeAnthropic, scripted
 from support.repos import PROOFMILL, git, make_repo
 from support.runs import (
     CALC,
@@ -106,7 +106,7 @@ def test_a_branch_in_the_way_is_found_before_any_work(repo):
 
 
 def test_a_wrong_key_and_an_unpriced_model_stop_before_any_request(repo):
-    with LoopbackServer(scripted([]), models=["claude-unheard-of"]) as server:
+    with FakeAnthropic(scripted([]), models=["claude-unheard-of"]) as server:
         env = {"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "dummy"}
         wrong_key = command(repo, "run", "../spec.md", env=env)
         unpriced = ("--model", "claude-unheard-of", "--max-usd", 1)

@@ -10,11 +10,11 @@ import pytest
 
 from proofmill.harness import resuming, running
 from proofmill.harness.configuration import Request
-from proofmill.harness.models.loopback import LoopbackServer
 from proofmill.harness.order import Order
 from proofmill.tasks.plan_file import plan_from_data
 from proofmill.tasks.role_settings import Agent
 from support.backends import quickest
+from support.fake_anthropic import FakeAnthropic
 from support.live import PAUSE, all_gone, live, live_run
 from support.repos import git, proofmill, write
 from support.runs import (
@@ -146,7 +146,7 @@ def test_ctrl_c_while_the_model_answers_keeps_what_it_wrote(repo):
         return DONE
 
     plan = beside(repo, "plan.json", plan_of(task("a")))
-    with LoopbackServer(respond) as server:
+    with FakeAnthropic(respond) as server:
         with live(repo, "run", "--plan", plan, env=pointing_at(server)) as run:
             assert asked.wait(300)
             os.killpg(run.process.pid, signal.SIGINT)

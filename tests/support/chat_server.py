@@ -5,7 +5,7 @@ import re
 from http.server import BaseHTTPRequestHandler
 from itertools import count
 
-from proofmill.harness.models.loopback import BrokenStream, HttpFault, Stopped
+from support.fake_anthropic import BrokenStream, HttpFault, Stopped
 from support.local_server import serving
 
 _FINISH = {

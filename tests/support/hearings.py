@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from contextlib import contextmanager
 
-from proofmill.harness.models.loopback import LoopbackServer, scripted
+from support.fake_anthropic import FakeAnthropic, scripted
 from support.runs import call, pointing_at
 
 _OPENINGS = {
@@ -50,6 +50,6 @@ class Cast:
 @contextmanager
 def playing(**scripts):
     cast = Cast(scripts)
-    with LoopbackServer(cast) as server:
+    with FakeAnthropic(cast) as server:
         cast.env = pointing_at(server)
         yield cast

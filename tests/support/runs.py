@@ -5,9 +5,9 @@ import shlex
 from contextlib import contextmanager
 from pathlib import Path
 
-from proofmill.harness.models.loopback import LoopbackServer, scripted
 from proofmill.harness.record.store import read_events
 from support.backends import quickest
+from support.fake_anthropic import FakeAnthropic, scripted
 from support.repos import proofmill
 
 CALC = {"calc.py": "def one():\n    return 1\n"}
@@ -60,7 +60,7 @@ def pointing_at(server):
 @contextmanager
 def model_service(*answers, review=False):
     """The server, and the variables that point proofmill at it."""
-    with LoopbackServer(scripted(answers)) as server:
+    with FakeAnthropic(scripted(answers)) as server:
         yield server, pointing_at(server) | {"PROOFMILL_REVIEW": str(review).lower()}
 
 

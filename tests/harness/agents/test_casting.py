@@ -6,7 +6,6 @@ from proofmill.harness.agents.choosing import DEFAULT, choose_agent
 from proofmill.harness.agents.leavings import disputes_in, without_leavings
 from proofmill.harness.agents.program import program_for
 from proofmill.harness.casting import choose_cast, generator_alone
-from proofmill.harness.models.loopback import LoopbackServer, scripted
 from proofmill.harness.order import Order
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.tree import Entry, Tree
@@ -16,6 +15,7 @@ from proofmill.tasks.role_settings import Agent
 from proofmill.tasks.settings_file import merge
 from proofmill.tasks.spec import Spec
 from support.chat_server import ChatServer
+from support.fake_anthropic import FakeAnthropic, scripted
 
 SPEC, PLAN = Spec("Title", "Text."), Plan(version=1, tasks=[])
 MINE = Agent(command="mine")
@@ -65,7 +65,7 @@ def test_a_resumed_run_keeps_its_agent_in_every_role():
 
 
 def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
-    with LoopbackServer(scripted([])) as claude, ChatServer(None, models=["qwen"]) as local:
+    with FakeAnthropic(scripted([])) as claude, ChatServer(None, models=["qwen"]) as local:
         for prefix, server in (("ANTHROPIC", claude), ("VLLM", local)):
             monkeypatch.setenv(f"{prefix}_BASE_URL", server.url)
             monkeypatch.setenv(f"{prefix}_API_KEY", server.key)

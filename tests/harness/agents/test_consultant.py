@@ -10,7 +10,7 @@ from proofmill.harness.agents.consultant import MAX_STARTS, ProgramConsultant
 from proofmill.harness.agents.program import program_for
 from proofmill.harness.budget import Budget, BudgetSpent
 from proofmill.harness.errors import AgentError
-from proofmill.harness.models.tools import Finished, Pictured, Tool, ToolError
+from proofmill.harness.models.tools import Finished, ImageResult, Tool, ToolError
 from proofmill.harness.record.result import Spending
 from proofmill.harness.roles.consulting import Question
 from proofmill.sandbox.backends.table import open_backend
@@ -49,7 +49,7 @@ def consult(backend, monkeypatch):
         program = program_for(Agent(command=script, env=["MY_KEY"]), None)
         budget = Budget(Spending())
         budget.max_minutes = minutes
-        look = Tool("look", "Look.", Answer, lambda given: Pictured(f"Saw {given.word}.", PNG))
+        look = Tool("look", "Look.", Answer, lambda given: ImageResult(f"Saw {given.word}.", PNG))
         answers = [Tool("submit", "Answer.", Answer, submit)]
         files = Tree().overlay({"a.txt": Entry.of(b"content")})
         emit = consult.events.append

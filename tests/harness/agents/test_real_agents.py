@@ -11,7 +11,6 @@ from proofmill.harness.agents.consultant import ProgramConsultant
 from proofmill.harness.agents.installing import with_program
 from proofmill.harness.agents.program import program_for
 from proofmill.harness.budget import Budget
-from proofmill.harness.models.loopback import HttpFault, LoopbackServer, scripted
 from proofmill.harness.models.tools import Finished, Tool
 from proofmill.harness.record.result import Spending
 from proofmill.harness.roles.consulting import Question
@@ -20,6 +19,7 @@ from proofmill.sandbox.protocol import Options
 from proofmill.sandbox.tree import Entry, Tree
 from proofmill.tasks.role_settings import Agent
 from support.backends import require
+from support.fake_anthropic import FakeAnthropic, HttpFault, scripted
 from support.local_server import serving
 from support.repos import git, make_repo
 from support.responses_server import responses_server
@@ -52,9 +52,7 @@ def replies(name, command, file, old, new):
 
 @contextmanager
 def service_for(name, respond):
-    kind, prefix = (
-        (responses_server, "OPENAI") if name == "codex" else (LoopbackServer, "ANTHROPIC")
-    )
+    kind, prefix = (responses_server, "OPENAI") if name == "codex" else (FakeAnthropic, "ANTHROPIC")
     with kind(respond) as server:
         yield server, {f"{prefix}_BASE_URL": server.url, f"{prefix}_API_KEY": server.key}
 

@@ -2,11 +2,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from proofmill.harness.models.claude import Claude
-from proofmill.harness.models.loopback import LoopbackServer, scripted
-from proofmill.harness.models.openai_compatible import OpenAICompatible
-from proofmill.harness.models.service.endpoint import VLLM
+from proofmill.harness.models.anthropic import AnthropicModel
+from proofmill.harness.models.endpoint import VLLM
+from proofmill.harness.models.openai import OpenAIModel
 from support.chat_server import ChatServer
+from support.fake_anthropic import FakeAnthropic, scripted
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def serve():
     """Start a server that plays the given answers."""
     with ExitStack() as servers:
         yield lambda *answers, **options: servers.enter_context(
-            LoopbackServer(scripted(answers), **options)
+            FakeAnthropic(scripted(answers), **options)
         )
 
 
@@ -27,7 +27,9 @@ def waits():
 @pytest.fixture
 def connect(waits):
     def connect(server, name="claude-sonnet-5-5", key=None):
-        return Claude(name, api_key=key or server.key, base_url=server.url, sleep=waits.append)
+        return AnthropicModel(
+            name, api_key=key or server.key, base_url=server.url, sleep=waits.append
+        )
 
     return connect
 
@@ -38,14 +40,14 @@ def either(request, waits):
     with ExitStack() as servers:
 
         def either(*answers, respond=None, key=None, name=None, **options):
-            kind = LoopbackServer if request.param == "anthropic" else ChatServer
+            kind = FakeAnthropic if request.param == "anthropic" else ChatServer
             server = servers.enter_context(kind(respond or scripted(answers), **options))
             reach = {"api_key": key or server.key, "base_url": server.url, "sleep": waits.append}
-            if kind is LoopbackServer:
-                return server, Claude(name or "claude-sonnet-5-5", **reach)
+            if kind is FakeAnthropic:
+                return server, AnthropicModel(name or "claude-sonnet-5-5", **reach)
             if name:  # Only a server whose list is complete can refuse a name beforehand.
-                return server, OpenAICompatible(f"vllm:{name}", name, VLLM, **reach)
-            return server, OpenAICompatible("gpt-5", "gpt-5", **reach)
+                return server, OpenAIModel(f"vllm:{name}", name, VLLM, **reach)
+            return server, OpenAIModel("gpt-5", "gpt-5", **reach)
 
         either.key_variable = f"{request.param.upper()}_API_KEY"
         yield either

@@ -1,8 +1,8 @@
 import pytest
 
-from proofmill.harness.models.loopback import BrokenStream, Stopped
 from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import ToolCall, ToolResult, ToolSpec, UserTurn
+from support.fake_anthropic import BrokenStream, Stopped
 
 HELLO = {"type": "text", "text": "Hello, señor. " * 5}
 THINKING = {"type": "thinking", "thinking": "Let me look at the file first."}

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic import BaseModel
 
-from proofmill.harness.models.conversation import Ending, converse
-from proofmill.harness.models.loopback import BrokenStream, HttpFault, Stopped
+from proofmill.harness.models.conversation import ConversationResult, run_conversation
 from proofmill.harness.models.protocol import ToolResult, UserTurn
 from proofmill.harness.models.tools import Finished, Tool, ToolError
+from support.fake_anthropic import BrokenStream, HttpFault, Stopped
 
 
 class Note(BaseModel):
@@ -67,13 +67,15 @@ def talk(either, witness):
         tools = [Tool("write", "Write.", Note, witness.write), Tool("submit", "End.", Note, submit)]
         model.context_tokens = 200_000
         limits = {"max_turns": max_turns, "nudge": nudge}
-        return converse(model, "System.", "Go.", tools, listener=witness, **limits)
+        return run_conversation(model, "System.", "Go.", tools, listener=witness, **limits)
 
     return talk
 
 
 def test_tools_run_in_order_until_the_model_stops(talk, witness):
-    assert talk([call("write", "a"), call("write", "b")], [say("Done.")]) == Ending("done", "Done.")
+    assert talk([call("write", "a"), call("write", "b")], [say("Done.")]) == ConversationResult(
+        "done", "Done."
+    )
     first, second = witness.replies[0].calls
     results = (ToolResult(first.id, "a"), ToolResult(second.id, "b"))
     assert witness.turns == [UserTurn("Go."), UserTurn(results=results)]
@@ -82,7 +84,7 @@ def test_tools_run_in_order_until_the_model_stops(talk, witness):
 
 def test_a_tool_can_end_the_conversation(talk, witness):
     ending = talk([say("Here."), call("write", "a"), call("submit", "plan"), call("write", "b")])
-    assert (ending, witness.written) == (Ending("finished", "Here.", "plan"), ["a"])
+    assert (ending, witness.written) == (ConversationResult("finished", "Here.", "plan"), ["a"])
 
 
 def test_no_tool_runs_twice_when_requests_are_retried(talk, witness):
@@ -142,7 +144,7 @@ def test_a_refusal_or_a_full_context_ends_cleanly(talk, witness, answer, reason)
 
 
 def test_nudges_are_bounded(talk, witness):
-    assert talk([say("Hm.")], [], [], [], nudge="Submit.") == Ending("done", "Hm.")
+    assert talk([say("Hm.")], [], [], [], nudge="Submit.") == ConversationResult("done", "Hm.")
     assert [turn.text for turn in witness.turns] == ["Go.", "Submit.", "Submit.", "Submit."]
 
 

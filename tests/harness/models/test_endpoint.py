@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.harness.models.claude import Claude
+from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.models.protocol import ModelError, UserTurn
 from proofmill.harness.models.providers import open_model
 from proofmill.tasks.errors import InputError
@@ -81,7 +81,7 @@ def test_a_given_key_and_url_shut_the_environment_out(gateway, serve, connect, m
 )
 def test_bad_settings_are_named_before_any_request(settings, message):
     with pytest.raises(InputError, match=message):
-        Claude(MODEL, **settings)
+        AnthropicModel(MODEL, **settings)
 
 
 @pytest.mark.parametrize(

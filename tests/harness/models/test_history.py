@@ -7,9 +7,9 @@ from itertools import count
 
 from pydantic import BaseModel
 
-from proofmill.harness.models.conversation import converse
-from proofmill.harness.models.history import MAX_PICTURES, History
-from proofmill.harness.models.protocol import Reply, ToolCall, ToolResult, Usage, UserTurn
+from proofmill.harness.models.context_window import MAX_IMAGES, ContextWindow
+from proofmill.harness.models.conversation import run_conversation
+from proofmill.harness.models.protocol import Reply, TokenUsage, ToolCall, ToolResult, UserTurn
 from proofmill.harness.models.tools import Tool
 
 PROMPT = "Read every page. " * 50
@@ -50,7 +50,9 @@ def read_pages(either, pages, *, size, window, known):
     server, model = either(respond=respond, context_tokens=window)
     model.context_tokens = known
     tools = [Tool("read", "Read a page.", Page, read)]
-    ending = converse(model, "System.", PROMPT, tools, max_turns=pages + 5, listener=witness)
+    ending = run_conversation(
+        model, "System.", PROMPT, tools, max_turns=pages + 5, listener=witness
+    )
     assert (ending.reason, witness.read) == ("done", list(range(1, pages + 1)))
     for number, request in enumerate(server.requests[1:], 1):
         sent = json.dumps(request["messages"])
@@ -78,16 +80,16 @@ def test_a_window_that_is_smaller_than_was_known_is_learnt(either):
 
 def test_a_prompt_that_cannot_fit_is_never_cut(either):
     server, model = either([], context_tokens=50)
-    ending = converse(model, "System.", PROMPT, [], max_turns=5, listener=Witness())
+    ending = run_conversation(model, "System.", PROMPT, [], max_turns=5, listener=Witness())
     assert (ending.reason, server.requests) == ("context_full", [])
 
 
 def test_pictures_do_not_pile_up():
     png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 1, 1)
-    history = History("", [], 1_000_000)
+    history = ContextWindow("", [], 1_000_000)
     history.next_turn(UserTurn(PROMPT))
-    for _ in range(MAX_PICTURES + 1):
-        history.add_reply(Reply("", (ToolCall("1", "look", {}),), "tools", Usage(), ()))
+    for _ in range(MAX_IMAGES + 1):
+        history.add_reply(Reply("", (ToolCall("1", "look", {}),), "tools", TokenUsage(), ()))
         history.next_turn(UserTurn(results=(ToolResult("1", "The page.", png=png),)))
     [turn] = history.turns
     assert "Result (its picture is left out): The page." in turn.text

@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 import anthropic
 import pytest
 
-from proofmill.harness.models.loopback import LoopbackServer
+from support.fake_anthropic import FakeAnthropic
 
 MODEL = "claude-sonnet-5-5"
 TEXT = {"type": "text", "text": "Hello."}
@@ -37,7 +37,7 @@ def post(server, body=REQUEST, without=None):
 
 @pytest.fixture(scope="module")
 def server():
-    with LoopbackServer(lambda request: [THINKING, TEXT, USE], context_tokens=1000) as server:
+    with FakeAnthropic(lambda request: [THINKING, TEXT, USE], context_tokens=1000) as server:
         yield server
 
 

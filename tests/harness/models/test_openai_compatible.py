@@ -6,12 +6,12 @@ from contextlib import ExitStack
 import pytest
 
 from proofmill.harness import preflight
-from proofmill.harness.models.loopback import HttpFault, scripted
 from proofmill.harness.models.protocol import ModelError, ToolResult, ToolSpec, UserTurn
-from proofmill.harness.models.providers import is_keyed, open_model
+from proofmill.harness.models.providers import has_key, open_model
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import Settings
 from support.chat_server import ChatServer
+from support.fake_anthropic import HttpFault, scripted
 
 HELLO = {"type": "text", "text": "Hello."}
 THINKING = {"type": "thinking", "thinking": "Both files, then."}
@@ -138,12 +138,12 @@ def test_a_local_server_needs_no_key_and_is_shown_none_of_openais(opened, monkey
     server, _ = opened([HELLO], name="ollama:gpt-5")
     monkeypatch.delenv("OLLAMA_API_KEY")
     server.key = "no-key-needed"
-    assert is_keyed("ollama:gpt-5")
+    assert has_key("ollama:gpt-5")
     assert ask(open_model("ollama:gpt-5")).text == "Hello."
     assert "private" not in str(server.headers)
 
 
 def test_openai_needs_its_key():
-    assert not is_keyed("gpt-5")
+    assert not has_key("gpt-5")
     with pytest.raises(InputError, match="Set OPENAI_API_KEY"):
         open_model("gpt-5")

@@ -5,10 +5,10 @@ from base64 import b64decode
 import pytest
 from pydantic import BaseModel
 
-from proofmill.harness.models.loopback import LoopbackServer
 from proofmill.harness.models.protocol import ToolCall, UserTurn
-from proofmill.harness.models.relay.mailbox import Mailbox
-from proofmill.harness.models.tools import Pictured, Tool, run_call
+from proofmill.harness.models.tools import ImageResult, Tool, run_call
+from support.fake_anthropic import FakeAnthropic
+from support.relay import Mailbox
 
 
 def png(width=640, height=480):
@@ -20,14 +20,14 @@ class Nothing(BaseModel):
 
 
 def look(picture, call=ToolCall("1", "look", {})):  # noqa: B008
-    tool = Tool("look", "", Nothing, lambda _: Pictured("The page.", picture))
+    tool = Tool("look", "", Nothing, lambda _: ImageResult("The page.", picture))
     return run_call(call, {"look": tool})
 
 
 def test_a_picture_reaches_the_model_and_the_relays_reader(connect, tmp_path):
     (tmp_path / "001.reply.json").write_text('[{"type": "tool_use", "name": "look", "input": {}}]')
     (tmp_path / "002.reply.json").write_text('[{"type": "text", "text": "Seen."}]')
-    with LoopbackServer(Mailbox(tmp_path).respond) as server:
+    with FakeAnthropic(Mailbox(tmp_path).respond) as server:
         model, turns = connect(server), [UserTurn("Look.")]
         turns.append(model.complete("", turns, []))
         turns.append(UserTurn(results=(look(png(), turns[-1].calls[0]),)))

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.harness.models.loopback import HttpFault, LoopbackServer
 from proofmill.harness.models.protocol import ToolResult, ToolSpec, UserTurn
+from support.fake_anthropic import FakeAnthropic, HttpFault
 
 TOOLS = [ToolSpec("read", "Read a file.", {"type": "object", "required": ["path"]})]
 
@@ -106,7 +106,7 @@ def test_sigterm_ends_a_relay_that_is_waiting(relay, tmp_path):
 def test_pings_fill_a_long_wait(answer, last_event):
     coming = Future()
     with (
-        LoopbackServer(lambda request: coming.result(60), ping_seconds=0.01) as server,
+        FakeAnthropic(lambda request: coming.result(60), ping_seconds=0.01) as server,
         open_stream(server).getresponse() as response,
     ):
         pings = (line for line in response if line == b"event: ping\n")

@@ -5,8 +5,8 @@ import traceback
 
 import pytest
 
-from proofmill.harness.models.loopback import BrokenStream, HttpFault, Stopped
 from proofmill.harness.models.protocol import ModelError, ToolResult, ToolSpec, UserTurn
+from support.fake_anthropic import BrokenStream, HttpFault, Stopped
 
 HELLO = {"type": "text", "text": "Hello, señor."}
 THINKING = {"type": "thinking", "thinking": "Let me look at the file first."}

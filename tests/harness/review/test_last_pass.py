@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from proofmill.harness.models.loopback import HttpFault
 from proofmill.tasks.plan_file import load_plan
 from support import site
 from support.backends import quickest, require
+from support.fake_anthropic import HttpFault
 from support.hearings import NO_FAULT, cite, playing, submit
 from support.runs import DOUBLE, call, command, holds, plan_of, put, run_plan, task, tool_results
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from proofmill.harness.models.service.endpoint import Endpoint
+from proofmill.harness.models.endpoint import Endpoint
 
 _QUOTE_LIMIT = 400
 # As Anthropic, OpenAI, vLLM and llama.cpp word it.
@@ -18,14 +18,14 @@ _NO_CREDIT = re.compile(r"credit balance|spend_limit|insufficient_quota|billing_
 
 
 @dataclass
-class Failure(Exception):
+class RequestFailure(Exception):
     kind: Literal["passing", "fatal", "context_full", "no_such_route", "out_of_time"]
     message: str = ""
     retry_after: float = 0.0
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ErrorResponse:
     status: int
     words: str
     code: str = ""
@@ -33,17 +33,17 @@ class Refusal:
     retry_after: str = ""
 
 
-def unreachable(error: Exception, endpoint: Endpoint) -> Failure:
+def unreachable(error: Exception, endpoint: Endpoint) -> RequestFailure:
     cause = _quote(str(error.__cause__ or error), endpoint)
-    return Failure(
+    return RequestFailure(
         "passing",
         f"The connection to the model service at {endpoint.host} failed ({cause}). "
         f"Check the network and {endpoint.server.url_variable}.",
     )
 
 
-def cut_short(endpoint: Endpoint, protocol: str) -> Failure:
-    return Failure(
+def cut_short(endpoint: Endpoint, protocol: str) -> RequestFailure:
+    return RequestFailure(
         "passing",
         f"The reply from {endpoint.host} was cut short, or was not a {protocol} stream. "
         f"Check the network and {endpoint.server.url_variable}.",
@@ -54,29 +54,33 @@ def unknown_model(model: str) -> str:
     return f"The model service does not serve {model!r}. Choose another with --model."
 
 
-def rejected(refusal: Refusal, model: str, endpoint: Endpoint) -> Failure:
+def rejected(refusal: ErrorResponse, model: str, endpoint: Endpoint) -> RequestFailure:
     status, words = refusal.status, _quote(refusal.words, endpoint)
     said, signs = f"It said ({status}): {words}", f"{refusal.code} {refusal.words}"
     key = endpoint.key_variable
     if status == 401:
-        return Failure("fatal", f"The model service rejected the key. Check {key}. {said}")
+        return RequestFailure("fatal", f"The model service rejected the key. Check {key}. {said}")
     if status == 402 or _NO_CREDIT.search(signs):
         fix = f"Add credit, raise its limit, or put another key in {key}."
-        return Failure("fatal", f"The account has no credit left. {fix} {said}")
+        return RequestFailure("fatal", f"The account has no credit left. {fix} {said}")
     if status == 413 or (status in (400, 500) and _TOO_LONG.search(signs)):
-        return Failure("context_full", f"The request is too large. {said}")
+        return RequestFailure("context_full", f"The request is too large. {said}")
     if status == 404 and _is_about_the_model(words, model, endpoint):
-        return Failure("fatal", f"{unknown_model(model)} {said}")
+        return RequestFailure("fatal", f"{unknown_model(model)} {said}")
     # Some gateways answer an unknown path with a 403 of their own.
     if status in (404, 405, 501) or (status == 403 and not refusal.code):
         fix = f"Check {endpoint.server.url_variable} and --model."
-        return Failure("no_such_route", f"{endpoint.host} does not serve the request. {fix} {said}")
+        return RequestFailure(
+            "no_such_route", f"{endpoint.host} does not serve the request. {fix} {said}"
+        )
     if status == 403:
-        return Failure("fatal", f"The key may not use {model!r}. Check {key} and --model. {said}")
+        return RequestFailure(
+            "fatal", f"The key may not use {model!r}. Check {key} and --model. {said}"
+        )
     if status in (408, 409, 429) or status >= 500:
         message = "The model service is busy or down. Try again later, or choose another --model."
-        return Failure("passing", f"{message} {said}", _seconds(refusal.retry_after))
-    return Failure("fatal", f"The model service refused the request. Check --model. {said}")
+        return RequestFailure("passing", f"{message} {said}", _seconds(refusal.retry_after))
+    return RequestFailure("fatal", f"The model service refused the request. Check --model. {said}")
 
 
 def _is_about_the_model(words: str, model: str, endpoint: Endpoint) -> bool:

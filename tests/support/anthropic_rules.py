@@ -1,11 +1,14 @@
 """The requests that the real service refuses with a 400."""
 
+import hashlib
+import json
 import re
+import threading
 from base64 import b64decode
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, count, pairwise
 
-from proofmill.harness.models.pictures import picture_problem
+from proofmill.harness.models.images import IMAGE_TOKENS, image_problem
 from proofmill.harness.models.protocol import Json
 
 MAX_BREAKPOINTS = 4
@@ -95,7 +98,7 @@ def _blocks(request: Json) -> Iterator[str]:
 
 def _images(request: Json) -> Iterator[str]:
     for image in (image for block in prompt_blocks(request) for image in images_in(block)):
-        if problem := picture_problem(b64decode(image["source"]["data"], validate=True)):
+        if problem := image_problem(b64decode(image["source"]["data"], validate=True)):
             yield f"image: {problem}"
         if image["source"]["media_type"] != "image/png":
             yield "image: the data does not match the media type"
@@ -114,3 +117,75 @@ def _tool_pairs(request: Json) -> Iterator[str]:
             yield f"messages.{index}: each tool_use must have a single result"
         if any(block["type"] != "tool_result" for block in blocks[: len(answered)]):
             yield f"messages.{index}: tool_result blocks must come first"
+
+
+# What the service remembers between requests: the blocks that it wrote, and its prompt cache.
+
+CACHE_LOOKBACK = 20  # Blocks before a breakpoint in which a cached prefix is sought.
+
+
+def estimate_tokens(blocks: Sequence[Json]) -> int:
+    written = sum(len(json.dumps(unmarked(block))) // 4 for block in blocks)
+    images = [image["source"]["data"] for block in blocks for image in images_in(block)]
+    return written + sum(IMAGE_TOKENS - len(data) // 4 for data in images)
+
+
+class ServiceState:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._call_numbers = count(1)
+        self._thinking_before_call: dict[str, list[Json]] = {}
+        self._cached: set[str] = set()
+
+    def issue(self, blocks: Sequence[Json]) -> list[Json]:
+        """The blocks as the service writes them: calls get ids, and thinking is signed."""
+        issued = [dict(block) for block in blocks]
+        thinking = [block for block in issued if block["type"] == "thinking"]
+        for block in thinking:
+            block["signature"] = _signature(block)
+        with self._lock:
+            for block in issued:
+                if block["type"] == "tool_use":
+                    block["id"] = f"toolu_{next(self._call_numbers):04}"
+                    self._thinking_before_call[block["id"]] = thinking
+        return issued
+
+    def thinking_was_altered(self, request: Json) -> bool:
+        for message in request["messages"]:
+            blocks = blocks_of(message["content"])
+            thinking = [block for block in blocks if block["type"] == "thinking"]
+            if any(block.get("signature") != _signature(block) for block in thinking):
+                return True
+            for call in (block["id"] for block in blocks if block["type"] == "tool_use"):
+                written = self._thinking_before_call.get(call, thinking)
+                if list(map(_signature, written)) != list(map(_signature, thinking)):
+                    return True
+        return False
+
+    def charge(self, request: Json) -> Json:
+        """The prompt's usage. Unlike the real cache, this has no least size and never expires."""
+        blocks = prompt_blocks(request)
+        # Both lists are indexed by the length of a prefix, in blocks.
+        sizes = [0, *accumulate(estimate_tokens([block]) for block in blocks)]
+        prefixes = list(accumulate(blocks, _extend_digest, initial=request["model"]))
+        marks = [length for length, block in enumerate(blocks, 1) if block.get("cache_control")]
+        if request.get("cache_control"):
+            marks.append(len(blocks))
+        sought = [n for mark in marks for n in range(max(mark - CACHE_LOOKBACK, 1), mark + 1)]
+        with self._lock:
+            read = max((sizes[n] for n in sought if prefixes[n] in self._cached), default=0)
+            self._cached.update(prefixes[mark] for mark in marks)
+        cached = sizes[max(marks, default=0)]
+        return {
+            "input_tokens": sizes[-1] - cached,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": cached - read,
+        }
+
+
+def _extend_digest(digest: str, block: Json) -> str:
+    return hashlib.sha256(json.dumps([digest, unmarked(block)]).encode()).hexdigest()
+
+
+def _signature(block: Json) -> str:
+    return hashlib.sha256(json.dumps(block["thinking"]).encode()).hexdigest()

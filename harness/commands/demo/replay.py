@@ -13,16 +13,16 @@ from ruamel.yaml import YAML
 
 from proofmill.harness import running
 from proofmill.harness.configuration import Request
+from proofmill.harness.models.context_window import known_window, request_tokens, tokens_in
 from proofmill.harness.models.protocol import (
     Json,
     ModelError,
     Reply,
+    TokenUsage,
     ToolCall,
     ToolSpec,
-    Usage,
     UserTurn,
 )
-from proofmill.harness.models.sizes import known_window, request_tokens, tokens_in
 from proofmill.harness.order import Order
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
@@ -68,7 +68,7 @@ class ReplayModel:
             if block["type"] == "tool_use"
         )
         input_tokens = request_tokens(system, turns, tools)
-        usage = Usage(input_tokens, tokens_in(len(json.dumps(blocks))), usd=0.0)
+        usage = TokenUsage(input_tokens, tokens_in(len(json.dumps(blocks))), usd=0.0)
         return Reply("\n\n".join(texts), calls, "tools" if calls else "done", usage, blocks)
 
 

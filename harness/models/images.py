@@ -5,10 +5,10 @@ import struct
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 MAX_BYTES = 3_750_000  # 5 MB once in base64.
 MAX_SIDE = 8000
-PICTURE_TOKENS = 1600  # Services scale a large picture down to about this.
+IMAGE_TOKENS = 1600  # Services scale a large picture down to about this.
 
 
-def picture_problem(png: bytes) -> str | None:
+def image_problem(png: bytes) -> str | None:
     if not png.startswith(_SIGNATURE) or len(png) < 24:
         return "it is not a PNG"
     if len(png) > MAX_BYTES:

@@ -12,12 +12,12 @@ CONNECT_SECONDS = 10.0
 _NO_KEY = "no-key-needed"  # The SDKs insist on one.
 
 
-class NoKey(InputError):
+class MissingKey(InputError):
     """The service wants a key, and none is set."""
 
 
 @dataclass(frozen=True)
-class Server:
+class Provider:
     """A kind of model server, and the variables that say where one is."""
 
     url: str
@@ -36,18 +36,18 @@ class Server:
         return os.environ.get(self.url_variable, "").strip() or self.url
 
 
-ANTHROPIC = Server(
+ANTHROPIC = Provider(
     "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 )
-OPENAI = Server("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
-OLLAMA = Server("http://127.0.0.1:11434/v1", "OLLAMA_BASE_URL", ("OLLAMA_API_KEY",), False)
-VLLM = Server("http://127.0.0.1:8000/v1", "VLLM_BASE_URL", ("VLLM_API_KEY",), False)
-LLAMA_CPP = Server("http://127.0.0.1:8080/v1", "LLAMA_BASE_URL", ("LLAMA_API_KEY",), False)
+OPENAI = Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
+OLLAMA = Provider("http://127.0.0.1:11434/v1", "OLLAMA_BASE_URL", ("OLLAMA_API_KEY",), False)
+VLLM = Provider("http://127.0.0.1:8000/v1", "VLLM_BASE_URL", ("VLLM_API_KEY",), False)
+LLAMA_CPP = Provider("http://127.0.0.1:8080/v1", "LLAMA_BASE_URL", ("LLAMA_API_KEY",), False)
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    server: Server
+    server: Provider
     url: str = field(repr=False)  # It can hold a password.
     key: str = field(repr=False)
     key_variable: str
@@ -75,11 +75,11 @@ class Endpoint:
         return text
 
 
-def find_endpoint(server: Server, api_key: str | None, base_url: str | None) -> Endpoint:
+def find_endpoint(server: Provider, api_key: str | None, base_url: str | None) -> Endpoint:
     """Take from the environment whatever the caller left out."""
     variable, key = server.key() if api_key is None else (server.key_variables[0], api_key)
     if not key and server.needs_key:
-        raise NoKey(
+        raise MissingKey(
             f"No key for the model service. Set {variable}, or choose another --model or --agent."
         )
     if not (key.isascii() and key.isprintable()):

@@ -1,5 +1,6 @@
-"""A model behind a web service: retries, the time limit and the bill, whatever the protocol."""
+"""What may go into a request, in either protocol."""
 
+import json
 import math
 import threading
 import time
@@ -10,12 +11,44 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
+from proofmill.harness.models import failures
+from proofmill.harness.models.context_window import known_window, request_tokens, tokens_in
+from proofmill.harness.models.endpoint import Endpoint
+from proofmill.harness.models.failures import RequestFailure
 from proofmill.harness.models.prices import cost
-from proofmill.harness.models.protocol import Json, ModelError, Reply, ToolSpec, Usage, UserTurn
-from proofmill.harness.models.service import failures
-from proofmill.harness.models.service.endpoint import Endpoint
-from proofmill.harness.models.service.failures import Failure
-from proofmill.harness.models.sizes import known_window, request_tokens, tokens_in
+from proofmill.harness.models.protocol import (
+    Json,
+    ModelError,
+    Reply,
+    TokenUsage,
+    ToolResult,
+    ToolSpec,
+    UserTurn,
+)
+
+NOT_RUN = "This call was not run: its input was cut short, or was not a JSON object."
+
+
+def encodable(text: str) -> str:
+    """File names and output that are not UTF-8 arrive as lone surrogates, which cannot be sent."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def result_text(result: ToolResult) -> str:
+    return encodable(result.text) if result.text.strip() else "(no output)"
+
+
+def parse_arguments(written: str) -> Json | None:
+    try:
+        value = json.loads(written)
+        # Python also reads NaN and half a surrogate pair, neither of which can be sent back.
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+# A model behind a web service: retries, the time limit and the bill, whatever the protocol.
 
 T = TypeVar("T")
 
@@ -27,7 +60,7 @@ VERIFY_SECONDS = 20.0
 LONGEST_REPLY = 500_000  # Characters. Some servers let a model repeat itself without end.
 
 
-class Draft(Protocol):
+class StreamAccumulator(Protocol):
     """What has arrived of one reply."""
 
     stop_reason: str | None
@@ -35,7 +68,7 @@ class Draft(Protocol):
 
     def add(self, event: Json) -> None: ...
 
-    def usage(self) -> Usage: ...
+    def usage(self) -> TokenUsage: ...
 
     def reply(self) -> Reply: ...
 
@@ -55,7 +88,7 @@ class RemoteModel(ABC):
     ) -> AbstractContextManager[Iterator[Json]]: ...
 
     @abstractmethod
-    def _new_draft(self) -> Draft: ...
+    def _new_draft(self) -> StreamAccumulator: ...
 
     @abstractmethod
     def _look_up(self) -> None:
@@ -63,7 +96,7 @@ class RemoteModel(ABC):
 
     @abstractmethod
     def _translated(self) -> AbstractContextManager[None]:
-        """Turns the SDK's errors into a `Failure`."""
+        """Turns the SDK's errors into a `RequestFailure`."""
 
     def complete(
         self,
@@ -73,21 +106,21 @@ class RemoteModel(ABC):
         seconds: float = math.inf,
     ) -> Reply:
         deadline = time.monotonic() + seconds
-        drafts: list[Draft] = []
+        drafts: list[StreamAccumulator] = []
 
         def gather() -> Reply:
             with self._stream(system, turns, tools) as events:
                 drafts.append(draft := self._new_draft())
                 return self._read(events, draft, deadline)
 
-        def bill() -> Usage:
+        def bill() -> TokenUsage:
             """A stream that broke may be billed too, so the budget hears of every attempt."""
             sent = request_tokens(system, turns, tools)
-            return sum((self._priced(draft, sent) for draft in drafts), Usage())
+            return sum((self._priced(draft, sent) for draft in drafts), TokenUsage())
 
         try:
             reply = self._retry(gather, WAITS, deadline)
-        except Failure as failure:
+        except RequestFailure as failure:
             if failure.kind == "context_full" or failure.kind == "out_of_time":
                 return Reply("", (), failure.kind, bill(), ())
             raise ModelError(failure.message, bill()) from None
@@ -97,16 +130,16 @@ class RemoteModel(ABC):
     def verify(self) -> None:
         try:
             self._retry(self._look_up, VERIFY_WAITS, math.inf)
-        except Failure as failure:
+        except RequestFailure as failure:
             if failure.kind != "no_such_route":
                 raise ModelError(failure.message) from None
 
-    def _read(self, events: Iterator[Json], draft: Draft, deadline: float) -> Reply:
+    def _read(self, events: Iterator[Json], draft: StreamAccumulator, deadline: float) -> Reply:
         # A gateway's events can have any shape. They count as a stream that broke.
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             for event in events:
                 if time.monotonic() > deadline:
-                    raise Failure("out_of_time")
+                    raise RequestFailure("out_of_time")
                 draft.add(event)
                 if draft.characters > LONGEST_REPLY:
                     draft.stop_reason = "max_tokens"
@@ -115,7 +148,7 @@ class RemoteModel(ABC):
                 return draft.reply()
         raise failures.cut_short(self._endpoint, self.protocol)
 
-    def _priced(self, draft: Draft, sent: int) -> Usage:
+    def _priced(self, draft: StreamAccumulator, sent: int) -> TokenUsage:
         """What the service did not count is estimated, so that it is never taken for free."""
         usage = draft.usage()
         if usage.tokens == usage.output_tokens:
@@ -129,17 +162,17 @@ class RemoteModel(ABC):
         while True:
             try:
                 return self._attempt(request, deadline)
-            except Failure as failure:
+            except RequestFailure as failure:
                 if failure.kind != "passing":
                     raise
                 if not remaining:
                     message = f"Gave up after {len(waits) + 1} tries. {failure.message}"
-                    raise Failure("fatal", message) from None
+                    raise RequestFailure("fatal", message) from None
                 pause = min(max(remaining.pop(0), failure.retry_after), LONGEST_WAIT)
             left = max(0, deadline - time.monotonic())
             self._sleep(min(pause, left))
             if left <= pause:
-                raise Failure("out_of_time")
+                raise RequestFailure("out_of_time")
 
     def _attempt(self, request: Callable[[], T], deadline: float) -> T:
         """On a thread of its own, since the SDKs hide pings and so may not return for hours."""
@@ -155,6 +188,6 @@ class RemoteModel(ABC):
         threading.Thread(target=work, daemon=True).start()
         while not outcome.done():
             if (left := deadline - time.monotonic()) <= 0:
-                raise Failure("out_of_time")
+                raise RequestFailure("out_of_time")
             wait([outcome], min(left, 1))
         return outcome.result()

@@ -1,1 +1,0 @@
-"""Private. The Messages wire format."""

@@ -1,1 +1,0 @@
-"""Private. The Chat Completions wire format."""

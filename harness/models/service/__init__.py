@@ -1,1 +1,0 @@
-"""Private. What providers share: where a service is, what its errors mean, and retries."""
