@@ -21,7 +21,7 @@ Call = dict[str, Any]
 
 
 def copy_demo_app(repo: Path) -> None:
-    with resources.as_file(resources.files("proofmill.harness.demo") / "project") as project:
+    with resources.as_file(resources.files("proofmill.harness.commands.demo") / "project") as project:
         shutil.copytree(project, repo, ignore=shutil.ignore_patterns("__pycache__", ".*_cache"))
 
 

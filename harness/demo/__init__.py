@@ -1,1 +1,0 @@
-"""Private. The bundled web app, its spec, and the replies that the demo replays."""
