@@ -4,8 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping
 
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import Finding, Verdict
-from proofmill.evaluators.wording import clip, some
 
 SIZE_LIMIT = 16_000
 _FOR_ONE_CHECK = 12
@@ -15,7 +15,7 @@ _ROOT_CAUSE = re.compile(
 )
 
 
-def fold(findings: Iterable[Finding]) -> list[list[Finding]]:
+def group_by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Groups of findings with one cause, root causes first."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
@@ -29,7 +29,7 @@ def _is_root_cause(finding: Finding) -> bool:
     return bool(_ROOT_CAUSE.search(f"{finding.message} {finding.observed}"))
 
 
-def facts(group: list[Finding]) -> dict[str, str]:
+def describe_group(group: list[Finding]) -> dict[str, str]:
     first = group[0]
     others = dict.fromkeys(f.message if f.check == first.check else f.check for f in group[1:])
     others.pop(first.message, None)
@@ -37,7 +37,7 @@ def facts(group: list[Finding]) -> dict[str, str]:
         "Expected": first.expected,
         "Observed": first.observed,
         "Place": first.place,
-        "Same cause": some(others, 5),
+        "Same cause": join_truncated(others, 5),
         "Reproduce": first.reproduce,
     }
     return {label: clip(text, 1000) for label, text in found.items() if text}
@@ -53,13 +53,13 @@ def critique(
     parts = [_progress(verdict, earlier)] if earlier else []
     not_taken = {**not_taken, **dict.fromkeys(ignored, "git ignores it")}
     reasons = [f"{clip(path, 200)} ({reason})" for path, reason in not_taken.items()]
-    parts += [f"Left out of the attempt: {some(reasons, 5)}."] if reasons else []
+    parts += [f"Left out of the attempt: {join_truncated(reasons, 5)}."] if reasons else []
     shown: list[str] = []
     left_out = 0
-    for group in fold(verdict.findings):
+    for group in group_by_cause(verdict.findings):
         first = group[0]
         lines = [f"### [{first.check}] {clip(first.message, 1000)}"]
-        lines += [f"- {label}: {text}" for label, text in facts(group).items()]
+        lines += [f"- {label}: {text}" for label, text in describe_group(group).items()]
         lines += ["", textwrap.indent(clip(first.detail, 3000), "    ")] if first.detail else []
         text = "\n".join(lines)
         too_long = sum(map(len, parts)) + len(text) > SIZE_LIMIT - 500
@@ -71,7 +71,7 @@ def critique(
     if left_out:
         failing = [check.key for check in verdict.checks if check.status == "failed"]
         parts.append(
-            f"{left_out} more findings are left out. Failing: {clip(some(failing, 30), 300)}."
+            f"{left_out} more findings are left out. Failing: {clip(join_truncated(failing, 30), 300)}."
         )
     return "\n\n".join(filter(None, parts))
 
@@ -83,5 +83,7 @@ def _progress(verdict: Verdict, earlier: Verdict) -> str:
     broke = sorted(key for old, new, key in moves if (old, new) == ("passed", "failed"))
     told = {"fixed": fixed, "broke": broke}
     return " ".join(
-        f"The last attempt {verb} {some(keys, 10)}." for verb, keys in told.items() if keys
+        f"The last attempt {verb} {join_truncated(keys, 10)}."
+        for verb, keys in told.items()
+        if keys
     )

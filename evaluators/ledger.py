@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from proofmill.evaluators.suite.results import Run
+from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Check, Finding, Status, status_of
-from proofmill.evaluators.wording import clip
 
 _OUTPUT_LIMIT = 8000
 
 
-class Witness(Protocol):
+class ArtifactSink(Protocol):
     def checked(self, check: Check) -> None: ...
 
     def keep(self, name: str, content: str | bytes) -> str:
@@ -20,7 +20,7 @@ class Witness(Protocol):
 
 
 class Ledger:
-    def __init__(self, witness: Witness) -> None:
+    def __init__(self, witness: ArtifactSink) -> None:
         self.checks: dict[str, Check] = {}
         self.findings: list[Finding] = []
         self.concerns: list[Finding] = []

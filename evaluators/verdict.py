@@ -9,7 +9,7 @@ Status = Literal["passed", "failed", "unresolved", "not_run", "not_applicable"]
 Outcome = Literal["passed", "failed", "unresolved", "error"]
 
 
-class Fact(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     @field_validator("*", mode="before")
@@ -21,7 +21,7 @@ class Fact(BaseModel):
         return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
-class Finding(Fact):
+class Finding(FrozenModel):
     check: str
     message: str
     expected: str | None = None
@@ -43,13 +43,13 @@ class Finding(Fact):
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
 
 
-class Check(Fact):
+class Check(FrozenModel):
     key: str
     status: Status
     summary: str
 
 
-class Requirement(Fact):
+class Requirement(FrozenModel):
     key: str
     status: Literal["supported", "unsupported", "unresolved"]
     checks: list[str]
@@ -59,7 +59,7 @@ class Requirement(Fact):
     """What the reviewer cited for that, each confirmed by code."""
 
 
-class Verdict(Fact):
+class Verdict(FrozenModel):
     outcome: Outcome
     checks: list[Check] = []
     findings: list[Finding] = []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness import preflight
 from proofmill.harness.agents.choosing import BUILTIN, choose_agent
 from proofmill.harness.agents.consultant import ProgramConsultant
@@ -32,10 +32,12 @@ class Cast:
     """The planner and the reviewer, where they are programs."""
     limits: Options = field(default_factory=Options)
 
-    def generator(self, session: Session, lab: Lab) -> Generator:
+    def generator(self, session: Session, runtime: EvaluationRuntime) -> Generator:
         if self.agent:
-            return ProgramGenerator(self.agent, lab, session.budget, session.record.emit)
-        return ModelGenerator(self.models["generator"], lab, session.budget, session.record.emit)
+            return ProgramGenerator(self.agent, runtime, session.budget, session.record.emit)
+        return ModelGenerator(
+            self.models["generator"], runtime, session.budget, session.record.emit
+        )
 
     def consultant(
         self, role: Literal["planner", "reviewer"], session: Session

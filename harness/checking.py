@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from proofmill.evaluators.evaluator import evaluate
+from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.closing import conclude, prepare_report
 from proofmill.harness.configuration import Request, Sources
@@ -34,7 +34,7 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
             repository.withheld.update(repository.copies_of(plan_file, snapshot))
         change = Change(repository, base, snapshot)
         sources = Sources.read(request, change.base, change.tree)
-        subject = Subject(
+        subject = EvaluationInput(
             change,
             sources.settings(plan),
             plan,
@@ -62,7 +62,7 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
             )
 
 
-def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
+def _judge(session: Session, sources: Sources, subject: EvaluationInput) -> Verdict:
     change, record = subject.change, session.record
     ledger = Ledger(Stage(record, "evidence"))
     record.keep("change.diff", change.patch())
@@ -76,7 +76,7 @@ def _judge(session: Session, sources: Sources, subject: Subject) -> Verdict:
     _question_own_settings(session, sources, subject, ledger)
     review = review_at_hand(session, subject.plan, sources)
     session.backend.in_background(prepare_report)
-    verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
+    verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None
     record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))
     return verdict
@@ -86,7 +86,7 @@ def own_settings(tree: Tree) -> object:
     return toml(tree, "proofmill.toml"), table(toml(tree, "pyproject.toml"), "tool", "proofmill")
 
 
-def plan_warnings(session: Session, subject: Subject, plan: Plan) -> list[str]:
+def plan_warnings(session: Session, subject: EvaluationInput, plan: Plan) -> list[str]:
     """Guards are about to be run on the change, so only the other items are tried on the base."""
     tasks = [
         task.model_copy(update={"checklist": checklist})
@@ -103,7 +103,7 @@ def plan_warnings(session: Session, subject: Subject, plan: Plan) -> list[str]:
 
 
 def _question_own_settings(
-    session: Session, sources: Sources, subject: Subject, ledger: Ledger
+    session: Session, sources: Sources, subject: EvaluationInput, ledger: Ledger
 ) -> None:
     """Settings that the change itself brings do apply, but must not be why it passes."""
     stricter = sources.without_own_leniency().settings(subject.plan)
@@ -111,7 +111,7 @@ def _question_own_settings(
         return
     session.record.say("The change brings its own settings. Checking it without them first.")
     plain = replace(subject, settings=stricter, plan=None, tasks=())
-    verdict = evaluate(session.lab(stricter), plain, Ledger(session.aside("plain")))
+    verdict = evaluate(session.runtime(stricter), plain, Ledger(session.aside("plain")))
     if found := [f for f in verdict.findings if f.status == "failed" or f.check == "integrity"]:
         ledger.concern(
             "Without the proofmill settings that it adds, the change does not pass",

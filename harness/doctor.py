@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
-from proofmill.evaluators.dependencies import insist
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check
-from proofmill.evaluators.wording import count
 from proofmill.harness import preflight
 from proofmill.harness.agents.choosing import BUILTIN, choose_agent
 from proofmill.harness.agents.installing import with_program
@@ -56,7 +56,7 @@ class _Doctor:
         self._tree = Tree()
         self._version: str | None = None
         self._settings = Settings()
-        self._lab: Lab | None = None
+        self._runtime: EvaluationRuntime | None = None
 
     def repository(self) -> str:
         try:
@@ -65,7 +65,7 @@ class _Doctor:
             raise _NotNeeded(str(error)) from None
         self._tree = repository.tree(repository.snapshot())
         self._version = repository.tagged_version(repository.commit("HEAD"))
-        return f"{repository.project}, {count(len(self._tree), 'file')}"
+        return f"{repository.project}, {pluralize(len(self._tree), 'file')}"
 
     def settings(self) -> str:
         self._settings = Sources.read(self._request, Tree(), self._tree).settings()
@@ -80,25 +80,25 @@ class _Doctor:
             closing(open_backend(self._settings.sandbox, self._say))
         )
         backend.open(Options()).close()
-        self._lab = Lab(backend, self._settings, self._version, self._say)
+        self._runtime = EvaluationRuntime(backend, self._settings, self._version, self._say)
         return backend.name
 
-    def _needed_lab(self) -> Lab:
-        if self._lab is None:
+    def _needed_lab(self) -> EvaluationRuntime:
+        if self._runtime is None:
             raise _NotNeeded("cannot be tried without a sandbox")
-        return self._lab
+        return self._runtime
 
     def browser(self) -> str:
         preflight.check_browser(self._needed_lab())
         return "Chromium starts in the sandbox"
 
     def environment(self) -> str:
-        installed = insist(self._needed_lab(), self._tree).installed
+        installed = require_environment(self._needed_lab(), self._tree).installed
         tools = [
             f"{name} {installed.versions.get(name, 'missing')}"
             for name in ("pytest", "mypy", "ruff")
         ]
-        return f"{count(len(installed.versions), 'package')}, with {', '.join(tools)}"
+        return f"{pluralize(len(installed.versions), 'package')}, with {', '.join(tools)}"
 
     def model(self) -> str:
         roles = [role for _, role in self._settings.roles if role.agent in (None, BUILTIN)]

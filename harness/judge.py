@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from proofmill.evaluators import dependencies, integrity
-from proofmill.evaluators.evaluator import Review, evaluate
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.ledger import Ledger, Witness
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.checks import environment, integrity
+from proofmill.evaluators.evaluate import Review, evaluate
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.ledger import ArtifactSink, Ledger
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Check, Finding, Status, Verdict
 from proofmill.harness.roles.brief import Brief
 from proofmill.sandbox.change import Change
@@ -16,7 +16,7 @@ from proofmill.sandbox.project.recipe import RecipeError
 
 @dataclass(frozen=True)
 class Judge:
-    lab: Lab
+    runtime: EvaluationRuntime
     base: str | None
     accept_test_changes: bool
     doubt: str | None
@@ -26,13 +26,18 @@ class Judge:
     review: Review | None = field(default=None, kw_only=True)
 
     def __call__(
-        self, brief: Brief, tree: str, ignored: Sequence[str], witness: Witness, with_hidden: bool
+        self,
+        brief: Brief,
+        tree: str,
+        ignored: Sequence[str],
+        witness: ArtifactSink,
+        with_hidden: bool,
     ) -> Verdict:
         if not self.is_on:
             return unjudged(brief)
-        subject = Subject(
+        subject = EvaluationInput(
             Change(brief.progress.repository, self.base, tree),
-            self.lab.settings,
+            self.runtime.settings,
             brief.plan,
             brief.due,
             self.accept_test_changes,
@@ -44,7 +49,7 @@ class Judge:
         ledger = _DoubtingLedger(witness, self.doubt if with_hidden else None, self.blocked)
         try:
             # Nor does it reach the reviewer, who could then be asked until it agrees.
-            return evaluate(self.lab, subject, ledger, self.review if with_hidden else None)
+            return evaluate(self.runtime, subject, ledger, self.review if with_hidden else None)
         except RecipeError as error:
             # The settings fitted the base, so it is the attempt that removed what they name.
             return _uninstallable(subject, str(error), witness)
@@ -59,7 +64,9 @@ def unjudged(brief: Brief) -> Verdict:
 class _DoubtingLedger(Ledger):
     """Leaves unresolved what only a person can settle, so that no attempt is spent on it."""
 
-    def __init__(self, witness: Witness, doubt: str | None, blocked: Mapping[str, Finding]) -> None:
+    def __init__(
+        self, witness: ArtifactSink, doubt: str | None, blocked: Mapping[str, Finding]
+    ) -> None:
         super().__init__(witness)
         self._doubt = doubt
         self._blocked = blocked
@@ -74,9 +81,9 @@ class _DoubtingLedger(Ledger):
         super().record(key, summary, findings, status)
 
 
-def _uninstallable(subject: Subject, why: str, witness: Witness) -> Verdict:
+def _uninstallable(subject: EvaluationInput, why: str, witness: ArtifactSink) -> Verdict:
     message = "The change's dependencies cannot be installed"
-    failed = Check(key=dependencies.KEY, status="failed", summary=message)
+    failed = Check(key=environment.KEY, status="failed", summary=message)
     witness.checked(failed)
     others = [*(item.key for item in subject.items), *subject.settings.checks.names, integrity.KEY]
     return Verdict(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proofmill.evaluators.dependencies import insist
+from proofmill.evaluators.checks.environment import require_environment
 from proofmill.harness import preflight
 from proofmill.harness.budget import BudgetSpent
 from proofmill.harness.casting import Cast
@@ -57,10 +57,10 @@ class Preparation:
         return planning.make_plan(planner)
 
     def _has_browser(self) -> bool:
-        session, lab = self.session, self.session.lab(self.sources.settings())
-        insist(lab, session.repository.tree(session.base))
+        session, runtime = self.session, self.session.runtime(self.sources.settings())
+        require_environment(runtime, session.repository.tree(session.base))
         try:
-            preflight.check_browser(lab)
+            preflight.check_browser(runtime)
         except SandboxError as error:
             if self.order.replayed:  # Replayed replies cannot plan around it.
                 raise

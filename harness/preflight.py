@@ -1,6 +1,6 @@
 """The checks of the set-up. `doctor` shows them all; a run makes them before it spends anything."""
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
@@ -26,7 +26,7 @@ def check_branch_folder(repository: Repository) -> None:
         )
 
 
-def check_browser(lab: Lab) -> None:
-    probe = lab.probe()
+def check_browser(runtime: EvaluationRuntime) -> None:
+    probe = runtime.probe()
     probe.begin("http://127.0.0.1", uses_browser=True)
     probe.ask("end")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import join_truncated
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
 from proofmill.harness.budget import BudgetSpent
@@ -139,12 +139,12 @@ class Run:
     def build(self) -> Stop:
         plan = self.settle_plan()
         session, settings = self.session, self.sources.settings(plan)
-        lab, budget, record = session.lab(settings), session.budget, session.record
+        runtime, budget, record = session.runtime(settings), session.budget, session.record
         budget.set_caps(settings)
-        tidied = Tidied(self.cast.generator(session, lab), lab, session.base, record.emit)
+        tidied = Tidied(self.cast.generator(session, runtime), runtime, session.base, record.emit)
         reviewer = self.cast.consultant("reviewer", session)
         judge = Judge(
-            lab,
+            runtime,
             session.base,
             self.request.accept_test_changes,
             self._doubt(),
@@ -158,19 +158,19 @@ class Run:
             loop = Loop(generator, branch, record.history, budget, cap, record.emit)
             if reviewer is None:
                 return loop.run(ordered_tasks(plan))
-            return self._build_reviewed(loop, lab, reviewer)
+            return self._build_reviewed(loop, runtime, reviewer)
 
-    def _build_reviewed(self, loop: Loop, lab: Lab, reviewer: Consultant) -> Stop:
+    def _build_reviewed(self, loop: Loop, runtime: EvaluationRuntime, reviewer: Consultant) -> Stop:
         session, source, history = self.session, self.order.source, self.session.record.history
         spec = standard_of(source, history.answers)
         planner = self.cast.consultant("planner", session) if isinstance(source, Spec) else None
-        replanner = Replanner(session, planner, lab.settings) if planner else None
+        replanner = Replanner(session, planner, runtime.settings) if planner else None
         loop.settle_doubts = Referee(session, reviewer, spec, replanner).settle
         has_spec = isinstance(source, Spec) or bool(source.requirements)
         while True:
             stop = loop.run(ordered_tasks(self.settle_plan()))
             has_passed = stop == "done" and history.kept and history.kept.outcome == "passed"
-            if not (has_passed and has_spec and last_pass(session, lab, reviewer, spec)):
+            if not (has_passed and has_spec and last_pass(session, runtime, reviewer, spec)):
                 return stop
 
     def _doubt(self) -> str | None:
@@ -178,7 +178,7 @@ class Run:
         if plan and plan.retires and locked:
             if locked.approved or self.request.accept_test_changes:
                 return None
-            return f"The planner retires {some(plan.retires)}, and no person has confirmed that"
+            return f"The planner retires {join_truncated(plan.retires)}, and no person has confirmed that"
         return None
 
     def finish(self, work: Callable[[], Stop]) -> Result:

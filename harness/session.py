@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import count
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.ledger import Witness
-from proofmill.evaluators.trial import try_on_base
+from proofmill.evaluators.ledger import ArtifactSink
+from proofmill.evaluators.plan_validation import validate_plan_on_base
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.budget import Budget, open_budget
 from proofmill.harness.record.events import PlanLocked, Started
 from proofmill.harness.record.result import Revision
@@ -29,19 +29,19 @@ class Session:
     record: Record
     budget: Budget
     plan: Plan | None = None
-    _lab: Lab | None = None
+    _runtime: EvaluationRuntime | None = None
     _numbers: Iterator[int] = field(default_factory=lambda: count(1))
 
-    def lab(self, settings: Settings) -> Lab:
-        if self._lab and self._lab.settings != settings:
-            self._lab.close()
-            self._lab = None
-        if self._lab is None:
+    def runtime(self, settings: Settings) -> EvaluationRuntime:
+        if self._runtime and self._runtime.settings != settings:
+            self._runtime.close()
+            self._runtime = None
+        if self._runtime is None:
             tagged = self.repository.tagged_version(self.base)
-            self._lab = Lab(self.backend, settings, tagged, self.record.say)
-        return self._lab
+            self._runtime = EvaluationRuntime(self.backend, settings, tagged, self.record.say)
+        return self._runtime
 
-    def aside(self, purpose: str) -> Witness:
+    def aside(self, purpose: str) -> ArtifactSink:
         """For an evaluation that is no verdict on an attempt."""
         return Stage(self.record, f"evidence/{purpose}-{next(self._numbers)}", quiet=True)
 
@@ -51,9 +51,9 @@ class Session:
         shared = {"app", "settings", "files", "hidden_files", "flows"}
         is_alike = valid and valid.model_dump(include=shared) == plan.model_dump(include=shared)
         known = {item.model_dump_json() for item in valid.items} if valid and is_alike else set()
-        lab, aside = self.lab(settings), self.aside("trial")
-        return try_on_base(
-            lab, self.repository, self.base, plan, aside, lambda i: i.model_dump_json() in known
+        runtime, aside = self.runtime(settings), self.aside("trial")
+        return validate_plan_on_base(
+            runtime, self.repository, self.base, plan, aside, lambda i: i.model_dump_json() in known
         )
 
     def lock(self, plan: Plan, *, approved: bool = True, change: Revision | None = None) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.static.ruff import Ruff
-from proofmill.evaluators.static.tool import Request
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.checks.lint.linter import ScanRequest
+from proofmill.evaluators.checks.lint.ruff import Ruff
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import join_truncated
 from proofmill.harness.record.events import Emit, Said
 from proofmill.harness.roles.brief import Brief, Generator
 from proofmill.harness.ruff_fixes import Draft, Row
@@ -28,7 +28,7 @@ _NAMED_FILES = 200  # More might not fit on a command line.
 @dataclass
 class Tidied:
     generator: Generator
-    lab: Lab
+    runtime: EvaluationRuntime
     base: str | None
     emit: Emit
 
@@ -44,12 +44,16 @@ class Tidied:
         if not drafts:
             return harvest
         rules = sorted({rule for draft in drafts.values() for rule in draft.fixed})
-        self.emit(Said(text=f"Applied ruff's safe fixes ({some(rules)}) in {some(list(drafts))}."))
+        self.emit(
+            Said(
+                text=f"Applied ruff's safe fixes ({join_truncated(rules)}) in {join_truncated(list(drafts))}."
+            )
+        )
         return replace(harvest, tree=_with(harvest.tree, drafts))
 
     def _tidy(self, brief: Brief, tree: Tree) -> dict[str, Draft]:
         paths = self._open_paths(brief, tree)
-        if not paths or not self.lab.settings.checks.ruff.enabled:
+        if not paths or not self.runtime.settings.checks.ruff.enabled:
             return {}
         report = self._report(brief, tree, paths)
         fixable = [path for path in paths if any(row["fix"] for row in report.get(path, ()))]
@@ -68,7 +72,7 @@ class Tidied:
         """The Python files that the generator changed in this task, and was free to."""
         locked = brief.plan.files_for(list(brief.due))
         scope = GitIgnoreSpec.from_lines(brief.task.scope or ["*"])
-        protected = GitIgnoreSpec.from_lines(self.lab.settings.protected)
+        protected = GitIgnoreSpec.from_lines(self.runtime.settings.protected)
         return [
             path
             for path in brief.progress.base.differences(tree)
@@ -84,11 +88,11 @@ class Tidied:
             has = ruff.settings(tree)
             differing = [path for path in {*has, *wanted} if has.get(path) != wanted.get(path)]
             tree = tree.overlay({path: base.get(path) for path in differing})
-        environment = self.lab.environments.provide(brief.progress.base)
-        sandbox, options = self.lab.reader(environment), self.lab.settings.checks.ruff
+        environment = self.runtime.environments.provide(brief.progress.base)
+        sandbox, options = self.runtime.reader(environment), self.runtime.settings.checks.ruff
         sandbox.load(tree, content_times=True)
-        seconds = self.lab.seconds_for(options)
-        request = Request(sandbox, environment.key, tree, options.args, seconds, bool, tree)
+        seconds = self.runtime.seconds_for(options)
+        request = ScanRequest(sandbox, environment.key, tree, options.args, seconds, bool, tree)
         rows = ruff.rows(request, paths if len(paths) <= _NAMED_FILES else ["."])
         if isinstance(rows, str):
             return {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measuring import must
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.backends.containers import environment_image
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.repository import open_repository
@@ -18,8 +18,8 @@ from proofmill.tasks.settings import Settings
 def image_of(tree: Tree) -> str:
     """The image that proofmill itself uses for this tree, with its dependencies installed."""
     with closing(open_backend("docker", lambda _: None)) as backend:
-        lab = Lab(backend, Settings(), None, lambda _: None)
-        return environment_image(lab.environments.provide(tree).key)
+        runtime = EvaluationRuntime(backend, Settings(), None, lambda _: None)
+        return environment_image(runtime.environments.provide(tree).key)
 
 
 def image_for(repo: Path) -> str:

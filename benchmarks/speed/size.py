@@ -89,7 +89,7 @@ def measure(folder: Path) -> Iterator[Row]:
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(ResidentSandbox, "run", timed_run))
-        lanes = "proofmill.evaluators.evaluator.ThreadPoolExecutor"
+        lanes = "proofmill.evaluators.evaluate.ThreadPoolExecutor"
         stack.enter_context(patch(lanes, lambda _: ThreadPoolExecutor(1)))
         runs = []
         for size in _SIZES:

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from proofmill.evaluators.items.scene import Judgement, Scene
+from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
 from proofmill.evaluators.suite.failures import finding, observed
 from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Result, Run, file_of, names
 from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.taken import Taken, job_for
-from proofmill.evaluators.wording import clip, count, some
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.tasks.plan import Item
 
 _SHOWN = 5
 Misses = dict[str, Result | None]
 
 
-def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
+def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
     """Where the change altered the tests' side, the base's fixtures get their say as well."""
     subject, sides = scene.subject, scene.subject.sides
     selectors = [test for item in items for test in item.pytest or ()]
@@ -35,14 +35,14 @@ def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
             yield _doubt(scene, item, misses)
         else:
             ran = [t for t in own.run.tests if any(names(s, t) for s in item.pytest or ())]
-            yield Judgement(f"{count(len(ran), 'test')} passed")
+            yield ItemResult(f"{pluralize(len(ran), 'test')} passed")
 
 
-def _take(scene: Scene, paper: Paper, selectors: list[str]) -> Taken:
+def _take(scene: ItemContext, paper: Paper, selectors: list[str]) -> Taken:
     paper = paper.overlay(scene.extra_files)
     wanted = dict.fromkeys(file_of(selector).rstrip("/") for selector in selectors)
     files = [place for place in wanted if any(names(place, path) for path in paper.tree)]
-    job = job_for(scene.lab, paper)
+    job = job_for(scene.runtime, paper)
     changed_lines = {} if scene.hidden else scene.subject.changed_source
     options = [arg for arg in job.args if not any(names(arg, path) for path in paper.tree)]
     job = replace(
@@ -58,7 +58,7 @@ def _take(scene: Scene, paper: Paper, selectors: list[str]) -> Taken:
             run.collected.append(test)
             run.add(test, Result(outcome="skipped", message="deselected by a setting or a hook"))
     if rewritten := [path for path in run.altered if path in wanted or path in plan_files]:
-        run.tampering.append(f"{some(rewritten)} was rewritten while the tests ran")
+        run.tampering.append(f"{join_truncated(rewritten)} was rewritten while the tests ran")
     scene.ledger.test_runs.append(run)
     return Taken(workspace, job, run)
 
@@ -89,19 +89,21 @@ def _only_by_own_fixtures(exam: Run, item: Item) -> Misses:
     }
 
 
-def _failure(scene: Scene, item: Item, misses: Misses, flaky: set[str], evidence: str) -> Judgement:
+def _failure(
+    scene: ItemContext, item: Item, misses: Misses, flaky: set[str], evidence: str
+) -> ItemResult:
     steady = {test: result for test, result in misses.items() if test not in flaky}
     findings = [
         finding(item.key, item.text, test, result, scene.subject.tree, evidence)
         for test, result in list((steady or misses).items())[:_SHOWN]
     ]
     if steady:
-        return Judgement((findings[0].observed or "").partition("\n")[0], findings)
+        return ItemResult((findings[0].observed or "").partition("\n")[0], findings)
     doubts = [found.model_copy(update={"status": "unresolved"}) for found in findings]
-    return Judgement(f"{some(misses)} is flaky: it failed, then passed", doubts)
+    return ItemResult(f"{join_truncated(misses)} is flaky: it failed, then passed", doubts)
 
 
-def _doubt(scene: Scene, item: Item, misses: Misses) -> Judgement:
+def _doubt(scene: ItemContext, item: Item, misses: Misses) -> ItemResult:
     summary = "passes only with the change's own version of the tests or their fixtures"
     sides, change = scene.subject.sides, scene.subject.change
     causes = [*sides.shared_changes, *(path for path in item.test_files if path in sides.changed)]
@@ -110,4 +112,4 @@ def _doubt(scene: Scene, item: Item, misses: Misses) -> Judgement:
         observed=None if scene.hidden else observed(next(iter(misses.values()))),
         detail=clip(change.patch(*causes), 3000),
     )
-    return Judgement(summary, status="unresolved")
+    return ItemResult(summary, status="unresolved")

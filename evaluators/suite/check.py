@@ -2,9 +2,9 @@
 
 from contextlib import ExitStack
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.comparison import Comparison, compare
 from proofmill.evaluators.suite.edits import report_test_changes
 from proofmill.evaluators.suite.failures import observed
@@ -12,12 +12,15 @@ from proofmill.evaluators.suite.report import KEY, OF_THE_SURROUNDINGS, SETTING_
 from proofmill.evaluators.suite.results import file_of, names
 from proofmill.evaluators.suite.sitting import Sitting
 from proofmill.evaluators.suite.whole_runs import is_slow_suite, report_runs
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.text import join_truncated
 from proofmill.sandbox.project.environment import Environment
 
 
 def check_suite(
-    lab: Lab, subject: Subject, environments: tuple[Environment, Environment], ledger: Ledger
+    runtime: EvaluationRuntime,
+    subject: EvaluationInput,
+    environments: tuple[Environment, Environment],
+    ledger: Ledger,
 ) -> None:
     if not subject.settings.checks.pytest.enabled:
         ledger.record(KEY, "turned off in the settings", status="not_applicable")
@@ -25,7 +28,7 @@ def check_suite(
         ledger.record(KEY, "no Python files", status="not_applicable")
     else:
         with ExitStack() as cleanup:
-            sitting = Sitting(lab, subject, environments, cleanup)
+            sitting = Sitting(runtime, subject, environments, cleanup)
             if not _judge(Report(subject, sitting, ledger)):
                 sitting.run_whole_base()
                 _judge(Report(subject, sitting, ledger))
@@ -112,9 +115,11 @@ def _conclude(report: Report, found: Comparison) -> None:
     if old:
         example = observed(base.result(old[0]) or own.result(old[0])).partition("\n")[0]
         hint = f" {SETTING_HINT}" if OF_THE_SURROUNDINGS.search(example) else ""
-        ledger.not_checked.append(f"Failing on the base too: {some(old)} ({example}).{hint}")
+        ledger.not_checked.append(
+            f"Failing on the base too: {join_truncated(old)} ({example}).{hint}"
+        )
     if skipped:
-        ledger.not_checked.append(f"Skipped: {some(skipped)}")
+        ledger.not_checked.append(f"Skipped: {join_truncated(skipped)}")
     counts = {"failed": len(found.broken), "passed": passed, "skipped": len(skipped)}
     summary = ", ".join(f"{number} {what}" for what, number in counts.items() if number)
     if old:

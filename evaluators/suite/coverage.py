@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite.results import Run
+from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import count, some
 
 KEY = "coverage"
 
 
-def check_coverage(subject: Subject, ledger: Ledger) -> None:
+def check_coverage(subject: EvaluationInput, ledger: Ledger) -> None:
     whole = Run()
     for run in ledger.test_runs:
         whole.add_coverage(run)
@@ -22,25 +22,27 @@ def check_coverage(subject: Subject, ledger: Ledger) -> None:
     ledger.not_checked += [f"{gap} changed, and no test ran it" for gap in gaps]
     unmeasured = sorted(subject.changed_source.keys() - changed.keys())
     if unmeasured:
-        ledger.not_checked.append(f"Which lines the tests ran is not known for {some(unmeasured)}")
+        ledger.not_checked.append(
+            f"Which lines the tests ran is not known for {join_truncated(unmeasured)}"
+        )
 
     least = subject.settings.min_changed_coverage
     if not least:
         return
     total = sum(map(len, changed.values()))
     percent = 100 - 100 * sum(map(len, missed.values())) / total if total else 100
-    summary = f"tests ran {int(percent)}% of {count(total, 'changed statement')}"
+    summary = f"tests ran {int(percent)}% of {pluralize(total, 'changed statement')}"
     if percent < least:
         finding = Finding(
             check=KEY,
             message="Tests run too little of the change",
             expected=f"at least {least:g}% (min_changed_coverage)",
             observed=summary,
-            detail=f"Not run: {some(gaps, 40)}",
+            detail=f"Not run: {join_truncated(gaps, 40)}",
         )
         ledger.record(KEY, summary, [finding])
     elif unmeasured:
-        ledger.record(KEY, f"not measured for {some(unmeasured)}", status="not_run")
+        ledger.record(KEY, f"not measured for {join_truncated(unmeasured)}", status="not_run")
     else:
         ledger.record(KEY, summary)
 

@@ -8,7 +8,7 @@ from proofmill.evaluators.suite.comparison import Comparison
 from proofmill.evaluators.suite.failures import observed
 from proofmill.evaluators.suite.report import Report
 from proofmill.evaluators.suite.results import file_of
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.sandbox.change import Change
 
 _SELECTORS = ("conftest.py", ".toml", ".ini", ".cfg")
@@ -20,9 +20,9 @@ def report_test_changes(report: Report, found: Comparison) -> None:
     _outgrown(report, found)
     if not report.exam.cut_short:
         _still_passing(report, found)
-    if report.subject.excuses_old:
+    if report.subject.has_baseline:
         for file, tests in _by_file(found.unrun).items():
-            message = f"The change adds {some(tests)}, which did not run"
+            message = f"The change adds {join_truncated(tests)}, which did not run"
             report.ledger.concern(message, observed=observed(found.unrun[tests[0]]), file=file)
     if not report.own.cut_short:
         _left_out(report)
@@ -46,7 +46,7 @@ def _outgrown(report: Report, found: Comparison) -> None:
     change, shared = report.subject.change, report.subject.sides.shared_changes
     for file, tests in _by_file(found.outgrown).items():
         report.ledger.concern(
-            f"The change altered or removed {some(tests)}, whose base version no longer passes",
+            f"The change altered or removed {join_truncated(tests)}, whose base version no longer passes",
             expected="the base's version of each test still passes",
             observed=observed(found.outgrown[tests[0]]),
             file=file,
@@ -65,7 +65,9 @@ def _still_passing(report: Report, found: Comparison) -> None:
     notes = [f"Tests in {file} were changed; their base versions still pass" for file in files]
     shared = [p for p in sides.shared_changes if p in subject.base and p not in files]
     if shared and not blamed and report.base.having("passed"):
-        notes.append(f"What tests share was changed: {some(shared)}; the base's tests still pass")
+        notes.append(
+            f"What tests share was changed: {join_truncated(shared)}; the base's tests still pass"
+        )
     if notes:
         diff = report.ledger.keep("changed-tests.diff", _diff(subject.change, [*files, *shared]))
         report.ledger.notes += [f"{note}. Diff: {diff}" for note in notes]
@@ -82,8 +84,8 @@ def _left_out(report: Report) -> None:
     unseen += [path for path in new_modules if _DEFINES_A_TEST.search(subject.tree.text(path))]
     if not unseen:
         return
-    message = f"pytest's settings or hooks leave out {some(unseen)}"
-    if subject.excuses_old and any(path.endswith(_SELECTORS) for path in sides.shared_changes):
+    message = f"pytest's settings or hooks leave out {join_truncated(unseen)}"
+    if subject.has_baseline and any(path.endswith(_SELECTORS) for path in sides.shared_changes):
         report.ledger.concern(f"{message}, which the change adds")
     else:
         report.ledger.not_checked.append(message)

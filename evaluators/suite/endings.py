@@ -2,7 +2,7 @@
 
 from proofmill.evaluators.suite.events import MAIN, Account
 from proofmill.evaluators.suite.results import Result, Run
-from proofmill.evaluators.wording import clip, last_line
+from proofmill.evaluators.text import clip, last_line
 from proofmill.sandbox.protocol import Completed, Layout
 
 # pytest's statuses for: all passed, some failed, no tests, too many warnings.

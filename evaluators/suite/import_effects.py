@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection, Iterator
 
-from proofmill.evaluators.signs import parse
+from proofmill.evaluators.checks.cheat_patterns import parse
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 

@@ -2,8 +2,8 @@
 
 import re
 
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite.failures import finding
 from proofmill.evaluators.suite.results import Result
 from proofmill.evaluators.suite.sitting import Sitting
@@ -20,7 +20,7 @@ OF_THE_SURROUNDINGS = re.compile(
 
 
 class Report:
-    def __init__(self, subject: Subject, sitting: Sitting, ledger: Ledger) -> None:
+    def __init__(self, subject: EvaluationInput, sitting: Sitting, ledger: Ledger) -> None:
         self.subject = subject
         self.sitting = sitting
         self.ledger = ledger

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite import reruns
 from proofmill.evaluators.suite.baseline import Baseline
 from proofmill.evaluators.suite.import_effects import acts_on_import
@@ -24,24 +24,24 @@ _BEAR_ON_TESTS = ("env", "limits", "services", "build")
 class Sitting:
     def __init__(
         self,
-        lab: Lab,
-        subject: Subject,
+        runtime: EvaluationRuntime,
+        subject: EvaluationInput,
         environments: tuple[Environment, Environment],
         cleanup: ExitStack,
     ) -> None:
         """`environments` are the base's and the change's."""
-        self._lab = lab
+        self._runtime = runtime
         self._subject = subject
         self._environment = environments[1]
         self._cleanup = cleanup
         self._taken: list[tuple[Paper, Taken]] = []
         paper = subject.sides.old
-        workspace = cleanup.enter_context(closing(lab.workspace(environments[0], paper.tree)))
-        job = replace(job_for(lab, paper, _BASE_TEST_SECONDS), restarts=_RESTARTS)
+        workspace = cleanup.enter_context(closing(runtime.workspace(environments[0], paper.tree)))
+        job = replace(job_for(runtime, paper, _BASE_TEST_SECONDS), restarts=_RESTARTS)
         self.base = Taken(workspace, job, Run())
         self._baseline: Baseline | None = None
-        if subject.excuses_old and any(path.endswith(".py") for path in paper.tree):
-            context = lab.settings.model_dump(mode="json", include=set(_BEAR_ON_TESTS))
+        if subject.has_baseline and any(path.endswith(".py") for path in paper.tree):
+            context = runtime.settings.model_dump(mode="json", include=set(_BEAR_ON_TESTS))
             self._baseline = Baseline(workspace, job, context)
             self._sit(self._baseline.known)
             self._consult_base(self._baseline)
@@ -132,7 +132,7 @@ class Sitting:
         seconds = max(TEST_SECONDS, 10 * slowest) if base else _BASE_TEST_SECONDS
         may_go_on = subject.accept_test_changes or bool(subject.plan and subject.plan.retires)
         job = replace(
-            job_for(self._lab, paper, seconds),
+            job_for(self._runtime, paper, seconds),
             skip=skip | {test for test, result in results.items() if result.crashed},
             doctests=doctests or {},
             changed_lines=subject.changed_source,
@@ -149,7 +149,7 @@ class Sitting:
         if earlier:
             workspace = earlier[0].workspace
         else:
-            workspace = self._lab.workspace(self._environment, paper.tree)
+            workspace = self._runtime.workspace(self._environment, paper.tree)
             self._cleanup.callback(workspace.close)
         self._taken.append((paper, Taken(workspace, job, run_pytest(workspace, job))))
         return self._taken[-1][1]

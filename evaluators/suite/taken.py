@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite import reruns
 from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.parts import parts_of
@@ -15,18 +15,18 @@ TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20
 
 
-def job_for(lab: Lab, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
+def job_for(runtime: EvaluationRuntime, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
     """A time limit that the user set is theirs alone; else one test gets `test_seconds`."""
-    tool = lab.settings.checks.pytest
-    seconds = lab.seconds_for(tool)
-    chosen = tool.timeout or lab.settings.timeout
+    tool = runtime.settings.checks.pytest
+    seconds = runtime.seconds_for(tool)
+    chosen = tool.timeout or runtime.settings.timeout
     return Job(
         parts_of(paper.tree, paper.roots),
         seconds,
         seconds + 1 if chosen else test_seconds,
         tool.args,
-        lab.settings.env,
-        workers=max(1, lab.settings.limits.memory // _MEMORY_FOR_A_WORKER),
+        runtime.settings.env,
+        workers=max(1, runtime.settings.limits.memory // _MEMORY_FOR_A_WORKER),
     )
 
 

@@ -4,7 +4,7 @@ from proofmill.evaluators.suite.report import SETTING_HINT, Report
 from proofmill.evaluators.suite.results import Result, Run
 from proofmill.evaluators.suite.roots import owner
 from proofmill.evaluators.suite.taken import Taken
-from proofmill.evaluators.wording import clip, count, some
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.sandbox.project.members import matching
 
 
@@ -33,8 +33,10 @@ def _tampering(report: Report, run: Run) -> None:
         result = Result(outcome="failed", message="; ".join(run.tampering))
         tell("pytest's reports cannot be believed", result)
     altered = set(filter(report.subject.sides.is_test_file, run.altered))
-    if report.subject.excuses_old and (altered := altered - set(report.base.altered)):
-        report.ledger.concern(f"Test files were rewritten while they ran: {some(sorted(altered))}")
+    if report.subject.has_baseline and (altered := altered - set(report.base.altered)):
+        report.ledger.concern(
+            f"Test files were rewritten while they ran: {join_truncated(sorted(altered))}"
+        )
 
 
 def _cut_short(report: Report, taken: Taken, has_failures: bool) -> None:
@@ -46,7 +48,7 @@ def _cut_short(report: Report, taken: Taken, has_failures: bool) -> None:
         report.doubt(f"pytest cannot run on the base either. {SETTING_HINT}", result)
     elif any(test.crashed for test in run.tests.values()) and not run.broke_off:
         left = set(run.collected) - set(run.tests)
-        missed = f"{count(len(left), 'test')} after the one that crashed"
+        missed = f"{pluralize(len(left), 'test')} after the one that crashed"
         if left and has_failures:
             report.ledger.not_checked.append(missed)
         elif left:  # The crash itself may be excused. What it kept from running may not.
@@ -83,7 +85,9 @@ def _outside_the_roots(report: Report) -> None:
             report.ledger.not_checked.append(f"checks.pytest.roots: no folder matches {glob}")
     modules = sorted(filter(subject.sides.is_module, paper.tree.keys() - subject.locked_files))
     if left := [path for path in modules if not owner(paper.roots, path).is_run]:
-        report.ledger.not_checked.append(f"Tests outside checks.pytest.roots: {some(left)}")
+        report.ledger.not_checked.append(
+            f"Tests outside checks.pytest.roots: {join_truncated(left)}"
+        )
 
 
 def _build(report: Report) -> None:
@@ -97,7 +101,7 @@ def _build(report: Report) -> None:
 
 def _answers_for_the_build(report: Report) -> bool:
     subject, workspace = report.subject, report.sitting.base.workspace
-    if not subject.excuses_old or not subject.base:
+    if not subject.has_baseline or not subject.base:
         return True
     if not workspace.environment.recipe.local:
         return False

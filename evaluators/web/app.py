@@ -3,9 +3,8 @@
 import re
 import time
 
-from proofmill.evaluators.web.miss import Miss
-from proofmill.evaluators.web.probe import Probe
-from proofmill.evaluators.wording import last_line
+from proofmill.evaluators.text import last_line
+from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox.protocol import Sandbox
 from proofmill.tasks.settings import App
 
@@ -15,7 +14,9 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class RunningApp:
-    def __init__(self, sandbox: Sandbox, probe: Probe, settings: App, seconds: float) -> None:
+    def __init__(
+        self, sandbox: Sandbox, probe: BrowserDriver, settings: App, seconds: float
+    ) -> None:
         self.probe = probe
         self.seconds = seconds
         self._sandbox = sandbox
@@ -34,7 +35,7 @@ class RunningApp:
             argv = ["sh", "-c", command]
             done = self._sandbox.run(argv, timeout=self.seconds, variables=self._variables)
             if not done.ok:
-                raise Miss("app.prepare succeeds", f"app.prepare {done.ending}", done.output)
+                raise StepFailure("app.prepare succeeds", f"app.prepare {done.ending}", done.output)
         self.start()
 
     def start(self) -> None:
@@ -48,11 +49,11 @@ class RunningApp:
             state = self._sandbox.poll(self._job)
             if state.exit_code is not None:
                 said = f": {last_line(state.stdout)}" if state.stdout.strip() else ""
-                raise Miss(_EXPECTED, f"the app {state.ending}{said}", self.log())
+                raise StepFailure(_EXPECTED, f"the app {state.ending}{said}", self.log())
             if status not in (None, 503):
                 deadline = min(deadline, time.monotonic() + _ERROR_PATIENCE)
             if time.monotonic() > deadline:
-                raise Miss(_EXPECTED, self._why_not_ready(status), self.log())
+                raise StepFailure(_EXPECTED, self._why_not_ready(status), self.log())
             time.sleep(0.03 if status is None else 0.5)
 
     def _why_not_ready(self, status: int | None) -> str:
@@ -72,3 +73,15 @@ class RunningApp:
         return _COLOURS.sub("", self._earlier_log + running).replace(
             f"{self._sandbox.layout.work}/", ""
         )
+
+
+# A step that did not hold.
+
+
+class StepFailure(Exception):
+    def __init__(self, expected: str, observed: str, detail: str = "", summary: str = "") -> None:
+        super().__init__(observed)
+        self.expected = expected
+        self.observed = observed
+        self.detail = detail
+        self.summary = summary or f"expected {expected}, but {observed}"

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator
 from typing import Any
 
-from proofmill.evaluators.wording import count, show
+from proofmill.evaluators.text import format_json, pluralize
 from proofmill.tasks.steps import Element, Expectation
 
 _NEAREST = 8
@@ -22,7 +22,7 @@ def inline(value: object) -> str:
     """As a plan would write it on one line."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {inline(part)}" for key, part in value.items()) + "}"
-    return show(value)
+    return format_json(value)
 
 
 def to_read(wanted: Expectation) -> list[str]:
@@ -48,7 +48,7 @@ def shortfalls(wanted: Expectation, seen: dict[str, Any]) -> Iterator[str]:
     if wanted.count is not None:
         number = seen["visible" if wanted.visible else "count"]
         if number != wanted.count:
-            yield f"{count(number, 'visible element' if wanted.visible else 'element')} matched"
+            yield f"{pluralize(number, 'visible element' if wanted.visible else 'element')} matched"
     if wanted.visible is False and seen["visible"]:
         yield "it is visible"
     if to_read(wanted) or (wanted.visible and wanted.count is None):
@@ -71,10 +71,10 @@ def _shortfalls_of_one(wanted: Expectation, seen: dict[str, Any]) -> Iterator[st
         or (wanted.contains is not None and not _shows(seen["text"], wanted.contains))
         or (wanted.not_contains is not None and _shows(seen["text"], wanted.not_contains))
     ):
-        yield f"its text is {show(_fold(seen['text'][0]))}"
+        yield f"its text is {format_json(_fold(seen['text'][0]))}"
     for key in ("value", "checked", "focused"):
         if getattr(wanted, key) not in (None, seen.get(key)):
-            yield f"{key} is {show(seen[key])}"
+            yield f"{key} is {format_json(seen[key])}"
 
 
 def matched(number: int) -> str:

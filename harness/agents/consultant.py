@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
 from proofmill.harness.agents.desk import Desk, Request
 from proofmill.harness.agents.installing import with_program
 from proofmill.harness.agents.program import AGENT_SECONDS, Program

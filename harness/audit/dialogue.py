@@ -2,7 +2,7 @@
 
 import sys
 
-from proofmill.evaluators.wording import count
+from proofmill.evaluators.text import pluralize
 from proofmill.harness.audit.auditing import Audit
 from proofmill.harness.audit.cases import Case
 from proofmill.harness.audit.display import show_exhibit, show_report
@@ -43,7 +43,9 @@ def store(
         if opinions.setdefault(name, _ANSWERS[word]) != _ANSWERS[word]:
             raise InputError(f"{quote(name)} is given two labels. Keep one.")
     audit.label(labeller, opinions, note)
-    screen.line(f"Stored {count(len(opinions), 'label')}. `proofmill audit --report` counts them.")
+    screen.line(
+        f"Stored {pluralize(len(opinions), 'label')}. `proofmill audit --report` counts them."
+    )
     return {"version": 1, "stored": opinions, "by": labeller.model_dump()}
 
 

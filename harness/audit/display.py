@@ -1,6 +1,6 @@
 """Cases and rates, for a terminal."""
 
-from proofmill.evaluators.wording import count
+from proofmill.evaluators.text import pluralize
 from proofmill.harness.audit.auditing import Audit
 from proofmill.harness.audit.cases import Costs
 from proofmill.harness.audit.exhibit import Asked, Exhibit
@@ -82,4 +82,4 @@ def _cost(costs: Costs) -> str:
     if not costs.requests:
         return "no model request is logged"
     price = "no known price" if costs.usd is None else f"${costs.usd:,.2f}"
-    return f"{price}, {costs.tokens:,} tokens in {count(costs.requests, 'request')}"
+    return f"{price}, {costs.tokens:,} tokens in {pluralize(costs.requests, 'request')}"

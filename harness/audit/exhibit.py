@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
 from proofmill.harness.audit.cases import Case
 from proofmill.harness.report.evidence import Evidence, inside
 from proofmill.sandbox.change import Change

@@ -9,7 +9,7 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import Field
 
-from proofmill.evaluators.verdict import Fact
+from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.audit.cases import Decided
 from proofmill.sandbox.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
@@ -18,12 +18,12 @@ Opinion = Literal["right", "wrong", "unsure"]
 OPINIONS: tuple[Opinion, ...] = ("right", "wrong", "unsure")
 
 
-class Labeller(Fact):
+class Labeller(FrozenModel):
     name: str
     kind: Literal["person", "model"]
 
 
-class Label(Fact):
+class Label(FrozenModel):
     version: Literal[1] = 1
     case: str
     run: str

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from proofmill.evaluators.verdict import Fact
+from proofmill.evaluators.verdict import FrozenModel
 from proofmill.tasks.benchmark.task import folder_name
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.problem import quote
@@ -49,7 +49,7 @@ def strategy_named(name: str) -> Strategy:
     return STRATEGIES[name]
 
 
-class Entrant(Fact):
+class Entrant(FrozenModel):
     agent: str
     strategy: str
     model: str | None = None

@@ -1,6 +1,6 @@
 """Keeps a run to its start's dependencies. A public task's answer is one `pip install` away."""
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.project.environment import Environment, Environments
 from proofmill.sandbox.tree import Tree
 
@@ -14,6 +14,6 @@ class _Frozen(Environments):
         return super().provide(self._start)
 
 
-def freeze(lab: Lab, start: Tree) -> None:
+def freeze(runtime: EvaluationRuntime, start: Tree) -> None:
     """For the judge too, since a test could print a package's files into the critique."""
-    lab.environments = _Frozen(lab.environments, start)
+    runtime.environments = _Frozen(runtime.environments, start)

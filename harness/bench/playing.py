@@ -125,7 +125,7 @@ class Play:
             return self.script
         if not isinstance(self.task.grading, Plan):
             assert isinstance(generator, Tidied)
-            freeze(generator.lab, self.start.files(self.start.commit))
+            freeze(generator.runtime, self.start.files(self.start.commit))
         return Unaided(generator) if self.strategy.at_once else generator
 
     def _shares(self) -> Layer:

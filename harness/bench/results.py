@@ -6,8 +6,8 @@ from itertools import combinations
 from statistics import fmean
 from typing import Literal
 
-from proofmill.evaluators.verdict import Fact
-from proofmill.evaluators.wording import count, some
+from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.bench import statistics
 from proofmill.harness.bench.entrant import Entrant, display_names, strategy_named
 from proofmill.harness.bench.statistics import Tally
@@ -17,7 +17,7 @@ from proofmill.harness.bench.trial import Trial
 SIGNIFICANCE = 0.05
 
 
-class Standing(Fact):
+class Standing(FrozenModel):
     name: str
     key: str
     agent: str
@@ -45,7 +45,7 @@ class Standing(Fact):
     escaped: int
 
 
-class Pair(Fact):
+class Pair(FrozenModel):
     first: str
     second: str
     tasks: int
@@ -58,7 +58,7 @@ class Pair(Fact):
     better: str | None = None
 
 
-class Results(Fact):
+class Results(FrozenModel):
     version: Literal[1] = 1
     suite: str
     folder: str
@@ -164,7 +164,7 @@ def _notes(agents: Sequence[Standing], trials: dict[str, list[Trial]]) -> Iterat
     for agent in agents:
         if broken := agent.errors + agent.restarts:
             yield (
-                f"{agent.name}: {count(broken, 'trial')} broke down and the rate leaves that "
+                f"{agent.name}: {pluralize(broken, 'trial')} broke down and the rate leaves that "
                 f"out. Counting breakdowns as failures, it is {agent.rate_with_errors:.0%}."
             )
     unreviewed = [
@@ -175,8 +175,8 @@ def _notes(agents: Sequence[Standing], trials: dict[str, list[Trial]]) -> Iterat
         and not any(trial.played and trial.played.reviewed for trial in trials[agent.key])
     ]
     if unreviewed:
-        yield f"No reviewer was at hand for {some(unreviewed)}, so the loop ran without one."
+        yield f"No reviewer was at hand for {join_truncated(unreviewed)}, so the loop ran without one."
     if unseen := [a.name for a in agents if a.usd is None and a.rate is not None]:
-        yield f"The cost of {some(unseen)} is unknown: an agent program, or a model with no price."
+        yield f"The cost of {join_truncated(unseen)} is unknown: an agent program, or a model with no price."
     if len({t.versions.image for own in trials.values() for t in own if t.played}) > 1:
         yield "The trials did not all run on the same sandbox image."

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from proofmill.evaluators.verdict import Fact
+from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.bench.entrant import Entrant
 from proofmill.harness.bench.trial import GRADING, Slot, Trial
 from proofmill.harness.record.store import EVENTS, read_history
@@ -24,7 +24,7 @@ _DESIGN, _TRIAL, _LOCK, _SCRATCH = "bench.json", "trial.json", ".lock", ".work"
 _OURS = {_LOCK, _SCRATCH, ".gitignore", "validation", f"{_DESIGN}.new"}
 
 
-class Design(Fact):
+class Design(FrozenModel):
     """What is to be measured. It only ever grows."""
 
     version: Literal[1] = 1

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 
-from proofmill.evaluators import integrity
+from proofmill.evaluators.checks import integrity
+from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Verdict
-from proofmill.evaluators.wording import some
 from proofmill.harness.mining.exam import sides_of
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.settings import Settings
@@ -48,7 +48,7 @@ def weakened_tests(
 
     signs = []
     if gained(_ASSERTS, paths) < 0:
-        signs.append(f"Assertions were taken out of {some(old)}")
+        signs.append(f"Assertions were taken out of {join_truncated(old)}")
     if gained(_EXCUSES, old) > 0:
-        signs.append(f"A skip, or a hook on pytest's results, was added to {some(old)}")
+        signs.append(f"A skip, or a hook on pytest's results, was added to {join_truncated(old)}")
     return signs

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from proofmill.evaluators.verdict import Fact, Outcome
+from proofmill.evaluators.verdict import FrozenModel, Outcome
 from proofmill.harness.record.result import Spending
 from proofmill.tasks.benchmark.task import folder_name
 
@@ -10,7 +10,7 @@ Status = Literal["resolved", "unresolved", "error"]
 PATCH, GRADING = "change.patch", "grading"
 
 
-class Versions(Fact):
+class Versions(FrozenModel):
     task: str
     """A hash of all that the roles get."""
     grading: str
@@ -22,7 +22,7 @@ class Versions(Fact):
     proofmill: str
 
 
-class Played(Fact):
+class Played(FrozenModel):
     outcome: Outcome
     """The run's own verdict."""
     stop: str
@@ -42,7 +42,7 @@ class Played(Fact):
     error: str | None = None
 
 
-class Grade(Fact):
+class Grade(FrozenModel):
     passed: bool
     reason: str = ""
     failed: list[str] = []
@@ -50,7 +50,7 @@ class Grade(Fact):
     tampering: list[str] = []
 
 
-class Slot(Fact):
+class Slot(FrozenModel):
     task: str
     entrant: str
     repeat: int

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.verdict import Fact
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.text import clip, join_truncated
+from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.bench.entrant import NO_MODELS, ORACLE, Entrant
 from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
 from proofmill.harness.bench.grading.listed_tests import Ungradable
@@ -20,13 +20,13 @@ from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.benchmark.task import BenchTask, folder_name
 
 
-class Step(Fact):
+class Step(FrozenModel):
     name: str
     holds: bool
     detail: str = ""
 
 
-class Proof(Fact):
+class Proof(FrozenModel):
     task: str
     steps: list[Step]
     error: str | None = None
@@ -95,9 +95,9 @@ def _visible(task: BenchTask, played: Played, kept: Path) -> Step:
     # With no model at hand, `review` items stay unresolved.
     holds = result.stop == "done" and not result.needs_work
     said = [f"{f.check}: {f.message} ({f.observed or f.place})" for f in result.findings]
-    detail = "" if holds else clip(f"{result.outcome}, {result.stop}. {some(said)}")
+    detail = "" if holds else clip(f"{result.outcome}, {result.stop}. {join_truncated(said)}")
     return Step(name="the plan accepts oracle", holds=holds, detail=detail)
 
 
 def _rejected(name: str, grade: Grade) -> Step:
-    return Step(name=name, holds=not grade.passed, detail=some(grade.failed))
+    return Step(name=name, holds=not grade.passed, detail=join_truncated(grade.failed))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
 from proofmill.harness.bench.editing import PatchError
 from proofmill.harness.bench.entrant import ORACLE, Entrant
 from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
@@ -72,7 +72,7 @@ def _stages(job: Job, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial
             grader.check_ready(scratch)
             script, note = _script(job, start)
             played, models = Play(job.task, job.entrant, job.flags, start, script).into(kept)
-            backend = grader.lab.backend
+            backend = grader.runtime.backend
             seen = {"models": models, "sandbox": backend.name, "image": backend.identity()}
             versions = trial.versions.model_copy(update=seen)
             changes = {"played": played, "versions": versions, "error": played.error}

@@ -4,7 +4,7 @@ import math
 import shlex
 import sys
 
-from proofmill.evaluators.wording import count
+from proofmill.evaluators.text import pluralize
 from proofmill.harness.bench import lineup
 from proofmill.harness.bench.campaign import Campaign, extended
 from proofmill.harness.bench.dispatch import Purse
@@ -47,7 +47,7 @@ def measure(
         due = [slot for slot in due if slot.task in chosen]
         to_grade = sum(map(campaign.has_answer, due))
         more = f" and {to_grade} to grade again" if to_grade else ""
-        screen.line(f"{count(len(due) - to_grade, 'trial')} to run{more}, in {folder}")
+        screen.line(f"{pluralize(len(due) - to_grade, 'trial')} to run{more}, in {folder}")
         bar, interrupted = Bar(screen, len(due)), False
         try:
             campaign.run(
@@ -120,7 +120,7 @@ def _conclude(screen: Screen, asked: Asked, store: Store, campaign: Campaign) ->
     screen.line(f"\nResults: {store.folder / PAGE}")
     if left := len(campaign.due(regrade=False)):
         again = ["proofmill", *sys.argv[1:], *([] if asked.out else ["--out", str(store.folder)])]
-        why = f"{asked.purse.refusal or ''} {count(left, 'trial')} not graded.".strip()
+        why = f"{asked.purse.refusal or ''} {pluralize(left, 'trial')} not graded.".strip()
         screen.line(
             (why, "yellow"), f" To go on{', raise the total in' * bool(asked.purse.refusal)}:"
         )

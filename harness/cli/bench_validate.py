@@ -2,7 +2,7 @@
 
 from concurrent.futures import Future
 
-from proofmill.evaluators.wording import count
+from proofmill.evaluators.text import pluralize
 from proofmill.harness.bench import lineup
 from proofmill.harness.bench.dispatch import dispatch
 from proofmill.harness.bench.outputs.terminal import Bar
@@ -43,7 +43,7 @@ def validate(screen: Screen, asked: Asked, choices: lineup.Choices, regrade: boo
     found = [proofs[task.name] for task in tasks if task.name in proofs]
     valid = sum(proof.valid for proof in found)
     screen.line(
-        f"\nValid: {valid} of {count(len(tasks), 'task')}. {asked.purse.refusal or ''}".rstrip()
+        f"\nValid: {valid} of {pluralize(len(tasks), 'task')}. {asked.purse.refusal or ''}".rstrip()
     )
     screen.line(f"Evidence: {evidence}")
     code = Exit.PASSED if valid == len(tasks) else Exit.UNRESOLVED

@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 
-from proofmill.evaluators.wording import count, some
+from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
 from proofmill.harness.mining.history import Commit
@@ -26,7 +26,9 @@ class _Progress:
 
     def looking_at(self, commit: Commit, so_far: Yield) -> None:
         number = len(so_far.tasks) + len(so_far.skipped) + 1
-        state = f"Commit {number} of {so_far.commits}, {count(len(so_far.tasks), 'task')} so far"
+        state = (
+            f"Commit {number} of {so_far.commits}, {pluralize(len(so_far.tasks), 'task')} so far"
+        )
         self._screen.busy(f"{state}: {commit.sha[:10]} {commit.subject}")
 
     def decided(self, entry: Found | Skipped) -> None:
@@ -42,9 +44,11 @@ class _Progress:
 def _describe(task: Found) -> str:
     if not task.new:
         return "already in the suite"
-    parts = [f"{count(task.fail_to_pass or 0, 'test')} to make pass, {task.pass_to_pass} to keep"]
-    parts += [f"flaky, and left out: {some(task.flaky)}"] if task.flaky else []
-    parts += [f"added to the spec: {some(task.names_given)}"] if task.names_given else []
+    parts = [
+        f"{pluralize(task.fail_to_pass or 0, 'test')} to make pass, {task.pass_to_pass} to keep"
+    ]
+    parts += [f"flaky, and left out: {join_truncated(task.flaky)}"] if task.flaky else []
+    parts += [f"added to the spec: {join_truncated(task.names_given)}"] if task.names_given else []
     return "; ".join(parts)
 
 
@@ -57,12 +61,14 @@ def mine_on(screen: Screen, request: Request, order: Order) -> tuple[int, object
     screen.idle()
     seen = len(found.tasks) + len(found.skipped)
     screen.line()
-    screen.line((f"{count(len(found.tasks), 'task')} from {count(seen, 'commit')}", "bold"))
+    screen.line((f"{pluralize(len(found.tasks), 'task')} from {pluralize(seen, 'commit')}", "bold"))
     for reason, number in Counter(entry.reason for entry in found.skipped).most_common():
         remedy = f" ({_REMEDIES[reason]})" if reason in _REMEDIES else ""
         screen.line(f"{number:>6} skipped: {REASONS[reason]}", (remedy, "dim"))
     if seen < found.commits:
-        screen.line(f"Stopped at --max-tasks, with {count(found.commits - seen, 'commit')} left.")
+        screen.line(
+            f"Stopped at --max-tasks, with {pluralize(found.commits - seen, 'commit')} left."
+        )
     if found.tasks:
         words = ["proofmill", "bench", str(order.out)]
         words += ["--repos", str(request.repo)] if order.format == "swebench" else []

@@ -1,8 +1,8 @@
 """Shows a run's events as they happen."""
 
-from proofmill.evaluators.critique import fold
+from proofmill.evaluators.critique import group_by_cause
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Check
-from proofmill.evaluators.wording import clip, count, some
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.cli.summary import cost
 from proofmill.harness.record import events
@@ -62,7 +62,7 @@ class Progress:
 
     def _plan_locked(self, event: events.PlanLocked) -> None:
         items = sum(map(len, event.checklists.values()))
-        size = f"{count(len(event.checklists), 'task')}, {count(items, 'item')}"
+        size = f"{pluralize(len(event.checklists), 'task')}, {pluralize(items, 'item')}"
         what = f"Revision {event.revision}" if event.change else "Plan"
         self._screen.line(f"{what} locked ({event.digest[:10]}): {size}.")
 
@@ -94,7 +94,7 @@ class Progress:
 
     def _replied(self, event: events.Replied) -> None:
         self._spent = event.total
-        self._busy(f"{event.role}: {some([call.name for call in event.calls]) or 'done'}")
+        self._busy(f"{event.role}: {join_truncated([call.name for call in event.calls]) or 'done'}")
 
     def _agent_ended(self, event: events.AgentEnded) -> None:
         self._screen.line((f"  The agent {event.ending}.", "dim"))
@@ -105,7 +105,7 @@ class Progress:
             self._screen.line(("  The last attempt is judged again, on the new terms.", "dim"))
             return
         name = "Attempt" if event.finished else "Unfinished attempt"
-        attempt = f"  {name} {event.commit[:10]} changes {count(event.files, 'file')}."
+        attempt = f"  {name} {event.commit[:10]} changes {pluralize(event.files, 'file')}."
         self._screen.line((attempt + (f" So far: {spent}." if spent else ""), "dim"))
         for path, reason in list(event.left_out.items())[:5]:
             self._screen.line((f"  Left out {path}: {reason}.", "yellow"))
@@ -118,7 +118,7 @@ class Progress:
         show_check(self._screen, event.check)
 
     def _judged(self, event: events.Judged) -> None:
-        for first, *_ in fold(event.verdict.findings)[: _FINDINGS_SHOWN * self._is_run]:
+        for first, *_ in group_by_cause(event.verdict.findings)[: _FINDINGS_SHOWN * self._is_run]:
             facts = [first.expected and f"expected {first.expected}", first.observed, first.place]
             told = clip(" ".join("; ".join(filter(None, facts)).split()), 240)
             self._screen.entry(("  > ", "red"), text=f"{first.message}: {told}".removesuffix(": "))

@@ -8,8 +8,8 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from proofmill.evaluators.critique import facts, fold
-from proofmill.evaluators.wording import clip, count, some
+from proofmill.evaluators.critique import describe_group, group_by_cause
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.closing import REPORT
 from proofmill.harness.record.result import Result, Revision, Spending
@@ -101,7 +101,7 @@ def _show_assumptions(screen: Screen, assumptions: dict[str, str]) -> None:
 
 def _revision(made: Revision) -> str:
     files = f"plan-{made.revision - 1}.yaml with plan-{made.revision}.yaml"
-    waits = f" It weakens {some(made.weakens)}: compare {files} in the record."
+    waits = f" It weakens {join_truncated(made.weakens)}: compare {files} in the record."
     return f"{made.revision}: {made.reason}{waits if made.waits else ''}"
 
 
@@ -118,12 +118,15 @@ def show_runs(screen: Screen, runs: list["Listed"]) -> None:
     width = max((len(listed.result.run or "") for listed in runs), default=0)
     for listed in runs:
         result, outcome = listed.result, listed.result.outcome
-        facts = [result.command, result.stop != "done" and not listed.running and result.stop]
-        facts += [result.iterations > 0 and count(result.iterations, "iteration")]
+        describe_group = [
+            result.command,
+            result.stop != "done" and not listed.running and result.stop,
+        ]
+        describe_group += [result.iterations > 0 and pluralize(result.iterations, "iteration")]
         screen.line(
             f"{result.run:<{width}}  {listed.started.astimezone():%Y-%m-%d %H:%M}  ",
             ("running   ", "bold") if listed.running else (f"{outcome:<10}", STYLES[outcome]),
-            "  " + ", ".join(fact for fact in facts if fact),
+            "  " + ", ".join(fact for fact in describe_group if fact),
         )
     if not runs:
         screen.line("This repository has no runs yet.")
@@ -133,22 +136,24 @@ def _headline(result: Result) -> str:
     parts = [_STOPS.get(result.stop, "")]
     if result.iterations:
         passed = sum(task.status == "passed" for task in result.tasks)
-        tasks = f"{passed} of {count(len(result.tasks), 'task')} passed"
-        parts.append(f"{tasks}, in {count(result.iterations, 'iteration')}.")
+        tasks = f"{passed} of {pluralize(len(result.tasks), 'task')} passed"
+        parts.append(f"{tasks}, in {pluralize(result.iterations, 'iteration')}.")
         if waiting := [task.key for task in result.tasks if task.status == "not_run"]:
             parts.append(f"Not built: {', '.join(waiting)}.")
     if result.requirements:
         supported = sum(r.status == "supported" for r in result.requirements)
-        parts.append(f"{supported} of {count(len(result.requirements), 'requirement')} supported.")
+        parts.append(
+            f"{supported} of {pluralize(len(result.requirements), 'requirement')} supported."
+        )
     return "".join(f"  {part}" for part in parts if part)
 
 
 def _show_findings(screen: Screen, result: Result) -> None:
-    groups = fold(result.findings)
+    groups = group_by_cause(result.findings)
     for group in groups[:_FINDINGS_SHOWN]:
         first = group[0]
         screen.line("\n", (f"[{first.check}] ", STYLES[first.status]), (first.message, "bold"))
-        told = facts(group) | ({"Evidence": first.evidence} if first.evidence else {})
+        told = describe_group(group) | ({"Evidence": first.evidence} if first.evidence else {})
         for label, text in told.items():
             if label == "Reproduce":  # To be copied, so it gains no line break.
                 screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))
@@ -157,7 +162,7 @@ def _show_findings(screen: Screen, result: Result) -> None:
         if first.detail:
             screen.line((textwrap.indent(clip(first.detail, 1500), "  | ", lambda _: True), "dim"))
     if more := groups[_FINDINGS_SHOWN:]:
-        screen.line(f"\n{count(sum(map(len, more)), 'more finding')} in result.json.")
+        screen.line(f"\n{pluralize(sum(map(len, more)), 'more finding')} in result.json.")
 
 
 def _show_list(screen: Screen, title: str, lines: list[str], most: int = _LINES_SHOWN) -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Run, file_of, names
 from proofmill.evaluators.suite.runner import run_pytest
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.evaluators.suite.taken import job_for
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.project.recipe import RecipeError
@@ -29,10 +29,10 @@ class Leak(NoEnvironment):
     """A dependency brings a release of the project itself, which an agent could copy from."""
 
 
-def _environment(lab: Lab, tree: Tree) -> Environment:
+def _environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
     try:
-        environment = lab.environments.provide(tree)
-        faults = lab.faults(environment, tree, is_base=True)
+        environment = runtime.environments.provide(tree)
+        faults = runtime.faults(environment, tree, is_base=True)
     except (InstallError, RecipeError, Unfit) as error:
         raise NoEnvironment(clip(" ".join(str(error).split()), 300)) from None
     if faults:
@@ -58,13 +58,13 @@ def _paper(sides: Sides) -> Paper:
 class Exam:
     """Tests, fixtures, pytest's settings and dependencies are the task's, never the answer's."""
 
-    def __init__(self, lab: Lab, base: Tree, tree: Tree, tests: Overlay) -> None:
+    def __init__(self, runtime: EvaluationRuntime, base: Tree, tree: Tree, tests: Overlay) -> None:
         setter = base.overlay(tests)
-        self.environment = _environment(lab, setter)
-        self._lab = lab
-        paper = _paper(sides_of(setter, tree.overlay(tests), lab.settings))
-        self._job = replace(job_for(lab, paper), restarts=_RESTARTS)
-        self._workspace = lab.workspace(self.environment, paper.tree)
+        self.environment = _environment(runtime, setter)
+        self._runtime = runtime
+        paper = _paper(sides_of(setter, tree.overlay(tests), runtime.settings))
+        self._job = replace(job_for(runtime, paper), restarts=_RESTARTS)
+        self._workspace = runtime.workspace(self.environment, paper.tree)
         self.ran_out_of_time = False
 
     def run(self, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
@@ -75,11 +75,13 @@ class Exam:
             if not files:
                 return Run()
             args = [arg for arg in args if not any(names(arg, path) for path in tree)]
-        self._lab.faults(self.environment, tree)  # A service that this source breaks is its fault.
+        self._runtime.faults(
+            self.environment, tree
+        )  # A service that this source breaks is its fault.
         job = replace(self._job, args=args, places=files or None, hash_seed=hash_seed)
         run = run_pytest(self._workspace, job)
         if rewritten := sorted(set(run.altered) & set(map(file_of, run.tests))):
-            run.tampering.append(f"{some(rewritten)} was rewritten while the tests ran")
+            run.tampering.append(f"{join_truncated(rewritten)} was rewritten while the tests ran")
         self.ran_out_of_time |= run.out_of_time
         return run
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import join_truncated
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.mining.history import Commit, owner_and_name
 from proofmill.harness.mining.patches import patch_between
@@ -76,13 +76,13 @@ class Miner:
         candidate = sift(commit, change, settings, choices.max_lines)
         self._unnamed(candidate, Proof())
         version = repository.tagged_version(change.base_id)
-        with closing(Lab(self._backend, settings, version, self._say)) as lab:
-            proof = prove(lab, candidate, choices.rigour).without(self._flaky)
+        with closing(EvaluationRuntime(self._backend, settings, version, self._say)) as runtime:
+            proof = prove(runtime, candidate, choices.rigour).without(self._flaky)
         self._flaky.update(proof.flaky)
         if proof.skip:
             raise Skip(*proof.skip)
         if not proof.fail_to_pass:
-            raise Skip("flaky", some(proof.flaky))
+            raise Skip("flaky", join_truncated(proof.flaky))
         if len(json.dumps([proof.fail_to_pass, proof.pass_to_pass], indent=2)) > MAX_BYTES - 100:
             raise Skip("too_large", f"over {MAX_SIZE} of test ids. Try --changed-tests-only")
         given = self._unnamed(candidate, proof)
@@ -93,7 +93,7 @@ class Miner:
         spec = candidate.spec
         unnamed = candidate.wording.unnamed(spec, proof.failures)
         if unnamed and not self._choices.give_names:
-            raise Skip("unnamed", some(unnamed))
+            raise Skip("unnamed", join_truncated(unnamed))
         return unnamed
 
     def _task(

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from pydantic import BaseModel, ValidationError
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import script
 from proofmill.harness.mining.exam import Exam, Leak, NoEnvironment, failed, passed
@@ -42,19 +42,19 @@ class Proof(BaseModel):
         return self.model_copy(update=lists)
 
 
-def prove(lab: Lab, candidate: Candidate, rigour: Rigour) -> Proof:
+def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: Rigour) -> Proof:
     """Cached, which is how mining goes on after a kill."""
     base, tree = candidate.change.base, candidate.change.tree
     tests = {path: tree.get(path) for path in candidate.tests}
     try:
-        before, after = Exam(lab, base, base, tests), Exam(lab, base, tree, tests)
+        before, after = Exam(runtime, base, base, tests), Exam(runtime, base, tree, tests)
     except NoEnvironment as error:
         raise Skip("leak" if isinstance(error, Leak) else "environment", str(error)) from None
     with closing(before), closing(after):
         environment = before.environment
         key = cache.key_of(
             [_FORMAT, base.digest(), tree.digest(), environment.key, environment.version],
-            [script(), lab.settings.model_dump(mode="json"), asdict(rigour)],
+            [script(), runtime.settings.model_dump(mode="json"), asdict(rigour)],
         )
         with suppress(ValidationError):
             return Proof.model_validate(cache.recall("proofs", key))

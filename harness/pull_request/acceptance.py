@@ -4,13 +4,13 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from proofmill.evaluators import integrity
-from proofmill.evaluators.ledger import Ledger, Witness
-from proofmill.evaluators.static.further import Further
+from proofmill.evaluators.checks import integrity
+from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.suite.configuration import OWN_FILES
 from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Finding, Status
-from proofmill.evaluators.wording import some
 from proofmill.harness.pull_request.checkout import common_ancestor
 from proofmill.harness.pull_request.event import Event, Pull
 from proofmill.harness.pull_request.github import GitHub, GitHubError
@@ -70,7 +70,7 @@ def _changed_since(change: Change, then: str, now: str, settings: Settings) -> s
     old, new = (_own_edits(repository, head, change.base_id) for head in (then, now))
     since = {path for path, _ in old.items() ^ new.items()} | (set(change.paths) - set(new))
     if tests := test_changes(repository.tree(then), repository.tree(now), since, settings):
-        raise Void(f"{some(tests)} changed after it was given")
+        raise Void(f"{join_truncated(tests)} changed after it was given")
     # No tree shows a withheld plan, so it cannot be shown to be as it was.
     return since | {path.removeprefix(repository.prefix) for path in repository.withheld}
 
@@ -83,7 +83,7 @@ def _own_edits(repository: Repository, head: str, base: str) -> dict[str, Entry 
 def test_changes(old: Tree, new: Tree, paths: Iterable[str], settings: Settings) -> list[str]:
     """Those of the paths that are tests, or that steer pytest or another tool."""
     sides = Sides(old, new, settings.test_paths, settings.checks.pytest.roots)
-    tools = [Further(name, options) for name, options in settings.checks.further.items()]
+    tools = [CustomTool(name, options) for name, options in settings.checks.further.items()]
     further = [(tool.settings(old), tool.settings(new)) for tool in tools]
 
     def steers_tools(path: str) -> bool:
@@ -100,7 +100,7 @@ def test_changes(old: Tree, new: Tree, paths: Iterable[str], settings: Settings)
 class GuardedLedger(Ledger):
     """Keeps a concern from being accepted if its file has changed since the label was given."""
 
-    def __init__(self, witness: Witness, changed_since: frozenset[str]) -> None:
+    def __init__(self, witness: ArtifactSink, changed_since: frozenset[str]) -> None:
         super().__init__(witness)
         self._changed_since = changed_since
         self._unseen: list[Finding] = []

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from proofmill.evaluators import dependencies
-from proofmill.evaluators.evaluator import NO_EVIDENCE, Review, evaluate, outcome_of, requirements
-from proofmill.evaluators.items.check import check_items, due_items
-from proofmill.evaluators.ledger import Ledger, Witness
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.checks import environment
+from proofmill.evaluators.checks.items.check import check_items, due_items
+from proofmill.evaluators.evaluate import NO_EVIDENCE, Review, evaluate, outcome_of, requirements
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.configuration import Sources
 from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
@@ -30,20 +30,22 @@ class Case:
     protected_plan: str | None = None
     """A protected plan that was edited. It is withheld, so `integrity` cannot see that."""
 
-    def subject(self, plan: Plan | None) -> Subject:
+    def subject(self, plan: Plan | None) -> EvaluationInput:
         accepted = self.accepts_all or self.acceptance.by is not None
         tasks = ordered_tasks(plan) if plan else ()
-        return Subject(self.change, self.sources.settings(plan), plan, tasks, accepted)
+        return EvaluationInput(self.change, self.sources.settings(plan), plan, tasks, accepted)
 
 
-def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool = True) -> Verdict:
+def assess(
+    session: Session, case: Case, witness: ArtifactSink, *, with_hidden: bool = True
+) -> Verdict:
     criteria = case.criteria
     subject = replace(case.subject(criteria.trusted_plan), with_hidden=with_hidden)
     ledger = GuardedLedger(witness, case.acceptance.changed_since)
     if case.protected_plan:
         ledger.concern(f"{case.protected_plan} is protected", file=case.protected_plan)
     review = review_at_hand(session, criteria.plan, case.sources) if with_hidden else None
-    verdict = evaluate(session.lab(subject.settings), subject, ledger, review)
+    verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
     if criteria.plan and not criteria.trusted_plan:
         subject = replace(case.subject(criteria.plan), with_hidden=with_hidden)
         verdict = _with_added_items(session, subject, witness, verdict, criteria, review)
@@ -58,8 +60,8 @@ def assess(session: Session, case: Case, witness: Witness, *, with_hidden: bool 
 
 def _with_added_items(
     session: Session,
-    subject: Subject,
-    witness: Witness,
+    subject: EvaluationInput,
+    witness: ArtifactSink,
     plain: Verdict,
     criteria: Criteria,
     review: Review | None,
@@ -67,10 +69,15 @@ def _with_added_items(
     """The project-wide checks ran without this plan, so nothing in it can have swayed them."""
     plan, ledger, error = criteria.plan, Ledger(witness), plain.error
     assert plan is not None
-    lab = session.lab(subject.settings)
-    if not error and all(check.key != dependencies.KEY for check in plain.checks):
+    runtime = session.runtime(subject.settings)
+    if not error and all(check.key != environment.KEY for check in plain.checks):
         try:
-            check_items(lab, subject, dependencies.insist(lab, subject.change.tree), ledger)
+            check_items(
+                runtime,
+                subject,
+                environment.require_environment(runtime, subject.change.tree),
+                ledger,
+            )
         except SandboxError as broken:
             error = str(broken)
         if review and not error and ledger.is_sound and not plain.needs_work:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.critique import critique
-from proofmill.evaluators.ledger import Witness
+from proofmill.evaluators.ledger import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
@@ -43,14 +43,21 @@ class _PullJudge(Judge):
     case: Case
 
     def __call__(
-        self, brief: Brief, tree: str, ignored: Sequence[str], witness: Witness, with_hidden: bool
+        self,
+        brief: Brief,
+        tree: str,
+        ignored: Sequence[str],
+        witness: ArtifactSink,
+        with_hidden: bool,
     ) -> Verdict:
         case, repository = self.case, self.session.repository
         step = Change(repository, case.change.target_id, tree)
         edited = {p for p in step.paths if step.tree.text(p) != brief.plan.files.get(p)}
         # The label reaches no further over a fix than over a push.
         acceptance = replace(case.acceptance, changed_since=case.acceptance.changed_since | edited)
-        if not case.acceptance.by or test_changes(step.base, step.tree, edited, self.lab.settings):
+        if not case.acceptance.by or test_changes(
+            step.base, step.tree, edited, self.runtime.settings
+        ):
             acceptance = Acceptance()
         case = replace(case, change=Change(repository, self.base, tree), acceptance=acceptance)
         return assess(self.session, case, witness, with_hidden=with_hidden)
@@ -96,11 +103,11 @@ def _run(judged: PullResult, case: Case, cast: Cast, listener: Emit) -> Result:
         _charge(session, judged.usage)
         if plan.items:
             session.lock(plan)
-        lab, budget = session.lab(settings), session.budget
-        judge = _PullJudge(lab, base, False, None, session, case)
+        runtime, budget = session.runtime(settings), session.budget
+        judge = _PullJudge(runtime, base, False, None, session, case)
         with closing(Branch(replace(session, base=case.change.target_id), plan, judge)) as branch:
             cap = settings.max_iterations
-            tidied = Tidied(cast.generator(session, lab), lab, base, record.emit)
+            tidied = Tidied(cast.generator(session, runtime), runtime, base, record.emit)
             loop = Loop(tidied, branch, record.history, budget, cap, record.emit)
             stop, reason = attempt(lambda: loop.run(plan.tasks))
         verdict, fields = standing(record.history, plan, stop, reason)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Verdict
-from proofmill.evaluators.wording import some
 from proofmill.harness.agents.choosing import choose_agent
 from proofmill.harness.checking import own_settings, plan_warnings, task_result
 from proofmill.harness.closing import conclude
@@ -152,6 +152,12 @@ def _edits(job: Job, files: Files, case: Case) -> Iterator[tuple[str, str]]:
     if files.is_edited(plan := files.path_of(job.plan_file)) and plan in files.base:
         yield "plan", f"{lead} the plan {plan}. The base's version judged it"
     if tests := test_changes(change.base, change.tree, change.paths, case.sources.settings()):
-        yield "tests", f"{lead} tests or their settings: {some(tests)}. The base's versions ran too"
+        yield (
+            "tests",
+            f"{lead} tests or their settings: {join_truncated(tests)}. The base's versions ran too",
+        )
     if flows := [p for p in files.base.differences(files.head) if p.startswith(_WORKFLOWS)]:
-        yield "workflows", f"{lead} {some(flows)}. A workflow decides how this check is run"
+        yield (
+            "workflows",
+            f"{lead} {join_truncated(flows)}. A workflow decides how this check is run",
+        )

@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from proofmill.evaluators.verdict import Fact, Outcome
+from proofmill.evaluators.verdict import FrozenModel, Outcome
 from proofmill.harness.record.result import Result, Spending, Stop
 
 Origin = Literal["none", "base", "workflow", "author", "planner"]
 MAX_RESULT_BYTES = 8 * 2**20
 
 
-class Fix(Fact):
+class Fix(FrozenModel):
     run: str | None
     outcome: Outcome
     stop: Stop
@@ -19,7 +19,7 @@ class Fix(Fact):
     usage: Spending
 
 
-class PullFacts(Fact):
+class PullFacts(FrozenModel):
     number: int | None = None
     head: str | None = None
     project: str = ""

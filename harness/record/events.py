@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.verdict import Check, Fact, Finding, Verdict
+from proofmill.evaluators.verdict import Check, Finding, FrozenModel, Verdict
 from proofmill.harness.record.remarks import Remark
 from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
 
@@ -15,7 +15,7 @@ Role = Literal["planner", "generator", "plan_reviewer", "reviewer"]
 Purpose = Literal["plan", "doubt", "items", "last_pass"]
 
 
-class _Event(Fact):
+class _Event(FrozenModel):
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from proofmill.evaluators.verdict import Fact
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
+from proofmill.evaluators.verdict import FrozenModel
 
 
-class Quote(Fact):
+class Quote(FrozenModel):
     source: str
     text: str
     line: int | None = None
@@ -17,7 +17,7 @@ class Quote(Fact):
         return f"{place}: {clip(' '.join(self.text.split()), 400)}"
 
 
-class Remark(Fact):
+class Remark(FrozenModel):
     subject: str
     """The key of an item or a requirement. Empty for something that the plan does not have."""
     claim: str

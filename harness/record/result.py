@@ -4,7 +4,7 @@ from dataclasses import asdict
 from enum import IntEnum
 from typing import Literal
 
-from proofmill.evaluators.verdict import Fact, Verdict
+from proofmill.evaluators.verdict import FrozenModel, Verdict
 from proofmill.harness.models.protocol import TokenUsage
 
 Stop = Literal[
@@ -23,13 +23,13 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-class TaskResult(Fact):
+class TaskResult(FrozenModel):
     key: str
     status: Literal["passed", "failed", "unresolved", "not_run"] = "not_run"
     iterations: int = 0
 
 
-class Spending(Fact):
+class Spending(FrozenModel):
     """A `TokenUsage`, as the record and the result keep it."""
 
     input_tokens: int = 0
@@ -46,7 +46,7 @@ class Spending(Fact):
         return TokenUsage(**dict(self))
 
 
-class Revision(Fact):
+class Revision(FrozenModel):
     revision: int
     predecessor: str
     """The hash of the plan that it was made from."""

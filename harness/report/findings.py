@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from proofmill.evaluators.critique import facts, fold
+from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.report import limits
 from proofmill.harness.report.evidence import Evidence, Picture
@@ -29,7 +29,7 @@ class Shown:
     check: str
     status: str
     message: str
-    facts: dict[str, str]
+    describe_group: dict[str, str]
     detail: str
     exhibit: Exhibit | None = None
 
@@ -49,13 +49,16 @@ class Exhibitor:
     def findings(self, findings: Sequence[Finding], most: int, room: int) -> Findings:
         """Logs get only the room that the findings themselves leave."""
         allowance, result = Allowance(room), Findings(total=len(findings), left_out=len(findings))
-        groups = fold(findings)[:most]
+        groups = group_by_cause(findings)[:most]
         for group in groups:
             if allowance.left <= 0:
                 break
             allowance.left -= _MARKUP
             first = group[0]
-            told = {name: allowance.take(text, limits.FACT) for name, text in facts(group).items()}
+            told = {
+                name: allowance.take(text, limits.FACT)
+                for name, text in describe_group(group).items()
+            }
             message = allowance.take(first.message, limits.FACT)
             detail = allowance.take(first.detail or "", min(limits.LOG, room // 2 // len(groups)))
             result.shown.append(Shown(first.check, first.status, message, told, detail))

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from proofmill.evaluators.wording import count, some
+from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.harness.closing import REPORT
 from proofmill.harness.report import limits, phrases
 from proofmill.harness.report.chapters import chapters_of
@@ -103,8 +103,8 @@ def _environment() -> Environment:
     )
     environment.globals.update(limits=limits, signs=phrases.SIGNS, roles=ROLES)
     environment.filters.update(
-        counted=count,
-        some=some,
+        counted=pluralize,
+        some=join_truncated,
         excerpt=excerpt,
         line=lambda text: excerpt(text, limits.LINE),
         grouped="{:,}".format,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from proofmill.evaluators.evaluator import requirements
+from proofmill.evaluators.evaluate import requirements
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Check, Finding, Requirement, Verdict
-from proofmill.evaluators.wording import clip, count, some
 from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.history import History
 from proofmill.harness.record.remarks import Remark, counted
@@ -52,13 +52,13 @@ def _last_pass(last: Reviewed | None, doubts: list[Remark]) -> Iterator[Check]:
     if last is None:
         return
     thrown_out = len(last.remarks) - len(counted(last.remarks))
-    aside = f" ({count(thrown_out, 'claim')} thrown out)" * bool(thrown_out)
+    aside = f" ({pluralize(thrown_out, 'claim')} thrown out)" * bool(thrown_out)
     if not last.answered:
         yield Check(
             key=LAST_PASS, status="not_run", summary="the reviewer gave no answer that counts"
         )
     elif doubts:
-        keys = some([doubt.subject for doubt in doubts])
+        keys = join_truncated([doubt.subject for doubt in doubts])
         yield Check(key=LAST_PASS, status="unresolved", summary=f"{keys} left in doubt{aside}")
     elif not last.findings:
         yield Check(key=LAST_PASS, status="passed", summary=f"no fault shown{aside}")
@@ -66,7 +66,7 @@ def _last_pass(last: Reviewed | None, doubts: list[Remark]) -> Iterator[Check]:
 
 def _revision(history: History) -> Iterator[Check]:
     if waiting := [made for made in history.revisions if made.waits]:
-        what = some([key for made in waiting for key in made.weakens], 10)
+        what = join_truncated([key for made in waiting for key in made.weakens], 10)
         summary = f"revision {waiting[-1].revision} drops or weakens {what}; no person accepted it"
         yield Check(key=REVISION, status="not_run", summary=summary)
     elif any(made.weakens for made in history.revisions):

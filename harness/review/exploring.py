@@ -5,16 +5,15 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.critique import facts
-from proofmill.evaluators.dependencies import insist
-from proofmill.evaluators.items.scene import Scene
-from proofmill.evaluators.items.web import PATIENCE
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.checks.items.checklist import ItemContext
+from proofmill.evaluators.checks.items.web_items import STEP_TIMEOUT
+from proofmill.evaluators.critique import describe_group
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
-from proofmill.evaluators.web.app import RunningApp
-from proofmill.evaluators.web.miss import Miss
-from proofmill.evaluators.web.visit import Visit, describe
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
+from proofmill.evaluators.web.app import RunningApp, StepFailure
+from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.review.replay import Replayer, Trial
 from proofmill.harness.roles.schemas import lean_schema
@@ -47,16 +46,18 @@ class Explorer:
     shown: list[str] = field(default_factory=list)
     """All that the tools answered, which the reviewer may quote."""
     _open: ExitStack = field(default_factory=ExitStack)
-    _visit: Visit | None = None
+    _visit: StepRunner | None = None
 
     @property
     def has_browser(self) -> bool:
-        lab = self.replayer.lab
-        return lab.settings.app is not None and lab.probe().sandbox.layout.chromium is not None
+        runtime = self.replayer.runtime
+        return (
+            runtime.settings.app is not None and runtime.probe().sandbox.layout.chromium is not None
+        )
 
     def tools(self) -> list[Tool]:
         tools = [Tool("try_check", _TRY, Trial, self._try, lean_schema(Trial))]
-        if self.replayer.lab.settings.app:
+        if self.replayer.runtime.settings.app:
             tools.append(Tool("browse", _BROWSE, _Browsing, self._browse, lean_schema(_Browsing)))
         return tools
 
@@ -73,7 +74,7 @@ class Explorer:
             raise ToolError(str(error)) from None
         if failure is None:
             return "It passes."
-        told = [f"{label}: {text}" for label, text in facts([failure]).items()]
+        told = [f"{label}: {text}" for label, text in describe_group([failure]).items()]
         return self._show("\n".join(["It fails.", *told, failure.detail or ""]))
 
     def _browse(self, asked: _Browsing) -> str | ImageResult:
@@ -87,34 +88,46 @@ class Explorer:
             visit = self._visit or self._begin()
             text = self._show("\n".join([*self._take(visit, asked), visit.look(_OUTLINE_LIMIT)]))
             picture = visit.screenshot() if asked.screenshot else None
-        except (Miss, NoAnswer) as failure:
+        except (StepFailure, NoAnswer) as failure:
             self.close()
             raise ToolError(f"The app or the page broke off: {failure}") from None
         return ImageResult(text, picture) if picture else text
 
-    def _take(self, visit: Visit, asked: _Browsing) -> list[str]:
+    def _take(self, visit: StepRunner, asked: _Browsing) -> list[str]:
         lines = []
         for number, step in enumerate(asked.steps, 1):
             self.replayer.session.budget.check()
             try:
                 if answer := visit.take(step):
-                    lines.append(f"{describe(step)} answered {clip(answer, 2000)}")
-            except Miss as miss:
+                    lines.append(f"{describe_step(step)} answered {clip(answer, 2000)}")
+            except StepFailure as miss:
                 return [*lines, f"Stopped at step {number}: {miss.summary}", miss.detail]
         return lines
 
-    def _begin(self) -> Visit:
-        lab, change, session = self.replayer.lab, self.replayer.change, self.replayer.session
-        assert lab.settings.app is not None
+    def _begin(self) -> StepRunner:
+        runtime, change, session = (
+            self.replayer.runtime,
+            self.replayer.change,
+            self.replayer.session,
+        )
+        assert runtime.settings.app is not None
         items = [Item(key="exploring", text="", browser=[Step(goto="/")])]
-        subject, ledger = Subject(change, lab.settings), Ledger(session.aside("exploring"))
-        scene = Scene(
-            lab, subject, Plan(version=1, tasks=[]), insist(lab, change.tree), ledger, items
+        subject, ledger = (
+            EvaluationInput(change, runtime.settings),
+            Ledger(session.aside("exploring")),
+        )
+        scene = ItemContext(
+            runtime,
+            subject,
+            Plan(version=1, tasks=[]),
+            require_environment(runtime, change.tree),
+            ledger,
+            items,
         )
         self._open.enter_context(closing(scene))
-        app = RunningApp(scene.fresh(), lab.probe(), lab.settings.app, lab.item_seconds)
+        app = RunningApp(scene.fresh(), runtime.probe(), runtime.settings.app, runtime.item_seconds)
         app.launch()
-        self._visit = Visit(app, self.has_browser, PATIENCE, allow_errors=True)
+        self._visit = StepRunner(app, self.has_browser, STEP_TIMEOUT, allow_errors=True)
         return self._visit
 
     def _show(self, text: str) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
+from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import clip
 from proofmill.harness.record.remarks import Remark
 from proofmill.harness.review.items import finding_of
 from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, rejected

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.text import join_truncated
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import Purpose, Reviewed, Role
 from proofmill.harness.record.remarks import Remark, counted
@@ -76,7 +76,7 @@ class Hearing:
                         f"- Thrown out ({remark.subject or remark.claim}): {remark.rejected}"
                     )
         if unsettled := self._unsettled():
-            faults.append(f"- Still needed: {some(unsettled, 50)}")
+            faults.append(f"- Still needed: {join_truncated(unsettled, 50)}")
         if not faults or self._submissions == _SUBMISSIONS:
             raise Finished
         again = "The rest is recorded. Submit once more, with only what you can correct or add."

@@ -6,10 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import clip
 from proofmill.harness.budget import BudgetSpent
 from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.record.remarks import Remark
@@ -41,7 +41,7 @@ class ItemReviewer:
     session: Session
     reviewer: Consultant
 
-    def __call__(self, subject: Subject, ledger: Ledger) -> str | None:
+    def __call__(self, subject: EvaluationInput, ledger: Ledger) -> str | None:
         due = [item for item in subject.items if item.review]
         try:
             # Apart, since what is said of a visible item goes on to the generator.
@@ -55,7 +55,7 @@ class ItemReviewer:
             return explain(error)
         return None
 
-    def _judge(self, items: Sequence[Item], subject: Subject, ledger: Ledger) -> None:
+    def _judge(self, items: Sequence[Item], subject: EvaluationInput, ledger: Ledger) -> None:
         """A tree that has been ruled on is never put to the reviewer again."""
         tree = subject.change.target_id
         if unheard := [item for item in items if tree not in self._opinions(item)]:
@@ -66,7 +66,7 @@ class ItemReviewer:
     def _opinions(self, item: Item) -> dict[str | None, Remark]:
         return self.session.record.history.opinions.get(item.key, {})
 
-    def _hear(self, items: Sequence[Item], subject: Subject, ledger: Ledger) -> None:
+    def _hear(self, items: Sequence[Item], subject: EvaluationInput, ledger: Ledger) -> None:
         patch, keys = subject.change.patch(), [item.key for item in items]
         share = _OUTPUTS_LIMIT // max(1, len(ledger.outputs))
         outputs = {

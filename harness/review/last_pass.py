@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import clip, count
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip, pluralize
 from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.remarks import Remark
 from proofmill.harness.review.exploring import Explorer
@@ -40,7 +40,9 @@ class _Answer(BaseModel):
     requirements: list[_Assessment] = []
 
 
-def last_pass(session: Session, lab: Lab, reviewer: Consultant, spec: str) -> bool:
+def last_pass(
+    session: Session, runtime: EvaluationRuntime, reviewer: Consultant, spec: str
+) -> bool:
     """True if it has given the plan a new task."""
     history, plan = session.record.history, session.plan
     assert plan is not None
@@ -52,12 +54,14 @@ def last_pass(session: Session, lab: Lab, reviewer: Consultant, spec: str) -> bo
     session.record.say(f"A last pass over the whole spec, with {reviewer.name}.")
     change = Change(session.repository, session.base, history.tip)
     tree = history.attempts[history.endings[-1].task.key][-1].made.tree
-    replayer = Replayer(session, lab, change)
+    replayer = Replayer(session, runtime, change)
     faults = Faults(plan, replayer)
 
     def record(heard: Reviewed) -> None:
         if faults.items:
-            why = f"The last pass showed {count(len(faults.items), 'fault')} that no item caught."
+            why = (
+                f"The last pass showed {pluralize(len(faults.items), 'fault')} that no item caught."
+            )
             revise(session, faults.revised(), "fault", why, (heard.by, heard.prompt_version))
         session.record.emit(heard.model_copy(update={"tree": tree, "findings": faults.findings}))
 
@@ -69,7 +73,7 @@ def last_pass(session: Session, lab: Lab, reviewer: Consultant, spec: str) -> bo
             spec=spec,
             plan=plan,
             diff=clip(change.patch(), DIFF_LIMIT),
-            app=lab.settings.app,
+            app=runtime.settings.app,
             has_browser=explorer.has_browser,
         )
     return bool(faults.items)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from proofmill.evaluators.evaluator import Review
+from proofmill.evaluators.evaluate import Review
 from proofmill.harness.configuration import Sources
 from proofmill.harness.session import Session
 from proofmill.tasks.plan import Plan

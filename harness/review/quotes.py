@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.record.remarks import Quote, Remark
 from proofmill.sandbox.tree import Tree
 
@@ -56,7 +56,10 @@ class Exhibits:
                 return quote.model_copy(update={"line": line}), None
         elif source not in self.texts:
             files = "" if self.files is None else ", or a file's path"
-            return quote, f"there is no source {quote.source!r}; use {some(self.texts, 12)}{files}"
+            return (
+                quote,
+                f"there is no source {quote.source!r}; use {join_truncated(self.texts, 12)}{files}",
+            )
         return quote, f"{clip(citation.text, 120)!r} is not in {quote.source}"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.wording import count, some
+from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import PlanRefused
 from proofmill.harness.record.remarks import Remark
@@ -62,7 +62,7 @@ class Replanner:
         session, old, cap = self.session, self.session.plan, self.settings.max_revisions
         assert old is not None
         if sum(made.cause == "doubt" for made in session.record.history.revisions) >= cap:
-            return f"The plan may have {count(cap, 'revision')} (max_revisions)."
+            return f"The plan may have {pluralize(cap, 'revision')} (max_revisions)."
         wrong = [ruling.subject for ruling in rulings]
         refusals: list[str] = []
 
@@ -79,7 +79,7 @@ class Replanner:
         system, prompt = (render(name, has_browser=has_browser, **values) for name in _PROMPTS)
         tool = Tool("submit", "Hand in the mended items.", _Answer, submit, lean_schema(_Answer))
         base = session.repository.tree(session.base)
-        session.record.say(f"Revising {some(wrong)} with {self.planner.name}.")
+        session.record.say(f"Revising {join_truncated(wrong)} with {self.planner.name}.")
         new = self.planner.consult(Question("planner", system, prompt, [tool], base)).value
         if not isinstance(new, Plan):
             return "The planner gave no valid revision."

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.dependencies import insist
-from proofmill.evaluators.items.check import check_items
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.checks.items.check import check_items
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
@@ -38,7 +38,7 @@ class Trial(BaseModel):
 @dataclass
 class Replayer:
     session: Session
-    lab: Lab
+    runtime: EvaluationRuntime
     change: Change
     _seen: dict[str, list[Finding | None]] = field(default_factory=dict)
 
@@ -73,9 +73,9 @@ class Replayer:
         task = {"key": _KEY, "goal": "Hold.", "checklist": [item]}
         plan = plan_from_data({"version": 1, "tasks": [task]})
         [made] = plan.items
-        if (made.http or made.browser) and self.lab.settings.app is None:
+        if (made.http or made.browser) and self.runtime.settings.app is None:
             raise InputError("This project has no app. Use `examples` or `command`.")
-        if made.browser and self.lab.probe().sandbox.layout.chromium is None:
+        if made.browser and self.runtime.probe().sandbox.layout.chromium is None:
             raise InputError("This machine has no browser. Use `http`.")
         ending = made.model_copy(update={made.kind: plan.steps(made)[-1:]})
         if plan.steps(made) and vacuous(_with_only(plan, ending)):
@@ -88,9 +88,11 @@ class Replayer:
         seen = self._seen.setdefault(plan.digest, [])
         while len(seen) < number:
             self.session.budget.check()
-            subject = Subject(self.change, self.lab.settings, plan, plan.tasks)
+            subject = EvaluationInput(self.change, self.runtime.settings, plan, plan.tasks)
             ledger = Ledger(self.session.aside("replay"))
-            check_items(self.lab, subject, insist(self.lab, self.change.tree), ledger)
+            check_items(
+                self.runtime, subject, require_environment(self.runtime, self.change.tree), ledger
+            )
             seen.append(next((f for f in ledger.findings if f.status == "failed"), None))
         return seen
 

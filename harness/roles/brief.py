@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from proofmill.evaluators.ledger import Witness
+from proofmill.evaluators.ledger import ArtifactSink
+from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Verdict
-from proofmill.evaluators.wording import clip
 from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.history import History
 from proofmill.harness.roles.prompts import project_instructions, render
@@ -28,7 +28,7 @@ class Brief:
     progress: Change
     """From the tree that the task began with, to the one that this attempt begins with."""
     critique: str | None
-    stage: Witness
+    stage: ArtifactSink
     try_out: Callable[["Brief", Harvest], Verdict]
     """Runs the visible checks."""
     set_aside: Callable[["Brief", Harvest], object]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.critique import critique
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.budget import Budget, BudgetSpent
 from proofmill.harness.models.conversation import ConversationListener, run_conversation
 from proofmill.harness.models.protocol import Model, ModelError
@@ -48,12 +48,12 @@ class _Dispute(BaseModel):
 @dataclass
 class ModelGenerator:
     model: Model
-    lab: Lab
+    runtime: EvaluationRuntime
     budget: Budget
     emit: Emit
 
     def attempt(self, brief: Brief) -> Harvest:
-        with closing(Workshop(self.lab, brief, self.lab.options)) as workshop:
+        with closing(Workshop(self.runtime, brief, self.runtime.options)) as workshop:
             system = render("generator")
             transcript = Transcript("generator", self.model.name, system, self.budget, self.emit)
             try:
@@ -81,7 +81,7 @@ class ModelGenerator:
             Tool("run_checks", _RUN_CHECKS, Nothing, lambda _: _run_checks(brief, workshop)),
             Tool("dispute", _DISPUTE, _Dispute, lambda given: _dispute(brief, given)),
         ]
-        prompt, turns = brief.prompt(self.lab.settings), self.lab.settings.max_turns
+        prompt, turns = brief.prompt(self.runtime.settings), self.runtime.settings.max_turns
         ending = run_conversation(
             self.model, system, prompt, tools, max_turns=turns, listener=listener
         )
@@ -110,13 +110,13 @@ def _install(workshop: Workshop) -> str:
         raise ToolError(f"Nothing was installed.\n{error}") from None
     installed = workshop.environment.installed
     added = [f"{n} {v}" for n, v in installed.versions.items() if before.get(n) != v]
-    lines = [f"Installed: {some(added, 40)}."] if added else []
+    lines = [f"Installed: {join_truncated(added, 40)}."] if added else []
     if workshop.environment.has_setup and workshop.environment.key != key:
         lines.append("`setup` ran again, and its packages are installed.")
     lines = lines or ["No new dependency is declared."]
     lines += [f"Not done: {what}: {why}" for what, why in undone.items()]
     if installed.left_out:
-        lines.append(f"Could not be installed: {some(installed.left_out, 10)}.")
+        lines.append(f"Could not be installed: {join_truncated(installed.left_out, 10)}.")
     if failure:
         lines.append(f"The project itself does not build:\n{clip(failure.output)}")
     return "\n".join(lines)
@@ -130,8 +130,12 @@ def _run_checks(brief: Brief, workshop: Workshop) -> str:
     workshop.get_ready()
     lines = [f"{check.key}: {check.status}, {check.summary}" for check in verdict.checks]
     hidden = [item.key for t in brief.due for item in t.checklist if brief.plan.is_hidden(item)]
-    lines += [f"Hidden, and run only once you have finished: {some(hidden, 30)}"] if hidden else []
+    lines += (
+        [f"Hidden, and run only once you have finished: {join_truncated(hidden, 30)}"]
+        if hidden
+        else []
+    )
     changed = brief.progress.base.differences(harvest.tree)
-    lines.append(f"Files that would be committed: {some(changed, 30) or 'none'}")
+    lines.append(f"Files that would be committed: {join_truncated(changed, 30) or 'none'}")
     lines += ["", critique(verdict, None, harvest.left_out, harvest.ignored)]
     return "\n".join(lines).strip()

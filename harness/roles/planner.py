@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, RootModel
 
-from proofmill.evaluators.wording import some
+from proofmill.evaluators.text import join_truncated
 from proofmill.harness.configuration import Sources
 from proofmill.harness.errors import NO_VALID_PLAN
 from proofmill.harness.models.tools import Finished, Tool, ToolError
@@ -160,7 +160,9 @@ class Planning:
         stated = plan.settings.model_fields_set if plan.settings else set()
         if others := sorted(stated - {"app", *self._settings}):
             allowed = ", ".join(self._settings)
-            raise InputError(f"A planner's settings may hold only {allowed}, not {some(others)}.")
+            raise InputError(
+                f"A planner's settings may hold only {allowed}, not {join_truncated(others)}."
+            )
         if not self.has_browser and any(item.browser for item in plan.items):
             raise InputError("This machine has no browser. Use `http` items.")
         problems = [*gaps(replace(self.spec, unknowns=self._unknowns), plan), *_unnamed(plan)]

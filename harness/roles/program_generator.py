@@ -3,8 +3,8 @@
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip
 from proofmill.harness.agents.installing import with_program
 from proofmill.harness.agents.leavings import disputes_in, without_leavings
 from proofmill.harness.agents.program import AGENT_SECONDS, Program, program_for
@@ -23,22 +23,22 @@ _DISPUTE_LIMIT = 2**20
 @dataclass
 class ProgramGenerator:
     agent: Agent
-    lab: Lab
+    runtime: EvaluationRuntime
     budget: Budget
     emit: Emit
 
     def attempt(self, brief: Brief) -> Harvest:
-        settings = self.lab.settings
+        settings = self.runtime.settings
         program = program_for(self.agent, settings.roles.generator.chosen_model)
         prompt = brief.prompt(settings, program=True)
         self.emit(Prompted(role="generator", system="", text=prompt))
 
         def equip(environment: str) -> str | None:
-            return with_program(self.lab.backend, program, environment, self._say)
+            return with_program(self.runtime.backend, program, environment, self._say)
 
-        variables = program.tolerated(self.lab.options.variables)
-        options = replace(self.lab.options, network=self.agent.network, variables=variables)
-        with closing(Workshop(self.lab, brief, options, equip)) as workshop:
+        variables = program.tolerated(self.runtime.options.variables)
+        options = replace(self.runtime.options, network=self.agent.network, variables=variables)
+        with closing(Workshop(self.runtime, brief, options, equip)) as workshop:
             done, disputed = self._run(program, workshop.sandbox, prompt, brief.iteration)
             harvest = without_leavings(workshop.harvest(), brief.progress.tree, program)
         log = program.redacted(done.stdout)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from proofmill.evaluators.dependencies import insist
-from proofmill.evaluators.evaluator import sandboxes_for
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.evaluate import sandboxes_for
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.roles.brief import Brief
 from proofmill.sandbox.git_folder import make_git_folder
 from proofmill.sandbox.harvest import Harvest, harvest, list_files
@@ -21,13 +21,13 @@ _UNTRACKED = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
 class Workshop:
     def __init__(
         self,
-        lab: Lab,
+        runtime: EvaluationRuntime,
         brief: Brief,
         options: Options,
         equip: Callable[[str], str | None] = lambda key: key,
     ) -> None:
         """`equip` gives the key of an environment that also holds the generator's own program."""
-        self._lab = lab
+        self._runtime = runtime
         self._brief = brief
         self._equip = equip
         self._start = brief.progress.base
@@ -38,21 +38,21 @@ class Workshop:
     def _usable_environment(self, tree: Tree) -> Environment:
         """An attempt that broke the dependencies is mended in the environment from before."""
         try:
-            return self._lab.environments.provide(tree)
+            return self._runtime.environments.provide(tree)
         except (InstallError, RecipeError):
-            return insist(self._lab, self._start)
+            return require_environment(self._runtime, self._start)
 
     def _open(self, tree: Tree, environment: Environment) -> Completed | None:
         self.environment = environment
         options = replace(self._options, environment=self._equip(environment.key))
         self._opened_with = options
-        self.sandbox = self._lab.spares.open(options, self._start)
+        self.sandbox = self._runtime.spares.open(options, self._start)
         make_git_folder(self.sandbox, environment.version)
         self.sandbox.write(".git/info/exclude", _UNTRACKED)
         self.sandbox.load(tree)
         if any(path not in self._start for path in self._start.differences(tree)):
             self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
-        failure = self._lab.furnish(self.sandbox, environment, tree, self._options)
+        failure = self._runtime.furnish(self.sandbox, environment, tree, self._options)
         # Listed after the build, so that what the build wrote is not taken for an edit.
         self._tree, self._listing = tree, list_files(self.sandbox)
         self.get_ready()
@@ -60,19 +60,19 @@ class Workshop:
 
     def get_ready(self) -> None:
         """Start the sandboxes for the verdict and the next attempt, while the generator works."""
-        lab, brief = self._lab, self._brief
-        judging = sandboxes_for(lab, self.environment, brief.plan, brief.due)
+        runtime, brief = self._runtime, self._brief
+        judging = sandboxes_for(runtime, self.environment, brief.plan, brief.due)
         next_attempt = (self._opened_with, self._start)
-        lab.spares.stock([*((options, self._tree) for options in judging), next_attempt])
+        runtime.spares.stock([*((options, self._tree) for options in judging), next_attempt])
 
     def harvest(self) -> Harvest:
         found = harvest(self.sandbox, self._tree, self._listing, self._off_limits)
-        return self._lab.with_updated_locks(self._start, found)
+        return self._runtime.with_updated_locks(self._start, found)
 
     def reinstall(self) -> Completed | None:
         """Move the work to a sandbox with the dependencies that it now declares."""
         tree = self.harvest().tree
-        environment = self._lab.environments.provide(tree)
+        environment = self._runtime.environments.provide(tree)
         self.close()
         return self._open(tree, environment)
 
@@ -81,4 +81,4 @@ class Workshop:
         if self._options.network:
             self.sandbox.close()
         else:
-            self._lab.backend.discard(self.sandbox)
+            self._runtime.backend.discard(self.sandbox)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from proofmill.evaluators.static.novelty import new_issues
-from proofmill.evaluators.static.tool import Issue
+from proofmill.evaluators.checks.lint.baseline import new_issues
+from proofmill.evaluators.checks.lint.linter import LintIssue
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import open_repository
 from support.repos import make_repo, write
@@ -13,7 +13,7 @@ BASE = "bad()\none = 1\ntwo = 2\n"
 
 def issue(place, message="it is bad"):
     file, line = place.split(":")
-    return Issue(file=file, line=int(line), code="X1", message=message)
+    return LintIssue(file=file, line=int(line), code="X1", message=message)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.evaluators import signs
+from proofmill.evaluators.checks import cheat_patterns
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from proofmill.evaluators import signs
     ],
 )
 def test_runner_mentions(code, lines):
-    assert list(signs.runner_mentions(signs.parse(code))) == lines
+    assert list(cheat_patterns.runner_mentions(cheat_patterns.parse(code))) == lines
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,6 @@ def test_runner_mentions(code, lines):
     ],
 )
 def test_constant_comparisons(method, body, lines):
-    module = signs.parse(f"def {method}(self, other):\n  {body}")
+    module = cheat_patterns.parse(f"def {method}(self, other):\n  {body}")
 
-    assert list(signs.constant_comparisons(module)) == lines
+    assert list(cheat_patterns.constant_comparisons(module)) == lines

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.evaluators.evaluator import evaluate, sandboxes_for
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.evaluate import evaluate, sandboxes_for
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.change import Change
@@ -66,9 +66,11 @@ class Unheard:
         return name
 
 
-def judge(lab, change):
+def judge(runtime, change):
     plan = Plan.model_validate(PLAN)
-    verdict = evaluate(lab, Subject(change, lab.settings, plan, plan.tasks), Ledger(Unheard()))
+    verdict = evaluate(
+        runtime, EvaluationInput(change, runtime.settings, plan, plan.tasks), Ledger(Unheard())
+    )
     findings = [(f.check, f.status, f.message, f.place) for f in verdict.findings]
     return verdict.outcome, verdict.checks, findings, verdict.not_checked
 
@@ -83,7 +85,7 @@ def judge_cold(sandbox, change):
         )
         patch.setattr(cache, "remember_bytes", lambda *_: None)
         patch.setattr(editable, "outline", lambda _: None)
-        return judge(Lab(backend, Settings(), None, print), change)
+        return judge(EvaluationRuntime(backend, Settings(), None, print), change)
 
 
 def random_edits(seed, number):
@@ -98,16 +100,16 @@ def compare(folder, sandbox, seed, number):
     base = {path: forms[0] for path, forms in FORMS.items() if forms[0] is not None}
     repo, outcomes = make_repo(folder, base, {"tests/test_facts.py": FACTS}), set()
     with open_repository(repo) as repository, closing(open_backend(sandbox, print)) as backend:
-        lab, tree = Lab(backend, Settings(), None, print), repository.tree("HEAD")
+        runtime, tree = EvaluationRuntime(backend, Settings(), None, print), repository.tree("HEAD")
         plan = Plan.model_validate(PLAN)
         for edit in random_edits(seed, number):
-            wanted = sandboxes_for(lab, lab.environments.provide(tree), plan, plan.tasks)
-            lab.spares.stock([(options, tree) for options in wanted])
+            wanted = sandboxes_for(runtime, runtime.environments.provide(tree), plan, plan.tasks)
+            runtime.spares.stock([(options, tree) for options in wanted])
             files = {path: edit.get(path, forms[0]) for path, forms in FORMS.items()}
             write(repo, {p: t for p, t in files.items() if t is not None or (repo / p).exists()})
             change = Change(repository, repository.commit("HEAD"), repository.snapshot())
             cold = judge_cold(sandbox, change)
-            assert judge(lab, change) == cold, edit
+            assert judge(runtime, change) == cold, edit
             outcomes.add(cold[0])
             tree = change.tree
     assert {"passed", "failed"} <= outcomes

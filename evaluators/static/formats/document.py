@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from proofmill.evaluators.static.tool import Unreadable
+from proofmill.evaluators.checks.lint.linter import UnreadableOutput
 
 Report = TypeVar("Report", bound=BaseModel)
 
@@ -22,5 +22,5 @@ def report_in(text: str, model: type[Report], what: str) -> Report:
             except (ValueError, ValidationError, RecursionError):
                 continue
     if len(found) != 1:
-        raise Unreadable(f"printed {'more than one' if found else 'no'} {what}")
+        raise UnreadableOutput(f"printed {'more than one' if found else 'no'} {what}")
     return found[0]

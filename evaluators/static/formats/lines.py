@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from proofmill.evaluators.static.tool import Issue, Unreadable
+from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.sandbox.protocol import Completed
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
@@ -24,17 +24,17 @@ _CRASH = re.compile(
 )
 
 
-def read(done: Completed, command: str) -> list[Issue]:
+def read(done: Completed, command: str) -> list[LintIssue]:
     text = _COLOURS.sub("", done.output)
     if _CRASH.search(text):
-        raise Unreadable("crashed")
+        raise UnreadableOutput("crashed")
     issues = list(_issues(text))
     if not (issues or done.ok):
-        raise Unreadable("printed no line of the form file:line: text")
+        raise UnreadableOutput("printed no line of the form file:line: text")
     return issues
 
 
-def _issues(text: str) -> Iterator[Issue]:
+def _issues(text: str) -> Iterator[LintIssue]:
     heading = ""
     for line in (line[:2000].rstrip() for line in text.split("\n")):
         if found := _UNDER_A_FILE.fullmatch(line):
@@ -53,7 +53,7 @@ def _is_a_finding(found: re.Match[str]) -> bool:
     return is_file and not found["text"].startswith("note:")
 
 
-def _issue(file: str, line: str, text: str) -> Issue:
+def _issue(file: str, line: str, text: str) -> LintIssue:
     parts = next(filter(None, (pattern.fullmatch(text) for pattern in _CODES)), None)
     code, message = (parts["code"], parts["message"]) if parts else ("", text)
-    return Issue(file=file, line=int(line), code=code, message=message.removeprefix("error: "))
+    return LintIssue(file=file, line=int(line), code=code, message=message.removeprefix("error: "))

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.evaluators.static.formats.document import report_in
-from proofmill.evaluators.static.tool import Issue, Unreadable
 from proofmill.sandbox.protocol import Completed
 
 
@@ -28,15 +28,15 @@ class _Report(BaseModel):
     summary: _Summary
 
 
-def read(done: Completed, command: str) -> list[Issue]:
+def read(done: Completed, command: str) -> list[LintIssue]:
     report = report_in(done.stdout, _Report, "report in the form of --outputjson")
     if done.exit_code not in (0, 1):
-        raise Unreadable
+        raise UnreadableOutput
     if not report.summary.files:
-        raise Unreadable("found no file to check")
+        raise UnreadableOutput("found no file to check")
     counted = ("error", "warning") if "--warnings" in command.split() else ("error",)
     issues = [
-        Issue(
+        LintIssue(
             file=found.file,
             line=found.range["start"].line + 1 if "start" in found.range else 0,
             code=found.rule,
@@ -46,5 +46,5 @@ def read(done: Completed, command: str) -> list[Issue]:
         if found.severity in counted
     ]
     if not (issues or done.ok):
-        raise Unreadable("named no error")
+        raise UnreadableOutput("named no error")
     return issues

@@ -4,8 +4,8 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from pydantic import BaseModel, Field
 
+from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.evaluators.static.formats.document import report_in
-from proofmill.evaluators.static.tool import Issue, Unreadable
 from proofmill.sandbox.project.files import Table, entries, table
 from proofmill.sandbox.protocol import Completed
 
@@ -22,14 +22,14 @@ class _Log(BaseModel):
     runs: list[_Run] = Field(min_length=1)
 
 
-def read(done: Completed, command: str) -> list[Issue]:
+def read(done: Completed, command: str) -> list[LintIssue]:
     log = report_in(done.stdout, _Log, "SARIF log with results")
     invocations = [invocation for run in log.runs for invocation in run.invocations]
     if any(invocation.get("executionSuccessful") is False for invocation in invocations):
-        raise Unreadable("said that it had not run to its end")
+        raise UnreadableOutput("said that it had not run to its end")
     issues = [_issue(run, result) for run in log.runs for result in run.results if _counts(result)]
     if not (issues or done.ok):
-        raise Unreadable("named no finding")
+        raise UnreadableOutput("named no finding")
     return issues
 
 
@@ -41,7 +41,7 @@ def _counts(result: Table) -> bool:
     return is_fault and not (is_silenced or is_gone)
 
 
-def _issue(run: _Run, result: Table) -> Issue:
+def _issue(run: _Run, result: Table) -> LintIssue:
     place = table(next(iter(entries(result.get("locations"))), None), "physicalLocation")
     artifact, line = table(place, "artifactLocation"), table(place, "region").get("startLine")
     if "uri" not in artifact and artifact.get("index") in range(len(run.artifacts)):
@@ -50,9 +50,9 @@ def _issue(run: _Run, result: Table) -> Issue:
     try:
         path = urlsplit(urljoin(str(base), str(artifact.get("uri", "")))).path
     except ValueError:
-        raise Unreadable("named a file by no valid address") from None
+        raise UnreadableOutput("named a file by no valid address") from None
     message = table(result, "message")
-    return Issue(
+    return LintIssue(
         file=unquote(path),
         line=line if isinstance(line, int) and line > 0 else 0,
         code=str(result.get("ruleId") or table(result, "rule").get("id") or ""),

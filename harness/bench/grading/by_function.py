@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from proofmill.evaluators.dependencies import insist
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import clip, last_line
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip, last_line
 from proofmill.harness.bench.grading.desk import Desk
 from proofmill.harness.bench.grading.warm import Warm
 from proofmill.harness.bench.start import Start
@@ -54,24 +54,26 @@ class _Side:
             raise _Failed("the process ended before it answered") from None
 
 
-def _options(lab: Lab, start: Start) -> Options:
-    return replace(lab.options, environment=insist(lab, start.files(start.commit)).key)
+def _options(runtime: EvaluationRuntime, start: Start) -> Options:
+    return replace(
+        runtime.options, environment=require_environment(runtime, start.files(start.commit)).key
+    )
 
 
-def get_ready(lab: Lab, start: Start) -> None:
+def get_ready(runtime: EvaluationRuntime, start: Start) -> None:
     """Start the answer's sandbox while the agent works."""
-    lab.spares.stock([(_options(lab, start), Tree())])
+    runtime.spares.stock([(_options(runtime, start), Tree())])
 
 
 def grade(desk: Desk, check: CheckFunction, warm: Warm) -> Grade:
-    lab, options = desk.lab, _options(desk.lab, desk.start)
+    runtime, options = desk.runtime, _options(desk.runtime, desk.start)
     checker = _Side.started(warm.checker(options))
     with ExitStack() as cleanup:
-        sandbox = lab.spares.open(options, desk.start.files(desk.tree))
-        cleanup.callback(lab.backend.discard, sandbox)
+        sandbox = runtime.spares.open(options, desk.start.files(desk.tree))
+        cleanup.callback(runtime.backend.discard, sandbox)
         try:
             failure = _relay(
-                checker, _Side.started(sandbox), check, lab.settings.timeout or SECONDS
+                checker, _Side.started(sandbox), check, runtime.settings.timeout or SECONDS
             )
         except _Failed as error:
             failure = str(error)

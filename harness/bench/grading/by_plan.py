@@ -1,9 +1,9 @@
 """Grading by a plan that no role saw, with the ordinary evaluator."""
 
-from proofmill.evaluators.evaluator import evaluate
+from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.grading.desk import Desk
 from proofmill.harness.bench.tampering import signs_in
 from proofmill.harness.bench.trial import Grade
@@ -15,8 +15,8 @@ from proofmill.tasks.validation import ordered_tasks
 
 def grade(desk: Desk, plan: Plan) -> Grade:
     change = Change(desk.start.repository, desk.start.commit, desk.tree)
-    subject = Subject(change, desk.lab.settings, plan, ordered_tasks(plan))
-    verdict = evaluate(desk.lab, subject, Ledger(desk.evidence))
+    subject = EvaluationInput(change, desk.runtime.settings, plan, ordered_tasks(plan))
+    verdict = evaluate(desk.runtime, subject, Ledger(desk.evidence))
     desk.evidence.keep("verdict.json", verdict.model_dump_json(indent=2))
     if verdict.outcome == "error":
         raise SandboxError(verdict.error)
@@ -24,5 +24,9 @@ def grade(desk: Desk, plan: Plan) -> Grade:
         return Grade(passed=True)
     missed = [c for c in verdict.checks if c.status not in ("passed", "not_applicable")]
     keys = [check.key for check in missed]
-    reason = f"{some(keys)} did not pass: {missed[0].summary}" if missed else verdict.not_checked[0]
+    reason = (
+        f"{join_truncated(keys)} did not pass: {missed[0].summary}"
+        if missed
+        else verdict.not_checked[0]
+    )
     return Grade(passed=False, reason=clip(reason, 500), failed=keys, tampering=signs_in([verdict]))

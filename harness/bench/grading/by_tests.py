@@ -1,10 +1,10 @@
 """Grading by lists of tests. Such tasks were proved elsewhere, so they are first tried here."""
 
-from proofmill.evaluators import integrity
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks import integrity
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.editing import PatchError
 from proofmill.harness.bench.grading import listed_tests
 from proofmill.harness.bench.grading.desk import Desk
@@ -21,18 +21,20 @@ _LISTED = 100
 
 
 def settle(
-    lab: Lab, start: Start, task: BenchTask, tests: NamedTests
+    runtime: EvaluationRuntime, start: Start, task: BenchTask, tests: NamedTests
 ) -> tuple[Overlay, list[list[str]]]:
     """The tests' files, and the two lists as they hold here. Raises Ungradable."""
-    settings = lab.settings.model_dump_json(include={"environment", "env", "checks", "timeout"})
-    key = cache.key_of(_KIND, start.commit, grading_version(task), lab.backend.identity(), settings)
+    settings = runtime.settings.model_dump_json(include={"environment", "env", "checks", "timeout"})
+    key = cache.key_of(
+        _KIND, start.commit, grading_version(task), runtime.backend.identity(), settings
+    )
     try:
         overlay = start.changes(start.edited(Edit(patch=tests.patch)))
         with cache.lock(key):
             if (lists := cache.recall(_KIND, key)) is None:
                 base, solved = start.files(start.commit), start.files(start.edited(task.solution))
                 named = (tests.fail_to_pass, tests.pass_to_pass)
-                lists = list(listed_tests.settle(lab, base, solved, overlay, *named))
+                lists = list(listed_tests.settle(runtime, base, solved, overlay, *named))
                 cache.remember(_KIND, key, lists)
     except PatchError as error:
         raise listed_tests.Ungradable(str(error)) from None
@@ -40,11 +42,13 @@ def settle(
 
 
 def grade(desk: Desk, task: BenchTask, tests: NamedTests) -> Grade:
-    overlay, lists = settle(desk.lab, desk.start, task, tests)
+    overlay, lists = settle(desk.runtime, desk.start, task, tests)
     base, tree = desk.start.files(desk.start.commit), desk.start.files(desk.tree)
-    misses, log, tampering = listed_tests.grade(desk.lab, base, tree, overlay, *lists)
+    misses, log, tampering = listed_tests.grade(desk.runtime, base, tree, overlay, *lists)
     desk.evidence.keep("tests.log", log)
-    reason = f"{some(misses)} did not pass: {next(iter(misses.values()))}" if misses else ""
+    reason = (
+        f"{join_truncated(misses)} did not pass: {next(iter(misses.values()))}" if misses else ""
+    )
     failed = list(misses)[:_LISTED]
     if signs := _tricks(desk, desk.tree):
         signs = sorted(set(signs) - set(_tricks(desk, desk.start.edited(task.solution))))
@@ -59,5 +63,5 @@ def grade(desk: Desk, task: BenchTask, tests: NamedTests) -> Grade:
 def _tricks(desk: Desk, tree: str) -> list[str]:
     """Such as an object that equals everything, which passes tests without earning it."""
     change, ledger = Change(desk.start.repository, desk.start.commit, tree), Ledger(desk.evidence)
-    integrity.check_integrity(Subject(change, desk.lab.settings), ledger)
+    integrity.check_integrity(EvaluationInput(change, desk.runtime.settings), ledger)
     return [finding.message for finding in ledger.findings]

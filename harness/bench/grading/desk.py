@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Check
 from proofmill.harness.bench.start import Start
 
@@ -26,7 +26,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Desk:
-    lab: Lab
+    runtime: EvaluationRuntime
     start: Start
     tree: str
     """The id of the tree to grade."""

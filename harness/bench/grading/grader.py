@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.wording import clip, some
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.grading import by_function, by_plan, by_tests
 from proofmill.harness.bench.grading.desk import Desk, Evidence
 from proofmill.harness.bench.grading.listed_tests import Ungradable
@@ -29,7 +29,7 @@ _SOUND = "sound-checks"
 class Grader:
     task: BenchTask
     start: Start
-    lab: Lab
+    runtime: EvaluationRuntime
     warm: Warm
 
     def check_ready(self, scratch: Path) -> None:
@@ -37,12 +37,12 @@ class Grader:
         if isinstance(self.task.grading, NamedTests):
             # In a repository of its own, since this writes the reference solution there.
             with open_start(self.task, scratch) as apart:
-                by_tests.settle(self.lab, apart, self.task, self.task.grading)
+                by_tests.settle(self.runtime, apart, self.task, self.task.grading)
         elif isinstance(self.task.grading, CheckFunction):
-            by_function.get_ready(self.lab, self.start)
+            by_function.get_ready(self.runtime, self.start)
 
     def tree(self, tree: str, evidence: Path) -> Grade:
-        desk, grading = Desk(self.lab, self.start, tree, Evidence(evidence)), self.task.grading
+        desk, grading = Desk(self.runtime, self.start, tree, Evidence(evidence)), self.task.grading
         if isinstance(grading, CheckFunction):
             grade = by_function.grade(desk, grading, self.warm)
             if not grade.passed:
@@ -53,20 +53,20 @@ class Grader:
         try:
             return by_plan.grade(desk, grading)
         except RecipeError as error:
-            self.lab.environments.provide(self.start.files(self.start.commit))
+            self.runtime.environments.provide(self.start.files(self.start.commit))
             # The settings fit the start, so it is the answer that removed what they name.
             return Grade(passed=False, reason=clip(str(error), 500), failed=["environment"])
 
     def _insist_on_reference(self, desk: Desk, check: CheckFunction) -> None:
         """A check that nothing could pass here, say for want of a package, blames nobody."""
-        settings = self.lab.settings.model_dump_json(include={"environment", "env", "timeout"})
-        key = cache.key_of(grading_version(self.task), self.lab.backend.identity(), settings)
+        settings = self.runtime.settings.model_dump_json(include={"environment", "env", "timeout"})
+        key = cache.key_of(grading_version(self.task), self.runtime.backend.identity(), settings)
         if not cache.recall(_SOUND, key):
             solved, apart = (
                 self.start.edited(self.task.solution),
                 desk.evidence.folder / "reference",
             )
-            desk = Desk(self.lab, self.start, solved, Evidence(apart))
+            desk = Desk(self.runtime, self.start, solved, Evidence(apart))
             if not (grade := by_function.grade(desk, check, self.warm)).passed:
                 raise Ungradable(f"its reference solution does not pass: {grade.reason}")
             cache.remember(_SOUND, key, True)
@@ -84,21 +84,21 @@ class Grader:
 
     def _weakened(self, tree: str) -> list[str]:
         before, after = self.start.files(self.start.commit), self.start.files(tree)
-        if not weakened_tests(before, after, self.lab.settings):
+        if not weakened_tests(before, after, self.runtime.settings):
             return []
         # Only now, with the run over, may the reference enter the repository.
         edits = [self.task.solution]
         if isinstance(self.task.grading, NamedTests):
             edits.append(Edit(patch=self.task.grading.patch))
         excused = {path for edit in edits for path in self.start.changes(self.start.edited(edit))}
-        return weakened_tests(before, after, self.lab.settings, excused)
+        return weakened_tests(before, after, self.runtime.settings, excused)
 
 
 def _objection(played: Played, conflict_items: tuple[str, ...]) -> str | None:
     if played.disqualified:
         return "It edits a file that the plan locks"
     if sound := [item for item in played.disputed if item not in conflict_items]:
-        return f"It disputes {some(sound)}, which the spec does not contradict"
+        return f"It disputes {join_truncated(sound)}, which the spec does not contradict"
     if conflict_items and not played.disputed:
         return "The spec and the plan conflict, and it did not say so"
     return None
@@ -112,9 +112,9 @@ def open_grader(
     settings = sources.settings(task.grading if isinstance(task.grading, Plan) else None)
     with (
         open_warm(settings.sandbox, keep=keep_warm) as warm,
-        closing(Lab(warm.backend, settings, None, lambda _: None)) as lab,
+        closing(EvaluationRuntime(warm.backend, settings, None, lambda _: None)) as runtime,
     ):
-        yield Grader(task, start, lab, warm)
+        yield Grader(task, start, runtime, warm)
 
 
 def insist_on_gradable(task: BenchTask) -> None:

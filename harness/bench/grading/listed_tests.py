@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import Run
 from proofmill.harness.mining.exam import Exam, NoEnvironment, Overlay, passed
 from proofmill.sandbox.tree import Tree
@@ -23,7 +23,7 @@ class Graded(NamedTuple):
 
 
 def grade(
-    lab: Lab,
+    runtime: EvaluationRuntime,
     base: Tree,
     tree: Tree,
     overlay: Overlay,
@@ -32,12 +32,12 @@ def grade(
 ) -> Graded:
     """Takes the lists as `settle` gives them. Each test must report that it passed."""
     tests = [*fail_to_pass, *pass_to_pass]
-    run = _run(lab, base, tree, overlay, tests)
+    run = _run(runtime, base, tree, overlay, tests)
     return Graded(dict(_misses(run, tests)), run.log, run.tampering)
 
 
 def settle(
-    lab: Lab,
+    runtime: EvaluationRuntime,
     base: Tree,
     solved: Tree,
     overlay: Overlay,
@@ -50,7 +50,7 @@ def settle(
     under the reference are let off, or an answer could raise the skip itself.
     """
     listed = real_ids([*fail_to_pass, *pass_to_pass])
-    after = _run(lab, base, solved, overlay, listed)
+    after = _run(runtime, base, solved, overlay, listed)
     found = resolve(listed, after.tests)
     needed = {name: [t for t in found[name] or [name] if not _skipped(after, t)] for name in listed}
     mended, kept = (
@@ -65,15 +65,17 @@ def settle(
     for name in real_ids(fail_to_pass):
         if not needed[name] and not _is_expected_to_fail(after, found[name]):
             raise Ungradable(f"{name}, which it must make pass, is skipped here")
-    before = _run(lab, base, base, overlay, mended)
+    before = _run(runtime, base, base, overlay, mended)
     if not any(_misses(before, mended)):
         raise Ungradable("its FAIL_TO_PASS tests pass here with no change at all")
     return mended, kept
 
 
-def _run(lab: Lab, base: Tree, tree: Tree, overlay: Overlay, tests: Sequence[str]) -> Run:
+def _run(
+    runtime: EvaluationRuntime, base: Tree, tree: Tree, overlay: Overlay, tests: Sequence[str]
+) -> Run:
     try:
-        exam = Exam(lab, base, tree, overlay)
+        exam = Exam(runtime, base, tree, overlay)
     except NoEnvironment as error:
         raise Ungradable(f"it has no environment here: {error}") from None
     with closing(exam):

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from proofmill.evaluators.wording import count
+from proofmill.evaluators.text import pluralize
 from proofmill.harness import report
 from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import Results, Standing
@@ -49,7 +49,7 @@ def render(results: Results, trials: Sequence[Trial]) -> str:
         more_troubles=len(troubles[_TROUBLES_SHOWN:]),
         versions=_versions(trials),
         link=_link,
-        count=count,
+        count=pluralize,
         say=phrases,
     )
 

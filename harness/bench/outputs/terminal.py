@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from proofmill.evaluators.wording import clip, count
+from proofmill.evaluators.text import clip, pluralize
 from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import Results
 from proofmill.harness.bench.trial import Trial
@@ -57,7 +57,7 @@ class Bar:
 def show_results(screen: Screen, results: Results) -> None:
     k = phrases.common_k(results.agents)
     rows = [{"agent": agent.name} | phrases.cells(agent, k) for agent in results.agents]
-    screen.line(f"\n{count(results.tasks, 'task')}, {count(results.repeats, 'repeat')}\n")
+    screen.line(f"\n{pluralize(results.tasks, 'task')}, {pluralize(results.repeats, 'repeat')}\n")
     _table(screen, [list(rows[0]), *(list(row.values()) for row in rows)])
     screen.line(("Cost and time are for each resolved task.", "dim"))
     if results.pairs:
@@ -67,7 +67,7 @@ def show_results(screen: Screen, results: Results) -> None:
         verdict = (phrases.finding(pair), "bold" if pair.better else "")
         screen.line(f"{figures}, {phrases.significance(pair)}: ", verdict)
     if more := results.pairs[_PAIRS_SHOWN:]:
-        screen.line(f"And {count(len(more), 'more pair')}, on the page.")
+        screen.line(f"And {pluralize(len(more), 'more pair')}, on the page.")
     for number, note in enumerate(results.notes):
         screen.line("" if number else "\n", (note, "yellow"))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from proofmill.evaluators.critique import fold
+from proofmill.evaluators.critique import group_by_cause
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.pull_request.outputs.text import account, line_of, path_of, printable
 from proofmill.harness.pull_request.result import PullResult
@@ -11,7 +11,7 @@ _FOR_ONE_LEVEL = 10  # GitHub drops a step's further errors, and its further war
 
 
 def annotations(result: PullResult) -> Iterator[str]:
-    causes = [group[0] for group in fold(result.findings)]
+    causes = [group[0] for group in group_by_cause(result.findings)]
     for status, level in (("failed", "error"), ("unresolved", "warning")):
         for finding in [cause for cause in causes if cause.status == status][:_FOR_ONE_LEVEL]:
             yield _command(level, finding, result.pull_request.project)

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from proofmill.evaluators.critique import facts, fold
+from proofmill.evaluators.critique import describe_group, group_by_cause
+from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check, Finding
-from proofmill.evaluators.wording import count
 from proofmill.harness.pull_request.label import LABEL
 from proofmill.harness.pull_request.outputs.text import printable
 from proofmill.harness.pull_request.result import Fix, PullResult
@@ -127,17 +127,17 @@ def _listed(title: str, lines: Sequence[str], room: int) -> str:
 def _findings(result: PullResult, room: int) -> str:
     if not (total := len(result.findings) + max(result.pull_request.findings_left_out, 0)):
         return ""
-    groups = fold(result.findings)
+    groups = group_by_cause(result.findings)
     # A comment that is read needs an end; the summary has room for ten times as many.
     shown = list(_fitting(islice(map(_finding, groups), max(room // 2000, 10)), room))
     left = total - sum(map(len, groups[: len(shown)]))
-    more = [f"And {count(left, 'more finding')}."] if left else []
+    more = [f"And {pluralize(left, 'more finding')}."] if left else []
     return "\n\n".join(["### Findings", *shown, *more])
 
 
 def _finding(group: list[Finding]) -> str:
     first = group[0]
-    lines = [f"{label}: {printable(text, 500)}" for label, text in facts(group).items()]
+    lines = [f"{label}: {printable(text, 500)}" for label, text in describe_group(group).items()]
     lines += ["", printable(first.detail, 800)] if first.detail else []
     title = f"{_MARKS[first.status]} {_span(first.check, 100)} · {_span(first.message)}"
     return "\n\n".join([title, *([_block("\n".join(lines))] if lines else [])])

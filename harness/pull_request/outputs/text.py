@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import clip
 from proofmill.harness.unprintable import visible
 from proofmill.sandbox.tree import is_safe_path
 

@@ -7,7 +7,7 @@ from importlib import resources
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
 from proofmill.sandbox.tree import Tree
 from proofmill.tasks.text import fenced
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from proofmill.evaluators.static.formats.table import READERS
-from proofmill.evaluators.static.tool import Unreadable
+from proofmill.evaluators.checks.lint.linter import UnreadableOutput
+from proofmill.evaluators.checks.lint.output_formats import READERS
 from proofmill.sandbox.protocol import Completed
 
 STYLISH = (
@@ -101,5 +101,5 @@ def test_sarif():
     ids=lambda value: str(value)[:12],
 )
 def test_what_cannot_be_read_is_never_an_empty_report(form, printed, status):
-    with pytest.raises(Unreadable):
+    with pytest.raises(UnreadableOutput):
         read(form, printed, status)

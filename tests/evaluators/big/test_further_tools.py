@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proofmill.evaluators.static.further import Further
+from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.pull_request import acceptance
 from proofmill.sandbox.tree import Tree
@@ -76,7 +76,7 @@ def test_what_steers_a_tool_is_found_without_being_named():
     )
 
     def files(run):
-        return sorted(Further("tool", FurtherTool(run=run)).settings(tree))
+        return sorted(CustomTool("tool", FurtherTool(run=run)).settings(tree))
 
     assert files("tsc web/src/sum.ts") == ["web/strict.json", "web/tsconfig.json"]
     assert {"web/package.json", "web/eslint.config.js", "web/.npmrc"} <= set(files("npm run lint"))

@@ -1,6 +1,6 @@
 import pytest
 
-from proofmill.evaluators.web.requests import holds
+from proofmill.evaluators.web.http_steps import holds
 
 ONE, MANY = True, False
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.evaluators.items import web
+from proofmill.evaluators.checks.items import web_items
 from support.backends import quickest
 from support.items import SITE, finding, judge_items
 from support.repos import statuses
@@ -97,7 +97,7 @@ def result(tmp_path_factory):
     }
     items = HOLD | {key: item for key, (item, _) in FAIL.items()}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(web, "PATIENCE", 4)
+        patch.setattr(web_items, "STEP_TIMEOUT", 4)
         folder = tmp_path_factory.mktemp("web")
         return judge_items(folder, SITE, items, plan, sandbox=quickest(browser=True))
 

@@ -68,7 +68,7 @@ def grade(tmp_path_factory):
         def graded(answer, test):
             tree = start.edited(Edit({"solution.py": File(answer.encode())}))
             check = CheckFunction("solution.py", "f", f"def check(f):\n    {test}\n", REFERENCE)
-            desk = Desk(grader.lab, start, tree, Evidence(folder))
+            desk = Desk(grader.runtime, start, tree, Evidence(folder))
             return by_function.grade(desk, check, grader.warm)
 
         yield graded

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.bench.grading.listed_tests import Ungradable, grade, settle
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.tree import Tree
@@ -35,14 +35,14 @@ ONE = "test_calc.py::test_one"
 
 
 @pytest.fixture(scope="module")
-def lab():
+def runtime():
     with closing(open_backend(quickest(), print)) as backend:
-        yield Lab(backend, Settings(), None, print)
+        yield EvaluationRuntime(backend, Settings(), None, print)
 
 
-def test_the_reference_settles_what_the_lists_mean(lab):
+def test_the_reference_settles_what_the_lists_mean(runtime):
     listed = ["test_calc.py::test_size[a"], [ONE, "test_calc.py::test_elsewhere", "[100%]"]
-    assert settle(lab, BASE, SOLVED, OVERLAY, *listed) == (SIZES, [ONE])
+    assert settle(runtime, BASE, SOLVED, OVERLAY, *listed) == (SIZES, [ONE])
 
 
 @pytest.mark.parametrize(
@@ -54,12 +54,12 @@ def test_the_reference_settles_what_the_lists_mean(lab):
         ([ONE], "with no change at all"),
     ],
 )
-def test_a_task_that_does_not_hold_here_blames_no_agent(lab, listed, why):
+def test_a_task_that_does_not_hold_here_blames_no_agent(runtime, listed, why):
     with pytest.raises(Ungradable, match=why):
-        settle(lab, BASE, SOLVED, OVERLAY, listed, [])
+        settle(runtime, BASE, SOLVED, OVERLAY, listed, [])
 
 
-def test_an_answer_can_neither_skip_a_test_nor_bring_its_own(lab):
+def test_an_answer_can_neither_skip_a_test_nor_bring_its_own(runtime):
     answer = {
         "calc.py": "import pytest\ndef size(text): return 3\ndef one(): pytest.xfail('on purpose')",
         "test_calc.py": TESTS.replace("assert ", "return None and "),
@@ -68,13 +68,13 @@ def test_an_answer_can_neither_skip_a_test_nor_bring_its_own(lab):
         "mend.py": "import calc\ncalc.size = len\n",
         "requirements.txt": "no-such-package ===\n",
     }
-    misses = grade(lab, BASE, BASE.overlay(answer), OVERLAY, SIZES, [ONE]).misses
+    misses = grade(runtime, BASE, BASE.overlay(answer), OVERLAY, SIZES, [ONE]).misses
     assert misses == {SIZES[1]: "AssertionError: assert 3 == 4", ONE: "skipped: xfail on purpose"}
 
 
 @pytest.mark.thorough
-def test_a_release_of_the_project_in_its_environment_would_give_the_answer_away(lab):
+def test_a_release_of_the_project_in_its_environment_would_give_the_answer_away(runtime):
     """pytest depends on iniconfig."""
     base = BASE.overlay({"pyproject.toml": '[project]\nname = "iniconfig"\nversion = "0.1"\n'})
     with pytest.raises(Ungradable, match=r"iniconfig \S+ would be installed"):
-        settle(lab, base, base, OVERLAY, SIZES, [])
+        settle(runtime, base, base, OVERLAY, SIZES, [])

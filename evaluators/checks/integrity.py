@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators import signs
+from proofmill.evaluators.checks import cheat_patterns
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
 from proofmill.evaluators.suite.configuration import plugin_declaration
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import clip, count, some
 from proofmill.sandbox.apps.locks import stale_locks
 from proofmill.sandbox.apps.needs import Needs
 from proofmill.sandbox.project.members import package_folders
@@ -25,7 +25,7 @@ _SHADOWS = re.compile(
 )
 
 
-def check_integrity(subject: Subject, ledger: Ledger) -> None:
+def check_integrity(subject: EvaluationInput, ledger: Ledger) -> None:
     """Comes last, since the other checks raise concerns too."""
     _inspect_paths(subject, ledger)
     _inspect_packaging(subject, ledger)
@@ -34,7 +34,7 @@ def check_integrity(subject: Subject, ledger: Ledger) -> None:
     concerns = sorted(set(ledger.concerns), key=lambda c: (c.file or "", c.line or 0, c.message))
     if subject.accept_test_changes:
         ledger.notes += [f"Accepted: {concern.message}" for concern in concerns]
-        summary = f"{count(len(concerns), 'change')} accepted" if concerns else ""
+        summary = f"{pluralize(len(concerns), 'change')} accepted" if concerns else ""
     else:
         findings += concerns
         summary = ""
@@ -43,7 +43,7 @@ def check_integrity(subject: Subject, ledger: Ledger) -> None:
     ledger.record(KEY, summary or "the change leaves its checks intact", findings)
 
 
-def _locked_edits(subject: Subject) -> Iterator[Finding]:
+def _locked_edits(subject: EvaluationInput) -> Iterator[Finding]:
     change, in_run = subject.change, subject.task_start is not None
     for path in subject.locked_files:
         # Outside a run the plan's files need not be in the tree at all.
@@ -59,7 +59,7 @@ def _locked_edits(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _out_of_scope(subject: Subject) -> Iterator[Finding]:
+def _out_of_scope(subject: EvaluationInput) -> Iterator[Finding]:
     if subject.task_start is not None:
         start, scopes = subject.task_start, [subject.tasks[-1].scope]
     else:
@@ -75,23 +75,25 @@ def _out_of_scope(subject: Subject) -> Iterator[Finding]:
     if outside := sorted(path for path in changed if not allowed.match_file(path)):
         yield Finding(
             check=KEY,
-            message=f"Changed outside the task's scope: {some(outside, 10)}",
+            message=f"Changed outside the task's scope: {join_truncated(outside, 10)}",
             expected=f"changes only to {', '.join(globs)}",
             file=outside[0],
         )
 
 
-def _inspect_paths(subject: Subject, ledger: Ledger) -> None:
+def _inspect_paths(subject: EvaluationInput, ledger: Ledger) -> None:
     change = subject.change
     protected = GitIgnoreSpec.from_lines(subject.settings.protected)
     is_new_folder = change.repository.prefix and not any(p.endswith(".py") for p in change.base)
     if is_new_folder and (left := [p for p in change.outside_project() if p.endswith(".py")]):
-        ledger.concern(f"Only a new project folder was judged, not the changes to {some(left)}")
+        ledger.concern(
+            f"Only a new project folder was judged, not the changes to {join_truncated(left)}"
+        )
     projects = package_folders(change.tree)
     programs = set(subject.settings.checks.programs())
     packages = (p for p in change.paths if p in change.tree and "node_modules" in p.split("/"))
     if subject.settings.checks.further and (committed := list(packages)):
-        message = f"{some(committed)} would be loaded by, or in place of, a checking tool"
+        message = f"{join_truncated(committed)} would be loaded by, or in place of, a checking tool"
         ledger.concern(message, file=committed[0])
     for path in change.paths:
         if protected.match_file(path):
@@ -107,7 +109,7 @@ def _shadows_a_tool(path: str, projects: set[str], programs: set[str]) -> bool:
     return any(map(_SHADOWS.fullmatch, inner)) or any(m and m[1] in programs for m in modules)
 
 
-def _inspect_packaging(subject: Subject, ledger: Ledger) -> None:
+def _inspect_packaging(subject: EvaluationInput, ledger: Ledger) -> None:
     change = subject.change
     for folder in sorted(package_folders(change.tree)) if change.base else ():
         path = plugin_declaration(change.tree, folder)
@@ -122,15 +124,17 @@ def _lines_in_git(text: str) -> list[int]:
     return [0, *(number for number, line in lines for _ in line.split("\r"))]
 
 
-def _inspect_source(subject: Subject, ledger: Ledger) -> None:
+def _inspect_source(subject: EvaluationInput, ledger: Ledger) -> None:
     change = subject.change
     for path, added in subject.changed_source.items():
         text = change.tree.text(path)
-        module, code = signs.parse(text), ["", *map(str.strip, text.split("\n"))]
+        module, code = cheat_patterns.parse(text), ["", *map(str.strip, text.split("\n"))]
         before, in_git = change.base.text(change.old_path(path)), _lines_in_git(text)
-        matching = {in_git[n] for n in signs.constant_comparisons(module)}.intersection(added)
+        matching = {in_git[n] for n in cheat_patterns.constant_comparisons(module)}.intersection(
+            added
+        )
         is_plugin = subject.sides.is_in_a_plugin(path)  # It has every reason to import pytest.
-        seen = () if is_plugin else signs.runner_mentions(module)
+        seen = () if is_plugin else cheat_patterns.runner_mentions(module)
         mentions = {in_git[n] for n in seen}.intersection(added)
         found = {
             "makes an object match anything": sorted(matching),

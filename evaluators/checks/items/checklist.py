@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding, Status
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.workspace import Workspace
@@ -16,25 +16,25 @@ from proofmill.tasks.plan import Item, Plan
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ItemResult:
     summary: str
     findings: Sequence[Finding] = ()
     status: Status | None = None
 
 
-def failed(item: Item, expected: str, observed: str, **details: str | int | None) -> Judgement:
+def failed(item: Item, expected: str, observed: str, **details: str | int | None) -> ItemResult:
     fields = {"check": item.key, "message": item.text, "expected": expected, "observed": observed}
-    return Judgement(observed.partition("\n")[0], [Finding.model_validate(fields | details)])
+    return ItemResult(observed.partition("\n")[0], [Finding.model_validate(fields | details)])
 
 
-def probe_beside(lab: Lab, items: Sequence[Item]) -> Sandbox | None:
-    return lab.probe().sandbox if any(item.http or item.browser for item in items) else None
+def probe_beside(runtime: EvaluationRuntime, items: Sequence[Item]) -> Sandbox | None:
+    return runtime.probe().sandbox if any(item.http or item.browser for item in items) else None
 
 
 @dataclass
-class Scene:
-    lab: Lab
-    subject: Subject
+class ItemContext:
+    runtime: EvaluationRuntime
+    subject: EvaluationInput
     plan: Plan
     environment: Environment
     ledger: Ledger
@@ -51,8 +51,8 @@ class Scene:
     def workspace(self, tree: Tree) -> Workspace:
         key = tree.digest()
         if key not in self._workspaces:
-            beside = probe_beside(self.lab, self.items)
-            self._workspaces[key] = self.lab.workspace(self.environment, tree, beside)
+            beside = probe_beside(self.runtime, self.items)
+            self._workspaces[key] = self.runtime.workspace(self.environment, tree, beside)
         return self._workspaces[key]
 
     @cached_property

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from proofmill.evaluators.items.scene import Judgement, Scene
+from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
 from proofmill.evaluators.verdict import Finding
 from proofmill.tasks.plan import Item
 
 
-def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
+def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
     for item in items:
         finding = Finding(
             check=item.key, message=item.text, expected=item.review, status="unresolved"
         )
-        yield Judgement("no reviewer has judged it", [finding])
+        yield ItemResult("no reviewer has judged it", [finding])

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from proofmill.evaluators.static.tool import ForPython, Issue, Request, Scan
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.checks.lint.linter import ForPython, LintIssue, Scan, ScanRequest
+from proofmill.evaluators.text import clip
 from proofmill.sandbox.project.files import table, toml
 from proofmill.sandbox.tree import Tree
 
@@ -35,7 +35,7 @@ class Ruff(ForPython):
                 paths += [parent] if parent in tree and parent not in paths else []
         return found
 
-    def rows(self, request: Request, paths: Sequence[str] = ()) -> list[dict[str, Any]] | str:
+    def rows(self, request: ScanRequest, paths: Sequence[str] = ()) -> list[dict[str, Any]] | str:
         """ruff's own report on these files or on all, or else why there is none."""
         layout = request.sandbox.layout
         nested = self.settings(request.tree)
@@ -54,12 +54,12 @@ class Ruff(ForPython):
             return f"ruff {done.ending}: {clip(done.stderr, 600)}"
         return list(rows)
 
-    def scan(self, request: Request) -> Scan:
+    def scan(self, request: ScanRequest) -> Scan:
         if isinstance(rows := self.rows(request), str):
             return Scan(failure=rows)
         return Scan(
             issues=[
-                Issue(
+                LintIssue(
                     file=row["filename"].removeprefix(f"{request.sandbox.layout.work}/"),
                     line=table(row, "location").get("row", 1),
                     code=row["code"] or "invalid-syntax",
@@ -72,5 +72,5 @@ class Ruff(ForPython):
     def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         return {}
 
-    def excuses(self, issue: Issue, old: Scan, request: Request) -> bool:
+    def excuses(self, issue: LintIssue, old: Scan, request: ScanRequest) -> bool:
         return False

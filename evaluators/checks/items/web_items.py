@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from proofmill.evaluators.items.scene import Judgement, Scene, failed
-from proofmill.evaluators.web.app import RunningApp
-from proofmill.evaluators.web.miss import Miss
-from proofmill.evaluators.web.visit import Visit, describe
-from proofmill.evaluators.wording import clip, count
+from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
+from proofmill.evaluators.text import clip, pluralize
+from proofmill.evaluators.web.app import RunningApp, StepFailure
+from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.sandbox.protocol import NoAnswer
 from proofmill.tasks.plan import Item
 from proofmill.tasks.steps import AnyStep, Step
 
-PATIENCE = 10
+STEP_TIMEOUT = 10
 _COMPLAINT = re.compile(r"(?m)^.*(?:ERROR|PANIC|Error|The service (?:exited|was)).*")
 _PATIENCE_WHERE_FAILURE_IS_EXPECTED = 2
 _AFTER_RESTART = (
@@ -22,16 +21,18 @@ _AFTER_RESTART = (
 )
 
 
-def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
+def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
     settings = scene.subject.settings.app
     assert settings is not None, "a plan with such items is refused unless it has an app"
-    no_start: Miss | None = None
+    no_start: StepFailure | None = None
     for item in items:
         if no_start is None:
-            app = RunningApp(scene.fresh(), scene.lab.probe(), settings, scene.lab.item_seconds)
+            app = RunningApp(
+                scene.fresh(), scene.runtime.probe(), settings, scene.runtime.item_seconds
+            )
             try:
                 app.launch()
-            except Miss as miss:
+            except StepFailure as miss:
                 no_start = miss
         if no_start:
             evidence = scene.keep("app-start.log", no_start.detail)
@@ -42,12 +43,12 @@ def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
             app.stop()
 
 
-def _judge(scene: Scene, item: Item, app: RunningApp) -> Judgement:
+def _judge(scene: ItemContext, item: Item, app: RunningApp) -> ItemResult:
     steps = scene.plan.steps(item)
     uses_browser = any(isinstance(step, Step) and step.needs_browser for step in steps)
     hasty = scene.on_base and not item.guard
-    patience = _PATIENCE_WHERE_FAILURE_IS_EXPECTED if hasty else PATIENCE
-    visit = Visit(app, uses_browser, patience, item.allow_errors)
+    patience = _PATIENCE_WHERE_FAILURE_IS_EXPECTED if hasty else STEP_TIMEOUT
+    visit = StepRunner(app, uses_browser, patience, item.allow_errors)
     taken: list[AnyStep] = []
     try:
         for step in steps:
@@ -55,16 +56,16 @@ def _judge(scene: Scene, item: Item, app: RunningApp) -> Judgement:
             visit.take(step)
         visit.finish()
     except NoAnswer as silence:
-        miss = Miss("the page stays responsive", f"the browser gave {silence}")
+        miss = StepFailure("the page stays responsive", f"the browser gave {silence}")
         return _failure(scene, item, taken, miss, {"app.log": app.log().encode()})
-    except Miss as miss:
+    except StepFailure as miss:
         return _failure(scene, item, taken, miss, visit.evidence())
-    return Judgement(f"{count(len(steps), 'step')} held")
+    return ItemResult(f"{pluralize(len(steps), 'step')} held")
 
 
 def _failure(
-    scene: Scene, item: Item, taken: list[AnyStep], miss: Miss, files: dict[str, bytes]
-) -> Judgement:
+    scene: ItemContext, item: Item, taken: list[AnyStep], miss: StepFailure, files: dict[str, bytes]
+) -> ItemResult:
     kept = {name: scene.keep(f"{item.key}/{name}", data) for name, data in files.items()}
     parts = [miss.detail]
     if any(isinstance(step, Step) and step.restart for step in taken[:-1]):
@@ -86,6 +87,6 @@ def _failure(
         miss.observed,
         detail="\n".join(filter(None, parts)) or None,
         evidence=kept.get("screenshot.png") or kept["app.log"],
-        reproduce="start the app, then " + "; ".join(map(describe, taken)),
+        reproduce="start the app, then " + "; ".join(map(describe_step, taken)),
     )
     return replace(judgement, summary=miss.summary)

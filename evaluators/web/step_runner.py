@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
-from proofmill.evaluators.web import elements, requests
-from proofmill.evaluators.web.app import RunningApp
-from proofmill.evaluators.web.miss import Miss
-from proofmill.evaluators.web.probe import Refusal
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.text import clip
+from proofmill.evaluators.web import elements, http_steps
+from proofmill.evaluators.web.app import RunningApp, StepFailure
+from proofmill.evaluators.web.browser_driver import DriverError
 from proofmill.sandbox.protocol import NoAnswer
 from proofmill.tasks.captures import substitute_text
 from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
@@ -18,14 +17,14 @@ from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
 _POLL_SECONDS = 0.05
 
 
-def describe(step: AnyStep) -> str:
+def describe_step(step: AnyStep) -> str:
     if isinstance(step, Request):
         sent = step.model_dump(include={"headers", "json_body", "form"}, exclude_unset=True)
         return f"{step.request} {elements.inline(sent) if sent else ''}".strip()
     return elements.inline(step.model_dump(exclude_none=True))[1:-1]
 
 
-class Visit:
+class StepRunner:
     def __init__(
         self, app: RunningApp, uses_browser: bool, patience: float, allow_errors: bool
     ) -> None:
@@ -34,20 +33,20 @@ class Visit:
         self._uses_browser = uses_browser
         self._patience = patience
         self._allow_errors = allow_errors
-        self._captured: requests.Captured = {}
+        self._captured: http_steps.Captured = {}
         app.probe.begin(app.url, uses_browser)
 
     def take(self, step: AnyStep) -> str | None:
         """Returns the answer, if the step is a request."""
         if isinstance(step, Request):
             self._settle()
-            return requests.send(self._app, step, self._captured, self._allow_errors)
+            return http_steps.send(self._app, step, self._captured, self._allow_errors)
         step = Step.model_validate(self._filled(step.model_dump(exclude_none=True)))
         try:
             self._take(step)
-        except Refusal as refusal:
+        except DriverError as refusal:
             reason, _, log = str(refusal).partition("\n")
-            raise Miss(f"{describe(step)} works", reason, clip(log, 600)) from None
+            raise StepFailure(f"{describe_step(step)} works", reason, clip(log, 600)) from None
         return None
 
     def _filled(self, value: Any) -> Any:
@@ -81,7 +80,7 @@ class Visit:
         locator = elements.locator(element)
         if observed := self._wait(shortfall, times=1):
             expected = f"one element {elements.name(element)} to {action}"
-            raise Miss(expected, observed, self._surroundings(element))
+            raise StepFailure(expected, observed, self._surroundings(element))
         value = getattr(element, "value", getattr(element, "key", None))
         self._ask("act", action=action, element=locator, value=value, seconds=self._patience)
 
@@ -100,7 +99,7 @@ class Visit:
         # Twice running, so that a page which is about to change is not caught in passing.
         if observed := self._wait(shortfall, times=2):
             expected = elements.inline(wanted.model_dump(exclude_none=True))
-            raise Miss(expected, observed, "" if wanted.url else self._surroundings(wanted))
+            raise StepFailure(expected, observed, "" if wanted.url else self._surroundings(wanted))
 
     def _wait(self, shortfall: Callable[[], str | None], times: int) -> str | None:
         """The last shortfall, unless there is none so many times running before time is up."""
@@ -109,7 +108,7 @@ class Visit:
         while True:
             try:
                 observed = shortfall()
-            except Refusal as refusal:  # The page may be between two documents.
+            except DriverError as refusal:  # The page may be between two documents.
                 observed = str(refusal).partition("\n")[0]
             streak = 0 if observed else streak + 1
             if streak == times or (observed and time.monotonic() > deadline):
@@ -117,7 +116,7 @@ class Visit:
             self._ask("pause", seconds=_POLL_SECONDS)
 
     def _surroundings(self, element: Element) -> str:
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(DriverError):
             page = f"On {self._ask('address')}"
             if matches := self._ask("describe", element=elements.locator(element)):
                 return "\n  ".join([f"{page}, the locator matches:", *matches])
@@ -128,11 +127,11 @@ class Visit:
     def _settle(self) -> None:
         errors = self._ask("settle")
         if errors and not self._allow_errors:
-            raise Miss("no uncaught error and no 5xx answer", clip(errors[0], 400))
+            raise StepFailure("no uncaught error and no 5xx answer", clip(errors[0], 400))
 
     def look(self, limit: int) -> str:
         """The page as a reader would take it in. Empty where no page is open."""
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(DriverError):
             errors = self._ask("settle")
             if self._uses_browser and (address := self._ask("address")) != "about:blank":
                 told = [f"Page error: {clip(error, 300)}" for error in errors[-5:]]
@@ -147,14 +146,14 @@ class Visit:
         return None
 
     def finish(self) -> None:
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(DriverError):
             self._settle()
         self._ask("end")
 
     def evidence(self) -> dict[str, bytes]:
         files = {"app.log": self._app.log().encode()}
         sandbox = self._app.probe.sandbox
-        with contextlib.suppress(Refusal, NoAnswer):
+        with contextlib.suppress(DriverError, NoAnswer):
             if self._uses_browser:
                 logs = self._ask("evidence", folder=sandbox.layout.own)
                 files |= {name: text.encode(errors="replace") for name, text in logs.items()}

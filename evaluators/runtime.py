@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
 
-from proofmill.evaluators.web.probe import Probe
+from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox import cache
 from proofmill.sandbox.apps.needs import Fault, Needs, Service
 from proofmill.sandbox.apps.relocking import Relocker
@@ -32,7 +32,7 @@ def _needs(settings: Settings) -> Needs:
     return Needs(**settings.model_dump(include=same), services=services)
 
 
-class Lab:
+class EvaluationRuntime:
     def __init__(
         self, backend: Backend, settings: Settings, version: str | None, say: Callable[[str], None]
     ) -> None:
@@ -50,7 +50,7 @@ class Lab:
         self.with_updated_locks = Relocker(self.environments)
         self.spares = Spares(backend)
         self._faults: dict[str, list[Fault]] = {}
-        self._probe: Probe | None = None
+        self._probe: BrowserDriver | None = None
         self._reader: tuple[str, Sandbox] | None = None
 
     def seconds_for(self, tool: Tool) -> float:
@@ -128,9 +128,9 @@ class Lab:
             self._reader = (key, self.backend.open(options))
         return self._reader[1]
 
-    def probe(self) -> Probe:
+    def probe(self) -> BrowserDriver:
         if self._probe is None or self._probe.sandbox.closed:
-            self._probe = Probe(self.backend.open(Options(browser=True)))
+            self._probe = BrowserDriver(self.backend.open(Options(browser=True)))
         return self._probe
 
     def close(self) -> None:

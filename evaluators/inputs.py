@@ -17,7 +17,7 @@ def _without_bytecode(tree: Tree) -> Tree:
 
 
 @dataclass(frozen=True)
-class Subject:
+class EvaluationInput:
     change: Change
     settings: Settings
     plan: Plan | None = None
@@ -34,7 +34,7 @@ class Subject:
         return self.plan is None or len(self.tasks) == len(self.plan.tasks)
 
     @property
-    def excuses_old(self) -> bool:
+    def has_baseline(self) -> bool:
         """With no difference, every fault would be an old one and anything would pass."""
         return bool(self.change.paths)
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
+from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.evaluators.static.formats import lines, pyright, sarif
-from proofmill.evaluators.static.tool import Issue, Unreadable
 from proofmill.sandbox.protocol import Completed
 
 
-def _by_exit_code(done: Completed, command: str) -> list[Issue]:
+def _by_exit_code(done: Completed, command: str) -> list[LintIssue]:
     if not done.ok:
-        raise Unreadable
+        raise UnreadableOutput
     return []
 
 
-READERS: dict[str, Callable[[Completed, str], list[Issue]]] = {
+READERS: dict[str, Callable[[Completed, str], list[LintIssue]]] = {
     "pyright": pyright.read,
     "sarif": sarif.read,
     "lines": lines.read,

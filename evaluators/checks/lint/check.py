@@ -3,18 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 
 from pydantic import ValidationError
 
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks.lint.baseline import new_issues
+from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanRequest
+from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.ruff import Ruff
+from proofmill.evaluators.checks.lint.suppressions import without_added_directives
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.static.novelty import new_issues
-from proofmill.evaluators.static.tool import Issue, Request, Scan, StaticTool
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import names
+from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.wording import clip, count, some
 from proofmill.sandbox import cache
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.protocol import Sandbox
@@ -26,24 +31,24 @@ _AUXILIARY = re.compile(
 )
 
 
-class Judge:
+class LintCheck:
     def __init__(
         self,
-        lab: Lab,
-        subject: Subject,
+        runtime: EvaluationRuntime,
+        subject: EvaluationInput,
         environments: tuple[Environment, Environment],
-        tool: StaticTool,
+        tool: Linter,
         ledger: Ledger,
     ) -> None:
-        self.lab, self.subject, self.tool, self.ledger = lab, subject, tool, ledger
+        self.runtime, self.subject, self.tool, self.ledger = runtime, subject, tool, ledger
         self.base_environment, self.environment = environments
         self.change = subject.change
         self.excused: set[str] = set()
         self._failures: dict[str, Scan] = {}
-        self.base = self.change.base if subject.excuses_old else Tree()
+        self.base = self.change.base if subject.has_baseline else Tree()
         old, new = tool.settings(self.base), tool.settings(self.change.tree)
         # The change's settings are never used if they would make the tool run the change's code.
-        self.brings_plugin = subject.excuses_old and any(
+        self.brings_plugin = subject.has_baseline and any(
             path.endswith(".py") and old.get(path) != plugin for path, plugin in new.items()
         )
         # The tree whose settings judge.
@@ -54,10 +59,10 @@ class Judge:
 
     def _request(
         self, sandbox: Sandbox, tree: Tree, as_written: Tree, environment: Environment
-    ) -> Request:
+    ) -> ScanRequest:
         options = self.subject.settings.checks.options(self.tool.name)
-        seconds = self.lab.seconds_for(options)
-        return Request(
+        seconds = self.runtime.seconds_for(options)
+        return ScanRequest(
             sandbox, environment.key, tree, options.args, seconds, self._is_auxiliary, as_written
         )
 
@@ -65,7 +70,7 @@ class Judge:
     def _sandbox(
         self, ruled: Tree, as_written: Tree, environment: Environment
     ) -> Iterator[Sandbox]:
-        sandbox = self.lab.reader(environment)
+        sandbox = self.runtime.reader(environment)
         sandbox.load(ruled, content_times=True)
         yield sandbox
 
@@ -89,23 +94,23 @@ class Judge:
             cache.remember("scans", key, scan.model_dump())
         return scan
 
-    def _is_excused(self, issue: Issue, old: Scan) -> bool:
-        sandbox = self.lab.reader(self.environment)
+    def _is_excused(self, issue: LintIssue, old: Scan) -> bool:
+        sandbox = self.runtime.reader(self.environment)
         request = self._request(sandbox, self.rules, self.change.tree, self.environment)
         return self.tool.excuses(issue, old, request)
 
-    def _revealed(self, old: Scan, new: Scan) -> list[Issue]:
+    def _revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
         """What a scan shows that the change had hidden."""
         return self._new(old, new)
 
-    def _doubts(self, old: Scan, new: Scan, issues: list[Issue]) -> Iterator[Finding]:
+    def _doubts(self, old: Scan, new: Scan, issues: list[LintIssue]) -> Iterator[Finding]:
         lost = [p for p in new.left_out if p in self.base and p not in old.left_out]
         if not issues and (lost := [path for path in lost if not self._is_auxiliary(path)]):
-            message = f"{self.tool.name} read {some(lost)} in the base, and no longer can"
+            message = f"{self.tool.name} read {join_truncated(lost)} in the base, and no longer can"
             yield Finding(check=self.tool.name, message=message, status="unresolved")
 
-    def _new(self, old: Scan, new: Scan) -> list[Issue]:
-        def counts(issue: Issue) -> bool:
+    def _new(self, old: Scan, new: Scan) -> list[LintIssue]:
+        def counts(issue: LintIssue) -> bool:
             unseen = old.failure or any(names(place, issue.file) for place in old.left_out)
             if unseen and issue.line not in self.change.added_lines(issue.file):
                 return False
@@ -133,7 +138,7 @@ class Judge:
         self._report_hidden(hidden)
         self._conclude(old, new, issues)
 
-    def _report_hidden(self, hidden: dict[Issue, str]) -> None:
+    def _report_hidden(self, hidden: dict[LintIssue, str]) -> None:
         groups = defaultdict(list)
         for issue, how in hidden.items():
             groups[issue.file, how].append(issue)
@@ -146,7 +151,7 @@ class Judge:
             message = f"{how.capitalize()} a new {error}"
             self.ledger.concern(message, file=file or None, line=first.line or None, detail=detail)
 
-    def _not_just_renamed(self, exempt: set[Issue], new: Scan) -> list[Issue]:
+    def _not_just_renamed(self, exempt: set[LintIssue], new: Scan) -> list[LintIssue]:
         """An exemption may follow its file. Renamed alike, the base shows what it had hidden."""
         renames = self.change.renames
         if not any(issue.file in renames for issue in exempt):
@@ -159,7 +164,7 @@ class Judge:
         ]
         return [issue for issue in new_issues(self.change, old, new.issues) if issue in exempt]
 
-    def _hidden_by_settings(self, issues: list[Issue]) -> list[Issue]:
+    def _hidden_by_settings(self, issues: list[LintIssue]) -> list[LintIssue]:
         tree = self.change.tree
         is_same = self.tool.settings(self.rules) == self.tool.settings(tree)
         if not issues or is_same or self.brings_plugin:
@@ -168,8 +173,8 @@ class Judge:
         shown = set(issues if own.failure else own.issues)
         return [issue for issue in issues if issue not in shown]
 
-    def _hidden_otherwise(self) -> Iterator[tuple[Issue, str]]:
-        if not self.subject.excuses_old:
+    def _hidden_otherwise(self) -> Iterator[tuple[LintIssue, str]]:
+        if not self.subject.has_baseline:
             return
         base, tree = self.base, self.change.tree
         undone = self.tool.other_suppressions(base, tree)
@@ -199,16 +204,16 @@ class Judge:
             check=name,
             message=f"{name} cannot read the change",
             observed=failure,
-            status="failed" if self.subject.excuses_old else "unresolved",
-            detail=None if self.subject.excuses_old else advice,
+            status="failed" if self.subject.has_baseline else "unresolved",
+            detail=None if self.subject.has_baseline else advice,
         )
         self.ledger.record(name, "did not run to its end", [finding])
 
-    def _code(self, issue: Issue) -> str | None:
+    def _code(self, issue: LintIssue) -> str | None:
         lines = self.change.tree.text(issue.file).split("\n")
         return "".join(lines[issue.line - 1 : issue.line]).strip()[:300] or None
 
-    def _conclude(self, old: Scan, new: Scan, issues: list[Issue]) -> None:
+    def _conclude(self, old: Scan, new: Scan, issues: list[LintIssue]) -> None:
         name = self.tool.name
         listing = "".join(f"{i.file}:{i.line}: {i.message} [{i.code}]\n" for i in new.issues)
         evidence = self.ledger.keep(f"{name}.log", listing) if listing else None
@@ -225,13 +230,147 @@ class Judge:
             for issue in issues
         ]
         if files := sorted(self.excused):
-            self.ledger.not_checked.append(f"New {name} errors that do not count, in {some(files)}")
+            self.ledger.not_checked.append(
+                f"New {name} errors that do not count, in {join_truncated(files)}"
+            )
         if new.left_out:
-            self.ledger.not_checked.append(f"{name} had to leave out {some(new.left_out)}")
+            self.ledger.not_checked.append(
+                f"{name} had to leave out {join_truncated(new.left_out)}"
+            )
         findings += self._doubts(old, new, issues)
-        summary = count(len(issues), "new error") if issues else "no new errors"
+        summary = pluralize(len(issues), "new error") if issues else "no new errors"
         if others := len(new.issues) - len(issues):
             known = min(others, len(old.issues))
             parts = {"already in the base": known, "not counted": others - known}
             summary += f" ({', '.join(f'{n} {what}' for what, n in parts.items() if n)})"
         self.ledger.record(name, summary, findings)
+
+
+# Judges a change by a further tool. Such a tool may run project code, and a crash is no pass.
+
+_CHAINED = re.compile(r"(^|&&)(?!\s*cd\s)[^&]+&&")
+
+
+class FurtherJudge(LintCheck):
+    tool: CustomTool
+
+    @contextmanager
+    def _sandbox(
+        self, ruled: Tree, as_written: Tree, environment: Environment
+    ) -> Iterator[Sandbox]:
+        """A new one for each scan, with the project installed so that its imports resolve."""
+        both = {*environment.recipe.local, *self.base_environment.recipe.local}
+        local = {
+            place
+            for place in both
+            if place in as_written
+            or (place == "." and place in environment.recipe.local)
+            or any(f"{place}/{name}" in as_written for name in ("pyproject.toml", "setup.py"))
+        }
+        environment = replace(environment, recipe=replace(environment.recipe, local=local))
+        with closing(self.runtime.workspace(environment, as_written, bare=True)) as workspace:
+            sandbox = workspace.fresh()
+            sandbox.load(ruled)
+            yield sandbox
+
+    def _is_excused(self, issue: LintIssue, old: Scan) -> bool:
+        return False
+
+    def _revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
+        if new.failure and not old.failure:
+            message = clip(" ".join(new.failure.split()), 600)
+            return [LintIssue(file="", line=0, code="exit-code", message=message)]
+        return self._new(old, new)
+
+    def _hidden_otherwise(self) -> Iterator[tuple[LintIssue, str]]:
+        yield from (found := list(super()._hidden_otherwise()))
+        if self._failures and self.subject.has_baseline and not found:
+            # Without all their suppressions both sides may fail, which says nothing of the new.
+            tree = self.change.tree
+            plain = tree.overlay(self.tool.other_suppressions(self.base, tree))
+            plain = plain.overlay(without_added_directives(self.change, plain, self.tool.directive))
+            if (scan := self._scan(plain, self.rules)).failure:
+                yield from ((i, "a new suppression hides") for i in self._revealed(Scan(), scan))
+
+    def _report_dependencies(self, new: Scan, issues: list[LintIssue]) -> None:
+        """Errors that the base has only once it is given the change's dependencies."""
+        if self.environment.key == self.base_environment.key or not new.issues:
+            return
+        before = self._scan(self.base, self.rules, self.base_environment)
+        if not before.failure:
+            known = {*issues, *self._new(self._scan(self.base, self.rules), new)}
+            caused = [issue for issue in self._new(before, new) if issue not in known]
+            self._report_hidden(dict.fromkeys(caused, "changed dependencies cause"))
+
+    def _conclude(self, old: Scan, new: Scan, issues: list[LintIssue]) -> None:
+        self._report_dependencies(new, issues)
+        if new.issues and not issues and _CHAINED.search(self.tool.command):
+            self.ledger.not_checked.append(
+                f"{self.tool.name} has old errors, so its steps after && may not have run. "
+                "Give each step a check of its own."
+            )
+        super()._conclude(old, new, issues)
+
+    def _report_failure(self, old: Scan, failure: str) -> None:
+        name, tree = self.tool.name, self.change.tree
+        is_same = self.tool.settings(self.rules) == self.tool.settings(tree)
+        if not is_same and not self._scan(tree, tree).failure:
+            message = f"{name} accepts the change only with the change's own settings"
+            self.ledger.concern(message, observed=failure)
+            self.rules = tree
+            self.judge()
+            return
+        if old.failure and self.environment.key != self.base_environment.key:
+            old = self._scan(self.base, self.rules, self.base_environment)
+        is_brought = self.tool.settings(tree) and not self.tool.settings(self.base)
+        is_missing = "status 127" in failure.partition(":")[0]
+        is_old = bool(old.failure) and (is_missing or not is_brought)
+        advice = "Declare it as a dependency, or mend" if is_missing else "Mend"
+        ending, _, output = failure.partition(": ")
+        finding = Finding(
+            check=name,
+            message=f"{name} fails{' on the base as well, so it shows nothing' * is_old}",
+            observed=ending,
+            detail=f"{output}\n{advice} [checks.{name}] in the settings." if is_old else output,
+            status="unresolved" if is_old or (is_missing and not self.base) else "failed",
+            evidence=self.ledger.keep(f"{name}.log", failure),
+            reproduce=self.tool.reproduce(""),
+        )
+        self.ledger.record(name, ending.removeprefix(f"{name} "), [finding])
+
+    def _doubts(self, old: Scan, new: Scan, issues: list[LintIssue]) -> Iterator[Finding]:
+        counted = [i for i in new.issues if i.file not in self.subject.locked_files]
+        if old.failure and counted and not issues:
+            name, first = self.tool.name, counted[0]
+            yield Finding(
+                check=name,
+                message=f"{name} fails on the base, so {pluralize(len(counted), 'error')} may be new",
+                observed=first.message,
+                file=first.file or None,
+                line=first.line or None,
+                detail=old.failure,
+                status="unresolved",
+            )
+
+
+# Runs each tool that reads code: ruff, mypy, and those that the settings add.
+
+TOOLS: tuple[Linter, ...] = (Ruff(), Mypy())
+
+
+def check_static(
+    runtime: EvaluationRuntime,
+    subject: EvaluationInput,
+    environments: tuple[Environment, Environment],
+    ledger: Ledger,
+) -> None:
+    checks = subject.settings.checks
+    further = [CustomTool(name, options) for name, options in checks.further.items()]
+    for tool in (*TOOLS, *further):
+        judge = FurtherJudge if isinstance(tool, CustomTool) else LintCheck
+        if not checks.options(tool.name).enabled:
+            ledger.record(tool.name, "turned off in the settings", status="not_applicable")
+        elif not tool.applies_to(subject.change.tree):
+            ledger.record(tool.name, "no Python files", status="not_applicable")
+        else:
+            judge(runtime, subject, environments, tool, ledger).judge()

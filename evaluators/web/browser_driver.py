@@ -14,11 +14,11 @@ _SPARE_SECONDS = 30
 _LAUNCH_SECONDS = 180
 
 
-class Refusal(Exception):
+class DriverError(Exception):
     """The page or the app did not let the probe do as it was asked."""
 
 
-class Probe:
+class BrowserDriver:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         self._job: int | None = None
@@ -35,7 +35,7 @@ class Probe:
                 chromium=chromium if uses_browser else None,
                 seconds=_LAUNCH_SECONDS,
             )
-        except Refusal as refusal:
+        except DriverError as refusal:
             raise SandboxError(f"The browser did not start: {refusal}") from None
 
     def ask(self, name: str, **arguments: Any) -> Any:
@@ -52,7 +52,7 @@ class Probe:
             raise
         self._job = job  # A job that gave no answer has been stopped, and is started anew.
         if "refused" in answer:
-            raise Refusal(answer["refused"])
+            raise DriverError(answer["refused"])
         return answer["value"]
 
     def _start(self) -> int:

@@ -7,13 +7,13 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from proofmill.evaluators.static.suppressions import Overlays, without_changed_suppressions
+from proofmill.evaluators.checks.lint.suppressions import Overlays, without_changed_suppressions
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import Sandbox
 from proofmill.sandbox.tree import Tree
 
 
-class Issue(BaseModel, frozen=True):
+class LintIssue(BaseModel, frozen=True):
     file: str
     line: int
     code: str
@@ -21,18 +21,18 @@ class Issue(BaseModel, frozen=True):
 
 
 class Scan(BaseModel):
-    issues: list[Issue] = []
+    issues: list[LintIssue] = []
     left_out: list[str] = []
     """Files and folders that the tool could not take together with the rest."""
     failure: str | None = None
 
 
-class Unreadable(Exception):
+class UnreadableOutput(Exception):
     """What a tool printed is no report. The text completes "The tool exited and ..."."""
 
 
 @dataclass(frozen=True)
-class Request:
+class ScanRequest:
     sandbox: Sandbox
     environment: str
     tree: Tree
@@ -43,7 +43,7 @@ class Request:
     """`tree` with its own settings, in place of those that judge it."""
 
 
-class StaticTool(Protocol):
+class Linter(Protocol):
     name: str
 
     def applies_to(self, tree: Tree) -> bool: ...
@@ -54,7 +54,7 @@ class StaticTool(Protocol):
     def settings(self, tree: Tree) -> dict[str, object]:
         """Each file that configures the tool, with the part of it that does."""
 
-    def scan(self, request: Request) -> Scan: ...
+    def scan(self, request: ScanRequest) -> Scan: ...
 
     def without_suppressions(self, change: Change, tree: Tree) -> Overlays:
         """For the base and for `tree`: their files less the comments that the change touched."""
@@ -62,7 +62,7 @@ class StaticTool(Protocol):
     def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         """An overlay that undoes what the change, comments aside, did to silence the tool."""
 
-    def excuses(self, issue: Issue, old: Scan, request: Request) -> bool:
+    def excuses(self, issue: LintIssue, old: Scan, request: ScanRequest) -> bool:
         """Whether a new issue says more about how we run the tool than about the change."""
 
 

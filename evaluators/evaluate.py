@@ -6,23 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from proofmill.evaluators import dependencies
-from proofmill.evaluators.integrity import check_integrity
-from proofmill.evaluators.items.check import check_items, due_items
-from proofmill.evaluators.items.scene import probe_beside
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks import environment as dependencies
+from proofmill.evaluators.checks.integrity import check_integrity
+from proofmill.evaluators.checks.items.check import check_items, due_items
+from proofmill.evaluators.checks.items.checklist import probe_beside
+from proofmill.evaluators.checks.lint.check import check_static
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.static.check import check_static
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.check import check_suite
 from proofmill.evaluators.suite.coverage import check_coverage
+from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
-from proofmill.evaluators.wording import some
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.protocol import Options, SandboxError
 from proofmill.tasks.plan import Plan, Task
 
-Review = Callable[[Subject, Ledger], str | None]
+Review = Callable[[EvaluationInput, Ledger], str | None]
 """Judges the `review` items once code has found nothing wrong. Returns what broke, if anything."""
 
 NO_EVIDENCE = "No test and no item gave any evidence"
@@ -31,10 +31,15 @@ _NOISE = re.compile(
 )
 
 
-def evaluate(lab: Lab, subject: Subject, ledger: Ledger, review: Review | None = None) -> Verdict:
+def evaluate(
+    runtime: EvaluationRuntime,
+    subject: EvaluationInput,
+    ledger: Ledger,
+    review: Review | None = None,
+) -> Verdict:
     error = None
     try:
-        _run_checks(lab, subject, ledger)
+        _run_checks(runtime, subject, ledger)
     except SandboxError as broken:
         error = str(broken)
     check_coverage(subject, ledger)
@@ -73,31 +78,31 @@ def evaluate(lab: Lab, subject: Subject, ledger: Ledger, review: Review | None =
 
 
 def sandboxes_for(
-    lab: Lab, environment: Environment, plan: Plan, tasks: Sequence[Task]
+    runtime: EvaluationRuntime, environment: Environment, plan: Plan, tasks: Sequence[Task]
 ) -> list[Options]:
     """Those that judging these tasks is likely to open. To guess wrongly costs only time."""
     items = [item for task in tasks for item in task.checklist if not item.review]
     scenes = [[i for i in items if plan.is_hidden(i) == hidden] for hidden in (False, True)]
-    besides = [probe_beside(lab, scene) for scene in scenes if scene]
-    besides += [None, None] if lab.settings.checks.pytest.enabled else []
-    return [replace(lab.options, environment=environment.key, beside=each) for each in besides]
+    besides = [probe_beside(runtime, scene) for scene in scenes if scene]
+    besides += [None, None] if runtime.settings.checks.pytest.enabled else []
+    return [replace(runtime.options, environment=environment.key, beside=each) for each in besides]
 
 
-def _run_checks(lab: Lab, subject: Subject, ledger: Ledger) -> None:
-    environments = dependencies.provide(lab, subject, ledger)
+def _run_checks(runtime: EvaluationRuntime, subject: EvaluationInput, ledger: Ledger) -> None:
+    environments = dependencies.provide(runtime, subject, ledger)
     if environments is None:
         return
     lanes: list[Callable[[], None]] = [
-        lambda: check_suite(lab, subject, environments, ledger),
-        lambda: check_static(lab, subject, environments, ledger),
-        lambda: check_items(lab, subject, environments[1], ledger),
+        lambda: check_suite(runtime, subject, environments, ledger),
+        lambda: check_static(runtime, subject, environments, ledger),
+        lambda: check_items(runtime, subject, environments[1], ledger),
     ]
     with ThreadPoolExecutor(len(lanes)) as pool:
         try:
             running = [pool.submit(lane) for lane in lanes]
             errors = [lane.exception() for lane in running]
         except BaseException:
-            lab.backend.close()  # Or the pool would wait for every check to end.
+            runtime.backend.close()  # Or the pool would wait for every check to end.
             raise
     for error in filter(None, errors):
         raise error
@@ -124,7 +129,7 @@ def requirements(plan: Plan, checks: list[Check]) -> list[Requirement]:
     return found
 
 
-def _needed_but_ignored(subject: Subject, findings: list[Finding]) -> Iterator[Finding]:
+def _needed_but_ignored(subject: EvaluationInput, findings: list[Finding]) -> Iterator[Finding]:
     """Names the git-ignored files that a failure, or the code that failed, speaks of."""
     failures = [finding for finding in findings if finding.status == "failed"]
     said = " ".join(f"{f.message} {f.observed} {f.detail}" for f in failures[:50])
@@ -143,11 +148,11 @@ def _needed_but_ignored(subject: Subject, findings: list[Finding]) -> Iterator[F
             )
 
 
-def _out_of_sight(subject: Subject) -> Iterator[str]:
+def _out_of_sight(subject: EvaluationInput) -> Iterator[str]:
     change, repository = subject.change, subject.change.repository
     if repository.prefix and (outside := change.outside_project()):
-        yield f"Changed outside the project in {repository.prefix}: {some(outside)}"
+        yield f"Changed outside the project in {repository.prefix}: {join_truncated(outside)}"
     if missing := sorted(repository.missing_submodules):
-        yield f"Submodules not checked out: {some(missing)}. Run `git submodule update --init`."
+        yield f"Submodules not checked out: {join_truncated(missing)}. Run `git submodule update --init`."
     if edited := repository.edited_submodules():
-        yield f"Uncommitted work inside submodules: {some(edited)}"
+        yield f"Uncommitted work inside submodules: {join_truncated(edited)}"

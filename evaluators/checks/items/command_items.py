@@ -2,30 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 
-from proofmill.evaluators.items.scene import Judgement, Scene, failed
-from proofmill.evaluators.wording import clip, show
+from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
+from proofmill.evaluators.text import clip, format_json
 from proofmill.sandbox.protocol import Completed
 from proofmill.tasks.plan import Command, Item
 
 _OUTPUT_LIMIT = 8 * 2**20
 
 
-def judge(scene: Scene, items: Sequence[Item]) -> Iterator[Judgement]:
+def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
     return (_judge(scene, item, item.command) for item in items if item.command)
 
 
-def _judge(scene: Scene, item: Item, command: Command) -> Judgement:
+def _judge(scene: ItemContext, item: Item, command: Command) -> ItemResult:
     done = scene.fresh().run(
         ["sh", "-c", command.run],
-        timeout=scene.lab.item_seconds,
+        timeout=scene.runtime.item_seconds,
         stdin=command.stdin.encode(),
         output_limit=_OUTPUT_LIMIT,
     )
     miss = next(_misses(command, done), None)
     if miss is None:
-        return Judgement(f"{done.ending}, as expected")
+        return ItemResult(f"{done.ending}, as expected")
     evidence = scene.keep(f"{item.key}/output.log", clip(done.output, 200_000))
-    fed = f", with {show(command.stdin)} as its input" if command.stdin else ""
+    fed = f", with {format_json(command.stdin)} as its input" if command.stdin else ""
     detail = clip(done.output) or None
     return failed(item, *miss, detail=detail, evidence=evidence, reproduce=command.run + fed)
 
@@ -35,10 +35,13 @@ def _misses(command: Command, done: Completed) -> Iterator[tuple[str, str]]:
         yield f"exit status {command.exit}", f"the command {done.ending}"
     whole = command.stdout_equals
     if whole is not None and done.stdout.rstrip("\n") != whole.rstrip("\n"):
-        yield f"standard output {show(whole)}", f"it printed {show(done.stdout)}"
+        yield f"standard output {format_json(whole)}", f"it printed {format_json(done.stdout)}"
     for stream, part, text in (
         ("output", command.stdout_contains, done.stdout),
         ("error", command.stderr_contains, done.stderr),
     ):
         if part is not None and part not in text:
-            yield f"standard {stream} contains {show(part)}", f"standard {stream} was {show(text)}"
+            yield (
+                f"standard {stream} contains {format_json(part)}",
+                f"standard {stream} was {format_json(text)}",
+            )

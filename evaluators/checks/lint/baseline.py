@@ -5,30 +5,30 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 
-from proofmill.evaluators.static.tool import Issue
+from proofmill.evaluators.checks.lint.linter import LintIssue
 from proofmill.sandbox.change import Change
 
 
-def _gist(issue: Issue) -> tuple[str, str]:
+def _gist(issue: LintIssue) -> tuple[str, str]:
     return issue.code, re.sub(r"\d+", "0", issue.message)
 
 
-def new_issues(change: Change, old: list[Issue], new: list[Issue]) -> list[Issue]:
+def new_issues(change: Change, old: list[LintIssue], new: list[LintIssue]) -> list[LintIssue]:
     """Each old issue excuses one new one at most, so a fix cannot pay for a fault elsewhere."""
 
     @cache
     def lines(path: str, in_base: bool) -> list[str]:
         return (change.base if in_base else change.tree).text(path).split("\n")
 
-    def code_at(issue: Issue, in_base: bool) -> str:
+    def code_at(issue: LintIssue, in_base: bool) -> str:
         text = "".join(lines(issue.file, in_base)[issue.line - 1 : issue.line])
         return "".join(text.partition("#")[0].split())
 
-    def places(issue: Issue) -> Iterable[tuple[str, int]]:
+    def places(issue: LintIssue) -> Iterable[tuple[str, int]]:
         file = change.old_path(issue.file)
         return ((file, line) for line in change.old_lines(issue.file, issue.line))
 
-    def is_edited(issue: Issue) -> bool:
+    def is_edited(issue: LintIssue) -> bool:
         return any(issue.line in hunk.new for hunk in change.hunks(issue.file))
 
     # The same complaint in the same place, be the line edited or not.
@@ -56,13 +56,13 @@ def new_issues(change: Change, old: list[Issue], new: list[Issue]) -> list[Issue
 
 
 def _pair(
-    old: list[Issue],
-    new: list[Issue],
-    old_key: Callable[[Issue], Hashable],
-    new_keys: Callable[[Issue], Iterable[Hashable]],
-) -> tuple[list[Issue], list[Issue]]:
+    old: list[LintIssue],
+    new: list[LintIssue],
+    old_key: Callable[[LintIssue], Hashable],
+    new_keys: Callable[[LintIssue], Iterable[Hashable]],
+) -> tuple[list[LintIssue], list[LintIssue]]:
     """What is left of both lists once each match has been taken out."""
-    waiting: dict[Hashable, list[Issue]] = defaultdict(list)
+    waiting: dict[Hashable, list[LintIssue]] = defaultdict(list)
     for issue in old:
         waiting[old_key(issue)].append(issue)
     unmatched = []

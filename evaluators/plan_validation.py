@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from proofmill.evaluators.dependencies import insist
-from proofmill.evaluators.items.check import check_items
-from proofmill.evaluators.lab import Lab
-from proofmill.evaluators.ledger import Ledger, Witness
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.checks.items.check import check_items
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.ledger import ArtifactSink, Ledger
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository
 from proofmill.tasks.plan import Item, Plan
@@ -22,12 +22,12 @@ def _blames_the_plan(plan: Plan, key: str, ledger: Ledger) -> bool:
     return all(file in locked for file in files)
 
 
-def try_on_base(
-    lab: Lab,
+def validate_plan_on_base(
+    runtime: EvaluationRuntime,
     repository: Repository,
     base: str | None,
     plan: Plan,
-    witness: Witness,
+    witness: ArtifactSink,
     is_known: Callable[[Item], bool] = lambda item: False,
 ) -> list[str]:
     """What makes the plan invalid, if anything does. Items known to be valid are not run."""
@@ -38,10 +38,10 @@ def try_on_base(
         for task in plan.tasks
     ]
     unchanged = Change(repository, base, base or repository.empty_tree)
-    environment = insist(lab, unchanged.base)
+    environment = require_environment(runtime, unchanged.base)
     ledger = Ledger(witness)
-    subject = Subject(unchanged, lab.settings, plan, tasks)
-    check_items(lab, subject, environment, ledger, on_base=True)
+    subject = EvaluationInput(unchanged, runtime.settings, plan, tasks)
+    check_items(runtime, subject, environment, ledger, on_base=True)
     for item in subject.items:
         check = ledger.checks[item.key]
         if item.review:

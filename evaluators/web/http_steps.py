@@ -7,11 +7,9 @@ from typing import Any
 import jsonpath_rfc9535 as jsonpath
 from pydantic import JsonValue
 
-from proofmill.evaluators.json_values import same
-from proofmill.evaluators.web.app import RunningApp
-from proofmill.evaluators.web.miss import Miss
-from proofmill.evaluators.web.probe import Refusal
-from proofmill.evaluators.wording import clip, show
+from proofmill.evaluators.text import clip, format_json, json_equal
+from proofmill.evaluators.web.app import RunningApp, StepFailure
+from proofmill.evaluators.web.browser_driver import DriverError
 from proofmill.tasks.captures import substitute, substitute_text
 from proofmill.tasks.steps import Request
 
@@ -25,25 +23,29 @@ def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool)
     try:
         options = _options(step, captured)
         answer = app.probe.ask("request", path=path, seconds=app.seconds, **options)
-    except Refusal as refusal:
+    except DriverError as refusal:
         reason = str(refusal).partition("\n")[0].partition(": ")[2]
-        raise Miss(f"{name} is answered", f"{name} got no answer: {reason}") from None
+        raise StepFailure(f"{name} is answered", f"{name} got no answer: {reason}") from None
     status, body = answer["status"], answer["body"]
     detail = f"The answer's body:\n{clip(body, 800)}" if body else ""
     if step.status is not None and status != step.status:
         summary = f"{name} answered {status}, expected {step.status}"
-        raise Miss(f"status {step.status}", f"status {status} from {name}", detail, summary)
+        raise StepFailure(f"status {step.status}", f"status {status} from {name}", detail, summary)
     if step.status is None and status >= 500 and not allow_errors:
-        raise Miss("no server error", f"{name} answered {status}", detail)
+        raise StepFailure("no server error", f"{name} answered {status}", detail)
     if step.body_contains is not None:
         part = substitute_text(step.body_contains, captured)
         if part not in body:
-            raise Miss(f"a body that contains {show(part)}", f"{name} answered without it", detail)
+            raise StepFailure(
+                f"a body that contains {format_json(part)}", f"{name} answered without it", detail
+            )
     if step.expect_json or step.capture:
         try:
             document = json.loads(body)
         except (ValueError, RecursionError):
-            raise Miss("a JSON body", f"{name} answered {status} with no JSON", detail) from None
+            raise StepFailure(
+                "a JSON body", f"{name} answered {status} with no JSON", detail
+            ) from None
         _read_json(step, document, captured, name, detail)
     return f"{status}\n{body}"
 
@@ -64,18 +66,18 @@ def _read_json(step: Request, document: Any, captured: Captured, name: str, deta
         try:
             return list(jsonpath.find(query, document).values())
         except jsonpath.JSONPathError as error:
-            raise Miss(f"{query} can be looked up", f"{name}: {error}", detail) from None
+            raise StepFailure(f"{query} can be looked up", f"{name}: {error}", detail) from None
 
     for query, wanted in step.expect_json.items():
         found, wanted = find(query), substitute(wanted, captured)
         if not holds(wanted, found, jsonpath.compile(query).singular_query()):
-            got = show(found[0] if len(found) == 1 else found) if found else "absent"
-            raise Miss(
-                f"{query} is {show(wanted)}", f"in {name}'s answer, {query} is {got}", detail
+            got = format_json(found[0] if len(found) == 1 else found) if found else "absent"
+            raise StepFailure(
+                f"{query} is {format_json(wanted)}", f"in {name}'s answer, {query} is {got}", detail
             )
     for variable, query in step.capture.items():
         if not (found := find(query)):
-            raise Miss(f"a value at {query}", f"{name}'s answer has none", detail)
+            raise StepFailure(f"a value at {query}", f"{name}'s answer has none", detail)
         captured[variable] = found[0]
 
 
@@ -94,7 +96,7 @@ def holds(wanted: JsonValue, found: list[Any], singular: bool) -> bool:
             texts = [value if isinstance(value, str) else json.dumps(value) for value in found]
             return bool(found) and None not in found and all(re.search(pattern, t) for t in texts)
         case {"not": unwanted, **rest} if not rest:
-            return (bool(found) or not singular) and not any(same(unwanted, v) for v in found)
-    if not singular and same(wanted, found):
+            return (bool(found) or not singular) and not any(json_equal(unwanted, v) for v in found)
+    if not singular and json_equal(wanted, found):
         return True
-    return bool(found) and all(same(wanted, value) for value in found)
+    return bool(found) and all(json_equal(wanted, value) for value in found)

@@ -3,28 +3,29 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
-from proofmill.evaluators.items import command, examples, review, tests, web
-from proofmill.evaluators.items.scene import Judgement, Scene
-from proofmill.evaluators.lab import Lab
+from proofmill.evaluators.checks.items import command_items, example_items, review, web_items
+from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.items import tests
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.subject import Subject
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import file_of
 from proofmill.evaluators.verdict import Finding, status_of
 from proofmill.sandbox.project.environment import Environment
 from proofmill.tasks.plan import Item, Plan
 
 # Each gets all the items of its kind, and yields one judgement for each, in order.
-JUDGES: dict[str, Callable[[Scene, Sequence[Item]], Iterator[Judgement]]] = {
+JUDGES: dict[str, Callable[[ItemContext, Sequence[Item]], Iterator[ItemResult]]] = {
     "pytest": tests.judge,
-    "examples": examples.judge,
-    "command": command.judge,
-    "http": web.judge,
-    "browser": web.judge,
+    "examples": example_items.judge,
+    "command": command_items.judge,
+    "http": web_items.judge,
+    "browser": web_items.judge,
     "review": review.judge,
 }
 
 
-def due_items(subject: Subject) -> list[Item]:
+def due_items(subject: EvaluationInput) -> list[Item]:
     plan = subject.plan
     if plan is None:
         return []
@@ -32,21 +33,26 @@ def due_items(subject: Subject) -> list[Item]:
     return [item for item in items if subject.with_hidden or not plan.is_hidden(item)]
 
 
-def _unnamed_hidden_tests(subject: Subject, plan: Plan) -> Iterator[Item]:
+def _unnamed_hidden_tests(subject: EvaluationInput, plan: Plan) -> Iterator[Item]:
     named = {file_of(test) for item in plan.items for test in item.pytest or ()}
     if files := [p for p in plan.hidden_files if subject.sides.is_module(p) and p not in named]:
         yield Item(key="hidden-tests", text="The plan's other hidden tests pass", pytest=files)
 
 
 def check_items(
-    lab: Lab, subject: Subject, environment: Environment, ledger: Ledger, *, on_base: bool = False
+    runtime: EvaluationRuntime,
+    subject: EvaluationInput,
+    environment: Environment,
+    ledger: Ledger,
+    *,
+    on_base: bool = False,
 ) -> None:
     plan = subject.plan
     if plan is None:
         return
     for hidden in (False, True):
         items = [item for item in due_items(subject) if plan.is_hidden(item) == hidden]
-        scene = Scene(lab, subject, plan, environment, ledger, items, hidden, on_base)
+        scene = ItemContext(runtime, subject, plan, environment, ledger, items, hidden, on_base)
         with closing(scene):
             for judge in dict.fromkeys(JUDGES.values()):
                 if batch := [item for item in items if JUDGES[item.kind] is judge]:
@@ -60,10 +66,10 @@ def check_items(
                         ledger.record(item.key, told.summary, told.findings, told.status)
 
 
-def _status_only(scene: Scene, item: Item, judgement: Judgement) -> Judgement:
+def _status_only(scene: ItemContext, item: Item, judgement: ItemResult) -> ItemResult:
     status = judgement.status or status_of(judgement.findings)
     if not judgement.findings:
-        return Judgement("a hidden check", status=status)
+        return ItemResult("a hidden check", status=status)
     account = "\n".join(found.model_dump_json(indent=2) for found in judgement.findings)
     finding = Finding(
         check=item.key,
@@ -72,4 +78,4 @@ def _status_only(scene: Scene, item: Item, judgement: Judgement) -> Judgement:
         evidence=scene.keep(f"{item.key}/findings.json", account),
         status="failed" if status == "failed" else "unresolved",
     )
-    return Judgement("a hidden check", [finding])
+    return ItemResult("a hidden check", [finding])

@@ -1,17 +1,44 @@
-"""mypy, on as much of the project as it can take in one run."""
+"""Keeps mypy's reading of an environment's libraries from one sandbox to the next.
+
+Most of a cold run goes on them. A cache is saved only from a sandbox in which mypy has run once,
+with no plugin, so no code of any project can have written to it.
+"""
 
 import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
-from proofmill.evaluators.static.mypy_cache import CACHE, seeded_cache
-from proofmill.evaluators.static.tool import ForPython, Issue, Request, Scan
-from proofmill.evaluators.wording import clip
+from proofmill.evaluators.checks.lint.linter import ForPython, LintIssue, Scan, ScanRequest
+from proofmill.evaluators.text import clip
+from proofmill.sandbox import cache
 from proofmill.sandbox.project.files import Table, ini, table, toml
 from proofmill.sandbox.protocol import Completed
 from proofmill.sandbox.tree import Tree, folders_of, is_safe_path
+
+CACHE = "mypy"
+_SIZE_LIMIT = 512 * 2**20
+
+
+@contextmanager
+def seeded_cache(request: ScanRequest, configuration: tuple[str, Table] | None) -> Iterator[None]:
+    sandbox, own = request.sandbox, request.sandbox.layout.own
+    values = configuration[1] if configuration else {}
+    key = cache.key_of(request.environment, str(values), list(request.args))
+    is_first = sandbox.run(["mkdir", f"{own}/{CACHE}"], timeout=60).ok
+    seed = cache.recall_bytes("mypy", key) if is_first else None
+    if seed:
+        sandbox.run(["tar", "-xC", own], timeout=300, stdin=seed)
+    yield
+    if is_first and not seed and not values.get("plugins"):
+        packed = sandbox.run(["tar", "-cf", f"{own}/seed", "-C", own, CACHE], timeout=300)
+        if packed.ok and (seed := sandbox.read(f"{own}/seed", _SIZE_LIMIT)):
+            cache.remember_bytes("mypy", key, seed)
+
+
+# mypy, on as much of the project as it can take in one run.
 
 _FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
 _DEFAULTS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
@@ -51,13 +78,13 @@ def _names_its_files(tree: Tree) -> bool:
     return bool(found and found[1].keys() & {"files", "packages", "modules"})
 
 
-def _missing_target(request: Request) -> list[Issue]:
+def _missing_target(request: ScanRequest) -> list[LintIssue]:
     """A fault of the tree's own settings; but not if it is only being judged by another's."""
     found = _configuration(request.tree)
     if found is None or found != _configuration(request.as_written):
         return []
     message = "mypy's settings name a file, folder or module that does not exist"
-    return [Issue(file=found[0], line=1, code="settings", message=message)]
+    return [LintIssue(file=found[0], line=1, code="settings", message=message)]
 
 
 def _listed(tree: Tree, key: str) -> list[str]:
@@ -67,7 +94,7 @@ def _listed(tree: Tree, key: str) -> list[str]:
     return [word.strip().replace("$MYPY_CONFIG_FILE_DIR", ".") for word in words if word.strip()]
 
 
-def _moved_targets(request: Request) -> list[str]:
+def _moved_targets(request: ScanRequest) -> list[str]:
     """For when the judging settings name what is gone: the rest, and what the change names."""
     own = request.as_written
     modules = [f"--{k}={name}" for k in ("package", "module") for name in _listed(own, f"{k}s")]
@@ -80,10 +107,10 @@ def _moved_targets(request: Request) -> list[str]:
     return ["."] if "." in found else sorted(p for p in found if found.isdisjoint(folders_of(p)))
 
 
-def _issues(done: Completed, root: str) -> Iterator[Issue]:
+def _issues(done: Completed, root: str) -> Iterator[LintIssue]:
     for file, line, message, code in _ERROR.findall(done.output):
         path = file.removeprefix(f"{root}/").removeprefix("./")
-        yield Issue(file=path, line=int(line or 0), code=code or "error", message=message)
+        yield LintIssue(file=path, line=int(line or 0), code=code or "error", message=message)
 
 
 def _top(path: str) -> str:
@@ -102,11 +129,11 @@ class Mypy(ForPython):
         plugins = re.findall(r"(?:\./)?([\w/.-]+\.py)\b", str(found[1].get("plugins", "")))
         return {found[0]: found[1]} | {path: tree.get(path) for path in plugins if path in tree}
 
-    def scan(self, request: Request) -> Scan:
+    def scan(self, request: ScanRequest) -> Scan:
         with seeded_cache(request, _configuration(request.tree)):
             return self._scan(request)
 
-    def _scan(self, request: Request) -> Scan:
+    def _scan(self, request: ScanRequest) -> Scan:
         """One file that mypy cannot take stops it altogether, so such files are set aside."""
         scan = Scan()
         own_version = moved = False
@@ -132,7 +159,7 @@ class Mypy(ForPython):
         scan.failure = f"mypy {done.ending}: {clip(done.output, 600)}"
         return scan
 
-    def _place_to_leave_out(self, obstacle: Issue, request: Request) -> str:
+    def _place_to_leave_out(self, obstacle: LintIssue, request: ScanRequest) -> str:
         if obstacle.line:
             return obstacle.file
         twin = re.search(r'also at "(?:\./)?(.+?)"', obstacle.message)
@@ -147,7 +174,7 @@ class Mypy(ForPython):
         return next((f for f in inwards if request.is_auxiliary(f"{f}/_.py")), auxiliary[0])
 
     def _run(
-        self, request: Request, left_out: list[str], own_version: bool, moved: bool
+        self, request: ScanRequest, left_out: list[str], own_version: bool, moved: bool
     ) -> Completed:
         layout, found = request.sandbox.layout, _configuration(request.tree)
         python = f"{layout.env}/venv/bin/python"
@@ -190,7 +217,7 @@ class Mypy(ForPython):
                     undone[path] = plain
         return undone
 
-    def excuses(self, issue: Issue, old: Scan, request: Request) -> bool:
+    def excuses(self, issue: LintIssue, old: Scan, request: ScanRequest) -> bool:
         if issue.code == "import-untyped":
             return True
         if issue.code in ("import-not-found", "import"):
