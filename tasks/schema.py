@@ -1,5 +1,7 @@
 """The base of every model that a person or a planner writes."""
 
+from typing import Any
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -15,7 +17,7 @@ class Schema(BaseModel):
     )
 
     @classmethod
-    def further_entry(cls, key: str, written: list[str]) -> "type[Schema] | str | None":
+    def further_entry(cls, key: str, written: list[str]) -> Any:
         """For a table whose other keys the user names: this one's model, or why it is refused.
 
         `written` are the keys inside the entry. None means that the key is simply unknown.
