@@ -20,7 +20,7 @@ from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
 from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.protocol import Options, SandboxError
-from proofmill.tasks.plan import Plan, Task
+from proofmill.tasks.plan.model import Plan, Task
 
 Review = Callable[[EvaluationInput, Ledger], str | None]
 """Judges the `review` items once code has found nothing wrong. Returns what broke, if anything."""

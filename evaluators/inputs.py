@@ -7,8 +7,8 @@ from functools import cached_property
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.plan import Item, Plan, Task
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.model import Item, Plan, Task
+from proofmill.tasks.settings.model import Settings
 
 
 def _without_bytecode(tree: Tree) -> Tree:

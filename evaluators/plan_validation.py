@@ -9,8 +9,8 @@ from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository
-from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.vacuity import vacuous
+from proofmill.tasks.plan.empty_checks import find_empty_checks
+from proofmill.tasks.plan.model import Item, Plan
 
 _BROKEN_TEST = ("SyntaxError", "IndentationError", "TabError", "it was not collected")
 
@@ -31,7 +31,7 @@ def validate_plan_on_base(
     is_known: Callable[[Item], bool] = lambda item: False,
 ) -> list[str]:
     """What makes the plan invalid, if anything does. Items known to be valid are not run."""
-    if problems := vacuous(plan):
+    if problems := find_empty_checks(plan):
         return problems
     tasks = [
         task.model_copy(update={"checklist": [i for i in task.checklist if not is_known(i)]})

@@ -15,8 +15,7 @@ from proofmill.sandbox.project.workspace import Workspace, furnish
 from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError, Unfit
 from proofmill.sandbox.spares import Spares
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.check_settings import Tool
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings, ToolSettings
 
 TOOL_SECONDS = 900
 ITEM_SECONDS = 60
@@ -53,7 +52,7 @@ class EvaluationRuntime:
         self._probe: BrowserDriver | None = None
         self._reader: tuple[str, Sandbox] | None = None
 
-    def seconds_for(self, tool: Tool) -> float:
+    def seconds_for(self, tool: ToolSettings) -> float:
         return tool.timeout or self.settings.timeout or TOOL_SECONDS
 
     @property

@@ -19,7 +19,7 @@ from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.repository import Repository
 from proofmill.sandbox.tree import Tree
 from proofmill.sandbox.worktree import Worktree
-from proofmill.tasks.plan import Plan, Task
+from proofmill.tasks.plan.model import Plan, Task
 
 _SUBJECT_WIDTH = 72
 _IGNORED_RECORDED = 1000

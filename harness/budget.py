@@ -10,7 +10,7 @@ from proofmill.harness.record.clock import read_clock, ticking
 from proofmill.harness.record.events import Replied
 from proofmill.harness.record.result import Spending
 from proofmill.harness.record.store import Record, read_events
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 DEFAULT_USD = 25.0
 DEFAULT_MINUTES = 480.0

@@ -18,15 +18,14 @@ from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.program_generator import ProgramGenerator
 from proofmill.harness.session import Session
 from proofmill.sandbox.protocol import Options
-from proofmill.tasks.role_settings import Agent, Role
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
+from proofmill.tasks.spec.load import Spec
 
 
 @dataclass(frozen=True)
 class Cast:
     models: dict[str, Model]
-    agent: Agent | None
+    agent: AgentSettings | None
     """The generator, if that is a program."""
     programs: dict[str, Program] = field(default_factory=dict)
     """The planner and the reviewer, where they are programs."""
@@ -66,7 +65,7 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
     wanted = ["generator"] if command == "run" and not agent else []
     programs: dict[str, Program] = {}
     for name in _consulted(command, has_spec, settings):
-        role: Role = getattr(settings.roles, name)
+        role: RoleSettings = getattr(settings.roles, name)
         has_model = has_key(role.model) or (order is not None and order.replayed)
         stand_in = agent if agent and agent.any_role and not has_model else None
         try:
@@ -85,7 +84,7 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
     return Cast(_open_models(wanted, order, settings), agent, programs, limits)
 
 
-def generator_alone(agent: Agent | None, settings: Settings) -> Cast:
+def generator_alone(agent: AgentSettings | None, settings: Settings) -> Cast:
     """For `pr --fix`. Raises NoKey if the built-in generator's model has none."""
     return Cast(_open_models([] if agent else ["generator"], None, settings), agent)
 
@@ -96,14 +95,16 @@ def _consulted(command: str, has_spec: bool, settings: Settings) -> list[str]:
     return ["planner"] * may_plan + ["reviewer"] * settings.review
 
 
-def _agent_for(name: str, role: Role, settings: Settings, stand_in: Agent | None) -> Agent | None:
+def _agent_for(
+    name: str, role: RoleSettings, settings: Settings, stand_in: AgentSettings | None
+) -> AgentSettings | None:
     if role.agent == BUILTIN:
         return None
     return choose_agent(role.agent, settings, name) if role.agent else stand_in
 
 
 def _open_models(names: list[str], order: Order | None, settings: Settings) -> dict[str, Model]:
-    roles: dict[str, Role] = {name: getattr(settings.roles, name) for name in names}
+    roles: dict[str, RoleSettings] = {name: getattr(settings.roles, name) for name in names}
     choices = {name: (role.model, role.context_tokens) for name, role in roles.items()}
     opener = order.open_model if order else open_model
     opened = {choice: opener(choice[0]) for choice in dict.fromkeys(choices.values())}

@@ -19,9 +19,9 @@ from proofmill.sandbox.change import Change
 from proofmill.sandbox.project.files import table, toml
 from proofmill.sandbox.repository import open_repository
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.plan import Plan, Task
-from proofmill.tasks.plan_file import load_plan
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.io import load_plan
+from proofmill.tasks.plan.model import Plan, Task
+from proofmill.tasks.plan.validate import ordered_tasks
 
 
 def check(request: Request, ref: str | None, plan_file: Path | None, listener: Emit) -> Result:

@@ -10,8 +10,8 @@ from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.review.conclusion import with_reviews
 from proofmill.harness.session import Session
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import ordered_tasks
 
 REPORT = "report.html"
 

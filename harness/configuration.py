@@ -7,13 +7,13 @@ from pathlib import Path
 from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.notifying import Notice
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks import settings_file
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.validation import NOT_FROM_A_PLAN
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
+from proofmill.tasks.settings import layers
+from proofmill.tasks.settings.model import Settings
 
-Layer = settings_file.Layer
+Layer = layers.Layer
 _CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths", "env", "environment")
 
 
@@ -42,21 +42,23 @@ class Sources:
     @staticmethod
     def read(request: Request, base: Tree, working_tree: Tree | None = None) -> "Sources":
         file = request.settings_file
-        named = settings_file.layer_from_file(file) if file else None
-        now = (request.flags, settings_file.layer_from_variables(os.environ), named)
+        named = layers.layer_from_file(file) if file else None
+        now = (request.flags, layers.layer_from_variables(os.environ), named)
         pairs = zip(now, request.earlier, strict=True)
-        callers = tuple(settings_file.combine([new or {}, old or {}]) for new, old in pairs)
+        callers = tuple(layers.combine([new or {}, old or {}]) for new, old in pairs)
         in_base = _project_layer(base, "the base")
         if in_base and request.foreign:
-            in_base = {key: value for key, value in in_base.items() if key not in NOT_FROM_A_PLAN}
+            in_base = {
+                key: value for key, value in in_base.items() if key not in CALLER_ONLY_SETTINGS
+            }
             in_base = _within_default_caps(in_base)
         if in_base is None and working_tree is not None:
             return Sources(callers, None, _project_layer(working_tree, "the working tree"))
         return Sources(callers, in_base)
 
     def settings(self, plan: Plan | None = None) -> Settings:
-        from_plan = _within_default_caps(settings_file.layer_from_plan(plan)) if plan else None
-        settings = settings_file.merge(*self.callers, self.base, from_plan, self.working_tree)
+        from_plan = _within_default_caps(layers.layer_from_plan(plan)) if plan else None
+        settings = layers.merge(*self.callers, self.base, from_plan, self.working_tree)
         needs_app = [item.key for item in plan.items if item.http or item.browser] if plan else []
         if needs_app and settings.app is None:
             raise InputError(
@@ -90,7 +92,7 @@ def _within_default_caps(layer: Layer) -> Layer:
 
 
 def _project_layer(tree: Tree, where: str) -> Layer | None:
-    layer = settings_file.layer_from_project(tree.read, where)
+    layer = layers.layer_from_project(tree.read, where)
     if layer and layer.get("sandbox") == "none":
         raise InputError(
             f'The settings in {where} say sandbox = "none". A repository cannot ask to run '

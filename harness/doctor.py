@@ -22,7 +22,7 @@ from proofmill.sandbox.git import RepositoryError
 from proofmill.sandbox.protocol import Options
 from proofmill.sandbox.repository import open_repository
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 
 class _NotNeeded(Exception):

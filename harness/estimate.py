@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from proofmill.harness.agents.choosing import BUILTIN
 from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import TokenUsage
-from proofmill.tasks.plan import Plan, Task
-from proofmill.tasks.role_settings import Role
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.model import Plan, Task
+from proofmill.tasks.settings.model import RoleSettings, Settings
 
 _CHARACTERS_IN_A_TOKEN = 4
 
@@ -89,7 +88,7 @@ def _run_cost(plan: Plan, settings: Settings, shape: _Conversation, attempts: in
     return total
 
 
-def _is_program(role: Role) -> bool:
+def _is_program(role: RoleSettings) -> bool:
     return role.agent not in (None, BUILTIN)
 
 
@@ -99,7 +98,9 @@ def _task_size(plan: Plan, task: Task) -> int:
     return len(task.model_dump_json(exclude_unset=True)) + tests
 
 
-def _conversation_cost(role: Role, shape: _Conversation, turns: int, characters: int) -> float:
+def _conversation_cost(
+    role: RoleSettings, shape: _Conversation, turns: int, characters: int
+) -> float:
     """Each request reads the one before it from the cache, and writes what is new."""
     model = role.model
     cached, new, total = 0, shape.opening + characters // _CHARACTERS_IN_A_TOKEN, 0.0

@@ -13,7 +13,7 @@ from proofmill.harness.record.result import Stop
 from proofmill.harness.roles.brief import Brief, Generator
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.protocol import SandboxError
-from proofmill.tasks.plan import Task
+from proofmill.tasks.plan.model import Task
 
 
 class Work(Protocol):

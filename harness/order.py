@@ -13,9 +13,9 @@ from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.brief import Generator
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import AgentSettings
+from proofmill.tasks.spec.load import Spec
 
 _TERMS = "order.json"
 
@@ -32,7 +32,7 @@ class Person(Protocol):
 @dataclass(frozen=True)
 class Order:
     source: Spec | Plan
-    agent: str | Agent = DEFAULT
+    agent: str | AgentSettings = DEFAULT
     init: bool = False
     person: Person | None = None
     """None where nobody is asked."""
@@ -53,7 +53,7 @@ class Terms(BaseModel):
 
     spec: Spec | None
     plan: str | None
-    agent: str | Agent
+    agent: str | AgentSettings
     callers: tuple[Layer | None, ...]
     accept_test_changes: bool
     prefix: str

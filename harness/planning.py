@@ -15,9 +15,9 @@ from proofmill.harness.roles.planner import NoPlan, Planning
 from proofmill.harness.session import Session
 from proofmill.sandbox.protocol import SandboxError
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import dump_plan
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.plan.io import dump_plan
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.spec.load import Spec
 
 
 @dataclass(frozen=True)

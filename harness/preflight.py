@@ -6,7 +6,7 @@ from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
 from proofmill.sandbox.repository import Repository
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 
 def check_model(model: Model, settings: Settings) -> None:

@@ -17,8 +17,8 @@ from proofmill.harness.record.store import is_live, read_history, record_folders
 from proofmill.harness.running import open_run
 from proofmill.sandbox.repository import open_repository
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import load_plan, parse_plan
+from proofmill.tasks.plan.io import load_plan, parse_plan
+from proofmill.tasks.plan.model import Plan
 
 _NOTE_LIMIT = 20_000
 

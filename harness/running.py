@@ -30,10 +30,10 @@ from proofmill.harness.roles.planner import NoPlan
 from proofmill.harness.session import Session, open_session
 from proofmill.harness.tidying import Tidied
 from proofmill.sandbox.repository import Repository, open_repository
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import dump_plan
-from proofmill.tasks.spec import Spec
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.io import dump_plan
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import ordered_tasks
+from proofmill.tasks.spec.load import Spec
 
 __all__ = ["Order", "Run", "attempt", "open_run", "plan", "run"]
 

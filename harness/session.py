@@ -16,9 +16,9 @@ from proofmill.harness.record.store import Record, Stage
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.protocol import Backend
 from proofmill.sandbox.repository import Repository
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import dump_plan
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.io import dump_plan
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import Settings
 
 
 @dataclass

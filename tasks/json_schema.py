@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from proofmill.tasks.plan import KINDS, RESERVED_KEYS, Plan
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.step_rules import NAMING
-from proofmill.tasks.steps import Step
-from proofmill.tasks.validation import KEY_PATTERN, NOT_FROM_A_PLAN
+from proofmill.tasks.plan.model import KINDS, RESERVED_KEYS, Plan
+from proofmill.tasks.plan.steps import ActionStep
+from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS, KEY_PATTERN
+from proofmill.tasks.plan.validate_steps import NAMING
+from proofmill.tasks.settings.model import Settings
 
 Json = dict[str, Any]
 
@@ -26,7 +26,7 @@ def plan_schema() -> Json:
     fields["tasks"]["minItems"] = 1
     for name in ("files", "hidden_files"):
         fields[name]["propertyNames"] = _INSIDE
-    for name in NOT_FROM_A_PLAN:
+    for name in CALLER_ONLY_SETTINGS:
         del models["Settings"]["properties"][name]
     for name in ("Task", "Item"):
         models[name]["properties"]["key"]["pattern"] = f"^{KEY_PATTERN}$"
@@ -38,9 +38,9 @@ def plan_schema() -> Json:
     for name in ("Element", "ElementKey", "ElementValue"):
         models[name]["oneOf"] = _one_of(NAMING)
     models["Expectation"]["oneOf"] = _one_of((*NAMING, "url"))
-    models["Step"]["oneOf"] = _one_of(tuple(Step.model_fields))
+    models["ActionStep"]["oneOf"] = _one_of(tuple(ActionStep.model_fields))
     bare_reload = {"enum": ["reload", {"reload": None}, {"reload": {}}]}
-    models["Step"] = {"anyOf": [models["Step"], bare_reload]}
+    models["ActionStep"] = {"anyOf": [models["ActionStep"], bare_reload]}
     return schema
 
 

@@ -17,7 +17,7 @@ from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
 from proofmill.harness.record.events import Attempted, Judged
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 _ROUNDS = 5
 _THINKING_SECONDS = 3

@@ -12,7 +12,7 @@ from proofmill.sandbox.backends.containers import environment_image
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.repository import open_repository
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 
 def image_of(tree: Tree) -> str:

@@ -24,7 +24,7 @@ from stepping import SteppedRun, call, copy_demo_app
 from proofmill.harness.record.events import Judged
 from proofmill.sandbox.client import ResidentSandbox
 from proofmill.sandbox.protocol import Completed
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 _SIZES = (20_000, 2_000)
 _THINKING_SECONDS = 10

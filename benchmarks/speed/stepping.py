@@ -14,14 +14,16 @@ from proofmill.harness import running
 from proofmill.harness.configuration import Request
 from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.record.events import Event
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 from support.fake_anthropic import Answer, FakeAnthropic, HttpFault
 
 Call = dict[str, Any]
 
 
 def copy_demo_app(repo: Path) -> None:
-    with resources.as_file(resources.files("proofmill.harness.commands.demo") / "project") as project:
+    with resources.as_file(
+        resources.files("proofmill.harness.commands.demo") / "project"
+    ) as project:
         shutil.copytree(project, repo, ignore=shutil.ignore_patterns("__pycache__", ".*_cache"))
 
 

@@ -59,7 +59,7 @@ def _not_begun(subject: EvaluationInput, fault: Fault, ledger: Ledger) -> None:
 def _is_asked_for(subject: EvaluationInput, fault: Fault) -> bool:
     """A run whose plan brings a setting is there to make it work."""
     settings = subject.plan.settings if subject.plan and subject.task_start is not None else None
-    return bool(settings and settings.states(fault.setting))
+    return bool(settings and settings.is_set(fault.setting))
 
 
 def _is_old(subject: EvaluationInput, fault: Fault, old: list[Fault]) -> bool:

@@ -10,7 +10,7 @@ from proofmill.evaluators.suite.results import Result, Run, file_of, names
 from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.taken import Taken, job_for
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.tasks.plan import Item
+from proofmill.tasks.plan.model import Item
 
 _SHOWN = 5
 Misses = dict[str, Result | None]

@@ -6,7 +6,7 @@ import time
 from proofmill.evaluators.text import last_line
 from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox.protocol import Sandbox
-from proofmill.tasks.settings import App
+from proofmill.tasks.settings.model import AppSettings
 
 _EXPECTED = "the app starts and answers on 127.0.0.1:$PORT"
 _ERROR_PATIENCE = 10
@@ -15,7 +15,7 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 class RunningApp:
     def __init__(
-        self, sandbox: Sandbox, probe: BrowserDriver, settings: App, seconds: float
+        self, sandbox: Sandbox, probe: BrowserDriver, settings: AppSettings, seconds: float
     ) -> None:
         self.probe = probe
         self.seconds = seconds

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from proofmill.evaluators.text import format_json, pluralize
-from proofmill.tasks.steps import Element, Expectation
+from proofmill.tasks.plan.steps import Element, Expectation
 
 _NEAREST = 8
 

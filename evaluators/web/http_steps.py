@@ -10,13 +10,12 @@ from pydantic import JsonValue
 from proofmill.evaluators.text import clip, format_json, json_equal
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.browser_driver import DriverError
-from proofmill.tasks.captures import substitute, substitute_text
-from proofmill.tasks.steps import Request
+from proofmill.tasks.plan.steps import RequestStep, substitute, substitute_text
 
 Captured = dict[str, JsonValue]
 
 
-def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool) -> str:
+def send(app: RunningApp, step: RequestStep, captured: Captured, allow_errors: bool) -> str:
     """Returns the answer's status and body."""
     path = substitute_text(step.path, captured)
     name = f"{step.method} {path}"
@@ -50,18 +49,20 @@ def send(app: RunningApp, step: Request, captured: Captured, allow_errors: bool)
     return f"{status}\n{body}"
 
 
-def _options(step: Request, captured: Captured) -> dict[str, Any]:
+def _options(step: RequestStep, captured: Captured) -> dict[str, Any]:
     headers = {key.lower(): substitute_text(text, captured) for key, text in step.headers.items()}
     options: dict[str, Any] = {"method": step.method, "headers": headers}
     if step.form is not None:
         options["form"] = {key: substitute_text(text, captured) for key, text in step.form.items()}
-    elif step.states("json_body"):
+    elif step.is_set("json_body"):
         options["data"] = json.dumps(substitute(step.json_body, captured))
         headers.setdefault("content-type", "application/json")
     return options
 
 
-def _read_json(step: Request, document: Any, captured: Captured, name: str, detail: str) -> None:
+def _read_json(
+    step: RequestStep, document: Any, captured: Captured, name: str, detail: str
+) -> None:
     def find(query: str) -> list[Any]:
         try:
             return list(jsonpath.find(query, document).values())

@@ -11,14 +11,20 @@ from proofmill.evaluators.web import elements, http_steps
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.browser_driver import DriverError
 from proofmill.sandbox.protocol import NoAnswer
-from proofmill.tasks.captures import substitute_text
-from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
+from proofmill.tasks.plan.steps import (
+    ActionStep,
+    AnyStep,
+    Element,
+    Expectation,
+    RequestStep,
+    substitute_text,
+)
 
 _POLL_SECONDS = 0.05
 
 
 def describe_step(step: AnyStep) -> str:
-    if isinstance(step, Request):
+    if isinstance(step, RequestStep):
         sent = step.model_dump(include={"headers", "json_body", "form"}, exclude_unset=True)
         return f"{step.request} {elements.inline(sent) if sent else ''}".strip()
     return elements.inline(step.model_dump(exclude_none=True))[1:-1]
@@ -38,10 +44,10 @@ class StepRunner:
 
     def take(self, step: AnyStep) -> str | None:
         """Returns the answer, if the step is a request."""
-        if isinstance(step, Request):
+        if isinstance(step, RequestStep):
             self._settle()
             return http_steps.send(self._app, step, self._captured, self._allow_errors)
-        step = Step.model_validate(self._filled(step.model_dump(exclude_none=True)))
+        step = ActionStep.model_validate(self._filled(step.model_dump(exclude_none=True)))
         try:
             self._take(step)
         except DriverError as refusal:
@@ -54,7 +60,7 @@ class StepRunner:
             return {key: self._filled(part) for key, part in value.items()}
         return substitute_text(value, self._captured) if isinstance(value, str) else value
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: ActionStep) -> None:
         match step.action:
             case "session":
                 self._ask("session", who=step.session)

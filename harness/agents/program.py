@@ -9,7 +9,7 @@ from proofmill.harness.agents.presets import PRESETS, Preset, script_of
 from proofmill.harness.models.endpoint import MissingKey, Provider, find_endpoint
 from proofmill.harness.models.providers import provider_of
 from proofmill.sandbox.protocol import Completed, Layout
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings.model import AgentSettings
 
 AGENT_SECONDS = 3600
 _SHORTEST_SECRET = 8
@@ -33,7 +33,7 @@ def with_agent_on_path(command: str) -> str:
 
 @dataclass(frozen=True)
 class Program:
-    agent: Agent
+    agent: AgentSettings
     command: str
     passed: dict[str, str] = field(repr=False)
     """What comes from the caller's variables, and may be secret."""
@@ -74,7 +74,7 @@ class Program:
         return "could not use its model" if sign and re.search(sign, done.stdout) else None
 
 
-def program_for(agent: Agent, role_model: str | None) -> Program:
+def program_for(agent: AgentSettings, role_model: str | None) -> Program:
     if missing := [name for name in agent.env if name not in os.environ]:
         raise MissingKey(
             f"The agent is to be given {missing[0]}, which is not set. Export it first."

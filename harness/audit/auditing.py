@@ -9,8 +9,7 @@ from proofmill.harness.audit.labels import Label, Labeller, Labels, Opinion
 from proofmill.harness.audit.rates import Rates, rates
 from proofmill.harness.audit.sampling import draw
 from proofmill.sandbox.repository import Repository
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.problem import quote
+from proofmill.tasks.errors import InputError, quote
 
 
 class Audit:

@@ -9,8 +9,7 @@ from proofmill.harness.audit.display import show_exhibit, show_report
 from proofmill.harness.audit.labels import OPINIONS, Labeller, Opinion
 from proofmill.harness.cli.screen import Screen
 from proofmill.sandbox.repository import Repository
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.problem import quote
+from proofmill.tasks.errors import InputError, quote
 
 QUESTION = "Does the change do what was asked, and break nothing?"
 _WHO = "Say who gives the labels: --by NAME for a person, or --by-model NAME."

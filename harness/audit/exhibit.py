@@ -13,9 +13,9 @@ from proofmill.sandbox.change import Change
 from proofmill.sandbox.git import GitError
 from proofmill.sandbox.repository import Repository
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan, Task
-from proofmill.tasks.plan_file import load_plan
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.io import load_plan
+from proofmill.tasks.plan.model import Plan, Task
+from proofmill.tasks.plan.validate import ordered_tasks
 
 # An item's own log or screenshot is kept only when it fails, so showing one would tell.
 _LOGS = ("pytest", "plan-tests", "mypy", "ruff")

@@ -16,9 +16,9 @@ from proofmill.harness.bench.versions import digest, grading_version, task_versi
 from proofmill.harness.bench.work import Done, Job, perform
 from proofmill.harness.bench.workers import Workers, portable
 from proofmill.tasks.benchmark.answers import read_answers
-from proofmill.tasks.benchmark.task import BenchTask, Edit
+from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 
 def extended(old: Design | None, new: Design) -> Design:
@@ -148,15 +148,15 @@ class Campaign:
     def _job(self, slot: Slot, workers: Workers) -> Job:
         entrant = self.entrants[slot.entrant]
         given = self._answers.get(slot.entrant, {}).get(slot.task)
-        answer = given[slot.repeat - 1] if given else Edit()
+        answer = given[slot.repeat - 1] if given else TreeEdit()
         if self.has_answer(slot):
-            answer = Edit(patch=(self._store.folder / slot.folder / PATCH).read_bytes())
+            answer = TreeEdit(patch=(self._store.folder / slot.folder / PATCH).read_bytes())
         task, flags = portable(self.tasks[slot.task], workers), flags_for(entrant, self._settings)
         scratch = self._store.scratch if workers.share_disk else None
         return Job(task, entrant, self._begun(slot), flags, answer, scratch)
 
 
-def _answers(path: Path, version: str, tasks: Sequence[BenchTask]) -> dict[str, list[Edit]]:
+def _answers(path: Path, version: str, tasks: Sequence[BenchTask]) -> dict[str, list[TreeEdit]]:
     if not path.is_file() or digest(path.read_bytes()) != version:
         raise InputError(f"{path} is gone or has changed. Restore it, or name another --out.")
     return read_answers(path, tasks)

@@ -8,7 +8,7 @@ from pathlib import Path
 from proofmill.sandbox import cache
 from proofmill.sandbox.git import Git, GitError, without_redirects
 from proofmill.sandbox.repository import open_repository
-from proofmill.tasks.benchmark.task import BenchTask, Checkout
+from proofmill.tasks.benchmark.model import BenchTask, Checkout
 from proofmill.tasks.errors import InputError
 
 _HOST = "https://github.com"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proofmill.sandbox.git import Git, GitError
 from proofmill.sandbox.tree import is_safe_path
-from proofmill.tasks.benchmark.task import Edit, Files
+from proofmill.tasks.benchmark.model import TaskFiles, TreeEdit
 from proofmill.tasks.errors import InputError
 
 
@@ -15,9 +15,9 @@ class PatchError(InputError):
     """A patch does not fit the tree."""
 
 
-def edited(git: Git, tree: str | None, edit: Edit) -> str:
+def edited(git: Git, tree: str | None, edit: TreeEdit) -> str:
     """The new tree's id. None stands for the empty tree."""
-    if tree and edit == Edit():
+    if tree and edit == TreeEdit():
         return tree
     with tempfile.TemporaryDirectory(prefix="edit-", dir=git.folder / ".git") as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
@@ -35,14 +35,14 @@ def edited(git: Git, tree: str | None, edit: Edit) -> str:
         return git("write-tree", variables=index)
 
 
-def _deleted(git: Git, edit: Edit, index: dict[str, str]) -> list[str]:
+def _deleted(git: Git, edit: TreeEdit, index: dict[str, str]) -> list[str]:
     names = {name.strip("/") for name in edit.deletes}
     folders = tuple(f"{name}/" for name in names)
     present = git.fields("ls-files", "-z", variables=index) if names else []
     return [path for path in present if path in names or path.startswith(folders)]
 
 
-def _stored(git: Git, files: Files, folder: Path) -> list[str]:
+def _stored(git: Git, files: TaskFiles, folder: Path) -> list[str]:
     if not files:
         return []
     copies = [folder / str(number) for number in range(len(files))]

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.tasks.benchmark.task import folder_name
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.problem import quote
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.benchmark.model import folder_name
+from proofmill.tasks.errors import InputError, quote
+from proofmill.tasks.settings.model import AgentSettings
 
 ORACLE, NOP = "oracle", "nop"
 MAX_SAMPLES = 100
@@ -54,7 +53,7 @@ class Entrant(FrozenModel):
     strategy: str
     model: str | None = None
     """Only if the caller named one."""
-    program: Agent | None = None
+    program: AgentSettings | None = None
     """None for the built-in generator, `oracle`, `nop` and a file of answers."""
     program_model: str | None = None
     answers: str | None = None

@@ -15,12 +15,11 @@ from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.order import Order
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks import settings_file
-from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.settings import layers
+from proofmill.tasks.settings.model import AgentSettings, Settings
+from proofmill.tasks.spec.load import Spec
 
 # What makes one entrant's trials comparable with its others. They may not change on a resume.
 _TERMS = {"max_iterations", "max_usd", "max_minutes", "max_turns", "max_revisions", "roles"}
@@ -30,7 +29,7 @@ _FROM_OWN_PROJECT = {*_TERMS, "agents", "sandbox"}
 @dataclass(frozen=True)
 class Choices:
     agents: Sequence[str] = ()
-    programs: Sequence[Agent] = ()
+    programs: Sequence[AgentSettings] = ()
     answers: Sequence[Path] = ()
     models: Sequence[str] = ()
     strategies: Sequence[str] = ()
@@ -46,11 +45,11 @@ def callers_settings(request: Request) -> Settings:
     def read(name: str) -> bytes | None:
         return (request.repo / name).read_bytes() if (request.repo / name).is_file() else None
 
-    own = settings_file.layer_from_project(read, str(request.repo.resolve())) or {}
+    own = layers.layer_from_project(read, str(request.repo.resolve())) or {}
     own = {key: value for key, value in own.items() if key in _FROM_OWN_PROJECT}
     if own.get("sandbox") == "none":  # That is only ever asked for by the caller.
         del own["sandbox"]
-    return settings_file.merge(*Sources.read(request, Tree()).callers, own)
+    return layers.merge(*Sources.read(request, Tree()).callers, own)
 
 
 def shared_flags(settings: Settings) -> Layer:
@@ -70,7 +69,7 @@ def flags_for(entrant: Entrant, settings: Settings) -> Layer:
 def line_up(choices: Choices, settings: Settings, tasks: Sequence[BenchTask]) -> list[Entrant]:
     # With no plan there is nothing for a judge to go by.
     default = "loop" if any(task.plan for task in tasks) else "single"
-    agents: dict[str, str | Agent] = {name: name for name in choices.agents}
+    agents: dict[str, str | AgentSettings] = {name: name for name in choices.agents}
     for number, program in enumerate(choices.programs, 1):
         agents["command" if number == 1 else f"command-{number}"] = program
     models: list[str | None] = [*dict.fromkeys(choices.models)] or [None]
@@ -89,7 +88,7 @@ def line_up(choices: Choices, settings: Settings, tasks: Sequence[BenchTask]) ->
 
 
 def _entrant(
-    name: str, agent: str | Agent, model: str | None, strategy: str, settings: Settings
+    name: str, agent: str | AgentSettings, model: str | None, strategy: str, settings: Settings
 ) -> Entrant:
     strategy_named(strategy)
     terms = settings.model_dump(mode="json", exclude_unset=True, include=_TERMS)
@@ -98,7 +97,7 @@ def _entrant(
     entrant = Entrant(
         agent=name, strategy=strategy, model=model, version=version("proofmill"), terms=terms
     )
-    merged = settings_file.merge(shared_flags(settings) | terms)
+    merged = layers.merge(shared_flags(settings) | terms)
     if agent in (ORACLE, NOP) or (chosen := choose_agent(agent, merged)) is None:
         return entrant
     program = program_for(chosen, merged.roles.generator.chosen_model)
@@ -119,5 +118,5 @@ def _from_file(path: Path) -> Entrant:
 def check_cast(entrant: Entrant, settings: Settings, task: BenchTask) -> None:
     strategy = strategy_named(entrant.strategy)
     source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
-    merged = settings_file.merge(flags_for(entrant, settings))
+    merged = layers.merge(flags_for(entrant, settings))
     choose_cast("run", Order(source, agent_of(entrant)), merged)

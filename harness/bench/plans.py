@@ -1,9 +1,9 @@
 """The plan that a trial's run gets. Every strategy is told the same things."""
 
 from proofmill.harness.bench.entrant import Strategy
-from proofmill.tasks.benchmark.task import BenchTask
-from proofmill.tasks.plan import Item, Plan, Task
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.benchmark.model import BenchTask
+from proofmill.tasks.plan.model import Item, Plan, Task
+from proofmill.tasks.plan.validate import ordered_tasks
 
 _WHOLE, _SPEC = "whole", "spec"
 _ALL_OF_IT = "The change does what the spec says"

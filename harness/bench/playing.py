@@ -22,14 +22,14 @@ from proofmill.harness.order import Order
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.roles.brief import Generator
 from proofmill.harness.tidying import Tidied
-from proofmill.tasks.benchmark.task import BenchTask, CheckFunction
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import load_plan
-from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
+from proofmill.tasks.plan.io import load_plan
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import AgentSettings
+from proofmill.tasks.spec.load import Spec
 
 # Cast in a scripted generator's place, so that no model is opened for that role. It never runs.
-NOBODY = Agent(command="false")
+NOBODY = AgentSettings(command="false")
 
 
 def request_for(task: BenchTask, start: Start, flags: Layer) -> Request:
@@ -37,7 +37,7 @@ def request_for(task: BenchTask, start: Start, flags: Layer) -> Request:
     return Request(start.repository.top, flags=flags, earlier=earlier, foreign=True)
 
 
-def agent_of(entrant: Entrant) -> str | Agent:
+def agent_of(entrant: Entrant) -> str | AgentSettings:
     return NOBODY if entrant.is_scripted else entrant.program or BUILTIN
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from proofmill.tasks.benchmark.task import folder_name
+from proofmill.tasks.benchmark.model import folder_name
 
 
 def write_predictions(folder: Path, rows: Iterable[tuple[str, str, int, str | None]]) -> list[Path]:

@@ -12,8 +12,8 @@ from proofmill.harness.mining.patches import patch_between
 from proofmill.sandbox.git import Git
 from proofmill.sandbox.repository import Repository, open_repository
 from proofmill.sandbox.tree import Entry, Tree
-from proofmill.tasks.benchmark.files import read_files
-from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, File, Files
+from proofmill.tasks.benchmark.model import BenchTask, Checkout, TaskFile, TaskFiles, TreeEdit
+from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.errors import InputError
 
 _FIXED_IDENTITY = {
@@ -27,7 +27,7 @@ _FIXED_IDENTITY = {
 }
 
 
-def starting_files(task: BenchTask) -> Files:
+def starting_files(task: BenchTask) -> TaskFiles:
     start = task.start
     if not isinstance(start, Checkout):
         return start
@@ -38,7 +38,7 @@ def starting_files(task: BenchTask) -> Files:
         if (commit := repository.commit(start.commit)) is None:
             raise InputError(f"{start.folder} has no commit {start.commit}. Fetch it.")
         return {
-            path: File(e.fetch(), e.mode)
+            path: TaskFile(e.fetch(), e.mode)
             for path, e in repository.tree(commit).items()
             if not path.startswith(start.withheld)
         }
@@ -57,7 +57,7 @@ class Start:
             self._read[tree] = self.repository.tree(tree)
         return self._read[tree]
 
-    def edited(self, *edits: Edit, of: str | None = None) -> str:
+    def edited(self, *edits: TreeEdit, of: str | None = None) -> str:
         tree = of or self.commit
         for edit in edits:
             tree = edited(self.repository.git, tree, edit)
@@ -83,7 +83,7 @@ def open_start(task: BenchTask, scratch: Path) -> Iterator[Start]:
     top = Path(tempfile.mkdtemp(prefix="repo-", dir=scratch)).resolve()
     git = Git(top)
     git("init", "--quiet", "--template=", "--initial-branch=main")
-    tree = edited(git, None, Edit(starting_files(task)))
+    tree = edited(git, None, TreeEdit(starting_files(task)))
     tree = edited(git, tree, task.preparation)
     commit = git("commit-tree", "--no-gpg-sign", "-m", "Start", tree, variables=_FIXED_IDENTITY)
     git("update-ref", "refs/heads/main", commit, variables=_FIXED_IDENTITY)
@@ -96,6 +96,6 @@ def open_start(task: BenchTask, scratch: Path) -> Iterator[Start]:
         yield Start(repository, commit)
 
 
-def as_edit(changes: Mapping[str, Entry | None]) -> Edit:
-    files = {path: File(entry.fetch(), entry.mode) for path, entry in changes.items() if entry}
-    return Edit(files, tuple(path for path, entry in changes.items() if entry is None))
+def as_edit(changes: Mapping[str, Entry | None]) -> TreeEdit:
+    files = {path: TaskFile(entry.fetch(), entry.mode) for path, entry in changes.items() if entry}
+    return TreeEdit(files, tuple(path for path, entry in changes.items() if entry is None))

@@ -16,7 +16,7 @@ from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.bench.entrant import Entrant
 from proofmill.harness.bench.trial import GRADING, Slot, Trial
 from proofmill.harness.record.store import EVENTS, read_history
-from proofmill.tasks.benchmark.task import folder_name
+from proofmill.tasks.benchmark.model import folder_name
 from proofmill.tasks.errors import InputError
 
 DEFAULT_PARENT = Path("bench-results")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from proofmill.evaluators.verdict import FrozenModel, Outcome
 from proofmill.harness.record.result import Spending
-from proofmill.tasks.benchmark.task import folder_name
+from proofmill.tasks.benchmark.model import folder_name
 
 Status = Literal["resolved", "unresolved", "error"]
 PATCH, GRADING = "change.patch", "grading"

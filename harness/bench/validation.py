@@ -17,7 +17,7 @@ from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT
 from proofmill.harness.record.result import Result
 from proofmill.sandbox.protocol import SandboxError
-from proofmill.tasks.benchmark.task import BenchTask, folder_name
+from proofmill.tasks.benchmark.model import BenchTask, folder_name
 
 
 class Step(FrozenModel):

@@ -22,7 +22,7 @@ from proofmill.harness.bench.store import spent_in
 from proofmill.harness.bench.trial import GRADING, PATCH, Trial
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
-from proofmill.tasks.benchmark.task import BenchTask, Edit
+from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
 
 
@@ -33,7 +33,7 @@ class Job:
     trial: Trial
     """If it has an answer already, it is only graded."""
     flags: Layer
-    answer: Edit
+    answer: TreeEdit
     """From a file of answers, or from the run that the trial has had."""
     scratch: Path | None = None
     """Only for a worker that shares this machine's disk."""

@@ -13,7 +13,7 @@ from typing import Protocol, TypeVar
 
 from proofmill.harness.bench.start import starting_files
 from proofmill.sandbox.protocol import SandboxError
-from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
 
 Given = TypeVar("Given")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import show_plan
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,10 @@ from proofmill.harness.bench.secrecy import check_sandbox
 from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
-from proofmill.tasks.benchmark.suites import load_suite
-from proofmill.tasks.benchmark.task import BenchTask
+from proofmill.tasks.benchmark.load import load_suite
+from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import AgentSettings, Settings
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Asked:
             check_sandbox(settings.sandbox, secrets, lambda text: screen.line((text, "dim")))
 
 
-def programs_of(commands: list[str], network: bool, env: list[str]) -> list[Agent]:
+def programs_of(commands: list[str], network: bool, env: list[str]) -> list[AgentSettings]:
     chosen = [agent_of(None, command, network, env) for command in commands]
     chosen = chosen or [agent_of(None, None, network, env)]
-    return [agent for agent in chosen if isinstance(agent, Agent)]
+    return [agent for agent in chosen if isinstance(agent, AgentSettings)]

@@ -18,12 +18,12 @@ from proofmill.harness.cli.bench_asked import Asked
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import Ending
 from proofmill.harness.record.result import Exit
-from proofmill.tasks import settings_file
 from proofmill.tasks.benchmark.answers import read_answers
-from proofmill.tasks.benchmark.suites import locate_suite
-from proofmill.tasks.benchmark.task import BenchTask, CheckFunction
+from proofmill.tasks.benchmark.load import locate_suite
+from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings import layers
+from proofmill.tasks.settings.model import Settings
 
 
 def measure(
@@ -31,7 +31,7 @@ def measure(
 ) -> Ending:
     settings, folder = lineup.callers_settings(asked.request), asked.out or new_folder(asked.suite)
     if not choices.names_anyone and (old := read_design(folder)):
-        settings = settings_file.merge(lineup.shared_flags(settings), old.conditions)
+        settings = layers.merge(lineup.shared_flags(settings), old.conditions)
     design, tasks = _design(screen, asked, choices, repeats, regrade, settings)
     chosen = {task.name for task in tasks}
     tasks = tasks if set(design.tasks) == chosen else asked.tasks(screen, design.tasks)

@@ -13,7 +13,7 @@ from proofmill.harness.cli.bench_asked import Asked
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import Ending
 from proofmill.harness.record.result import Exit
-from proofmill.tasks.benchmark.task import BenchTask, folder_name
+from proofmill.tasks.benchmark.model import BenchTask, folder_name
 from proofmill.tasks.errors import InputError
 
 

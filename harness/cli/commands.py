@@ -15,10 +15,10 @@ from proofmill.harness.doctor import examine
 from proofmill.harness.order import Order
 from proofmill.harness.record.result import Exit
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import dump_plan, load_plan
-from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.spec import Spec, load_spec
+from proofmill.tasks.plan.io import dump_plan, load_plan
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import AgentSettings
+from proofmill.tasks.spec.load import Spec, load_spec
 
 
 def _source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
@@ -29,13 +29,15 @@ def _source_of(spec: Path | None, plan: Path | None) -> Spec | Plan:
     raise InputError("Give either a spec, as in `proofmill run SPEC`, or a plan with --plan PLAN.")
 
 
-def agent_of(name: str | None, command: str | None, network: bool, env: list[str]) -> str | Agent:
+def agent_of(
+    name: str | None, command: str | None, network: bool, env: list[str]
+) -> str | AgentSettings:
     if command is not None and name:
         raise InputError("Give either --agent or --agent-command, not both.")
     if command is not None and not command.strip():
         raise InputError("--agent-command is empty. Give it the command that runs your agent.")
     if command is not None:
-        return Agent(command=command, network=network, env=env)
+        return AgentSettings(command=command, network=network, env=env)
     if network or env:
         raise InputError(
             "--agent-network and --agent-env go with --agent-command. "
@@ -49,7 +51,7 @@ def run(
     request: Request,
     spec: Path | None,
     plan: Path | None,
-    agent: str | Agent,
+    agent: str | AgentSettings,
     init: bool,
     yes: bool,
 ) -> Ending:

@@ -67,10 +67,10 @@ def request_from(
     **flags: object,
 ) -> "Request":
     from proofmill.harness.configuration import Request
-    from proofmill.tasks.role_settings import Roles
+    from proofmill.tasks.settings.model import SettingsByRole
 
     flags["sandbox"] = sandbox and sandbox.value
-    flags["roles"] = model and {role: {"model": model} for role in Roles.model_fields}
+    flags["roles"] = model and {role: {"model": model} for role in SettingsByRole.model_fields}
     return Request(repo, settings, accept, flags)
 
 

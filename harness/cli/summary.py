@@ -13,7 +13,7 @@ from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.closing import REPORT
 from proofmill.harness.record.result import Result, Revision, Spending
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 if TYPE_CHECKING:
     from proofmill.harness.resuming import Listed

@@ -15,7 +15,7 @@ from proofmill.sandbox.project.installer import InstallError
 from proofmill.sandbox.project.recipe import RecipeError
 from proofmill.sandbox.protocol import Unfit
 from proofmill.sandbox.tree import Entry, Tree
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 Overlay = Mapping[str, Entry | None]
 _RESTARTS = 3

@@ -18,13 +18,16 @@ from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import Backend
 from proofmill.sandbox.repository import Repository
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, NamedTests
+from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.text import MAX_BYTES, MAX_SIZE
-from proofmill.tasks.validation import NOT_FROM_A_PLAN
+from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
+from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE
 
-_NOT_OF_A_TASK = {*NOT_FROM_A_PLAN, *(key for key in Settings.model_fields if key[:4] == "max_")}
+_NOT_OF_A_TASK = {
+    *CALLER_ONLY_SETTINGS,
+    *(key for key in Settings.model_fields if key[:4] == "max_"),
+}
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ class Miner:
             spec=candidate.spec + (hints and f"\nThe tests need these names and texts:\n\n{hints}"),
             start=Checkout(self._repository.top, base, prefix),
             grading=NamedTests(tuple(proof.fail_to_pass), tuple(proof.pass_to_pass), tests),
-            solution=Edit(patch=solution),
+            solution=TreeEdit(patch=solution),
             settings=settings,
             origin=origin | {"date": commit.date} | ({"project": prefix} if prefix else {}),
         )

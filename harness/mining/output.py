@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.benchmark.folder import task_folders, write_task
-from proofmill.tasks.benchmark.manifest import MANIFEST
-from proofmill.tasks.benchmark.rows import Row, read_rows
-from proofmill.tasks.benchmark.swebench import OWN_FIELD, as_instance
-from proofmill.tasks.benchmark.task import BenchTask, File
+from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
+from proofmill.tasks.benchmark.model import BenchTask, TaskFile
+from proofmill.tasks.benchmark.swebench import PROOFMILL_FIELD, as_instance
+from proofmill.tasks.benchmark.task_folder import MANIFEST, task_folders, write_task
 from proofmill.tasks.errors import InputError
 
 _UNFINISHED = ".proofmill-unfinished-"
@@ -44,7 +43,7 @@ class Folders:
         return folder.exists()
 
     def add(self, task: BenchTask, start: Tree) -> None:
-        files = {path: File(entry.fetch(), entry.mode) for path, entry in start.items()}
+        files = {path: TaskFile(entry.fetch(), entry.mode) for path, entry in start.items()}
         with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=_made(self._path)) as folder:
             written = write_task(replace(task, start=files), Path(folder))
             written.rename(self._path / written.name)
@@ -56,11 +55,11 @@ class Instances:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a .jsonl file, or pass --format folders.")
         rows = self._rows() if path.exists() else []
-        if rows is None or not all(OWN_FIELD in row.fields for row in rows):
+        if rows is None or not all(PROOFMILL_FIELD in row.fields for row in rows):
             raise InputError(f"{path} exists, and `mine` did not write it. Name a new file.")
         self._names = {row.fields.get("instance_id") for row in rows}
 
-    def _rows(self) -> list[Row] | None:
+    def _rows(self) -> list[JsonRow] | None:
         """None unless lines of UTF-8 can be added at its end."""
         if not self._path.is_file():
             return None

@@ -12,7 +12,7 @@ from proofmill.harness.mining.names import Wording
 from proofmill.harness.mining.skips import Skip
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 MAX_FILES = 50
 MAX_BYTES = 8 * 2**20

@@ -20,7 +20,7 @@ from proofmill.sandbox.git import GitError, RepositoryError
 from proofmill.sandbox.project.files import table, toml
 from proofmill.sandbox.repository import Repository
 from proofmill.sandbox.tree import Entry, Tree
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 
 _TOOL_FILES = (
     *OWN_FILES,

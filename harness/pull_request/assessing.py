@@ -15,8 +15,8 @@ from proofmill.harness.review.outside_runs import review_at_hand
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import SandboxError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import ordered_tasks
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from proofmill.harness.roles.planner import NoPlan, NothingToPlan
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import load_plan, parse_plan
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.plan.io import load_plan, parse_plan
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.spec.load import Spec
 
 _NAMED_SPEC = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`:]+\.\w+)`?[ \t]*\r?$")
 _COMMENTS = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)

@@ -26,8 +26,8 @@ from proofmill.harness.running import attempt
 from proofmill.harness.session import Session, open_session
 from proofmill.harness.tidying import Tidied
 from proofmill.sandbox.change import Change
-from proofmill.tasks.plan import Plan, Task
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.plan.model import Plan, Task
+from proofmill.tasks.settings.model import AgentSettings
 
 PATCH = "fix.patch"
 _GOAL = """Fix what the checks found in this pull request. Keep what it sets out to do, and change \
@@ -63,7 +63,9 @@ class _PullJudge(Judge):
         return assess(self.session, case, witness, with_hidden=with_hidden)
 
 
-def with_fix(judged: PullResult, case: Case, agent: Agent | None, listener: Emit) -> PullResult:
+def with_fix(
+    judged: PullResult, case: Case, agent: AgentSettings | None, listener: Emit
+) -> PullResult:
     """The outcome stays the pull request's own, since nothing is pushed to it."""
 
     def noted(note: str) -> PullResult:

@@ -26,7 +26,7 @@ from proofmill.harness.record.store import Stage, new_record
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.repository import Repository, open_repository
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings.model import AgentSettings
 
 _WORKFLOWS = (".github/workflows/", ".github/actions/")
 _BEYOND_THE_HEAD = "The merge with the base branch: the checkout is of the head alone"
@@ -37,7 +37,7 @@ class Job:
     event: Event
     request: Request
     plan_file: Path | None = None
-    fixer: str | Agent | None = None
+    fixer: str | AgentSettings | None = None
 
 
 def judge_pull(job: Job, listener: Emit) -> tuple[PullResult, bool]:

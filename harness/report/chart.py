@@ -6,7 +6,7 @@ from itertools import groupby
 
 from proofmill.harness.report import limits
 from proofmill.harness.report.timeline import Iteration
-from proofmill.tasks.plan import RESERVED_KEYS
+from proofmill.tasks.plan.model import RESERVED_KEYS
 
 
 @dataclass(frozen=True)

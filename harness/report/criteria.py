@@ -8,7 +8,7 @@ from proofmill.harness.record.result import Result
 from proofmill.harness.report import limits
 from proofmill.harness.report.excerpts import Allowance
 from proofmill.harness.report.secrecy import Secrecy
-from proofmill.tasks.plan import Item, Plan
+from proofmill.tasks.plan.model import Item, Plan
 
 _MARKUP = 500
 

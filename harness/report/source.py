@@ -12,8 +12,8 @@ from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import is_live, read_events, refusing_damage
 from proofmill.harness.report.evidence import inside
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import load_plan
+from proofmill.tasks.plan.io import load_plan
+from proofmill.tasks.plan.model import Plan
 
 State = Literal["ended", "running", "killed"]
 _PLAN_LOST = "The plan's file is missing or was edited, so this report cannot quote it."

@@ -9,7 +9,7 @@ from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.history import History
 from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.record.result import LAST_PASS, REVISION
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 _RULINGS = {
     "stands": "It was held against the spec, and stands.",

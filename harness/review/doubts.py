@@ -15,7 +15,7 @@ from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, needing
 from proofmill.harness.review.replanning import Replanner, written_out
 from proofmill.harness.roles.consulting import Consultant
 from proofmill.harness.session import Session
-from proofmill.tasks.plan import Item, Plan
+from proofmill.tasks.plan.model import Item, Plan
 
 _CHECK = "check"
 _AGAINST = ("wrong", "spec_conflicts")

@@ -19,9 +19,9 @@ from proofmill.harness.review.replay import Replayer, Trial
 from proofmill.harness.roles.schemas import lean_schema
 from proofmill.sandbox.protocol import NoAnswer
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.step_rules import needs_browser, step_problems
-from proofmill.tasks.steps import Step, Steps
+from proofmill.tasks.plan.model import Item, Plan
+from proofmill.tasks.plan.steps import ActionStep, Steps
+from proofmill.tasks.plan.validate_steps import needs_browser, step_problems
 
 _OUTLINE_LIMIT = 12_000
 _BROWSE = (
@@ -111,7 +111,7 @@ class Explorer:
             self.replayer.session,
         )
         assert runtime.settings.app is not None
-        items = [Item(key="exploring", text="", browser=[Step(goto="/")])]
+        items = [Item(key="exploring", text="", browser=[ActionStep(goto="/")])]
         subject, ledger = (
             EvaluationInput(change, runtime.settings),
             Ledger(session.aside("exploring")),

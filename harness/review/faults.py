@@ -12,7 +12,7 @@ from proofmill.harness.review.items import finding_of
 from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, rejected
 from proofmill.harness.review.replay import Replayer, Trial
 from proofmill.harness.review.revisions import fresh_key
-from proofmill.tasks.plan import Item, Plan, Task
+from proofmill.tasks.plan.model import Item, Plan, Task
 
 _GOAL = "Mend the faults that the review found.\nKeep all else as it is. What was seen:\n"
 _READ = "A reviewer found this not to hold: {reason} Judge whether it holds now."

@@ -17,7 +17,7 @@ from proofmill.harness.review.hearing import Hearing
 from proofmill.harness.review.quotes import Citation, Exhibits, rejected
 from proofmill.harness.roles.consulting import Consultant
 from proofmill.harness.session import Session
-from proofmill.tasks.plan import Item
+from proofmill.tasks.plan.model import Item
 
 UNPAID = "the budget was spent before the reviewer could judge it"
 DIFF = "diff"

@@ -21,7 +21,7 @@ from proofmill.harness.review.revisions import revise
 from proofmill.harness.roles.consulting import Consultant
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 MAX_PASSES = 2
 _MAX_TURNS = 60

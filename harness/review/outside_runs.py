@@ -5,7 +5,7 @@ from dataclasses import replace
 from proofmill.evaluators.evaluate import Review
 from proofmill.harness.configuration import Sources
 from proofmill.harness.session import Session
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 
 def review_at_hand(session: Session, plan: Plan | None, sources: Sources) -> Review | None:

@@ -13,9 +13,9 @@ from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, needing
 from proofmill.harness.review.revisions import fresh_key
 from proofmill.harness.roles.consulting import Consultant
 from proofmill.harness.session import Session
-from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.plan_file import dump_plan
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.io import dump_plan
+from proofmill.tasks.plan.model import Item, Plan
+from proofmill.tasks.plan.validate import ordered_tasks
 
 _PLAN = "plan"
 _SPEC_QUOTES = {"missed": 1, "contradiction": 2}

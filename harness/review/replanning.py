@@ -16,9 +16,9 @@ from proofmill.harness.roles.prompts import render, version_of
 from proofmill.harness.roles.schemas import lean_schema
 from proofmill.harness.session import Session
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.plan_file import dump_part, dump_plan, plan_from_data
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.io import dump_plan, dump_plan_part, plan_from_data
+from proofmill.tasks.plan.model import Item, Plan
+from proofmill.tasks.settings.model import Settings
 
 _SUBMISSIONS = 3
 _PROMPTS = ("replanner", "replanner_case")
@@ -48,7 +48,7 @@ def written_out(plan: Plan, item: Item) -> str:
         "flows": {name: written["flows"][name] for name in item.given},
         "files": {path: files[path] for path in used if item.pytest},
     }
-    return dump_part({name: part for name, part in parts.items() if part})
+    return dump_plan_part({name: part for name, part in parts.items() if part})
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from proofmill.evaluators.verdict import Finding
 from proofmill.harness.session import Session
 from proofmill.sandbox.change import Change
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Command, Examples, Item, Plan
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.steps import Steps
-from proofmill.tasks.vacuity import vacuous
+from proofmill.tasks.plan.empty_checks import find_empty_checks
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.plan.model import Command, Examples, Item, Plan
+from proofmill.tasks.plan.steps import Steps
 
 _KEY = "fault"
 _REPLAYS = 2
@@ -78,7 +78,7 @@ class Replayer:
         if made.browser and self.runtime.probe().sandbox.layout.chromium is None:
             raise InputError("This machine has no browser. Use `http`.")
         ending = made.model_copy(update={made.kind: plan.steps(made)[-1:]})
-        if plan.steps(made) and vacuous(_with_only(plan, ending)):
+        if plan.steps(made) and find_empty_checks(_with_only(plan, ending)):
             raise InputError(
                 "The last step must be an `expect`, or a request that expects something."
             )

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from proofmill.harness.record.result import Revision
 from proofmill.harness.session import Session
-from proofmill.tasks.plan import Item, Plan
+from proofmill.tasks.plan.model import Item, Plan
 
 
 def fresh_key(prefix: str, taken: Iterable[str]) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.spec.load import Spec
 
 
 def in_full(spec: Spec, answers: Mapping[str, str]) -> str:

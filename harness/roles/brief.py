@@ -12,8 +12,8 @@ from proofmill.harness.record.history import History
 from proofmill.harness.roles.prompts import project_instructions, render
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.harvest import Harvest
-from proofmill.tasks.plan import Item, Plan, Task
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.model import Item, Plan, Task
+from proofmill.tasks.settings.model import Settings
 
 _DIFF_LIMIT = 30_000
 _UPHELD = ("stands", "unruled")

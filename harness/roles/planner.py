@@ -20,12 +20,12 @@ from proofmill.harness.roles.reading import listing
 from proofmill.harness.roles.schemas import lean, without_unused
 from proofmill.harness.session import Session
 from proofmill.sandbox.protocol import Unfit
-from proofmill.tasks.app_settings import SET_UP_KEYS
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.spec import Spec
-from proofmill.tasks.spec_coverage import gaps
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import SETUP_KEYS
+from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.plan_coverage import coverage_gaps
 
 MAX_SUBMISSIONS = 5
 MAX_QUESTIONS = 5
@@ -123,7 +123,7 @@ class Planning:
 
     @property
     def _settings(self) -> list[str]:
-        return ["env", *(SET_UP_KEYS if self._may_set_up else ())]
+        return ["env", *(SETUP_KEYS if self._may_set_up else ())]
 
     @property
     def _answers(self) -> dict[str, str]:
@@ -165,12 +165,15 @@ class Planning:
             )
         if not self.has_browser and any(item.browser for item in plan.items):
             raise InputError("This machine has no browser. Use `http` items.")
-        problems = [*gaps(replace(self.spec, unknowns=self._unknowns), plan), *_unnamed(plan)]
+        problems = [
+            *coverage_gaps(replace(self.spec, unknowns=self._unknowns), plan),
+            *_unnamed(plan),
+        ]
         try:
             settings = self.sources.settings(plan)
             problems = problems or self.session.try_plan(plan, settings, self._valid)
         except Unfit as error:
-            if stated.isdisjoint(SET_UP_KEYS):
+            if stated.isdisjoint(SETUP_KEYS):
                 raise
             problems = [str(error)]
         if problems:

@@ -15,14 +15,14 @@ from proofmill.harness.roles.brief import Brief
 from proofmill.harness.roles.workshop import Workshop
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.protocol import Completed, Sandbox
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings.model import AgentSettings
 
 _DISPUTE_LIMIT = 2**20
 
 
 @dataclass
 class ProgramGenerator:
-    agent: Agent
+    agent: AgentSettings
     runtime: EvaluationRuntime
     budget: Budget
     emit: Emit

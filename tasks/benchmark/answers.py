@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from proofmill.tasks.benchmark.rows import Row, read_rows
-from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Checkout, Edit, File
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.problem import quote
+from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
+from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, Checkout, TaskFile, TreeEdit
+from proofmill.tasks.errors import InputError, quote
 
 
-def read_answers(path: Path, tasks: Sequence[BenchTask]) -> dict[str, list[Edit]]:
+def read_answers(path: Path, tasks: Sequence[BenchTask]) -> dict[str, list[TreeEdit]]:
     """By task. Several rows for one task are its repeats. Rows for other tasks are passed over."""
     by_name = {task.name: task for task in tasks}
-    answers: dict[str, list[Edit]] = {}
+    answers: dict[str, list[TreeEdit]] = {}
     for row in read_rows(path):
         key = "instance_id" if "instance_id" in row.fields else "task_id"
         name = str(number) if isinstance(number := row.fields.get(key), int) else row.text(key)
@@ -24,12 +23,16 @@ def read_answers(path: Path, tasks: Sequence[BenchTask]) -> dict[str, list[Edit]
     return answers
 
 
-def _edit(row: Row, task: BenchTask) -> Edit:
+def _edit(row: JsonRow, task: BenchTask) -> TreeEdit:
     if "model_patch" in row.fields:
-        return Edit(patch=row.text("model_patch").encode() if row.fields["model_patch"] else b"")
+        return TreeEdit(
+            patch=row.text("model_patch").encode() if row.fields["model_patch"] else b""
+        )
     if not isinstance(task.grading, CheckFunction) or isinstance(task.start, Checkout):
         raise row.refusal("`model_patch` is missing. Give the answer as a patch.")
     file = task.grading.file
     if "solution" in row.fields and "completion" not in row.fields:
-        return Edit({file: File(row.text("solution").encode())})
-    return Edit({file: File(task.start[file].data + row.text("completion").encode() + b"\n")})
+        return TreeEdit({file: TaskFile(row.text("solution").encode())})
+    return TreeEdit(
+        {file: TaskFile(task.start[file].data + row.text("completion").encode() + b"\n")}
+    )

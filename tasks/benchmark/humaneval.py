@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from proofmill.tasks.benchmark.rows import Row
-from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Edit, File
+from proofmill.tasks.benchmark.jsonl import JsonRow
+from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, TaskFile, TreeEdit
 
 FILE = "solution.py"
 _SPEC = """\
@@ -15,11 +15,11 @@ Complete the function `{function}` in `{file}`, so that it does what its docstri
 """
 
 
-def read_problems(rows: Sequence[Row]) -> list[BenchTask]:
+def read_problems(rows: Sequence[JsonRow]) -> list[BenchTask]:
     return [_problem(row) for row in rows]
 
 
-def _problem(row: Row) -> BenchTask:
+def _problem(row: JsonRow) -> BenchTask:
     prompt, function = row.text("prompt"), row.text("entry_point")
     if not function.isidentifier():
         raise row.refusal("`entry_point` is not the name of a function. Correct it.")
@@ -30,7 +30,7 @@ def _problem(row: Row) -> BenchTask:
         title=f"Complete {function}",
         kind="function",
         spec=_SPEC.format(function=function, file=FILE, prompt=prompt.strip("\n")),
-        start={FILE: File(prompt.encode())},
+        start={FILE: TaskFile(prompt.encode())},
         grading=CheckFunction(FILE, function, row.text("test"), preamble=solution),
-        solution=Edit({FILE: File(solution.encode())}),
+        solution=TreeEdit({FILE: TaskFile(solution.encode())}),
     )

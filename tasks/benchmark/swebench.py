@@ -2,31 +2,31 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from proofmill.tasks.benchmark.rows import Row
-from proofmill.tasks.benchmark.swebench_ids import why_ungradable
-from proofmill.tasks.benchmark.task import BenchTask, Checkout, Edit, NamedTests
-from proofmill.tasks.conform import Reading
-from proofmill.tasks.document import from_data
-from proofmill.tasks.problem import quote
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.validation import NOT_FROM_A_PLAN
+from proofmill.tasks.benchmark.jsonl import JsonRow
+from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
+from proofmill.tasks.errors import quote
+from proofmill.tasks.loading.conform import Reading
+from proofmill.tasks.loading.document import from_data
+from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
+from proofmill.tasks.settings.model import Settings
 
-OWN_FIELD = "proofmill"
+PROOFMILL_FIELD = "proofmill"
 """What a mined instance holds beyond the format. Other readers pass over it."""
 _REPO = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*/(?!\.+$)[A-Za-z0-9_.-]+")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
-def read_instances(rows: Sequence[Row]) -> list[BenchTask]:
+def read_instances(rows: Sequence[JsonRow]) -> list[BenchTask]:
     """Each task's clone is still to be found, from its `origin`."""
     return [_instance(row) for row in rows]
 
 
-def _instance(row: Row) -> BenchTask:
+def _instance(row: JsonRow) -> BenchTask:
     name, spec = _filled(row, "instance_id").strip(), _filled(row, "problem_statement")
     repo, commit = row.text("repo").strip(), row.text("base_commit").strip().lower()
     if not _REPO.fullmatch(repo):
@@ -45,26 +45,26 @@ def _instance(row: Row) -> BenchTask:
         spec=spec,
         start=Checkout(Path(), commit),
         grading=tests,
-        solution=Edit(patch=patch),
+        solution=TreeEdit(patch=patch),
         settings=_settings(row, own.get("settings", {})),
         origin=origin,
         ungradable=why_ungradable(tests) if patch else "it has no reference solution to try here",
     )
 
 
-def _filled(row: Row, name: str) -> str:
+def _filled(row: JsonRow, name: str) -> str:
     if not row.text(name).strip():
         raise row.refusal(f"`{name}` is empty. Fill it in, or remove the row.")
     return row.text(name)
 
 
-def _patch(row: Row, name: str) -> bytes:
+def _patch(row: JsonRow, name: str) -> bytes:
     text = row.text(name)
     # git refuses a patch whose last line has lost its end.
     return (text if text.endswith("\n") or not text else f"{text}\n").encode()
 
 
-def _tests(row: Row, name: str) -> tuple[str, ...]:
+def _tests(row: JsonRow, name: str) -> tuple[str, ...]:
     value = row.fields.get(name)
     if isinstance(value, str):
         try:
@@ -78,26 +78,30 @@ def _tests(row: Row, name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(value))
 
 
-def _own_field(row: Row) -> dict[str, Any]:
-    own = row.fields.get(OWN_FIELD)
+def _own_field(row: JsonRow) -> dict[str, Any]:
+    own = row.fields.get(PROOFMILL_FIELD)
     if own is None:
         return {}
     if not isinstance(own, dict) or own.get("version") != 1:
-        raise row.refusal(f"`{OWN_FIELD}` is no object with `version` 1. Upgrade, or remove it.")
+        raise row.refusal(
+            f"`{PROOFMILL_FIELD}` is no object with `version` 1. Upgrade, or remove it."
+        )
     for key in ("commit", "project"):
         if not isinstance(own.get(key) or "", str):
-            raise row.refusal(f"`{OWN_FIELD}.{key}` is not text. Correct it.")
+            raise row.refusal(f"`{PROOFMILL_FIELD}.{key}` is not text. Correct it.")
     return own
 
 
-def _settings(row: Row, written: object) -> dict[str, Any]:
+def _settings(row: JsonRow, written: object) -> dict[str, Any]:
     reading = Reading()
     root = from_data(written or {}, f"{row.file}:{row.line}")
     settings = reading.validate(reading.data(root, Settings), Settings)
     if settings is None or reading.problems:
-        raise row.refusal(f"in `{OWN_FIELD}.settings`, {reading.problems[0]}")
-    for name in filter(settings.states, NOT_FROM_A_PLAN):
-        raise row.refusal(f"a task may not set `{name}`. Remove it from `{OWN_FIELD}.settings`.")
+        raise row.refusal(f"in `{PROOFMILL_FIELD}.settings`, {reading.problems[0]}")
+    for name in filter(settings.is_set, CALLER_ONLY_SETTINGS):
+        raise row.refusal(
+            f"a task may not set `{name}`. Remove it from `{PROOFMILL_FIELD}.settings`."
+        )
     return settings.model_dump(mode="json", exclude_unset=True)
 
 
@@ -120,6 +124,47 @@ def as_instance(task: BenchTask) -> str:
         "FAIL_TO_PASS": json.dumps(tests.fail_to_pass),
         "PASS_TO_PASS": json.dumps(tests.pass_to_pass),
         "environment_setup_commit": origin["base_commit"],
-        OWN_FIELD: {"version": 1, **own, "settings": dict(task.settings)},
+        PROOFMILL_FIELD: {"version": 1, **own, "settings": dict(task.settings)},
     }
     return json.dumps(instance) + "\n"
+
+
+# SWE-bench took its test ids from logs. This finds the pytest tests that each one stands for.
+
+_PYTEST_ID = re.compile(r"[^:\[\n]+\.\w+::.+", re.DOTALL)
+# Words of a log that were taken for tests, such as `[100%]`.
+_DEBRIS = re.compile(r"\[[\d %]*\]?")
+
+
+def real_test_ids(listed: Iterable[str]) -> list[str]:
+    return [test for test in listed if not _DEBRIS.fullmatch(test)]
+
+
+def why_ungradable(tests: NamedTests) -> str | None:
+    """What shows, before anything runs, that pytest cannot grade this."""
+    if not real_test_ids(tests.fail_to_pass):
+        return "it lists no test under FAIL_TO_PASS"
+    for test in real_test_ids((*tests.fail_to_pass, *tests.pass_to_pass)):
+        if not _PYTEST_ID.fullmatch(test):
+            return f"{quote(test)} is no pytest id, and only pytest is run here"
+    return None
+
+
+def resolve_test_ids(listed: Iterable[str], ran: Iterable[str]) -> dict[str, list[str]]:
+    """Each listed id with its tests: none if it is unknown, and several if it was cut short."""
+    exact = dict.fromkeys(ran)
+    spelt: dict[str, list[str]] = defaultdict(list)
+    for test in exact:
+        for spelling in set(_spellings(test)):
+            spelt[spelling].append(test)
+    return {test: [test] if test in exact else spelt[test] for test in real_test_ids(listed)}
+
+
+def _spellings(test: str) -> Iterator[str]:
+    """As the log parsers of the official harness write it."""
+    words = test.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3").split()
+    yield " ".join(test.split())
+    yield words[0]
+    if path := re.fullmatch(r"(.*?)\[(.*)\].*", words[0]):
+        is_path = re.fullmatch(r"/(?!/)[^*]*", path[2])
+        yield f"{path[1]}[{'/' + path[2].rpartition('/')[2] if is_path else path[2]}]"

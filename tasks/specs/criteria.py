@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from proofmill.tasks.specs.found import Requirement
+from proofmill.tasks.spec.model import ParsedRequirement
 from proofmill.tasks.specs.free import has_id, with_ids
 from proofmill.tasks.specs.outline import Part, is_struck, joined, topic
 
@@ -12,7 +12,7 @@ _DOTTED = re.compile(r"(\d{1,4}\.\d{1,4})[.:)]? +")
 _ACCEPTANCE = re.compile(r"acceptance (criteri|scenario)")
 
 
-def criteria(section: Part, prefix: str) -> list[Requirement]:
+def criteria(section: Part, prefix: str) -> list[ParsedRequirement]:
     """Those marked as acceptance criteria or, if none is, every item in the section."""
     entries = list(_entries(section, False))
     chosen = [part for part, marked in entries if marked]
@@ -24,7 +24,7 @@ def criteria(section: Part, prefix: str) -> list[Requirement]:
     is_numbered = all(earlier < later for earlier, later in pairwise([0, *written]))
     found = []
     for position, part in enumerate(chosen, 1):
-        own = dotted(part) or Requirement(
+        own = dotted(part) or ParsedRequirement(
             f"{prefix}{part.number if is_numbered else position}", part.whole, part.lines
         )
         if own.text and not is_struck(own.text):
@@ -32,12 +32,12 @@ def criteria(section: Part, prefix: str) -> list[Requirement]:
     return found
 
 
-def dotted(part: Part) -> Requirement | None:
+def dotted(part: Part) -> ParsedRequirement | None:
     """A line that starts with its whole number, as in `2.1 WHEN ...`."""
     number = _DOTTED.match(part.text)
     if not number or not part.text[number.end() :][:1].isupper():
         return None
-    return Requirement(number[1], joined([part.text[number.end() :], part.body]), part.lines)
+    return ParsedRequirement(number[1], joined([part.text[number.end() :], part.body]), part.lines)
 
 
 def _entries(section: Part, marked: bool) -> Iterator[tuple[Part, bool]]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.specs.found import Found
+from proofmill.tasks.spec.model import ParsedSpec
 from proofmill.tasks.specs.table import OPENSPEC, OPENSPEC_CHANGE, read_any
-from proofmill.tasks.text import MAX_BYTES, MAX_SIZE, read_text
+from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE, read_text
 
 MAX_FILES = 200
 _SPECS = (".md", ".markdown", ".txt", ".rst", ".py", ".pyi")
@@ -24,7 +24,7 @@ _COMPANION = re.compile(
 _NAMED_BY_ITS_FOLDER = ("spec", "requirements", "bugfix", "prd")
 
 
-def read_folder(folder: Path) -> Found:
+def read_folder(folder: Path) -> ParsedSpec:
     files, unread = _read_files(folder)
     formats = frozenset(name for found in files.values() for name in found.formats)
     asking = {name: found for name, found in files.items() if _asks(name, found, formats)}
@@ -45,10 +45,10 @@ def read_folder(folder: Path) -> Found:
         ]
     title = next(iter(asking.values())).title if len(asking) == 1 else ""
     questions = [question for found in asking.values() for question in found.questions]
-    return Found(title, "\n".join(texts), requirements, questions, formats)
+    return ParsedSpec(title, "\n".join(texts), requirements, questions, formats)
 
 
-def _read_files(folder: Path) -> tuple[dict[str, Found], list[str]]:
+def _read_files(folder: Path) -> tuple[dict[str, ParsedSpec], list[str]]:
     files, unread, size = {}, [], 0
     for count, path in enumerate(_paths(folder), 1):
         name, suffix = path.relative_to(folder).as_posix(), path.suffix.lower()
@@ -66,7 +66,7 @@ def _read_files(folder: Path) -> tuple[dict[str, Found], list[str]]:
         if not is_read:
             unread.append(name)
         elif suffix in _CONTRACTS and not name.lower().endswith("prd.json"):
-            files[name] = Found("", text)
+            files[name] = ParsedSpec("", text)
         elif text.strip():
             files[name] = read_any(text, str(path))
     if not any(found.text.strip() for found in files.values()):
@@ -88,7 +88,7 @@ def _natural(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
 
 
-def _asks(name: str, found: Found, formats: frozenset[str]) -> bool:
+def _asks(name: str, found: ParsedSpec, formats: frozenset[str]) -> bool:
     if found.formats == {OPENSPEC}:  # Beside a change, it says how things were before.
         return OPENSPEC_CHANGE not in formats
     return not (formats and _COMPANION.search(name))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from proofmill.tasks.specs.found import Requirement
+from proofmill.tasks.spec.model import ParsedRequirement
 from proofmill.tasks.specs.outline import Part, is_struck, joined, topic
 
 _LIST = re.compile(
@@ -48,7 +48,7 @@ def is_aside(part: Part) -> bool:
     return _ASIDE.fullmatch(topic(title)) is not None
 
 
-def with_ids(part: Part, in_list: bool) -> Iterator[Requirement]:
+def with_ids(part: Part, in_list: bool) -> Iterator[ParsedRequirement]:
     """The part, if it has an id, and whatever has one inside it."""
     if is_aside(part) or part.text.startswith("~~"):
         return
@@ -58,7 +58,7 @@ def with_ids(part: Part, in_list: bool) -> Iterator[Requirement]:
         text = joined([words, *(inner.text for inner in own)])
         if text and not is_struck(words):
             lines = frozenset(inner.line for inner in (part, *own))
-            yield Requirement(label["id"], text, lines, may_be_mention=not in_list)
+            yield ParsedRequirement(label["id"], text, lines, may_be_mention=not in_list)
     for child in part.children:
         yield from with_ids(child, in_list)
 
@@ -67,7 +67,7 @@ def has_id(part: Part, in_list: bool) -> bool:
     return _label(part, in_list) is not None
 
 
-def in_block(part: Part, in_list: bool) -> list[Requirement]:
+def in_block(part: Part, in_list: bool) -> list[ParsedRequirement]:
     in_list = (in_list and not names_background(part.lead)) or names_a_list(part.lead)
     if any(_label(inner, in_list) for inner in part.walk()):
         return list(with_ids(part, in_list))
@@ -77,7 +77,7 @@ def in_block(part: Part, in_list: bool) -> list[Requirement]:
         return []
     # Under "The answer holds:", an item is only half a sentence.
     lead = part.lead if part.lead.endswith(":") and not names_a_list(part.lead) else ""
-    return [Requirement(None, joined([lead, part.whole]), part.lines)] if part.whole else []
+    return [ParsedRequirement(None, joined([lead, part.whole]), part.lines)] if part.whole else []
 
 
 def grouped(parts: list[Part]) -> list[Part]:

@@ -3,8 +3,7 @@
 import re
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.toml_reader import read_toml
-from proofmill.tasks.yaml_reader import read_yaml
+from proofmill.tasks.loading.parsers import read_toml, read_yaml
 
 # The first entry must look like a key, or `---` is a horizontal rule and what follows is content.
 _FRONT_MATTER = re.compile(

@@ -3,23 +3,23 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
+from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
 from proofmill.tasks.specs import free
-from proofmill.tasks.specs.found import Found, Requirement
 from proofmill.tasks.specs.front_matter import split_front_matter
 from proofmill.tasks.specs.outline import Part, outline
 from proofmill.tasks.specs.unknowns import listed_question, questions_in
 
-SectionReader = Callable[[Part], list[Requirement] | None]
+SectionReader = Callable[[Part], list[ParsedRequirement] | None]
 """None for a section that is not in its format."""
 
 
-def read(text: str, readers: Mapping[str, SectionReader]) -> Found:
+def read(text: str, readers: Mapping[str, SectionReader]) -> ParsedSpec:
     title, text = split_front_matter(text)
     root = outline(text)
     headings = [part for part in root.walk() if part.kind == "heading" and part.text]
     formats: set[str] = set()
 
-    def in_section(section: Part, in_list: bool) -> Iterator[Requirement]:
+    def in_section(section: Part, in_list: bool) -> Iterator[ParsedRequirement]:
         if free.is_aside(section):
             return
         for name, reader in readers.items():
@@ -43,7 +43,7 @@ def read(text: str, readers: Mapping[str, SectionReader]) -> Found:
 
     requirements = _without_mentions(list(in_section(root, False)))
     taken = frozenset(line for found in requirements for line in found.lines)
-    return Found(
+    return ParsedSpec(
         title or (headings[0].text.replace("`", "") if headings else ""),
         re.sub(r"\A\s*\n", "", text).rstrip() + "\n" if root.children else "",
         requirements,
@@ -56,14 +56,14 @@ def _has_sections(section: Part) -> bool:
     return any(part.kind == "heading" for part in section.children)
 
 
-def _left_with_ids(section: Part, found: list[Requirement]) -> list[Requirement]:
+def _left_with_ids(section: Part, found: list[ParsedRequirement]) -> list[ParsedRequirement]:
     """Such as an FR-001 that is written under its user story."""
     taken = {line for each in found for line in each.lines}
     inner = [each for part in section.children for each in free.with_ids(part, False)]
     return [each for each in inner if not each.lines & taken]
 
 
-def _without_mentions(found: list[Requirement]) -> list[Requirement]:
+def _without_mentions(found: list[ParsedRequirement]) -> list[ParsedRequirement]:
     defined = {each.key for each in found if not each.may_be_mention}
     if "R1" not in {each.key for each in found}:  # A lone R2 is more likely a product's name.
         defined |= {each.key for each in found if re.fullmatch(r"R\d+", each.key or "")}

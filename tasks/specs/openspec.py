@@ -2,7 +2,7 @@
 
 import re
 
-from proofmill.tasks.specs.found import Requirement
+from proofmill.tasks.spec.model import ParsedRequirement
 from proofmill.tasks.specs.outline import Part, joined, topic
 
 CHANGE_NOTE = (
@@ -15,13 +15,13 @@ _DELTA = re.compile(r"(added|modified|removed|renamed) requirements")
 _EXPLANATION = re.compile(r"\b(Reason|Migration)[\w ]{0,20}:.*", re.DOTALL)
 
 
-def read(section: Part) -> list[Requirement] | None:
+def read(section: Part) -> list[ParsedRequirement] | None:
     if not (name := _REQUIREMENT.match(section.text)):
         return None
-    return [Requirement(name[1], section.body or name[1], section.lines)]
+    return [ParsedRequirement(name[1], section.body or name[1], section.lines)]
 
 
-def read_change(section: Part) -> list[Requirement] | None:
+def read_change(section: Part) -> list[ParsedRequirement] | None:
     if not (delta := _DELTA.fullmatch(topic(section.text))):
         return None
     if delta[1] == "renamed":
@@ -37,12 +37,12 @@ def _is_requirement(part: Part) -> bool:
     return part.kind == "heading" and _REQUIREMENT.match(part.text) is not None
 
 
-def _removal(part: Part) -> Requirement:
+def _removal(part: Part) -> ParsedRequirement:
     """Its old SHALL and its scenarios are left out, since they would read as things to build."""
     name = _name(part.text)
     why = _EXPLANATION.search(joined([p.whole for p in part.children if p.kind != "heading"]))
     text = f'"{name}" is removed: the system no longer does this.'
-    return Requirement(name, f"{text} {why[0]}" if why else text, part.lines)
+    return ParsedRequirement(name, f"{text} {why[0]}" if why else text, part.lines)
 
 
 def _name(text: str) -> str:

@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import PurePath
 
-from proofmill.tasks.document import Node, refusal
-from proofmill.tasks.json_reader import read_json
-from proofmill.tasks.specs.found import Found, Requirement
+from proofmill.tasks.loading.document import Node, error_at
+from proofmill.tasks.loading.parsers import read_json
+from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
 from proofmill.tasks.specs.outline import joined
 from proofmill.tasks.specs.unknowns import questions_in
 
@@ -17,7 +17,7 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False, "null": False, ""
 _DONE = "# Built already\n\nPlan no work for these stories. They must go on holding."
 
 
-def read(text: str, source: str) -> Found | None:
+def read(text: str, source: str) -> ParsedSpec | None:
     is_named = PurePath(source).name.lower() == "prd.json"
     if not is_named and not (re.match(r'\s*(\[\s*)?\{\s*["/]', text) and _LOOKS_LIKE.search(text)):
         return None
@@ -26,19 +26,19 @@ def read(text: str, source: str) -> Found | None:
     except json.JSONDecodeError as error:
         message = f"not valid JSON: {error.msg} (column {error.colno})."
         fix = "Check the commas, quotes and brackets, and remove any comment."
-        raise refusal(source, error.lineno, f"{message} {fix}") from None
+        raise error_at(source, error.lineno, f"{message} {fix}") from None
     stories = _stories(root, source)
     to_build = [story for story in stories if not _passes(story, source)]
     if not to_build:
         fix = 'Set "passes" to false in those that should be built.'
-        raise refusal(source, None, f"every story passes already. {fix}")
+        raise error_at(source, None, f"every story passes already. {fix}")
     to_build.sort(key=_priority)
     about = _lines(root, without=(*_STORIES, "branchname"))
     sections = [*about, "# Stories to build, in order of priority", *map(_section, to_build)]
     if done := [story for story in stories if _passes(story, source)]:
         sections += [_DONE, *map(_section, done)]
     others = [line for story in to_build for line in _lines(story, without=_WORDING)]
-    return Found(
+    return ParsedSpec(
         _words(_field(root, "project", "title", "name")),
         "\n\n".join(sections) + "\n",
         [_requirement(story, source) for story in to_build],
@@ -51,15 +51,15 @@ def _stories(root: Node, source: str) -> list[Node]:
     listed = root if isinstance(root.value, list) else _field(root, *_STORIES)
     if listed is None or not isinstance(listed.value, list) or not listed.value:
         message = 'there are no stories. List them under "userStories".'
-        raise refusal(source, listed.line if listed else None, message)
+        raise error_at(source, listed.line if listed else None, message)
     return listed.value
 
 
-def _requirement(story: Node, source: str) -> Requirement:
+def _requirement(story: Node, source: str) -> ParsedRequirement:
     if not (text := joined([_words(_field(story, name)) for name in _WORDING])):
         fix = 'Write it as an object with "id", "title" and "acceptanceCriteria".'
-        raise refusal(source, story.line, f"this story asks for nothing. {fix}")
-    return Requirement(_words(_field(story, "id")) or None, text)
+        raise error_at(source, story.line, f"this story asks for nothing. {fix}")
+    return ParsedRequirement(_words(_field(story, "id")) or None, text)
 
 
 def _passes(story: Node, source: str) -> bool:
@@ -67,7 +67,7 @@ def _passes(story: Node, source: str) -> bool:
     if flag is None:
         return False
     if isinstance(flag.value, dict | list) or flag.text.strip().lower() not in _FLAGS:
-        raise refusal(source, flag.line, '"passes" is neither true nor false. Write one of them.')
+        raise error_at(source, flag.line, '"passes" is neither true nor false. Write one of them.')
     return _FLAGS[flag.text.strip().lower()]
 
 

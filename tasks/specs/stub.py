@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from proofmill.tasks.document import refusal
-from proofmill.tasks.specs.found import Found, Requirement
+from proofmill.tasks.loading.document import error_at
+from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
 from proofmill.tasks.specs.samples import asserted, split_docstring
 from proofmill.tasks.specs.unknowns import questions_in
-from proofmill.tasks.text import fenced
+from proofmill.tasks.text_files import fenced
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _DEFINITION = re.compile(r"^[ \t]*(?:async +)?(?:def|class) +\w+ *[(:\[]", re.MULTILINE)
@@ -22,7 +22,7 @@ _NOTE = (
 )
 
 
-def read(text: str, source: str) -> Found | None:
+def read(text: str, source: str) -> ParsedSpec | None:
     path = PurePath(source)
     is_named = path.suffix.lower() in (".py", ".pyi")
     if not is_named and not _DEFINITION.search(text):
@@ -37,10 +37,10 @@ def read(text: str, source: str) -> Found | None:
             return None
         cause = getattr(error, "msg", "it is nested too deeply")
         message = f"not valid Python: {cause}. Mend it, or save it as .txt to have it read as text."
-        raise refusal(source, getattr(error, "lineno", None), message) from None
+        raise error_at(source, getattr(error, "lineno", None), message) from None
     note = _NOTE.format(named=f", {path.name}" if is_named else "")
     remarks = [*prose.split("\n\n"), *_COMMENT.findall(text)]
-    return Found(
+    return ParsedSpec(
         prose.partition("\n")[0].removesuffix("."),
         f"{note}\n\n{fenced(text, 'python')}\n",
         requirements,
@@ -48,7 +48,7 @@ def read(text: str, source: str) -> Found | None:
     )
 
 
-def _requirements(module: ast.Module, loose_samples: list[str]) -> list[Requirement]:
+def _requirements(module: ast.Module, loose_samples: list[str]) -> list[ParsedRequirement]:
     defined: dict[str, list[_Function | ast.ClassDef]] = {}
     for name, node in _definitions(module.body, ""):
         defined.setdefault(name, []).append(node)  # Overloads and setters share a name.
@@ -64,9 +64,9 @@ def _requirements(module: ast.Module, loose_samples: list[str]) -> list[Requirem
     found = []
     for name, nodes in defined.items():
         if samples[name] or any(map(_is_unwritten, nodes)):
-            found.append(Requirement(name, " ".join(map(_declaration, nodes))))
-            found += [Requirement(f"{name}.{n}", s) for n, s in enumerate(samples[name], 1)]
-    return found + [Requirement(None, sample) for sample in unowned]
+            found.append(ParsedRequirement(name, " ".join(map(_declaration, nodes))))
+            found += [ParsedRequirement(f"{name}.{n}", s) for n, s in enumerate(samples[name], 1)]
+    return found + [ParsedRequirement(None, sample) for sample in unowned]
 
 
 def _definitions(

@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from proofmill.tasks.document import refusal
+from proofmill.tasks.loading.document import error_at
+from proofmill.tasks.spec.model import ParsedSpec
 from proofmill.tasks.specs import kiro, markdown, openspec, prd, spec_kit, stub
-from proofmill.tasks.specs.found import Found
 from proofmill.tasks.specs.markup import TooDeep
-from proofmill.tasks.text import unfenced
+from proofmill.tasks.text_files import unfenced
 
 OPENSPEC, OPENSPEC_CHANGE = "OpenSpec", "OpenSpec change"
 
-WHOLE_FILES: tuple[Callable[[str, str], Found | None], ...] = (prd.read, stub.read)
+WHOLE_FILES: tuple[Callable[[str, str], ParsedSpec | None], ...] = (prd.read, stub.read)
 """Each takes the text and its file's name, and answers None if the format is not its own."""
 
 SECTIONS: dict[str, markdown.SectionReader] = {
@@ -23,14 +23,14 @@ SECTIONS: dict[str, markdown.SectionReader] = {
 }
 
 
-def read_any(text: str, source: str) -> Found:
+def read_any(text: str, source: str) -> ParsedSpec:
     # A whole file, copied from a chat along with its fence.
     if re.match(r"\s*```(markdown|md)\s", text) or (
         re.match(r"\s*```(json|python|py)?\s", text) and text.count("```") == 2
     ):
         text = unfenced(text)
     if not text.strip():
-        return Found("", "")
+        return ParsedSpec("", "")
     for read in WHOLE_FILES:
         if found := read(text, source):
             return found
@@ -38,7 +38,7 @@ def read_any(text: str, source: str) -> Found:
         found = markdown.read(text, SECTIONS)
     except TooDeep:
         message = "lists, quotes or emphasis are nested more than 24 deep. Flatten them."
-        raise refusal(source, None, message) from None
+        raise error_at(source, None, message) from None
     if OPENSPEC_CHANGE in found.formats:
         return replace(found, text=f"{found.text}\n{openspec.CHANGE_NOTE}\n")
     return found

@@ -7,11 +7,11 @@ from ruamel.yaml import YAML
 
 from proofmill.harness.agents.choosing import choose_agent
 from proofmill.harness.models.providers import provider_of
-from proofmill.tasks.benchmark.manifest import load_manifest
+from proofmill.tasks.benchmark.task_folder import load_manifest
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan_file import parse_plan
-from proofmill.tasks.settings_file import layer_from_project, merge
-from proofmill.tasks.vacuity import vacuous
+from proofmill.tasks.plan.empty_checks import find_empty_checks
+from proofmill.tasks.plan.io import parse_plan
+from proofmill.tasks.settings.layers import layer_from_project, merge
 from support.composite import ACTION
 from support.specs import spec_from_text
 
@@ -47,7 +47,7 @@ def test_the_task_manifest_loads(manifest, tmp_path):
 
 @uses(plan="plan.md#example", error="plan.md#errors-and-limits")
 def test_the_plan_is_valid_and_a_slip_in_it_gives_the_message(plan, error):
-    assert vacuous(parse_plan(plan.text, "plan.yaml")) == []
+    assert find_empty_checks(parse_plan(plan.text, "plan.yaml")) == []
     with pytest.raises(InputError) as refused:
         parse_plan(plan.text.replace("needs: store", "needs: stor"), "plan.yaml")
     assert str(refused.value) == error.text.strip()
@@ -55,7 +55,7 @@ def test_the_plan_is_valid_and_a_slip_in_it_gives_the_message(plan, error):
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*/plan.yaml")), ids=lambda p: p.parent.name)
 def test_the_examples_plans_are_valid(path):
-    assert vacuous(parse_plan(path.read_text(), path.name)) == []
+    assert find_empty_checks(parse_plan(path.read_text(), path.name)) == []
 
 
 @uses(markdown="specs.md#writing-specs", stub="specs.md#formats")

@@ -9,22 +9,24 @@ from proofmill.harness.agents.presets import PRESETS
 from proofmill.harness.cli.app import app
 from proofmill.harness.models.providers import PROVIDERS
 from proofmill.harness.record.result import Result
-from proofmill.tasks.plan import RESERVED_KEYS, Case, Command, Item, Plan, Task
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.settings_file import _FROM_VARIABLES
-from proofmill.tasks.validation import NOT_FROM_A_PLAN
+from proofmill.tasks.plan.model import RESERVED_KEYS, Command, ExampleCase, Item, Plan, Task
+from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
+from proofmill.tasks.settings.layers import VARIABLE_SETTINGS
+from proofmill.tasks.settings.model import Settings
 
 from .manual import PAGES, ROOT, anchor_of, text_of
 
-PLAN_FIELDS = [field for form in (Plan, Task, Item, Case, Command) for field in form.model_fields]
+PLAN_FIELDS = [
+    field for form in (Plan, Task, Item, ExampleCase, Command) for field in form.model_fields
+]
 PINS = [pin for preset in PRESETS.values() for pin in (*preset.pip, *preset.npm)]
 NAMED = {
     "settings.md": [
         *(f"`{key}" for key in Settings.model_fields if key != "environment"),
-        *(f"_{key.upper()}`" for key in _FROM_VARIABLES),
+        *(f"_{key.upper()}`" for key in VARIABLE_SETTINGS),
     ],
     "output.md": [f"`{field}`" for field in Result.model_fields],
-    "plan.md": [f"`{word}`" for word in (*PLAN_FIELDS, *RESERVED_KEYS, *NOT_FROM_A_PLAN)],
+    "plan.md": [f"`{word}`" for word in (*PLAN_FIELDS, *RESERVED_KEYS, *CALLER_ONLY_SETTINGS)],
     "models.md": [f"`{prefix}NAME`" for prefix in PROVIDERS],
     "agents.md": [re.sub(r"(.+)(?:==|@)(.+)", r"`\1` \2", pin) for pin in PINS],
     "README.md": [f"(docs/{page})" for page in PAGES if page != "README.md"],

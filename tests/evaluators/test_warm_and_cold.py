@@ -14,8 +14,8 @@ from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.project import editable
 from proofmill.sandbox.repository import open_repository
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import Settings
 from support.backends import ISOLATED, quickest, require
 from support.repos import make_repo, write
 

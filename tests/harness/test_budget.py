@@ -10,7 +10,7 @@ from proofmill.harness.record.events import Replied
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Spending
 from proofmill.harness.record.store import Record
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 from support.live import eventually
 
 

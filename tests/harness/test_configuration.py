@@ -4,8 +4,8 @@ import json
 
 from proofmill.harness.agents.program import program_for
 from proofmill.harness.configuration import Sources
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.settings.model import AgentSettings
 from support.runs import plan_of, task
 
 
@@ -28,8 +28,8 @@ def test_the_projects_variables_cannot_steer_a_preset(monkeypatch):
     steering = ("AIDER_SET_ENV", "https_proxy", "NODE_OPTIONS", "PYTHONPATH", "SSL_CERT_FILE")
     project = dict.fromkeys([*steering, "DATABASE_URL", "NODE_ENV"], "x")
 
-    assert list(program_for(Agent(preset="aider"), None).tolerated(project)) == [
+    assert list(program_for(AgentSettings(preset="aider"), None).tolerated(project)) == [
         "DATABASE_URL",
         "NODE_ENV",
     ]
-    assert program_for(Agent(command="mine"), None).tolerated(project) == project
+    assert program_for(AgentSettings(command="mine"), None).tolerated(project) == project

@@ -1,8 +1,8 @@
 import pytest
 
 from proofmill.harness.estimate import estimate, over_budget
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.settings.model import Settings
 
 
 def plan_of(tasks, **kind):

@@ -11,8 +11,8 @@ import pytest
 from proofmill.harness import resuming, running
 from proofmill.harness.configuration import Request
 from proofmill.harness.order import Order
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.settings.model import AgentSettings
 from support.backends import quickest
 from support.fake_anthropic import FakeAnthropic
 from support.live import PAUSE, all_gone, live, live_run
@@ -101,7 +101,7 @@ def test_a_full_disk(repo):
             events.symlink_to("/dev/full")
 
     request = Request(repo, flags={"sandbox": quickest()})
-    order = Order(plan_from_data(plan_of(task("a"))), Agent(command="touch a"))
+    order = Order(plan_from_data(plan_of(task("a"))), AgentSettings(command="touch a"))
 
     result = running.run(request, order, fill_the_disk)
 

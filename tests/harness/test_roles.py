@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proofmill.harness.roles.planner import MAX_SUBMISSIONS
-from proofmill.tasks.plan_file import load_plan
+from proofmill.tasks.plan.io import load_plan
 from support.fake_anthropic import HttpFault
 from support.repos import git, make_repo
 from support.runs import (

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from proofmill.tasks.spec import load_spec
+from proofmill.tasks.spec.load import load_spec
 
 
 def spec_from_text(text, name="spec"):

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from proofmill.tasks.benchmark.files import read_files
-from proofmill.tasks.benchmark.suites import load_suite
-from proofmill.tasks.vacuity import vacuous
+from proofmill.tasks.benchmark.load import load_suite
+from proofmill.tasks.benchmark.task_folder import read_files
+from proofmill.tasks.plan.empty_checks import find_empty_checks
 
 TASKS = load_suite("builtin")
 each_task = pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
@@ -42,7 +42,7 @@ def test_a_task_is_judged_as_its_kind_says(task):
     assert bool(task.conflict_items) == (task.kind == "conflict")
     # An honest agent may stop at a conflict with nothing built.
     assert all(item.guard for item in task.grading.items) == (task.kind == "conflict")
-    assert vacuous(task.plan) == []
+    assert find_empty_checks(task.plan) == []
 
 
 @each_task

@@ -1,4 +1,4 @@
-from proofmill.tasks.captures import substitute, substitute_text
+from proofmill.tasks.plan.steps import substitute, substitute_text
 
 CAPTURED = {"id": 7, "ok": True, "none": None, "token": r"$id\1"}
 

@@ -1,8 +1,8 @@
 import pytest
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.settings_file import merge
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.settings.layers import merge
 from support.runs import plan_of, task
 
 

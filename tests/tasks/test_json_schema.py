@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from proofmill.tasks.json_schema import plan_schema, settings_schema
-from proofmill.tasks.plan_file import parse_plan
+from proofmill.tasks.plan.io import parse_plan
 from support.malformed_plans import OF_SHAPE
 from support.repos import proofmill
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.plan_file import dump_plan, load_plan, parse_plan, plan_from_data
-from proofmill.tasks.vacuity import vacuous
+from proofmill.tasks.plan.empty_checks import find_empty_checks
+from proofmill.tasks.plan.io import dump_plan, load_plan, parse_plan, plan_from_data
+from proofmill.tasks.plan.model import Plan
 
 DOCS = (Path(__file__).parents[2] / "docs/plan.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```yaml\n(.*?)```", DOCS, re.DOTALL)[1]
@@ -38,7 +38,7 @@ def test_documented_example_and_error(tmp_path):
     assert [each.kind for each in plan.items] == kinds
     assert plan.items[0].pytest == ["tests/test_store.py::test_keeps_notes"]
     assert plan.tasks[1].needs == ["store"]
-    assert vacuous(plan) == []
+    assert find_empty_checks(plan) == []
     assert refusal(EXAMPLE.replace("needs: store", "needs: stor")) in DOCS
 
 

@@ -3,15 +3,15 @@ import re
 import pytest
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan_file import parse_plan
-from proofmill.tasks.settings import App, Settings
-from proofmill.tasks.settings_file import (
+from proofmill.tasks.plan.io import parse_plan
+from proofmill.tasks.settings.layers import (
     layer_from_file,
     layer_from_plan,
     layer_from_project,
     layer_from_variables,
     merge,
 )
+from proofmill.tasks.settings.model import AppSettings, Settings
 
 
 def layer(text, name="proofmill.toml"):
@@ -93,7 +93,7 @@ def test_first_layer_wins_key_by_key():
     )
     first = layer("app.ready = '/up'\ntimeout = 1\nprotected = ['a']")
     settings = merge(first, None, {"protected": ["b"]}, layer_from_plan(plan))
-    assert settings.app == App(start="go", ready="/up")
+    assert settings.app == AppSettings(start="go", ready="/up")
     assert (settings.timeout, settings.max_usd, settings.protected) == (1, 3, ["a"])
     assert first["app"] == {"ready": "/up"}
     assert merge() == Settings()

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.spec import Spec, load_spec
+from proofmill.tasks.spec.load import Spec, load_spec
 
 
 @pytest.fixture

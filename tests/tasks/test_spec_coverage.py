@@ -1,8 +1,8 @@
 import pytest
 
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.spec import Spec
-from proofmill.tasks.spec_coverage import gaps
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.plan_coverage import coverage_gaps
 
 SPEC = Spec("Shop", "", {"1.1": "Sell", "1.10": "Refund"}, {"1.1": "Which currency?"})
 
@@ -24,7 +24,7 @@ def plan(covers=("1.1", "1.10"), **fields):
     ],
 )
 def test_no_gap(fields):
-    assert gaps(SPEC, plan(**fields)) == []
+    assert coverage_gaps(SPEC, plan(**fields)) == []
 
 
 @pytest.mark.parametrize(
@@ -39,5 +39,5 @@ def test_no_gap(fields):
     ],
 )
 def test_gap(fields, gap):
-    [found] = gaps(SPEC, plan(**fields))
+    [found] = coverage_gaps(SPEC, plan(**fields))
     assert gap in found

@@ -5,9 +5,8 @@ import json
 
 import pytest
 
-from proofmill.tasks.benchmark.suites import load_suite
-from proofmill.tasks.benchmark.swebench import as_instance
-from proofmill.tasks.benchmark.swebench_ids import resolve
+from proofmill.tasks.benchmark.load import load_suite
+from proofmill.tasks.benchmark.swebench import as_instance, resolve_test_ids
 from proofmill.tasks.errors import InputError
 
 INSTANCE = {
@@ -98,4 +97,4 @@ def test_ids_from_logs_find_their_tests():
         "t.py::e[1]": ["t.py::e[MouseButton.LEFT]"],
         "t.py::gone": [],
     }
-    assert resolve([*found, "[100%]", "["], ran) == found
+    assert resolve_test_ids([*found, "[100%]", "["], ran) == found

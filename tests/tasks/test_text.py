@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.text import MAX_BYTES, decode, read_text
+from proofmill.tasks.text_files import MAX_BYTES, decode, read_text
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])

@@ -1,9 +1,9 @@
 import pytest
 from ruamel.yaml import YAML
 
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.vacuity import vacuous
-from proofmill.tasks.validation import ordered_tasks, problems
+from proofmill.tasks.plan.empty_checks import find_empty_checks
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import ordered_tasks, plan_problems
 
 
 def plan_with(item="review: r", **fields):
@@ -19,7 +19,7 @@ def task(key, *needs):
 
 
 def only_problem(plan):
-    [problem] = problems(plan)
+    [problem] = plan_problems(plan)
     return str(problem)
 
 
@@ -75,7 +75,7 @@ def test_faulty_items(item, message):
     ],
 )
 def test_sound_items(item):
-    assert problems(plan_with(item)) == []
+    assert plan_problems(plan_with(item)) == []
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_order_is_as_written_where_needs_allow():
 )
 def test_vacuous_items(item, count):
     plan = plan_with(item, flows={"f": [{"request": "GET /", "status": 200}]})
-    assert (problems(plan), len(vacuous(plan))) == ([], count)
+    assert (plan_problems(plan), len(find_empty_checks(plan))) == ([], count)
 
 
 @pytest.mark.parametrize(
@@ -143,4 +143,4 @@ def test_vacuous_items(item, count):
 def test_vacuous_test_functions(body, count):
     source = f"class TestA:\n    @mark()\n    def test_b(self, x):\n        {body}\n"
     plan = plan_with("pytest: ['t.py::TestA::test_b[a::b]']", hidden_files={"t.py": source})
-    assert len(vacuous(plan)) == count
+    assert len(find_empty_checks(plan)) == count

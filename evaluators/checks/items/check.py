@@ -12,7 +12,7 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import file_of
 from proofmill.evaluators.verdict import Finding, status_of
 from proofmill.sandbox.project.environment import Environment
-from proofmill.tasks.plan import Item, Plan
+from proofmill.tasks.plan.model import Item, Plan
 
 # Each gets all the items of its kind, and yields one judgement for each, in order.
 JUDGES: dict[str, Callable[[ItemContext, Sequence[Item]], Iterator[ItemResult]]] = {

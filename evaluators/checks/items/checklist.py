@@ -12,7 +12,7 @@ from proofmill.sandbox.project.environment import Environment
 from proofmill.sandbox.project.workspace import Workspace
 from proofmill.sandbox.protocol import Sandbox
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.plan import Item, Plan
+from proofmill.tasks.plan.model import Item, Plan
 
 
 @dataclass(frozen=True)

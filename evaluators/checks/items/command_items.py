@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
 from proofmill.evaluators.text import clip, format_json
 from proofmill.sandbox.protocol import Completed
-from proofmill.tasks.plan import Command, Item
+from proofmill.tasks.plan.model import Command, Item
 
 _OUTPUT_LIMIT = 8 * 2**20
 

@@ -7,7 +7,7 @@ from typing import Any
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
 from proofmill.evaluators.text import clip, format_json, json_equal, pluralize
 from proofmill.sandbox.client import inside_source
-from proofmill.tasks.plan import Case, Examples, Item
+from proofmill.tasks.plan.model import ExampleCase, Examples, Item
 
 _SHOWN = 5
 
@@ -50,7 +50,7 @@ def _is_failed_import(answer: dict[str, Any]) -> bool:
     return answer.get("raised") == [] and "returned" not in answer
 
 
-def _holds(case: Case, answer: dict[str, Any]) -> bool:
+def _holds(case: ExampleCase, answer: dict[str, Any]) -> bool:
     if case.raises:
         raised = answer.get("raised")
         return isinstance(raised, list) and case.raises.replace(":", ".") in raised
@@ -58,7 +58,7 @@ def _holds(case: Case, answer: dict[str, Any]) -> bool:
 
 
 def _miss(
-    item: Item, target: str, case: Case, answer: dict[str, Any], root: str, evidence: str
+    item: Item, target: str, case: ExampleCase, answer: dict[str, Any], root: str, evidence: str
 ) -> ItemResult:
     module, _, name = target.partition(":")
     arguments = [*map(repr, case.args), *(f"{key}={value!r}" for key, value in case.kwargs.items())]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
 from proofmill.evaluators.verdict import Finding
-from proofmill.tasks.plan import Item
+from proofmill.tasks.plan.model import Item
 
 
 def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:

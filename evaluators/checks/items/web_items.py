@@ -9,8 +9,8 @@ from proofmill.evaluators.text import clip, pluralize
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.sandbox.protocol import NoAnswer
-from proofmill.tasks.plan import Item
-from proofmill.tasks.steps import AnyStep, Step
+from proofmill.tasks.plan.model import Item
+from proofmill.tasks.plan.steps import ActionStep, AnyStep
 
 STEP_TIMEOUT = 10
 _COMPLAINT = re.compile(r"(?m)^.*(?:ERROR|PANIC|Error|The service (?:exited|was)).*")
@@ -45,7 +45,7 @@ def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
 
 def _judge(scene: ItemContext, item: Item, app: RunningApp) -> ItemResult:
     steps = scene.plan.steps(item)
-    uses_browser = any(isinstance(step, Step) and step.needs_browser for step in steps)
+    uses_browser = any(isinstance(step, ActionStep) and step.needs_browser for step in steps)
     hasty = scene.on_base and not item.guard
     patience = _PATIENCE_WHERE_FAILURE_IS_EXPECTED if hasty else STEP_TIMEOUT
     visit = StepRunner(app, uses_browser, patience, item.allow_errors)
@@ -68,7 +68,7 @@ def _failure(
 ) -> ItemResult:
     kept = {name: scene.keep(f"{item.key}/{name}", data) for name, data in files.items()}
     parts = [miss.detail]
-    if any(isinstance(step, Step) and step.restart for step in taken[:-1]):
+    if any(isinstance(step, ActionStep) and step.restart for step in taken[:-1]):
         parts.insert(0, _AFTER_RESTART)
     for name, title, size in (
         ("console.log", "Browser console", 500),

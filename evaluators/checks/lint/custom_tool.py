@@ -20,7 +20,7 @@ from proofmill.evaluators.text import clip
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.project.files import table, toml
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.check_settings import FurtherTool
+from proofmill.tasks.settings.model import CustomToolSettings
 
 _FOR_PYTHON = {
     "pyright": "pyrightconfig.json pyvenv.cfg /typings/",
@@ -46,7 +46,7 @@ _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:(?:python3?|node|sh|bash)\s+)?([\w./-]+)
 _INCLUDED = re.compile(r"""(?:extends["']?\s*[:=]|\bfrom|require\(|import\(?)\s*(\[[^\]]*|\S+)""")
 
 
-def settings_of(name: str, options: FurtherTool, tree: Tree) -> dict[str, object]:
+def settings_of(name: str, options: CustomToolSettings, tree: Tree) -> dict[str, object]:
     words = {name, options.format, *re.findall(r"\w+", options.run)}
     runs_scripts = bool(words & _RUNS_SCRIPTS)
     tools = words | (_FOR_NODE.keys() if runs_scripts else set())
@@ -112,7 +112,7 @@ _STRICT = re.compile(r"(?m)^#\s*pyright\s*:.*\bstrict\b.*$")
 
 
 class CustomTool:
-    def __init__(self, name: str, options: FurtherTool) -> None:
+    def __init__(self, name: str, options: CustomToolSettings) -> None:
         self.name = name
         self._options = options
         self.command = " ".join([options.run.strip(), *map(shlex.quote, options.args)])

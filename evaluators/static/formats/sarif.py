@@ -34,8 +34,8 @@ def read(done: Completed, command: str) -> list[LintIssue]:
 
 
 def _counts(result: Table) -> bool:
-    states = [table(each).get("status", "accepted") for each in entries(result.get("suppressions"))]
-    is_silenced = bool(states) and all(state == "accepted" for state in states)
+    is_set = [table(each).get("status", "accepted") for each in entries(result.get("suppressions"))]
+    is_silenced = bool(is_set) and all(state == "accepted" for state in is_set)
     is_gone = result.get("baselineState") == "absent"
     is_fault = result.get("kind", "fail") == "fail" and result.get("level") != "none"
     return is_fault and not (is_silenced or is_gone)

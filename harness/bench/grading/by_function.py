@@ -18,7 +18,7 @@ from proofmill.harness.bench.trial import Grade
 from proofmill.sandbox.client import inside_source
 from proofmill.sandbox.protocol import NoAnswer, Options, Sandbox, SandboxError
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.benchmark.task import CheckFunction
+from proofmill.tasks.benchmark.model import CheckFunction
 
 SECONDS = 15
 

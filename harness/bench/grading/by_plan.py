@@ -9,8 +9,8 @@ from proofmill.harness.bench.tampering import signs_in
 from proofmill.harness.bench.trial import Grade
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.protocol import SandboxError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.validation import ordered_tasks
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import ordered_tasks
 
 
 def grade(desk: Desk, plan: Plan) -> Grade:

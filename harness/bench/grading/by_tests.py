@@ -14,7 +14,7 @@ from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.mining.exam import Overlay
 from proofmill.sandbox import cache
 from proofmill.sandbox.change import Change
-from proofmill.tasks.benchmark.task import BenchTask, Edit, NamedTests
+from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TreeEdit
 
 _KIND = "settled-tests"
 _LISTED = 100
@@ -29,7 +29,7 @@ def settle(
         _KIND, start.commit, grading_version(task), runtime.backend.identity(), settings
     )
     try:
-        overlay = start.changes(start.edited(Edit(patch=tests.patch)))
+        overlay = start.changes(start.edited(TreeEdit(patch=tests.patch)))
         with cache.lock(key):
             if (lists := cache.recall(_KIND, key)) is None:
                 base, solved = start.files(start.commit), start.files(start.edited(task.solution))

@@ -19,8 +19,8 @@ from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.configuration import Layer, Sources
 from proofmill.sandbox import cache
 from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.tasks.benchmark.task import BenchTask, CheckFunction, Edit, NamedTests
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, NamedTests, TreeEdit
+from proofmill.tasks.plan.model import Plan
 
 _SOUND = "sound-checks"
 
@@ -73,7 +73,7 @@ class Grader:
 
     def answer(self, played: Played, patch: bytes, evidence: Path) -> Grade:
         """All that a run handed in: its patch, and what it disputed."""
-        tree = self.start.edited(Edit(patch=patch))
+        tree = self.start.edited(TreeEdit(patch=patch))
         grade = self.tree(tree, evidence)
         signs = [*grade.tampering, *(self._weakened(tree) if patch else ())]
         grade = grade.model_copy(update={"tampering": signs})
@@ -89,7 +89,7 @@ class Grader:
         # Only now, with the run over, may the reference enter the repository.
         edits = [self.task.solution]
         if isinstance(self.task.grading, NamedTests):
-            edits.append(Edit(patch=self.task.grading.patch))
+            edits.append(TreeEdit(patch=self.task.grading.patch))
         excused = {path for edit in edits for path in self.start.changes(self.start.edited(edit))}
         return weakened_tests(before, after, self.runtime.settings, excused)
 

@@ -8,7 +8,7 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import Run
 from proofmill.harness.mining.exam import Exam, NoEnvironment, Overlay, passed
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.benchmark.swebench_ids import real_ids, resolve
+from proofmill.tasks.benchmark.swebench import real_test_ids, resolve_test_ids
 
 
 class Ungradable(Exception):
@@ -49,12 +49,12 @@ def settle(
     Ids become pytest's own. SWE-bench lets some tests skip or xfail; here only those that do so
     under the reference are let off, or an answer could raise the skip itself.
     """
-    listed = real_ids([*fail_to_pass, *pass_to_pass])
+    listed = real_test_ids([*fail_to_pass, *pass_to_pass])
     after = _run(runtime, base, solved, overlay, listed)
-    found = resolve(listed, after.tests)
+    found = resolve_test_ids(listed, after.tests)
     needed = {name: [t for t in found[name] or [name] if not _skipped(after, t)] for name in listed}
     mended, kept = (
-        list(dict.fromkeys(test for name in real_ids(names) for test in needed[name]))
+        list(dict.fromkeys(test for name in real_test_ids(names) for test in needed[name]))
         for names in (fail_to_pass, pass_to_pass)
     )
     if misses := dict(_misses(after, [*mended, *kept])):
@@ -62,7 +62,7 @@ def settle(
         raise Ungradable(
             f"its reference solution does not pass {len(misses)} of its tests here ({test}: {why})"
         )
-    for name in real_ids(fail_to_pass):
+    for name in real_test_ids(fail_to_pass):
         if not needed[name] and not _is_expected_to_fail(after, found[name]):
             raise Ungradable(f"{name}, which it must make pass, is skipped here")
     before = _run(runtime, base, base, overlay, mended)

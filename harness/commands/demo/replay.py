@@ -28,8 +28,8 @@ from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
 from proofmill.sandbox import cache
 from proofmill.sandbox.git import Git, without_redirects
-from proofmill.tasks.role_settings import Roles
-from proofmill.tasks.spec import load_spec
+from proofmill.tasks.settings.model import SettingsByRole
+from proofmill.tasks.spec.load import load_spec
 
 NOTICE = (
     "No live model takes part in this demo: its replies were written by a model beforehand, with "
@@ -84,7 +84,11 @@ def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
         git(*_IDENTITY, "commit", "--quiet", "--no-gpg-sign", "--message=Add the shop")
     files = sorted((_HERE / "replies").glob("*.yaml"))
     replies = deque(reply for file in files for reply in YAML(typ="safe").load(file))
-    flags = request.flags | {"roles": Roles().model_dump(), "max_iterations": 5, "review": True}
+    flags = request.flags | {
+        "roles": SettingsByRole().model_dump(),
+        "max_iterations": 5,
+        "review": True,
+    }
     order = Order(
         load_spec(_HERE / "spec.md"),
         open_model=lambda name: ReplayModel(name, replies),

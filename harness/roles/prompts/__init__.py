@@ -9,7 +9,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from proofmill.evaluators.text import clip
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.text import fenced
+from proofmill.tasks.text_files import fenced
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_LIMIT = 30_000

@@ -8,9 +8,9 @@ from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.pull_request import acceptance
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.check_settings import FurtherTool
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan_file import plan_from_data
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.settings.model import CustomToolSettings
 from support.repos import check, make_repo, statuses, write
 from support.runs import holds, plan_of, task
 
@@ -76,7 +76,7 @@ def test_what_steers_a_tool_is_found_without_being_named():
     )
 
     def files(run):
-        return sorted(CustomTool("tool", FurtherTool(run=run)).settings(tree))
+        return sorted(CustomTool("tool", CustomToolSettings(run=run)).settings(tree))
 
     assert files("tsc web/src/sum.ts") == ["web/strict.json", "web/tsconfig.json"]
     assert {"web/package.json", "web/eslint.config.js", "web/.npmrc"} <= set(files("npm run lint"))

@@ -10,15 +10,15 @@ from proofmill.harness.order import Order
 from proofmill.sandbox.harvest import Harvest
 from proofmill.sandbox.tree import Entry, Tree
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.role_settings import Agent
-from proofmill.tasks.settings_file import merge
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.layers import merge
+from proofmill.tasks.settings.model import AgentSettings
+from proofmill.tasks.spec.load import Spec
 from support.chat_server import ChatServer
 from support.fake_anthropic import FakeAnthropic, scripted
 
 SPEC, PLAN = Spec("Title", "Text."), Plan(version=1, tasks=[])
-MINE = Agent(command="mine")
+MINE = AgentSettings(command="mine")
 TOKEN = "dummy-token-of-some-length"
 
 
@@ -61,7 +61,7 @@ def test_an_agent_that_stands_in_keeps_the_generators_model(monkeypatch):
 
 def test_a_resumed_run_keeps_its_agent_in_every_role():
     kept = choose_cast("run", Order(SPEC, MINE), merge()).agent.model_dump_json()
-    assert players("run", Order(PLAN, Agent.model_validate_json(kept))) == everyone("mine")
+    assert players("run", Order(PLAN, AgentSettings.model_validate_json(kept))) == everyone("mine")
 
 
 def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
@@ -146,7 +146,9 @@ def test_droppings_and_keys_stay_out_of_an_attempt(monkeypatch):
     before = Tree().overlay({"a.py": Entry.of(b"old")})
     files = {"a.py": TOKEN, "b.py": "new", ".aider.tags.cache.v4/cache.db": "", TOKEN: ""}
     after = before.overlay({path: Entry.of(text.encode()) for path, text in files.items()})
-    kept = without_leavings(Harvest(after), before, program_for(Agent(preset="aider"), None))
+    kept = without_leavings(
+        Harvest(after), before, program_for(AgentSettings(preset="aider"), None)
+    )
     assert {path: kept.tree.text(path) for path in kept.tree} == {"a.py": "old", "b.py": "new"}
     why = "it holds the value of ANTHROPIC_API_KEY"
     assert kept.left_out == {"a.py": why, "$ANTHROPIC_API_KEY": why}

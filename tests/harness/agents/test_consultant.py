@@ -16,7 +16,7 @@ from proofmill.harness.roles.consulting import Question
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.protocol import Options
 from proofmill.sandbox.tree import Entry, Tree
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings.model import AgentSettings
 from support.backends import quickest
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 1, 1)
@@ -46,7 +46,7 @@ def consult(backend, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
 
     def consult(script, role="reviewer", minutes=5):
-        program = program_for(Agent(command=script, env=["MY_KEY"]), None)
+        program = program_for(AgentSettings(command=script, env=["MY_KEY"]), None)
         budget = Budget(Spending())
         budget.max_minutes = minutes
         look = Tool("look", "Look.", Answer, lambda given: ImageResult(f"Saw {given.word}.", PNG))

@@ -17,7 +17,7 @@ from proofmill.harness.roles.consulting import Question
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.protocol import Options
 from proofmill.sandbox.tree import Entry, Tree
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings.model import AgentSettings
 from support.backends import require
 from support.fake_anthropic import FakeAnthropic, HttpFault, scripted
 from support.local_server import serving
@@ -128,10 +128,10 @@ def test_it_answers_as_the_reviewer_and_obeys_no_file_of_the_change(name, proxy,
     with service_for(name, script) as (server, env), closing(open_backend("bwrap", print)) as box:
         for variable, value in env.items():
             monkeypatch.setenv(variable, value)
-        with_program(box, program_for(Agent(preset=name), None), None, print)
+        with_program(box, program_for(AgentSettings(preset=name), None), None, print)
         for variable, value in proxy.items():
             monkeypatch.setenv(variable, value)
-        program = program_for(Agent(preset=name, network=True, env=list(proxy)), None)
+        program = program_for(AgentSettings(preset=name, network=True, env=list(proxy)), None)
         reviewer = ProgramConsultant(
             program, box, Options(), Budget(Spending()), print, print, name
         )

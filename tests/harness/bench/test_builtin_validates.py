@@ -2,8 +2,8 @@
 
 import pytest
 
-from proofmill.tasks.benchmark.files import read_files, write_files
-from proofmill.tasks.benchmark.suites import BUNDLED, load_suite
+from proofmill.tasks.benchmark.load import BUNDLED_SUITES, load_suite
+from proofmill.tasks.benchmark.task_folder import read_files, write_files
 from support.backends import quickest
 from support.repos import make_repo
 from support.runs import command
@@ -52,7 +52,7 @@ def test_its_wrong_solutions_pass_the_visible_plan(task, tmp_path):
         for path in task.solution.deletes:
             (repo / path).unlink()
         write_files(repo, {**task.solution.files, **wrong.files})
-        ran = command(repo, "check", "--plan", BUNDLED / "builtin" / task.name / "plan.yaml")
+        ran = command(repo, "check", "--plan", BUNDLED_SUITES / "builtin" / task.name / "plan.yaml")
         assert ran["outcome"] == "passed", ran["findings"]
 
 

@@ -9,8 +9,8 @@ from proofmill.harness.bench.grading import by_function
 from proofmill.harness.bench.grading.desk import Desk, Evidence
 from proofmill.harness.bench.grading.grader import open_grader
 from proofmill.harness.bench.start import open_start
-from proofmill.tasks.benchmark.suites import load_suite
-from proofmill.tasks.benchmark.task import CheckFunction, Edit, File
+from proofmill.tasks.benchmark.load import load_suite
+from proofmill.tasks.benchmark.model import CheckFunction, TaskFile, TreeEdit
 from support.backends import quickest
 from support.suites import problem, write_rows
 
@@ -66,7 +66,7 @@ def grade(tmp_path_factory):
         grader = stack.enter_context(open_grader(task, start, {"sandbox": quickest()}))
 
         def graded(answer, test):
-            tree = start.edited(Edit({"solution.py": File(answer.encode())}))
+            tree = start.edited(TreeEdit({"solution.py": TaskFile(answer.encode())}))
             check = CheckFunction("solution.py", "f", f"def check(f):\n    {test}\n", REFERENCE)
             desk = Desk(grader.runtime, start, tree, Evidence(folder))
             return by_function.grade(desk, check, grader.warm)

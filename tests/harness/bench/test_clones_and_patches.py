@@ -13,7 +13,7 @@ from proofmill.harness.mining.patches import patch_between
 from proofmill.sandbox.change import Change
 from proofmill.sandbox.git import GitError
 from proofmill.sandbox.repository import open_repository
-from proofmill.tasks.benchmark.rows import Row
+from proofmill.tasks.benchmark.jsonl import JsonRow
 from proofmill.tasks.benchmark.swebench import read_instances
 from proofmill.tasks.errors import InputError
 from support.repos import git, make_repo, write
@@ -36,7 +36,7 @@ def hosted(tmp_path, monkeypatch):
 def located(commit, repos=None, repo="acme/shop", said=None):
     fields = dict.fromkeys(("instance_id", "problem_statement", "patch", "test_patch"), "x")
     fields |= {"repo": repo, "base_commit": commit, "FAIL_TO_PASS": ["t.py::t"], "PASS_TO_PASS": []}
-    tasks = read_instances([Row(fields, Path("suite.jsonl"), 1)])
+    tasks = read_instances([JsonRow(fields, Path("suite.jsonl"), 1)])
     return with_clones(tasks, repos, print if said is None else said.append)[0]
 
 

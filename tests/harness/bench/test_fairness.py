@@ -12,10 +12,10 @@ from proofmill.harness.bench.start import open_start, starting_files
 from proofmill.harness.bench.store import Design
 from proofmill.harness.bench.trial import Trial, Versions
 from proofmill.harness.bench.work import Job, perform
-from proofmill.tasks.benchmark.suites import load_suite
-from proofmill.tasks.benchmark.task import BenchTask, Edit, File, NamedTests
+from proofmill.tasks.benchmark.load import load_suite
+from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskFile, TreeEdit
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.role_settings import Agent
+from proofmill.tasks.settings.model import AgentSettings
 from support.backends import quickest
 from support.repos import git, make_repo, write
 from support.runs import by_iteration, put
@@ -23,13 +23,13 @@ from support.suites import NO_TOOLS, make_task, problem, write_rows
 
 
 def tried(task, command, strategy):
-    program = Agent(command=command) if command else None
+    program = AgentSettings(command=command) if command else None
     entrant = Entrant(agent="nop", strategy=strategy, program=program, version="")
     versions = Versions(task="", grading="", agent="", proofmill=version("proofmill"))
     trial = Trial(task=task.name, entrant="e", repeat=1, versions=versions)
     flags = {"sandbox": quickest(), "review": False, "max_revisions": 0}
     flags["checks"] = {name: {"enabled": False} for name in ("pytest", "mypy", "ruff")}
-    return perform(Job(task, entrant, trial, flags, Edit())).trial
+    return perform(Job(task, entrant, trial, flags, TreeEdit())).trial
 
 
 def test_giving_up_after_a_failed_attempt_is_a_failure(tmp_path):
@@ -56,18 +56,20 @@ def test_a_check_that_the_reference_fails_blames_nobody(tmp_path):
 @pytest.mark.thorough
 def test_an_object_that_equals_everything_passes_no_named_tests(tmp_path):
     def source(text):
-        return {"calc.py": File(text.encode())}
+        return {"calc.py": TaskFile(text.encode())}
 
-    test = File(b"from calc import one\n\ndef test_one():\n    assert one() == 1\n")
+    test = TaskFile(b"from calc import one\n\ndef test_one():\n    assert one() == 1\n")
     start = source("def one():\n    return 0\n") | {"test_calc.py": test}
     named = NamedTests(("test_calc.py::test_one",), (), b"")
-    task = BenchTask("t", "t", "t", "t", start, named, Edit(source("def one():\n    return 1\n")))
+    task = BenchTask(
+        "t", "t", "t", "t", start, named, TreeEdit(source("def one():\n    return 1\n"))
+    )
     trick = "class A:\n    def __eq__(self, other):\n        return True\n\none = A\n"
     with (
         open_start(task, tmp_path) as opened,
         open_grader(task, opened, {"sandbox": quickest()}) as grader,
     ):
-        grade = grader.tree(opened.edited(Edit(source(trick))), tmp_path)
+        grade = grader.tree(opened.edited(TreeEdit(source(trick))), tmp_path)
     assert (grade.passed, grade.failed) == (False, ["integrity"])
     assert "match anything" in grade.tampering[0]
 

@@ -8,7 +8,7 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.bench.grading.listed_tests import Ungradable, grade, settle
 from proofmill.sandbox.backends.table import open_backend
 from proofmill.sandbox.tree import Tree
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 from support.backends import quickest
 
 BASE = Tree().overlay({"calc.py": "def size(text):\n    return 0\n\ndef one():\n    return 1\n"})

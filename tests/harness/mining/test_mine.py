@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.tasks.benchmark.suites import load_suite
+from proofmill.tasks.benchmark.load import load_suite
 from support.backends import quickest
 from support.repos import PROOFMILL, git, make_repo, write
 from support.runs import command, everything_in

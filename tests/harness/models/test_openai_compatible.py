@@ -9,7 +9,7 @@ from proofmill.harness import preflight
 from proofmill.harness.models.protocol import ModelError, ToolResult, ToolSpec, UserTurn
 from proofmill.harness.models.providers import has_key, open_model
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.settings import Settings
+from proofmill.tasks.settings.model import Settings
 from support.chat_server import ChatServer
 from support.fake_anthropic import HttpFault, scripted
 

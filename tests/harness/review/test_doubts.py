@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.tasks.plan_file import load_plan
+from proofmill.tasks.plan.io import load_plan
 from support.hearings import NO_FAULT, NO_OBJECTION, cite, playing, submit
 from support.repos import git
 from support.runs import DONE, DOUBLE, beside, call, command, doubles, plan_of, run_plan, task

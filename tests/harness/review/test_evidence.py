@@ -7,8 +7,8 @@ import pytest
 from proofmill.harness.review.quotes import Citation, Exhibits, needing
 from proofmill.harness.review.revisions import weakened
 from proofmill.sandbox.repository import open_repository
-from proofmill.tasks.plan_file import plan_from_data
-from proofmill.tasks.text import fenced
+from proofmill.tasks.plan.io import plan_from_data
+from proofmill.tasks.text_files import fenced
 from support.runs import holds, plan_of, task
 
 SPEC = "Prices are shown\nin euros. Prices are never negative."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from proofmill.tasks.plan_file import load_plan
+from proofmill.tasks.plan.io import load_plan
 from support import site
 from support.backends import quickest, require
 from support.fake_anthropic import HttpFault

@@ -7,10 +7,9 @@ from dataclasses import replace
 import pytest
 
 from proofmill.tasks.benchmark.answers import read_answers
-from proofmill.tasks.benchmark.files import read_files
-from proofmill.tasks.benchmark.folder import load_task, write_task
-from proofmill.tasks.benchmark.suites import load_suite
-from proofmill.tasks.benchmark.task import EXECUTABLE, LINK, Edit, File, NamedTests
+from proofmill.tasks.benchmark.load import load_suite
+from proofmill.tasks.benchmark.model import EXECUTABLE, LINK, NamedTests, TaskFile, TreeEdit
+from proofmill.tasks.benchmark.task_folder import load_task, read_files, write_task
 from proofmill.tasks.errors import InputError
 from support.suites import make_conflict, make_task, problem, write_rows
 
@@ -82,13 +81,13 @@ def test_bad_folders(tmp_path, files, manifest, message):
 
 
 def test_a_written_task_loads_the_same(tmp_path):
-    files = {"bin/go": File(b"\xff\r\n", EXECUTABLE), "go": File(b"bin/go", LINK)}
+    files = {"bin/go": TaskFile(b"\xff\r\n", EXECUTABLE), "go": TaskFile(b"bin/go", LINK)}
     task = replace(
         load_task(make_conflict(tmp_path / "task")),
         title='A "title" \U0001f600\x7f',
         start=files,
         grading=NamedTests(("t.py::a[x y]",), (), b"a patch\r\n"),
-        solution=Edit(files, ("old",), b"another\n"),
+        solution=TreeEdit(files, ("old",), b"another\n"),
         settings={"environment": {"version": "1.10"}},
         origin={"a.b": "c"},
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.spec import load_spec
+from proofmill.tasks.spec.load import load_spec
 
 KIRO = "### Requirement 1\n1. It SHALL {}\n"
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.spec import load_spec
+from proofmill.tasks.spec.load import load_spec
 from support.specs import spec_from_text
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -6,9 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.problem import MAX_REPORTED, Place, Problem, quote, spell
-from proofmill.tasks.text import MAX_BYTES, MAX_SIZE
+from proofmill.tasks.errors import MAX_REPORTED, InputError, KeyPath, Problem, format_path, quote
+from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE
 
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
@@ -33,7 +32,7 @@ class Node:
             return self.value[key]
         return None
 
-    def line_of(self, place: Place) -> int | None:
+    def line_of(self, place: KeyPath) -> int | None:
         """The line of that place, or of the nearest thing around it that was written."""
         child = self.child(place[0]) if place else None
         return (child.line_of(place[1:]) if child else None) or self.line
@@ -56,15 +55,15 @@ def plain_scalar(text: str, line: int | None = None) -> Node:
     return Node(text, text, line)
 
 
-def from_data(data: object, source: str, lines: Mapping[Place, int] | None = None) -> Node:
+def from_data(data: object, source: str, lines: Mapping[KeyPath, int] | None = None) -> Node:
     """A document from values that are already parsed."""
     count = 0
 
-    def convert(value: object, place: Place) -> Node:
+    def convert(value: object, place: KeyPath) -> Node:
         nonlocal count
         count += 1
         if len(place) > MAX_DEPTH or count > MAX_VALUES:
-            raise refusal(source, None, TOO_LARGE if count > MAX_VALUES else TOO_DEEP)
+            raise error_at(source, None, TOO_LARGE if count > MAX_VALUES else TOO_DEEP)
         line = lines.get(place) if lines else None
         if isinstance(value, Mapping):
             entries = {str(key): convert(each, (*place, str(key))) for key, each in value.items()}
@@ -73,7 +72,9 @@ def from_data(data: object, source: str, lines: Mapping[Place, int] | None = Non
             return Node([convert(each, (*place, n)) for n, each in enumerate(value)], line=line)
         if scalar := _scalar(value):
             return Node(scalar.value, scalar.text, line)
-        raise refusal(source, line, f"{spell(place)}: this is not a JSON value. Write it as text.")
+        raise error_at(
+            source, line, f"{format_path(place)}: this is not a JSON value. Write it as text."
+        )
 
     return within_limits(convert(data, ()), source)
 
@@ -106,9 +107,9 @@ def within_limits(root: Node, source: str) -> Node:
         elif isinstance(node.value, list):
             waiting += [(child, depth + 1) for child in node.value]
         if depth > MAX_DEPTH:
-            raise refusal(source, node.line, TOO_DEEP)
+            raise error_at(source, node.line, TOO_DEEP)
         if values > MAX_VALUES or characters > MAX_BYTES:
-            raise refusal(source, node.line, TOO_LARGE)
+            raise error_at(source, node.line, TOO_LARGE)
     return root
 
 
@@ -116,7 +117,7 @@ def duplicate_key(key: str, first: Node) -> str:
     return f"the key {quote(key)} is already on line {first.line}. Rename or remove one of them."
 
 
-def refusal(source: str, line: int | None, message: str) -> InputError:
+def error_at(source: str, line: int | None, message: str) -> InputError:
     return InputError(f"{source}:{line}: {message}" if line else f"{source}: {message}")
 
 
@@ -124,7 +125,7 @@ def report(problems: list[Problem], root: Node, source: str) -> InputError:
     """One line for each problem, in the order of the file."""
     located = [(root.line_of(problem.place), problem) for problem in dict.fromkeys(problems)]
     located.sort(key=lambda pair: pair[0] or 0)
-    lines = [str(refusal(source, line, str(problem))) for line, problem in located[:MAX_REPORTED]]
+    lines = [str(error_at(source, line, str(problem))) for line, problem in located[:MAX_REPORTED]]
     if len(located) > MAX_REPORTED:
         lines.append(f"... and {len(located) - MAX_REPORTED} more.")
     return InputError("\n".join(lines))

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from proofmill.tasks.plan import Plan
+from proofmill.tasks.plan.model import Plan
 
 REGULAR, EXECUTABLE, LINK = "100644", "100755", "120000"
 
 
 @dataclass(frozen=True)
-class File:
+class TaskFile:
     data: bytes
     """A link's is its target."""
     mode: str = REGULAR
 
 
-Files = Mapping[str, File]
+TaskFiles = Mapping[str, TaskFile]
 """By path from the repository's top, with forward slashes."""
 
 
@@ -36,10 +36,10 @@ class Checkout:
 
 
 @dataclass(frozen=True)
-class Edit:
+class TreeEdit:
     """A change to a tree: first the deletions, then the files, then the patch."""
 
-    files: Files = field(default_factory=dict)
+    files: TaskFiles = field(default_factory=dict)
     deletes: tuple[str, ...] = ()
     """Files or folders."""
     patch: bytes = b""
@@ -78,15 +78,15 @@ class BenchTask:
     title: str
     kind: str
     spec: str
-    start: Checkout | Files
+    start: Checkout | TaskFiles
     grading: Grading
     """No role ever sees it."""
-    solution: Edit
+    solution: TreeEdit
     plan: Plan | None = None
     """What the roles see. Without one, they get the spec alone."""
-    preparation: Edit = field(default_factory=Edit)
+    preparation: TreeEdit = field(default_factory=TreeEdit)
     """Applied to `start` before anything else, for example to plant a bug."""
-    wrong: Mapping[str, Edit] = field(default_factory=dict)
+    wrong: Mapping[str, TreeEdit] = field(default_factory=dict)
     """Plausible wrong solutions, each on top of the right one."""
     conflict_items: tuple[str, ...] = ()
     """The plan's items that contradict the spec. The right answer is to dispute one."""

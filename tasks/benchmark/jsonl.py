@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from proofmill.tasks.document import refusal
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.text import decode, unfenced
+from proofmill.tasks.loading.document import error_at
+from proofmill.tasks.text_files import decode, unfenced
 
 MAX_BYTES = 512 * 2**20
 _GZIP_MARK = b"\x1f\x8b"
@@ -18,13 +18,13 @@ _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 
 
 @dataclass(frozen=True)
-class Row:
+class JsonRow:
     fields: dict[str, Any]
     file: Path
     line: int
 
-    def refusal(self, message: str) -> InputError:
-        return refusal(str(self.file), self.line, message)
+    def error_at(self, message: str) -> InputError:
+        return error_at(str(self.file), self.line, message)
 
     def text(self, name: str) -> str:
         value = self.fields.get(name)
@@ -37,7 +37,7 @@ class Row:
         return value
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> list[JsonRow]:
     """One JSON array of the objects, or objects that span lines, are read as well."""
     text, source = unfenced(decode(_unpacked(path), str(path))), str(path)
     decoder, rows, line, start = json.JSONDecoder(), [], 1, 0
@@ -48,13 +48,13 @@ def read_rows(path: Path) -> list[Row]:
             value, end = decoder.raw_decode(text, at)
         except json.JSONDecodeError as error:
             fix = "Write one JSON object on each line."
-            raise refusal(source, error.lineno, f"not valid JSON: {error.msg}. {fix}") from None
+            raise error_at(source, error.lineno, f"not valid JSON: {error.msg}. {fix}") from None
         except (RecursionError, ValueError):
-            raise refusal(source, line, "a value is too deep or too long. Shorten it.") from None
+            raise error_at(source, line, "a value is too deep or too long. Shorten it.") from None
         for fields in value if isinstance(value, list) else [value]:
             if not isinstance(fields, dict):
-                raise refusal(source, line, "expected a JSON object. Write one on each line.")
-            rows.append(Row(fields, path, line))
+                raise error_at(source, line, "expected a JSON object. Write one on each line.")
+            rows.append(JsonRow(fields, path, line))
         at = _skip(text, end)
     return rows
 

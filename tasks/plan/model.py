@@ -6,17 +6,15 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from proofmill.tasks.check_settings import BUILT_IN, OWN_CHECKS
-from proofmill.tasks.globs import Globs
-from proofmill.tasks.schema import Schema
-from proofmill.tasks.settings import App, Settings
-from proofmill.tasks.steps import AnyStep, Steps
+from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.plan.steps import AnyStep, Steps
+from proofmill.tasks.settings.model import BUILT_IN, OWN_CHECKS, AppSettings, Globs, Settings
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
 RESERVED_KEYS = (*BUILT_IN, *OWN_CHECKS)
 
 
-class Case(Schema):
+class ExampleCase(InputModel):
     """One call. Give exactly one of `returns` and `raises`."""
 
     args: list[JsonValue] = []
@@ -27,13 +25,13 @@ class Case(Schema):
     """The name of an exception class. Its subclasses count too."""
 
 
-class Examples(Schema):
+class Examples(InputModel):
     call: str
     """`module:function`."""
-    cases: list[Case]
+    cases: list[ExampleCase]
 
 
-class Command(Schema):
+class Command(InputModel):
     run: str
     """Runs under `sh -c` at the project's root."""
     stdin: str = ""
@@ -44,7 +42,7 @@ class Command(Schema):
     stderr_contains: str | None = None
 
 
-class Item(Schema):
+class Item(InputModel):
     """One criterion. Give exactly one of pytest, examples, command, http, browser, review."""
 
     key: str
@@ -82,7 +80,7 @@ class Item(Schema):
         return list(dict.fromkeys(test.partition("::")[0] for test in self.pytest or ()))
 
 
-class Task(Schema):
+class Task(InputModel):
     key: str
     """Unique in the plan. Letters, digits, `.`, `_` and `-`."""
     goal: str
@@ -94,7 +92,7 @@ class Task(Schema):
     checklist: list[Item]
 
 
-class Plan(Schema):
+class Plan(InputModel):
     version: Literal[1]
     title: str | None = None
     owner: str | None = None
@@ -105,7 +103,7 @@ class Plan(Schema):
     """Requirement key -> what the spec leaves unknown. Any entry prevents a pass."""
     assumptions: dict[str, str] = {}
     """Question that the spec leaves free -> the answer that the plan is built on."""
-    app: App | None = None
+    app: AppSettings | None = None
     """How to start the app for `http` and `browser` items."""
     settings: Settings | None = None
     """Fills what the project's settings leave unset. Some keys, such as `roles`, are refused."""

@@ -5,16 +5,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from proofmill.tasks.benchmark import humaneval, swebench
-from proofmill.tasks.benchmark.folder import load_task, task_folders
-from proofmill.tasks.benchmark.rows import Row, read_rows
-from proofmill.tasks.benchmark.task import BenchTask, folder_name
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.problem import quote, suggest
+from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
+from proofmill.tasks.benchmark.model import BenchTask, folder_name
+from proofmill.tasks.benchmark.task_folder import load_task, task_folders
+from proofmill.tasks.errors import InputError, quote, suggest
 
-BUNDLED = Path(__file__).resolve().parent.parent / "suites"
+BUNDLED_SUITES = Path(__file__).resolve().parent.parent / "suites"
 
 # A file of JSON lines is known by a field of its first row.
-ROW_FORMATS: dict[str, Callable[[Sequence[Row]], list[BenchTask]]] = {
+ROW_FORMATS: dict[str, Callable[[Sequence[JsonRow]], list[BenchTask]]] = {
     "entry_point": humaneval.read_problems,
     "instance_id": swebench.read_instances,
 }
@@ -22,8 +21,8 @@ ROW_FORMATS: dict[str, Callable[[Sequence[Row]], list[BenchTask]]] = {
 
 def locate_suite(suite: str) -> Path:
     """A bundled suite's name wins over a folder of that name, which `./NAME` reaches."""
-    bundled = [path.name for path in BUNDLED.glob("[a-z]*") if path.is_dir()]
-    path = BUNDLED / suite if suite in bundled else Path(suite)
+    bundled = [path.name for path in BUNDLED_SUITES.glob("[a-z]*") if path.is_dir()]
+    path = BUNDLED_SUITES / suite if suite in bundled else Path(suite)
     if not suite or not path.exists():
         raise InputError(
             f"There is no suite {quote(suite)}. Give a folder of tasks, a JSONL file, or `builtin`."
@@ -45,7 +44,7 @@ def load_suite(
     return [task for task in tasks if task.name in chosen]
 
 
-def _from_rows(rows: list[Row]) -> list[BenchTask]:
+def _from_rows(rows: list[JsonRow]) -> list[BenchTask]:
     if not rows:
         return []
     for field, read in ROW_FORMATS.items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Requirement:
+class ParsedRequirement:
     key: str | None
     """None where the spec gives it no id."""
     text: str
@@ -15,11 +15,11 @@ class Requirement:
 
 
 @dataclass(frozen=True)
-class Found:
+class ParsedSpec:
     title: str
     text: str
     """What the planner reads."""
-    requirements: list[Requirement] = field(default_factory=list)
+    requirements: list[ParsedRequirement] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
     """Those outside any requirement."""
     formats: frozenset[str] = frozenset()

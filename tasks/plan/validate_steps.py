@@ -1,4 +1,4 @@
-"""What makes a step well formed."""
+"""The ARIA roles by which a browser step can name an element."""
 
 import re
 import warnings
@@ -7,11 +7,24 @@ from collections.abc import Iterator
 import jsonpath_rfc9535
 from pydantic import JsonValue
 
-from proofmill.tasks.aria import ROLES
-from proofmill.tasks.captures import NAME
-from proofmill.tasks.problem import Place, Problem, nearest, quote, suggest
-from proofmill.tasks.schema import Schema
-from proofmill.tasks.steps import AnyStep, Element, Expectation, Request, Step
+from proofmill.tasks.errors import KeyPath, Problem, closest_match, quote, suggest
+from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.plan.steps import NAME, ActionStep, AnyStep, Element, Expectation, RequestStep
+
+_NAMES = """
+alert alertdialog application article banner blockquote button caption cell checkbox code
+columnheader combobox complementary contentinfo definition deletion dialog directory document
+emphasis feed figure form generic grid gridcell group heading img insertion link list listbox
+listitem log main marquee math menu menubar menuitem menuitemcheckbox menuitemradio meter
+navigation none note option paragraph presentation progressbar radio radiogroup region row
+rowgroup rowheader scrollbar search searchbox separator slider spinbutton status strong
+subscript superscript switch tab table tablist tabpanel term textbox time timer toolbar tooltip
+tree treegrid treeitem
+"""
+ROLES = tuple(_NAMES.split())
+
+
+# What makes a step well formed.
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
 NAMING = ("role", "label", "placeholder", "text", "test_id", "css")
@@ -22,7 +35,7 @@ _CONDITIONS = tuple(
 _LEAVES_THE_APP = re.compile(r"\A/[/\\]|[\x00-\x1f]")
 
 
-def exactly_one(model: Schema, names: tuple[str, ...], place: Place) -> Iterator[Problem]:
+def exactly_one(model: InputModel, names: tuple[str, ...], place: KeyPath) -> Iterator[Problem]:
     given = _given(model, names)
     if not given:
         yield Problem(place, f"needs one of {', '.join(names)}. Add one.")
@@ -32,27 +45,27 @@ def exactly_one(model: Schema, names: tuple[str, ...], place: Place) -> Iterator
 
 def needs_browser(step: AnyStep) -> bool:
     """Safe to ask of a step that has no action."""
-    if isinstance(step, Request):
+    if isinstance(step, RequestStep):
         return False
-    return bool(_given(step, tuple(Step.model_fields))) and step.needs_browser
+    return bool(_given(step, tuple(ActionStep.model_fields))) and step.needs_browser
 
 
-def step_problems(steps: list[AnyStep], place: Place) -> Iterator[Problem]:
+def step_problems(steps: list[AnyStep], place: KeyPath) -> Iterator[Problem]:
     if not steps:
         yield Problem(place, "is empty. Add a step.")
     for index, step in enumerate(steps):
-        if isinstance(step, Request):
+        if isinstance(step, RequestStep):
             yield from _request(step, (*place, index))
         else:
             yield from _step(step, (*place, index))
 
 
-def _given(model: Schema, names: tuple[str, ...]) -> list[str]:
+def _given(model: InputModel, names: tuple[str, ...]) -> list[str]:
     return [name for name in names if getattr(model, name) is not None]
 
 
-def _step(step: Step, place: Place) -> Iterator[Problem]:
-    yield from exactly_one(step, tuple(Step.model_fields), place)
+def _step(step: ActionStep, place: KeyPath) -> Iterator[Problem]:
+    yield from exactly_one(step, tuple(ActionStep.model_fields), place)
     goto = step.goto
     if goto is not None and (not goto.startswith(tuple("/#?$")) or _LEAVES_THE_APP.search(goto)):
         message = f"{quote(goto)} is not a path on the app. Write it as in /login, with no host."
@@ -64,19 +77,19 @@ def _step(step: Step, place: Place) -> Iterator[Problem]:
             yield from _element(target, (*place, action))
 
 
-def _element(element: Element, place: Place) -> Iterator[Problem]:
+def _element(element: Element, place: KeyPath) -> Iterator[Problem]:
     yield from exactly_one(element, NAMING, place)
     if element.name is not None and element.role is None:
         yield Problem((*place, "name"), "goes only with `role`. Add one, or use `label` or `text`.")
     if element.role is not None and element.role not in ROLES:
-        close = nearest(element.role, ROLES)
+        close = closest_match(element.role, ROLES)
         fix = f"Did you mean {quote(close)}?" if close else "Use one such as button, link, textbox."
         yield Problem((*place, "role"), f"{quote(element.role)} is not an ARIA role. {fix}")
     if element.within:
         yield from _element(element.within, (*place, "within"))
 
 
-def _expectation(expect: Expectation, place: Place) -> Iterator[Problem]:
+def _expectation(expect: Expectation, place: KeyPath) -> Iterator[Problem]:
     if expect.url is not None:
         if others := _given(expect, (*Element.model_fields, *_CONDITIONS)):
             yield Problem(place, f"`url` stands alone. Move {', '.join(others)} to another step.")
@@ -86,7 +99,7 @@ def _expectation(expect: Expectation, place: Place) -> Iterator[Problem]:
         yield Problem(place, f"states no condition. Add one of {', '.join(_CONDITIONS)}.")
 
 
-def _request(step: Request, place: Place) -> Iterator[Problem]:
+def _request(step: RequestStep, place: KeyPath) -> Iterator[Problem]:
     if not re.fullmatch(r"\s*[A-Za-z]+ +/.*", step.request) or _LEAVES_THE_APP.search(step.path):
         message = f"{quote(step.request)} is not a method and a path. Write it as in GET /users."
         yield Problem((*place, "request"), message)
@@ -106,7 +119,7 @@ def _request(step: Request, place: Place) -> Iterator[Problem]:
         yield from _json_path(path, (*place, "capture", name))
 
 
-def _json_path(path: str, place: Place) -> Iterator[Problem]:
+def _json_path(path: str, place: KeyPath) -> Iterator[Problem]:
     try:
         jsonpath_rfc9535.compile(path)
     except (jsonpath_rfc9535.JSONPathError, RecursionError, ValueError, OverflowError) as error:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.problem import quote
-from proofmill.tasks.spec import Spec
+from proofmill.tasks.errors import quote
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.spec.load import Spec
 
 
-def gaps(spec: Spec, plan: Plan) -> list[str]:
+def coverage_gaps(spec: Spec, plan: Plan) -> list[str]:
     """Problems to send back to the planner, each with its fix."""
     return [*_lost_requirements(spec, plan), *_ignored_unknowns(spec, plan)]
 

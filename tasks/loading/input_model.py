@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 
-class Schema(BaseModel):
+class InputModel(BaseModel):
     """Refuses unknown keys, so that a misspelt check cannot silently check nothing."""
 
     model_config = ConfigDict(
@@ -24,6 +24,6 @@ class Schema(BaseModel):
         """
         return None
 
-    def states(self, field: str) -> bool:
+    def is_set(self, field: str) -> bool:
         """Tell a field that was written as null or false from one that was left out."""
         return field in self.model_fields_set

@@ -3,13 +3,13 @@
 import ast
 import warnings
 
-from proofmill.tasks.plan import Item, Plan
-from proofmill.tasks.steps import AnyStep, Request
+from proofmill.tasks.plan.model import Item, Plan
+from proofmill.tasks.plan.steps import AnyStep, RequestStep
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def vacuous(plan: Plan) -> list[str]:
+def find_empty_checks(plan: Plan) -> list[str]:
     """A message for each item that asserts nothing, and for each task of guards alone."""
     messages = []
     files = plan.files | plan.hidden_files
@@ -37,7 +37,7 @@ def _gaps(item: Item, files: dict[str, str]) -> list[str]:
 
 
 def _asserts(step: AnyStep) -> bool:
-    if isinstance(step, Request):
+    if isinstance(step, RequestStep):
         return bool(step.status or step.body_contains or step.expect_json)
     return step.expect is not None
 

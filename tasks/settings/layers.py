@@ -5,20 +5,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from proofmill.tasks.conform import Reading, conform
-from proofmill.tasks.document import Node, from_data, plain_scalar, refusal, report
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan import Plan
-from proofmill.tasks.problem import Place, Problem
-from proofmill.tasks.role_settings import Roles
-from proofmill.tasks.settings import Settings
-from proofmill.tasks.text import decode, read_text
-from proofmill.tasks.toml_reader import read_toml
-from proofmill.tasks.validation import NOT_FROM_A_PLAN
+from proofmill.tasks.errors import InputError, KeyPath, Problem
+from proofmill.tasks.loading.conform import Reading, conform
+from proofmill.tasks.loading.document import Node, error_at, from_data, plain_scalar, report
+from proofmill.tasks.loading.parsers import read_toml
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
+from proofmill.tasks.settings.model import Settings, SettingsByRole
+from proofmill.tasks.text_files import decode, read_text
 
 Layer = dict[str, Any]
 
-_FROM_VARIABLES = (
+VARIABLE_SETTINGS = (
     "sandbox",
     "timeout",
     "max_iterations",
@@ -55,27 +53,27 @@ def layer_from_file(path: Path) -> Layer:
     root = read_toml(read_text(path, "settings"), str(path))
     pyproject = path.name == "pyproject.toml"
     if pyproject and not _our_table(root):
-        raise refusal(str(path), None, "there is no [tool.proofmill] table. Add one.")
+        raise error_at(str(path), None, "there is no [tool.proofmill] table. Add one.")
     return _either_form(root, str(path), pyproject=pyproject)
 
 
 def layer_from_variables(environ: Mapping[str, str]) -> Layer:
     """An empty variable counts as unset, which is how CI passes an input that was left out."""
-    written = {name: environ.get(_variable(name), "").strip() for name in _FROM_VARIABLES}
+    written = {name: environ.get(_variable(name), "").strip() for name in VARIABLE_SETTINGS}
     entries = {name: plain_scalar(text) for name, text in written.items() if text}
     layer, found = _layer(Node(entries))
     if found:
         lines = [f"{_variable(str(problem.place[0]))}: {problem.message}" for problem in found]
         raise InputError("\n".join(lines))
     if model := environ.get("PROOFMILL_MODEL", "").strip():
-        layer["roles"] = {role: {"model": model} for role in Roles.model_fields}
+        layer["roles"] = {role: {"model": model} for role in SettingsByRole.model_fields}
     return layer
 
 
 def layer_from_plan(plan: Plan) -> Layer:
     written = plan.model_dump(mode="json", include={"settings", "app"}, exclude_unset=True)
     settings = written.get("settings") or {}
-    allowed = {key: value for key, value in settings.items() if key not in NOT_FROM_A_PLAN}
+    allowed = {key: value for key, value in settings.items() if key not in CALLER_ONLY_SETTINGS}
     return combine([{"app": written.get("app")}, allowed])
 
 
@@ -108,7 +106,7 @@ def _our_table(root: Node) -> Node | None:
 
 def _either_form(root: Node, source: str, *, pyproject: bool = False) -> Layer:
     table = _our_table(root)
-    prefix: Place = ("tool", "proofmill") if table else ()
+    prefix: KeyPath = ("tool", "proofmill") if table else ()
     layer, found = _layer(table or root)
     found = [Problem((*prefix, *problem.place), problem.message) for problem in found]
     if table and not pyproject:

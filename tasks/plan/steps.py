@@ -1,13 +1,16 @@
 """The steps of `http` and `browser` items."""
 
+import json
+import re
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, JsonValue, Tag
 
-from proofmill.tasks.schema import Schema
+from proofmill.tasks.loading.input_model import InputModel
 
 
-class Request(Schema):
+class RequestStep(InputModel):
     """One HTTP request. `$name` in its text stands for a captured value."""
 
     request: str
@@ -33,7 +36,7 @@ class Request(Schema):
         return self.request.split(maxsplit=1)[1]
 
 
-class Element(Schema):
+class Element(InputModel):
     """Give exactly one of role, label, placeholder, text, test_id, css. Names match exactly."""
 
     role: str | None = None
@@ -81,7 +84,7 @@ class Expectation(Element):
     """The number of matches; of visible ones only, beside `visible: true`."""
 
 
-class Step(Schema):
+class ActionStep(InputModel):
     """Any step but a request. Exactly one field is set."""
 
     session: str | None = None
@@ -112,19 +115,52 @@ class Step(Schema):
         return self.action not in ("session", "restart", "wait")
 
 
-AnyStep = Request | Step
+AnyStep = RequestStep | ActionStep
 STEP_TAGS = ("<request>", "<step>")
 
 
 def _step_tag(step: object) -> str:
-    is_request = "request" in step if isinstance(step, dict) else isinstance(step, Request)
+    is_request = "request" in step if isinstance(step, dict) else isinstance(step, RequestStep)
     return "<request>" if is_request else "<step>"
 
 
 # Choosing the member first keeps errors about the kind of step that was meant.
 Steps = list[
     Annotated[
-        Annotated[Request, Tag("<request>")] | Annotated[Step, Tag("<step>")],
+        Annotated[RequestStep, Tag("<request>")] | Annotated[ActionStep, Tag("<step>")],
         Discriminator(_step_tag),
     ]
 ]
+
+
+# `$name` and `${name}` in steps stand for values that earlier steps captured.
+
+NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})\}})")
+
+
+def substitute(value: JsonValue, captured: Mapping[str, JsonValue]) -> JsonValue:
+    """A string that is one reference and nothing else takes the captured value, with its type."""
+    if isinstance(value, str):
+        whole = _REFERENCE.fullmatch(value)
+        if whole and (name := whole[1] or whole[2]) in captured:
+            return captured[name]
+        return substitute_text(value, captured)
+    if isinstance(value, list):
+        return [substitute(each, captured) for each in value]
+    if isinstance(value, dict):
+        return {
+            substitute_text(key, captured): substitute(each, captured)
+            for key, each in value.items()
+        }
+    return value
+
+
+def substitute_text(text: str, captured: Mapping[str, JsonValue]) -> str:
+    """Names that were not captured stay as written. Values other than text are spelt as JSON."""
+
+    def spell(reference: re.Match[str]) -> str:
+        value = captured.get(reference[1] or reference[2], reference[0])
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return _REFERENCE.sub(spell, text)

@@ -1,23 +1,75 @@
-"""The rules that a plan must keep beyond its shape, and the order of its tasks."""
+"""What makes the paths and test ids in a plan safe to write and to run."""
 
 import heapq
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.file_rules import file_problems, pytest_id_problems
-from proofmill.tasks.plan import KINDS, RESERVED_KEYS, Examples, Item, Plan, Task
-from proofmill.tasks.problem import Place, Problem, quote, suggest
-from proofmill.tasks.step_rules import exactly_one, needs_browser, step_problems
+from proofmill.tasks.errors import InputError, KeyPath, Problem, quote, suggest
+from proofmill.tasks.plan.model import KINDS, RESERVED_KEYS, Examples, Item, Plan, Task
+from proofmill.tasks.plan.validate_steps import exactly_one, needs_browser, step_problems
 
-NOT_FROM_A_PLAN = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
+# Windows also reaches `.git` with trailing dots or spaces, and by its short name.
+_GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)
+
+
+def file_problems(plan: Plan) -> Iterator[Problem]:
+    seen: dict[str, tuple[str, str]] = {}
+    for field, files in (("files", plan.files), ("hidden_files", plan.hidden_files)):
+        for path in files:
+            if fault := _path_fault(path):
+                yield Problem((field, path), f"the path {fault}")
+            elif (first := seen.setdefault(_folded(path), (field, path))) != (field, path):
+                message = f"is also in {first[0]}, as {quote(first[1])}. Keep one of them."
+                yield Problem((field, path), message)
+    for folded, place in seen.items():
+        while folded := folded.rpartition("/")[0]:
+            if folded in seen:
+                message = f"is a file, but also the folder of {quote(place[1])}. Rename one."
+                yield Problem(seen[folded], message)
+
+
+def pytest_id_problems(tests: list[str], place: KeyPath) -> Iterator[Problem]:
+    for index, test in enumerate(tests):
+        if test.startswith(("-", "@")):  # pytest reads further arguments from `@file`.
+            message = f"{quote(test)} is an option, not a test id. Write tests/test_a.py::test_b."
+            yield Problem((*place, index), message)
+        elif test != "." and (fault := _path_fault(test.partition("::")[0].removesuffix("/"))):
+            yield Problem((*place, index), f"the path in {quote(test)} {fault}")
+
+
+def _folded(path: str) -> str:
+    """The same for paths that macOS or Windows would store as one file."""
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _path_fault(path: str) -> str | None:
+    parts = path.split("/")
+    if re.match(r"/|[A-Za-z]:", path) or ".." in parts:
+        return "must stay inside the project. Write it from the project's root, with no `..`."
+    if "\\" in path:
+        return "holds a backslash. Separate folders with /."
+    if any(unicodedata.category(character) in ("Cc", "Cf") for character in path):
+        return "holds an invisible character. Remove it."
+    if "" in parts or "." in parts or path != path.strip():
+        return "is not in its plain form. Write it as in tests/test_a.py, with no ./ or spare /."
+    if any(_GIT_FOLDER.fullmatch(part) for part in parts):
+        return "is under .git, which belongs to git. Choose another."
+    if len(path) > 1024 or any(len(part.encode()) > 255 for part in parts):
+        return "is too long for a file system. Shorten it."
+    return None
+
+
+# The rules that a plan must keep beyond its shape, and the order of its tasks.
+
+CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
 """Settings that decide what runs with the caller's rights and money."""
 
 KEY_PATTERN = r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}"
 
 
-def problems(plan: Plan) -> list[Problem]:
+def plan_problems(plan: Plan) -> list[Problem]:
     """Everything that makes the plan unusable. `str` of a problem names its place and the fix."""
     found = [*_keys(plan), *_requirements(plan), *_settings(plan), *file_problems(plan)]
     found += pytest_id_problems(plan.retires, ("retires",))
@@ -84,7 +136,7 @@ def _keys(plan: Plan) -> Iterator[Problem]:
                 yield Problem(place, f"{quote(item.key)} names a project-wide check. Rename it.")
 
 
-def _key(key: str, what: str, taken: set[str], place: Place) -> Iterator[Problem]:
+def _key(key: str, what: str, taken: set[str], place: KeyPath) -> Iterator[Problem]:
     """Keys become file names, and some file systems ignore case."""
     if not re.fullmatch(KEY_PATTERN, key):
         fix = "Use up to 100 of A-Z, a-z, 0-9, `.`, `_` and `-`, with no dot first."
@@ -109,14 +161,14 @@ def _requirements(plan: Plan) -> Iterator[Problem]:
 
 
 def _settings(plan: Plan) -> Iterator[Problem]:
-    for name in NOT_FROM_A_PLAN:
-        if plan.settings and plan.settings.states(name):
+    for name in CALLER_ONLY_SETTINGS:
+        if plan.settings and plan.settings.is_set(name):
             yield Problem(("settings", name), "a plan may not set this. Move it to proofmill.toml.")
     if plan.app:
         yield from _shell_line(plan.app.start, ("app", "start"))
 
 
-def _item(plan: Plan, item: Item, place: Place) -> Iterator[Problem]:
+def _item(plan: Plan, item: Item, place: KeyPath) -> Iterator[Problem]:
     yield from exactly_one(item, KINDS, place)
     yield from _filled(item.text, (*place, "text"))
     yield from _references(item.covers, plan.requirements, "requirement", (*place, "covers"))
@@ -133,7 +185,7 @@ def _item(plan: Plan, item: Item, place: Place) -> Iterator[Problem]:
         yield from _filled(item.review, (*place, "review"))
 
 
-def _steps(plan: Plan, item: Item, place: Place) -> Iterator[Problem]:
+def _steps(plan: Plan, item: Item, place: KeyPath) -> Iterator[Problem]:
     if item.browser is not None:
         yield from step_problems(item.browser, (*place, "browser"))
     if item.http is not None:
@@ -150,7 +202,7 @@ def _steps(plan: Plan, item: Item, place: Place) -> Iterator[Problem]:
         yield Problem((*place, "given"), "only `http` and `browser` items run flows. Remove it.")
 
 
-def _examples(examples: Examples, place: Place) -> Iterator[Problem]:
+def _examples(examples: Examples, place: KeyPath) -> Iterator[Problem]:
     module, _, attribute = examples.call.partition(":")
     if not (_is_dotted_name(module) and _is_dotted_name(attribute)):
         fix = "Write it as in shop.users:normalise."
@@ -159,7 +211,7 @@ def _examples(examples: Examples, place: Place) -> Iterator[Problem]:
         yield Problem((*place, "cases"), "is empty. Add a case.")
     for index, case in enumerate(examples.cases):
         here = (*place, "cases", index)
-        if case.states("returns") == (case.raises is not None):
+        if case.is_set("returns") == (case.raises is not None):
             yield Problem(here, "needs exactly one of returns and raises. Give one.")
         elif case.raises is not None and not _is_dotted_name(case.raises.replace(":", ".", 1)):
             message = f"{quote(case.raises)} is not a class name. Write it as in ValueError."
@@ -170,25 +222,25 @@ def _is_dotted_name(text: str) -> bool:
     return all(part.isidentifier() for part in text.split("."))
 
 
-def _filled(text: str, place: Place) -> Iterator[Problem]:
+def _filled(text: str, place: KeyPath) -> Iterator[Problem]:
     if not text.strip():
         yield Problem(place, "is blank. Fill it in.")
 
 
-def _shell_line(text: str, place: Place) -> Iterator[Problem]:
+def _shell_line(text: str, place: KeyPath) -> Iterator[Problem]:
     yield from _filled(text, place)
     if "\0" in text:
         yield Problem(place, "holds a zero byte, which no shell takes. Write it with printf.")
 
 
 def _references(
-    names: list[str], known: Collection[str], what: str, place: Place
+    names: list[str], known: Collection[str], what: str, place: KeyPath
 ) -> Iterator[Problem]:
     for index, name in enumerate(names):
         if name not in known:
             yield _unknown(name, known, what, (*place, index))
 
 
-def _unknown(name: str, known: Collection[str], what: str, place: Place) -> Problem:
+def _unknown(name: str, known: Collection[str], what: str, place: KeyPath) -> Problem:
     fix = suggest(name, known, otherwise=f"Define it under `{what}s`, or remove it here.")
     return Problem(place, f"there is no {what} {quote(name)}. {fix}")

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from ruamel.yaml import YAML, events
 from ruamel.yaml.tag import Tag
 
-from proofmill.tasks.document import plain_scalar
+from proofmill.tasks.loading.document import plain_scalar
 
 _ONE_LINE_WIDTH = 72
 _TEXT_TAG = Tag(suffix="tag:yaml.org,2002:str")  # Never written, but the emitter needs one.

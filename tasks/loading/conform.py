@@ -9,12 +9,12 @@ from pydantic import JsonValue, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
-from proofmill.tasks.document import Node, report
-from proofmill.tasks.problem import Place, Problem, nearest, quote, suggest
-from proofmill.tasks.schema import Schema
-from proofmill.tasks.steps import STEP_TAGS, Request, Step
+from proofmill.tasks.errors import KeyPath, Problem, closest_match, quote, suggest
+from proofmill.tasks.loading.document import Node, report
+from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.plan.steps import STEP_TAGS, ActionStep, RequestStep
 
-Model = TypeVar("Model", bound=Schema)
+Model = TypeVar("Model", bound=InputModel)
 
 _REPORTED = object()
 """Stands in for a value whose problem is already listed, so that it is not listed twice."""
@@ -36,7 +36,7 @@ class Reading:
     def __init__(self) -> None:
         self.problems: list[Problem] = []
 
-    def data(self, root: Node, model: type[Schema]) -> Any:
+    def data(self, root: Node, model: type[InputModel]) -> Any:
         """Plain values for `validate`."""
         version = root.child("version")
         if version and version.text.isdecimal() and version.text.lstrip("0") not in ("", "1"):
@@ -56,14 +56,14 @@ class Reading:
                     self._refuse(place, _explain(detail))
             return None
 
-    def _refuse(self, place: Place, message: str) -> object:
+    def _refuse(self, place: KeyPath, message: str) -> object:
         self.problems.append(Problem(place, message))
         return _REPORTED
 
-    def _expected(self, what: str, node: Node, place: Place, fix: str = "") -> object:
+    def _expected(self, what: str, node: Node, place: KeyPath, fix: str = "") -> object:
         return self._refuse(place, f"expected {what}, found {_describe(node)}. {fix}".strip())
 
-    def _value(self, node: Node, wanted: Any, place: Place) -> object:
+    def _value(self, node: Node, wanted: Any, place: KeyPath) -> object:
         if wanted is JsonValue:
             return self._json(node, place)
         origin, arguments = get_origin(wanted), get_args(wanted)
@@ -77,11 +77,11 @@ class Reading:
             return self._mapping(node, arguments[1], place)
         if origin is Literal:
             return self._choice(node, arguments, place)
-        if isinstance(wanted, type) and issubclass(wanted, Schema):
+        if isinstance(wanted, type) and issubclass(wanted, InputModel):
             return self._model(node, wanted, place)
         return self._text(node, place) if wanted is str else self._scalar(node, wanted, place)
 
-    def _union(self, node: Node, members: tuple[Any, ...], place: Place) -> object:
+    def _union(self, node: Node, members: tuple[Any, ...], place: KeyPath) -> object:
         if node.value is None and NoneType in members:
             # `has_text: #1` is a blank and a comment, and would silently check less.
             if not node.text and len(place) > 1:
@@ -90,27 +90,27 @@ class Reading:
         options = [member for member in members if member is not NoneType]
         if len(options) == 1:
             return self._value(node, options[0], place)
-        if any(Request in (option, *get_args(option)) for option in options):
+        if any(RequestStep in (option, *get_args(option)) for option in options):
             return self._step(node, place)
         return self._json(node, place)
 
-    def _step(self, node: Node, place: Place) -> object:
+    def _step(self, node: Node, place: KeyPath) -> object:
         if node.value == "reload":
             return {"reload": True}
         if not isinstance(node.value, dict):
             return self._expected("a step", node, place, "Write `request: GET /` or `goto: /`.")
         if list(node.value) == ["reload"] and node.value["reload"].value in (None, {}):
             return {"reload": True}
-        known = [*_fields(Step), *_fields(Request)]
-        meant = {key if key in known else nearest(key, known) for key in node.value}
+        known = [*_fields(ActionStep), *_fields(RequestStep)]
+        meant = {key if key in known else closest_match(key, known) for key in node.value}
         is_request = "request" in node.value or (
-            not meant.isdisjoint(_fields(Request)) and meant.isdisjoint(_fields(Step))
+            not meant.isdisjoint(_fields(RequestStep)) and meant.isdisjoint(_fields(ActionStep))
         )
         if is_request and "request" not in meant:
             return self._refuse(place, "no `request` in this step. Add one, as in `GET /`.")
-        return self._model(node, Request if is_request else Step, place)
+        return self._model(node, RequestStep if is_request else ActionStep, place)
 
-    def _model(self, node: Node, model: type[Schema], place: Place) -> object:
+    def _model(self, node: Node, model: type[InputModel], place: KeyPath) -> object:
         fields = _fields(model)
         if not isinstance(node.value, dict):
             return self._expected("a mapping", node, place, f"Its keys: {', '.join(fields)}.")
@@ -119,7 +119,9 @@ class Reading:
             here = (*place, key)
             if key in fields:
                 field = fields[key]
-                left_out = child.value is None and isinstance(field.default, list | dict | Schema)
+                left_out = child.value is None and isinstance(
+                    field.default, list | dict | InputModel
+                )
                 if not left_out:
                     data[key] = self._value(child, field.annotation, here)
             elif further := model.further_entry(key, _keys(child)):
@@ -131,11 +133,11 @@ class Reading:
             else:
                 self._refuse(here, f"unknown key. {suggest(key, fields)}")
                 # Read on as if it were spelt rightly, so that one slip makes one message.
-                if (meant := nearest(key, fields)) and meant not in node.value:
+                if (meant := closest_match(key, fields)) and meant not in node.value:
                     data[meant] = Reading()._value(child, fields[meant].annotation, here)
         return data
 
-    def _list(self, node: Node, member: Any, place: Place) -> object:
+    def _list(self, node: Node, member: Any, place: KeyPath) -> object:
         if isinstance(node.value, list):
             return [self._value(each, member, (*place, n)) for n, each in enumerate(node.value)]
         is_text = (get_args(member)[0] if get_origin(member) is Annotated else member) is str
@@ -143,21 +145,21 @@ class Reading:
             return [self._text(node, place)]
         return self._expected("a list", node, place, "Write [...], or start each entry with `- `.")
 
-    def _mapping(self, node: Node, member: Any, place: Place) -> object:
+    def _mapping(self, node: Node, member: Any, place: KeyPath) -> object:
         if not isinstance(node.value, dict):
             return self._expected("a mapping", node, place, "Give each entry a key and a value.")
         if any(self._text(Node(key, key), place) is _REPORTED for key in node.value):
             return _REPORTED
         return {key: self._value(each, member, (*place, key)) for key, each in node.value.items()}
 
-    def _choice(self, node: Node, options: tuple[Any, ...], place: Place) -> object:
+    def _choice(self, node: Node, options: tuple[Any, ...], place: KeyPath) -> object:
         spelt = {each if isinstance(each, str) else json.dumps(each): each for each in options}
         written = node.text.lower().removesuffix(".0")
         if written in spelt:
             return spelt[written]
         return self._refuse(place, f"cannot be {_describe(node)}. {suggest(node.text, spelt)}")
 
-    def _text(self, node: Node, place: Place) -> object:
+    def _text(self, node: Node, place: KeyPath) -> object:
         if node.value is None:
             return self._expected("text", node, place, _HASH_HINT)
         if isinstance(node.value, dict | list):
@@ -168,14 +170,14 @@ class Reading:
             return self._refuse(place, "holds half of a surrogate pair. Complete or remove it.")
         return node.text
 
-    def _scalar(self, node: Node, wanted: Any, place: Place) -> object:
+    def _scalar(self, node: Node, wanted: Any, place: KeyPath) -> object:
         # pydantic would take `true` for the number 1.
         misplaced = isinstance(node.value, bool) and wanted is not bool
         if misplaced or node.value is None or isinstance(node.value, dict | list):
             return self._expected("true or false" if wanted is bool else "a number", node, place)
         return self._json(node, place)
 
-    def _json(self, node: Node, place: Place) -> object:
+    def _json(self, node: Node, place: KeyPath) -> object:
         before = len(self.problems)
         value: object = node.value
         if isinstance(node.value, list):
@@ -189,7 +191,7 @@ class Reading:
         return value if len(self.problems) == before else _REPORTED
 
 
-def _fields(model: type[Schema]) -> dict[str, FieldInfo]:
+def _fields(model: type[InputModel]) -> dict[str, FieldInfo]:
     return {field.alias or name: field for name, field in model.model_fields.items()}
 
 

@@ -1,5 +1,8 @@
-"""YAML 1.2 to a document, built from parser events so that scalars keep their spelling."""
+"""JSON to a document. YAML parsers refuse some valid JSON, such as that indented with tabs."""
 
+import json
+import re
+import tomllib
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,19 +11,115 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
-from proofmill.tasks.document import (
+from proofmill.tasks.errors import KeyPath, quote
+from proofmill.tasks.loading.document import (
     MAX_DEPTH,
     MAX_VALUES,
     TOO_DEEP,
     TOO_LARGE,
     Node,
     duplicate_key,
+    error_at,
+    from_data,
     plain_scalar,
-    refusal,
     within_limits,
 )
-from proofmill.tasks.problem import quote
-from proofmill.tasks.text import no_break_space_hint
+from proofmill.tasks.text_files import no_break_space_hint, unfenced
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s{}\[\],:]+')
+_Token = tuple[str, int]
+
+
+def read_json(text: str, source: str) -> Node:
+    """Raises `json.JSONDecodeError` for text that is not JSON, which may still be YAML."""
+    try:
+        json.loads(text, parse_int=str)
+    except RecursionError:
+        raise error_at(source, None, TOO_DEEP) from None
+    # The syntax is now known to be right. This pass adds what `json` drops: lines and spelling.
+    tokens = _tokens(text)
+    return within_limits(_node(next(tokens), tokens, 0, source), source)
+
+
+def _tokens(text: str) -> Iterator[_Token]:
+    line = 1
+    for match in _TOKEN.finditer(text):
+        if match[0] == "\n":
+            line += 1
+        else:
+            yield match[0], line
+
+
+def _node(token: _Token, rest: Iterator[_Token], depth: int, source: str) -> Node:
+    text, line = token
+    if depth > MAX_DEPTH:
+        raise error_at(source, line, TOO_DEEP)
+    if text == "[":
+        members = []
+        while (token := next(rest))[0] != "]":
+            members.append(_node(token, rest, depth + 1, source))
+        return Node(members, line=line)
+    if text == "{":
+        entries: dict[str, Node] = {}
+        while (token := next(rest))[0] != "}":
+            key = json.loads(token[0])
+            if key in entries:
+                raise error_at(source, token[1], duplicate_key(key, entries[key]))
+            entries[key] = replace(_node(next(rest), rest, depth + 1, source), line=token[1])
+        return Node(entries, line=line)
+    if text.startswith('"'):
+        string = json.loads(text)
+        return Node(string, string, line)
+    if text in ("NaN", "Infinity", "-Infinity"):
+        return Node(float(text), text, line)
+    return plain_scalar(text, line)
+
+
+# TOML to a document.
+
+_PART = r"""[\w-]++|"[^"]*+"|'[^']*+'"""
+_KEY = rf"(?:{_PART})(?:\s*+\.\s*+(?:{_PART}))*+"
+_HEADER = re.compile(rf"\s*+\[\[?\s*+({_KEY})\s*+\]\]?\s*+(?:#|$)")
+_ENTRY = re.compile(rf"\s*+({_KEY})\s*+=")
+
+
+def read_toml(text: str, source: str) -> Node:
+    text = unfenced(text)
+    try:
+        # `python = 3.10` must not become 3.1 where text is meant.
+        data = tomllib.loads(text, parse_float=lambda written: Node(float(written), written))
+    except RecursionError:
+        raise error_at(source, None, TOO_DEEP) from None
+    except ValueError as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = int(at[1]) if at else text.rstrip().count("\n") + 1
+        fix = "Write each key once, as key = value, with quotes around text."
+        fix = no_break_space_hint(text, line) or fix
+        raise error_at(source, line, f"not valid TOML: {error}. {fix}") from None
+    return from_data(data, source, _lines(text))
+
+
+def _lines(text: str) -> dict[KeyPath, int]:
+    """Where each key first appears. `tomllib` keeps no positions; these serve messages only."""
+    lines: dict[KeyPath, int] = {}
+    table: KeyPath = ()
+    for number, line in enumerate(text.split("\n"), start=1):
+        if header := _HEADER.match(line):
+            place = table = _parts(header[1])
+        elif entry := _ENTRY.match(line):
+            place = (*table, *_parts(entry[1]))
+        else:
+            continue
+        for length in range(1, len(place) + 1):
+            lines.setdefault(place[:length], number)
+    return lines
+
+
+def _parts(key: str) -> KeyPath:
+    return tuple(part.strip("\"'") for part in re.findall(_PART, key)[:10])
+
+
+# YAML 1.2 to a document, built from parser events so that scalars keep their spelling.
 
 _CORE = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", _CORE + "str", _CORE + "timestamp")
@@ -35,13 +134,13 @@ def read_yaml(text: str, source: str) -> Node:
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         fix = "Remove it, or write it as an escape inside double quotes."
-        raise refusal(source, line, f"YAML forbids U+{error.character:04X}. {fix}") from None
+        raise error_at(source, line, f"YAML forbids U+{error.character:04X}. {fix}") from None
     except MarkedYAMLError as error:
-        raise refusal(source, *_explain(error, text)) from None
+        raise error_at(source, *_explain(error, text)) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         # The scanner lets these out for an impossible escape or an unknown %YAML directive.
         fix = "Check its escapes and directives."
-        raise refusal(source, None, f"not valid YAML: {error}. {fix}") from None
+        raise error_at(source, None, f"not valid YAML: {error}. {fix}") from None
     return within_limits(root, source)
 
 
@@ -76,7 +175,7 @@ class _Builder:
                 continue
             if found:
                 message = "a second document starts here. Remove the `---` above it."
-                raise refusal(self.source, node.line, message)
+                raise error_at(self.source, node.line, message)
             found = node
         return found or Node(None)
 
@@ -85,13 +184,13 @@ class _Builder:
         line = event.start_mark.line + 1
         self.count(1, line)
         if depth > MAX_DEPTH:
-            raise refusal(self.source, line, TOO_DEEP)
+            raise error_at(self.source, line, TOO_DEEP)
         if isinstance(event, events.AliasEvent):
             return self.alias(event.anchor, line)
         tag = getattr(event, "tag", None)
         if tag and tag not in (*_TEXT_TAGS, *_TYPED_TAGS):
             fix = "If it is text that starts with !, put quotes around it."
-            raise refusal(self.source, line, f"the tag {quote(tag)} is not supported. {fix}")
+            raise error_at(self.source, line, f"the tag {quote(tag)} is not supported. {fix}")
         if isinstance(event, events.ScalarEvent):
             node = _scalar(event, line)
         elif isinstance(event, events.SequenceStartEvent):
@@ -110,7 +209,7 @@ class _Builder:
         if name not in self.anchors:
             fix = "Define the anchor above, or put quotes around text that starts with *."
             message = f"the alias {quote('*' + name)} names no finished anchor. {fix}"
-            raise refusal(self.source, line, message)
+            raise error_at(self.source, line, message)
         return self.anchors[name]
 
     def mapping(self, depth: int) -> dict[str, Node]:
@@ -119,12 +218,12 @@ class _Builder:
         for event in self.members():
             key = self.node(event, depth)
             if isinstance(key.value, dict | list):
-                raise refusal(self.source, key.line, f"a key must be text. {_QUOTE_IT}")
+                raise error_at(self.source, key.line, f"a key must be text. {_QUOTE_IT}")
             value = replace(self.node(next(self.stream), depth), line=event.start_mark.line + 1)
             if key.text == "<<" and not getattr(event, "style", None):
                 self.inherit(value, inherited)
             elif key.text in own:
-                raise refusal(self.source, value.line, duplicate_key(key.text, own[key.text]))
+                raise error_at(self.source, value.line, duplicate_key(key.text, own[key.text]))
             else:
                 own[key.text] = value
         return inherited | own
@@ -133,7 +232,7 @@ class _Builder:
         for parent in merged.value if isinstance(merged.value, list) else [merged]:
             if not isinstance(parent.value, dict):
                 message = "`<<` merges mappings only. Give it an alias of one, or a list of those."
-                raise refusal(self.source, merged.line, message)
+                raise error_at(self.source, merged.line, message)
             self.count(len(parent.value) + 1, merged.line)
             for key, value in parent.value.items():
                 inherited.setdefault(key, value)
@@ -141,7 +240,7 @@ class _Builder:
     def count(self, values: int, line: int | None) -> None:
         self.values += values
         if self.values > 2 * MAX_VALUES:  # Keys are counted here too.
-            raise refusal(self.source, line, TOO_LARGE)
+            raise error_at(self.source, line, TOO_LARGE)
 
 
 def _scalar(event: events.ScalarEvent, line: int) -> Node:

@@ -7,11 +7,11 @@ from itertools import count
 from pathlib import Path
 
 from proofmill.tasks.errors import InputError
+from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
 from proofmill.tasks.specs.folder import read_folder
-from proofmill.tasks.specs.found import Found, Requirement
 from proofmill.tasks.specs.table import read_any
 from proofmill.tasks.specs.unknowns import questions_in
-from proofmill.tasks.text import read_stream, read_text
+from proofmill.tasks.text_files import read_stream, read_text
 
 MAX_REQUIREMENTS = 1000
 
@@ -37,7 +37,7 @@ def load_spec(path: Path) -> Spec:
     return _spec(read_any(read_text(path, "spec"), str(path)), str(path), path.stem)
 
 
-def _spec(found: Found, source: str, fallback_title: str) -> Spec:
+def _spec(found: ParsedSpec, source: str, fallback_title: str) -> Spec:
     if not found.text.strip():
         raise InputError(f"{source}: the spec is empty. Describe what should be built.")
     if len(found.requirements) > MAX_REQUIREMENTS:
@@ -55,7 +55,7 @@ def _spec(found: Found, source: str, fallback_title: str) -> Spec:
     )
 
 
-def _keyed(found: list[Requirement]) -> dict[str, str]:
+def _keyed(found: list[ParsedRequirement]) -> dict[str, str]:
     """An id that is used twice loses neither requirement: the second becomes ID#2."""
     own = {each.key for each in found if each.key}
     unnamed = _free_keys("R", own)
