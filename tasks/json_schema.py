@@ -34,7 +34,7 @@ def plan_schema() -> Json:
     models["Task"]["properties"]["checklist"]["minItems"] = 1
     models["Examples"]["properties"]["cases"]["minItems"] = 1
     models["Item"]["oneOf"] = _one_of(KINDS)
-    models["Case"]["oneOf"] = [{"required": ["returns"]}, *_one_of(("raises",))]
+    models["ExampleCase"]["oneOf"] = [{"required": ["returns"]}, *_one_of(("raises",))]
     for name in ("Element", "ElementKey", "ElementValue"):
         models[name]["oneOf"] = _one_of(NAMING)
     models["Expectation"]["oneOf"] = _one_of((*NAMING, "url"))

@@ -153,7 +153,7 @@ def test_dump_is_readable():
 
 
 def test_schema_describes_fields():
-    request = Plan.model_json_schema()["$defs"]["Request"]["properties"]
+    request = Plan.model_json_schema()["$defs"]["RequestStep"]["properties"]
     assert "JSON body" in request["json"]["description"]
 
 
