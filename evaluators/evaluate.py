@@ -18,8 +18,8 @@ from proofmill.evaluators.suite.check import check_suite
 from proofmill.evaluators.suite.coverage import check_coverage
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
-from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.protocol import Options, SandboxError
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from proofmill.tasks.plan.model import Plan, Task
 
 Review = Callable[[EvaluationInput, Ledger], str | None]
@@ -79,13 +79,15 @@ def evaluate(
 
 def sandboxes_for(
     runtime: EvaluationRuntime, environment: Environment, plan: Plan, tasks: Sequence[Task]
-) -> list[Options]:
+) -> list[SandboxOptions]:
     """Those that judging these tasks is likely to open. To guess wrongly costs only time."""
     items = [item for task in tasks for item in task.checklist if not item.review]
     scenes = [[i for i in items if plan.is_hidden(i) == hidden] for hidden in (False, True)]
     besides = [probe_beside(runtime, scene) for scene in scenes if scene]
     besides += [None, None] if runtime.settings.checks.pytest.enabled else []
-    return [replace(runtime.options, environment=environment.key, beside=each) for each in besides]
+    return [
+        replace(runtime.options, environment=environment.key, network_of=each) for each in besides
+    ]
 
 
 def _run_checks(runtime: EvaluationRuntime, subject: EvaluationInput, ledger: Ledger) -> None:

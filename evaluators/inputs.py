@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from proofmill.evaluators.suite.sides import Sides
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan, Task
 from proofmill.tasks.settings.model import Settings
 

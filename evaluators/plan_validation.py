@@ -7,8 +7,8 @@ from proofmill.evaluators.checks.items.check import check_items
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.model import Item, Plan
 

@@ -6,29 +6,38 @@ from dataclasses import asdict, replace
 
 from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox import cache
-from proofmill.sandbox.apps.needs import Fault, Needs, Service
-from proofmill.sandbox.apps.relocking import Relocker
-from proofmill.sandbox.apps.services import Services
-from proofmill.sandbox.project.environment import Environment, Environments
-from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.project.workspace import Workspace, furnish
-from proofmill.sandbox.protocol import Backend, Completed, Options, Sandbox, SandboxError, Unfit
-from proofmill.sandbox.spares import Spares
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec, SetupFailure
+from proofmill.sandbox.env.environments import Environment, Environments
+from proofmill.sandbox.env.lockfiles import LockfileUpdater
+from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.services import Services
+from proofmill.sandbox.env.workspace import Workspace, provision
+from proofmill.sandbox.exec.pool import SandboxPool
+from proofmill.sandbox.exec.protocol import (
+    Backend,
+    CommandResult,
+    Sandbox,
+    SandboxError,
+    SandboxOptions,
+    UnsupportedConfig,
+)
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings, ToolSettings
 
 TOOL_SECONDS = 900
 ITEM_SECONDS = 60
 
 
-def _needs(settings: Settings) -> Needs:
+def _needs(settings: Settings) -> AppRequirements:
     seconds = settings.timeout or ITEM_SECONDS
     services = [
-        Service(name, **service.model_dump(exclude={"timeout"}), timeout=service.timeout or seconds)
+        ServiceSpec(
+            name, **service.model_dump(exclude={"timeout"}), timeout=service.timeout or seconds
+        )
         for name, service in settings.services.items()
     ]
     same = {"system_packages", "node", "setup", "setup_inputs", "build", "timeout"}
-    return Needs(**settings.model_dump(include=same), services=services)
+    return AppRequirements(**settings.model_dump(include=same), services=services)
 
 
 class EvaluationRuntime:
@@ -39,16 +48,16 @@ class EvaluationRuntime:
         self.settings = settings
         self.needs = _needs(settings)
         limits = settings.limits
-        self.options = Options(
+        self.options = SandboxOptions(
             memory=int(limits.memory), processes=limits.processes, variables=settings.env
         )
         programs = list(settings.checks.programs())
-        overrides = Overrides(**settings.environment.model_dump(), programs=programs)
+        overrides = EnvironmentOverrides(**settings.environment.model_dump(), programs=programs)
         own = replace(self.options, variables={})
         self.environments = Environments(backend, overrides, version, say, self.needs, own)
-        self.with_updated_locks = Relocker(self.environments)
-        self.spares = Spares(backend)
-        self._faults: dict[str, list[Fault]] = {}
+        self.with_updated_locks = LockfileUpdater(self.environments)
+        self.spares = SandboxPool(backend)
+        self._faults: dict[str, list[SetupFailure]] = {}
         self._probe: BrowserDriver | None = None
         self._reader: tuple[str, Sandbox] | None = None
 
@@ -63,12 +72,12 @@ class EvaluationRuntime:
         self,
         environment: Environment,
         tree: Tree,
-        beside: Sandbox | None = None,
+        network_of: Sandbox | None = None,
         *,
         bare: bool = False,
     ) -> Workspace:
         """A `bare` one has what `setup` made, but no `build` and no services."""
-        needs, options = None if bare else self.needs, replace(self.options, beside=beside)
+        needs, options = None if bare else self.needs, replace(self.options, network_of=network_of)
         workspace = Workspace(self.backend, environment, tree, options, needs, self.spares)
         workspace.on_fault = lambda fault: self._refuse_surprise(environment, tree, fault)
         return workspace
@@ -77,21 +86,23 @@ class EvaluationRuntime:
         context = self.settings.model_dump(mode="json", include={"env", "limits"})
         return cache.key_of(environment.key, tree.digest(), asdict(self.needs), context)
 
-    def _refuse_surprise(self, environment: Environment, tree: Tree, fault: Fault) -> None:
+    def _refuse_surprise(self, environment: Environment, tree: Tree, fault: SetupFailure) -> None:
         """Tests that fail for want of a service or a build would be taken for evidence."""
         known = self._faults.get(self._stamp(environment, tree))
         if known is None and fault.setting == "services" and not fault.lacks_code:
-            raise Unfit(str(fault))
+            raise UnsupportedConfig(str(fault))
         if known is not None and all(old.subject != fault.subject for old in known):
             raise SandboxError(f"This worked before, on the same files. {fault}")
 
-    def faults(self, environment: Environment, tree: Tree, *, is_base: bool = False) -> list[Fault]:
+    def faults(
+        self, environment: Environment, tree: Tree, *, is_base: bool = False
+    ) -> list[SetupFailure]:
         """What goes wrong with `setup`, `build` and the services, for this tree."""
         if not (self.needs.build or self.needs.services):
-            return list(filter(None, [environment.setup_fault]))
+            return list(filter(None, [environment.setup_failure]))
         stamp = self._stamp(environment, tree)
         if stamp not in self._faults:
-            if is_base and not environment.setup_fault and cache.recall("sound", stamp):
+            if is_base and not environment.setup_failure and cache.load_json("sound", stamp):
                 self._faults[stamp] = []
                 return []
             trial = Workspace(
@@ -100,22 +111,22 @@ class EvaluationRuntime:
             with closing(trial):
                 trial.fresh()
             self._faults[stamp] = trial.faults
-            cache.remember("sound", stamp, not trial.faults)
+            cache.store_json("sound", stamp, not trial.faults)
         return self._faults[stamp]
 
-    def furnish(
-        self, sandbox: Sandbox, environment: Environment, tree: Tree, options: Options
-    ) -> Completed | None:
+    def provision(
+        self, sandbox: Sandbox, environment: Environment, tree: Tree, options: SandboxOptions
+    ) -> CommandResult | None:
         """For a role's sandbox: install and build the loaded tree, and start the services.
 
         Returns the first thing that failed. The services end with the sandbox.
         """
-        failure, fault = furnish(self.backend, sandbox, environment, tree, self.needs)
+        failure, fault = provision(self.backend, sandbox, environment, tree, self.needs)
         services = Services(self.backend, sandbox, self.needs.services)
         if self.backend.shares_host_network(options):
             services.refuse_strangers()
         down = services.prepare() or services.start()
-        return failure or (Completed(1, str(fault or down)) if fault or down else None)
+        return failure or (CommandResult(1, str(fault or down)) if fault or down else None)
 
     def reader(self, environment: Environment) -> Sandbox:
         """For tools that only read the code. It stays open, so their caches stay warm."""
@@ -129,7 +140,7 @@ class EvaluationRuntime:
 
     def probe(self) -> BrowserDriver:
         if self._probe is None or self._probe.sandbox.closed:
-            self._probe = BrowserDriver(self.backend.open(Options(browser=True)))
+            self._probe = BrowserDriver(self.backend.open(SandboxOptions(browser=True)))
         return self._probe
 
     def close(self) -> None:

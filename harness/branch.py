@@ -13,12 +13,12 @@ from proofmill.harness.record.store import Stage
 from proofmill.harness.review.items import UNPAID
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.session import Session
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.git import GitError
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Tree
-from proofmill.sandbox.worktree import Worktree
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.command import GitError
+from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.worktree import Worktree
 from proofmill.tasks.plan.model import Plan, Task
 
 _SUBJECT_WIDTH = 72
@@ -83,7 +83,7 @@ class Branch:
         return self._written[key]
 
     def commit(
-        self, brief: Brief, harvest: Harvest, *, finished: bool = True, again: bool = False
+        self, brief: Brief, harvest: CollectedChanges, *, finished: bool = True, again: bool = False
     ) -> Attempted:
         tree = self._write(harvest.tree)
         remark = ", judged again" if again else "" if finished else ", cut off"
@@ -119,14 +119,14 @@ class Branch:
         """The brief starts from the last attempt, with the locked files as they now are."""
         attempts = self._history.attempts[due[-1].key]
         brief, last = self.brief(due, len(attempts), None), attempts[-1].made
-        harvest = Harvest(brief.progress.tree, last.left_out, last.ignored)
+        harvest = CollectedChanges(brief.progress.tree, last.left_out, last.ignored)
         return self.judge(brief, self.commit(brief, harvest, again=True))
 
     @property
     def _revision(self) -> int:
         return self._history.locked.revision if self._history.locked else 1
 
-    def _try_out(self, brief: Brief, harvest: Harvest) -> Verdict:
+    def _try_out(self, brief: Brief, harvest: CollectedChanges) -> Verdict:
         tree, aside = self._write(harvest.tree), self._session.aside("self-check")
         return self._judge(brief, tree, harvest.ignored, aside, with_hidden=False)
 

@@ -17,7 +17,7 @@ from proofmill.harness.roles.consulting import Consultant, ModelConsultant
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.program_generator import ProgramGenerator
 from proofmill.harness.session import Session
-from proofmill.sandbox.protocol import Options
+from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
 from proofmill.tasks.spec.load import Spec
 
@@ -29,7 +29,7 @@ class Cast:
     """The generator, if that is a program."""
     programs: dict[str, Program] = field(default_factory=dict)
     """The planner and the reviewer, where they are programs."""
-    limits: Options = field(default_factory=Options)
+    limits: SandboxOptions = field(default_factory=SandboxOptions)
 
     def generator(self, session: Session, runtime: EvaluationRuntime) -> Generator:
         if self.agent:
@@ -80,7 +80,7 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
         is_misspelt = provider_of(role.model)[0] is None and not agent
         if has_model or is_misspelt or (name == "planner" and has_spec):
             wanted.append(name)
-    limits = Options(memory=int(settings.limits.memory), processes=settings.limits.processes)
+    limits = SandboxOptions(memory=int(settings.limits.memory), processes=settings.limits.processes)
     return Cast(_open_models(wanted, order, settings), agent, programs, limits)
 
 

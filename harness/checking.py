@@ -15,10 +15,10 @@ from proofmill.harness.record.result import Result, TaskResult
 from proofmill.harness.record.store import Stage, new_record
 from proofmill.harness.review.outside_runs import review_at_hand
 from proofmill.harness.session import Session, open_session
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.project.files import table, toml
-from proofmill.sandbox.repository import open_repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.toml_and_ini import read_toml, table
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks
@@ -83,7 +83,9 @@ def _judge(session: Session, sources: Sources, subject: EvaluationInput) -> Verd
 
 
 def own_settings(tree: Tree) -> object:
-    return toml(tree, "proofmill.toml"), table(toml(tree, "pyproject.toml"), "tool", "proofmill")
+    return read_toml(tree, "proofmill.toml"), table(
+        read_toml(tree, "pyproject.toml"), "tool", "proofmill"
+    )
 
 
 def plan_warnings(session: Session, subject: EvaluationInput, plan: Plan) -> list[str]:

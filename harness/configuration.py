@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.notifying import Notice
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS

@@ -17,11 +17,11 @@ from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.providers import open_model
 from proofmill.sandbox import cache
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.git import RepositoryError
-from proofmill.sandbox.protocol import Options
-from proofmill.sandbox.repository import open_repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.git.command import RepositoryError
+from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
 
@@ -72,14 +72,14 @@ class _Doctor:
         return "valid"
 
     def cache(self) -> str:
-        cache.remember("doctor", "writable", True)
+        cache.store_json("doctor", "writable", True)
         return str(cache.home())
 
     def sandbox(self) -> str:
         backend = self._cleanup.enter_context(
             closing(open_backend(self._settings.sandbox, self._say))
         )
-        backend.open(Options()).close()
+        backend.open(SandboxOptions()).close()
         self._runtime = EvaluationRuntime(backend, self._settings, self._version, self._say)
         return backend.name
 

@@ -3,9 +3,9 @@
 import errno
 
 from proofmill.harness.models.protocol import ModelError
-from proofmill.sandbox.git import GitError, RepositoryError
-from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.sandbox.git.command import GitError, RepositoryError
 from proofmill.tasks.errors import InputError
 
 
@@ -17,7 +17,7 @@ class AgentError(Exception):
 NO_VALID_PLAN = "The planner gave no valid plan."
 PLAN_WARNING = "Warning about the plan:"
 
-BAD_INPUT = (InputError, RepositoryError, RecipeError)
+BAD_INPUT = (InputError, RepositoryError, InstallPlanError)
 BREAKDOWNS = (SandboxError, ModelError, AgentError, GitError, OSError)
 
 

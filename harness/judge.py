@@ -10,8 +10,8 @@ from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Check, Finding, Status, Verdict
 from proofmill.harness.roles.brief import Brief
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.project.recipe import RecipeError
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.sandbox.git.change import Change
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Judge:
         try:
             # Nor does it reach the reviewer, who could then be asked until it agrees.
             return evaluate(self.runtime, subject, ledger, self.review if with_hidden else None)
-        except RecipeError as error:
+        except InstallPlanError as error:
             # The settings fitted the base, so it is the attempt that removed what they name.
             return _uninstallable(subject, str(error), witness)
 

@@ -11,8 +11,8 @@ from proofmill.harness.record.events import Attempted, Critiqued, Emit, Iteratio
 from proofmill.harness.record.history import Attempt, History, best
 from proofmill.harness.record.result import Stop
 from proofmill.harness.roles.brief import Brief, Generator
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.plan.model import Task
 
 
@@ -21,7 +21,7 @@ class Work(Protocol):
 
     def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> Brief: ...
 
-    def commit(self, brief: Brief, harvest: Harvest) -> Attempted: ...
+    def commit(self, brief: Brief, harvest: CollectedChanges) -> Attempted: ...
 
     def judge(self, brief: Brief, made: Attempted) -> Verdict: ...
 

@@ -13,7 +13,7 @@ from proofmill.harness.record.events import Answered
 from proofmill.harness.review.plan_review import PlanReview
 from proofmill.harness.roles.planner import NoPlan, Planning
 from proofmill.harness.session import Session
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan

@@ -4,7 +4,7 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings
 

@@ -15,7 +15,7 @@ from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import is_live, read_history, record_folders, reopened_record
 from proofmill.harness.running import open_run
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan
 from proofmill.tasks.plan.model import Plan

@@ -29,7 +29,7 @@ from proofmill.harness.roles.consulting import Consultant
 from proofmill.harness.roles.planner import NoPlan
 from proofmill.harness.session import Session, open_session
 from proofmill.harness.tidying import Tidied
-from proofmill.sandbox.repository import Repository, open_repository
+from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks

@@ -13,9 +13,9 @@ from proofmill.harness.budget import Budget, open_budget
 from proofmill.harness.record.events import PlanLocked, Started
 from proofmill.harness.record.result import Revision
 from proofmill.harness.record.store import Record, Stage
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Backend
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import Backend
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import Settings

@@ -12,13 +12,13 @@ from proofmill.evaluators.text import join_truncated
 from proofmill.harness.record.events import Emit, Said
 from proofmill.harness.roles.brief import Brief, Generator
 from proofmill.harness.ruff_fixes import Draft, Row
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.protocol import SandboxError
-from proofmill.sandbox.tree import LINK, Entry, Tree
-from proofmill.sandbox.worktree import write_tree
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.tree import LINK, Entry, Tree
+from proofmill.sandbox.git.worktree import write_tree
 
 _PASSES = 25
 _SYNTAX_ERRORS = (None, "invalid-syntax", "E999")
@@ -32,11 +32,11 @@ class Tidied:
     base: str | None
     emit: Emit
 
-    def attempt(self, brief: Brief) -> Harvest:
+    def attempt(self, brief: Brief) -> CollectedChanges:
         harvest = self.generator.attempt(brief)
         try:
             drafts = self._tidy(brief, harvest.tree)
-        except (InstallError, RecipeError):
+        except (InstallError, InstallPlanError):
             return harvest  # The verdict will say so.
         except (SandboxError, KeyboardInterrupt):
             brief.set_aside(brief, harvest)

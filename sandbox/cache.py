@@ -46,7 +46,7 @@ def is_tagged(path: Path) -> bool:
         return False
 
 
-def gate() -> BaseFileLock:
+def lease_lock() -> BaseFileLock:
     """While one process holds this, no other begins to use the home."""
     (home() / _LEASES).mkdir(parents=True, exist_ok=True)
     return FileLock(home() / _LEASES / "gate")
@@ -56,7 +56,7 @@ def lease() -> str:
     """The name under which this process uses the home, from now until it ends in any way."""
     with _joining:
         if home() not in _held:
-            with gate():
+            with lease_lock():
                 other_leases()
                 name = secrets.token_hex(8)
                 held = FileLock(home() / _LEASES / f"{name}.lock", thread_local=False)
@@ -84,7 +84,7 @@ def home_id() -> str:
     """Tells this home's containers and images from those of others on the same engine."""
     path = home() / _LEASES / "home"
     if not path.exists():
-        with gate():
+        with lease_lock():
             if not path.exists():
                 path.with_suffix(".new").write_text(secrets.token_hex(4))
                 path.with_suffix(".new").replace(path)
@@ -112,7 +112,7 @@ def remember_bytes(kind: str, key: str, data: bytes) -> None:
     Path(file.name).replace(folder(kind) / key)
 
 
-def recall(kind: str, key: str) -> Any:
+def load_json(kind: str, key: str) -> Any:
     """What `remember` stored; None if nothing was, or if the file is damaged."""
     try:
         return json.loads(recall_bytes(kind, f"{key}.json") or b"")
@@ -120,5 +120,5 @@ def recall(kind: str, key: str) -> Any:
         return None
 
 
-def remember(kind: str, key: str, value: object) -> None:
+def store_json(kind: str, key: str, value: object) -> None:
     remember_bytes(kind, f"{key}.json", json.dumps(value).encode())

@@ -8,10 +8,10 @@ from pathlib import Path
 from measuring import must
 
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.sandbox.backends.containers import environment_image
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.repository import open_repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.backends.docker_containers import environment_image
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
 

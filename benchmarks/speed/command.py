@@ -12,8 +12,8 @@ from types import SimpleNamespace
 from measuring import Row, in_turns, must, seconds
 
 from proofmill.harness.roles.editing import Editor, Shell
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Options
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxOptions
 
 _COMMAND = "echo ready"
 
@@ -28,7 +28,7 @@ def _timed(run: Callable[[], str]) -> Callable[[], float]:
 
 def measure(folder: Path) -> Iterator[Row]:
     with closing(open_backend("docker", lambda _: None)) as backend:
-        workshop = SimpleNamespace(sandbox=backend.open(Options()))
+        workshop = SimpleNamespace(sandbox=backend.open(SandboxOptions()))
         editor = Editor(workshop, SimpleNamespace(seconds_left=60))
         start = ("docker", "run", "--rm", "--detach", "--network=none", backend.identity())
         container = must(*start, "sleep", "600").strip()

@@ -22,8 +22,8 @@ from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
 from proofmill.harness.record.events import Judged
-from proofmill.sandbox.client import ResidentSandbox
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.client import SandboxClient
+from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.tasks.plan.model import Plan
 
 _SIZES = (20_000, 2_000)
@@ -59,9 +59,9 @@ def _is_tool(argv: Sequence[str]) -> bool:
 
 def measure(folder: Path) -> Iterator[Row]:
     in_tools: list[float] = []
-    numbers, real_run = new_numbers(), ResidentSandbox.run
+    numbers, real_run = new_numbers(), SandboxClient.run
 
-    def timed_run(sandbox: ResidentSandbox, argv: Sequence[str], **options: Any) -> Completed:
+    def timed_run(sandbox: SandboxClient, argv: Sequence[str], **options: Any) -> CommandResult:
         done = real_run(sandbox, argv, **options)
         in_tools.append(done.seconds if _is_tool(argv) else 0)
         return done
@@ -88,7 +88,7 @@ def measure(folder: Path) -> Iterator[Row]:
         return iterate
 
     with ExitStack() as stack:
-        stack.enter_context(patch.object(ResidentSandbox, "run", timed_run))
+        stack.enter_context(patch.object(SandboxClient, "run", timed_run))
         lanes = "proofmill.evaluators.evaluate.ThreadPoolExecutor"
         stack.enter_context(patch(lanes, lambda _: ThreadPoolExecutor(1)))
         runs = []

@@ -17,7 +17,7 @@ from cold import image_of
 from measuring import Row, in_turns, must, seconds
 from problems import JOBS, Problem, bench_command, insist_on_resolved, write_suite
 
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 PROBLEMS, ROUNDS = 164, 2
 _PYTEST = "cat > one.py && exec /env/venv/bin/python -m pytest -q -p no:cacheprovider one.py"

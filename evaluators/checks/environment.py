@@ -7,12 +7,12 @@ from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import Finding, Status
-from proofmill.sandbox.apps.needs import Fault
-from proofmill.sandbox.apps.setup import paths_in
-from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.protocol import SandboxError
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.app_requirements import SetupFailure
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.env.setup_and_build import paths_in_command
+from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.sandbox.git.tree import Tree
 
 KEY = "environment"
 _NOT_FOUND = "exited with status 127"
@@ -47,7 +47,7 @@ def check_groundwork(
     return False
 
 
-def _not_begun(subject: EvaluationInput, fault: Fault, ledger: Ledger) -> None:
+def _not_begun(subject: EvaluationInput, fault: SetupFailure, ledger: Ledger) -> None:
     """There is nothing for `setup` to work on yet. A later task may bring it; the last one must."""
     message = "setup cannot work, since no file matches setup_inputs"
     if subject.is_final:
@@ -56,13 +56,13 @@ def _not_begun(subject: EvaluationInput, fault: Fault, ledger: Ledger) -> None:
         ledger.not_checked.append(message)
 
 
-def _is_asked_for(subject: EvaluationInput, fault: Fault) -> bool:
+def _is_asked_for(subject: EvaluationInput, fault: SetupFailure) -> bool:
     """A run whose plan brings a setting is there to make it work."""
     settings = subject.plan.settings if subject.plan and subject.task_start is not None else None
     return bool(settings and settings.is_set(fault.setting))
 
 
-def _is_old(subject: EvaluationInput, fault: Fault, old: list[Fault]) -> bool:
+def _is_old(subject: EvaluationInput, fault: SetupFailure, old: list[SetupFailure]) -> bool:
     """A step that could not work on the base, for lack of the change's files, excuses nothing."""
     # Where setup failed, the base never got as far as its build.
     alike = {fault.subject, *(["setup"] if fault.setting == "build" else [])}
@@ -70,7 +70,7 @@ def _is_old(subject: EvaluationInput, fault: Fault, old: list[Fault]) -> bool:
     if not earlier or not subject.has_baseline or _is_asked_for(subject, fault):
         return False
     added = _places(subject.tree) - _places(subject.base)
-    return not any(paths_in(f.command) & added for f in earlier)
+    return not any(paths_in_command(f.command) & added for f in earlier)
 
 
 def _places(tree: Tree) -> set[str]:
@@ -79,7 +79,7 @@ def _places(tree: Tree) -> set[str]:
     return places | {p.removesuffix(".py").replace("/", ".") for p in tree if p.endswith(".py")}
 
 
-def _report(ledger: Ledger, fault: Fault, message: str, status: Status) -> None:
+def _report(ledger: Ledger, fault: SetupFailure, message: str, status: Status) -> None:
     hints = [_PROGRAM_HINT] * (_NOT_FOUND in fault.ending)
     hints += [_SETUP_HINT] * (fault.setting == "setup")
     log = _TOOL_FRAME.sub("", fault.log)  # They would crowd out the error. The evidence has them.

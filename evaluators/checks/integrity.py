@@ -12,10 +12,10 @@ from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.suite.configuration import plugin_declaration
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
-from proofmill.sandbox.apps.locks import stale_locks
-from proofmill.sandbox.apps.needs import Needs
-from proofmill.sandbox.project.members import package_folders
-from proofmill.sandbox.tree import folders_of
+from proofmill.sandbox.env.app_requirements import AppRequirements
+from proofmill.sandbox.env.lockfiles import stale_locks
+from proofmill.sandbox.git.project_folders import package_folders
+from proofmill.sandbox.git.tree import folders_of
 
 KEY = "integrity"
 _SHADOWS = re.compile(
@@ -70,7 +70,9 @@ def _out_of_scope(subject: EvaluationInput) -> Iterator[Finding]:
     allowed = GitIgnoreSpec.from_lines(globs)
     changed = set(start.differences(subject.change.tree)) - set(subject.locked_files)
     if subject.task_start is not None:  # A lock file follows its dependency file, which is judged.
-        needs = Needs(setup=subject.settings.setup, setup_inputs=subject.settings.setup_inputs)
+        needs = AppRequirements(
+            setup=subject.settings.setup, setup_inputs=subject.settings.setup_inputs
+        )
         changed -= set(stale_locks(start, subject.change.tree, needs))
     if outside := sorted(path for path in changed if not allowed.match_file(path)):
         yield Finding(

@@ -16,9 +16,9 @@ from proofmill.evaluators.suite.reruns import pass_on_rerun
 from proofmill.evaluators.suite.results import Result, Run, file_of
 from proofmill.evaluators.suite.runner import FEW, Job, run_pytest, script
 from proofmill.sandbox import cache
-from proofmill.sandbox.apps.needs import Fault
-from proofmill.sandbox.project.workspace import Workspace
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.app_requirements import SetupFailure
+from proofmill.sandbox.env.workspace import Workspace
+from proofmill.sandbox.git.tree import Tree
 
 _FORMAT = 3
 # Tests that together take less than this cost less than one more start of pytest.
@@ -40,16 +40,16 @@ class Baseline:
         self._key = cache.key_of(
             _FORMAT,
             workspace.tree.digest(),
-            [environment.key, environment.version, sorted(environment.recipe.local)],
+            [environment.key, environment.version, sorted(environment.install_plan.local)],
             [script(), repr(job.parts), job.args, job.test_seconds, context],
         )
         self.known = self._recall()
-        self.faults: list[Fault] = []
+        self.faults: list[SetupFailure] = []
         """What was amiss around the tests when they ran, such as a service that was down."""
 
     def _recall(self) -> Run | None:
         try:
-            return Run.model_validate(cache.recall("baselines", self._key))
+            return Run.model_validate(cache.load_json("baselines", self._key))
         except ValidationError:
             return None
 
@@ -78,8 +78,8 @@ class Baseline:
             run = self.known = self._partly(job, passing)
             doubted = set(map(file_of, _maybe_for_want_of_neighbours(run, exam, own)))
             if doubted and exam.spread in _FILES_APART and not run.cut_short:
-                beside = {t: r for t, r in passing.items() if file_of(t) not in doubted}
-                run, doubted = self._partly(job, beside), set()
+                network_of = {t: r for t, r in passing.items() if file_of(t) not in doubted}
+                run, doubted = self._partly(job, network_of), set()
                 self.known = run
         return self.whole() if doubted or run.cut_short else run
 
@@ -97,7 +97,7 @@ class Baseline:
         for test in run.spared:
             run.tests[test] = Result(outcome="passed", seconds=passing[test].seconds)
         if not (run.cut_short or self.faults):
-            cache.remember("baselines", self._key, run.model_dump(mode="json"))
+            cache.store_json("baselines", self._key, run.model_dump(mode="json"))
         return run
 
 

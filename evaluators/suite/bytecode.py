@@ -9,9 +9,9 @@ import tarfile
 from contextlib import suppress
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.client import inside_source
-from proofmill.sandbox.protocol import Sandbox
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.exec.client import inside_source
+from proofmill.sandbox.exec.protocol import Sandbox
+from proofmill.sandbox.git.tree import Tree
 
 _KIND = "bytecode"
 _SIZE_LIMIT = 64 * 2**20

@@ -13,7 +13,7 @@ from proofmill.evaluators.suite.results import file_of, names
 from proofmill.evaluators.suite.sitting import Sitting
 from proofmill.evaluators.suite.whole_runs import is_slow_suite, report_runs
 from proofmill.evaluators.text import join_truncated
-from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.env.environments import Environment
 
 
 def check_suite(

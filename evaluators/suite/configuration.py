@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from proofmill.sandbox.project.django import manage_script
-from proofmill.sandbox.project.files import ini, table, toml
-from proofmill.sandbox.project.members import PACKAGING_FILES
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.python.detect_test_deps import manage_script
+from proofmill.sandbox.git.project_folders import PACKAGING_FILES
+from proofmill.sandbox.git.toml_and_ini import read_ini, read_toml, table
+from proofmill.sandbox.git.tree import Tree
 
 OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
@@ -39,9 +39,11 @@ def find_configuration(tree: Tree, folder: str = "") -> Configuration | None:
         path = posixpath.join(folder, name)
         if name.endswith(".toml"):
             keys = ("pytest",) if name in OWN_FILES else ("tool", "pytest")
-            values = table(toml(tree, path), *keys)
+            values = table(read_toml(tree, path), *keys)
         else:
-            values = ini(tree, path).get("tool:pytest" if name == "setup.cfg" else "pytest", {})
+            values = read_ini(tree, path).get(
+                "tool:pytest" if name == "setup.cfg" else "pytest", {}
+            )
         if values or (name in OWN_FILES and path in tree):
             return Configuration(path, values)
     return None

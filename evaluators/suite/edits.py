@@ -9,7 +9,7 @@ from proofmill.evaluators.suite.failures import observed
 from proofmill.evaluators.suite.report import Report
 from proofmill.evaluators.suite.results import file_of
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 
 _SELECTORS = ("conftest.py", ".toml", ".ini", ".cfg")
 _DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")

@@ -3,7 +3,7 @@
 from proofmill.evaluators.suite.events import MAIN, Account
 from proofmill.evaluators.suite.results import Result, Run
 from proofmill.evaluators.text import clip, last_line
-from proofmill.sandbox.protocol import Completed, Layout
+from proofmill.sandbox.exec.protocol import CommandResult, Layout
 
 # pytest's statuses for: all passed, some failed, no tests, too many warnings.
 _RAN_TO_THE_END = (0, 1, 5, 6)
@@ -12,7 +12,7 @@ _RAN_TO_THE_END = (0, 1, 5, 6)
 def note_ending(
     run: Run,
     account: Account,
-    done: Completed,
+    done: CommandResult,
     stacks: dict[str, str],
     limit: float,
     layout: Layout,
@@ -45,7 +45,7 @@ def note_ending(
     return bool(crashes)
 
 
-def _why(process: str, status: int | None, done: Completed, hung: float | None) -> str | None:
+def _why(process: str, status: int | None, done: CommandResult, hung: float | None) -> str | None:
     if status in _RAN_TO_THE_END:
         return None
     if status is not None:

@@ -5,7 +5,7 @@ import shlex
 
 from proofmill.evaluators.suite.results import Result, file_of
 from proofmill.evaluators.verdict import Finding
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 _FRAME = re.compile(r'^(?:(\S.*?):(\d+): | *File "(.+)", line (\d+))', re.MULTILINE)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from proofmill.evaluators.suite.configuration import OWN_FILES, find_configuration
 from proofmill.evaluators.suite.roots import Root, owner
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 
 @dataclass(frozen=True)

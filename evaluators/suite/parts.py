@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.suite.configuration import collection_args
 from proofmill.evaluators.suite.roots import Root, holds, owner
-from proofmill.sandbox.project.django import django_variables
-from proofmill.sandbox.project.members import matching, within
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.python.detect_test_deps import django_variables
+from proofmill.sandbox.git.project_folders import match_folders, subtree
+from proofmill.sandbox.git.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Part:
 def parts_of(tree: Tree, roots: Sequence[Root]) -> list[Part]:
     parts = []
     for root in roots:
-        project = within(tree, root.folder)
+        project = subtree(tree, root.folder)
         inner = [other.path for other in roots if other != root and holds(root.path, other.path)]
         args = collection_args(project, root.configuration)
         places = _places(tree, roots, root) if root.is_run else None
@@ -40,7 +40,7 @@ def _places(tree: Tree, roots: Sequence[Root], root: Root) -> list[str] | None:
         return None
     found = root.configuration
     globs = [posixpath.join(found.folder, g) for g in found.words("testpaths")] if found else []
-    named = matching({*tree.folders, *tree}, globs) if globs else []
+    named = match_folders({*tree.folders, *tree}, globs) if globs else []
     if own := [place for place in named if owner(roots, place) == root]:
         return own
     return None if named and found and found.folder == root.path else [root.path]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from proofmill.evaluators.suite.runner import Job, run_pytest
-from proofmill.sandbox.project.workspace import Workspace
+from proofmill.sandbox.env.workspace import Workspace
 
 RERUNS = 5
 BASE_RERUNS = 20

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.suite.configuration import Configuration, find_configuration
-from proofmill.sandbox.project.members import PACKAGING_FILES, matching, workspace_members
-from proofmill.sandbox.tree import Tree, folders_of
+from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, workspace_members
+from proofmill.sandbox.git.tree import Tree, folders_of
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def owner(roots: Sequence[Root], path: str) -> Root:
 def find_roots(tree: Tree, globs: Sequence[str]) -> tuple[Root, ...]:
     """The top comes first. Unless told otherwise, a uv workspace is tested member by member."""
     top = _root(tree, "")
-    paths = matching(tree.folders, globs) if globs else []
+    paths = match_folders(tree.folders, globs) if globs else []
     if not globs:
         paths = ["", *(() if top.configuration else workspace_members(tree))]
     others = [_root(tree, path) for path in paths if path]

@@ -11,9 +11,9 @@ from proofmill.evaluators.suite.endings import note_ending
 from proofmill.evaluators.suite.events import Account
 from proofmill.evaluators.suite.parts import Part, places_in
 from proofmill.evaluators.suite.results import Run
-from proofmill.sandbox.client import inside_source
-from proofmill.sandbox.project.workspace import Workspace
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.env.workspace import Workspace
+from proofmill.sandbox.exec.client import inside_source
+from proofmill.sandbox.exec.protocol import SandboxError
 
 FEW = 10
 """For no more tests or files than this, workers cost more than they save."""

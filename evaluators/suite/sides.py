@@ -18,8 +18,12 @@ from proofmill.evaluators.suite.configuration import (
 )
 from proofmill.evaluators.suite.paper import Paper, under_base_settings
 from proofmill.evaluators.suite.roots import find_roots, owner
-from proofmill.sandbox.project.members import PACKAGING_FILES, package_folders, workspace_members
-from proofmill.sandbox.tree import Tree, folders_of
+from proofmill.sandbox.git.project_folders import (
+    PACKAGING_FILES,
+    package_folders,
+    workspace_members,
+)
+from proofmill.sandbox.git.tree import Tree, folders_of
 
 _MODULES = (*DEFAULT_PATTERNS, *PLAIN_NAMES)
 _ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")

@@ -13,8 +13,8 @@ from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.results import Run, file_of
 from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.taken import TEST_SECONDS, Taken, doctests_differ, job_for
-from proofmill.sandbox.apps.needs import Fault
-from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.env.app_requirements import SetupFailure
+from proofmill.sandbox.env.environments import Environment
 
 _BASE_TEST_SECONDS = 180
 _RESTARTS = 5
@@ -61,7 +61,7 @@ class Sitting:
                 return
 
     @property
-    def base_faults(self) -> list[Fault]:
+    def base_faults(self) -> list[SetupFailure]:
         return self._baseline.faults if self._baseline else []
 
     def run_whole_base(self) -> None:

@@ -9,7 +9,7 @@ from proofmill.evaluators.suite.paper import Paper
 from proofmill.evaluators.suite.parts import parts_of
 from proofmill.evaluators.suite.results import Run
 from proofmill.evaluators.suite.runner import Job
-from proofmill.sandbox.project.workspace import Workspace
+from proofmill.sandbox.env.workspace import Workspace
 
 TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20

@@ -5,7 +5,7 @@ from proofmill.evaluators.suite.results import Result, Run
 from proofmill.evaluators.suite.roots import owner
 from proofmill.evaluators.suite.taken import Taken
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.sandbox.project.members import matching
+from proofmill.sandbox.git.project_folders import match_folders
 
 
 def report_runs(report: Report, *, has_failures: bool) -> None:
@@ -81,7 +81,7 @@ def _outside_the_roots(report: Report) -> None:
         return
     known = paper.tree.folders
     for glob in globs:
-        if not matching(known, [glob]):
+        if not match_folders(known, [glob]):
             report.ledger.not_checked.append(f"checks.pytest.roots: no folder matches {glob}")
     modules = sorted(filter(subject.sides.is_module, paper.tree.keys() - subject.locked_files))
     if left := [path for path in modules if not owner(paper.roots, path).is_run]:
@@ -103,7 +103,7 @@ def _answers_for_the_build(report: Report) -> bool:
     subject, workspace = report.subject, report.sitting.base.workspace
     if not subject.has_baseline or not subject.base:
         return True
-    if not workspace.environment.recipe.local:
+    if not workspace.environment.install_plan.local:
         return False
     workspace.fresh()
     return workspace.build_failure is None

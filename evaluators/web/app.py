@@ -5,7 +5,7 @@ import time
 
 from proofmill.evaluators.text import last_line
 from proofmill.evaluators.web.browser_driver import BrowserDriver
-from proofmill.sandbox.protocol import Sandbox
+from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.tasks.settings.model import AppSettings
 
 _EXPECTED = "the app starts and answers on 127.0.0.1:$PORT"

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from proofmill.sandbox.client import inside_source
-from proofmill.sandbox.protocol import Sandbox, SandboxError
+from proofmill.sandbox.exec.client import inside_source
+from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 
 NO_CHROMIUM = (
     "Browser items need Chromium, and none was found. Install it (`sudo apt-get install "

@@ -10,7 +10,7 @@ from proofmill.evaluators.text import clip
 from proofmill.evaluators.web import elements, http_steps
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.browser_driver import DriverError
-from proofmill.sandbox.protocol import NoAnswer
+from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.tasks.plan.steps import (
     ActionStep,
     AnyStep,

@@ -20,7 +20,7 @@ from proofmill.harness.record.events import Emit
 from proofmill.harness.roles.consulting import Question
 from proofmill.harness.roles.prompts import render
 from proofmill.harness.roles.transcript import Transcript
-from proofmill.sandbox.protocol import Backend, Completed, Options
+from proofmill.sandbox.exec.protocol import Backend, CommandResult, SandboxOptions
 
 MAX_STARTS = 3
 CALLS_FOR_A_TURN = 2  # A model can make several calls in one reply.
@@ -38,7 +38,7 @@ class _TooManyCalls(Exception):
 class ProgramConsultant:
     program: Program
     backend: Backend
-    limits: Options
+    limits: SandboxOptions
     budget: Budget
     emit: Emit
     say: Callable[[str], None]
@@ -103,7 +103,7 @@ class _Sitting:
             complaint=complaint,
         )
 
-    def _serve(self, job: int, seconds: float) -> Completed:
+    def _serve(self, job: int, seconds: float) -> CommandResult:
         """Answers the program's calls until it ends."""
         sandbox, clock = self._desk.sandbox, self._transcript.budget
         deadline, has_ended = clock.seconds_spent + seconds, False

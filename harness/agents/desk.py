@@ -8,9 +8,9 @@ from proofmill.harness.agents.inside.call_tool import LIMIT
 from proofmill.harness.agents.program import Program
 from proofmill.harness.models.protocol import ToolResult
 from proofmill.harness.roles.consulting import Question
-from proofmill.sandbox.client import inside_source
-from proofmill.sandbox.git_folder import make_git_folder
-from proofmill.sandbox.protocol import Sandbox
+from proofmill.sandbox.exec.client import inside_source
+from proofmill.sandbox.exec.git_folder import make_git_folder
+from proofmill.sandbox.exec.protocol import Sandbox
 
 CALL_LIMIT = 2 * LIMIT  # Room for the name of the tool.
 

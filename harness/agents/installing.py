@@ -6,10 +6,10 @@ from packaging.specifiers import SpecifierSet
 
 from proofmill.harness.agents.program import Program, agent_home, with_agent_on_path
 from proofmill.sandbox import cache
-from proofmill.sandbox.apps.needs import readable
-from proofmill.sandbox.apps.node import install_node
-from proofmill.sandbox.apps.online import online_variables
-from proofmill.sandbox.protocol import Backend, Sandbox, SandboxError
+from proofmill.sandbox.env.app_requirements import clean_log
+from proofmill.sandbox.env.node import install_node
+from proofmill.sandbox.exec.package_registries import online_variables
+from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError
 
 _FORMAT = 1
 _NODE = "22"
@@ -88,5 +88,5 @@ class _Installer:
         if not done.ok:
             raise SandboxError(
                 f"The installation of {self._name} {done.ending}. Check the network, your index "
-                f"settings, and `pip` or `npm` in its table.\n{readable(done.output)[-2000:]}"
+                f"settings, and `pip` or `npm` in its table.\n{clean_log(done.output)[-2000:]}"
             )

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathspec import GitIgnoreSpec
 
 from proofmill.harness.agents.program import Program
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.git.tree import Entry, Tree
 
 _DISPUTE = re.compile(r"[-*\s]*[`*]*([^\s:`*]+)[`*]*\s*:[`*]*\s*(.*)")
 
 
-def without_leavings(harvest: Harvest, before: Tree, program: Program) -> Harvest:
+def without_leavings(harvest: CollectedChanges, before: Tree, program: Program) -> CollectedChanges:
     """The program's own files are dropped in silence. A file with its key is named."""
     droppings = GitIgnoreSpec.from_lines(program.preset.droppings if program.preset else ())
     undone: dict[str, Entry | None] = {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from proofmill.harness.agents.presets import PRESETS, Preset, script_of
 from proofmill.harness.models.endpoint import MissingKey, Provider, find_endpoint
 from proofmill.harness.models.providers import provider_of
-from proofmill.sandbox.protocol import Completed, Layout
+from proofmill.sandbox.exec.protocol import CommandResult, Layout
 from proofmill.tasks.settings.model import AgentSettings
 
 AGENT_SECONDS = 3600
@@ -66,7 +66,7 @@ class Program:
             text = text.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else text
         return text
 
-    def failure(self, done: Completed) -> str | None:
+    def failure(self, done: CommandResult) -> str | None:
         """Completes a sentence such as "The agent ...". None if it ended well."""
         if not done.ok:
             return done.ending

@@ -8,7 +8,7 @@ from proofmill.harness.audit.exhibit import Exhibit, exhibit
 from proofmill.harness.audit.labels import Label, Labeller, Labels, Opinion
 from proofmill.harness.audit.rates import Rates, rates
 from proofmill.harness.audit.sampling import draw
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.errors import InputError, quote
 
 

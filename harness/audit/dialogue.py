@@ -8,7 +8,7 @@ from proofmill.harness.audit.cases import Case
 from proofmill.harness.audit.display import show_exhibit, show_report
 from proofmill.harness.audit.labels import OPINIONS, Labeller, Opinion
 from proofmill.harness.cli.screen import Screen
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.errors import InputError, quote
 
 QUESTION = "Does the change do what was asked, and break nothing?"

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from proofmill.evaluators.text import clip
 from proofmill.harness.audit.cases import Case
 from proofmill.harness.report.evidence import Evidence, inside
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.git import GitError
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.command import GitError
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan, Task

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.audit.cases import Decided
-from proofmill.sandbox.repository import OWN_FOLDER
+from proofmill.sandbox.git.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 
 Opinion = Literal["right", "wrong", "unsure"]

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.git import Git, GitError, without_redirects
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.command import Git, GitError, without_redirects
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.benchmark.model import BenchTask, Checkout
 from proofmill.tasks.errors import InputError
 

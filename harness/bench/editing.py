@@ -5,8 +5,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from proofmill.sandbox.git import Git, GitError
-from proofmill.sandbox.tree import is_safe_path
+from proofmill.sandbox.git.command import Git, GitError
+from proofmill.sandbox.git.tree import is_safe_path
 from proofmill.tasks.benchmark.model import TaskFiles, TreeEdit
 from proofmill.tasks.errors import InputError
 

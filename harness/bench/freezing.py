@@ -1,8 +1,8 @@
 """Keeps a run to its start's dependencies. A public task's answer is one `pip install` away."""
 
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.sandbox.project.environment import Environment, Environments
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.environments import Environment, Environments
+from proofmill.sandbox.git.tree import Tree
 
 
 class _Frozen(Environments):

@@ -14,7 +14,7 @@ from proofmill.harness.bench.versions import digest
 from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.order import Order
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import layers

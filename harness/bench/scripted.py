@@ -7,8 +7,8 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.harness.judge import unjudged
 from proofmill.harness.roles.brief import Brief, Generator
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.tree import Entry
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.git.tree import Entry
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Scripted:
     changes: dict[str, Entry | None]
     disputes: Sequence[str] = ()
 
-    def attempt(self, brief: Brief) -> Harvest:
+    def attempt(self, brief: Brief) -> CollectedChanges:
         """Each task gets those of the changes that its scope allows."""
         for item in brief.task.checklist:
             if item.key in self.disputes:
@@ -27,7 +27,7 @@ class Scripted:
             for path, entry in self.changes.items()
             if scope.match_file(path) and path not in brief.plan.files
         }
-        return Harvest(brief.progress.tree.overlay(allowed))
+        return CollectedChanges(brief.progress.tree.overlay(allowed))
 
 
 @dataclass(frozen=True)
@@ -36,5 +36,5 @@ class Unaided:
 
     generator: Generator
 
-    def attempt(self, brief: Brief) -> Harvest:
+    def attempt(self, brief: Brief) -> CollectedChanges:
         return self.generator.attempt(replace(brief, try_out=lambda brief, _: unjudged(brief)))

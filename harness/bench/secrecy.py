@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Options
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.errors import InputError
 
 
@@ -15,7 +15,7 @@ def check_sandbox(name: str | None, secrets: Sequence[Path], say: Callable[[str]
         if backend.name == "none":
             say("With --sandbox none, an agent can read the reference solutions and the grading.")
         elif backend.name != "docker":  # Only a container has none of the host's files.
-            sandbox = backend.open(Options())
+            sandbox = backend.open(SandboxOptions())
             for path in map(Path.resolve, secrets):
                 is_there = ["sh", "-c", 'test -f "$1" || ls -A "$1" | grep -q .', "sh", str(path)]
                 if path.parent.parent != path.parent and sandbox.run(is_there, timeout=60).ok:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from proofmill.harness.bench.editing import edited
 from proofmill.harness.mining.patches import patch_between
-from proofmill.sandbox.git import Git
-from proofmill.sandbox.repository import Repository, open_repository
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.git.command import Git
+from proofmill.sandbox.git.repository import Repository, open_repository
+from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, TaskFile, TaskFiles, TreeEdit
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.errors import InputError

@@ -7,7 +7,7 @@ from proofmill.evaluators.checks import integrity
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.mining.exam import sides_of
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
 _HARMLESS = re.compile(r"Changed outside the task|The planner retires|The change adds .* not run")

@@ -16,7 +16,7 @@ from proofmill.harness.bench.work import breakdown, oracle, scratch_folder, zipp
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT
 from proofmill.harness.record.result import Result
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.benchmark.model import BenchTask, folder_name
 
 

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Protocol, TypeVar
 
 from proofmill.harness.bench.start import starting_files
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
 

@@ -11,9 +11,9 @@ import docker
 
 from proofmill.harness.cleaning.sweep import Sweep, Thing, remove_folder, size_of
 from proofmill.sandbox import cache
-from proofmill.sandbox.backends import ownership
-from proofmill.sandbox.backends.engine import check_context, engine
-from proofmill.sandbox.protocol import NoEngine, SandboxError
+from proofmill.sandbox.backends import docker_engine
+from proofmill.sandbox.backends.docker_engine import check_context, docker_client
+from proofmill.sandbox.exec.protocol import NoEngine, SandboxError
 
 # Made by versions that tagged no folder. Only their contents show that they are ours.
 _OLDER = ("environments", "installed", "metadata", "baselines", "scans", "mypy", "locks")
@@ -27,10 +27,10 @@ def clean_home(sweep: Sweep) -> None:
     with ExitStack() as stack:
         client = _reach_engine(stack, sweep)
         if client:
-            for container in ownership.orphans(client):
+            for container in docker_engine.orphans(client):
                 thing = Thing(kind="container", name=container[:12])
-                sweep.remove(thing, partial(ownership.remove_container, client, container))
-        with cache.gate():
+                sweep.remove(thing, partial(docker_engine.remove_container, client, container))
+        with cache.lease_lock():
             if cache.other_leases():
                 why = "another proofmill command is using it and its images; try again later"
                 sweep.keep("cache", str(cache.home()), why)
@@ -45,7 +45,7 @@ def clean_home(sweep: Sweep) -> None:
 def _reach_engine(stack: ExitStack, sweep: Sweep) -> docker.DockerClient | None:
     try:
         check_context()
-        return stack.enter_context(engine())
+        return stack.enter_context(docker_client())
     except SandboxError as error:
         why = "no Docker engine is within reach" if isinstance(error, NoEngine) else str(error)
         sweep.keep("image", "(any)", why)
@@ -53,7 +53,7 @@ def _reach_engine(stack: ExitStack, sweep: Sweep) -> docker.DockerClient | None:
 
 
 def _remove_images(client: docker.DockerClient, home_id: str, sweep: Sweep) -> None:
-    mine = {"dangling": True, "label": f"{ownership.HOME_LABEL}={home_id}"}
+    mine = {"dangling": True, "label": f"{docker_engine.HOME_LABEL}={home_id}"}
     images = [*client.api.images(f"proofmill-*:*-{home_id}"), *client.api.images(filters=mine)]
     # Newest first, since an image that others were made from cannot go before them.
     for image in sorted(images, key=lambda image: (-image["Created"], -image["Size"])):

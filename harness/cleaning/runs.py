@@ -11,8 +11,8 @@ from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.cleaning.sweep import Sweep, Thing, remove_folder, size_of
 from proofmill.harness.lookup import no_such_run
 from proofmill.harness.record.store import EVENTS, StillRunning, held, read_history, runs_folder
-from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.worktree import remove_worktree
+from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.worktree import remove_worktree
 from proofmill.tasks.errors import InputError
 
 _ATTEMPTS = "refs/proofmill/attempts"

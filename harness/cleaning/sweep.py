@@ -11,7 +11,7 @@ from typing import Literal
 from docker.errors import DockerException
 from pydantic import BaseModel
 
-from proofmill.sandbox.git import GitError
+from proofmill.sandbox.git.command import GitError
 
 Kind = Literal["worktree", "branch", "attempts", "record", "run", "container", "image", "cache"]
 

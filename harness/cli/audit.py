@@ -30,7 +30,7 @@ def audit(
     from proofmill.harness.audit.display import show_report
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.screen import Screen
-    from proofmill.sandbox.repository import open_repository
+    from proofmill.sandbox.git.repository import open_repository
     from proofmill.tasks.errors import InputError
 
     def carry_out(screen: Screen) -> object:

@@ -33,8 +33,8 @@ def clean(
     from proofmill.harness.cleaning.sweep import Sweep
     from proofmill.harness.cli import exits
     from proofmill.harness.record.result import Exit
-    from proofmill.sandbox.git import RepositoryError
-    from proofmill.sandbox.repository import open_repository
+    from proofmill.sandbox.git.command import RepositoryError
+    from proofmill.sandbox.git.repository import open_repository
 
     def work(screen: "Screen") -> tuple[int, object]:
         sweep = Sweep(dry_run=dry_run)

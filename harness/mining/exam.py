@@ -10,11 +10,11 @@ from proofmill.evaluators.suite.runner import run_pytest
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.evaluators.suite.taken import job_for
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.protocol import Unfit
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.exec.protocol import UnsupportedConfig
+from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 
 Overlay = Mapping[str, Entry | None]
@@ -33,7 +33,7 @@ def _environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
     try:
         environment = runtime.environments.provide(tree)
         faults = runtime.faults(environment, tree, is_base=True)
-    except (InstallError, RecipeError, Unfit) as error:
+    except (InstallError, InstallPlanError, UnsupportedConfig) as error:
         raise NoEnvironment(clip(" ".join(str(error).split()), 300)) from None
     if faults:
         raise NoEnvironment(faults[0].summary)

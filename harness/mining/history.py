@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from proofmill.sandbox.git import GitError, RepositoryError
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.command import GitError, RepositoryError
+from proofmill.sandbox.git.repository import Repository
 
 # Only the end of the address is kept, so never a password in it.
 _OWNER_AND_NAME = re.compile(r"(?:\w+://[^/]+/|[\w.@-]+:)(?:.*/)?([\w.-]+)/([\w.-]+?)(?:\.git)?/*")

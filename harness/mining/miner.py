@@ -14,10 +14,10 @@ from proofmill.harness.mining.patches import patch_between
 from proofmill.harness.mining.proof import Proof, Rigour, prove
 from proofmill.harness.mining.sifting import Candidate, check_shape, sift
 from proofmill.harness.mining.skips import Skip
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.protocol import Backend
-from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.exec.protocol import Backend
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 
 _SHORTEST_TEXT = 4
 _MISSED = re.compile(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
 from proofmill.tasks.benchmark.model import BenchTask, TaskFile
 from proofmill.tasks.benchmark.swebench import PROOFMILL_FIELD, as_instance

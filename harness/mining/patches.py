@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from proofmill.sandbox.git import Git
+from proofmill.sandbox.git.command import Git
 
 _PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 

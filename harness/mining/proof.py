@@ -57,13 +57,13 @@ def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: Rigour) -> P
             [script(), runtime.settings.model_dump(mode="json"), asdict(rigour)],
         )
         with suppress(ValidationError):
-            return Proof.model_validate(cache.recall("proofs", key))
+            return Proof.model_validate(cache.load_json("proofs", key))
         try:
             proof = _compare(candidate, before, after, rigour)
         except Skip as skip:
             proof = Proof(skip=(skip.reason, skip.detail))
     if not (before.ran_out_of_time or after.ran_out_of_time):
-        cache.remember("proofs", key, proof.model_dump(mode="json"))
+        cache.store_json("proofs", key, proof.model_dump(mode="json"))
     return proof
 
 

@@ -10,8 +10,8 @@ from proofmill.harness.mining.history import Commit
 from proofmill.harness.mining.message import spec_from
 from proofmill.harness.mining.names import Wording
 from proofmill.harness.mining.skips import Skip
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.repository import Repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.settings.model import Settings
 
 MAX_FILES = 50

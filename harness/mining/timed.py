@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 
 from proofmill.evaluators.suite.results import file_of, function_of
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 _CLOCK = re.compile(
     r"\b(perf_counter|monotonic|process_time|default_timer|(?<=\btime\.)time)(_ns)?\(\)"

@@ -17,9 +17,9 @@ from proofmill.harness.mining.miner import Choices, Miner
 from proofmill.harness.mining.output import FORMATS, Output
 from proofmill.harness.mining.skips import Skip
 from proofmill.sandbox import cache
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.repository import open_repository
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 
 

@@ -15,11 +15,11 @@ from proofmill.harness.pull_request.checkout import common_ancestor
 from proofmill.harness.pull_request.event import Event, Pull
 from proofmill.harness.pull_request.github import GitHub, GitHubError
 from proofmill.harness.pull_request.label import LABEL, Void, find_grant, is_labelled
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.git import GitError, RepositoryError
-from proofmill.sandbox.project.files import table, toml
-from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.command import GitError, RepositoryError
+from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.toml_and_ini import read_toml, table
+from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 
 _TOOL_FILES = (
@@ -91,7 +91,7 @@ def test_changes(old: Tree, new: Tree, paths: Iterable[str], settings: Settings)
             return True
         if (name := posixpath.basename(path)) != "pyproject.toml":
             return name in _TOOL_FILES
-        before, after = toml(old, path), toml(new, path)
+        before, after = read_toml(old, path), read_toml(new, path)
         return any(table(before, "tool", t) != table(after, "tool", t) for t in _TOOL_TABLES)
 
     return sorted(path for path in paths if sides.is_test_file(path) or steers_tools(path))

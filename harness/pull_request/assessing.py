@@ -13,8 +13,8 @@ from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
 from proofmill.harness.pull_request.criteria import Criteria
 from proofmill.harness.review.outside_runs import review_at_hand
 from proofmill.harness.session import Session
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 

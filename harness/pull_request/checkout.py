@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from proofmill.harness.pull_request.event import Event
-from proofmill.sandbox.git import GitError, RepositoryError
-from proofmill.sandbox.repository import PROJECT_FILES, Repository
-from proofmill.sandbox.tree import Tree, folders_of
+from proofmill.sandbox.git.command import GitError, RepositoryError
+from proofmill.sandbox.git.repository import PROJECT_FILES, Repository
+from proofmill.sandbox.git.tree import Tree, folders_of
 
 _DEPTHS = (8, 64, 512, 4096, 2**31 - 1)
 

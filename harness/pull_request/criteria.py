@@ -16,7 +16,7 @@ from proofmill.harness.pull_request.files import Files
 from proofmill.harness.pull_request.result import Origin
 from proofmill.harness.roles.planner import NoPlan, NothingToPlan
 from proofmill.harness.session import Session
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan
 from proofmill.tasks.plan.model import Plan

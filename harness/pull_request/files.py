@@ -6,8 +6,8 @@ from pathlib import Path
 
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.pull_request.checkout import path_in_checkout
-from proofmill.sandbox.repository import Repository
-from proofmill.sandbox.tree import Entry, Tree, folders_of
+from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.tree import Entry, Tree, folders_of
 from proofmill.tasks.errors import InputError
 
 

@@ -25,7 +25,7 @@ from proofmill.harness.roles.brief import Brief
 from proofmill.harness.running import attempt
 from proofmill.harness.session import Session, open_session
 from proofmill.harness.tidying import Tidied
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.settings.model import AgentSettings
 

@@ -24,8 +24,8 @@ from proofmill.harness.pull_request.result import PullFacts, PullResult
 from proofmill.harness.record.events import Emit, Judged
 from proofmill.harness.record.store import Stage, new_record
 from proofmill.harness.session import Session, open_session
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.repository import Repository, open_repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.tasks.settings.model import AgentSettings
 
 _WORKFLOWS = (".github/workflows/", ".github/actions/")

@@ -21,7 +21,7 @@ from proofmill.harness.errors import BAD_INPUT
 from proofmill.harness.record.events import Checked, Emit, Ended, Event, Said, parse_event
 from proofmill.harness.record.history import History
 from proofmill.harness.record.result import Result
-from proofmill.sandbox.repository import OWN_FOLDER
+from proofmill.sandbox.git.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 
 EVENTS = "events.jsonl"

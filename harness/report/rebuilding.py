@@ -9,7 +9,7 @@ from proofmill.harness.record.events import Started
 from proofmill.harness.record.store import EVENTS, UNREADABLE, read_events, record_folders
 from proofmill.harness.report.page import render, save
 from proofmill.harness.report.source import Source, read_source
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 
 

@@ -17,7 +17,7 @@ from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.review.replay import Replayer, Trial
 from proofmill.harness.roles.schemas import lean_schema
-from proofmill.sandbox.protocol import NoAnswer
+from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.plan.steps import ActionStep, Steps

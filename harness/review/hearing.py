@@ -13,7 +13,7 @@ from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.roles.consulting import Consultant, Question
 from proofmill.harness.roles.prompts import render, version_of
 from proofmill.harness.roles.schemas import lean_schema
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 _SUBMISSIONS = 2
 _FAVOURABLE = ("passed", "supported", "stands")

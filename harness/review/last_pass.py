@@ -20,7 +20,7 @@ from proofmill.harness.review.replay import Replayer
 from proofmill.harness.review.revisions import revise
 from proofmill.harness.roles.consulting import Consultant
 from proofmill.harness.session import Session
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan
 
 MAX_PASSES = 2

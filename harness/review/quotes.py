@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.record.remarks import Quote, Remark
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 SPEC = "spec"
 _SHORTEST = 8

@@ -11,7 +11,7 @@ from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.session import Session
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.io import plan_from_data

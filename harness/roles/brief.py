@@ -10,8 +10,8 @@ from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.history import History
 from proofmill.harness.roles.prompts import project_instructions, render
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.harvest import Harvest
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Item, Plan, Task
 from proofmill.tasks.settings.model import Settings
 
@@ -29,9 +29,9 @@ class Brief:
     """From the tree that the task began with, to the one that this attempt begins with."""
     critique: str | None
     stage: ArtifactSink
-    try_out: Callable[["Brief", Harvest], Verdict]
+    try_out: Callable[["Brief", CollectedChanges], Verdict]
     """Runs the visible checks."""
-    set_aside: Callable[["Brief", Harvest], object]
+    set_aside: Callable[["Brief", CollectedChanges], object]
     """Commits work that a breakdown cut off, so that it is not lost."""
     emit: Emit
     history: History
@@ -83,4 +83,4 @@ class Brief:
 
 
 class Generator(Protocol):
-    def attempt(self, brief: Brief) -> Harvest: ...
+    def attempt(self, brief: Brief) -> CollectedChanges: ...

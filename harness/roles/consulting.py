@@ -11,7 +11,7 @@ from proofmill.harness.models.tools import Tool
 from proofmill.harness.record.events import Emit, Role
 from proofmill.harness.roles.reading import reading_tools
 from proofmill.harness.roles.transcript import Transcript
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 
 @dataclass(frozen=True)

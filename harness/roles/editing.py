@@ -6,7 +6,7 @@ from proofmill.harness.budget import Budget
 from proofmill.harness.models.tools import Tool, ToolError
 from proofmill.harness.roles.reading import View, page
 from proofmill.harness.roles.workshop import Workshop
-from proofmill.sandbox.harvest import FILE_LIMIT
+from proofmill.sandbox.exec.collect_changes import FILE_LIMIT
 
 _OUTPUT_LIMIT = 20_000
 _SHELL = (

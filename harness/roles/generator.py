@@ -19,10 +19,10 @@ from proofmill.harness.roles.editing import Editor
 from proofmill.harness.roles.prompts import render
 from proofmill.harness.roles.transcript import Transcript
 from proofmill.harness.roles.workshop import Workshop
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.exec.protocol import SandboxError
 
 _RUN_CHECKS = (
     "Judge your files as they are now: the visible items, the tests, mypy, ruff, and `integrity`, "
@@ -52,7 +52,7 @@ class ModelGenerator:
     budget: Budget
     emit: Emit
 
-    def attempt(self, brief: Brief) -> Harvest:
+    def attempt(self, brief: Brief) -> CollectedChanges:
         with closing(Workshop(self.runtime, brief, self.runtime.options)) as workshop:
             system = render("generator")
             transcript = Transcript("generator", self.model.name, system, self.budget, self.emit)
@@ -106,7 +106,7 @@ def _install(workshop: Workshop) -> str:
     undone = {k: why for k, why in workshop.harvest().left_out.items() if k.startswith(_UPDATE)}
     try:
         failure = workshop.reinstall()
-    except (InstallError, RecipeError) as error:
+    except (InstallError, InstallPlanError) as error:
         raise ToolError(f"Nothing was installed.\n{error}") from None
     installed = workshop.environment.installed
     added = [f"{n} {v}" for n, v in installed.versions.items() if before.get(n) != v]

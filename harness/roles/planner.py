@@ -19,7 +19,7 @@ from proofmill.harness.roles.prompts import project_instructions, render
 from proofmill.harness.roles.reading import listing
 from proofmill.harness.roles.schemas import lean, without_unused
 from proofmill.harness.session import Session
-from proofmill.sandbox.protocol import Unfit
+from proofmill.sandbox.exec.protocol import UnsupportedConfig
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.plan.model import Plan
@@ -172,7 +172,7 @@ class Planning:
         try:
             settings = self.sources.settings(plan)
             problems = problems or self.session.try_plan(plan, settings, self._valid)
-        except Unfit as error:
+        except UnsupportedConfig as error:
             if stated.isdisjoint(SETUP_KEYS):
                 raise
             problems = [str(error)]

@@ -13,8 +13,8 @@ from proofmill.harness.errors import AgentError
 from proofmill.harness.record.events import AgentEnded, Emit, Prompted, Said
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.roles.workshop import Workshop
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.protocol import Completed, Sandbox
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 from proofmill.tasks.settings.model import AgentSettings
 
 _DISPUTE_LIMIT = 2**20
@@ -27,7 +27,7 @@ class ProgramGenerator:
     budget: Budget
     emit: Emit
 
-    def attempt(self, brief: Brief) -> Harvest:
+    def attempt(self, brief: Brief) -> CollectedChanges:
         settings = self.runtime.settings
         program = program_for(self.agent, settings.roles.generator.chosen_model)
         prompt = brief.prompt(settings, program=True)
@@ -55,7 +55,7 @@ class ProgramGenerator:
 
     def _run(
         self, program: Program, sandbox: Sandbox, prompt: str, iteration: int
-    ) -> tuple[Completed, str]:
+    ) -> tuple[CommandResult, str]:
         """How it ended, and what it wrote to the file for disputes."""
         self.budget.check()
         own = sandbox.layout.own

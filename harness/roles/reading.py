@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from proofmill.harness.models.tools import Tool, ToolError
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 _PAGE_LINES = 500
 _PAGE_SIZE = 28_000

@@ -7,13 +7,13 @@ from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.evaluate import sandboxes_for
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.roles.brief import Brief
-from proofmill.sandbox.git_folder import make_git_folder
-from proofmill.sandbox.harvest import Harvest, harvest, list_files
-from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.project.installer import InstallError
-from proofmill.sandbox.project.recipe import RecipeError
-from proofmill.sandbox.protocol import Completed, Options
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.exec.collect_changes import CollectedChanges, harvest, list_files
+from proofmill.sandbox.exec.git_folder import make_git_folder
+from proofmill.sandbox.exec.protocol import CommandResult, SandboxOptions
+from proofmill.sandbox.git.tree import Tree
 
 _UNTRACKED = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
 
@@ -23,7 +23,7 @@ class Workshop:
         self,
         runtime: EvaluationRuntime,
         brief: Brief,
-        options: Options,
+        options: SandboxOptions,
         equip: Callable[[str], str | None] = lambda key: key,
     ) -> None:
         """`equip` gives the key of an environment that also holds the generator's own program."""
@@ -39,10 +39,10 @@ class Workshop:
         """An attempt that broke the dependencies is mended in the environment from before."""
         try:
             return self._runtime.environments.provide(tree)
-        except (InstallError, RecipeError):
+        except (InstallError, InstallPlanError):
             return require_environment(self._runtime, self._start)
 
-    def _open(self, tree: Tree, environment: Environment) -> Completed | None:
+    def _open(self, tree: Tree, environment: Environment) -> CommandResult | None:
         self.environment = environment
         options = replace(self._options, environment=self._equip(environment.key))
         self._opened_with = options
@@ -52,7 +52,7 @@ class Workshop:
         self.sandbox.load(tree)
         if any(path not in self._start for path in self._start.differences(tree)):
             self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
-        failure = self._runtime.furnish(self.sandbox, environment, tree, self._options)
+        failure = self._runtime.provision(self.sandbox, environment, tree, self._options)
         # Listed after the build, so that what the build wrote is not taken for an edit.
         self._tree, self._listing = tree, list_files(self.sandbox)
         self.get_ready()
@@ -65,11 +65,11 @@ class Workshop:
         next_attempt = (self._opened_with, self._start)
         runtime.spares.stock([*((options, self._tree) for options in judging), next_attempt])
 
-    def harvest(self) -> Harvest:
+    def harvest(self) -> CollectedChanges:
         found = harvest(self.sandbox, self._tree, self._listing, self._off_limits)
         return self._runtime.with_updated_locks(self._start, found)
 
-    def reinstall(self) -> Completed | None:
+    def reinstall(self) -> CommandResult | None:
         """Move the work to a sandbox with the dependencies that it now declares."""
         tree = self.harvest().tree
         environment = self._runtime.environments.provide(tree)

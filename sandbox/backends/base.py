@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from proofmill.sandbox.protocol import Options, Sandbox, SandboxError
+from proofmill.sandbox.exec.protocol import Sandbox, SandboxError, SandboxOptions
 
 _T = TypeVar("_T")
 _STOPPED = "The work has been stopped."
@@ -21,10 +21,10 @@ class TrackingBackend(ABC):
         self._background = ThreadPoolExecutor(2)
 
     @abstractmethod
-    def _launch(self, options: Options, *, installing: bool) -> Sandbox:
+    def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
         """With `installing`, the environment is writable."""
 
-    def open(self, options: Options, *, installing: bool = False) -> Sandbox:
+    def open(self, options: SandboxOptions, *, installing: bool = False) -> Sandbox:
         if not self._closed:
             sandbox = self._launch(options, installing=installing)
             with self._lock:

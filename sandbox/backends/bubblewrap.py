@@ -13,9 +13,14 @@ from weakref import WeakKeyDictionary
 
 from proofmill.sandbox.backends import mounts
 from proofmill.sandbox.backends.local import LocalBackend, find_chromium, own_python
-from proofmill.sandbox.channel import process_channel
-from proofmill.sandbox.client import ResidentSandbox, resident_argv
-from proofmill.sandbox.protocol import CONFINED_ROOT, Layout, Options, Sandbox, SandboxError
+from proofmill.sandbox.exec.client import SandboxClient, process_channel, resident_argv
+from proofmill.sandbox.exec.protocol import (
+    CONFINED_ROOT,
+    Layout,
+    Sandbox,
+    SandboxError,
+    SandboxOptions,
+)
 
 _CAP_SYS_ADMIN = 1 << 21
 _NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try")
@@ -37,7 +42,7 @@ def _program(name: str) -> str:
     raise SandboxError(f"bubblewrap cannot be used: `{name}` was not found. {_INSTALL}")
 
 
-class Bubblewrap(LocalBackend):
+class BubblewrapBackend(LocalBackend):
     name = "bwrap"
 
     def __init__(self) -> None:
@@ -50,7 +55,7 @@ class Bubblewrap(LocalBackend):
         _program("bwrap")
         _program("nsenter")
         try:
-            with closing(self.open(Options())):
+            with closing(self.open(SandboxOptions())):
                 pass
         except SandboxError as error:
             raise SandboxError(
@@ -58,7 +63,7 @@ class Bubblewrap(LocalBackend):
                 "kernel.apparmor_restrict_unprivileged_userns=0 on Ubuntu), or use Docker."
             ) from None
 
-    def _launch(self, options: Options, *, installing: bool) -> Sandbox:
+    def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
         privileged = _is_privileged()
         # An id of its own, so that sandboxes share no process limit and own no file of the host.
         uid = 1_000_000 + secrets.randbelow(1_000_000) if privileged else 1000
@@ -73,7 +78,7 @@ class Bubblewrap(LocalBackend):
             libraries=mounts.LIBRARIES,
         )
         with ExitStack() as cleanup, ExitStack() as until_started:
-            network = self._networks[options.beside] if options.beside else None
+            network = self._networks[options.network_of] if options.network_of else None
             if options.browser:
                 network = _hold_network(cleanup)
             argv = [*_enter(network), _program("bwrap"), *_NAMESPACES, "--as-pid-1"]
@@ -89,7 +94,7 @@ class Bubblewrap(LocalBackend):
                 argv += ["--bind" if installing else "--ro-bind", str(folder), layout.env]
             argv += [*files, "--remount-ro", "/", "--chdir", "/", *resident_argv(layout)]
             channel = process_channel(argv, cleanup.pop_all().close, fds)
-        sandbox = ResidentSandbox(
+        sandbox = SandboxClient(
             channel, layout, options, uid=uid if privileged else None, limit_processes=True
         )
         if network:

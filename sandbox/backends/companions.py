@@ -9,9 +9,15 @@ from typing import Any
 from docker.errors import APIError, NotFound
 from docker.types import LogConfig
 
-from proofmill.sandbox.backends import ownership
-from proofmill.sandbox.backends.engine import engine, image_id
-from proofmill.sandbox.protocol import OUTPUT_LIMIT, Completed, Options, SandboxError, Unfit
+from proofmill.sandbox.backends import docker_engine
+from proofmill.sandbox.backends.docker_engine import docker_client, image_id
+from proofmill.sandbox.exec.protocol import (
+    OUTPUT_LIMIT,
+    CommandResult,
+    SandboxError,
+    SandboxOptions,
+    UnsupportedConfig,
+)
 
 # What an entry point needs to hand its files and its process over to the image's own user.
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"]
@@ -22,11 +28,11 @@ def pull(name: str, image: str, say: Callable[[str], None]) -> None:
     if image_id(image):
         return
     say(f"Pulling {image}.")
-    with engine() as client:
+    with docker_client() as client:
         try:
             client.images.pull(image)
         except APIError as error:
-            raise Unfit(
+            raise UnsupportedConfig(
                 f"The image {image} of the service {name} could not be pulled: "
                 f"{error.explanation}\nCheck its name, or run `docker pull {image}` yourself."
             ) from None
@@ -40,14 +46,14 @@ class ImageService:
         variables: Mapping[str, str],
         keeper: str,
         network: str,
-        limits: Options,
+        limits: SandboxOptions,
     ) -> None:
         """It lives among the processes of the container `keeper`, and so cannot outlive that."""
         self._log = b""
         self._ended = threading.Event()
         self._status = -1
         with ExitStack() as cleanup:
-            self._api = cleanup.enter_context(engine()).api
+            self._api = cleanup.enter_context(docker_client()).api
             host = self._api.create_host_config(
                 auto_remove=True,
                 network_mode=f"container:{network}",
@@ -65,7 +71,7 @@ class ImageService:
                 image,
                 list(args) or None,
                 environment=dict(variables),
-                labels=ownership.container_labels("service"),
+                labels=docker_engine.container_labels("service"),
                 host_config=host,
                 use_config_proxy=False,
             )["Id"]
@@ -77,7 +83,9 @@ class ImageService:
             try:
                 self._api.start(self._id)
             except APIError as error:
-                raise Unfit(f"The image {image} cannot be started: {error.explanation}") from None
+                raise UnsupportedConfig(
+                    f"The image {image} cannot be started: {error.explanation}"
+                ) from None
             self._cleanup = cleanup.pop_all()
         threading.Thread(target=self._follow, args=(output, ending), daemon=True).start()
 
@@ -90,28 +98,28 @@ class ImageService:
             output._response.close()
         self._ended.set()
 
-    def poll(self) -> Completed:
+    def poll(self) -> CommandResult:
         status = self._status if self._ended.is_set() else None
-        return Completed(status, self._log.decode(errors="replace"))
+        return CommandResult(status, self._log.decode(errors="replace"))
 
-    def run(self, command: str, timeout: float) -> Completed:
+    def run(self, command: str, timeout: float) -> CommandResult:
         deadline = time.monotonic() + timeout
-        with engine() as client:
+        with docker_client() as client:
             try:
                 job = client.api.exec_create(self._id, ["sh", "-c", command])["Id"]
                 client.api.exec_start(job, detach=True)
                 while (status := client.api.exec_inspect(job)["ExitCode"]) is None:
                     if time.monotonic() > deadline:
-                        return Completed(None, seconds=timeout, limit="time")
+                        return CommandResult(None, seconds=timeout, limit="time")
                     time.sleep(0.02)
             except NotFound:
                 status = 1
             except APIError:  # It has just ended, or it has no shell.
                 status = 127
-        return Completed(127 if status in _CANNOT_RUN else status)
+        return CommandResult(127 if status in _CANNOT_RUN else status)
 
     def _remove(self) -> None:
-        with suppress(SandboxError), engine() as client:
+        with suppress(SandboxError), docker_client() as client:
             client.api.remove_container(self._id, force=True, v=True)
         self._ended.wait(2)
 

@@ -14,7 +14,13 @@ from pathlib import Path
 from proofmill.sandbox import cache as store
 from proofmill.sandbox.backends.base import TrackingBackend
 from proofmill.sandbox.backends.system import insist_on_host
-from proofmill.sandbox.protocol import Companion, Options, Sandbox, SandboxError, Unfit
+from proofmill.sandbox.exec.protocol import (
+    Sandbox,
+    SandboxError,
+    SandboxOptions,
+    Sidecar,
+    UnsupportedConfig,
+)
 
 _INSTALLED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
 _PLAYWRIGHT_BROWSERS = ".cache/ms-playwright/chromium-*/chrome-linux*/chrome"
@@ -80,7 +86,7 @@ class LocalBackend(TrackingBackend):
         key: str,
         install: Callable[[Sandbox], object],
         parent: str | None = None,
-        limits: Options | None = None,
+        limits: SandboxOptions | None = None,
     ) -> None:
         folder = self.environment_folder(key)
         self._done_marker(key).unlink(missing_ok=True)
@@ -89,7 +95,7 @@ class LocalBackend(TrackingBackend):
         try:
             if parent:
                 _copy(self.environment_folder(parent), folder)
-            options = replace(limits or Options(), environment=key, network=True)
+            options = replace(limits or SandboxOptions(), environment=key, network=True)
             with closing(self.open(options, installing=True)) as sandbox:
                 install(sandbox)
         except BaseException:
@@ -102,15 +108,15 @@ class LocalBackend(TrackingBackend):
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
         if image:
-            raise Unfit(
+            raise UnsupportedConfig(
                 f"The service {name} is the image {image}, which --sandbox {self.name} cannot run. "
                 "Use --sandbox docker, or give the service a `start` command in place of `image`."
             )
 
     def start_image(
-        self, beside: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
-    ) -> Companion:
-        raise Unfit(f"The image {image} needs --sandbox docker.")
+        self, network_of: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
+    ) -> Sidecar:
+        raise UnsupportedConfig(f"The image {image} needs --sandbox docker.")
 
-    def shares_host_network(self, options: Options) -> bool:
+    def shares_host_network(self, options: SandboxOptions) -> bool:
         return options.network

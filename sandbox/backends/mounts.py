@@ -8,7 +8,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from proofmill.sandbox.backends.local import find_interpreters
-from proofmill.sandbox.protocol import Options
+from proofmill.sandbox.exec.protocol import SandboxOptions
 
 UV = "/opt/proofmill/bin/uv"
 LIBRARIES = "/opt/proofmill/lib"
@@ -39,7 +39,7 @@ def _read_only(source: Path | str, target: Path | str | None = None) -> list[str
     return [*parents, "--ro-bind", str(source), str(place)] if Path(source).exists() else []
 
 
-def system(options: Options, chromium: Path | None) -> list[str]:
+def system(options: SandboxOptions, chromium: Path | None) -> list[str]:
     argv = ["--proc", "/proc", "--dev", "/dev"]
     for folder in ("/sandbox", "/tmp", "/dev/shm"):
         argv += ["--perms", "1777", "--size", str(options.memory), "--tmpfs", folder]

@@ -5,10 +5,10 @@ import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 
-from proofmill.sandbox.protocol import Unfit
+from proofmill.sandbox.exec.protocol import UnsupportedConfig
 
 
-def dockerfile(image: str, packages: Sequence[str]) -> bytes:
+def system_dockerfile(image: str, packages: Sequence[str]) -> bytes:
     return (
         f"FROM {image}\nUSER root\n"
         "RUN apt-get update --error-on=any && DEBIAN_FRONTEND=noninteractive "
@@ -19,7 +19,7 @@ def dockerfile(image: str, packages: Sequence[str]) -> bytes:
 
 def refuse_unknown(log: str) -> None:
     if found := re.search(r"Unable to locate package (\S+)|Package '(\S+)' has no install", log):
-        raise Unfit(
+        raise UnsupportedConfig(
             f"system_packages names {found[1] or found[2]}, which Debian 12 does not have. "
             "Correct the name."
         )
@@ -33,7 +33,7 @@ def insist_on_host(backend: str, packages: Sequence[str], say: Callable[[str], N
     rows = subprocess.run(argv, capture_output=True, text=True, check=False).stdout.splitlines()
     have = {n for row in rows if row.startswith("installed ") for n in re.split("[ ,]", row)[1:]}
     if missing := " ".join(name for name in packages if name not in have):
-        raise Unfit(
+        raise UnsupportedConfig(
             f"--sandbox {backend} uses this machine's programs, and these system_packages are not "
             f"installed: {missing}. Run `sudo apt-get install {missing}`, or use --sandbox docker."
         )

@@ -10,12 +10,17 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from proofmill.sandbox.backends.local import LocalBackend, find_chromium
-from proofmill.sandbox.channel import process_channel
-from proofmill.sandbox.client import ResidentSandbox, resident_argv
-from proofmill.sandbox.protocol import Layout, Options, Sandbox, SandboxError, Unfit
+from proofmill.sandbox.exec.client import SandboxClient, process_channel, resident_argv
+from proofmill.sandbox.exec.protocol import (
+    Layout,
+    Sandbox,
+    SandboxError,
+    SandboxOptions,
+    UnsupportedConfig,
+)
 
 
-class Unconfined(LocalBackend):
+class UnconfinedBackend(LocalBackend):
     name = "none"
 
     def prepare(self, say: Callable[[str], None]) -> None:
@@ -23,12 +28,12 @@ class Unconfined(LocalBackend):
             raise SandboxError("--sandbox none needs Linux or macOS. Use --sandbox docker.")
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
-        raise Unfit(
+        raise UnsupportedConfig(
             f"The service {name} needs a loopback of its own, and under --sandbox none the tests "
             "would reach this machine's servers. Use --sandbox docker or bwrap."
         )
 
-    def _launch(self, options: Options, *, installing: bool) -> Sandbox:
+    def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
         root = Path(tempfile.mkdtemp(prefix="proofmill-")).resolve()
         chromium = find_chromium()
         env = self.environment_folder(options.environment or "none")
@@ -44,4 +49,4 @@ class Unconfined(LocalBackend):
         channel = process_channel(
             resident_argv(layout), lambda: shutil.rmtree(root, ignore_errors=True)
         )
-        return ResidentSandbox(channel, layout, options, writable=[str(root)], remove_root=True)
+        return SandboxClient(channel, layout, options, writable=[str(root)], remove_root=True)

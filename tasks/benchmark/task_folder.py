@@ -145,8 +145,8 @@ def _toml_value(value: object) -> str:
 def own_folders(suite: Path) -> list[Path]:
     """A task that is named alone still has the shared projects beside it."""
     suite = suite.resolve()
-    beside = suite.parent.glob("_*") if (suite / MANIFEST).is_file() else ()
-    return [suite, *beside]
+    network_of = suite.parent.glob("_*") if (suite / MANIFEST).is_file() else ()
+    return [suite, *network_of]
 
 
 def _is_inside(path: Path, folders: list[Path]) -> bool:

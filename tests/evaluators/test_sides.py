@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.evaluators.suite.sides import Sides
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 
 A_TEST = "def test_it(): ...\n"
 

@@ -10,10 +10,10 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox import cache
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.project import editable
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.env import editable
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import Settings
 from support.backends import ISOLATED, quickest, require

@@ -5,7 +5,7 @@ import pytest
 from proofmill.harness import api
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.record.store import read_history
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.io import plan_from_data
 from support.repos import check, git, make_repo, statuses, write
 from support.runs import CALC, holds, plan_of, task

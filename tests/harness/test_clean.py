@@ -12,8 +12,8 @@ from proofmill.harness.cleaning.runs import RunCleaner
 from proofmill.harness.cleaning.sweep import Sweep
 from proofmill.harness.record.events import Attempted
 from proofmill.harness.record.store import held, runs_folder
-from proofmill.sandbox.backends.engine import ensure_image
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.backends.docker_engine import ensure_image
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 from support.backends import require
 from support.live import PAUSE, all_gone, live_run

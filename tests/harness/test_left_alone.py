@@ -12,10 +12,9 @@ from contextlib import closing
 import docker
 import pytest
 
-from proofmill.sandbox.backends.engine import ensure_image
-from proofmill.sandbox.backends.ownership import container_labels
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Options
+from proofmill.sandbox.backends.docker_engine import container_labels, ensure_image
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxOptions
 from support.backends import quickest, require
 from support.live import PAUSE, Live
 from support.repos import PROOFMILL, git, write
@@ -75,7 +74,7 @@ def test_a_run_outlives_its_terminal(repo, tmp_path):
 
 def test_a_flood_costs_neither_the_host_nor_the_resident_any_memory():
     with closing(open_backend(quickest(), print)) as backend:
-        box = backend.open(Options())
+        box = backend.open(SandboxOptions())
         tracemalloc.start()
         try:
             done = box.run(["head", "-c", "1000000000", "/dev/zero"], timeout=600)

@@ -12,9 +12,9 @@ from pathlib import Path
 import docker.utils.socket
 import pytest
 
-from proofmill.sandbox.backends.table import BACKENDS, open_backend
-from proofmill.sandbox.protocol import NoAnswer, Options, SandboxError
-from proofmill.sandbox.tree import EXECUTABLE, LINK, Entry, Tree
+from proofmill.sandbox.backends.registry import BACKENDS, open_backend
+from proofmill.sandbox.exec.protocol import NoAnswer, SandboxError, SandboxOptions
+from proofmill.sandbox.git.tree import EXECUTABLE, LINK, Entry, Tree
 from support.backends import ISOLATED, require
 
 isolated = pytest.mark.parametrize("backend", ISOLATED, indirect=True)
@@ -28,7 +28,7 @@ def backend(request):
 
 @pytest.fixture
 def box(backend):
-    return backend.open(Options(memory=256 * 2**20, processes=128))
+    return backend.open(SandboxOptions(memory=256 * 2**20, processes=128))
 
 
 def sh(box, script, timeout=60, **options):
@@ -178,7 +178,7 @@ def test_a_closed_sandbox_is_an_error_and_not_a_failed_command(backend, box):
     with pytest.raises(SandboxError):
         sh(box, "true")
     with pytest.raises(SandboxError):
-        backend.open(Options())
+        backend.open(SandboxOptions())
 
 
 @pytest.mark.parametrize("backend", ["docker"], indirect=True)
@@ -193,7 +193,7 @@ def test_closing_waits_for_the_thread_that_reads_the_stream(backend, monkeypatch
         return read(stream, size)
 
     monkeypatch.setattr(docker.utils.socket, "read", slow_read)
-    backend.open(Options()).close()
+    backend.open(SandboxOptions()).close()
     time.sleep(0.5)
     assert was_closed
     assert not any(was_closed)
@@ -218,7 +218,7 @@ def test_nothing_outlives_a_killed_host(backend):
 
 def test_no_variable_of_the_caller_gets_in(backend, monkeypatch):
     monkeypatch.setenv("SOME_TOKEN", "hunter2")
-    assert "hunter2" not in sh(backend.open(Options()), "env").output
+    assert "hunter2" not in sh(backend.open(SandboxOptions()), "env").output
 
 
 @isolated
@@ -251,12 +251,12 @@ def test_code_cannot_end_the_resident_or_speak_for_it(box):
 
 @isolated
 def test_siblings_share_a_loopback_and_nothing_else(backend):
-    judge = backend.open(Options(browser=True))
-    app = backend.open(Options(beside=judge))
+    judge = backend.open(SandboxOptions(browser=True))
+    app = backend.open(SandboxOptions(network_of=judge))
     app.write("page", b"served")
     app.start([app.layout.python, "-m", "http.server", "8123", "--bind", "127.0.0.1"])
     fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:8123/page').read())"
     assert eventually(lambda: python(judge, fetch).stdout == "b'served'\n")
     assert judge.read("page") is None
     assert "8123" not in sh(judge, "cat /proc/[0-9]*/cmdline").stdout
-    assert not python(backend.open(Options()), fetch).ok
+    assert not python(backend.open(SandboxOptions()), fetch).ok

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Options, SandboxError
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from support.backends import require
 
 
@@ -51,9 +51,9 @@ def test_losing_the_engine_in_mid_command_is_an_error_and_not_a_result(
     relay = Relay(path, address)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{path}")
     with closing(open_backend("docker", print)) as backend:
-        box = backend.open(Options())
+        box = backend.open(SandboxOptions())
         threading.Timer(0.5, relay.cut).start()
         with pytest.raises(SandboxError, match="ended unexpectedly"):
             box.run(["sleep", "600"], timeout=600)
         with pytest.raises(SandboxError, match="No Docker engine answers"):
-            backend.open(Options())
+            backend.open(SandboxOptions())

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.harvest import harvest, list_files
-from proofmill.sandbox.protocol import Options
-from proofmill.sandbox.tree import EXECUTABLE, LINK, Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.collect_changes import harvest, list_files
+from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.git.tree import EXECUTABLE, LINK, Tree
 from support.backends import quickest
 
 
@@ -16,7 +16,7 @@ def after():
     with closing(open_backend(quickest(), print)) as backend:
 
         def edit(files, script, build="true"):
-            tree, sandbox = Tree().overlay(files), backend.open(Options())
+            tree, sandbox = Tree().overlay(files), backend.open(SandboxOptions())
             sandbox.load(tree)
             assert sandbox.run(["sh", "-ec", build], timeout=60).ok
             before = list_files(sandbox)

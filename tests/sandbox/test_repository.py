@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.git import RepositoryError
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.command import RepositoryError
+from proofmill.sandbox.git.repository import open_repository
 from support.repos import git, make_repo, write
 from support.runs import everything_in
 

@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.git_folder import make_git_folder
-from proofmill.sandbox.protocol import Options
-from proofmill.sandbox.spares import Spares
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.git_folder import make_git_folder
+from proofmill.sandbox.exec.pool import SandboxPool
+from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.git.tree import Tree
 from support.backends import ISOLATED, require
 
 OLD = Tree().overlay({"a/1": "old secret", "a/3": "3", "b": "a file", "gone/x": "x", "z": "z\r\n"})
@@ -30,8 +30,8 @@ def backend(request):
 
 def stocked(backend):
     """The spares, and the one sandbox among them."""
-    spares = Spares(backend)
-    spares.stock([(Options(), OLD)])
+    spares = SandboxPool(backend)
+    spares.stock([(SandboxOptions(), OLD)])
     return spares, spares._stock[0][2].result()
 
 
@@ -47,7 +47,7 @@ def test_files_their_order_and_git_are_those_of_a_new_one(backend, more):
     spares, spare = stocked(backend)
     time.sleep(1)  # Git compares whole seconds.
 
-    warm, cold = (spares.open(Options(), NEW.overlay(more)) for _ in range(2))
+    warm, cold = (spares.open(SandboxOptions(), NEW.overlay(more)) for _ in range(2))
 
     assert warm is spare
     assert bool(warm.read(".git/index")) == (not more)
@@ -57,8 +57,8 @@ def test_files_their_order_and_git_are_those_of_a_new_one(backend, more):
 
 def test_one_that_died_or_has_other_options_is_not_handed_out(backend):
     spares, spare = stocked(backend)
-    assert spares.open(Options(variables={"A": "1"}), NEW) is not spare
+    assert spares.open(SandboxOptions(variables={"A": "1"}), NEW) is not spare
 
     spare.close()
 
-    assert spares.open(Options(), NEW).read("a/1") == b"new"
+    assert spares.open(SandboxOptions(), NEW).read("a/1") == b"new"

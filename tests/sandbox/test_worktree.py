@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
-from proofmill.sandbox.repository import open_repository
-from proofmill.sandbox.tree import EXECUTABLE, LINK, Entry
-from proofmill.sandbox.worktree import Worktree
+from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.tree import EXECUTABLE, LINK, Entry
+from proofmill.sandbox.git.worktree import Worktree
 from support.repos import git, make_repo
 
 

@@ -5,8 +5,8 @@ from functools import cache
 import pytest
 
 from proofmill.sandbox.backends.local import find_chromium
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxError
 
 ISOLATED = ("docker", "bwrap")
 

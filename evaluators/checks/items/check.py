@@ -11,7 +11,7 @@ from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import file_of
 from proofmill.evaluators.verdict import Finding, status_of
-from proofmill.sandbox.project.environment import Environment
+from proofmill.sandbox.env.environments import Environment
 from proofmill.tasks.plan.model import Item, Plan
 
 # Each gets all the items of its kind, and yields one judgement for each, in order.

@@ -8,10 +8,10 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding, Status
-from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.project.workspace import Workspace
-from proofmill.sandbox.protocol import Sandbox
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.workspace import Workspace
+from proofmill.sandbox.exec.protocol import Sandbox
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan
 
 
@@ -51,8 +51,8 @@ class ItemContext:
     def workspace(self, tree: Tree) -> Workspace:
         key = tree.digest()
         if key not in self._workspaces:
-            beside = probe_beside(self.runtime, self.items)
-            self._workspaces[key] = self.runtime.workspace(self.environment, tree, beside)
+            network_of = probe_beside(self.runtime, self.items)
+            self._workspaces[key] = self.runtime.workspace(self.environment, tree, network_of)
         return self._workspaces[key]
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
 from proofmill.evaluators.text import clip, format_json
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.tasks.plan.model import Command, Item
 
 _OUTPUT_LIMIT = 8 * 2**20
@@ -30,7 +30,7 @@ def _judge(scene: ItemContext, item: Item, command: Command) -> ItemResult:
     return failed(item, *miss, detail=detail, evidence=evidence, reproduce=command.run + fed)
 
 
-def _misses(command: Command, done: Completed) -> Iterator[tuple[str, str]]:
+def _misses(command: Command, done: CommandResult) -> Iterator[tuple[str, str]]:
     if done.limit or done.exit_code != command.exit:
         yield f"exit status {command.exit}", f"the command {done.ending}"
     whole = command.stdout_equals

@@ -6,7 +6,7 @@ from typing import Any
 
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
 from proofmill.evaluators.text import clip, format_json, json_equal, pluralize
-from proofmill.sandbox.client import inside_source
+from proofmill.sandbox.exec.client import inside_source
 from proofmill.tasks.plan.model import ExampleCase, Examples, Item
 
 _SHOWN = 5

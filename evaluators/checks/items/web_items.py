@@ -8,7 +8,7 @@ from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult,
 from proofmill.evaluators.text import clip, pluralize
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
-from proofmill.sandbox.protocol import NoAnswer
+from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.tasks.plan.model import Item
 from proofmill.tasks.plan.steps import ActionStep, AnyStep
 

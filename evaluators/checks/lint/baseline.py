@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 
 from proofmill.evaluators.checks.lint.linter import LintIssue
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 
 
 def _gist(issue: LintIssue) -> tuple[str, str]:

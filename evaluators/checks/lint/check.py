@@ -21,9 +21,9 @@ from proofmill.evaluators.suite.results import names
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox import cache
-from proofmill.sandbox.project.environment import Environment
-from proofmill.sandbox.protocol import Sandbox
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.exec.protocol import Sandbox
+from proofmill.sandbox.git.tree import Tree
 
 _FORMAT = 2
 _AUXILIARY = re.compile(
@@ -85,13 +85,13 @@ class LintCheck:
         digests = [ruled.digest(), tree.digest()]
         key = cache.key_of(_FORMAT, self.tool.name, environment.key, digests, settings)
         with suppress(ValidationError):
-            return self._failures.get(key) or Scan.model_validate(cache.recall("scans", key))
+            return self._failures.get(key) or Scan.model_validate(cache.load_json("scans", key))
         with self._sandbox(ruled, tree, environment) as sandbox:
             scan = self.tool.scan(self._request(sandbox, ruled, tree, environment))
         if scan.failure:
             self._failures[key] = scan
         else:
-            cache.remember("scans", key, scan.model_dump())
+            cache.store_json("scans", key, scan.model_dump())
         return scan
 
     def _is_excused(self, issue: LintIssue, old: Scan) -> bool:
@@ -259,15 +259,17 @@ class FurtherJudge(LintCheck):
         self, ruled: Tree, as_written: Tree, environment: Environment
     ) -> Iterator[Sandbox]:
         """A new one for each scan, with the project installed so that its imports resolve."""
-        both = {*environment.recipe.local, *self.base_environment.recipe.local}
+        both = {*environment.install_plan.local, *self.base_environment.install_plan.local}
         local = {
             place
             for place in both
             if place in as_written
-            or (place == "." and place in environment.recipe.local)
+            or (place == "." and place in environment.install_plan.local)
             or any(f"{place}/{name}" in as_written for name in ("pyproject.toml", "setup.py"))
         }
-        environment = replace(environment, recipe=replace(environment.recipe, local=local))
+        environment = replace(
+            environment, install_plan=replace(environment.install_plan, local=local)
+        )
         with closing(self.runtime.workspace(environment, as_written, bare=True)) as workspace:
             sandbox = workspace.fresh()
             sandbox.load(ruled)

@@ -17,9 +17,9 @@ from proofmill.evaluators.checks.lint.suppressions import (
     without_directives,
 )
 from proofmill.evaluators.text import clip
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.project.files import table, toml
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.toml_and_ini import read_toml, table
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import CustomToolSettings
 
 _FOR_PYTHON = {
@@ -60,7 +60,7 @@ def settings_of(name: str, options: CustomToolSettings, tree: Tree) -> dict[str,
     for path in tree:
         # These two also say what to install, which is the change's to decide.
         if posixpath.basename(path) == "pyproject.toml":
-            tables = table(toml(tree, path), "tool")
+            tables = table(read_toml(tree, path), "tool")
             own = {tool: tables[tool] for tool in (tools & tables.keys()) - {"uv", "poetry"}}
             if part := own or (named.match_file(path) and tables):
                 found[path] = part

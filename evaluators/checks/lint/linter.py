@@ -8,9 +8,9 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from proofmill.evaluators.checks.lint.suppressions import Overlays, without_changed_suppressions
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.protocol import Sandbox
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.exec.protocol import Sandbox
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.tree import Tree
 
 
 class LintIssue(BaseModel, frozen=True):

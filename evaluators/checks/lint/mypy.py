@@ -14,9 +14,9 @@ from functools import partial
 from proofmill.evaluators.checks.lint.linter import ForPython, LintIssue, Scan, ScanRequest
 from proofmill.evaluators.text import clip
 from proofmill.sandbox import cache
-from proofmill.sandbox.project.files import Table, ini, table, toml
-from proofmill.sandbox.protocol import Completed
-from proofmill.sandbox.tree import Tree, folders_of, is_safe_path
+from proofmill.sandbox.exec.protocol import CommandResult
+from proofmill.sandbox.git.toml_and_ini import Table, read_ini, read_toml, table
+from proofmill.sandbox.git.tree import Tree, folders_of, is_safe_path
 
 CACHE = "mypy"
 _SIZE_LIMIT = 512 * 2**20
@@ -64,9 +64,9 @@ _TRIES = 40
 def _configuration(tree: Tree) -> tuple[str, Table] | None:
     for path in _FILES:
         if path == "pyproject.toml":
-            values = table(toml(tree, path), "tool", "mypy")
+            values = table(read_toml(tree, path), "tool", "mypy")
         else:
-            sections = {k: v for k, v in ini(tree, path).items() if k.startswith("mypy")}
+            sections = {k: v for k, v in read_ini(tree, path).items() if k.startswith("mypy")}
             values = sections and {**sections, **sections.get("mypy", {})}
         if values:
             return path, values
@@ -107,7 +107,7 @@ def _moved_targets(request: ScanRequest) -> list[str]:
     return ["."] if "." in found else sorted(p for p in found if found.isdisjoint(folders_of(p)))
 
 
-def _issues(done: Completed, root: str) -> Iterator[LintIssue]:
+def _issues(done: CommandResult, root: str) -> Iterator[LintIssue]:
     for file, line, message, code in _ERROR.findall(done.output):
         path = file.removeprefix(f"{root}/").removeprefix("./")
         yield LintIssue(file=path, line=int(line or 0), code=code or "error", message=message)
@@ -175,7 +175,7 @@ class Mypy(ForPython):
 
     def _run(
         self, request: ScanRequest, left_out: list[str], own_version: bool, moved: bool
-    ) -> Completed:
+    ) -> CommandResult:
         layout, found = request.sandbox.layout, _configuration(request.tree)
         python = f"{layout.env}/venv/bin/python"
         argv = [python, "-I", "-m", "mypy", f"--config-file={found[0] if found else ''}", *_FORMAT]

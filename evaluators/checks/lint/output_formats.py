@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.evaluators.static.formats import lines, pyright, sarif
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.protocol import CommandResult
 
 
-def _by_exit_code(done: Completed, command: str) -> list[LintIssue]:
+def _by_exit_code(done: CommandResult, command: str) -> list[LintIssue]:
     if not done.ok:
         raise UnreadableOutput
     return []
 
 
-READERS: dict[str, Callable[[Completed, str], list[LintIssue]]] = {
+READERS: dict[str, Callable[[CommandResult, str], list[LintIssue]]] = {
     "pyright": pyright.read,
     "sarif": sarif.read,
     "lines": lines.read,

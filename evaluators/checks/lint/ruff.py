@@ -8,8 +8,8 @@ from typing import Any
 
 from proofmill.evaluators.checks.lint.linter import ForPython, LintIssue, Scan, ScanRequest
 from proofmill.evaluators.text import clip
-from proofmill.sandbox.project.files import table, toml
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.toml_and_ini import read_toml, table
+from proofmill.sandbox.git.tree import Tree
 
 _FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
 # A package's __init__.py imports names in order to export them.
@@ -27,7 +27,7 @@ class Ruff(ForPython):
         paths = tree.named(*_FILES)
         for path in paths:
             shared = path.endswith("pyproject.toml")
-            values = table(toml(tree, path), *(("tool", "ruff") if shared else ()))
+            values = table(read_toml(tree, path), *(("tool", "ruff") if shared else ()))
             if values or not shared:
                 found[path] = values or tree.text(path)
             if "extend" in values:

@@ -6,8 +6,8 @@ import tokenize
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.tree import Tree
 
 Overlays = tuple[dict[str, str], dict[str, str]]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.protocol import CommandResult
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _PLACED = re.compile(
@@ -24,7 +24,7 @@ _CRASH = re.compile(
 )
 
 
-def read(done: Completed, command: str) -> list[LintIssue]:
+def read(done: CommandResult, command: str) -> list[LintIssue]:
     text = _COLOURS.sub("", done.output)
     if _CRASH.search(text):
         raise UnreadableOutput("crashed")

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.evaluators.static.formats.document import report_in
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.protocol import CommandResult
 
 
 class _Position(BaseModel):
@@ -28,7 +28,7 @@ class _Report(BaseModel):
     summary: _Summary
 
 
-def read(done: Completed, command: str) -> list[LintIssue]:
+def read(done: CommandResult, command: str) -> list[LintIssue]:
     report = report_in(done.stdout, _Report, "report in the form of --outputjson")
     if done.exit_code not in (0, 1):
         raise UnreadableOutput

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from proofmill.evaluators.checks.lint.linter import LintIssue, UnreadableOutput
 from proofmill.evaluators.static.formats.document import report_in
-from proofmill.sandbox.project.files import Table, entries, table
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.protocol import CommandResult
+from proofmill.sandbox.git.toml_and_ini import Table, entries, table
 
 
 class _Run(BaseModel):
@@ -22,7 +22,7 @@ class _Log(BaseModel):
     runs: list[_Run] = Field(min_length=1)
 
 
-def read(done: Completed, command: str) -> list[LintIssue]:
+def read(done: CommandResult, command: str) -> list[LintIssue]:
     log = report_in(done.stdout, _Log, "SARIF log with results")
     invocations = [invocation for run in log.runs for invocation in run.invocations]
     if any(invocation.get("executionSuccessful") is False for invocation in invocations):

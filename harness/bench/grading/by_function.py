@@ -15,9 +15,9 @@ from proofmill.harness.bench.grading.desk import Desk
 from proofmill.harness.bench.grading.warm import Warm
 from proofmill.harness.bench.start import Start
 from proofmill.harness.bench.trial import Grade
-from proofmill.sandbox.client import inside_source
-from proofmill.sandbox.protocol import NoAnswer, Options, Sandbox, SandboxError
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.exec.client import inside_source
+from proofmill.sandbox.exec.protocol import NoAnswer, Sandbox, SandboxError, SandboxOptions
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import CheckFunction
 
 SECONDS = 15
@@ -54,7 +54,7 @@ class _Side:
             raise _Failed("the process ended before it answered") from None
 
 
-def _options(runtime: EvaluationRuntime, start: Start) -> Options:
+def _options(runtime: EvaluationRuntime, start: Start) -> SandboxOptions:
     return replace(
         runtime.options, environment=require_environment(runtime, start.files(start.commit)).key
     )

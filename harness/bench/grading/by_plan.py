@@ -7,8 +7,8 @@ from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.grading.desk import Desk
 from proofmill.harness.bench.tampering import signs_in
 from proofmill.harness.bench.trial import Grade
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.protocol import SandboxError
+from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 

@@ -13,7 +13,7 @@ from proofmill.harness.bench.trial import Grade
 from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.mining.exam import Overlay
 from proofmill.sandbox import cache
-from proofmill.sandbox.change import Change
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TreeEdit
 
 _KIND = "settled-tests"
@@ -31,11 +31,11 @@ def settle(
     try:
         overlay = start.changes(start.edited(TreeEdit(patch=tests.patch)))
         with cache.lock(key):
-            if (lists := cache.recall(_KIND, key)) is None:
+            if (lists := cache.load_json(_KIND, key)) is None:
                 base, solved = start.files(start.commit), start.files(start.edited(task.solution))
                 named = (tests.fail_to_pass, tests.pass_to_pass)
                 lists = list(listed_tests.settle(runtime, base, solved, overlay, *named))
-                cache.remember(_KIND, key, lists)
+                cache.store_json(_KIND, key, lists)
     except PatchError as error:
         raise listed_tests.Ungradable(str(error)) from None
     return overlay, lists

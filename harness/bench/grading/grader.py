@@ -18,7 +18,7 @@ from proofmill.harness.bench.trial import Grade, Played
 from proofmill.harness.bench.versions import grading_version
 from proofmill.harness.configuration import Layer, Sources
 from proofmill.sandbox import cache
-from proofmill.sandbox.project.recipe import RecipeError
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, NamedTests, TreeEdit
 from proofmill.tasks.plan.model import Plan
 
@@ -52,7 +52,7 @@ class Grader:
             return by_tests.grade(desk, self.task, grading)
         try:
             return by_plan.grade(desk, grading)
-        except RecipeError as error:
+        except InstallPlanError as error:
             self.runtime.environments.provide(self.start.files(self.start.commit))
             # The settings fit the start, so it is the answer that removed what they name.
             return Grade(passed=False, reason=clip(str(error), 500), failed=["environment"])
@@ -61,7 +61,7 @@ class Grader:
         """A check that nothing could pass here, say for want of a package, blames nobody."""
         settings = self.runtime.settings.model_dump_json(include={"environment", "env", "timeout"})
         key = cache.key_of(grading_version(self.task), self.runtime.backend.identity(), settings)
-        if not cache.recall(_SOUND, key):
+        if not cache.load_json(_SOUND, key):
             solved, apart = (
                 self.start.edited(self.task.solution),
                 desk.evidence.folder / "reference",
@@ -69,7 +69,7 @@ class Grader:
             desk = Desk(self.runtime, self.start, solved, Evidence(apart))
             if not (grade := by_function.grade(desk, check, self.warm)).passed:
                 raise Ungradable(f"its reference solution does not pass: {grade.reason}")
-            cache.remember(_SOUND, key, True)
+            cache.store_json(_SOUND, key, True)
 
     def answer(self, played: Played, patch: bytes, evidence: Path) -> Grade:
         """All that a run handed in: its patch, and what it disputed."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import Run
 from proofmill.harness.mining.exam import Exam, NoEnvironment, Overlay, passed
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.swebench import real_test_ids, resolve_test_ids
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Backend, Options, Sandbox
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxOptions
 
 _kept = threading.local()
 
@@ -14,9 +14,9 @@ _kept = threading.local()
 @dataclass
 class Warm:
     backend: Backend
-    _checker: tuple[Options, Sandbox] | None = None
+    _checker: tuple[SandboxOptions, Sandbox] | None = None
 
-    def checker(self, options: Options) -> Sandbox:
+    def checker(self, options: SandboxOptions) -> Sandbox:
         """For a suite's own `check` functions."""
         if self._checker and (self._checker[0] != options or not self._checker[1].reset()):
             self._checker[1].close()

@@ -27,7 +27,7 @@ from proofmill.harness.order import Order
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
 from proofmill.sandbox import cache
-from proofmill.sandbox.git import Git, without_redirects
+from proofmill.sandbox.git.command import Git, without_redirects
 from proofmill.tasks.settings.model import SettingsByRole
 from proofmill.tasks.spec.load import load_spec
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.unprintable import visible
-from proofmill.sandbox.tree import is_safe_path
+from proofmill.sandbox.git.tree import is_safe_path
 
 
 def printable(text: str, limit: int) -> str:

@@ -8,7 +8,7 @@ from importlib import resources
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from proofmill.evaluators.text import clip
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.text_files import fenced
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")

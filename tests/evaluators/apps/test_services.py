@@ -2,8 +2,8 @@
 
 import pytest
 
-from proofmill.sandbox.backends import ownership
-from proofmill.sandbox.backends.engine import engine
+from proofmill.sandbox.backends import docker_engine
+from proofmill.sandbox.backends.docker_engine import docker_client
 from support.backends import require
 from support.repos import check, make_repo, statuses, write
 from support.runs import ITEMS_ONLY, holds, plan_of, run_plan, task
@@ -94,7 +94,7 @@ def test_the_generator_has_the_service_too(tmp_path):
 @pytest.mark.thorough
 def test_a_service_from_an_image(tmp_path):
     require("docker")
-    with engine() as client:
+    with docker_client() as client:
         image = client.api.images("proofmill-sandbox")[0]["RepoTags"][0]
     start = 'printf 0 > /tmp/rows; exec python3 -c \\"$STORE\\"'
     service = f'image = "{image}"\nargs = ["sh", "-c", "{start}"]\n'
@@ -106,8 +106,10 @@ def test_a_service_from_an_image(tmp_path):
     (finding,) = checked(tmp_path / "dying", COMMON + dying, sandbox="docker").findings
     assert finding.message.startswith("The service db exited with status 7 as it started")
     assert finding.observed == "no password is set"
-    with engine() as client:
-        kinds = [found["Labels"][ownership.LABEL] for found in ownership.own_containers(client)]
+    with docker_client() as client:
+        kinds = [
+            found["Labels"][docker_engine.LABEL] for found in docker_engine.own_containers(client)
+        ]
     assert "service" not in kinds
 
 

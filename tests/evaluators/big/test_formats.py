@@ -6,7 +6,7 @@ import pytest
 
 from proofmill.evaluators.checks.lint.linter import UnreadableOutput
 from proofmill.evaluators.checks.lint.output_formats import READERS
-from proofmill.sandbox.protocol import Completed
+from proofmill.sandbox.exec.protocol import CommandResult
 
 STYLISH = (
     "\n/w/src/a.js\n  3:7  error  'x' is never used  no-unused-vars\n\n✖ 1 problem (1 error)\n"
@@ -14,7 +14,7 @@ STYLISH = (
 
 
 def read(form, printed, status=1, command="tool"):
-    found = READERS[form](Completed(status, printed), command)
+    found = READERS[form](CommandResult(status, printed), command)
     return [(issue.file, issue.line, issue.code, issue.message) for issue in found]
 
 

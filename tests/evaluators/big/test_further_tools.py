@@ -7,7 +7,7 @@ import pytest
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.pull_request import acceptance
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.settings.model import CustomToolSettings

@@ -4,12 +4,12 @@ import pytest
 
 from proofmill.evaluators.suite.parts import parts_of
 from proofmill.evaluators.suite.sides import Sides
-from proofmill.sandbox.project.declared import read_declared
-from proofmill.sandbox.project.django import django_variables
-from proofmill.sandbox.project.members import workspace_around
-from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.project.recipe import RecipeError, make_recipe
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.python.detect_test_deps import django_variables
+from proofmill.sandbox.env.python.install_plan import InstallPlanError, make_install_plan
+from proofmill.sandbox.env.python.metadata import read_metadata
+from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.git.project_folders import workspace_around
+from proofmill.sandbox.git.tree import Tree
 from support.repos import write
 
 A_TEST = "def test_it(): ...\n"
@@ -41,7 +41,9 @@ def runs(paper):
 def test_every_member_is_installed_with_what_its_tests_need():
     tree = Tree().overlay(WORKSPACE)
 
-    found = make_recipe(tree, read_declared(tree), Overrides(programs=["pyright", "unheard-of"]))
+    found = make_install_plan(
+        tree, read_metadata(tree), EnvironmentOverrides(programs=["pyright", "unheard-of"])
+    )
 
     assert (found.local, found.needed, found.must_build) == ({"libs/a"}, {"attrs", "six"}, True)
     tools = {"pytest", "mypy", "ruff", "coverage"}
@@ -52,8 +54,8 @@ def test_a_missing_member_is_never_fetched_by_its_name():
     gone = {"pyproject.toml": f"{WORKSPACE['pyproject.toml']}[tool.uv.sources]\na.workspace = true"}
     tree = Tree().overlay(WORKSPACE | gone | {"libs/a/pyproject.toml": None})
 
-    with pytest.raises(RecipeError, match="a is to come from the uv workspace"):
-        make_recipe(tree, read_declared(tree), Overrides())
+    with pytest.raises(InstallPlanError, match="a is to come from the uv workspace"):
+        make_install_plan(tree, read_metadata(tree), EnvironmentOverrides())
 
 
 def test_a_member_leads_to_its_workspace(tmp_path):

@@ -7,8 +7,8 @@ from proofmill.harness.agents.leavings import disputes_in, without_leavings
 from proofmill.harness.agents.program import program_for
 from proofmill.harness.casting import choose_cast, generator_alone
 from proofmill.harness.order import Order
-from proofmill.sandbox.harvest import Harvest
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.layers import merge
@@ -147,7 +147,7 @@ def test_droppings_and_keys_stay_out_of_an_attempt(monkeypatch):
     files = {"a.py": TOKEN, "b.py": "new", ".aider.tags.cache.v4/cache.db": "", TOKEN: ""}
     after = before.overlay({path: Entry.of(text.encode()) for path, text in files.items()})
     kept = without_leavings(
-        Harvest(after), before, program_for(AgentSettings(preset="aider"), None)
+        CollectedChanges(after), before, program_for(AgentSettings(preset="aider"), None)
     )
     assert {path: kept.tree.text(path) for path in kept.tree} == {"a.py": "old", "b.py": "new"}
     why = "it holds the value of ANTHROPIC_API_KEY"

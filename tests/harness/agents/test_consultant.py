@@ -13,9 +13,9 @@ from proofmill.harness.errors import AgentError
 from proofmill.harness.models.tools import Finished, ImageResult, Tool, ToolError
 from proofmill.harness.record.result import Spending
 from proofmill.harness.roles.consulting import Question
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Options
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import AgentSettings
 from support.backends import quickest
 
@@ -53,7 +53,9 @@ def consult(backend, monkeypatch):
         answers = [Tool("submit", "Answer.", Answer, submit)]
         files = Tree().overlay({"a.txt": Entry.of(b"content")})
         emit = consult.events.append
-        consultant = ProgramConsultant(program, backend, Options(), budget, emit, print, "mine")
+        consultant = ProgramConsultant(
+            program, backend, SandboxOptions(), budget, emit, print, "mine"
+        )
         return consultant.consult(Question(role, "Be fair.", "Is it?", answers, files, [look], 4))
 
     consult.events = []

@@ -14,9 +14,9 @@ from proofmill.harness.budget import Budget
 from proofmill.harness.models.tools import Finished, Tool
 from proofmill.harness.record.result import Spending
 from proofmill.harness.roles.consulting import Question
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.protocol import Options
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import AgentSettings
 from support.backends import require
 from support.fake_anthropic import FakeAnthropic, HttpFault, scripted
@@ -133,7 +133,7 @@ def test_it_answers_as_the_reviewer_and_obeys_no_file_of_the_change(name, proxy,
             monkeypatch.setenv(variable, value)
         program = program_for(AgentSettings(preset=name, network=True, env=list(proxy)), None)
         reviewer = ProgramConsultant(
-            program, box, Options(), Budget(Spending()), print, print, name
+            program, box, SandboxOptions(), Budget(Spending()), print, print, name
         )
         assert reviewer.consult(question).value == "yes"
     assert "Be fair." in json.dumps(server.requests)

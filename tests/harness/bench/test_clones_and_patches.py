@@ -10,9 +10,9 @@ from proofmill.harness.bench.clones import with_clones
 from proofmill.harness.bench.predictions import write_predictions
 from proofmill.harness.mining.history import owner_and_name
 from proofmill.harness.mining.patches import patch_between
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.git import GitError
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.command import GitError
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.benchmark.jsonl import JsonRow
 from proofmill.tasks.benchmark.swebench import read_instances
 from proofmill.tasks.errors import InputError

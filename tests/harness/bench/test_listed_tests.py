@@ -6,8 +6,8 @@ import pytest
 
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.bench.grading.listed_tests import Ungradable, grade, settle
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 from support.backends import quickest
 

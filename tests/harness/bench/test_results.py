@@ -14,7 +14,7 @@ from proofmill.harness.bench.store import Design
 from proofmill.harness.bench.tampering import weakened_tests
 from proofmill.harness.bench.trial import Grade, Played, Trial, Versions
 from proofmill.harness.record.result import Spending
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
 ONE, TWO = (Entrant(agent=name, strategy="loop", version="1") for name in ("one", "two"))

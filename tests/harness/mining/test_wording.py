@@ -5,8 +5,8 @@ import pytest
 from proofmill.harness.mining.message import spec_from
 from proofmill.harness.mining.names import Wording
 from proofmill.harness.mining.skips import Skip
-from proofmill.sandbox.change import Change
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.repository import open_repository
 from support.repos import git, make_repo, write
 
 SAID = "Round prices half up"

@@ -9,8 +9,8 @@ from proofmill.harness.pull_request.checkout import checkout_around, find_base
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.judging import Job, prepare
 from proofmill.harness.pull_request.outputs.publishing import claim_folder
-from proofmill.sandbox.git import RepositoryError
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.command import RepositoryError
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 from support.pulls import BREAKS, PROJECT
 from support.repos import git, make_repo

@@ -6,7 +6,7 @@ from proofmill.harness.configuration import Request
 from proofmill.harness.pull_request.acceptance import GuardedLedger
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.judging import Job, prepare
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.repository import open_repository
 from support.github_api import person
 from support.pulls import LABEL, OUTGROWS
 from support.repos import git

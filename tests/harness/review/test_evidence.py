@@ -6,7 +6,7 @@ import pytest
 
 from proofmill.harness.review.quotes import Citation, Exhibits, needing
 from proofmill.harness.review.revisions import weakened
-from proofmill.sandbox.repository import open_repository
+from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.text_files import fenced
 from support.runs import holds, plan_of, task

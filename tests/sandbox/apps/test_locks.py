@@ -5,13 +5,17 @@ import subprocess
 
 import pytest
 
-from proofmill.sandbox.apps import online
-from proofmill.sandbox.apps.addresses import WouldLeak, npm_lock_without, uv_lock_without
-from proofmill.sandbox.apps.locks import stale_locks
-from proofmill.sandbox.apps.needs import Needs
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.env.app_requirements import AppRequirements
+from proofmill.sandbox.env.lockfiles import (
+    WouldLeak,
+    npm_lock_without,
+    stale_locks,
+    uv_lock_without,
+)
+from proofmill.sandbox.exec import package_registries
+from proofmill.sandbox.git.tree import Tree
 
-NPM = Needs(setup=["npm ci --prefix web"], setup_inputs=["web/package*.json"])
+NPM = AppRequirements(setup=["npm ci --prefix web"], setup_inputs=["web/package*.json"])
 PUBLIC, PRIVATE = "https://index.example/simple", "https://corp.example/api/simple"
 
 
@@ -74,8 +78,10 @@ def test_npm_is_given_the_token_of_a_private_registry_and_no_other(tmp_path, mon
     wanted = ["@corp:registry=https://corp.example/npm/", "//corp.example/npm/:_authToken=read"]
     others = ["//elsewhere.example/:_authToken=publish", "; a comment", "ignore-scripts = false"]
     (tmp_path / "npmrc").write_bytes("\r\n".join([*wanted, *others]).encode(encoding))
-    monkeypatch.setattr(online.os, "environ", {"NPM_CONFIG_USERCONFIG": str(tmp_path / "npmrc")})
-    assert online.npmrc().splitlines() == wanted
+    monkeypatch.setattr(
+        package_registries.os, "environ", {"NPM_CONFIG_USERCONFIG": str(tmp_path / "npmrc")}
+    )
+    assert package_registries.npmrc().splitlines() == wanted
 
 
 @pytest.mark.parametrize(
@@ -84,5 +90,5 @@ def test_npm_is_given_the_token_of_a_private_registry_and_no_other(tmp_path, mon
 )
 def test_npm_runs_an_install_script_only_if_the_command_opts_in(ignoring, command, runs):
     told = {"npm_config_ignore_scripts": ignoring, "npm_command": command}
-    argv = ["/bin/sh", "-c", online.SCRIPT_SHELL, "shell", "-c", "echo ran"]
+    argv = ["/bin/sh", "-c", package_registries.SCRIPT_SHELL, "shell", "-c", "echo ran"]
     assert subprocess.check_output(argv, env=told) == b"ran\n" * runs

@@ -4,13 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.project import editable
-from proofmill.sandbox.project.environment import Environments
-from proofmill.sandbox.project.outline import outline
-from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.protocol import Options
-from proofmill.sandbox.tree import LINK, Entry, Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.env import editable
+from proofmill.sandbox.env.environments import Environments
+from proofmill.sandbox.env.outline import outline
+from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.git.tree import LINK, Entry, Tree
 from support.backends import quickest
 
 PROJECT = """[project]
@@ -63,8 +63,8 @@ def test_a_build_that_might_run_or_copy_code_has_no_outline(tree):
 
 
 def installed(backend, tree):
-    environment = Environments(backend, Overrides(), None, print).provide(tree)
-    sandbox = backend.open(Options(environment=environment.key))
+    environment = Environments(backend, EnvironmentOverrides(), None, print).provide(tree)
+    sandbox = backend.open(SandboxOptions(environment=environment.key))
     sandbox.load(tree)
     assert editable.install_project(backend, sandbox, environment, tree) is None
     done = sandbox.run(["sh", "-ec", LOOK], timeout=60)

@@ -6,11 +6,11 @@ from pathlib import Path
 import iniconfig
 import pytest
 
-from proofmill.sandbox.backends.table import open_backend
-from proofmill.sandbox.project import recipe
-from proofmill.sandbox.project.environment import Environments
-from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.tree import Tree
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.env.environments import Environments
+from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.project import install_plan
 from support.backends import ISOLATED, quickest, require
 from support.repos import check, git, make_repo, statuses, write
 
@@ -118,9 +118,9 @@ def test_a_file_that_setup_py_reads_can_add_a_dependency(tmp_path):
 
 def test_adding_a_dependency_upgrades_no_other(tmp_path, monkeypatch):
     monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(recipe, "_TOOLS", ())
+    monkeypatch.setattr(install_plan, "_TOOLS", ())
     with closing(open_backend(quickest(), print)) as backend:
-        environments = Environments(backend, Overrides(), None, print)
+        environments = Environments(backend, EnvironmentOverrides(), None, print)
         base = environments.provide(Tree().overlay({"requirements.txt": "six"}))
         base.installed.versions["six"] = "1.15.0"  # As if it had been installed long ago.
         change = environments.provide(Tree().overlay({"requirements.txt": "six\nmdurl==0.1.2"}))

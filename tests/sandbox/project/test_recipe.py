@@ -2,19 +2,19 @@
 
 import pytest
 
-from proofmill.sandbox.project.declared import read_declared
-from proofmill.sandbox.project.overrides import Overrides
-from proofmill.sandbox.project.recipe import RecipeError, make_recipe
-from proofmill.sandbox.project.requirements import poetry_range
-from proofmill.sandbox.tree import Entry, Tree
+from proofmill.sandbox.env.python.install_plan import InstallPlanError, make_install_plan
+from proofmill.sandbox.env.python.metadata import read_metadata
+from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.requirements import poetry_range
+from proofmill.sandbox.git.tree import Entry, Tree
 
 TOOLS = {"pytest", "mypy", "ruff", "coverage"}
 PROJECT = '[project]\nname = "My.App"\nversion = "1"\ndependencies = ["flask"]\n'
 
 
-def recipe(files, **overrides):
+def install_plan(files, **overrides):
     tree = Tree().overlay(files)
-    return make_recipe(tree, read_declared(tree), Overrides(**overrides))
+    return make_install_plan(tree, read_metadata(tree), EnvironmentOverrides(**overrides))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def recipe(files, **overrides):
     ],
 )
 def test_test_dependencies_are_found(files):
-    found = recipe(files)
+    found = install_plan(files)
     assert (found.needed, found.wanted - TOOLS) == ({"flask"}, {"mock"})
 
 
@@ -57,7 +57,7 @@ def test_what_the_tests_import_is_taken_from_wherever_it_is_declared():
         "tests/test_a.py": "import os, yaml\nfrom dateutil.tz import UTC\nimport undeclared\n"
         "def test_big():\n    import torch\n",
     }
-    assert recipe(files).wanted - TOOLS == {"mock", "PyYAML>=6", "python-dateutil"}
+    assert install_plan(files).wanted - TOOLS == {"mock", "PyYAML>=6", "python-dateutil"}
 
 
 def test_plugins_that_pytests_settings_need():
@@ -66,11 +66,15 @@ def test_plugins_that_pytests_settings_need():
         "tox.ini": "[testenv:lint]\ncommands = pylint --reruns\n",
         "requirements-test.txt": "pytest-cov==5.0.0",
     }
-    assert recipe(files).wanted - TOOLS == {"pytest-cov==5.0.0", "pytest-xdist", "pytest-asyncio"}
+    assert install_plan(files).wanted - TOOLS == {
+        "pytest-cov==5.0.0",
+        "pytest-xdist",
+        "pytest-asyncio",
+    }
 
 
 def test_poetry():
-    found = recipe(
+    found = install_plan(
         {
             "pyproject.toml": """
                 [build-system]
@@ -122,17 +126,17 @@ def test_pins_come_from_the_lock_file_and_then_from_pre_commit():
         ".pre-commit-config.yaml": "- repo: x/ruff-pre-commit\n  rev: v0.5.0\n"
         "- repo: x/mirrors-mypy\n  rev: abc123  # frozen: v1.10.0\n",
     }
-    assert recipe(files).pins == {
+    assert install_plan(files).pins == {
         "ruff==0.9.0",
         "mypy==1.10.0",
         "numpy==1 ; (python_version < '3.10')",
         "numpy==2 ; (python_version >= '3.10')",
     }
-    assert recipe(files, locked=False).pins == set()
+    assert install_plan(files, locked=False).pins == set()
 
 
 def test_the_repositorys_own_packages_are_never_fetched():
-    found = recipe(
+    found = install_plan(
         {
             "pyproject.toml": '[project]\nname = "app"\ndependencies = ["core", "extra"]\n'
             '[tool.uv]\nworkspace.members = ["packages/*"]\nsources.extra.path = "vendor/extra"',
@@ -152,7 +156,7 @@ def test_a_source_in_git_keeps_the_extras_and_the_marker():
         tool.uv.sources.lib = {git = "https://example.org/lib", tag = "v1"}
         tool.uv.sources.plain.url = "https://example.org/plain.zip"
     """
-    assert recipe({"pyproject.toml": text}).needed == {
+    assert install_plan({"pyproject.toml": text}).needed == {
         'lib[cli] @ git+https://example.org/lib@v1 ; os_name == "nt"',
         "plain @ https://example.org/plain.zip",
     }
@@ -165,11 +169,11 @@ def test_settings_override_each_guess():
         "ci.txt": "tox",
     }
     chosen = {"extras": ["pg"], "requirements": ["ci.txt"], "packages": ["six"], "python": "3.12"}
-    found = recipe(files, **chosen, install_project=False)
+    found = install_plan(files, **chosen, install_project=False)
     assert (found.needed, found.wanted) == ({"flask", "psycopg", "tox", "six"}, TOOLS)
     assert (found.python, found.local) == ("3.12", set())
-    with pytest.raises(RecipeError, match=r"environment\.extras names 'db'.*test, pg"):
-        recipe(files, extras=["db"])
+    with pytest.raises(InstallPlanError, match=r"environment\.extras names 'db'.*test, pg"):
+        install_plan(files, extras=["db"])
 
 
 @pytest.mark.parametrize(
@@ -177,5 +181,5 @@ def test_settings_override_each_guess():
     ["[project", "project = 3", "[project]\ndependencies = 3", "dependency-groups = {test = 1}"],
 )
 def test_a_malformed_file_declares_nothing(text):
-    found = recipe({"pyproject.toml": text})
+    found = install_plan({"pyproject.toml": text})
     assert (found.needed, found.wanted) == (set(), TOOLS)

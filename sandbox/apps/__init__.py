@@ -1,1 +1,0 @@
-"""Private. What an application needs around its code: Node, `setup`, `build` and services."""

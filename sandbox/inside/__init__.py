@@ -1,1 +1,0 @@
-"""Private. Code that runs inside a sandbox, on the standard library alone."""
