@@ -1,82 +1,239 @@
-"""What an evaluation found."""
+"""The verdict of an evaluation, its parts, and the rule that decides its outcome.
 
-from collections.abc import Iterable
-from typing import Literal
+`decide_outcome` is the only code that yields the outcome `passed`. Later steps of a run can
+only lower an outcome, with `lower_outcome`.
+"""
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    TypeAdapter,
+    computed_field,
+    field_validator,
+    model_validator,
+)
+
+from proofmill.evaluators.codes import Code
+from proofmill.tasks.plan.model import Plan
 
 Status = Literal["passed", "failed", "unresolved", "not_run", "not_applicable"]
+FindingStatus = Literal["failed", "unresolved"]
+RequirementStatus = Literal["supported", "unsupported", "unresolved"]
 Outcome = Literal["passed", "failed", "unresolved", "error"]
+
+# The keys of the checks that are neither a checklist item nor a linter.
+CRITERIA = "criteria"
+ENVIRONMENT = "environment"
+PYTEST = "pytest"
+COVERAGE = "coverage"
+INTEGRITY = "integrity"
 
 
 class FrozenModel(BaseModel):
+    """An immutable model whose strings can always be written as UTF-8."""
+
     model_config = ConfigDict(frozen=True)
 
     @field_validator("*", mode="before")
     @classmethod
-    def _encodable(cls, value: object) -> object:
-        """File names and test output can hold surrogates, which no UTF-8 stream accepts."""
+    def _escape_surrogates(cls, value: object) -> object:
+        """Escape the surrogates that file names and test output can hold."""
         if isinstance(value, list):
-            return [cls._encodable(entry) for entry in value]
-        return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+            return [cls._escape_surrogates(entry) for entry in value]
+        if isinstance(value, str):
+            return value.encode(errors="backslashreplace").decode()
+        return value
 
 
 class Finding(FrozenModel):
+    """One problem that a check found."""
+
     check: str
+    code: Code = Code.UNSPECIFIED
     message: str
     expected: str | None = None
     observed: str | None = None
     file: str | None = None
     line: int | None = None
     evidence: str | None = None
-    status: Literal["failed", "unresolved"] = "failed"
+    status: FindingStatus = "failed"
     detail: str | None = None
     reproduce: str | None = None
 
     @property
     def needs_work(self) -> bool:
-        """Whether another attempt could help. It cannot with a flaky test or an open question."""
-        return self.status == "failed" or self.check == "integrity"
+        """True if another attempt could help. It cannot with a flaky test or an open question."""
+        return self.status == "failed" or self.check == INTEGRITY
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
+        """The file and line as `file:line`, as far as they are known."""
+        if self.file and self.line:
+            return f"{self.file}:{self.line}"
+        return self.file or ""
 
 
 class Check(FrozenModel):
+    """The status of one check, with a summary of one line."""
+
     key: str
+    code: Code = Code.UNSPECIFIED
     status: Status
     summary: str
 
 
+class Note(FrozenModel):
+    """A remark that does not affect the outcome."""
+
+    code: Code = Code.UNSPECIFIED
+    text: str
+    not_checked: bool = False
+    """True if the note names something that the evaluation did not check."""
+
+
 class Requirement(FrozenModel):
+    """Whether the checks support one requirement of the spec."""
+
     key: str
-    status: Literal["supported", "unsupported", "unresolved"]
+    status: RequirementStatus
     checks: list[str]
     review: str | None = None
-    """What the last pass made of it."""
+    """The final review's reasoning."""
     quotes: list[str] = []
-    """What the reviewer cited for that, each confirmed by code."""
+    """What the reviewer cited, each quote confirmed by code."""
 
 
 class Verdict(FrozenModel):
+    """The outcome of an evaluation, with everything that led to it."""
+
     outcome: Outcome
     checks: list[Check] = []
     findings: list[Finding] = []
     requirements: list[Requirement] = []
-    not_checked: list[str] = []
-    notes: list[str] = []
+    coded_notes: list[Note] = []
     error: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def not_checked(self) -> list[str]:
+        """The texts of the notes that name something which was not checked."""
+        return [note.text for note in self.coded_notes if note.not_checked]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        """The texts of all other notes."""
+        return [note.text for note in self.coded_notes if not note.not_checked]
 
     @property
     def failing(self) -> int:
+        """The number of checks that failed or did not run."""
         return sum(check.status in ("failed", "not_run") for check in self.checks)
 
     @property
     def needs_work(self) -> bool:
+        """True if another attempt could help."""
         return any(finding.needs_work for finding in self.findings)
+
+    def with_notes(self, *notes: Note) -> Self:
+        """Return a copy with more notes at the end."""
+        return self.model_copy(update={"coded_notes": [*self.coded_notes, *notes]})
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a copy. As in the constructor, `notes` and `not_checked` may be given as text."""
+        fields = _convert_plain_notes(update or {}, self.coded_notes)
+        return super().model_copy(update=fields, deep=deep)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_plain_notes(cls, data: object) -> object:
+        if isinstance(data, dict):
+            return _convert_plain_notes(data, [])
+        return data
+
+
+_NOTES = TypeAdapter(list[Note])
+_TEXTS = TypeAdapter(list[str])
+
+
+def _convert_plain_notes(fields: Mapping[str, Any], default: list[Note]) -> dict[str, Any]:
+    """Return a verdict's fields with `notes` and `not_checked` turned into `coded_notes`."""
+    converted = dict(fields)
+    for name, not_checked in (("not_checked", True), ("notes", False)):
+        if name in converted:
+            notes = _NOTES.validate_python(converted.get("coded_notes", default))
+            texts = _TEXTS.validate_python(converted.pop(name))
+            converted["coded_notes"] = _replace_texts(notes, texts, not_checked)
+    return converted
+
+
+def _replace_texts(notes: list[Note], texts: list[str], not_checked: bool) -> list[Note]:
+    """Replace the notes of one kind by `texts`. A text that was there already keeps its code."""
+    old = [note for note in notes if note.not_checked == not_checked]
+    if [note.text for note in old] == texts:
+        return notes
+    codes = {note.text: note.code for note in old}
+    replaced = [note for note in notes if note.not_checked != not_checked]
+    for text in texts:
+        code = codes.get(text, Code.UNSPECIFIED)
+        replaced.append(Note(code=code, text=text, not_checked=not_checked))
+    return replaced
+
+
+def decide_outcome(
+    checks: Sequence[Check], *, error: str | None, has_evidence: bool, has_open_questions: bool
+) -> Outcome:
+    """Return the outcome of an evaluation.
+
+    A pass needs positive evidence: at least one test or trusted checklist item that passed.
+    Every other check must have passed too, or not apply. A failure outranks an error, because
+    what a check has shown stays true whatever broke afterwards.
+    """
+    statuses = {check.status for check in checks}
+    if "failed" in statuses:
+        return "failed"
+    if error:
+        return "error"
+    if not has_evidence or has_open_questions:
+        return "unresolved"
+    if statuses <= {"passed", "not_applicable"}:
+        return "passed"
+    return "unresolved"
+
+
+def lower_outcome(outcome: Outcome, to: Literal["failed", "unresolved", "error"]) -> Outcome:
+    """Return the outcome after a later step found a problem. A failure stays a failure."""
+    if outcome == "failed":
+        return "failed"
+    return to
 
 
 def status_of(findings: Iterable[Finding]) -> Status:
+    """Return the status of a check that ran and found these problems."""
     statuses = {finding.status for finding in findings}
-    return "failed" if "failed" in statuses else "unresolved" if statuses else "passed"
+    if "failed" in statuses:
+        return "failed"
+    if statuses:
+        return "unresolved"
+    return "passed"
+
+
+def assess_requirements(plan: Plan, checks: Sequence[Check]) -> list[Requirement]:
+    """Return how far the checks support each requirement of the plan."""
+    status_by_key = {check.key: check.status for check in checks}
+    requirements = []
+    for key in dict.fromkeys([*plan.requirements, *plan.open]):
+        covering = [item.key for item in plan.items if key in item.covers]
+        statuses = {status_by_key.get(item_key) for item_key in covering}
+        status: RequirementStatus
+        if "failed" in statuses:
+            status = "unsupported"
+        elif statuses == {"passed"} and key not in plan.open:
+            status = "supported"
+        else:
+            status = "unresolved"
+        requirements.append(Requirement(key=key, status=status, checks=covering))
+    return requirements
