@@ -241,7 +241,9 @@ class Environments:
             layout = sandbox.layout
             script, answer = f"{layout.own}/ask_build.py", f"{layout.own}/answer.json"
             sandbox.load(tree)
-            sandbox.write(script, inside_source("proofmill.sandbox.inside", "metadata").encode())
+            sandbox.write(
+                script, inside_source("proofmill.sandbox.exec.inside", "build_metadata").encode()
+            )
             argv = ["python", script, json.dumps(project.backend, default=str), answer]
             sandbox.run(argv, timeout=300, variables=build_variables(layout, version))
             try:

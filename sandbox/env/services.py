@@ -70,7 +70,7 @@ class Services:
             )
             return
         self._do(service, 'cp -a "$SERVICE_DATA.seed" "$SERVICE_DATA"')
-        keeper = inside_source("proofmill.sandbox.inside", "keeper")
+        keeper = inside_source("proofmill.sandbox.exec.inside", "service_supervisor")
         argv = [sandbox.layout.python, "-I", "-S", "-c", keeper, service.start or ""]
         self._jobs[service.name] = sandbox.start(argv, self._variables(service), merge_output=True)
 

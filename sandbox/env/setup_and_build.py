@@ -77,7 +77,7 @@ def lay_out_setup(sandbox: Sandbox) -> None:
 
 def _move_files(sandbox: Sandbox, action: str, inputs: Sequence[str]) -> None:
     layout = sandbox.layout
-    script = inside_source("proofmill.sandbox.inside", "setup_files")
+    script = inside_source("proofmill.sandbox.exec.inside", "setup_files")
     argv = [layout.python, "-I", "-S", "-c", script, action, layout.root, f"{layout.env}/setup"]
     done = sandbox.run(argv, timeout=SETUP_SECONDS, stdin=json.dumps(inputs).encode())
     if not done.ok:

@@ -126,7 +126,7 @@ def process_channel(
 _GRACE_SECONDS = 120
 _BATCH_BYTES = 8 * 2**20
 _SHA1_DIGITS = 40
-_INSIDE = "proofmill.sandbox.inside"
+_INSIDE = "proofmill.sandbox.exec.inside"
 
 # The resident's source arrives as its first line of input, so no image has to hold it.
 BOOTSTRAP = """\
@@ -158,7 +158,7 @@ class SandboxClient:
         self._lock = threading.Lock()
         self._loaded = Tree()
         self._variables = {**_base_variables(layout), **options.variables}
-        modules = ("processes", "jobs", "files", "resident")
+        modules = ("jobs", "files", "exec_server")
         sources = [(f"{_INSIDE}.{name}", inside_source(_INSIDE, name)) for name in modules]
         defaults = {
             "root": layout.root,
