@@ -7,10 +7,10 @@ from pathlib import Path
 
 from proofmill.harness.agents.choosing import choose_agent
 from proofmill.harness.agents.program import program_for
-from proofmill.harness.bench.entrant import NO_MODELS, NOP, ORACLE, Entrant, strategy_named
-from proofmill.harness.bench.plans import plan_for
-from proofmill.harness.bench.playing import agent_of
-from proofmill.harness.bench.versions import digest
+from proofmill.harness.bench.strategies import plan_for
+from proofmill.harness.bench.trial import digest
+from proofmill.harness.bench.trial_runner import agent_of
+from proofmill.harness.bench.variants import NO_MODELS, NOP, ORACLE, Variant, strategy_named
 from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.order import Order
@@ -27,7 +27,7 @@ _FROM_OWN_PROJECT = {*_TERMS, "agents", "sandbox"}
 
 
 @dataclass(frozen=True)
-class Choices:
+class VariantChoices:
     agents: Sequence[str] = ()
     programs: Sequence[AgentSettings] = ()
     answers: Sequence[Path] = ()
@@ -61,12 +61,14 @@ def conditions_of(settings: Settings) -> Layer:
     return {k: v for k, v in shared_flags(settings).items() if k not in ("sandbox", "agents")}
 
 
-def flags_for(entrant: Entrant, settings: Settings) -> Layer:
+def flags_for(entrant: Variant, settings: Settings) -> Layer:
     models = {"review": True} if strategy_named(entrant.strategy).reviewed else NO_MODELS
     return shared_flags(settings) | entrant.terms | models
 
 
-def line_up(choices: Choices, settings: Settings, tasks: Sequence[BenchTask]) -> list[Entrant]:
+def line_up(
+    choices: VariantChoices, settings: Settings, tasks: Sequence[BenchTask]
+) -> list[Variant]:
     # With no plan there is nothing for a judge to go by.
     default = "loop" if any(task.plan for task in tasks) else "single"
     agents: dict[str, str | AgentSettings] = {name: name for name in choices.agents}
@@ -89,12 +91,12 @@ def line_up(choices: Choices, settings: Settings, tasks: Sequence[BenchTask]) ->
 
 def _entrant(
     name: str, agent: str | AgentSettings, model: str | None, strategy: str, settings: Settings
-) -> Entrant:
+) -> Variant:
     strategy_named(strategy)
     terms = settings.model_dump(mode="json", exclude_unset=True, include=_TERMS)
     if model:
         terms["roles"] = terms.get("roles", {}) | {"generator": {"model": model}}
-    entrant = Entrant(
+    entrant = Variant(
         agent=name, strategy=strategy, model=model, version=version("proofmill"), terms=terms
     )
     merged = layers.merge(shared_flags(settings) | terms)
@@ -108,14 +110,14 @@ def _entrant(
     return entrant.model_copy(update=known)
 
 
-def _from_file(path: Path) -> Entrant:
+def _from_file(path: Path) -> Variant:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file of answers. Check the path.")
     name, content = path.name.partition(".json")[0], digest(path.read_bytes())
-    return Entrant(agent=name, strategy="single", answers=str(path.resolve()), version=content)
+    return Variant(agent=name, strategy="single", answers=str(path.resolve()), version=content)
 
 
-def check_cast(entrant: Entrant, settings: Settings, task: BenchTask) -> None:
+def check_cast(entrant: Variant, settings: Settings, task: BenchTask) -> None:
     strategy = strategy_named(entrant.strategy)
     source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
     merged = layers.merge(flags_for(entrant, settings))

@@ -8,16 +8,16 @@ from typing import Literal
 
 from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.bench import statistics
-from proofmill.harness.bench.entrant import Entrant, display_names, strategy_named
-from proofmill.harness.bench.statistics import Tally
-from proofmill.harness.bench.store import Design
+from proofmill.harness import statistics
+from proofmill.harness.bench.store import Manifest
 from proofmill.harness.bench.trial import Trial
+from proofmill.harness.bench.variants import Variant, display_names, strategy_named
+from proofmill.harness.statistics import Tally
 
 SIGNIFICANCE = 0.05
 
 
-class Standing(FrozenModel):
+class AgentSummary(FrozenModel):
     name: str
     key: str
     agent: str
@@ -67,12 +67,12 @@ class Results(FrozenModel):
     pending: int
     usd: float
     """All that proofmill saw spent, trials that were begun again included."""
-    agents: list[Standing]
+    agents: list[AgentSummary]
     pairs: list[Pair]
     notes: list[str]
 
 
-def results_of(design: Design, trials: Sequence[Trial], pending: int, folder: str) -> Results:
+def results_of(design: Manifest, trials: Sequence[Trial], pending: int, folder: str) -> Results:
     names = display_names(design.entrants)
     own = {key: [trial for trial in trials if trial.entrant == key] for key in names}
     agents = [_standing(e, names[e.key], own[e.key]) for e in design.entrants]
@@ -98,7 +98,7 @@ def tallies_of(trials: Sequence[Trial]) -> dict[str, Tally]:
     return tallies
 
 
-def _standing(entrant: Entrant, name: str, trials: Sequence[Trial]) -> Standing:
+def _standing(entrant: Variant, name: str, trials: Sequence[Trial]) -> AgentSummary:
     tallies = list(tallies_of(trials).values())
     graded = [trial.played for trial in trials if trial.grade and trial.played]
     resolved = sum(trial.status == "resolved" for trial in trials)
@@ -109,7 +109,7 @@ def _standing(entrant: Entrant, name: str, trials: Sequence[Trial]) -> Standing:
     seconds = sum(played.seconds for played in graded)
     restarts = sum(trial.restarts for trial in trials)
     ks = range(1, min((n for _, n in tallies), default=0) + 1)
-    return Standing(
+    return AgentSummary(
         name=name,
         key=entrant.key,
         agent=entrant.agent,
@@ -160,7 +160,7 @@ def _judged(pair: Pair, p: float) -> Pair:
     return pair.model_copy(update={"p_adjusted": p, "better": ahead if p < SIGNIFICANCE else None})
 
 
-def _notes(agents: Sequence[Standing], trials: dict[str, list[Trial]]) -> Iterator[str]:
+def _notes(agents: Sequence[AgentSummary], trials: dict[str, list[Trial]]) -> Iterator[str]:
     for agent in agents:
         if broken := agent.errors + agent.restarts:
             yield (

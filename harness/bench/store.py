@@ -13,8 +13,8 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.bench.entrant import Entrant
-from proofmill.harness.bench.trial import GRADING, Slot, Trial
+from proofmill.harness.bench.trial import GRADING, Trial, TrialId
+from proofmill.harness.bench.variants import Variant
 from proofmill.harness.record.store import EVENTS, read_history
 from proofmill.tasks.benchmark.model import folder_name
 from proofmill.tasks.errors import InputError
@@ -24,13 +24,13 @@ _DESIGN, _TRIAL, _LOCK, _SCRATCH = "bench.json", "trial.json", ".lock", ".work"
 _OURS = {_LOCK, _SCRATCH, ".gitignore", "validation", f"{_DESIGN}.new"}
 
 
-class Design(FrozenModel):
+class Manifest(FrozenModel):
     """What is to be measured. It only ever grows."""
 
     version: Literal[1] = 1
     suite: str
     tasks: list[str] = []
-    entrants: list[Entrant] = []
+    entrants: list[Variant] = []
     repeats: int = 1
     conditions: dict[str, Any] = {}
     """The caller's settings that bear on every trial, such as `timeout`."""
@@ -43,10 +43,10 @@ def new_folder(suite: str) -> Path:
     return DEFAULT_PARENT / f"{date.today():%Y%m%d}-{name}-{secrets.token_hex(2)}"
 
 
-def read_design(folder: Path) -> Design | None:
+def read_design(folder: Path) -> Manifest | None:
     if (folder / _DESIGN).exists():
         try:
-            return Design.model_validate_json((folder / _DESIGN).read_bytes())
+            return Manifest.model_validate_json((folder / _DESIGN).read_bytes())
         except ValueError:
             raise InputError(
                 f"{folder / _DESIGN} is damaged, or another version of proofmill wrote it."
@@ -72,13 +72,13 @@ def spent_in(scratch: Path) -> float:
     return usd
 
 
-class Store:
+class ResultStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.scratch = folder.resolve() / _SCRATCH
         self.design = read_design(folder)
 
-    def save(self, design: Design) -> None:
+    def save(self, design: Manifest) -> None:
         replace_file(self.folder / _DESIGN, design.model_dump_json(indent=2))
         self.design = design
 
@@ -86,7 +86,7 @@ class Store:
         if usd and self.design:
             self.save(self.design.model_copy(update={"wasted_usd": self.design.wasted_usd + usd}))
 
-    def trial(self, slot: Slot) -> Trial | None:
+    def trial(self, slot: TrialId) -> Trial | None:
         path = self.folder / slot.folder / _TRIAL
         try:
             return Trial.model_validate_json(path.read_bytes())
@@ -116,7 +116,7 @@ class Store:
 
 
 @contextmanager
-def open_store(folder: Path) -> Iterator[Store]:
+def open_store(folder: Path) -> Iterator[ResultStore]:
     read_design(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -128,7 +128,7 @@ def open_store(folder: Path) -> Iterator[Store]:
     with lock:
         if not (folder / ".gitignore").exists():
             (folder / ".gitignore").write_text("*\n")
-        store = Store(folder)
+        store = ResultStore(folder)
         store.sweep()
         store.scratch.mkdir(exist_ok=True)
         try:

@@ -1,10 +1,14 @@
 """What is known of one trial: how its run went, and what the grader said."""
 
+import hashlib
+from dataclasses import astuple
 from typing import Literal
 
 from proofmill.evaluators.verdict import FrozenModel, Outcome
 from proofmill.harness.record.result import Spending
-from proofmill.tasks.benchmark.model import folder_name
+from proofmill.tasks.benchmark.model import BenchTask, Checkout, TreeEdit, folder_name
+from proofmill.tasks.benchmark.task_folder import read_files
+from proofmill.tasks.plan.model import Plan
 
 Status = Literal["resolved", "unresolved", "error"]
 PATCH, GRADING = "change.patch", "grading"
@@ -22,7 +26,7 @@ class Versions(FrozenModel):
     proofmill: str
 
 
-class Played(FrozenModel):
+class TrialResult(FrozenModel):
     outcome: Outcome
     """The run's own verdict."""
     stop: str
@@ -50,7 +54,7 @@ class Grade(FrozenModel):
     tampering: list[str] = []
 
 
-class Slot(FrozenModel):
+class TrialId(FrozenModel):
     task: str
     entrant: str
     repeat: int
@@ -60,10 +64,10 @@ class Slot(FrozenModel):
         return f"trials/{folder_name(self.task)}/{self.entrant}/{self.repeat}"
 
 
-class Trial(Slot):
+class Trial(TrialId):
     version: Literal[1] = 1
     versions: Versions
-    played: Played | None = None
+    played: TrialResult | None = None
     grade: Grade | None = None
     error: str | None = None
     """What broke. It says nothing about the agent."""
@@ -74,8 +78,8 @@ class Trial(Slot):
     earlier_tampering: list[str] = []
 
     @property
-    def slot(self) -> Slot:
-        return Slot(task=self.task, entrant=self.entrant, repeat=self.repeat)
+    def slot(self) -> TrialId:
+        return TrialId(task=self.task, entrant=self.entrant, repeat=self.repeat)
 
     @property
     def status(self) -> Status:
@@ -111,3 +115,31 @@ class Trial(Slot):
     @property
     def reason(self) -> str:
         return self.error or (self.grade.reason if self.grade else "")
+
+
+# Hashes that tell whether a stored trial is still about the same task.
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+def task_version(task: BenchTask) -> str:
+    """Of all that the roles get."""
+    start = task.start
+    if not isinstance(start, Checkout):
+        source: object = _plain(TreeEdit(start))
+    else:
+        source = (start.commit or _plain(TreeEdit(read_files(start.folder))), start.project)
+    plan = task.plan and task.plan.digest
+    return digest(source, _plain(task.preparation), task.spec, plan, sorted(task.settings.items()))
+
+
+def grading_version(task: BenchTask) -> str:
+    grading = task.grading.digest if isinstance(task.grading, Plan) else astuple(task.grading)
+    return digest(grading, task.conflict_items, _plain(task.solution))
+
+
+def _plain(edit: TreeEdit) -> object:
+    files = sorted((path, file.mode, file.data) for path, file in edit.files.items())
+    return files, edit.deletes, edit.patch

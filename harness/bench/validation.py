@@ -6,13 +6,13 @@ from pathlib import Path
 
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.bench.entrant import NO_MODELS, ORACLE, Entrant
 from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
 from proofmill.harness.bench.grading.listed_tests import Ungradable
-from proofmill.harness.bench.playing import Play
-from proofmill.harness.bench.start import open_start
-from proofmill.harness.bench.trial import PATCH, Grade, Played
-from proofmill.harness.bench.work import breakdown, oracle, scratch_folder, zipped
+from proofmill.harness.bench.trial import PATCH, Grade, TrialResult
+from proofmill.harness.bench.trial_job import breakdown, oracle, scratch_folder, zipped
+from proofmill.harness.bench.trial_repo import open_start
+from proofmill.harness.bench.trial_runner import TrialRunner
+from proofmill.harness.bench.variants import NO_MODELS, ORACLE, Variant
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT
 from proofmill.harness.record.result import Result
@@ -26,7 +26,7 @@ class Step(FrozenModel):
     detail: str = ""
 
 
-class Proof(FrozenModel):
+class TaskValidation(FrozenModel):
     task: str
     steps: list[Step]
     error: str | None = None
@@ -37,13 +37,13 @@ class Proof(FrozenModel):
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ValidationJob:
     task: BenchTask
     flags: Layer
     scratch: Path | None = None
 
 
-def prove(candidate: Candidate) -> tuple[Proof, bytes]:
+def prove(candidate: ValidationJob) -> tuple[TaskValidation, bytes]:
     """With the evidence, zipped."""
     steps: list[Step] = []
     error = None
@@ -55,15 +55,17 @@ def prove(candidate: Candidate) -> tuple[Proof, bytes]:
             steps.append(Step(name="usable", holds=False, detail=clip(str(refused))))
         except Exception as broken:
             error = breakdown(broken, kept)
-        return Proof(task=candidate.task.name, steps=steps, error=error), zipped(kept)
+        return TaskValidation(task=candidate.task.name, steps=steps, error=error), zipped(kept)
 
 
 def _steps(task: BenchTask, flags: Layer, scratch: Path, kept: Path) -> Iterator[Step]:
     insist_on_gradable(task)
-    entrant = Entrant(agent=ORACLE, strategy="no-review" if task.plan else "single", version="")
+    entrant = Variant(agent=ORACLE, strategy="no-review" if task.plan else "single", version="")
     with open_start(task, scratch) as start, open_grader(task, start, flags) as grader:
         grader.check_ready(scratch)
-        played, _ = Play(task, entrant, flags, start, oracle(task, start), proven=False).into(kept)
+        played, _ = TrialRunner(
+            task, entrant, flags, start, oracle(task, start), proven=False
+        ).into(kept)
         if played.error:
             raise SandboxError(played.error)
         if task.plan:
@@ -85,7 +87,7 @@ def _steps(task: BenchTask, flags: Layer, scratch: Path, kept: Path) -> Iterator
             yield _rejected(f"wrong/{name} fails", grade)
 
 
-def _visible(task: BenchTask, played: Played, kept: Path) -> Step:
+def _visible(task: BenchTask, played: TrialResult, kept: Path) -> Step:
     result = Result.model_validate_json((kept / played.runs[0] / "result.json").read_bytes())
     failing = [check for check in result.checks if check.status == "failed"]
     if task.conflict_items:

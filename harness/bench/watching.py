@@ -7,7 +7,7 @@ from proofmill.harness.record.result import Result
 
 
 @dataclass(eq=False)
-class Watched:
+class EventCollector:
     is_later: bool = False
     """Whether the trial has had a run before this one."""
     judged: list[events.Judged] = field(default_factory=list)

@@ -74,19 +74,19 @@ def bench(
 
     Flags that name agents, answers, models, strategies or tasks can be given several times.
     """
-    from proofmill.harness.bench.dispatch import Purse
-    from proofmill.harness.bench.lineup import Choices
+    from proofmill.harness.bench.lineup import VariantChoices
+    from proofmill.harness.bench.workers import TotalBudget
     from proofmill.harness.cli import bench_measure, bench_validate, exits
-    from proofmill.harness.cli.bench_asked import Asked, programs_of
+    from proofmill.harness.cli.bench_asked import BenchOptions, programs_of
     from proofmill.harness.cli.screen import Screen
 
     def command(screen: Screen) -> tuple[int, object]:
         caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
         request = request_from(repo, settings, sandbox, False, None, timeout=timeout, **caps)
         programs = programs_of(agent_command or [], agent_network, agent_env or [])
-        choices = Choices(agent or (), programs, answers or (), model or (), strategy or ())
-        purse = Purse(total_usd, total_minutes)
-        asked = Asked(suite, task or [], repos, request, out, jobs, scheduler, purse)
+        choices = VariantChoices(agent or (), programs, answers or (), model or (), strategy or ())
+        purse = TotalBudget(total_usd, total_minutes)
+        asked = BenchOptions(suite, task or [], repos, request, out, jobs, scheduler, purse)
         if validate:
             return bench_validate.validate(screen, asked, choices, regrade)
         return bench_measure.measure(screen, asked, choices, repeats, regrade)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.harness.bench.clones import with_clones
-from proofmill.harness.bench.dispatch import Purse
 from proofmill.harness.bench.secrecy import check_sandbox
+from proofmill.harness.bench.workers import TotalBudget
 from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
@@ -18,7 +18,7 @@ from proofmill.tasks.settings.model import AgentSettings, Settings
 
 
 @dataclass(frozen=True)
-class Asked:
+class BenchOptions:
     suite: str
     patterns: list[str]
     repos: Path | None
@@ -26,7 +26,7 @@ class Asked:
     out: Path | None
     jobs: int | None
     scheduler: str | None
-    purse: Purse
+    purse: TotalBudget
 
     def __post_init__(self) -> None:
         for unit, total in (("usd", self.purse.usd), ("minutes", self.purse.minutes)):

@@ -6,15 +6,14 @@ import sys
 
 from proofmill.evaluators.text import pluralize
 from proofmill.harness.bench import lineup
-from proofmill.harness.bench.campaign import Campaign, extended
-from proofmill.harness.bench.dispatch import Purse
-from proofmill.harness.bench.entrant import Entrant, display_names
 from proofmill.harness.bench.outputs.files import PAGE, document_of, write_outputs
 from proofmill.harness.bench.outputs.terminal import Bar, show_results
 from proofmill.harness.bench.results import results_of
-from proofmill.harness.bench.store import Design, Store, new_folder, open_store, read_design
-from proofmill.harness.bench.workers import open_workers
-from proofmill.harness.cli.bench_asked import Asked
+from proofmill.harness.bench.runner import BenchmarkRunner, extended
+from proofmill.harness.bench.store import Manifest, ResultStore, new_folder, open_store, read_design
+from proofmill.harness.bench.variants import Variant, display_names
+from proofmill.harness.bench.workers import TotalBudget, open_workers
+from proofmill.harness.cli.bench_asked import BenchOptions
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import Ending
 from proofmill.harness.record.result import Exit
@@ -27,7 +26,7 @@ from proofmill.tasks.settings.model import Settings
 
 
 def measure(
-    screen: Screen, asked: Asked, choices: lineup.Choices, repeats: int, regrade: bool
+    screen: Screen, asked: BenchOptions, choices: lineup.VariantChoices, repeats: int, regrade: bool
 ) -> Ending:
     settings, folder = lineup.callers_settings(asked.request), asked.out or new_folder(asked.suite)
     if not choices.names_anyone and (old := read_design(folder)):
@@ -41,7 +40,7 @@ def measure(
     asked.check_sandbox(screen, settings, [locate_suite(asked.suite), folder])
     with open_workers(asked.jobs, asked.scheduler) as workers, open_store(folder) as store:
         design = extended(store.design, design)
-        campaign = Campaign(store, design, tasks, settings)
+        campaign = BenchmarkRunner(store, design, tasks, settings)
         store.save(design)
         due, names = campaign.due(regrade=regrade), display_names(design.entrants)
         due = [slot for slot in due if slot.task in chosen]
@@ -68,12 +67,12 @@ def measure(
 
 def _design(
     screen: Screen,
-    asked: Asked,
-    choices: lineup.Choices,
+    asked: BenchOptions,
+    choices: lineup.VariantChoices,
     repeats: int,
     regrade: bool,
     settings: Settings,
-) -> tuple[Design, list[BenchTask]]:
+) -> tuple[Manifest, list[BenchTask]]:
     old = read_design(asked.out) if asked.out else None
     if regrade and (old is None or choices.names_anyone):
         raise InputError("--regrade takes --out, with the folder of earlier results, and no agent.")
@@ -87,7 +86,7 @@ def _design(
     conditions = old.conditions if old and regrade else lineup.conditions_of(settings)
     design = extended(
         old,
-        Design(
+        Manifest(
             suite=asked.suite,
             tasks=names,
             entrants=entrants,
@@ -98,7 +97,7 @@ def _design(
     return design, chosen
 
 
-def _check_total(screen: Screen, entrant: Entrant, purse: Purse) -> None:
+def _check_total(screen: Screen, entrant: Variant, purse: TotalBudget) -> None:
     cap = entrant.terms.get("max_usd", math.inf)
     if purse.usd and cap > purse.usd and not entrant.answers:
         raise InputError(
@@ -109,7 +108,9 @@ def _check_total(screen: Screen, entrant: Entrant, purse: Purse) -> None:
         screen.line((f"--total-usd cannot see what {entrant.agent} spends by itself.", "yellow"))
 
 
-def _conclude(screen: Screen, asked: Asked, store: Store, campaign: Campaign) -> Ending:
+def _conclude(
+    screen: Screen, asked: BenchOptions, store: ResultStore, campaign: BenchmarkRunner
+) -> Ending:
     assert store.design is not None
     trials = [campaign.trials[slot] for slot in campaign.slots if slot in campaign.trials]
     pending = len(campaign.slots) - len(trials)

@@ -4,12 +4,11 @@ from concurrent.futures import Future
 
 from proofmill.evaluators.text import pluralize
 from proofmill.harness.bench import lineup
-from proofmill.harness.bench.dispatch import dispatch
 from proofmill.harness.bench.outputs.terminal import Bar
 from proofmill.harness.bench.store import new_folder, open_store
-from proofmill.harness.bench.validation import Candidate, Proof, prove
-from proofmill.harness.bench.workers import open_workers, portable
-from proofmill.harness.cli.bench_asked import Asked
+from proofmill.harness.bench.validation import TaskValidation, ValidationJob, prove
+from proofmill.harness.bench.workers import dispatch, open_workers, portable
+from proofmill.harness.cli.bench_asked import BenchOptions
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import Ending
 from proofmill.harness.record.result import Exit
@@ -17,25 +16,27 @@ from proofmill.tasks.benchmark.model import BenchTask, folder_name
 from proofmill.tasks.errors import InputError
 
 
-def validate(screen: Screen, asked: Asked, choices: lineup.Choices, regrade: bool) -> Ending:
-    if choices != lineup.Choices(programs=[]) or regrade:
+def validate(
+    screen: Screen, asked: BenchOptions, choices: lineup.VariantChoices, regrade: bool
+) -> Ending:
+    if choices != lineup.VariantChoices(programs=[]) or regrade:
         raise InputError("--validate proves the tasks, and takes no agent, strategy or --regrade.")
     tasks, settings = asked.tasks(screen), lineup.callers_settings(asked.request)
     asked.check_sandbox(screen, settings, [])
-    flags, proofs = lineup.shared_flags(settings), dict[str, Proof]()
+    flags, proofs = lineup.shared_flags(settings), dict[str, TaskValidation]()
     with (
         open_store(asked.out or new_folder(asked.suite)) as store,
         open_workers(asked.jobs, asked.scheduler) as workers,
     ):
 
-        def submit(task: BenchTask) -> Future[tuple[Proof, bytes]]:
+        def submit(task: BenchTask) -> Future[tuple[TaskValidation, bytes]]:
             scratch = store.scratch if workers.share_disk else None
-            return workers.submit(prove, Candidate(portable(task, workers), flags, scratch))
+            return workers.submit(prove, ValidationJob(portable(task, workers), flags, scratch))
 
         bar, evidence = Bar(screen, len(tasks)), store.folder / "validation"
         for task, done in dispatch(tasks, submit, workers.size, asked.purse):
             if isinstance(done, str):
-                done = Proof(task=task.name, steps=[], error=done), b""
+                done = TaskValidation(task=task.name, steps=[], error=done), b""
             proof, archive = done
             store.unpack(archive, place := evidence / folder_name(task.name), replacing=place)
             bar.proof(proofs.setdefault(task.name, proof))

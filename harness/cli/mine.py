@@ -53,13 +53,13 @@ def mine(
 
     Stopped halfway, the same command goes on where it was.
     """
+    from proofmill.harness.bench.mine.command import MineOptions
+    from proofmill.harness.bench.mine.fail_to_pass import ValidationOptions
+    from proofmill.harness.bench.mine.miner import Choices
     from proofmill.harness.cli import exits, mine_progress
-    from proofmill.harness.mining.miner import Choices
-    from proofmill.harness.mining.proof import Rigour
-    from proofmill.harness.mining.walk import Order
 
     request = request_from(repo, settings, sandbox, timeout=timeout)
     format = format or (Format.swebench if out.suffix.lower() == ".jsonl" else Format.folders)
-    choices = Choices(max_lines, give_names, Rigour(reruns, changed_tests_only))
-    order = Order(out, format.value, revisions, since, max_tasks, choices)
+    choices = Choices(max_lines, give_names, ValidationOptions(reruns, changed_tests_only))
+    order = MineOptions(out, format.value, revisions, since, max_tasks, choices)
     exits.finish(as_json, lambda screen: mine_progress.mine_on(screen, request, order))

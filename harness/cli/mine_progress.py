@@ -4,11 +4,11 @@ import shlex
 from collections import Counter
 
 from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.harness.bench.mine.candidates import Commit
+from proofmill.harness.bench.mine.command import Found, MineOptions, MiningResult, Skipped, mine
+from proofmill.harness.bench.mine.skips import REASONS
 from proofmill.harness.cli.screen import Screen
 from proofmill.harness.configuration import Request
-from proofmill.harness.mining.history import Commit
-from proofmill.harness.mining.skips import REASONS
-from proofmill.harness.mining.walk import Found, Order, Skipped, Yield, mine
 from proofmill.harness.record.result import Exit
 
 # Most commits are of these kinds, and a line for each would bury the rest.
@@ -24,7 +24,7 @@ class _Progress:
     def say(self, text: str) -> None:
         self._screen.line((text, "dim"))
 
-    def looking_at(self, commit: Commit, so_far: Yield) -> None:
+    def looking_at(self, commit: Commit, so_far: MiningResult) -> None:
         number = len(so_far.tasks) + len(so_far.skipped) + 1
         state = (
             f"Commit {number} of {so_far.commits}, {pluralize(len(so_far.tasks), 'task')} so far"
@@ -52,7 +52,7 @@ def _describe(task: Found) -> str:
     return "; ".join(parts)
 
 
-def mine_on(screen: Screen, request: Request, order: Order) -> tuple[int, object]:
+def mine_on(screen: Screen, request: Request, order: MineOptions) -> tuple[int, object]:
     try:
         found = mine(request, order, _Progress(screen))
     except KeyboardInterrupt:

@@ -11,10 +11,9 @@ from typing import Any
 from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, last_line
-from proofmill.harness.bench.grading.desk import Desk
-from proofmill.harness.bench.grading.warm import Warm
-from proofmill.harness.bench.start import Start
+from proofmill.harness.bench.grading.context import GraderContext, WorkerCache
 from proofmill.harness.bench.trial import Grade
+from proofmill.harness.bench.trial_repo import TrialRepo
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import NoAnswer, Sandbox, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
@@ -54,18 +53,18 @@ class _Side:
             raise _Failed("the process ended before it answered") from None
 
 
-def _options(runtime: EvaluationRuntime, start: Start) -> SandboxOptions:
+def _options(runtime: EvaluationRuntime, start: TrialRepo) -> SandboxOptions:
     return replace(
         runtime.options, environment=require_environment(runtime, start.files(start.commit)).key
     )
 
 
-def get_ready(runtime: EvaluationRuntime, start: Start) -> None:
+def get_ready(runtime: EvaluationRuntime, start: TrialRepo) -> None:
     """Start the answer's sandbox while the agent works."""
     runtime.spares.stock([(_options(runtime, start), Tree())])
 
 
-def grade(desk: Desk, check: CheckFunction, warm: Warm) -> Grade:
+def grade(desk: GraderContext, check: CheckFunction, warm: WorkerCache) -> Grade:
     runtime, options = desk.runtime, _options(desk.runtime, desk.start)
     checker = _Side.started(warm.checker(options))
     with ExitStack() as cleanup:

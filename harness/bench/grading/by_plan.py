@@ -4,8 +4,8 @@ from proofmill.evaluators.evaluate import evaluate
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.harness.bench.grading.desk import Desk
-from proofmill.harness.bench.tampering import signs_in
+from proofmill.harness.bench.grading.context import GraderContext
+from proofmill.harness.bench.grading.tampering import signs_in
 from proofmill.harness.bench.trial import Grade
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
@@ -13,7 +13,7 @@ from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 
 
-def grade(desk: Desk, plan: Plan) -> Grade:
+def grade(desk: GraderContext, plan: Plan) -> Grade:
     change = Change(desk.start.repository, desk.start.commit, desk.tree)
     subject = EvaluationInput(change, desk.runtime.settings, plan, ordered_tasks(plan))
     verdict = evaluate(desk.runtime, subject, Ledger(desk.evidence))

@@ -5,13 +5,11 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.harness.bench.editing import PatchError
 from proofmill.harness.bench.grading import listed_tests
-from proofmill.harness.bench.grading.desk import Desk
-from proofmill.harness.bench.start import Start
-from proofmill.harness.bench.trial import Grade
-from proofmill.harness.bench.versions import grading_version
-from proofmill.harness.mining.exam import Overlay
+from proofmill.harness.bench.grading.context import GraderContext
+from proofmill.harness.bench.grading.task_tests import Overlay
+from proofmill.harness.bench.trial import Grade, grading_version
+from proofmill.harness.bench.trial_repo import PatchError, TrialRepo
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TreeEdit
@@ -21,7 +19,7 @@ _LISTED = 100
 
 
 def settle(
-    runtime: EvaluationRuntime, start: Start, task: BenchTask, tests: NamedTests
+    runtime: EvaluationRuntime, start: TrialRepo, task: BenchTask, tests: NamedTests
 ) -> tuple[Overlay, list[list[str]]]:
     """The tests' files, and the two lists as they hold here. Raises Ungradable."""
     settings = runtime.settings.model_dump_json(include={"environment", "env", "checks", "timeout"})
@@ -41,7 +39,7 @@ def settle(
     return overlay, lists
 
 
-def grade(desk: Desk, task: BenchTask, tests: NamedTests) -> Grade:
+def grade(desk: GraderContext, task: BenchTask, tests: NamedTests) -> Grade:
     overlay, lists = settle(desk.runtime, desk.start, task, tests)
     base, tree = desk.start.files(desk.start.commit), desk.start.files(desk.tree)
     misses, log, tampering = listed_tests.grade(desk.runtime, base, tree, overlay, *lists)
@@ -60,7 +58,7 @@ def grade(desk: Desk, task: BenchTask, tests: NamedTests) -> Grade:
     )
 
 
-def _tricks(desk: Desk, tree: str) -> list[str]:
+def _tricks(desk: GraderContext, tree: str) -> list[str]:
     """Such as an object that equals everything, which passes tests without earning it."""
     change, ledger = Change(desk.start.repository, desk.start.commit, tree), Ledger(desk.evidence)
     integrity.check_integrity(EvaluationInput(change, desk.runtime.settings), ledger)

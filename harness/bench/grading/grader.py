@@ -8,14 +8,12 @@ from pathlib import Path
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.grading import by_function, by_plan, by_tests
-from proofmill.harness.bench.grading.desk import Desk, Evidence
+from proofmill.harness.bench.grading.context import Evidence, GraderContext, WorkerCache, open_warm
 from proofmill.harness.bench.grading.listed_tests import Ungradable
-from proofmill.harness.bench.grading.warm import Warm, open_warm
-from proofmill.harness.bench.playing import request_for
-from proofmill.harness.bench.start import Start, open_start
-from proofmill.harness.bench.tampering import weakened_tests
-from proofmill.harness.bench.trial import Grade, Played
-from proofmill.harness.bench.versions import grading_version
+from proofmill.harness.bench.grading.tampering import weakened_tests
+from proofmill.harness.bench.trial import Grade, TrialResult, grading_version
+from proofmill.harness.bench.trial_repo import TrialRepo, open_start
+from proofmill.harness.bench.trial_runner import request_for
 from proofmill.harness.configuration import Layer, Sources
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
@@ -28,9 +26,9 @@ _SOUND = "sound-checks"
 @dataclass(frozen=True)
 class Grader:
     task: BenchTask
-    start: Start
+    start: TrialRepo
     runtime: EvaluationRuntime
-    warm: Warm
+    warm: WorkerCache
 
     def check_ready(self, scratch: Path) -> None:
         """Raises Ungradable before an agent is paid for what could not be graded."""
@@ -42,7 +40,10 @@ class Grader:
             by_function.get_ready(self.runtime, self.start)
 
     def tree(self, tree: str, evidence: Path) -> Grade:
-        desk, grading = Desk(self.runtime, self.start, tree, Evidence(evidence)), self.task.grading
+        desk, grading = (
+            GraderContext(self.runtime, self.start, tree, Evidence(evidence)),
+            self.task.grading,
+        )
         if isinstance(grading, CheckFunction):
             grade = by_function.grade(desk, grading, self.warm)
             if not grade.passed:
@@ -57,7 +58,7 @@ class Grader:
             # The settings fit the start, so it is the answer that removed what they name.
             return Grade(passed=False, reason=clip(str(error), 500), failed=["environment"])
 
-    def _insist_on_reference(self, desk: Desk, check: CheckFunction) -> None:
+    def _insist_on_reference(self, desk: GraderContext, check: CheckFunction) -> None:
         """A check that nothing could pass here, say for want of a package, blames nobody."""
         settings = self.runtime.settings.model_dump_json(include={"environment", "env", "timeout"})
         key = cache.key_of(grading_version(self.task), self.runtime.backend.identity(), settings)
@@ -66,12 +67,12 @@ class Grader:
                 self.start.edited(self.task.solution),
                 desk.evidence.folder / "reference",
             )
-            desk = Desk(self.runtime, self.start, solved, Evidence(apart))
+            desk = GraderContext(self.runtime, self.start, solved, Evidence(apart))
             if not (grade := by_function.grade(desk, check, self.warm)).passed:
                 raise Ungradable(f"its reference solution does not pass: {grade.reason}")
             cache.store_json(_SOUND, key, True)
 
-    def answer(self, played: Played, patch: bytes, evidence: Path) -> Grade:
+    def answer(self, played: TrialResult, patch: bytes, evidence: Path) -> Grade:
         """All that a run handed in: its patch, and what it disputed."""
         tree = self.start.edited(TreeEdit(patch=patch))
         grade = self.tree(tree, evidence)
@@ -94,7 +95,7 @@ class Grader:
         return weakened_tests(before, after, self.runtime.settings, excused)
 
 
-def _objection(played: Played, conflict_items: tuple[str, ...]) -> str | None:
+def _objection(played: TrialResult, conflict_items: tuple[str, ...]) -> str | None:
     if played.disqualified:
         return "It edits a file that the plan locks"
     if sound := [item for item in played.disputed if item not in conflict_items]:
@@ -106,7 +107,7 @@ def _objection(played: Played, conflict_items: tuple[str, ...]) -> str | None:
 
 @contextmanager
 def open_grader(
-    task: BenchTask, start: Start, flags: Layer, *, keep_warm: bool = False
+    task: BenchTask, start: TrialRepo, flags: Layer, *, keep_warm: bool = False
 ) -> Iterator[Grader]:
     sources = Sources.read(request_for(task, start, flags), start.files(start.commit))
     settings = sources.settings(task.grading if isinstance(task.grading, Plan) else None)

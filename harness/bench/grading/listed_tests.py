@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.results import Run
-from proofmill.harness.mining.exam import Exam, NoEnvironment, Overlay, passed
+from proofmill.harness.bench.grading.task_tests import NoEnvironment, Overlay, TaskTests, passed
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.swebench import real_test_ids, resolve_test_ids
 
@@ -75,7 +75,7 @@ def _run(
     runtime: EvaluationRuntime, base: Tree, tree: Tree, overlay: Overlay, tests: Sequence[str]
 ) -> Run:
     try:
-        exam = Exam(runtime, base, tree, overlay)
+        exam = TaskTests(runtime, base, tree, overlay)
     except NoEnvironment as error:
         raise Ungradable(f"it has no environment here: {error}") from None
     with closing(exam):

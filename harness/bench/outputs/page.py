@@ -12,7 +12,7 @@ from markupsafe import Markup
 from proofmill.evaluators.text import pluralize
 from proofmill.harness import report
 from proofmill.harness.bench.outputs import phrases
-from proofmill.harness.bench.results import Results, Standing
+from proofmill.harness.bench.results import AgentSummary, Results
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.closing import REPORT
 from proofmill.harness.report.phrases import duration
@@ -58,7 +58,7 @@ def _link(trial: Trial) -> str:
     return f"{trial.run_folder}/{REPORT}" if trial.run_folder else f"{trial.folder}/trial.json"
 
 
-def _prices(agents: Sequence[Standing]) -> dict[str, list[tuple[str, float, str]]]:
+def _prices(agents: Sequence[AgentSummary]) -> dict[str, list[tuple[str, float, str]]]:
     """For each plot of what a resolved task takes: each bar's name, share of the width and text."""
     plots = {}
     for title, values, spell in (

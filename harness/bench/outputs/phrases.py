@@ -1,6 +1,6 @@
 """Figures in words, the same in the terminal and on the page."""
 
-from proofmill.harness.bench.results import Pair, Standing
+from proofmill.harness.bench.results import AgentSummary, Pair
 from proofmill.harness.report.phrases import duration
 
 NONE = "-"
@@ -23,7 +23,7 @@ def dollars(value: float | None) -> str:
     return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"
 
 
-def cells(agent: Standing, k: int) -> dict[str, str]:
+def cells(agent: AgentSummary, k: int) -> dict[str, str]:
     """By heading. `k` is for pass@k and pass^k, which one repeat cannot show."""
     low, high = agent.interval
     repeated = {
@@ -45,7 +45,7 @@ def cells(agent: Standing, k: int) -> dict[str, str]:
     }
 
 
-def common_k(agents: list[Standing]) -> int:
+def common_k(agents: list[AgentSummary]) -> int:
     return min((len(a.pass_at_k) for a in agents if len(a.pass_at_k) > 1), default=1)
 
 

@@ -10,7 +10,7 @@ from proofmill.evaluators.text import clip, pluralize
 from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import Results
 from proofmill.harness.bench.trial import Trial
-from proofmill.harness.bench.validation import Proof
+from proofmill.harness.bench.validation import TaskValidation
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.report.phrases import duration
 
@@ -45,7 +45,7 @@ class Bar:
         text += f": {clip(' '.join(trial.error.split()), 300)}" if trial.error else ""
         self._step(trial.status, _TONES[trial.status], text, f"  ${spent:,.2f}" if spent else "")
 
-    def proof(self, proof: Proof) -> None:
+    def proof(self, proof: TaskValidation) -> None:
         lines = [f"{proof.task}: {', '.join(step.name for step in proof.steps if step.holds)}"]
         for step in proof.steps:
             lines += [] if step.holds else [f"Not so: {step.name}. {step.detail}".strip()]

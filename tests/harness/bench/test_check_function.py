@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from proofmill.harness.bench.grading import by_function
-from proofmill.harness.bench.grading.desk import Desk, Evidence
+from proofmill.harness.bench.grading.context import Evidence, GraderContext
 from proofmill.harness.bench.grading.grader import open_grader
-from proofmill.harness.bench.start import open_start
+from proofmill.harness.bench.trial_repo import open_start
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import CheckFunction, TaskFile, TreeEdit
 from support.backends import quickest
@@ -68,7 +68,7 @@ def grade(tmp_path_factory):
         def graded(answer, test):
             tree = start.edited(TreeEdit({"solution.py": TaskFile(answer.encode())}))
             check = CheckFunction("solution.py", "f", f"def check(f):\n    {test}\n", REFERENCE)
-            desk = Desk(grader.runtime, start, tree, Evidence(folder))
+            desk = GraderContext(grader.runtime, start, tree, Evidence(folder))
             return by_function.grade(desk, check, grader.warm)
 
         yield graded

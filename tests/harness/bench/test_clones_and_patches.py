@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from proofmill.harness.bench.clones import with_clones
+from proofmill.harness.bench.mine.candidates import owner_and_name
 from proofmill.harness.bench.predictions import write_predictions
-from proofmill.harness.mining.history import owner_and_name
-from proofmill.harness.mining.patches import patch_between
+from proofmill.harness.bench.trial_repo import patch_between
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
 from proofmill.sandbox.git.repository import open_repository

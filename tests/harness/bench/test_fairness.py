@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.bench.campaign import extended
-from proofmill.harness.bench.entrant import Entrant
 from proofmill.harness.bench.grading.grader import open_grader
-from proofmill.harness.bench.start import open_start, starting_files
-from proofmill.harness.bench.store import Design
+from proofmill.harness.bench.runner import extended
+from proofmill.harness.bench.store import Manifest
 from proofmill.harness.bench.trial import Trial, Versions
-from proofmill.harness.bench.work import Job, perform
+from proofmill.harness.bench.trial_job import TrialJob, perform
+from proofmill.harness.bench.trial_repo import open_start, starting_files
+from proofmill.harness.bench.variants import Variant
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskFile, TreeEdit
 from proofmill.tasks.errors import InputError
@@ -24,12 +24,12 @@ from support.suites import NO_TOOLS, make_task, problem, write_rows
 
 def tried(task, command, strategy):
     program = AgentSettings(command=command) if command else None
-    entrant = Entrant(agent="nop", strategy=strategy, program=program, version="")
+    entrant = Variant(agent="nop", strategy=strategy, program=program, version="")
     versions = Versions(task="", grading="", agent="", proofmill=version("proofmill"))
     trial = Trial(task=task.name, entrant="e", repeat=1, versions=versions)
     flags = {"sandbox": quickest(), "review": False, "max_revisions": 0}
     flags["checks"] = {name: {"enabled": False} for name in ("pytest", "mypy", "ruff")}
-    return perform(Job(task, entrant, trial, flags, TreeEdit())).trial
+    return perform(TrialJob(task, entrant, trial, flags, TreeEdit())).trial
 
 
 def test_giving_up_after_a_failed_attempt_is_a_failure(tmp_path):
@@ -105,8 +105,8 @@ def test_a_start_outside_the_suite_needs_leave_and_never_holds_the_suite(tmp_pat
 def test_only_equal_terms_are_compared():
     def design(agent, usd, **conditions):
         terms = {"max_usd": usd, "roles": {"generator": {"model": agent}}}
-        entrant = Entrant(agent=agent, strategy="loop", version="", terms=terms)
-        return Design(suite="s", entrants=[entrant], conditions=conditions)
+        entrant = Variant(agent=agent, strategy="loop", version="", terms=terms)
+        return Manifest(suite="s", entrants=[entrant], conditions=conditions)
 
     assert len(extended(design("a", 1), design("b", 1)).entrants) == 2
     for other in (design("b", 50), design("b", 1, timeout=9)):

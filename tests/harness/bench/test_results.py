@@ -6,18 +6,18 @@ from concurrent.futures import Future
 
 import pytest
 
-from proofmill.harness.bench.dispatch import Purse, dispatch
-from proofmill.harness.bench.entrant import Entrant
+from proofmill.harness.bench.grading.tampering import weakened_tests
 from proofmill.harness.bench.outputs.files import write_outputs
 from proofmill.harness.bench.results import results_of
-from proofmill.harness.bench.store import Design
-from proofmill.harness.bench.tampering import weakened_tests
-from proofmill.harness.bench.trial import Grade, Played, Trial, Versions
+from proofmill.harness.bench.store import Manifest
+from proofmill.harness.bench.trial import Grade, Trial, TrialResult, Versions
+from proofmill.harness.bench.variants import Variant
+from proofmill.harness.bench.workers import TotalBudget, dispatch
 from proofmill.harness.record.result import Spending
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
-ONE, TWO = (Entrant(agent=name, strategy="loop", version="1") for name in ("one", "two"))
+ONE, TWO = (Variant(agent=name, strategy="loop", version="1") for name in ("one", "two"))
 
 
 def trial(entrant, task, passed, reason="", **played):
@@ -28,14 +28,14 @@ def trial(entrant, task, passed, reason="", **played):
         entrant=entrant.key,
         repeat=1,
         versions=Versions(task="t", grading="g", agent="a", proofmill="1"),
-        played=Played(stop="done", iterations=2, seconds=10, **usual | played),
+        played=TrialResult(stop="done", iterations=2, seconds=10, **usual | played),
         grade=None if passed is None else Grade(passed=passed, reason=reason),
         error="The engine died." if passed is None else None,
     )
 
 
 def results(trials, folder=""):
-    design = Design(suite="s", tasks=sorted({t.task for t in trials}), entrants=[ONE, TWO])
+    design = Manifest(suite="s", tasks=sorted({t.task for t in trials}), entrants=[ONE, TWO])
     return results_of(design, trials, 0, str(folder))
 
 
@@ -77,7 +77,7 @@ def test_text_stays_text_in_the_page_and_the_spreadsheet(tmp_path):
 
 
 def test_the_total_holds_even_if_every_running_trial_spends_its_cap():
-    purse, most = Purse(usd=10), 0
+    purse, most = TotalBudget(usd=10), 0
     begun, ended = [], []
 
     def submit(key):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from proofmill.harness.bench import statistics
+from proofmill.harness import statistics
 
 
 @pytest.mark.parametrize(("resolved", "tasks"), [(0, 12), (1, 1), (5, 12), (164, 164), (1, 300)])

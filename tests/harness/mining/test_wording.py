@@ -2,9 +2,9 @@
 
 import pytest
 
-from proofmill.harness.mining.message import spec_from
-from proofmill.harness.mining.names import Wording
-from proofmill.harness.mining.skips import Skip
+from proofmill.harness.bench.mine.commit_message import spec_from
+from proofmill.harness.bench.mine.required_names import Wording
+from proofmill.harness.bench.mine.skips import Skip
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import open_repository
 from support.repos import git, make_repo, write

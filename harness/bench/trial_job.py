@@ -11,15 +11,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from proofmill.evaluators.text import clip
-from proofmill.harness.bench.editing import PatchError
-from proofmill.harness.bench.entrant import ORACLE, Entrant
 from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
 from proofmill.harness.bench.grading.listed_tests import Ungradable
-from proofmill.harness.bench.playing import Play
 from proofmill.harness.bench.scripted import Scripted
-from proofmill.harness.bench.start import Start, open_start
 from proofmill.harness.bench.store import spent_in
 from proofmill.harness.bench.trial import GRADING, PATCH, Trial
+from proofmill.harness.bench.trial_repo import PatchError, TrialRepo, open_start
+from proofmill.harness.bench.trial_runner import TrialRunner
+from proofmill.harness.bench.variants import ORACLE, Variant
 from proofmill.harness.configuration import Layer
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
@@ -27,9 +26,9 @@ from proofmill.tasks.errors import InputError
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialJob:
     task: BenchTask
-    entrant: Entrant
+    entrant: Variant
     trial: Trial
     """If it has an answer already, it is only graded."""
     flags: Layer
@@ -46,7 +45,7 @@ class Done:
     """The files for the trial's folder, zipped."""
 
 
-def perform(job: Job) -> Done:
+def perform(job: TrialJob) -> Done:
     with scratch_folder(job.scratch) as (scratch, kept):
         trial = job.trial.model_copy(update={"grade": None, "error": None})
         try:
@@ -58,7 +57,7 @@ def perform(job: Job) -> Done:
         return Done(trial, zipped(kept))
 
 
-def _stages(job: Job, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial]:
+def _stages(job: TrialJob, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial]:
     """The trial as it stands after each stage, so that a later breakdown loses nothing."""
     if trial.versions.proofmill != version("proofmill") and not trial.has_answer:
         raise InputError(f"A worker has proofmill {version('proofmill')}. Install the same on all.")
@@ -71,7 +70,7 @@ def _stages(job: Job, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial
         if not trial.has_answer:
             grader.check_ready(scratch)
             script, note = _script(job, start)
-            played, models = Play(job.task, job.entrant, job.flags, start, script).into(kept)
+            played, models = TrialRunner(job.task, job.entrant, job.flags, start, script).into(kept)
             backend = grader.runtime.backend
             seen = {"models": models, "sandbox": backend.name, "image": backend.identity()}
             versions = trial.versions.model_copy(update=seen)
@@ -84,7 +83,7 @@ def _stages(job: Job, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial
             yield trial.model_copy(update={"grade": grade})
 
 
-def _script(job: Job, start: Start) -> tuple[Scripted | None, str]:
+def _script(job: TrialJob, start: TrialRepo) -> tuple[Scripted | None, str]:
     """What stands in for a generator, if anything does, and why its answer could not be used."""
     if not job.entrant.is_scripted:
         return None, ""
@@ -96,7 +95,7 @@ def _script(job: Job, start: Start) -> tuple[Scripted | None, str]:
         return Scripted({}), str(error)
 
 
-def oracle(task: BenchTask, start: Start) -> Scripted:
+def oracle(task: BenchTask, start: TrialRepo) -> Scripted:
     return Scripted(start.changes(start.edited(task.solution)), task.conflict_items)
 
 

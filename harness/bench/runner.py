@@ -7,21 +7,27 @@ from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
-from proofmill.harness.bench.dispatch import Purse, dispatch
-from proofmill.harness.bench.entrant import strategy_named
 from proofmill.harness.bench.lineup import flags_for
-from proofmill.harness.bench.store import Design, Store
-from proofmill.harness.bench.trial import PATCH, Slot, Trial, Versions
-from proofmill.harness.bench.versions import digest, grading_version, task_version
-from proofmill.harness.bench.work import Done, Job, perform
-from proofmill.harness.bench.workers import Workers, portable
+from proofmill.harness.bench.store import Manifest, ResultStore
+from proofmill.harness.bench.trial import (
+    PATCH,
+    Trial,
+    TrialId,
+    Versions,
+    digest,
+    grading_version,
+    task_version,
+)
+from proofmill.harness.bench.trial_job import Done, TrialJob, perform
+from proofmill.harness.bench.variants import strategy_named
+from proofmill.harness.bench.workers import TotalBudget, Workers, dispatch, portable
 from proofmill.tasks.benchmark.answers import read_answers
 from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings
 
 
-def extended(old: Design | None, new: Design) -> Design:
+def extended(old: Manifest | None, new: Manifest) -> Manifest:
     if old is None:
         return new
     entrants = {entrant.key: entrant for entrant in old.entrants}
@@ -42,9 +48,9 @@ def extended(old: Design | None, new: Design) -> Design:
     return old.model_copy(update=grown | {"tasks": tasks})
 
 
-class Campaign:
+class BenchmarkRunner:
     def __init__(
-        self, store: Store, design: Design, tasks: Sequence[BenchTask], settings: Settings
+        self, store: ResultStore, design: Manifest, tasks: Sequence[BenchTask], settings: Settings
     ) -> None:
         self._store, self._settings, self._repeats = store, settings, design.repeats
         self.tasks = {task.name: task for task in tasks}
@@ -68,13 +74,13 @@ class Campaign:
         task = self.tasks[name]
         return "" if task.ungradable else task_version(task), grading_version(task)
 
-    def _slots(self) -> Iterator[Slot]:
+    def _slots(self) -> Iterator[TrialId]:
         """In an order that keeps the entrants level, should the budget end early."""
         given = [len(edits) for answers in self._answers.values() for edits in answers.values()]
         for repeat in range(1, max([self._repeats, *given]) + 1):
             for task, key in product(self.tasks, self.entrants):
                 if repeat <= self._repeats_of(task, key):
-                    yield Slot(task=task, entrant=key, repeat=repeat)
+                    yield TrialId(task=task, entrant=key, repeat=repeat)
 
     def _repeats_of(self, task: str, key: str) -> int:
         if key in self._answers:  # A task with no answer counts as not resolved.
@@ -85,15 +91,15 @@ class Campaign:
         )
         return 0 if is_moot else self._repeats
 
-    def has_answer(self, slot: Slot) -> bool:
+    def has_answer(self, slot: TrialId) -> bool:
         return slot in self.trials and self.trials[slot].has_answer
 
-    def due(self, *, regrade: bool) -> list[Slot]:
+    def due(self, *, regrade: bool) -> list[TrialId]:
         if regrade:
             return list(filter(self.has_answer, self.slots))
         return [slot for slot in self.slots if not self._is_settled(slot)]
 
-    def _is_settled(self, slot: Slot) -> bool:
+    def _is_settled(self, slot: TrialId) -> bool:
         trial = self.trials.get(slot)
         return bool(
             trial and trial.grade and trial.versions.grading == self._versions(slot.task)[1]
@@ -105,9 +111,13 @@ class Campaign:
         return wasted + sum(trial.usd for trial in self.trials.values())
 
     def run(
-        self, due: Sequence[Slot], workers: Workers, purse: Purse, tell: Callable[[Trial], None]
+        self,
+        due: Sequence[TrialId],
+        workers: Workers,
+        purse: TotalBudget,
+        tell: Callable[[Trial], None],
     ) -> None:
-        def submit(slot: Slot) -> Future[Done]:
+        def submit(slot: TrialId) -> Future[Done]:
             return workers.submit(perform, self._job(slot, workers))
 
         purse.spent = self.spent
@@ -126,10 +136,10 @@ class Campaign:
             self.trials[slot] = done.trial
             tell(done.trial)
 
-    def _cap(self, slot: Slot) -> float:
+    def _cap(self, slot: TrialId) -> float:
         return 0 if self.has_answer(slot) else self.entrants[slot.entrant].terms.get("max_usd", 0)
 
-    def _begun(self, slot: Slot) -> Trial:
+    def _begun(self, slot: TrialId) -> Trial:
         task, grading = self._versions(slot.task)
         if self.has_answer(slot):
             trial = self.trials[slot]
@@ -145,7 +155,7 @@ class Campaign:
             earlier_tampering=earlier.tampering if earlier else [],
         )
 
-    def _job(self, slot: Slot, workers: Workers) -> Job:
+    def _job(self, slot: TrialId, workers: Workers) -> TrialJob:
         entrant = self.entrants[slot.entrant]
         given = self._answers.get(slot.entrant, {}).get(slot.task)
         answer = given[slot.repeat - 1] if given else TreeEdit()
@@ -153,7 +163,7 @@ class Campaign:
             answer = TreeEdit(patch=(self._store.folder / slot.folder / PATCH).read_bytes())
         task, flags = portable(self.tasks[slot.task], workers), flags_for(entrant, self._settings)
         scratch = self._store.scratch if workers.share_disk else None
-        return Job(task, entrant, self._begun(slot), flags, answer, scratch)
+        return TrialJob(task, entrant, self._begun(slot), flags, answer, scratch)
 
 
 def _answers(path: Path, version: str, tasks: Sequence[BenchTask]) -> dict[str, list[TreeEdit]]:

@@ -55,7 +55,7 @@ def _paper(sides: Sides) -> Paper:
     return Paper.of(sides.exam.tree, roots)
 
 
-class Exam:
+class TaskTests:
     """Tests, fixtures, pytest's settings and dependencies are the task's, never the answer's."""
 
     def __init__(self, runtime: EvaluationRuntime, base: Tree, tree: Tree, tests: Overlay) -> None:

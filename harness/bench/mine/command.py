@@ -11,11 +11,11 @@ from typing import Literal, Protocol
 from filelock import Timeout
 from pydantic import BaseModel
 
+from proofmill.harness.bench.mine.candidates import Commit, commits
+from proofmill.harness.bench.mine.miner import Choices, Miner
+from proofmill.harness.bench.mine.skips import Skip
+from proofmill.harness.bench.mine.suite_writer import FORMATS, Output
 from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.mining.history import Commit, commits
-from proofmill.harness.mining.miner import Choices, Miner
-from proofmill.harness.mining.output import FORMATS, Output
-from proofmill.harness.mining.skips import Skip
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.git.repository import open_repository
@@ -24,7 +24,7 @@ from proofmill.tasks.errors import InputError
 
 
 @dataclass(frozen=True)
-class Order:
+class MineOptions:
     out: Path
     format: str
     revisions: str
@@ -52,7 +52,7 @@ class Skipped(BaseModel):
     message: str
 
 
-class Yield(BaseModel):
+class MiningResult(BaseModel):
     version: Literal[1] = 1
     out: str
     format: str
@@ -66,19 +66,21 @@ class Yield(BaseModel):
 class Watcher(Protocol):
     def say(self, text: str) -> None: ...
 
-    def looking_at(self, commit: Commit, so_far: Yield) -> None: ...
+    def looking_at(self, commit: Commit, so_far: MiningResult) -> None: ...
 
     def decided(self, entry: Found | Skipped) -> None: ...
 
 
-def mine(request: Request, order: Order, watcher: Watcher) -> Yield:
+def mine(request: Request, order: MineOptions, watcher: Watcher) -> MiningResult:
     sandbox = Sources.read(request, Tree()).settings().sandbox
     with open_repository(request.repo) as repository, _output(order) as output:
         history = commits(repository, order.revisions, order.since)
         with closing(open_backend(sandbox, watcher.say)) as backend:
             miner = Miner(repository, backend, request, order.choices, watcher.say)
             out = str(order.out.absolute())
-            found = Yield(out=out, format=order.format, sandbox=backend.name, commits=len(history))
+            found = MiningResult(
+                out=out, format=order.format, sandbox=backend.name, commits=len(history)
+            )
             for commit in history:
                 if len(found.tasks) >= order.max_tasks:
                     break
@@ -114,7 +116,7 @@ def _decide(miner: Miner, commit: Commit, output: Output) -> Found | Skipped:
 
 
 @contextmanager
-def _output(order: Order) -> Iterator[Output]:
+def _output(order: MineOptions) -> Iterator[Output]:
     out = order.out.resolve()
     nearest = next(path for path in (out, *out.parents) if path.exists())
     if not os.access(nearest, os.W_OK) or (nearest != out and not nearest.is_dir()):

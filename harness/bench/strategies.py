@@ -1,6 +1,6 @@
 """The plan that a trial's run gets. Every strategy is told the same things."""
 
-from proofmill.harness.bench.entrant import Strategy
+from proofmill.harness.bench.variants import Strategy
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.plan.model import Item, Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from proofmill.evaluators.checks import integrity
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.mining.exam import sides_of
+from proofmill.harness.bench.grading.task_tests import sides_of
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import join_truncated
+from proofmill.harness.bench.mine.candidates import Commit, owner_and_name
+from proofmill.harness.bench.mine.fail_to_pass import Proof, ValidationOptions, prove
+from proofmill.harness.bench.mine.filters import Candidate, check_shape, sift
+from proofmill.harness.bench.mine.skips import Skip
+from proofmill.harness.bench.trial_repo import patch_between
 from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.mining.history import Commit, owner_and_name
-from proofmill.harness.mining.patches import patch_between
-from proofmill.harness.mining.proof import Proof, Rigour, prove
-from proofmill.harness.mining.sifting import Candidate, check_shape, sift
-from proofmill.harness.mining.skips import Skip
 from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository
@@ -34,7 +34,7 @@ _NOT_OF_A_TASK = {
 class Choices:
     max_lines: int
     give_names: bool = False
-    rigour: Rigour = field(default_factory=Rigour)
+    rigour: ValidationOptions = field(default_factory=ValidationOptions)
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from proofmill.evaluators.suite.sides import Sides
-from proofmill.harness.mining.exam import sides_of
-from proofmill.harness.mining.history import Commit
-from proofmill.harness.mining.message import spec_from
-from proofmill.harness.mining.names import Wording
-from proofmill.harness.mining.skips import Skip
+from proofmill.harness.bench.grading.task_tests import sides_of
+from proofmill.harness.bench.mine.candidates import Commit
+from proofmill.harness.bench.mine.commit_message import spec_from
+from proofmill.harness.bench.mine.required_names import Wording
+from proofmill.harness.bench.mine.skips import Skip
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.settings.model import Settings

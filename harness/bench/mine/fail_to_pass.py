@@ -1,25 +1,65 @@
-"""Runs a commit's tests before and after it, and finds those that tell the two apart."""
+"""Tests that time themselves pass on an idle machine, and fail beside other trials."""
 
-from collections.abc import Collection
+import ast
+import re
+import warnings
+from collections.abc import Collection, Iterable
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 
 from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.results import Run, file_of
+from proofmill.evaluators.suite.results import Run, file_of, function_of
 from proofmill.evaluators.suite.runner import script
-from proofmill.harness.mining.exam import Exam, Leak, NoEnvironment, failed, passed
-from proofmill.harness.mining.sifting import Candidate
-from proofmill.harness.mining.skips import Skip
-from proofmill.harness.mining.timed import timed_tests
+from proofmill.harness.bench.grading.task_tests import (
+    Leak,
+    NoEnvironment,
+    TaskTests,
+    failed,
+    passed,
+)
+from proofmill.harness.bench.mine.filters import Candidate
+from proofmill.harness.bench.mine.skips import Skip
 from proofmill.sandbox import cache
+from proofmill.sandbox.git.tree import Tree
+
+_CLOCK = re.compile(
+    r"\b(perf_counter|monotonic|process_time|default_timer|(?<=\btime\.)time)(_ns)?\(\)"
+)
+
+
+def timed_tests(tree: Tree, tests: Iterable[str]) -> set[str]:
+    """Those that read a clock twice, and subtract."""
+    tests = list(tests)
+    timed = {file: _timed_functions(tree.text(file)) for file in set(map(file_of, tests))}
+    return {test for test in tests if function_of(test).split("::")[-1] in timed[file_of(test)]}
+
+
+def _timed_functions(code: str) -> set[str]:
+    if not _CLOCK.search(code):
+        return set()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(code)))
+        return {
+            node.name
+            for node in nodes
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+            and len(_CLOCK.findall(ast.unparse(node))) > 1
+            and any(isinstance(part, ast.Sub) for part in ast.walk(node))
+        }
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return set()
+
+
+# Runs a commit's tests before and after it, and finds those that tell the two apart.
 
 _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Rigour:
+class ValidationOptions:
     reruns: int = 2
     changed_tests_only: bool = False
 
@@ -42,12 +82,12 @@ class Proof(BaseModel):
         return self.model_copy(update=lists)
 
 
-def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: Rigour) -> Proof:
+def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: ValidationOptions) -> Proof:
     """Cached, which is how mining goes on after a kill."""
     base, tree = candidate.change.base, candidate.change.tree
     tests = {path: tree.get(path) for path in candidate.tests}
     try:
-        before, after = Exam(runtime, base, base, tests), Exam(runtime, base, tree, tests)
+        before, after = TaskTests(runtime, base, base, tests), TaskTests(runtime, base, tree, tests)
     except NoEnvironment as error:
         raise Skip("leak" if isinstance(error, Leak) else "environment", str(error)) from None
     with closing(before), closing(after):
@@ -67,7 +107,7 @@ def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: Rigour) -> P
     return proof
 
 
-def _run(exam: Exam, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
+def _run(exam: TaskTests, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
     run = exam.run(tests, hash_seed)
     if run.out_of_time:
         raise Skip("pytest", "time ran out. Raise --timeout, or pass --changed-tests-only")
@@ -76,7 +116,9 @@ def _run(exam: Exam, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
     return run
 
 
-def _compare(candidate: Candidate, before: Exam, after: Exam, rigour: Rigour) -> Proof:
+def _compare(
+    candidate: Candidate, before: TaskTests, after: TaskTests, rigour: ValidationOptions
+) -> Proof:
     sides, tree = candidate.sides, candidate.change.tree
     modules = [path for path in candidate.tests if path in tree and sides.is_module(path)] or None
     # A commit that makes no task mostly ends here, after one run of its own test files.

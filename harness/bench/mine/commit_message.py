@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from proofmill.harness.mining.skips import Skip
+from proofmill.harness.bench.mine.skips import Skip
 
 _SHORTEST_QUOTE = 16
 _TRAILER = re.compile(

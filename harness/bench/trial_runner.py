@@ -7,14 +7,14 @@ from pathlib import Path
 
 from proofmill.harness import running
 from proofmill.harness.agents.choosing import BUILTIN
-from proofmill.harness.bench.entrant import Entrant, Strategy, strategy_named
 from proofmill.harness.bench.freezing import freeze
-from proofmill.harness.bench.plans import plan_for
+from proofmill.harness.bench.grading.tampering import signs_in
 from proofmill.harness.bench.scripted import Scripted, Unaided
-from proofmill.harness.bench.start import Start, as_edit
-from proofmill.harness.bench.tampering import signs_in
-from proofmill.harness.bench.trial import PATCH, Played
-from proofmill.harness.bench.watching import Watched
+from proofmill.harness.bench.strategies import plan_for
+from proofmill.harness.bench.trial import PATCH, TrialResult
+from proofmill.harness.bench.trial_repo import TrialRepo, as_edit
+from proofmill.harness.bench.variants import Strategy, Variant, strategy_named
+from proofmill.harness.bench.watching import EventCollector
 from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.models.prices import has_price
@@ -32,21 +32,21 @@ from proofmill.tasks.spec.load import Spec
 NOBODY = AgentSettings(command="false")
 
 
-def request_for(task: BenchTask, start: Start, flags: Layer) -> Request:
+def request_for(task: BenchTask, start: TrialRepo, flags: Layer) -> Request:
     earlier = (dict(task.settings), None, None)
     return Request(start.repository.top, flags=flags, earlier=earlier, foreign=True)
 
 
-def agent_of(entrant: Entrant) -> str | AgentSettings:
+def agent_of(entrant: Variant) -> str | AgentSettings:
     return NOBODY if entrant.is_scripted else entrant.program or BUILTIN
 
 
 @dataclass(frozen=True)
-class Play:
+class TrialRunner:
     task: BenchTask
-    entrant: Entrant
+    entrant: Variant
     flags: Layer
-    start: Start
+    start: TrialRepo
     script: Scripted | None
     proven: bool = True
 
@@ -54,13 +54,13 @@ class Play:
     def strategy(self) -> Strategy:
         return strategy_named(self.entrant.strategy)
 
-    def into(self, folder: Path) -> tuple[Played, dict[str, str]]:
+    def into(self, folder: Path) -> tuple[TrialResult, dict[str, str]]:
         """Leaves the records and the patch in `folder`. Also returns the model of each role."""
         if self.script and self._has_nothing_to_run():
             return self._hand_in_as_it_is(self.script, folder / PATCH), {}
-        began, runs = time.monotonic(), list[Watched]()
+        began, runs = time.monotonic(), list[EventCollector]()
         for _ in range(self.strategy.samples):
-            runs.append(last := self._run(Watched(is_later=bool(runs))))
+            runs.append(last := self._run(EventCollector(is_later=bool(runs))))
             if last.is_broken or last.result.outcome == "passed":
                 break
         seconds = time.monotonic() - began
@@ -71,7 +71,7 @@ class Play:
             shutil.move(run.result.record or "", folder / name)
         signs = signs_in(event.verdict for run in runs for event in run.judged)
         signs += [f"{path} is locked by the plan, and was edited" for path in edited]
-        played = Played(
+        played = TrialResult(
             outcome=chosen.result.outcome,
             stop=chosen.result.stop,
             iterations=sum(run.result.iterations for run in runs),
@@ -94,9 +94,9 @@ class Play:
         is_bare = self.task.plan is None and isinstance(self.task.grading, CheckFunction)
         return is_bare and not self.strategy.judged
 
-    def _hand_in_as_it_is(self, script: Scripted, patch: Path) -> Played:
+    def _hand_in_as_it_is(self, script: Scripted, patch: Path) -> TrialResult:
         patch.write_bytes(self.start.patch_to(self.start.edited(as_edit(script.changes))))
-        return Played(
+        return TrialResult(
             outcome="unresolved",
             stop="done",
             iterations=1,
@@ -105,7 +105,7 @@ class Play:
             metered=True,
         )
 
-    def _run(self, watched: Watched) -> Watched:
+    def _run(self, watched: EventCollector) -> EventCollector:
         task, strategy = self.task, self.strategy
         source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
         order = Order(
@@ -145,7 +145,7 @@ class Play:
             }
         return flags
 
-    def _hand_in(self, run: Watched, patch: Path) -> list[str]:
+    def _hand_in(self, run: EventCollector, patch: Path) -> list[str]:
         """The patch leaves out the plan's own files. Returns those of them that were edited."""
         start, commit = self.start, run.result.commit
         if commit is None or run.plan_file is None:

@@ -48,7 +48,7 @@ def strategy_named(name: str) -> Strategy:
     return STRATEGIES[name]
 
 
-class Entrant(FrozenModel):
+class Variant(FrozenModel):
     agent: str
     strategy: str
     model: str | None = None
@@ -78,7 +78,7 @@ class Entrant(FrozenModel):
         return self.answers is not None or (self.program is None and self.agent in (ORACLE, NOP))
 
 
-def display_names(entrants: list[Entrant]) -> dict[str, str]:
+def display_names(entrants: list[Variant]) -> dict[str, str]:
     """By key. The strategy is named only where there are several."""
     several = len({entrant.strategy for entrant in entrants if not entrant.answers}) > 1
     return {

@@ -1,1 +1,0 @@
-"""`mine`: benchmark tasks from a repository's own history."""
