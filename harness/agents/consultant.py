@@ -18,7 +18,7 @@ from proofmill.harness.models.remote import parse_arguments
 from proofmill.harness.models.tools import Finished, run_call
 from proofmill.harness.record.events import Emit
 from proofmill.harness.roles.consulting import Question
-from proofmill.harness.roles.prompts import render
+from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.transcript import Transcript
 from proofmill.sandbox.exec.protocol import Backend, CommandResult, SandboxOptions
 

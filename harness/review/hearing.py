@@ -11,7 +11,7 @@ from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import Purpose, Reviewed, Role
 from proofmill.harness.record.remarks import Remark, counted
 from proofmill.harness.roles.consulting import Consultant, Question
-from proofmill.harness.roles.prompts import render, version_of
+from proofmill.harness.roles.prompt_templates import render, version_of
 from proofmill.harness.roles.schemas import lean_schema
 from proofmill.sandbox.git.tree import Tree
 

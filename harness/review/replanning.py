@@ -12,7 +12,7 @@ from proofmill.harness.record.events import PlanRefused
 from proofmill.harness.record.remarks import Remark
 from proofmill.harness.review.revisions import revise
 from proofmill.harness.roles.consulting import Consultant, Question
-from proofmill.harness.roles.prompts import render, version_of
+from proofmill.harness.roles.prompt_templates import render, version_of
 from proofmill.harness.roles.schemas import lean_schema
 from proofmill.harness.session import Session
 from proofmill.tasks.errors import InputError

@@ -9,7 +9,7 @@ from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.history import History
-from proofmill.harness.roles.prompts import project_instructions, render
+from proofmill.harness.roles.prompt_templates import project_instructions, render
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Item, Plan, Task

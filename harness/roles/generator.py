@@ -16,7 +16,7 @@ from proofmill.harness.models.tools import Tool, ToolError
 from proofmill.harness.record.events import Emit, Said
 from proofmill.harness.roles.brief import Brief
 from proofmill.harness.roles.editing import Editor
-from proofmill.harness.roles.prompts import render
+from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.transcript import Transcript
 from proofmill.harness.roles.workshop import Workshop
 from proofmill.sandbox.env.python.install_plan import InstallPlanError

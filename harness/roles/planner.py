@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel, Field, RootModel
 
@@ -12,10 +12,9 @@ from proofmill.harness.configuration import Sources
 from proofmill.harness.errors import NO_VALID_PLAN
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import PlanRefused
-from proofmill.harness.review.plan_review import PlanReview
 from proofmill.harness.review.standard import in_full
 from proofmill.harness.roles.consulting import Consultant, Question
-from proofmill.harness.roles.prompts import project_instructions, render
+from proofmill.harness.roles.prompt_templates import project_instructions, render
 from proofmill.harness.roles.reading import listing
 from proofmill.harness.roles.schemas import lean, without_unused
 from proofmill.harness.session import Session
@@ -49,6 +48,12 @@ class NothingToPlan(NoPlan):
     """The planner finds that the spec asks for nothing that a check could tell from the base."""
 
 
+class PlanReviewHook(Protocol):
+    def objections(self, plan: Plan, spec: str) -> str | None: ...
+
+    def settled(self, plan: Plan) -> Plan: ...
+
+
 class _Reason(BaseModel):
     reason: str
 
@@ -78,7 +83,7 @@ class Planning:
     sources: Sources
     spec: Spec
     has_browser: bool
-    review: PlanReview | None
+    review: PlanReviewHook | None
     ask: Callable[[str], str] | None
     """Puts a question to the spec's owner, and records the answer."""
     _valid: Plan | None = None

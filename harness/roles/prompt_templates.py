@@ -34,7 +34,7 @@ def project_instructions(tree: Tree) -> tuple[str, str] | None:
 
 
 def _source(name: str) -> str:
-    return resources.files(__name__).joinpath(f"{name}.md").read_text("utf-8")
+    return resources.files(__package__).joinpath(f"prompts/{name}.md").read_text("utf-8")
 
 
 def _with_included(name: str) -> str:
