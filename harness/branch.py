@@ -10,8 +10,8 @@ from proofmill.harness.judge import Judge
 from proofmill.harness.record.events import Attempted, Judged, TaskEnded
 from proofmill.harness.record.history import Attempt, History
 from proofmill.harness.record.store import Stage
-from proofmill.harness.review.items import UNPAID
-from proofmill.harness.roles.brief import Brief
+from proofmill.harness.review.item_review import UNPAID
+from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.session import Session
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.change import Change
@@ -64,7 +64,7 @@ class Branch:
     def _task_parent(self) -> str | None:
         return next(reversed(self._history.finished.values()), self._session.base)
 
-    def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> Brief:
+    def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> AttemptContext:
         due = [self._revised(task) for task in due]
         locked, in_hand = self._plan.files_for(due), self._history.in_hand
         started = so_far = self._write(self._repository.tree(self._task_parent).overlay(locked))
@@ -72,9 +72,11 @@ class Branch:
             so_far = self._write(self._repository.tree(in_hand.tree).overlay(locked))
         progress = Change(self._repository, started, so_far)
         stage = Stage(self._record, f"evidence/{due[-1].key}/{iteration}")
-        set_aside = partial(self.commit, finished=False)
-        means = (self._try_out, set_aside, self._record.emit)
-        return Brief(self._plan, due, iteration, progress, critique, stage, *means, self._history)
+        save_unfinished = partial(self.commit, finished=False)
+        means = (self._try_out, save_unfinished, self._record.emit)
+        return AttemptContext(
+            self._plan, due, iteration, progress, critique, stage, *means, self._history
+        )
 
     def _write(self, tree: Tree) -> str:
         key = (self._task_parent, tree.digest())
@@ -83,7 +85,12 @@ class Branch:
         return self._written[key]
 
     def commit(
-        self, brief: Brief, harvest: CollectedChanges, *, finished: bool = True, again: bool = False
+        self,
+        brief: AttemptContext,
+        harvest: CollectedChanges,
+        *,
+        finished: bool = True,
+        again: bool = False,
     ) -> Attempted:
         tree = self._write(harvest.tree)
         remark = ", judged again" if again else "" if finished else ", cut off"
@@ -107,7 +114,7 @@ class Branch:
         self._record.emit(made)
         return made
 
-    def judge(self, brief: Brief, made: Attempted) -> Verdict:
+    def judge(self, brief: AttemptContext, made: Attempted) -> Verdict:
         verdict = self._judge(brief, made.tree, made.ignored, brief.stage, with_hidden=True)
         whole = all(check.summary != UNPAID for check in verdict.checks)
         self._record.emit(
@@ -126,7 +133,7 @@ class Branch:
     def _revision(self) -> int:
         return self._history.locked.revision if self._history.locked else 1
 
-    def _try_out(self, brief: Brief, harvest: CollectedChanges) -> Verdict:
+    def _try_out(self, brief: AttemptContext, harvest: CollectedChanges) -> Verdict:
         tree, aside = self._write(harvest.tree), self._session.aside("self-check")
         return self._judge(brief, tree, harvest.ignored, aside, with_hidden=False)
 

@@ -13,7 +13,7 @@ from proofmill.harness.errors import BREAKDOWNS, PLAN_WARNING, explain
 from proofmill.harness.record.events import Emit, Judged
 from proofmill.harness.record.result import Result, TaskResult
 from proofmill.harness.record.store import Stage, new_record
-from proofmill.harness.review.outside_runs import review_at_hand
+from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import open_repository
@@ -74,7 +74,7 @@ def _judge(session: Session, sources: Sources, subject: EvaluationInput) -> Verd
         session.lock(subject.plan)
         ledger.notes += plan_warnings(session, subject, subject.plan)
     _question_own_settings(session, sources, subject, ledger)
-    review = review_at_hand(session, subject.plan, sources)
+    review = find_item_reviewer(session, subject.plan, sources)
     session.backend.in_background(prepare_report)
     verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None

@@ -8,10 +8,9 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check
 from proofmill.harness import preflight
-from proofmill.harness.agents.choosing import BUILTIN, choose_agent
-from proofmill.harness.agents.installing import with_program
+from proofmill.harness.agents.cli_agent import BUILTIN, choose_agent, configure_cli_agent
+from proofmill.harness.agents.install import install_agent
 from proofmill.harness.agents.presets import PRESETS
-from proofmill.harness.agents.program import program_for
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
 from proofmill.harness.models.endpoint import MissingKey
@@ -124,8 +123,8 @@ class _Doctor:
         settings, ready = self._settings, []
         for name, role in settings.roles:
             if role.agent and (agent := choose_agent(role.agent, settings, name)):
-                program = program_for(agent, role.chosen_model)
-                with_program(self._needed_lab().backend, program, None, self._say)
+                program = configure_cli_agent(agent, role.chosen_model)
+                install_agent(self._needed_lab().backend, program, None, self._say)
                 ready.append(f"{role.agent} as {name}")
         if ready:
             return ", ".join(ready)

@@ -9,7 +9,7 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Check, Finding, Status, Verdict
-from proofmill.harness.roles.brief import Brief
+from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.git.change import Change
 
@@ -27,7 +27,7 @@ class Judge:
 
     def __call__(
         self,
-        brief: Brief,
+        brief: AttemptContext,
         tree: str,
         ignored: Sequence[str],
         witness: ArtifactSink,
@@ -55,7 +55,7 @@ class Judge:
             return _uninstallable(subject, str(error), witness)
 
 
-def unjudged(brief: Brief) -> Verdict:
+def unjudged(brief: AttemptContext) -> Verdict:
     keys = [item.key for task in brief.due for item in task.checklist]
     checks = [Check(key=key, status="not_run", summary="this run has no judge") for key in keys]
     return Verdict(outcome="unresolved", checks=checks)

@@ -10,7 +10,7 @@ from proofmill.harness.budget import Budget
 from proofmill.harness.record.events import Attempted, Critiqued, Emit, IterationStarted, Repeated
 from proofmill.harness.record.history import Attempt, History, best
 from proofmill.harness.record.result import Stop
-from proofmill.harness.roles.brief import Brief, Generator
+from proofmill.harness.roles.generator_attempt import AttemptContext, Generator
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.plan.model import Task
@@ -19,11 +19,13 @@ from proofmill.tasks.plan.model import Task
 class Work(Protocol):
     """The branch in the making. Each step but `brief` is recorded, and so enters the history."""
 
-    def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> Brief: ...
+    def brief(
+        self, due: Sequence[Task], iteration: int, critique: str | None
+    ) -> AttemptContext: ...
 
-    def commit(self, brief: Brief, harvest: CollectedChanges) -> Attempted: ...
+    def commit(self, brief: AttemptContext, harvest: CollectedChanges) -> Attempted: ...
 
-    def judge(self, brief: Brief, made: Attempted) -> Verdict: ...
+    def judge(self, brief: AttemptContext, made: Attempted) -> Verdict: ...
 
     def judge_again(self, due: Sequence[Task]) -> Verdict:
         """The task's last attempt, on the terms that hold now."""

@@ -7,11 +7,11 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from proofmill.harness.agents.choosing import DEFAULT
+from proofmill.harness.agents.cli_agent import DEFAULT
 from proofmill.harness.configuration import Layer
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
-from proofmill.harness.roles.brief import Generator
+from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings

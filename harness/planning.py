@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from proofmill.evaluators.checks.environment import require_environment
 from proofmill.harness import preflight
 from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.casting import Cast
 from proofmill.harness.configuration import Sources
 from proofmill.harness.estimate import estimate, over_budget
 from proofmill.harness.order import Order
 from proofmill.harness.record.events import Answered
-from proofmill.harness.review.plan_review import PlanReview
-from proofmill.harness.roles.planner import NoPlan, Planning
+from proofmill.harness.review.plan_review import PlanReviewer
+from proofmill.harness.roles.planner import NoPlan, Planner
+from proofmill.harness.run.assign_roles import RoleAssignment
 from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
@@ -25,7 +25,7 @@ class Preparation:
     session: Session
     order: Order
     sources: Sources
-    cast: Cast
+    cast: RoleAssignment
 
     def lock_plan(self) -> Plan:
         session, source = self.session, self.order.source
@@ -49,11 +49,11 @@ class Preparation:
         session.record.keep("spec.md", spec.text)
         for question in spec.unknowns.values() if ask else ():
             self._ask(question)
-        planner = self.cast.consultant("planner", session)
+        planner = self.cast.structured_agent("planner", session)
         assert planner is not None
-        reviewer = self.cast.consultant("reviewer", session)
-        review = PlanReview(session, reviewer) if reviewer else None
-        planning = Planning(session, self.sources, spec, self._has_browser(), review, ask)
+        reviewer = self.cast.structured_agent("reviewer", session)
+        review = PlanReviewer(session, reviewer) if reviewer else None
+        planning = Planner(session, self.sources, spec, self._has_browser(), review, ask)
         return planning.make_plan(planner)
 
     def _has_browser(self) -> bool:

@@ -9,7 +9,6 @@ from proofmill.evaluators.text import join_truncated
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
 from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.casting import Cast, choose_cast
 from proofmill.harness.closing import conclude, standing
 from proofmill.harness.configuration import Request, Sources
 from proofmill.harness.errors import BREAKDOWNS, explain
@@ -20,15 +19,15 @@ from proofmill.harness.planning import Preparation
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, Stop
 from proofmill.harness.record.store import Record, new_record
-from proofmill.harness.review.doubts import Referee
-from proofmill.harness.review.items import ItemReviewer
-from proofmill.harness.review.last_pass import last_pass
-from proofmill.harness.review.replanning import Replanner
-from proofmill.harness.review.standard import standard_of
-from proofmill.harness.roles.consulting import Consultant
+from proofmill.harness.review.disputes import DisputeResolver, Replanner
+from proofmill.harness.review.final_review import run_final_review
+from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.planner import NoPlan
+from proofmill.harness.roles.prompt_templates import spec_text
+from proofmill.harness.roles.structured_agent import StructuredAgent
+from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
+from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.harness.session import Session, open_session
-from proofmill.harness.tidying import Tidied
 from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
@@ -100,7 +99,7 @@ def open_run(
     settings = sources.settings(source if isinstance(source, Plan) else None)
     if command == "run":
         preflight.check_branch_folder(repository)
-    cast = choose_cast(command, order, settings)
+    cast = assign_roles(command, order, settings)
     terms = Terms(
         spec=source if isinstance(source, Spec) else None,
         plan=dump_plan(source) if isinstance(source, Plan) else None,
@@ -130,7 +129,7 @@ class Run:
     request: Request
     order: Order
     sources: Sources
-    cast: Cast
+    cast: RoleAssignment
 
     def settle_plan(self) -> Plan:
         preparation = Preparation(self.session, self.order, self.sources, self.cast)
@@ -141,8 +140,10 @@ class Run:
         session, settings = self.session, self.sources.settings(plan)
         runtime, budget, record = session.runtime(settings), session.budget, session.record
         budget.set_caps(settings)
-        tidied = Tidied(self.cast.generator(session, runtime), runtime, session.base, record.emit)
-        reviewer = self.cast.consultant("reviewer", session)
+        tidied = AutofixGenerator(
+            self.cast.generator(session, runtime), runtime, session.base, record.emit
+        )
+        reviewer = self.cast.structured_agent("reviewer", session)
         judge = Judge(
             runtime,
             session.base,
@@ -160,17 +161,21 @@ class Run:
                 return loop.run(ordered_tasks(plan))
             return self._build_reviewed(loop, runtime, reviewer)
 
-    def _build_reviewed(self, loop: Loop, runtime: EvaluationRuntime, reviewer: Consultant) -> Stop:
+    def _build_reviewed(
+        self, loop: Loop, runtime: EvaluationRuntime, reviewer: StructuredAgent
+    ) -> Stop:
         session, source, history = self.session, self.order.source, self.session.record.history
-        spec = standard_of(source, history.answers)
-        planner = self.cast.consultant("planner", session) if isinstance(source, Spec) else None
+        spec = spec_text(source, history.answers)
+        planner = (
+            self.cast.structured_agent("planner", session) if isinstance(source, Spec) else None
+        )
         replanner = Replanner(session, planner, runtime.settings) if planner else None
-        loop.settle_doubts = Referee(session, reviewer, spec, replanner).settle
+        loop.settle_doubts = DisputeResolver(session, reviewer, spec, replanner).settle
         has_spec = isinstance(source, Spec) or bool(source.requirements)
         while True:
             stop = loop.run(ordered_tasks(self.settle_plan()))
             has_passed = stop == "done" and history.kept and history.kept.outcome == "passed"
-            if not (has_passed and has_spec and last_pass(session, runtime, reviewer, spec)):
+            if not (has_passed and has_spec and run_final_review(session, runtime, reviewer, spec)):
                 return stop
 
     def _doubt(self) -> str | None:

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from measuring import Row, in_turns, must, seconds
 
-from proofmill.harness.roles.editing import Editor, Shell
+from proofmill.harness.roles.generator import SandboxTools, ShellArguments
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
 
@@ -29,11 +29,11 @@ def _timed(run: Callable[[], str]) -> Callable[[], float]:
 def measure(folder: Path) -> Iterator[Row]:
     with closing(open_backend("docker", lambda _: None)) as backend:
         workshop = SimpleNamespace(sandbox=backend.open(SandboxOptions()))
-        editor = Editor(workshop, SimpleNamespace(seconds_left=60))
+        editor = SandboxTools(workshop, SimpleNamespace(seconds_left=60))
         start = ("docker", "run", "--rm", "--detach", "--network=none", backend.identity())
         container = must(*start, "sleep", "600").strip()
         try:
-            ours = _timed(lambda: editor.shell(Shell(command=_COMMAND)))
+            ours = _timed(lambda: editor.shell(ShellArguments(command=_COMMAND)))
             usual = _timed(lambda: must("docker", "exec", container, "bash", "-lc", _COMMAND))
             yield Row("One generator command", *in_turns(100, ours, usual), "ms", "faster", 15)
         finally:

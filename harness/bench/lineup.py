@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from proofmill.harness.agents.choosing import choose_agent
-from proofmill.harness.agents.program import program_for
+from proofmill.harness.agents.cli_agent import choose_agent, configure_cli_agent
 from proofmill.harness.bench.strategies import plan_for
 from proofmill.harness.bench.trial import digest
 from proofmill.harness.bench.trial_runner import agent_of
 from proofmill.harness.bench.variants import NO_MODELS, NOP, ORACLE, Variant, strategy_named
-from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.order import Order
+from proofmill.harness.run.assign_roles import assign_roles
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
@@ -102,7 +101,7 @@ def _entrant(
     merged = layers.merge(shared_flags(settings) | terms)
     if agent in (ORACLE, NOP) or (chosen := choose_agent(agent, merged)) is None:
         return entrant
-    program = program_for(chosen, merged.roles.generator.chosen_model)
+    program = configure_cli_agent(chosen, merged.roles.generator.chosen_model)
     preset = [*program.preset.pip, *program.preset.npm] if program.preset else []
     packages = [*chosen.pip, *chosen.npm] or preset
     made_of = " ".join([*packages, digest(chosen.model_dump_json(exclude_defaults=True))])
@@ -121,4 +120,4 @@ def check_cast(entrant: Variant, settings: Settings, task: BenchTask) -> None:
     strategy = strategy_named(entrant.strategy)
     source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
     merged = layers.merge(flags_for(entrant, settings))
-    choose_cast("run", Order(source, agent_of(entrant)), merged)
+    assign_roles("run", Order(source, agent_of(entrant)), merged)

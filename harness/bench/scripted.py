@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathspec import GitIgnoreSpec
 
 from proofmill.harness.judge import unjudged
-from proofmill.harness.roles.brief import Brief, Generator
+from proofmill.harness.roles.generator_attempt import AttemptContext, Generator
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Entry
 
@@ -16,7 +16,7 @@ class Scripted:
     changes: dict[str, Entry | None]
     disputes: Sequence[str] = ()
 
-    def attempt(self, brief: Brief) -> CollectedChanges:
+    def attempt(self, brief: AttemptContext) -> CollectedChanges:
         """Each task gets those of the changes that its scope allows."""
         for item in brief.task.checklist:
             if item.key in self.disputes:
@@ -36,5 +36,7 @@ class Unaided:
 
     generator: Generator
 
-    def attempt(self, brief: Brief) -> CollectedChanges:
-        return self.generator.attempt(replace(brief, try_out=lambda brief, _: unjudged(brief)))
+    def attempt(self, brief: AttemptContext) -> CollectedChanges:
+        return self.generator.attempt(
+            replace(brief, run_visible_checks=lambda brief, _: unjudged(brief))
+        )

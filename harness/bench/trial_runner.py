@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.harness import running
-from proofmill.harness.agents.choosing import BUILTIN
+from proofmill.harness.agents.cli_agent import BUILTIN
 from proofmill.harness.bench.freezing import freeze
 from proofmill.harness.bench.grading.tampering import signs_in
 from proofmill.harness.bench.scripted import Scripted, Unaided
@@ -20,8 +20,8 @@ from proofmill.harness.configuration import Layer, Request, Sources
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.order import Order
 from proofmill.harness.record.result import Result, Spending
-from proofmill.harness.roles.brief import Generator
-from proofmill.harness.tidying import Tidied
+from proofmill.harness.roles.generator_attempt import Generator
+from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
@@ -124,7 +124,7 @@ class TrialRunner:
         if self.script:
             return self.script
         if not isinstance(self.task.grading, Plan):
-            assert isinstance(generator, Tidied)
+            assert isinstance(generator, AutofixGenerator)
             freeze(generator.runtime, self.start.files(self.start.commit))
         return Unaided(generator) if self.strategy.at_once else generator
 

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from proofmill.harness import resuming, running
-from proofmill.harness.agents.choosing import DEFAULT
+from proofmill.harness.agents.cli_agent import DEFAULT
 from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from proofmill.harness.agents.choosing import DEFAULT
+from proofmill.harness.agents.cli_agent import DEFAULT
 from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.progress import Progress
 from proofmill.harness.cli.screen import STYLES, Screen

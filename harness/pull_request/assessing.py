@@ -11,7 +11,7 @@ from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.configuration import Sources
 from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
 from proofmill.harness.pull_request.criteria import Criteria
-from proofmill.harness.review.outside_runs import review_at_hand
+from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
@@ -44,7 +44,7 @@ def assess(
     ledger = GuardedLedger(witness, case.acceptance.changed_since)
     if case.protected_plan:
         ledger.concern(f"{case.protected_plan} is protected", file=case.protected_plan)
-    review = review_at_hand(session, criteria.plan, case.sources) if with_hidden else None
+    review = find_item_reviewer(session, criteria.plan, case.sources) if with_hidden else None
     verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
     if criteria.plan and not criteria.trusted_plan:
         subject = replace(case.subject(criteria.plan), with_hidden=with_hidden)

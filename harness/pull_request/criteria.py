@@ -6,7 +6,6 @@ from pathlib import Path
 
 from proofmill.evaluators.suite.sides import Sides
 from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.casting import choose_cast
 from proofmill.harness.configuration import Sources
 from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.order import Order
@@ -15,6 +14,7 @@ from proofmill.harness.pull_request.event import Pull
 from proofmill.harness.pull_request.files import Files
 from proofmill.harness.pull_request.result import Origin
 from proofmill.harness.roles.planner import NoPlan, NothingToPlan
+from proofmill.harness.run.assign_roles import assign_roles
 from proofmill.harness.session import Session
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
@@ -77,8 +77,8 @@ def from_description(session: Session, sources: Sources, files: Files, pull: Pul
         text, source = tree.text(path), f"{path} (the {whose}'s version)"
     settings = sources.settings()
     try:
-        cast = choose_cast("pr", None, settings)
-        if cast.consultant("planner", session) is None:
+        cast = assign_roles("pr", None, settings)
+        if cast.structured_agent("planner", session) is None:
             why = "there is no key for a model to plan it"
             return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
         if named and not 0 < len(text.strip()) <= _MAX_SPEC:

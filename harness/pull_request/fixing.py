@@ -9,7 +9,6 @@ from proofmill.evaluators.ledger import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness import preflight
 from proofmill.harness.branch import Branch
-from proofmill.harness.casting import Cast, generator_alone
 from proofmill.harness.closing import conclude, standing
 from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
 from proofmill.harness.judge import Judge
@@ -21,10 +20,11 @@ from proofmill.harness.pull_request.result import Fix, PullResult
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, Spending
 from proofmill.harness.record.store import new_record
-from proofmill.harness.roles.brief import Brief
+from proofmill.harness.roles.generator_attempt import AttemptContext
+from proofmill.harness.run.assign_roles import RoleAssignment, assign_generator_only
+from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.harness.running import attempt
 from proofmill.harness.session import Session, open_session
-from proofmill.harness.tidying import Tidied
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.settings.model import AgentSettings
@@ -44,7 +44,7 @@ class _PullJudge(Judge):
 
     def __call__(
         self,
-        brief: Brief,
+        brief: AttemptContext,
         tree: str,
         ignored: Sequence[str],
         witness: ArtifactSink,
@@ -75,7 +75,7 @@ def with_fix(
         return noted("no check failed")
     settings = case.sources.settings(case.criteria.plan)
     try:
-        result = _run(judged, case, generator_alone(agent, settings), listener)
+        result = _run(judged, case, assign_generator_only(agent, settings), listener)
     except MissingKey:  # A fork's job gets no secrets.
         return noted("there is no key for a model")
     except (*BAD_INPUT, *BREAKDOWNS) as error:
@@ -90,7 +90,7 @@ def with_fix(
     return told.model_copy(update={"pull_request": facts})
 
 
-def _run(judged: PullResult, case: Case, cast: Cast, listener: Emit) -> Result:
+def _run(judged: PullResult, case: Case, cast: RoleAssignment, listener: Emit) -> Result:
     repository, base = case.change.repository, case.change.base_id
     plan, settings = _one_task(judged, case), case.sources.settings(case.criteria.plan)
     # The generator may hold a key and have network, and BASH_ENV or NODE_OPTIONS can run code.
@@ -109,7 +109,7 @@ def _run(judged: PullResult, case: Case, cast: Cast, listener: Emit) -> Result:
         judge = _PullJudge(runtime, base, False, None, session, case)
         with closing(Branch(replace(session, base=case.change.target_id), plan, judge)) as branch:
             cap = settings.max_iterations
-            tidied = Tidied(cast.generator(session, runtime), runtime, base, record.emit)
+            tidied = AutofixGenerator(cast.generator(session, runtime), runtime, base, record.emit)
             loop = Loop(tidied, branch, record.history, budget, cap, record.emit)
             stop, reason = attempt(lambda: loop.run(plan.tasks))
         verdict, fields = standing(record.history, plan, stop, reason)

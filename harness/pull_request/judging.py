@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.agents.choosing import choose_agent
+from proofmill.harness.agents.cli_agent import choose_agent
 from proofmill.harness.checking import own_settings, plan_warnings, task_result
 from proofmill.harness.closing import conclude
 from proofmill.harness.configuration import Request

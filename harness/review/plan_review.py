@@ -8,10 +8,15 @@ from pydantic import BaseModel, Field
 
 from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.remarks import Remark, counted
-from proofmill.harness.review.hearing import Hearing
-from proofmill.harness.review.quotes import SPEC, Citation, Exhibits, needing
-from proofmill.harness.review.revisions import fresh_key
-from proofmill.harness.roles.consulting import Consultant
+from proofmill.harness.review.plan_revisions import fresh_key
+from proofmill.harness.review.session import (
+    SPEC,
+    Citation,
+    CitationVerifier,
+    ReviewSession,
+    needing,
+)
+from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.harness.session import Session
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Item, Plan
@@ -33,17 +38,17 @@ class _Answer(BaseModel):
 
 
 @dataclass
-class PlanReview:
+class PlanReviewer:
     """The planner gets one chance to answer objections. What remains is not argued again."""
 
     session: Session
-    reviewer: Consultant
+    reviewer: StructuredAgent
     _rounds: list[list[Remark]] = field(default_factory=list)
     _spec: str = ""
 
     def objections(self, plan: Plan, spec: str) -> str | None:
         """What the planner is to be told, unless it has had its chance."""
-        exhibits = Exhibits({SPEC: spec, _PLAN: dump_plan(plan)})
+        exhibits = CitationVerifier({SPEC: spec, _PLAN: dump_plan(plan)})
         base = self.session.repository.tree(self.session.base)
 
         def examine(answer: _Answer) -> Iterator[Remark]:
@@ -60,7 +65,7 @@ class PlanReview:
             self._spec = spec
 
         self.session.record.say(f"Reviewing the plan with {self.reviewer.name}.")
-        hearing = Hearing(self.reviewer, "plan", _Answer, examine, files=base, max_turns=12)
+        hearing = ReviewSession(self.reviewer, "plan", _Answer, examine, files=base, max_turns=12)
         hearing.hold(record, spec=spec, plan=exhibits.texts[_PLAN])
         if len(self._rounds) > 1 or not self._rounds[0]:
             return None

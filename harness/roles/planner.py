@@ -12,11 +12,14 @@ from proofmill.harness.configuration import Sources
 from proofmill.harness.errors import NO_VALID_PLAN
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import PlanRefused
-from proofmill.harness.review.standard import in_full
-from proofmill.harness.roles.consulting import Consultant, Question
-from proofmill.harness.roles.prompt_templates import project_instructions, render
-from proofmill.harness.roles.reading import listing
-from proofmill.harness.roles.schemas import lean, without_unused
+from proofmill.harness.roles.prompt_templates import in_full, project_instructions, render
+from proofmill.harness.roles.read_tools import listing
+from proofmill.harness.roles.structured_agent import (
+    AgentRequest,
+    StructuredAgent,
+    lean,
+    without_unused,
+)
 from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import UnsupportedConfig
 from proofmill.tasks.errors import InputError
@@ -78,7 +81,7 @@ def _unnamed(plan: Plan) -> list[str]:
 
 
 @dataclass
-class Planning:
+class Planner:
     session: Session
     sources: Sources
     spec: Spec
@@ -90,7 +93,7 @@ class Planning:
     _refusals: list[str] = field(default_factory=list)
     _questions: int = 0
 
-    def make_plan(self, planner: Consultant) -> Plan:
+    def make_plan(self, planner: StructuredAgent) -> Plan:
         session = self.session
         tree = session.repository.tree(session.base)
         system = render(
@@ -114,7 +117,7 @@ class Planning:
         ]
         tools = [Tool("ask", _ASK, _Query, self._ask)] if self.ask else []
         session.record.say(f"Planning with {planner.name}.")
-        ending = planner.consult(Question("planner", system, prompt, answers, tree, tools))
+        ending = planner.consult(AgentRequest("planner", system, prompt, answers, tree, tools))
         if self._valid:
             return self.review.settled(self._valid) if self.review else self._valid
         stopped = f"It stopped ({ending.reason}) with: {ending.text[:500]}"

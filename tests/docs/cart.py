@@ -2,8 +2,8 @@
 
 import json
 
-from support.hearings import NO_OBJECTION, cite, submit
 from support.runs import DONE, call, plan_of, task
+from support.scripted_roles import NO_OBJECTION, cite, submit
 
 from .manual import BLOCKS, ROOT
 

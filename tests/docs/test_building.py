@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 
 from support.backends import quickest, require
 from support.fake_anthropic import FakeAnthropic, HttpFault
-from support.hearings import NO_OBJECTION, cite, playing, submit
 from support.local_server import serving
 from support.repos import git, write
 from support.runs import DONE, ITEMS_ONLY, call, plan_of, put, task
+from support.scripted_roles import NO_OBJECTION, cite, scripted_roles, submit
 
 from . import cart
 from .manual import ROOT, uses
@@ -120,7 +120,7 @@ def test_a_revision_is_accepted(terminal, repo, command):
     plan = cart.PLAN | {"tasks": [task("discount", wrong, refuses)]}
     disputes = call("dispute", item="rounds", evidence="The spec rounds down.")
     quotes = [cite("spec", "rounds down to a whole cent"), cite("check", "returns: 180")]
-    with playing(
+    with scripted_roles(
         planner=[submit(**plan)],
         plan=[NO_OBJECTION],
         generator=[[call("write", path="cart.py", content=cart.SOLUTION), disputes], DONE],

@@ -5,7 +5,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from proofmill.harness.agents.choosing import choose_agent
+from proofmill.harness.agents.cli_agent import choose_agent
 from proofmill.harness.models.providers import provider_of
 from proofmill.tasks.benchmark.task_folder import load_manifest
 from proofmill.tasks.errors import InputError

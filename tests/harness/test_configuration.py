@@ -2,7 +2,7 @@
 
 import json
 
-from proofmill.harness.agents.program import program_for
+from proofmill.harness.agents.cli_agent import configure_cli_agent
 from proofmill.harness.configuration import Sources
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.settings.model import AgentSettings
@@ -28,8 +28,13 @@ def test_the_projects_variables_cannot_steer_a_preset(monkeypatch):
     steering = ("AIDER_SET_ENV", "https_proxy", "NODE_OPTIONS", "PYTHONPATH", "SSL_CERT_FILE")
     project = dict.fromkeys([*steering, "DATABASE_URL", "NODE_ENV"], "x")
 
-    assert list(program_for(AgentSettings(preset="aider"), None).tolerated(project)) == [
+    assert list(
+        configure_cli_agent(AgentSettings(preset="aider"), None).safe_project_variables(project)
+    ) == [
         "DATABASE_URL",
         "NODE_ENV",
     ]
-    assert program_for(AgentSettings(command="mine"), None).tolerated(project) == project
+    assert (
+        configure_cli_agent(AgentSettings(command="mine"), None).safe_project_variables(project)
+        == project
+    )

@@ -3,7 +3,6 @@
 import json
 import shlex
 
-from support.hearings import cite
 from support.repos import git
 from support.runs import (
     DOUBLE,
@@ -16,6 +15,7 @@ from support.runs import (
     run_plan,
     task,
 )
+from support.scripted_roles import cite
 
 SPEC = "# Double\n\nAdd double(n) to calc.py, in plain code.\n"
 DOUBLES = doubles("doubles", 6173, text="It doubles", covers=["R1"], hidden=True)

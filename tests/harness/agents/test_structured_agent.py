@@ -6,13 +6,13 @@ from contextlib import closing
 import pytest
 from pydantic import BaseModel
 
-from proofmill.harness.agents.consultant import MAX_STARTS, ProgramConsultant
-from proofmill.harness.agents.program import program_for
+from proofmill.harness.agents.cli_agent import configure_cli_agent
+from proofmill.harness.agents.structured_agent import MAX_STARTS, CliStructuredAgent
 from proofmill.harness.budget import Budget, BudgetSpent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.tools import Finished, ImageResult, Tool, ToolError
 from proofmill.harness.record.result import Spending
-from proofmill.harness.roles.consulting import Question
+from proofmill.harness.roles.structured_agent import AgentRequest
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import Entry, Tree
@@ -46,17 +46,19 @@ def consult(backend, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
 
     def consult(script, role="reviewer", minutes=5):
-        program = program_for(AgentSettings(command=script, env=["MY_KEY"]), None)
+        program = configure_cli_agent(AgentSettings(command=script, env=["MY_KEY"]), None)
         budget = Budget(Spending())
         budget.max_minutes = minutes
         look = Tool("look", "Look.", Answer, lambda given: ImageResult(f"Saw {given.word}.", PNG))
         answers = [Tool("submit", "Answer.", Answer, submit)]
         files = Tree().overlay({"a.txt": Entry.of(b"content")})
         emit = consult.events.append
-        consultant = ProgramConsultant(
+        structured_agent = CliStructuredAgent(
             program, backend, SandboxOptions(), budget, emit, print, "mine"
         )
-        return consultant.consult(Question(role, "Be fair.", "Is it?", answers, files, [look], 4))
+        return structured_agent.consult(
+            AgentRequest(role, "Be fair.", "Is it?", answers, files, [look], 4)
+        )
 
     consult.events = []
     return consult

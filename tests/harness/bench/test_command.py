@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support.hearings import cite, playing, submit
 from support.repos import write
 from support.runs import DONE, by_iteration, call, model_service, plan_of, put, task
+from support.scripted_roles import cite, scripted_roles, submit
 from support.suites import (
     LOCKED,
     NO_TOOLS,
@@ -142,7 +142,7 @@ def test_only_the_whole_loop_has_its_reviewer(tmp_path):
     strategies = ["--strategy", "no-review", "--strategy", "loop"]
     quotes = [cite("double.sh", "echo $(($1 * 2))")]
     holds = {"key": "spec", "status": "supported", "reason": "It doubles.", "quotes": quotes}
-    with playing(last_pass=[submit(requirements=[holds])]) as cast:
+    with scripted_roles(last_pass=[submit(requirements=[holds])]) as cast:
         ran = bench(tmp_path, "suite", "--agent", "oracle", *strategies, env=cast.env)
     assert [(t["outcome"], list(t["models"])) for t in ran["trials"]] == [
         ("passed", []),

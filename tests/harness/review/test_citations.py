@@ -4,8 +4,8 @@ import copy
 
 import pytest
 
-from proofmill.harness.review.quotes import Citation, Exhibits, needing
-from proofmill.harness.review.revisions import weakened
+from proofmill.harness.review.plan_revisions import find_weakened
+from proofmill.harness.review.session import Citation, CitationVerifier, needing
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.text_files import fenced
@@ -32,7 +32,7 @@ SPEC = "Prices are shown\nin euros. Prices are never negative."
 )
 def test_a_remark_counts_only_if_every_quote_is_found(repo, cited, why):
     with open_repository(repo) as repository:
-        exhibits = Exhibits({"spec": SPEC}, repository.tree(repository.commit("HEAD")))
+        exhibits = CitationVerifier({"spec": SPEC}, repository.tree(repository.commit("HEAD")))
         citations = [Citation(source=source, text=text) for source, text in cited]
         remark = exhibits.examine("R1", "passed", "Because.", citations)
 
@@ -42,7 +42,9 @@ def test_a_remark_counts_only_if_every_quote_is_found(repo, cited, why):
 def test_a_contradiction_takes_two_different_passages():
     def examined(*texts):
         cited = [Citation(source="spec", text=text) for text in texts]
-        return needing(Exhibits({"spec": SPEC}).examine("", "", "", cited), "spec", 2).rejected
+        return needing(
+            CitationVerifier({"spec": SPEC}).examine("", "", "", cited), "spec", 2
+        ).rejected
 
     assert examined("Prices are shown", "never negative") is None
     assert examined("Prices are shown", "Prices  are\nshown") == "it must quote 2 passages of spec"
@@ -94,4 +96,4 @@ def test_all_but_a_plain_addition_counts_as_weakening(edit, named):
     data = copy.deepcopy(PLAN)
     edit(data, data["tasks"][0]["checklist"])
 
-    assert list(weakened(plan_from_data(PLAN), plan_from_data(data))) == named
+    assert list(find_weakened(plan_from_data(PLAN), plan_from_data(data))) == named

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from proofmill.tasks.plan.io import load_plan
-from support.hearings import NO_FAULT, NO_OBJECTION, cite, playing, submit
 from support.repos import git
 from support.runs import DONE, DOUBLE, beside, call, command, doubles, plan_of, run_plan, task
+from support.scripted_roles import NO_FAULT, NO_OBJECTION, cite, scripted_roles, submit
 
 SPEC = "# Doubling\n\n`double(n)` returns twice n, for every whole number.\n"
 TWICE = cite("spec", "returns twice n")
@@ -37,7 +37,7 @@ def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec)
     appless = submit(mendings=[{"key": "large", "item": served}])
     attempts = [*writes(DOUBLE + "# my_own_words\n"), *writes(DOUBLE + "# my_own_words!\n")]
     scripts = {"doubt": [WRONG], "replanner": [appless, mended], "last_pass": [NO_FAULT]}
-    with playing(generator=attempts, **PLANNED, **scripts) as cast:
+    with scripted_roles(generator=attempts, **PLANNED, **scripts) as cast:
         ran = command(repo, "run", spec, env=cast.env)
         unasked = command(repo, "resume", ran["run"], "--accept-test-changes", env=cast.env)
         accepted = command(repo, "resume", ran["run"], "--accept-revision", env=cast.env)
@@ -58,7 +58,7 @@ def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec)
 
 
 def test_past_the_cap_on_revisions_the_run_is_blocked(repo, spec):
-    with playing(generator=[*writes(DOUBLE), DONE], doubt=[WRONG], **PLANNED) as cast:
+    with scripted_roles(generator=[*writes(DOUBLE), DONE], doubt=[WRONG], **PLANNED) as cast:
         ran = command(repo, "run", spec, env=cast.env | {"PROOFMILL_MAX_REVISIONS": "0"})
 
     assert (*ran.ending, ran["plan_revision"]) == (3, "unresolved", "blocked", 2, 1)
@@ -71,7 +71,7 @@ def test_a_visible_test_that_is_revised_is_replaced_on_the_branch(repo, spec):
     item = {"key": "two", "text": "Two doubles", "pytest": ["test_two.py::test_two"]}
     plan = plan_of(task("double", item), files={"test_two.py": test.format(5)})
     mended = submit(mendings=[{"key": "two", "item": item}], files={"test_two.py": test.format(4)})
-    with playing(
+    with scripted_roles(
         planner=[submit(**plan)],
         plan=[NO_OBJECTION],
         generator=writes(DOUBLE, call("dispute", item="two", evidence="Twice two is four.")),
@@ -91,7 +91,7 @@ def test_a_dispute_of_a_persons_plan_goes_to_its_owner(repo):
     first = task("double", doubles("small", 2, 4), doubles("odd", 3, 7), goal="It returns twice n.")
     plan = plan_of(first, task("later"), owner="the shop team")
     attempts = writes(DOUBLE, call("dispute", item="odd", evidence="I swear that 7 is odd."))
-    with playing(
+    with scripted_roles(
         generator=attempts, doubt=[ruling("wrong", TWICE, cite("check", "returns: 7"))]
     ) as cast:
         ran = run_plan(repo, plan, None, env=cast.env)
@@ -107,7 +107,7 @@ def test_a_dispute_without_evidence_changes_nothing_and_a_note_ends_the_cycle(re
     plan = plan_of(task("double", doubles("small", 2, 4)))
     disputes = [[call("dispute", item="small", evidence="Too hard.")], DONE]
     invented = ruling("wrong", cite("check", "returns: 5 always"))
-    with playing(generator=[*disputes * 2, *writes(DOUBLE)], doubt=[invented] * 2) as cast:
+    with scripted_roles(generator=[*disputes * 2, *writes(DOUBLE)], doubt=[invented] * 2) as cast:
         stuck = run_plan(repo, plan, None, env=cast.env)
         refused = command(repo, "resume", stuck["run"], env=cast.env)
         ran = command(repo, "resume", stuck["run"], "--note", "Multiply by two.", env=cast.env)

@@ -1,6 +1,5 @@
 """`review` items. The reviewer is a script: these tests show what code makes of its answers."""
 
-from support.hearings import cite, playing, submit
 from support.runs import (
     DOUBLE,
     beside,
@@ -14,6 +13,7 @@ from support.runs import (
     task,
     tool_results,
 )
+from support.scripted_roles import cite, scripted_roles, submit
 
 WORKS = holds("works", "python -c 'import calc; assert calc.double(2) == 4'")
 NAMED = {"key": "named", "text": "Names are clear", "review": "Read the names."}
@@ -37,7 +37,7 @@ def test_the_reviewer_comes_last_adds_failures_and_is_not_asked_twice_about_one_
         rule("failed", cite("calc.py", "zz9 = double"), reason="zz9 says nothing."),
         rule("passed", cite("calc.py", "def double(n):")),
     ]
-    with playing(generator=attempts, items=rulings) as cast:
+    with scripted_roles(generator=attempts, items=rulings) as cast:
         ran = run_plan(repo, PLAN, None, env=cast.env)
 
     assert ran.ending == (0, "passed", "done", 3)
@@ -69,7 +69,7 @@ def test_an_invented_quote_is_thrown_out_and_a_ruling_that_counts_is_final(repo)
             ]
         )
 
-    with playing(items=[both("failed"), both("passed")]) as cast:
+    with scripted_roles(items=[both("failed"), both("passed")]) as cast:
         checked = command(repo, "check", "--plan", plan, env=cast.env)
 
     statuses = [checked.statuses[key] for key in ("works", "named", "short")]
@@ -82,7 +82,9 @@ def test_an_invented_quote_is_thrown_out_and_a_ruling_that_counts_is_final(repo)
 def test_a_reviewer_cannot_lift_a_failed_test_and_without_one_nothing_is_resolved(repo):
     plan = beside(repo, "plan.json", PLAN)
     (repo / "calc.py").write_text(BRIBE + DOUBLE.replace("2 * n", "n"))
-    with playing(items=[rule("passed", cite("calc.py", "def double(n):"), item="works")]) as cast:
+    with scripted_roles(
+        items=[rule("passed", cite("calc.py", "def double(n):"), item="works")]
+    ) as cast:
         bribed = command(repo, "check", "--plan", plan, env=cast.env)
     (repo / "calc.py").write_text(DOUBLE)
     alone = command(repo, "check", "--plan", plan)
@@ -96,7 +98,7 @@ def test_a_hidden_review_tells_the_generator_nothing_and_outlasts_a_spent_budget
     agent = "cat $PROOFMILL_PROMPT; " + by_iteration(put("calc.py", DOUBLE), "touch more")
     quote = cite("calc.py", "def double(n):")
     rulings = [rule("failed", quote, reason="No marmalade."), rule("passed", quote)]
-    with playing(items=[[call("list")], *rulings]) as cast:
+    with scripted_roles(items=[[call("list")], *rulings]) as cast:
         plan = plan_of(task("double", WORKS, secret))
         spent = run_plan(repo, plan, agent, "--max-usd", 0.001, env=cast.env)
         ran = command(repo, "resume", spent["run"], "--max-usd", 5, env=cast.env)

@@ -6,9 +6,9 @@ import pty
 import subprocess
 
 from support.backends import quickest
-from support.hearings import NO_OBJECTION, cite, playing, submit
 from support.repos import PROOFMILL, git
 from support.runs import beside, call, command, holds, plan_of, task, tool_results
+from support.scripted_roles import NO_OBJECTION, cite, scripted_roles, submit
 
 SPEC = "# Flags\n\nMake the file a. It is never empty.\nKeep every file empty. Write a manual.\n"
 
@@ -28,7 +28,7 @@ def test_objections_go_back_once_and_what_is_left_cannot_be_argued_away(repo):
         missed,
     ]
     judged = {"item": "missed-1", "status": "passed", "reason": "r"}
-    with playing(
+    with scripted_roles(
         planner=[submit(**weak), submit(**strict)],
         plan=[submit(objections=first), NO_OBJECTION, submit(objections=[missed])],
         items=[submit(rulings=[judged | {"quotes": [cite("a", "the whole manual")]}])],
@@ -75,7 +75,7 @@ def at_a_terminal(repo, env, typed, *args):
 
 def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
     asks = [call("ask", question="In capitals?")]
-    with playing(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as cast:
+    with scripted_roles(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as cast:
         spec = beside(repo, "spec.md", UNCLEAR)
         result, shown = at_a_terminal(repo, cast.env, "rhubarb\nlower case\nn\n", "run", spec)
 
@@ -88,7 +88,7 @@ def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
 
 def test_elsewhere_an_unknown_has_to_become_an_assumption(repo):
     assuming = COVERING | {"assumptions": {"FR-001": "Any word will do."}}
-    with playing(planner=[submit(**COVERING), submit(**assuming)]) as cast:
+    with scripted_roles(planner=[submit(**COVERING), submit(**assuming)]) as cast:
         spec, env = beside(repo, "spec.md", UNCLEAR), cast.env | {"PROOFMILL_REVIEW": "false"}
         ran = command(repo, "run", spec, "--agent-command", "cat $PROOFMILL_PROMPT > a", env=env)
 

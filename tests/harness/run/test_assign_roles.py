@@ -2,11 +2,10 @@
 
 import pytest
 
-from proofmill.harness.agents.choosing import DEFAULT, choose_agent
-from proofmill.harness.agents.leavings import disputes_in, without_leavings
-from proofmill.harness.agents.program import program_for
-from proofmill.harness.casting import choose_cast, generator_alone
+from proofmill.harness.agents.cli_agent import DEFAULT, choose_agent, configure_cli_agent
+from proofmill.harness.agents.generator import parse_disputes, sanitize_changes
 from proofmill.harness.order import Order
+from proofmill.harness.run.assign_roles import assign_generator_only, assign_roles
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.errors import InputError
@@ -29,7 +28,7 @@ def _usual_address(monkeypatch):
 
 
 def players(command, order, **settings):
-    cast = choose_cast(command, order, merge(settings))
+    cast = assign_roles(command, order, merge(settings))
     agents = {role: program.agent for role, program in cast.programs.items()}
     agents |= {"generator": cast.agent} if cast.agent else {}
     named = {role: agent.preset or agent.command for role, agent in agents.items()}
@@ -55,12 +54,12 @@ def test_with_no_key_the_agent_plays_every_role(monkeypatch):
 def test_an_agent_that_stands_in_keeps_the_generators_model(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", TOKEN)
     settings = merge({"roles": {"generator": {"agent": "aider", "model": "gpt-5"}}})
-    programs = choose_cast("run", Order(SPEC), settings).programs
+    programs = assign_roles("run", Order(SPEC), settings).programs
     assert [program.model for program in programs.values()] == ["openai/gpt-5"] * 2
 
 
 def test_a_resumed_run_keeps_its_agent_in_every_role():
-    kept = choose_cast("run", Order(SPEC, MINE), merge()).agent.model_dump_json()
+    kept = assign_roles("run", Order(SPEC, MINE), merge()).agent.model_dump_json()
     assert players("run", Order(PLAN, AgentSettings.model_validate_json(kept))) == everyone("mine")
 
 
@@ -76,8 +75,8 @@ def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
         settings = {"roles": roles, "agents": {"mine": {"command": "mine"}}}
         expected = {"planner": "claude-opus-5-5", "generator": "vllm:qwen", "reviewer": "mine"}
         assert players("run", Order(SPEC), **settings) == expected
-        cast = choose_cast("run", Order(SPEC), merge(settings))
-        for each in (cast, generator_alone(None, merge(settings))):
+        cast = assign_roles("run", Order(SPEC), merge(settings))
+        for each in (cast, assign_generator_only(None, merge(settings))):
             assert each.models["generator"].context_tokens == 9000
         assert players("run", Order(SPEC, MINE)) == everyone("claude-opus-5-5") | {
             "generator": "mine"
@@ -137,7 +136,7 @@ def test_a_preset_is_given_only_its_own_servers_key(monkeypatch, name, model, to
     monkeypatch.setenv("OPENAI_API_KEY", "o")
     monkeypatch.setenv("OLLAMA_BASE_URL", "http://127.0.0.1:9/v1")
     agent = choose_agent(name, merge())
-    program = program_for(agent, model)
+    program = configure_cli_agent(agent, model)
     assert (program.model, program.passed, agent.network) == (told, given, True)
 
 
@@ -146,8 +145,8 @@ def test_droppings_and_keys_stay_out_of_an_attempt(monkeypatch):
     before = Tree().overlay({"a.py": Entry.of(b"old")})
     files = {"a.py": TOKEN, "b.py": "new", ".aider.tags.cache.v4/cache.db": "", TOKEN: ""}
     after = before.overlay({path: Entry.of(text.encode()) for path, text in files.items()})
-    kept = without_leavings(
-        CollectedChanges(after), before, program_for(AgentSettings(preset="aider"), None)
+    kept = sanitize_changes(
+        CollectedChanges(after), before, configure_cli_agent(AgentSettings(preset="aider"), None)
     )
     assert {path: kept.tree.text(path) for path in kept.tree} == {"a.py": "old", "b.py": "new"}
     why = "it holds the value of ANTHROPIC_API_KEY"
@@ -156,7 +155,7 @@ def test_droppings_and_keys_stay_out_of_an_attempt(monkeypatch):
 
 def test_disputes_are_read_as_agents_write_them():
     text = "Hello.\r\n- `one`: It says 2.\r\nNote: the goal says 3.\r\n**two:** No.\nthree:\n"
-    assert disputes_in(text, {"one", "two", "three"}) == {
+    assert parse_disputes(text, {"one", "two", "three"}) == {
         "one": "It says 2.\nNote: the goal says 3.",
         "two": "No.",
     }

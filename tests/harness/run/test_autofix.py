@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from proofmill.harness.ruff_fixes import Draft
+from proofmill.harness.run.autofix import FixableFile
 from support.repos import git, make_repo
 from support.runs import holds, plan_of, put, run_plan, task
 
@@ -18,7 +18,7 @@ def tidied(marked, rules=RULES):
     """Lines that start with + are the generator's."""
     lines = re.findall(r".*\n|.+", marked)
     own = {number for number, line in enumerate(lines, 1) if line.lstrip("\ufeff")[0] == "+"}
-    draft = Draft.of("".join(line.replace("+", "", 1) for line in lines).encode(), own)
+    draft = FixableFile.of("".join(line.replace("+", "", 1) for line in lines).encode(), own)
     argv = [sys.executable, "-m", "ruff", "check", "--isolated", f"--select={rules}", "--no-cache"]
     argv += ["--output-format=json", "--target-version=py311", "--stdin-filename=a.py"]
     while True:
@@ -70,7 +70,7 @@ def test_fixes(marked, expected):
 
 @pytest.mark.parametrize("data", [b"# \xe9\n", b"a = 1\rb = 2\r"])
 def test_a_file_whose_lines_are_in_doubt_is_left(data):
-    assert Draft.of(data, {1, 2}) is None
+    assert FixableFile.of(data, {1, 2}) is None
 
 
 def test_a_run_spends_no_iteration_on_them(tmp_path):

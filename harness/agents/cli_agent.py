@@ -9,7 +9,8 @@ from proofmill.harness.agents.presets import PRESETS, Preset, script_of
 from proofmill.harness.models.endpoint import MissingKey, Provider, find_endpoint
 from proofmill.harness.models.providers import provider_of
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
-from proofmill.tasks.settings.model import AgentSettings
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.settings.model import AgentSettings, Settings
 
 AGENT_SECONDS = 3600
 _SHORTEST_SECRET = 8
@@ -32,7 +33,7 @@ def with_agent_on_path(command: str) -> str:
 
 
 @dataclass(frozen=True)
-class Program:
+class CliAgent:
     agent: AgentSettings
     command: str
     passed: dict[str, str] = field(repr=False)
@@ -57,7 +58,7 @@ class Program:
         ours |= {"PROOFMILL_MODEL": self.model} if self.model else {}
         return {**(self.preset.variables if self.preset else {}), **self.passed, **ours}
 
-    def tolerated(self, project: Mapping[str, str]) -> dict[str, str]:
+    def safe_project_variables(self, project: Mapping[str, str]) -> dict[str, str]:
         """The project's `env`, less what could send a preset's key elsewhere."""
         return {k: v for k, v in project.items() if not (self.preset and _STEERING.fullmatch(k))}
 
@@ -74,14 +75,14 @@ class Program:
         return "could not use its model" if sign and re.search(sign, done.stdout) else None
 
 
-def program_for(agent: AgentSettings, role_model: str | None) -> Program:
+def configure_cli_agent(agent: AgentSettings, role_model: str | None) -> CliAgent:
     if missing := [name for name in agent.env if name not in os.environ]:
         raise MissingKey(
             f"The agent is to be given {missing[0]}, which is not set. Export it first."
         )
     passed = {name: os.environ[name] for name in agent.env}
     if agent.preset is None:
-        return Program(agent, agent.command, passed, agent.model or role_model)
+        return CliAgent(agent, agent.command, passed, agent.model or role_model)
     preset = PRESETS[agent.preset]
     # --model names one for every role, and so may be meant for the others alone.
     if role_model and provider_of(role_model)[0] not in (None, *preset.dialects):
@@ -97,7 +98,7 @@ def program_for(agent: AgentSettings, role_model: str | None) -> Program:
         passed = _access(agent.preset, next(iter(preset.dialects)), needed=False) | passed
     # The project's `env` may set these for its tests, and must not send a key elsewhere.
     others = " ".join(sorted(_access_names(preset) - passed.keys()))
-    return Program(agent, f"unset {others}\n{script_of(agent.preset)}", passed, model, preset)
+    return CliAgent(agent, f"unset {others}\n{script_of(agent.preset)}", passed, model, preset)
 
 
 def _access(name: str, server: Provider, *, needed: bool = True) -> dict[str, str]:
@@ -126,3 +127,44 @@ def _access_names(preset: Preset) -> set[str]:
         names |= {server.url_variable, dialect.url_variable, dialect.key_variable}
         names |= set(server.key_variables)
     return {name for name in names if name}
+
+
+# From an agent's name to its settings.
+
+BUILTIN = "builtin"
+DEFAULT = "default"
+"""Whoever `[roles]` names as the generator, or else the built-in one."""
+
+
+def choose_agent(
+    choice: str | AgentSettings, settings: Settings, role: str = "generator"
+) -> AgentSettings | None:
+    """None for the built-in one. Raises if the agent lacks a variable that it needs."""
+    wanted = getattr(settings.roles, role)
+    if choice == DEFAULT:
+        choice = wanted.agent or BUILTIN
+    if choice == BUILTIN:
+        return None
+    agent = choice if isinstance(choice, AgentSettings) else _named(choice, settings)
+    configure_cli_agent(agent, wanted.chosen_model)
+    return agent
+
+
+def _named(name: str, settings: Settings) -> AgentSettings:
+    if name not in settings.agents and name not in PRESETS:
+        names = ", ".join(dict.fromkeys([BUILTIN, *PRESETS, *settings.agents]))
+        raise InputError(
+            f"There is no agent named {name!r}. Use one of {names}; "
+            "add a table [agents.NAME] to the settings; or pass --agent-command."
+        )
+    agent = settings.agents.get(name, AgentSettings())
+    if agent.command.strip() and agent.preset:
+        raise InputError(f"[agents.{name}] has both `command` and `preset`. Remove one.")
+    if agent.command.strip():
+        return agent
+    if (preset := agent.preset or name) not in PRESETS:
+        raise InputError(
+            f"[agents.{name}] needs a `command`, or a `preset` that is one of {', '.join(PRESETS)}."
+        )
+    usual = {field: True for field in ("network", "any_role") if not agent.is_set(field)}
+    return agent.model_copy(update={"preset": preset, **usual})

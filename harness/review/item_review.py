@@ -13,9 +13,8 @@ from proofmill.evaluators.verdict import Finding
 from proofmill.harness.budget import BudgetSpent
 from proofmill.harness.errors import BREAKDOWNS, explain
 from proofmill.harness.record.remarks import Remark
-from proofmill.harness.review.hearing import Hearing
-from proofmill.harness.review.quotes import Citation, Exhibits, rejected
-from proofmill.harness.roles.consulting import Consultant
+from proofmill.harness.review.session import Citation, CitationVerifier, ReviewSession, rejected
+from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.harness.session import Session
 from proofmill.tasks.plan.model import Item
 
@@ -39,7 +38,7 @@ class _Answer(BaseModel):
 @dataclass(frozen=True)
 class ItemReviewer:
     session: Session
-    reviewer: Consultant
+    reviewer: StructuredAgent
 
     def __call__(self, subject: EvaluationInput, ledger: Ledger) -> str | None:
         due = [item for item in subject.items if item.review]
@@ -72,7 +71,7 @@ class ItemReviewer:
         outputs = {
             name: clip(text, max(share, 200)) for name, text in sorted(ledger.outputs.items())
         }
-        exhibits = Exhibits({DIFF: patch, **outputs}, subject.change.tree)
+        exhibits = CitationVerifier({DIFF: patch, **outputs}, subject.change.tree)
 
         def examine(answer: _Answer) -> Iterator[Remark]:
             for made in answer.rulings:
@@ -83,7 +82,7 @@ class ItemReviewer:
 
         before = [said for item in items for said in list(self._opinions(item).values())[-1:]]
         changes = {"tree": subject.change.target_id, "secret": items[0].hidden}
-        Hearing(self.reviewer, "items", _Answer, examine, keys, subject.change.tree).hold(
+        ReviewSession(self.reviewer, "items", _Answer, examine, keys, subject.change.tree).hold(
             lambda heard: self.session.record.emit(heard.model_copy(update=changes)),
             items=items,
             tasks=subject.tasks,

@@ -1,58 +1,61 @@
 """Who plays each role of a run: a model, an agent program, or nobody."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from proofmill.evaluators.evaluate import Review
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness import preflight
-from proofmill.harness.agents.choosing import BUILTIN, choose_agent
-from proofmill.harness.agents.consultant import ProgramConsultant
-from proofmill.harness.agents.program import Program, program_for
+from proofmill.harness.agents.cli_agent import BUILTIN, CliAgent, choose_agent, configure_cli_agent
+from proofmill.harness.agents.generator import CliAgentGenerator
+from proofmill.harness.agents.structured_agent import CliStructuredAgent
+from proofmill.harness.configuration import Sources
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import has_key, open_model, provider_of
 from proofmill.harness.order import Order
-from proofmill.harness.roles.brief import Generator
-from proofmill.harness.roles.consulting import Consultant, ModelConsultant
+from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.generator import ModelGenerator
-from proofmill.harness.roles.program_generator import ProgramGenerator
+from proofmill.harness.roles.generator_attempt import Generator
+from proofmill.harness.roles.structured_agent import ModelStructuredAgent, StructuredAgent
 from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
 from proofmill.tasks.spec.load import Spec
 
 
 @dataclass(frozen=True)
-class Cast:
+class RoleAssignment:
     models: dict[str, Model]
     agent: AgentSettings | None
     """The generator, if that is a program."""
-    programs: dict[str, Program] = field(default_factory=dict)
+    programs: dict[str, CliAgent] = field(default_factory=dict)
     """The planner and the reviewer, where they are programs."""
     limits: SandboxOptions = field(default_factory=SandboxOptions)
 
     def generator(self, session: Session, runtime: EvaluationRuntime) -> Generator:
         if self.agent:
-            return ProgramGenerator(self.agent, runtime, session.budget, session.record.emit)
+            return CliAgentGenerator(self.agent, runtime, session.budget, session.record.emit)
         return ModelGenerator(
             self.models["generator"], runtime, session.budget, session.record.emit
         )
 
-    def consultant(
+    def structured_agent(
         self, role: Literal["planner", "reviewer"], session: Session
-    ) -> Consultant | None:
+    ) -> StructuredAgent | None:
         """None if nobody is at hand for the role."""
         budget, record = session.budget, session.record
         if model := self.models.get(role):
-            return ModelConsultant(model, budget, record.emit, model.name)
+            return ModelStructuredAgent(model, budget, record.emit, model.name)
         if program := self.programs.get(role):
-            return ProgramConsultant(
+            return CliStructuredAgent(
                 program, session.backend, self.limits, budget, record.emit, record.say, program.name
             )
         return None
 
 
-def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
+def assign_roles(command: str, order: Order | None, settings: Settings) -> RoleAssignment:
     """Tries each model first, which costs nothing. A reviewer is cast only if one is at hand.
 
     `check` and `pr` have no order. Their settings must not be the change's own, or it could
@@ -63,7 +66,7 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
     if agent and has_spec:  # Kept with the agent, so that `resume` casts it again.
         agent = agent.model_copy(update={"any_role": True})
     wanted = ["generator"] if command == "run" and not agent else []
-    programs: dict[str, Program] = {}
+    programs: dict[str, CliAgent] = {}
     for name in _consulted(command, has_spec, settings):
         role: RoleSettings = getattr(settings.roles, name)
         has_model = has_key(role.model) or (order is not None and order.replayed)
@@ -71,7 +74,7 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
         try:
             if chosen := _agent_for(name, role, settings, stand_in):
                 usual = None if role.agent else settings.roles.generator.chosen_model
-                programs[name] = program_for(chosen, role.chosen_model or usual)
+                programs[name] = configure_cli_agent(chosen, role.chosen_model or usual)
                 continue
         except MissingKey:
             if order:
@@ -81,12 +84,12 @@ def choose_cast(command: str, order: Order | None, settings: Settings) -> Cast:
         if has_model or is_misspelt or (name == "planner" and has_spec):
             wanted.append(name)
     limits = SandboxOptions(memory=int(settings.limits.memory), processes=settings.limits.processes)
-    return Cast(_open_models(wanted, order, settings), agent, programs, limits)
+    return RoleAssignment(_open_models(wanted, order, settings), agent, programs, limits)
 
 
-def generator_alone(agent: AgentSettings | None, settings: Settings) -> Cast:
+def assign_generator_only(agent: AgentSettings | None, settings: Settings) -> RoleAssignment:
     """For `pr --fix`. Raises NoKey if the built-in generator's model has none."""
-    return Cast(_open_models([] if agent else ["generator"], None, settings), agent)
+    return RoleAssignment(_open_models([] if agent else ["generator"], None, settings), agent)
 
 
 def _consulted(command: str, has_spec: bool, settings: Settings) -> list[str]:
@@ -112,3 +115,15 @@ def _open_models(names: list[str], order: Order | None, settings: Settings) -> d
         preflight.check_model(model, settings)
         model.context_tokens = context_tokens or model.context_tokens
     return {name: opened[choice] for name, choice in choices.items()}
+
+
+# The reviewer for `check` and `pr`, which need no key and look for one only for `review` items.
+
+
+def find_item_reviewer(session: Session, plan: Plan | None, sources: Sources) -> Review | None:
+    if plan is None or not any(item.review for item in plan.items):
+        return None
+    # A change that named its own reviewer would be handed the caller's variables.
+    settings = replace(sources, working_tree=None).settings()
+    reviewer = assign_roles("check", None, settings).structured_agent("reviewer", session)
+    return ItemReviewer(session, reviewer) if reviewer else None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from proofmill.harness.agents.program import Program, agent_home, with_agent_on_path
+from proofmill.harness.agents.cli_agent import CliAgent, agent_home, with_agent_on_path
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import clean_log
 from proofmill.sandbox.env.node import install_node
@@ -16,8 +16,8 @@ _NODE = "22"
 _SECONDS = 1800
 
 
-def with_program(
-    backend: Backend, program: Program, parent: str | None, say: Callable[[str], None]
+def install_agent(
+    backend: Backend, program: CliAgent, parent: str | None, say: Callable[[str], None]
 ) -> str | None:
     """The key of an environment that holds both `parent` and the program."""
     agent, preset = program.agent, program.preset

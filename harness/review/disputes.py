@@ -1,19 +1,27 @@
 """Has the planner mend the items that were ruled wrong. It may touch nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.evaluators.verdict import Finding
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.events import PlanRefused
+from proofmill.harness.record.events import Blocked, Disputed, PlanRefused, Reviewed
 from proofmill.harness.record.remarks import Remark
-from proofmill.harness.review.revisions import revise
-from proofmill.harness.roles.consulting import Consultant, Question
+from proofmill.harness.review.plan_review import spec_passages
+from proofmill.harness.review.plan_revisions import revise
+from proofmill.harness.review.session import (
+    SPEC,
+    Citation,
+    CitationVerifier,
+    ReviewSession,
+    needing,
+)
 from proofmill.harness.roles.prompt_templates import render, version_of
-from proofmill.harness.roles.schemas import lean_schema
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, lean_schema
 from proofmill.harness.session import Session
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, dump_plan_part, plan_from_data
@@ -30,7 +38,7 @@ class _Mending(BaseModel):
     goal: str | None = Field(None, description="Its task's whole goal, if that has to say more.")
 
 
-class _Answer(BaseModel):
+class _Revision(BaseModel):
     mendings: list[_Mending]
     files: dict[str, str] = Field({}, description="Path -> whole new text, for the plan's files.")
 
@@ -54,7 +62,7 @@ def written_out(plan: Plan, item: Item) -> str:
 @dataclass(frozen=True)
 class Replanner:
     session: Session
-    planner: Consultant
+    planner: StructuredAgent
     settings: Settings
 
     def mend(self, rulings: Sequence[Remark], spec: str) -> str | None:
@@ -66,7 +74,7 @@ class Replanner:
         wrong = [ruling.subject for ruling in rulings]
         refusals: list[str] = []
 
-        def submit(answer: _Answer) -> str:
+        def submit(answer: _Revision) -> str:
             try:
                 raise Finished(self._tried(_mended(old, wrong, answer), old))
             except InputError as error:
@@ -77,10 +85,12 @@ class Replanner:
         values = {"spec": spec, "plan": dump_plan(old), "rulings": rulings}
         has_browser = any(item.browser for item in old.items)
         system, prompt = (render(name, has_browser=has_browser, **values) for name in _PROMPTS)
-        tool = Tool("submit", "Hand in the mended items.", _Answer, submit, lean_schema(_Answer))
+        tool = Tool(
+            "submit", "Hand in the mended items.", _Revision, submit, lean_schema(_Revision)
+        )
         base = session.repository.tree(session.base)
         session.record.say(f"Revising {join_truncated(wrong)} with {self.planner.name}.")
-        new = self.planner.consult(Question("planner", system, prompt, [tool], base)).value
+        new = self.planner.consult(AgentRequest("planner", system, prompt, [tool], base)).value
         if not isinstance(new, Plan):
             return "The planner gave no valid revision."
         hidden = {item.key for item in old.items if old.is_hidden(item)}
@@ -101,7 +111,7 @@ class Replanner:
         return plan
 
 
-def _mended(old: Plan, wrong: Sequence[str], answer: _Answer) -> Plan:
+def _mended(old: Plan, wrong: Sequence[str], answer: _Revision) -> Plan:
     mendings = {mending.key: mending for mending in answer.mendings}
     if set(mendings) != set(wrong) or any(m.item and m.item.key != m.key for m in answer.mendings):
         raise InputError(f"Give one mending for each of {', '.join(wrong)}, and keep their keys.")
@@ -134,3 +144,103 @@ def _mend_task(task: dict[str, Any], mendings: dict[str, _Mending], hidden: set[
                 mending.item.model_dump(mode="json", exclude_unset=True) | stays_hidden
             )
     task["checklist"] = checklist
+
+
+# Doubted items: each is held against the spec once, and then stands, is revised, or blocks.
+
+_CHECK = "check"
+_AGAINST = ("wrong", "spec_conflicts")
+_FAILURES_TO_DOUBT = 2
+
+
+class _Answer(BaseModel):
+    ruling: Literal["stands", "wrong", "spec_conflicts"]
+    reason: str
+    quotes: list[Citation] = []
+
+
+@dataclass(frozen=True)
+class DisputeResolver:
+    session: Session
+    reviewer: StructuredAgent
+    spec: str
+    replanner: Replanner | None
+    """None for a plan that a person wrote, which is theirs alone to revise."""
+
+    def settle(self, task: str) -> bool:
+        """True if the generator has something new to go by."""
+        plan, history = self.session.plan, self.session.record.history
+        assert plan is not None
+        failures = [
+            {check.key for check in attempt.verdict.checks if check.status == "failed"}
+            for attempt in history.attempts[task]
+            if not history.is_outdated(attempt)
+        ]
+        failing = [item for item in plan.items if item.key in failures[-1]]
+        has_news = False
+        for item in failing:
+            times = sum(item.key in failed for failed in failures)
+            if self.replanner and plan.is_hidden(item) and times >= _FAILURES_TO_DOUBT:
+                self._doubt(item, times)
+            if item.key in history.disputes and item.key not in history.rulings:
+                self._rule(plan, item)
+                has_news |= history.disputes[item.key].by == "generator"
+        rulings = [history.rulings[item.key] for item in failing if item.key in history.rulings]
+        if against := [ruling for ruling in rulings if ruling.claim in _AGAINST]:
+            self._act(plan, against)
+        return has_news or bool(against)
+
+    def _doubt(self, item: Item, times: int) -> None:
+        if item.key not in self.session.record.history.disputes:
+            reason = f"A model wrote this hidden check, and it has failed {times} times."
+            self.session.record.emit(Disputed(item=item.key, reason=reason, by="harness"))
+
+    def _rule(self, plan: Plan, item: Item) -> None:
+        """The reviewer is shown no code, no output and no word of the generator's."""
+        exhibits = CitationVerifier({SPEC: self.spec, _CHECK: written_out(plan, item)})
+
+        def examine(answer: _Answer) -> Iterator[Remark]:
+            remark = exhibits.examine(item.key, answer.ruling, answer.reason, answer.quotes)
+            if answer.ruling == "stands":  # It changes nothing, so it needs no evidence.
+                yield remark if answer.quotes else remark.model_copy(update={"rejected": None})
+            elif answer.ruling == "wrong":
+                yield needing(remark, _CHECK)
+            else:
+                yield needing(remark, SPEC, 2)
+
+        def record(heard: Reviewed) -> None:
+            why = "The reviewer gave no ruling that its evidence bears out."
+            none = [] if heard.answered else [Remark(subject=item.key, claim="unruled", reason=why)]
+            changes = {"remarks": [*heard.remarks, *none], "secret": plan.is_hidden(item)}
+            self.session.record.emit(heard.model_copy(update=changes))
+
+        hearing = ReviewSession(self.reviewer, "doubt", _Answer, examine, [item.key], max_turns=5)
+        hearing.hold(record, spec=exhibits.texts[SPEC], check=exhibits.texts[_CHECK])
+
+    def _act(self, plan: Plan, against: list[Remark]) -> None:
+        if why := self._why_not_revised(against):
+            for ruling in against:
+                self.session.record.emit(Blocked(finding=self._finding(plan, ruling, why)))
+
+    def _why_not_revised(self, against: list[Remark]) -> str | None:
+        if any(ruling.claim != "wrong" for ruling in against):
+            return "The spec has to be settled first."
+        if self.replanner is None:
+            return "Only its author may revise the plan."
+        return self.replanner.mend(against, self.spec)
+
+    def _finding(self, plan: Plan, ruling: Remark, why: str) -> Finding:
+        item = next(item for item in plan.items if item.key == ruling.subject)
+        what = "is wrong" if ruling.claim == "wrong" else "rests on a spec that contradicts itself"
+        is_hidden, said = plan.is_hidden(item), ruling.model_dump_json(indent=2)
+        folder = "evidence/doubts/hidden" if is_hidden else "evidence/doubts"
+        passages = " and ".join(f'"{passage}"' for passage in spec_passages(ruling))
+        owner = plan.owner or "the plan's owner"
+        return Finding(
+            check=item.key,
+            status="unresolved",
+            message=f"For {owner}: the item {item.key} {what}. {why}",
+            expected=f"the spec says {passages}" if passages else item.text,
+            observed=None if is_hidden else ruling.reason,
+            evidence=self.session.record.keep(f"{folder}/{item.key}.json", said),
+        )

@@ -30,7 +30,7 @@ NO_OBJECTION = submit(objections=[])
 NO_FAULT = submit(faults=[])
 
 
-class Cast:
+class ScriptedRoles:
     def __init__(self, scripts):
         self._scripts = {role: scripted(scripts.get(role, ())) for role in _OPENINGS}
         self.requests = defaultdict(list)
@@ -48,8 +48,8 @@ class Cast:
 
 
 @contextmanager
-def playing(**scripts):
-    cast = Cast(scripts)
+def scripted_roles(**scripts):
+    cast = ScriptedRoles(scripts)
     with FakeAnthropic(cast) as server:
         cast.env = pointing_at(server)
         yield cast

@@ -40,12 +40,12 @@ def revise(
         prompt_version=author[1],
         adds=[item.key for item in plan.items if item.key not in known],
         replaces=list(replaces),
-        weakens=list(dict.fromkeys([*weakened(old, plan), *reheard])),
+        weakens=list(dict.fromkeys([*find_weakened(old, plan), *reheard])),
     )
     session.lock(plan, approved=locked.approved, change=change)
 
 
-def weakened(old: Plan, new: Plan) -> Iterator[str]:
+def find_weakened(old: Plan, new: Plan) -> Iterator[str]:
     """The items and files of `old` of which `new` might let through what they would have failed."""
     items = {item.key: item for item in new.items}
     for item in old.items:
