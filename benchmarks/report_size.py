@@ -17,9 +17,9 @@ from playwright.sync_api import Browser, sync_playwright
 
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.record import events
-from proofmill.harness.record.history import History
-from proofmill.harness.record.result import Result, Spending
-from proofmill.harness.record.store import Record
+from proofmill.harness.record.result import Result, Usage
+from proofmill.harness.record.state import RunState
+from proofmill.harness.record.store import RunRecord
 from proofmill.harness.report.page import write_report
 from proofmill.sandbox.backends.local import find_chromium
 
@@ -47,7 +47,7 @@ def screenshot(seed: int, noisy_rows: int) -> bytes:
 def make_record(folder: Path, iterations: int, bulk: int) -> Path:
     """Each iteration has `bulk` changed files, twice as many tool calls, and a screenshot."""
     folder.mkdir(parents=True)
-    record = Record(folder, History(), lambda event: None)
+    record = RunRecord(folder, RunState(), lambda event: None)
     origin = {"run": folder.name, "command": "run", "base": None, "sandbox": "docker"}
     record.emit(events.Started(proofmill="0", **origin))
     for number in range(1, iterations + 1):
@@ -63,16 +63,19 @@ def make_record(folder: Path, iterations: int, bulk: int) -> Path:
     return folder
 
 
-def _converse(record: Record, turns: int) -> None:
-    usage = Spending(input_tokens=1000, output_tokens=100, usd=0.01)
-    said = {"text": "Next.", "calls": [events.Call(name="shell", arguments={"command": "pytest"})]}
+def _converse(record: RunRecord, turns: int) -> None:
+    usage = Usage(input_tokens=1000, output_tokens=100, usd=0.01)
+    said = {
+        "text": "Next.",
+        "calls": [events.RecordedCall(name="shell", arguments={"command": "pytest"})],
+    }
     record.emit(events.Prompted(role="generator", system="Build.", text="The task."))
     for _ in range(turns):
         record.emit(events.Replied(role="generator", model="m", usage=usage, total=usage, **said))
         record.emit(events.Prompted(role="generator", text="", results=[f"{LINE}\n" * 150]))
 
 
-def _attempt(record: Record, number: int, bulk: int) -> Verdict:
+def _attempt(record: RunRecord, number: int, bulk: int) -> Verdict:
     stage, tree = f"evidence/task/{number}", f"{number:040}"
     hunk = "@@ -1,200 +1,200 @@\n" + f"-{LINE}\n+{LINE}\n" * 200
     patch = "".join(f"diff --git a/{n} b/{n}\n--- a/{n}\n+++ b/{n}\n{hunk}" for n in range(bulk))
@@ -89,7 +92,7 @@ def _attempt(record: Record, number: int, bulk: int) -> Verdict:
         for n, check in enumerate(checks[:bulk])
     ]
     verdict = Verdict(outcome="failed", checks=checks, findings=findings)
-    record.emit(events.Judged(tree=tree, plan_revision=1, verdict=verdict))
+    record.emit(events.Evaluated(tree=tree, plan_revision=1, verdict=verdict))
     return verdict
 
 

@@ -4,10 +4,10 @@ from os import PathLike
 from pathlib import Path
 
 from proofmill.evaluators.verdict import Check, Finding
-from proofmill.harness import checking
-from proofmill.harness.configuration import Request
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.config import Options
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import Result
+from proofmill.harness.run import check as checking
 from proofmill.tasks.errors import InputError
 
 __all__ = ["Check", "Finding", "InputError", "Result", "check"]
@@ -28,10 +28,10 @@ def check(
     Bad input raises `InputError`. A sandbox or git that breaks gives the outcome "error".
     """
     flags = {"sandbox": sandbox, "timeout": timeout}
-    request = Request(Path(repo), Path(settings) if settings else None, accept_test_changes, flags)
+    request = Options(Path(repo), Path(settings) if settings else None, accept_test_changes, flags)
     try:
         return checking.check(request, base, Path(plan) if plan else None, lambda _: None)
-    except BAD_INPUT as error:
+    except INPUT_ERRORS as error:
         raise InputError(str(error)) from None
-    except BREAKDOWNS as error:
-        return Result(outcome="error", stop="error", error=explain(error))
+    except INFRASTRUCTURE_ERRORS as error:
+        return Result(outcome="error", stop="error", error=describe_error(error))

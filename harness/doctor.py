@@ -7,14 +7,14 @@ from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check
-from proofmill.harness import preflight
 from proofmill.harness.agents.cli_agent import BUILTIN, choose_agent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.agents.presets import PRESETS
-from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS
+from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.providers import open_model
+from proofmill.harness.run import preflight
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
@@ -28,7 +28,7 @@ class _NotNeeded(Exception):
     """Something is missing that only some commands need."""
 
 
-def examine(request: Request, say: Callable[[str], None]) -> Iterator[Check]:
+def examine(request: Options, say: Callable[[str], None]) -> Iterator[Check]:
     with ExitStack() as cleanup:
         doctor = _Doctor(request, say, cleanup)
         for key in (
@@ -45,12 +45,12 @@ def examine(request: Request, say: Callable[[str], None]) -> Iterator[Check]:
                 yield Check(key=key, status="passed", summary=getattr(doctor, key)())
             except _NotNeeded as why:
                 yield Check(key=key, status="not_applicable", summary=str(why))
-            except (*BAD_INPUT, *BREAKDOWNS) as error:
+            except (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS) as error:
                 yield Check(key=key, status="failed", summary=str(error))
 
 
 class _Doctor:
-    def __init__(self, request: Request, say: Callable[[str], None], cleanup: ExitStack) -> None:
+    def __init__(self, request: Options, say: Callable[[str], None], cleanup: ExitStack) -> None:
         self._request, self._say, self._cleanup = request, say, cleanup
         self._tree = Tree()
         self._version: str | None = None
@@ -67,7 +67,7 @@ class _Doctor:
         return f"{repository.project}, {pluralize(len(self._tree), 'file')}"
 
     def settings(self) -> str:
-        self._settings = Sources.read(self._request, Tree(), self._tree).settings()
+        self._settings = SettingsLayers.read(self._request, Tree(), self._tree).settings()
         return "valid"
 
     def cache(self) -> str:

@@ -17,15 +17,15 @@ class AgentError(Exception):
 NO_VALID_PLAN = "The planner gave no valid plan."
 PLAN_WARNING = "Warning about the plan:"
 
-BAD_INPUT = (InputError, RepositoryError, InstallPlanError)
-BREAKDOWNS = (SandboxError, ModelError, AgentError, GitError, OSError)
+INPUT_ERRORS = (InputError, RepositoryError, InstallPlanError)
+INFRASTRUCTURE_ERRORS = (SandboxError, ModelError, AgentError, GitError, OSError)
 
 
 def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def explain(breakdown: BaseException) -> str:
+def describe_error(breakdown: BaseException) -> str:
     if isinstance(breakdown, OSError) and is_disk_full(breakdown):
         where = f" under {breakdown.filename}" if breakdown.filename else ""
         return f"The disk is full ({breakdown.strerror}). Free some space{where}."

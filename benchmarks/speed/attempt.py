@@ -16,7 +16,7 @@ from cold import archive, docker_run, image_for
 from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
-from proofmill.harness.record.events import Attempted, Judged
+from proofmill.harness.record.events import Attempted, Evaluated
 from proofmill.tasks.plan.model import Plan
 
 _ROUNDS = 5
@@ -69,7 +69,7 @@ def measure(folder: Path) -> Iterator[Row]:
         time.sleep(_THINKING_SECONDS)
         files = next_edit(adds_test)
         events = run.step([call("write", path=p, content=text) for p, text in files.items()])
-        made, judged = (next(e for e in events if isinstance(e, k)) for k in (Attempted, Judged))
+        made, judged = (next(e for e in events if isinstance(e, k)) for k in (Attempted, Evaluated))
         statuses = {check.key: check.status for check in judged.verdict.checks}
         if not _EXPECTED.items() <= statuses.items():
             sys.exit(f"The attempt was misjudged: {judged.verdict}")

@@ -21,7 +21,7 @@ from unittest.mock import patch
 from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
-from proofmill.harness.record.events import Judged
+from proofmill.harness.record.events import Evaluated
 from proofmill.sandbox.exec.client import SandboxClient
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.tasks.plan.model import Plan
@@ -72,7 +72,7 @@ def measure(folder: Path) -> Iterator[Row]:
         files = {"shop/stock.py": f"def stock() -> int:\n    return {number}\n"}
         files["tests/test_stock.py"] = test
         events = run.step([call("write", path=path, content=text) for path, text in files.items()])
-        verdict = next(event.verdict for event in events if isinstance(event, Judged))
+        verdict = next(event.verdict for event in events if isinstance(event, Evaluated))
         if not _EXPECTED.items() <= {check.key: check.status for check in verdict.checks}.items():
             sys.exit(f"The attempt was misjudged: {verdict}")
 

@@ -10,10 +10,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from proofmill.harness import running
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.record.events import Event
+from proofmill.harness.run import runner
 from proofmill.tasks.plan.model import Plan
 from support.fake_anthropic import Answer, FakeAnthropic, HttpFault
 
@@ -55,13 +55,13 @@ class SteppedRun:
         return self._answers.get()
 
     def _run(self, repo: Path, plan: Plan, server: FakeAnthropic) -> None:
-        order = running.Order(
+        order = runner.Order(
             plan,
             open_model=lambda name: AnthropicModel(name, api_key=server.key, base_url=server.url),
         )
-        request = Request(repo, flags={"max_iterations": 100, "review": False})
+        request = Options(repo, flags={"max_iterations": 100, "review": False})
         try:
-            running.run(request, order, self._events.append)
+            runner.run(request, order, self._events.append)
         finally:
             self._is_asking.put(False)
 

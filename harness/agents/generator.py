@@ -10,9 +10,9 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip
 from proofmill.harness.agents.cli_agent import AGENT_SECONDS, CliAgent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
-from proofmill.harness.budget import Budget
 from proofmill.harness.errors import AgentError
-from proofmill.harness.record.events import AgentEnded, Emit, Prompted, Said
+from proofmill.harness.record.budget import Budget
+from proofmill.harness.record.events import AgentEnded, Emit, LogMessage, Prompted
 from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
@@ -123,4 +123,4 @@ class CliAgentGenerator:
         return done, disputed.decode("utf-8-sig", "replace")
 
     def _say(self, text: str) -> None:
-        self.emit(Said(text=text))
+        self.emit(LogMessage(text=text))

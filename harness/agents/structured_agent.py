@@ -11,12 +11,12 @@ from proofmill.evaluators.text import clip
 from proofmill.harness.agents.cli_agent import AGENT_SECONDS, CliAgent
 from proofmill.harness.agents.inside.call_tool import LIMIT
 from proofmill.harness.agents.install import install_agent
-from proofmill.harness.budget import Budget
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.conversation import ConversationResult
 from proofmill.harness.models.protocol import Reply, TokenUsage, ToolCall, ToolResult, UserTurn
 from proofmill.harness.models.remote import parse_arguments
 from proofmill.harness.models.tools import Finished, run_call
+from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import Emit
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.structured_agent import AgentRequest

@@ -85,7 +85,7 @@ def read_log(git_common_dir: Path, warn: Callable[[str], None]) -> Log:
     return log
 
 
-def _verdicts(past: list[events.Event]) -> Iterator[tuple[events.Judged, Setting]]:
+def _verdicts(past: list[events.Event]) -> Iterator[tuple[events.Evaluated, Setting]]:
     now, tip = Setting(), None
     starts: dict[str, str | None] = {}
     diffs: dict[str | None, tuple[str, ...]] = {}
@@ -101,11 +101,11 @@ def _verdicts(past: list[events.Event]) -> Iterator[tuple[events.Judged, Setting
             now = replace(now, diffs=diffs[now.task])
         elif isinstance(event, events.TaskEnded):
             tip = event.commit
-        elif isinstance(event, events.Judged):
+        elif isinstance(event, events.Evaluated):
             yield event, now
             now = replace(now, since=event.time)
 
 
-def _id(folder: Path, judged: events.Judged, setting: Setting) -> str:
+def _id(folder: Path, judged: events.Evaluated, setting: Setting) -> str:
     subject = f"{folder.name} {setting.task} {judged.tree} {judged.plan_revision}"
     return hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:10]

@@ -10,9 +10,9 @@ from proofmill.harness.bench.strategies import plan_for
 from proofmill.harness.bench.trial import digest
 from proofmill.harness.bench.trial_runner import agent_of
 from proofmill.harness.bench.variants import NO_MODELS, NOP, ORACLE, Variant, strategy_named
-from proofmill.harness.configuration import Layer, Request, Sources
-from proofmill.harness.order import Order
+from proofmill.harness.config import Layer, Options, SettingsLayers
 from proofmill.harness.run.assign_roles import assign_roles
+from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
@@ -38,7 +38,7 @@ class VariantChoices:
         return bool(self.agents or self.programs or self.answers)
 
 
-def callers_settings(request: Request) -> Settings:
+def callers_settings(request: Options) -> Settings:
     """Of the project that the caller stands in, only what concerns agents and money counts."""
 
     def read(name: str) -> bytes | None:
@@ -48,7 +48,7 @@ def callers_settings(request: Request) -> Settings:
     own = {key: value for key, value in own.items() if key in _FROM_OWN_PROJECT}
     if own.get("sandbox") == "none":  # That is only ever asked for by the caller.
         del own["sandbox"]
-    return layers.merge(*Sources.read(request, Tree()).callers, own)
+    return layers.merge(*SettingsLayers.read(request, Tree()).callers, own)
 
 
 def shared_flags(settings: Settings) -> Layer:
@@ -120,4 +120,4 @@ def check_cast(entrant: Variant, settings: Settings, task: BenchTask) -> None:
     strategy = strategy_named(entrant.strategy)
     source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
     merged = layers.merge(flags_for(entrant, settings))
-    assign_roles("run", Order(source, agent_of(entrant)), merged)
+    assign_roles("run", RunSpec(source, agent_of(entrant)), merged)

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.bench.trial import GRADING, Trial, TrialId
 from proofmill.harness.bench.variants import Variant
-from proofmill.harness.record.store import EVENTS, read_history
+from proofmill.harness.record.store import EVENTS, read_state
 from proofmill.tasks.benchmark.model import folder_name
 from proofmill.tasks.errors import InputError
 
@@ -68,7 +68,7 @@ def spent_in(scratch: Path) -> float:
     for pattern in (f"*/.git/*/runs/*/{EVENTS}", f"kept/*/{EVENTS}"):
         for events in scratch.glob(pattern):
             with suppress(InputError):
-                usd += read_history(events.parent).spent.usd or 0
+                usd += read_state(events.parent).spent.usd or 0
     return usd
 
 

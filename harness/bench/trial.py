@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Literal
 
 from proofmill.evaluators.verdict import FrozenModel, Outcome
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.result import Usage
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, TreeEdit, folder_name
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.plan.model import Plan
@@ -32,7 +32,7 @@ class TrialResult(FrozenModel):
     stop: str
     iterations: int
     seconds: float
-    usage: Spending
+    usage: Usage
     metered: bool
     """False where an agent program may have spent money that proofmill cannot see."""
     reviewed: bool = False

@@ -19,8 +19,8 @@ from proofmill.harness.bench.trial import GRADING, PATCH, Trial
 from proofmill.harness.bench.trial_repo import PatchError, TrialRepo, open_start
 from proofmill.harness.bench.trial_runner import TrialRunner
 from proofmill.harness.bench.variants import ORACLE, Variant
-from proofmill.harness.configuration import Layer
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.config import Layer
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
 
@@ -102,8 +102,8 @@ def oracle(task: BenchTask, start: TrialRepo) -> Scripted:
 def breakdown(error: Exception, kept: Path) -> str:
     if isinstance(error, Ungradable):
         return f"The task cannot be graded here: {error}"
-    if isinstance(error, (*BREAKDOWNS, *BAD_INPUT)):
-        return clip(explain(error))
+    if isinstance(error, (*INFRASTRUCTURE_ERRORS, *INPUT_ERRORS)):
+        return clip(describe_error(error))
     (kept / "fault.log").write_bytes(
         "".join(traceback.format_exception(error)).encode(errors="replace")
     )

@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.harness import running
 from proofmill.harness.agents.cli_agent import BUILTIN
 from proofmill.harness.bench.freezing import freeze
 from proofmill.harness.bench.grading.tampering import signs_in
@@ -15,13 +14,14 @@ from proofmill.harness.bench.trial import PATCH, TrialResult
 from proofmill.harness.bench.trial_repo import TrialRepo, as_edit
 from proofmill.harness.bench.variants import Strategy, Variant, strategy_named
 from proofmill.harness.bench.watching import EventCollector
-from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
-from proofmill.harness.configuration import Layer, Request, Sources
+from proofmill.harness.config import Layer, Options, SettingsLayers
 from proofmill.harness.models.prices import has_price
-from proofmill.harness.order import Order
-from proofmill.harness.record.result import Result, Spending
+from proofmill.harness.record.budget import DEFAULT_MINUTES, DEFAULT_USD
+from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.roles.generator_attempt import Generator
+from proofmill.harness.run import runner
 from proofmill.harness.run.autofix import AutofixGenerator
+from proofmill.harness.run.spec import RunSpec
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
@@ -32,9 +32,9 @@ from proofmill.tasks.spec.load import Spec
 NOBODY = AgentSettings(command="false")
 
 
-def request_for(task: BenchTask, start: TrialRepo, flags: Layer) -> Request:
+def request_for(task: BenchTask, start: TrialRepo, flags: Layer) -> Options:
     earlier = (dict(task.settings), None, None)
-    return Request(start.repository.top, flags=flags, earlier=earlier, foreign=True)
+    return Options(start.repository.top, flags=flags, earlier=earlier, foreign=True)
 
 
 def agent_of(entrant: Variant) -> str | AgentSettings:
@@ -101,21 +101,21 @@ class TrialRunner:
             stop="done",
             iterations=1,
             seconds=0,
-            usage=Spending(),
+            usage=Usage(),
             metered=True,
         )
 
     def _run(self, watched: EventCollector) -> EventCollector:
         task, strategy = self.task, self.strategy
         source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
-        order = Order(
+        order = RunSpec(
             source,
             agent_of(self.entrant),
             recast=self._recast,
             proven=self.proven or task.plan is None,
             judged=strategy.judged,
         )
-        watched.result = running.run(request_for(task, self.start, self._shares()), order, watched)
+        watched.result = runner.run(request_for(task, self.start, self._shares()), order, watched)
         if watched.result.stop == "interrupted":
             raise KeyboardInterrupt
         return watched
@@ -133,7 +133,7 @@ class TrialRunner:
         strategy, flags = self.strategy, dict(self.flags)
         if strategy.at_once:
             request = request_for(self.task, self.start, flags)
-            caps = Sources.read(request, self.start.files(self.start.commit)).settings()
+            caps = SettingsLayers.read(request, self.start.files(self.start.commit)).settings()
             attempts = caps.max_iterations * len(self.task.plan.tasks if self.task.plan else [1])
             has_cap = caps.max_usd or has_price(caps.roles.generator.model)
             usd = (caps.max_usd or DEFAULT_USD) / strategy.samples
@@ -166,10 +166,10 @@ def _faults(result: Result) -> tuple[bool, bool, bool, int]:
     return result.outcome != "passed", result.commit is None, result.needs_work, result.failing
 
 
-def _total(parts: list[Spending]) -> Spending:
+def _total(parts: list[Usage]) -> Usage:
     sums = {
         name: sum(known)
-        for name in Spending.model_fields
+        for name in Usage.model_fields
         if (known := [value for part in parts if (value := getattr(part, name)) is not None])
     }
-    return Spending(**sums)
+    return Usage(**sums)

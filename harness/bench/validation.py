@@ -13,8 +13,8 @@ from proofmill.harness.bench.trial_job import breakdown, oracle, scratch_folder,
 from proofmill.harness.bench.trial_repo import open_start
 from proofmill.harness.bench.trial_runner import TrialRunner
 from proofmill.harness.bench.variants import NO_MODELS, ORACLE, Variant
-from proofmill.harness.configuration import Layer
-from proofmill.harness.errors import BAD_INPUT
+from proofmill.harness.config import Layer
+from proofmill.harness.errors import INPUT_ERRORS
 from proofmill.harness.record.result import Result
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.benchmark.model import BenchTask, folder_name
@@ -51,7 +51,7 @@ def prove(candidate: ValidationJob) -> tuple[TaskValidation, bytes]:
         try:
             for step in _steps(candidate.task, candidate.flags | NO_MODELS, scratch, kept):
                 steps.append(step)
-        except (*BAD_INPUT, Ungradable) as refused:
+        except (*INPUT_ERRORS, Ungradable) as refused:
             steps.append(Step(name="usable", holds=False, detail=clip(str(refused))))
         except Exception as broken:
             error = breakdown(broken, kept)

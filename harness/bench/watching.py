@@ -10,7 +10,7 @@ from proofmill.harness.record.result import Result
 class EventCollector:
     is_later: bool = False
     """Whether the trial has had a run before this one."""
-    judged: list[events.Judged] = field(default_factory=list)
+    judged: list[events.Evaluated] = field(default_factory=list)
     disputed: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     roles: set[str] = field(default_factory=set)
@@ -20,7 +20,7 @@ class EventCollector:
 
     def __call__(self, event: events.Event) -> None:
         match event:
-            case events.Judged():
+            case events.Evaluated():
                 self.judged.append(event)
             case events.Disputed(by="generator"):
                 self.disputed.append(event.item)

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.cleaning.sweep import Sweep, Thing, remove_folder, size_of
-from proofmill.harness.lookup import no_such_run
-from proofmill.harness.record.store import EVENTS, StillRunning, held, read_history, runs_folder
+from proofmill.harness.record.store import (
+    BRANCH_FOLDER,
+    EVENTS,
+    StillRunning,
+    branch_name,
+    lock_record,
+    no_such_run,
+    read_state,
+    runs_folder,
+)
 from proofmill.sandbox.git.repository import Repository
 from proofmill.sandbox.git.worktree import remove_worktree
 from proofmill.tasks.errors import InputError
@@ -40,7 +47,7 @@ class RunCleaner:
             try:
                 if _is_starting(folder):
                     raise StillRunning(run)
-                with held(folder) if folder.exists() else nullcontext():
+                with lock_record(folder) if folder.exists() else nullcontext():
                     self._clean_run(run, folder)
             except StillRunning:
                 self.sweep.keep("run", run, "it is still running")
@@ -114,7 +121,7 @@ def _is_starting(folder: Path) -> bool:
 def _was_cut_short(folder: Path) -> bool:
     """Then its last attempt has not reached the branch."""
     try:
-        return folder.exists() and read_history(folder).in_hand is not None
+        return folder.exists() and read_state(folder).in_hand is not None
     except InputError:
         return True
 
@@ -122,7 +129,7 @@ def _was_cut_short(folder: Path) -> bool:
 def _has_ended_for_good(folder: Path) -> bool:
     """If such a run has no branch, a person has removed it, and is done with the work."""
     try:
-        history = read_history(folder)
+        history = read_state(folder)
     except InputError:
         return False
     return bool(history.result and history.tip and not history.result.can_resume)

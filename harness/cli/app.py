@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from proofmill.harness.cli import audit, bench, clean, mine, pull_request, report, schema
-from proofmill.harness.cli.flags import (
+from proofmill.harness.cli.options import (
     Accept,
     AgentCommand,
     AgentEnv,
@@ -28,7 +28,7 @@ from proofmill.harness.cli.flags import (
     SettingsFile,
     Timeout,
     Yes,
-    request_from,
+    build_options,
     with_notice,
 )
 
@@ -67,7 +67,7 @@ def demo(
     """Run the whole loop on a bundled web app. Needs no key."""
     from proofmill.harness.cli import commands, exits
 
-    request = request_from(Path(), settings, sandbox, timeout=timeout)
+    request = build_options(Path(), settings, sandbox, timeout=timeout)
     exits.finish(as_json, lambda screen: commands.demo(screen, request))
 
 
@@ -85,9 +85,10 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Judge the working tree against a base. Needs no key."""
-    from proofmill.harness.cli import check_command, exits
+    from proofmill.harness.cli import check as check_command
+    from proofmill.harness.cli import exits
 
-    request = request_from(repo, settings, sandbox, accept, timeout=timeout)
+    request = build_options(repo, settings, sandbox, accept, timeout=timeout)
     exits.finish(as_json, lambda screen: check_command.check(screen, request, base, plan))
 
 
@@ -117,7 +118,7 @@ def run(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = request_from(
+    request = build_options(
         repo, settings, sandbox, accept, model, timeout=timeout, max_turns=max_turns, **caps
     )
     request = with_notice(request)
@@ -155,7 +156,7 @@ def resume(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = request_from(
+    request = build_options(
         repo, settings, sandbox, accept, model, timeout=timeout, max_turns=max_turns, **caps
     )
     request = with_notice(request)
@@ -192,7 +193,7 @@ def plan(
     from proofmill.harness.cli import commands, exits
 
     caps = {"max_usd": max_usd, "max_minutes": max_minutes}
-    request = request_from(repo, settings, sandbox, False, model, timeout=timeout, **caps)
+    request = build_options(repo, settings, sandbox, False, model, timeout=timeout, **caps)
     exits.finish(as_json, lambda screen: commands.plan(screen, request, spec, out, yes))
 
 
@@ -207,7 +208,7 @@ def doctor(
     """Test the set-up, and name the fix for what fails."""
     from proofmill.harness.cli import commands, exits
 
-    request = request_from(repo, settings, sandbox, model=model)
+    request = build_options(repo, settings, sandbox, model=model)
     exits.finish(as_json, lambda screen: commands.doctor(screen, request))
 
 

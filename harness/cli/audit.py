@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from proofmill.harness.cli.flags import Json, Repo
+from proofmill.harness.cli.options import Json, Repo
 
 _Name = str | None
 

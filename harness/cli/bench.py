@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from proofmill.harness.cli.flags import (
+from proofmill.harness.cli.options import (
     AgentEnv,
     AgentNetwork,
     Json,
@@ -13,7 +13,7 @@ from proofmill.harness.cli.flags import (
     Sandbox,
     SettingsFile,
     Timeout,
-    request_from,
+    build_options,
 )
 
 Names = list[str] | None
@@ -82,7 +82,7 @@ def bench(
 
     def command(screen: Screen) -> tuple[int, object]:
         caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-        request = request_from(repo, settings, sandbox, False, None, timeout=timeout, **caps)
+        request = build_options(repo, settings, sandbox, False, None, timeout=timeout, **caps)
         programs = programs_of(agent_command or [], agent_network, agent_env or [])
         choices = VariantChoices(agent or (), programs, answers or (), model or (), strategy or ())
         purse = TotalBudget(total_usd, total_minutes)

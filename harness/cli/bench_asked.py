@@ -10,7 +10,7 @@ from proofmill.harness.bench.secrecy import check_sandbox
 from proofmill.harness.bench.workers import TotalBudget
 from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
@@ -22,7 +22,7 @@ class BenchOptions:
     suite: str
     patterns: list[str]
     repos: Path | None
-    request: Request
+    request: Options
     out: Path | None
     jobs: int | None
     scheduler: str | None

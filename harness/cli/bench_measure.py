@@ -15,8 +15,8 @@ from proofmill.harness.bench.variants import Variant, display_names
 from proofmill.harness.bench.workers import TotalBudget, open_workers
 from proofmill.harness.cli.bench_asked import BenchOptions
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.cli.summary import Ending
-from proofmill.harness.record.result import Exit
+from proofmill.harness.cli.summary import CommandOutput
+from proofmill.harness.record.result import ExitCode
 from proofmill.tasks.benchmark.answers import read_answers
 from proofmill.tasks.benchmark.load import locate_suite
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
@@ -27,7 +27,7 @@ from proofmill.tasks.settings.model import Settings
 
 def measure(
     screen: Screen, asked: BenchOptions, choices: lineup.VariantChoices, repeats: int, regrade: bool
-) -> Ending:
+) -> CommandOutput:
     settings, folder = lineup.callers_settings(asked.request), asked.out or new_folder(asked.suite)
     if not choices.names_anyone and (old := read_design(folder)):
         settings = layers.merge(lineup.shared_flags(settings), old.conditions)
@@ -62,7 +62,7 @@ def measure(
         screen.idle()
         store.sweep()
         code, document = _conclude(screen, asked, store, campaign)
-    return Exit.INTERRUPTED if interrupted else code, document
+    return ExitCode.INTERRUPTED if interrupted else code, document
 
 
 def _design(
@@ -110,7 +110,7 @@ def _check_total(screen: Screen, entrant: Variant, purse: TotalBudget) -> None:
 
 def _conclude(
     screen: Screen, asked: BenchOptions, store: ResultStore, campaign: BenchmarkRunner
-) -> Ending:
+) -> CommandOutput:
     assert store.design is not None
     trials = [campaign.trials[slot] for slot in campaign.slots if slot in campaign.trials]
     pending = len(campaign.slots) - len(trials)
@@ -127,5 +127,5 @@ def _conclude(
         )
         screen.line("  ", shlex.join(word for word in again if word != "--regrade"))
     has_errors = any(trial.status == "error" for trial in trials)
-    code = Exit.ERROR if has_errors else Exit.UNRESOLVED if left else Exit.PASSED
+    code = ExitCode.ERROR if has_errors else ExitCode.UNRESOLVED if left else ExitCode.PASSED
     return code, document_of(results, trials)

@@ -10,15 +10,15 @@ from proofmill.harness.bench.validation import TaskValidation, ValidationJob, pr
 from proofmill.harness.bench.workers import dispatch, open_workers, portable
 from proofmill.harness.cli.bench_asked import BenchOptions
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.cli.summary import Ending
-from proofmill.harness.record.result import Exit
+from proofmill.harness.cli.summary import CommandOutput
+from proofmill.harness.record.result import ExitCode
 from proofmill.tasks.benchmark.model import BenchTask, folder_name
 from proofmill.tasks.errors import InputError
 
 
 def validate(
     screen: Screen, asked: BenchOptions, choices: lineup.VariantChoices, regrade: bool
-) -> Ending:
+) -> CommandOutput:
     if choices != lineup.VariantChoices(programs=[]) or regrade:
         raise InputError("--validate proves the tasks, and takes no agent, strategy or --regrade.")
     tasks, settings = asked.tasks(screen), lineup.callers_settings(asked.request)
@@ -47,9 +47,9 @@ def validate(
         f"\nValid: {valid} of {pluralize(len(tasks), 'task')}. {asked.purse.refusal or ''}".rstrip()
     )
     screen.line(f"Evidence: {evidence}")
-    code = Exit.PASSED if valid == len(tasks) else Exit.UNRESOLVED
-    code = Exit.ERROR if any(proof.error for proof in found) else code
-    code = Exit.FAILED if any(not step.holds for p in found for step in p.steps) else code
+    code = ExitCode.PASSED if valid == len(tasks) else ExitCode.UNRESOLVED
+    code = ExitCode.ERROR if any(proof.error for proof in found) else code
+    code = ExitCode.FAILED if any(not step.holds for p in found for step in p.steps) else code
     listed = [proof.model_dump() | {"valid": proof.valid} for proof in found]
     document = {"version": 1, "suite": asked.suite, "folder": str(store.folder)}
-    return code, document | {"valid": code == Exit.PASSED, "tasks": listed}
+    return code, document | {"valid": code == ExitCode.PASSED, "tasks": listed}

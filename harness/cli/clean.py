@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from proofmill.harness.cli.flags import Json, Repo
+from proofmill.harness.cli.options import Json, Repo
 
 if TYPE_CHECKING:
     from proofmill.harness.cleaning.sweep import Sweep
@@ -32,7 +32,7 @@ def clean(
     from proofmill.harness.cleaning.runs import RunCleaner
     from proofmill.harness.cleaning.sweep import Sweep
     from proofmill.harness.cli import exits
-    from proofmill.harness.record.result import Exit
+    from proofmill.harness.record.result import ExitCode
     from proofmill.sandbox.git.command import RepositoryError
     from proofmill.sandbox.git.repository import open_repository
 
@@ -50,7 +50,7 @@ def clean(
             clean_home(sweep)
             screen.idle()
         _show(screen, sweep)
-        return Exit.ERROR if sweep.failed else Exit.PASSED, sweep.model_dump(mode="json")
+        return ExitCode.ERROR if sweep.failed else ExitCode.PASSED, sweep.model_dump(mode="json")
 
     exits.finish(as_json, work)
 

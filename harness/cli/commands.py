@@ -3,17 +3,18 @@
 import shlex
 from pathlib import Path
 
-from proofmill.harness import resuming, running
 from proofmill.harness.agents.cli_agent import DEFAULT
 from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.cli.summary import Ending, cost, ending_with, show_plan, show_runs
+from proofmill.harness.cli.summary import CommandOutput, cost, ending_with, show_plan, show_runs
 from proofmill.harness.commands.demo.replay import NOTICE, run_demo
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.harness.doctor import examine
-from proofmill.harness.order import Order
-from proofmill.harness.record.result import Exit
+from proofmill.harness.record.result import ExitCode
+from proofmill.harness.run import resume as resuming
+from proofmill.harness.run import runner
+from proofmill.harness.run.spec import RunSpec
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, load_plan
 from proofmill.tasks.plan.model import Plan
@@ -48,34 +49,34 @@ def agent_of(
 
 def run(
     screen: Screen,
-    request: Request,
+    request: Options,
     spec: Path | None,
     plan: Path | None,
     agent: str | AgentSettings,
     init: bool,
     yes: bool,
-) -> Ending:
-    order = Order(_source_of(spec, plan), agent, init, person_at(screen, yes), plan_file=plan)
-    return ending_with(screen, running.run(request, order, Progress(screen)), request.repo)
+) -> CommandOutput:
+    order = RunSpec(_source_of(spec, plan), agent, init, person_at(screen, yes), plan_file=plan)
+    return ending_with(screen, runner.run(request, order, Progress(screen)), request.repo)
 
 
 def resume(
     screen: Screen,
-    request: Request,
+    request: Options,
     name: str,
     yes: bool,
     note: str | None,
     accepts_revisions: bool,
-) -> Ending:
+) -> CommandOutput:
     given = resuming.Resumption(note, accepts_revisions, person_at(screen, yes))
     result = resuming.resume(request, name, given, Progress(screen))
     return ending_with(screen, result, request.repo)
 
 
-def runs(screen: Screen, repo: Path) -> Ending:
+def runs(screen: Screen, repo: Path) -> CommandOutput:
     found = resuming.list_runs(repo, lambda warning: screen.line((warning, "yellow")))
     show_runs(screen, found)
-    return Exit.PASSED, [
+    return ExitCode.PASSED, [
         listed.result.model_dump(mode="json")
         | {"running": listed.running}
         | ({"stop": None} if listed.running else {})
@@ -83,14 +84,14 @@ def runs(screen: Screen, repo: Path) -> Ending:
     ]
 
 
-def plan(screen: Screen, request: Request, spec: Path, out: Path, yes: bool) -> Ending:
+def plan(screen: Screen, request: Options, spec: Path, out: Path, yes: bool) -> CommandOutput:
     source = load_spec(spec)
     is_taken = out.is_dir() or (out.exists() and out.stat().st_size > 0)
     if is_taken or not out.parent.is_dir():
         cause = "exists already" if is_taken else "is in a folder that does not exist"
         raise InputError(f"{out} {cause}. Name another file with --out.")
-    order = Order(source, person=person_at(screen, yes))
-    made, result = running.plan(request, order, Progress(screen))
+    order = RunSpec(source, person=person_at(screen, yes))
+    made, result = runner.plan(request, order, Progress(screen))
     if made is None:
         return ending_with(screen, result)
     screen.idle()
@@ -101,10 +102,10 @@ def plan(screen: Screen, request: Request, spec: Path, out: Path, yes: bool) -> 
     where = [] if request.repo == Path() else ["--repo", str(request.repo)]
     screen.line("  ", shlex.join(["proofmill", "run", "--plan", str(out), *where]))
     written = result.model_dump(mode="json", include={"version", "run", "base", "usage", "record"})
-    return Exit.PASSED, written | {"plan": str(out)}
+    return ExitCode.PASSED, written | {"plan": str(out)}
 
 
-def demo(screen: Screen, request: Request) -> Ending:
+def demo(screen: Screen, request: Options) -> CommandOutput:
     screen.line((NOTICE, "yellow"), "\n")
     repo, result = run_demo(request, Progress(screen))
     ending = ending_with(screen, result, repo)
@@ -112,10 +113,10 @@ def demo(screen: Screen, request: Request) -> Ending:
     return ending
 
 
-def doctor(screen: Screen, request: Request) -> Ending:
+def doctor(screen: Screen, request: Options) -> CommandOutput:
     checks = []
     for found in examine(request, lambda text: screen.line((text, "dim"))):
         show_check(screen, found, whole=True)
         checks.append(found)
-    code = Exit.ERROR if any(found.status == "failed" for found in checks) else Exit.PASSED
+    code = ExitCode.ERROR if any(found.status == "failed" for found in checks) else ExitCode.PASSED
     return code, {"version": 1, "checks": [found.model_dump() for found in checks]}

@@ -15,15 +15,15 @@ from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
-from proofmill.harness.notifying import Notice
-from proofmill.harness.record.result import Exit, Result
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
+from proofmill.harness.record.result import ExitCode, Result
+from proofmill.harness.run.on_finish import FinishHook
 
 _ECHO_SECONDS = 2
 
 
 def finish(
-    as_json: bool, command: Callable[[Screen], tuple[int, object]], notice: Notice | None = None
+    as_json: bool, command: Callable[[Screen], tuple[int, object]], notice: FinishHook | None = None
 ) -> NoReturn:
     """`command` returns its exit code, and the document that --json prints."""
     sys.stdout, sys.stderr = _outliving(sys.stdout), _outliving(sys.stderr)
@@ -94,12 +94,14 @@ def _interrupt_on_signals() -> None:
 
 
 def _ending_of(error: BaseException) -> tuple[int, str, object]:
-    if isinstance(error, BAD_INPUT):
-        return Exit.USAGE, str(error), refusal(str(error))
+    if isinstance(error, INPUT_ERRORS):
+        return ExitCode.USAGE, str(error), refusal(str(error))
     if isinstance(error, KeyboardInterrupt):
         result = Result(outcome="unresolved", stop="interrupted")
         return result.exit_code, "interrupted", result.model_dump(mode="json")
-    message = explain(error) if isinstance(error, BREAKDOWNS) else _own_fault(error)
+    message = (
+        describe_error(error) if isinstance(error, INFRASTRUCTURE_ERRORS) else _own_fault(error)
+    )
     result = Result(outcome="error", stop="error", error=message)
     return result.exit_code, message, result.model_dump(mode="json")
 

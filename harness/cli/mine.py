@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from proofmill.harness.cli.flags import Json, Repo, Sandbox, SettingsFile, Timeout, request_from
+from proofmill.harness.cli.options import Json, Repo, Sandbox, SettingsFile, Timeout, build_options
 
 
 class Format(StrEnum):
@@ -58,7 +58,7 @@ def mine(
     from proofmill.harness.bench.mine.miner import Choices
     from proofmill.harness.cli import exits, mine_progress
 
-    request = request_from(repo, settings, sandbox, timeout=timeout)
+    request = build_options(repo, settings, sandbox, timeout=timeout)
     format = format or (Format.swebench if out.suffix.lower() == ".jsonl" else Format.folders)
     choices = Choices(max_lines, give_names, ValidationOptions(reruns, changed_tests_only))
     order = MineOptions(out, format.value, revisions, since, max_tasks, choices)

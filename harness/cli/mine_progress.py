@@ -8,8 +8,8 @@ from proofmill.harness.bench.mine.candidates import Commit
 from proofmill.harness.bench.mine.command import Found, MineOptions, MiningResult, Skipped, mine
 from proofmill.harness.bench.mine.skips import REASONS
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.configuration import Request
-from proofmill.harness.record.result import Exit
+from proofmill.harness.config import Options
+from proofmill.harness.record.result import ExitCode
 
 # Most commits are of these kinds, and a line for each would bury the rest.
 _ONLY_COUNTED = ("merge", "no_parent", "no_tests", "no_source")
@@ -52,7 +52,7 @@ def _describe(task: Found) -> str:
     return "; ".join(parts)
 
 
-def mine_on(screen: Screen, request: Request, order: MineOptions) -> tuple[int, object]:
+def mine_on(screen: Screen, request: Options, order: MineOptions) -> tuple[int, object]:
     try:
         found = mine(request, order, _Progress(screen))
     except KeyboardInterrupt:
@@ -73,4 +73,4 @@ def mine_on(screen: Screen, request: Request, order: MineOptions) -> tuple[int, 
         words = ["proofmill", "bench", str(order.out)]
         words += ["--repos", str(request.repo)] if order.format == "swebench" else []
         screen.line(f"Next: {shlex.join(words)} --validate")
-    return Exit.PASSED if found.tasks else Exit.UNRESOLVED, found.model_dump(mode="json")
+    return ExitCode.PASSED if found.tasks else ExitCode.UNRESOLVED, found.model_dump(mode="json")

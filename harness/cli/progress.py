@@ -6,7 +6,7 @@ from proofmill.evaluators.verdict import Check
 from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.cli.summary import cost
 from proofmill.harness.record import events
-from proofmill.harness.record.result import Result, Spending
+from proofmill.harness.record.result import Result, Usage
 
 _KEY_WIDTH = 22
 _FINDINGS_SHOWN = 3
@@ -23,7 +23,7 @@ class Progress:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._stage = ""
-        self._spent = Spending()
+        self._spent = Usage()
         self._replayed = False
         self._is_run = False
         self._result: Result | None = None
@@ -52,7 +52,7 @@ class Progress:
         self._screen.line((event.run, "bold"), f"  {facts}")
         self._busy("preparing" if self._is_run else "checking")
 
-    def _said(self, event: events.Said) -> None:
+    def _said(self, event: events.LogMessage) -> None:
         self._screen.line((event.text, "dim"))
         self._busy("working")
 
@@ -117,7 +117,7 @@ class Progress:
     def _checked(self, event: events.Checked) -> None:
         show_check(self._screen, event.check)
 
-    def _judged(self, event: events.Judged) -> None:
+    def _judged(self, event: events.Evaluated) -> None:
         for first, *_ in group_by_cause(event.verdict.findings)[: _FINDINGS_SHOWN * self._is_run]:
             facts = [first.expected and f"expected {first.expected}", first.observed, first.place]
             told = clip(" ".join("; ".join(filter(None, facts)).split()), 240)

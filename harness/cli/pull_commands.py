@@ -7,9 +7,9 @@ from proofmill.harness.agents.cli_agent import DEFAULT
 from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.progress import Progress
 from proofmill.harness.cli.screen import STYLES, Screen
-from proofmill.harness.cli.summary import Ending, show_result
-from proofmill.harness.configuration import Request
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.cli.summary import CommandOutput, show_result
+from proofmill.harness.config import Options
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.pull_request import posting
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.github import GitHub
@@ -18,7 +18,7 @@ from proofmill.harness.pull_request.outputs.annotations import annotations
 from proofmill.harness.pull_request.outputs.publishing import claim_folder, publish
 from proofmill.harness.pull_request.result import PullFacts, PullResult
 from proofmill.harness.record import events
-from proofmill.harness.record.result import Exit
+from proofmill.harness.record.result import ExitCode
 from proofmill.tasks.errors import InputError
 
 # The reason itself can quote a hidden check.
@@ -34,12 +34,12 @@ class _PublicProgress(Progress):
 
 def pr(
     screen: Screen,
-    request: Request,
+    request: Options,
     plan: Path | None,
     out: Path | None,
     fix: bool,
     chosen: tuple[str | None, str | None, bool, list[str]],
-) -> Ending:
+) -> CommandOutput:
     agent = agent_of(*chosen)
     if agent != DEFAULT and not fix:
         raise InputError("--agent and --agent-command go with --fix.")
@@ -55,9 +55,9 @@ def pr(
             raise
         # Whether there are hidden checks is not known here, so the report is not uploaded.
         result, has_hidden = PullResult(**dict(so_far), pull_request=facts), True
-    except (*BAD_INPUT, *BREAKDOWNS) as error:
+    except (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS) as error:
         # Or the comment would go on showing the verdict on an earlier push.
-        why = _REFUSED if isinstance(error, InputError) else explain(error)
+        why = _REFUSED if isinstance(error, InputError) else describe_error(error)
         broken = PullResult(outcome="error", stop="error", error=why, pull_request=facts)
         publish(broken, out, with_report=False)
         raise
@@ -71,8 +71,8 @@ def pr(
     return result.exit_code, result.model_dump(mode="json")
 
 
-def comment(screen: Screen, file: Path, name: str, author: str | None) -> Ending:
+def comment(screen: Screen, file: Path, name: str, author: str | None) -> CommandOutput:
     event = read_event("pull_request", "workflow_run")
     posted = posting.post(GitHub(), event, posting.load_result(file), name, author)
     screen.line(posted.message)
-    return Exit.PASSED, {"version": 1, **asdict(posted)}
+    return ExitCode.PASSED, {"version": 1, **asdict(posted)}

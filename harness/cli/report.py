@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from proofmill.harness.cli.flags import Json, Repo
+from proofmill.harness.cli.options import Json, Repo
 
 
 def report(
@@ -24,7 +24,7 @@ def report(
     """Write a run's report, as one HTML file."""
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.screen import Screen
-    from proofmill.harness.record.result import Exit
+    from proofmill.harness.record.result import ExitCode
     from proofmill.harness.report.rebuilding import rebuild
 
     def write(screen: Screen) -> tuple[int, object]:
@@ -33,7 +33,7 @@ def report(
         if running:
             screen.line(f"{source.result.run} is still running. The report shows it so far.")
         screen.line(f"Report: {path}")
-        return Exit.PASSED, {
+        return ExitCode.PASSED, {
             "version": 1,
             "run": source.result.run,
             "outcome": source.result.outcome,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, echo
 
-from proofmill.harness.cli.flags import Json
+from proofmill.harness.cli.options import Json
 
 
 def schema(

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.harness.cli.screen import STYLES, Screen
-from proofmill.harness.closing import REPORT
-from proofmill.harness.record.result import Result, Revision, Spending
+from proofmill.harness.record.outcome import REPORT_FILE
+from proofmill.harness.record.result import PlanRevision, Result, Usage
 from proofmill.tasks.plan.model import Plan
 
 if TYPE_CHECKING:
-    from proofmill.harness.resuming import Listed
+    from proofmill.harness.run.resume import Listed
 
-Ending = tuple[int, object]
+CommandOutput = tuple[int, object]
 """A command's exit code, and the document that --json prints."""
 _FINDINGS_SHOWN = 10
 _LINES_SHOWN = 15
@@ -31,7 +31,7 @@ _STOPS = {
 }
 
 
-def cost(spent: Spending, replayed: bool) -> str:
+def cost(spent: Usage, replayed: bool) -> str:
     tokens = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
     if not tokens:
         return ""
@@ -56,7 +56,7 @@ def show_plan(screen: Screen, plan: Plan) -> None:
     _show_list(screen, "Existing tests that it retires", plan.retires, most=len(plan.retires))
 
 
-def ending_with(screen: Screen, result: Result, repo: Path | None = None) -> Ending:
+def ending_with(screen: Screen, result: Result, repo: Path | None = None) -> CommandOutput:
     show_result(screen, result, repo if repo != Path() else None)
     return result.exit_code, result.model_dump(mode="json")
 
@@ -81,7 +81,7 @@ def show_result(screen: Screen, result: Result, repo: Path | None = None) -> Non
     where = "" if repo is None else f" --repo {shlex.quote(str(repo))}"
     if result.record:
         screen.line(f"Record: {result.record}")
-        report = Path(result.record, REPORT)
+        report = Path(result.record, REPORT_FILE)
         retry = f"not written. To try again: proofmill report {result.run}{where}"
         screen.line(f"Report: {report if report.is_file() else retry}")
     if result.branch:
@@ -99,7 +99,7 @@ def _show_assumptions(screen: Screen, assumptions: dict[str, str]) -> None:
     _show_list(screen, "Assumed", [f"{asked}: {said}" for asked, said in assumptions.items()])
 
 
-def _revision(made: Revision) -> str:
+def _revision(made: PlanRevision) -> str:
     files = f"plan-{made.revision - 1}.yaml with plan-{made.revision}.yaml"
     waits = f" It weakens {join_truncated(made.weakens)}: compare {files} in the record."
     return f"{made.revision}: {made.reason}{waits if made.waits else ''}"

@@ -8,11 +8,11 @@ from proofmill.evaluators.evaluate import NO_EVIDENCE, Review, evaluate, outcome
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.verdict import Check, Verdict
-from proofmill.harness.configuration import Sources
+from proofmill.harness.config import SettingsLayers
 from proofmill.harness.pull_request.acceptance import Acceptance, GuardedLedger
 from proofmill.harness.pull_request.criteria import Criteria
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.run.assign_roles import find_item_reviewer
-from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan
@@ -22,7 +22,7 @@ from proofmill.tasks.plan.validate import ordered_tasks
 @dataclass(frozen=True)
 class Case:
     change: Change
-    sources: Sources
+    sources: SettingsLayers
     criteria: Criteria
     acceptance: Acceptance
     accepts_all: bool
@@ -37,7 +37,7 @@ class Case:
 
 
 def assess(
-    session: Session, case: Case, witness: ArtifactSink, *, with_hidden: bool = True
+    session: RunContext, case: Case, witness: ArtifactSink, *, with_hidden: bool = True
 ) -> Verdict:
     criteria = case.criteria
     subject = replace(case.subject(criteria.trusted_plan), with_hidden=with_hidden)
@@ -59,7 +59,7 @@ def assess(
 
 
 def _with_added_items(
-    session: Session,
+    session: RunContext,
     subject: EvaluationInput,
     witness: ArtifactSink,
     plain: Verdict,

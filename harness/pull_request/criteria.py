@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.evaluators.suite.sides import Sides
-from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.configuration import Sources
-from proofmill.harness.errors import BREAKDOWNS, explain
-from proofmill.harness.order import Order
-from proofmill.harness.planning import Preparation
+from proofmill.harness.config import SettingsLayers
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.pull_request.event import Pull
 from proofmill.harness.pull_request.files import Files
 from proofmill.harness.pull_request.result import Origin
+from proofmill.harness.record.budget import BudgetSpent
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.roles.planner import NoPlan, NothingToPlan
 from proofmill.harness.run.assign_roles import assign_roles
-from proofmill.harness.session import Session
+from proofmill.harness.run.planning import PlanningPhase
+from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan
@@ -47,7 +47,7 @@ class Criteria:
         return self.plan is not None and self.plan.has_hidden
 
 
-def from_file(files: Files, file: Path, sources: Sources) -> Criteria:
+def from_file(files: Files, file: Path, sources: SettingsLayers) -> Criteria:
     if (path := files.path_of(file)) is None:
         return Criteria("workflow", load_plan(file))
     if path in files.base:
@@ -65,7 +65,9 @@ def from_file(files: Files, file: Path, sources: Sources) -> Criteria:
     return Criteria("author", plan, (f"The plan {path} is the author's own. It only adds checks",))
 
 
-def from_description(session: Session, sources: Sources, files: Files, pull: Pull) -> Criteria:
+def from_description(
+    session: RunContext, sources: SettingsLayers, files: Files, pull: Pull
+) -> Criteria:
     """The planner is shown the spec and the base, never the change."""
     description = _COMMENTS.sub("", pull.body or "").strip()
     if not description:
@@ -84,7 +86,7 @@ def from_description(session: Session, sources: Sources, files: Files, pull: Pul
         if named and not 0 < len(text.strip()) <= _MAX_SPEC:
             return Criteria(missing=f"The spec {named[1]} is missing, empty or too long")
         spec = Spec(pull.title, text)
-        plan = Preparation(session, Order(spec), sources, cast).ask_planner(spec)
+        plan = PlanningPhase(session, RunSpec(spec), sources, cast).ask_planner(spec)
     except NothingToPlan:
         why = "the planner finds no new behaviour in it"
         return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
@@ -92,8 +94,8 @@ def from_description(session: Session, sources: Sources, files: Files, pull: Pul
         return Criteria(missing=f"The planner gave no valid plan for {source}")
     except BudgetSpent as spent:
         return Criteria(missing=f"No plan was made for {source}. {spent}")
-    except BREAKDOWNS as error:
-        return Criteria(missing=f"No plan was made for {source}", error=explain(error))
+    except INFRASTRUCTURE_ERRORS as error:
+        return Criteria(missing=f"No plan was made for {source}", error=describe_error(error))
     note = f"A model planned the checklist from {source}, without sight of the change"
     return Criteria("planner", plan, (note,))
 

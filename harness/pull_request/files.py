@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.pull_request.checkout import path_in_checkout
 from proofmill.sandbox.git.repository import Repository
 from proofmill.sandbox.git.tree import Entry, Tree, folders_of
@@ -47,16 +47,16 @@ class Files:
         alike = (other for other, entry in self.base.items() if entry.sha == sha)
         return {path, *(other for other in alike if self.head.get(other) == self.base[other])}
 
-    def sources(self, request: Request, base: str) -> Sources:
+    def sources(self, request: Options, base: str) -> SettingsLayers:
         """The change's own settings are no part of them, even where the base has none."""
         project = self.repository.tree(base)
         if (path := self.path_of(request.settings_file)) is None:
-            return Sources.read(request, project)
+            return SettingsLayers.read(request, project)
         if (content := self.base.read(path)) is None:
             if path not in self.head:
                 raise InputError(f"Neither the base nor the change has {path} (--settings).")
-            return Sources.read(replace(request, settings_file=None), project)
+            return SettingsLayers.read(replace(request, settings_file=None), project)
         with tempfile.TemporaryDirectory(prefix="proofmill-base-") as folder:
             copy = Path(folder, Path(path).name)
             copy.write_bytes(content)
-            return Sources.read(replace(request, settings_file=copy), project)
+            return SettingsLayers.read(replace(request, settings_file=copy), project)

@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.ledger import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness import preflight
-from proofmill.harness.branch import Branch
-from proofmill.harness.closing import conclude, standing
-from proofmill.harness.errors import BAD_INPUT, BREAKDOWNS, explain
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.judge import Judge
-from proofmill.harness.loop import Loop
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.pull_request.acceptance import Acceptance, test_changes
 from proofmill.harness.pull_request.assessing import Case, assess
 from proofmill.harness.pull_request.result import Fix, PullResult
+from proofmill.harness.record.context import RunContext, open_context
 from proofmill.harness.record.events import Emit
-from proofmill.harness.record.result import Result, Spending
+from proofmill.harness.record.outcome import conclude, standing
+from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.record.store import new_record
 from proofmill.harness.roles.generator_attempt import AttemptContext
+from proofmill.harness.run import preflight
 from proofmill.harness.run.assign_roles import RoleAssignment, assign_generator_only
 from proofmill.harness.run.autofix import AutofixGenerator
-from proofmill.harness.running import attempt
-from proofmill.harness.session import Session, open_session
+from proofmill.harness.run.branch import RunBranch
+from proofmill.harness.run.loop import Loop
+from proofmill.harness.run.runner import attempt
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.settings.model import AgentSettings
@@ -39,7 +39,7 @@ instructions.
 
 @dataclass(frozen=True)
 class _PullJudge(Judge):
-    session: Session
+    session: RunContext
     case: Case
 
     def __call__(
@@ -78,8 +78,8 @@ def with_fix(
         result = _run(judged, case, assign_generator_only(agent, settings), listener)
     except MissingKey:  # A fork's job gets no secrets.
         return noted("there is no key for a model")
-    except (*BAD_INPUT, *BREAKDOWNS) as error:
-        return noted(explain(error))
+    except (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS) as error:
+        return noted(describe_error(error))
     patch = f"{result.record}/{PATCH}"
     fix = Fix(
         **{field: getattr(result, field) for field in Fix.model_fields if field != "patch"},
@@ -100,14 +100,16 @@ def _run(judged: PullResult, case: Case, cast: RoleAssignment, listener: Emit) -
     title = f"fix-pr-{judged.pull_request.number or 0}"
     with (
         new_record(repository.common_dir, title, listener) as record,
-        open_session("fix", record, repository, base, settings) as session,
+        open_context("fix", record, repository, base, settings) as session,
     ):
         _charge(session, judged.usage)
         if plan.items:
             session.lock(plan)
         runtime, budget = session.runtime(settings), session.budget
         judge = _PullJudge(runtime, base, False, None, session, case)
-        with closing(Branch(replace(session, base=case.change.target_id), plan, judge)) as branch:
+        with closing(
+            RunBranch(replace(session, base=case.change.target_id), plan, judge)
+        ) as branch:
             cap = settings.max_iterations
             tidied = AutofixGenerator(cast.generator(session, runtime), runtime, base, record.emit)
             loop = Loop(tidied, branch, record.history, budget, cap, record.emit)
@@ -119,7 +121,7 @@ def _run(judged: PullResult, case: Case, cast: RoleAssignment, listener: Emit) -
     return result
 
 
-def _charge(session: Session, planning: Spending) -> None:
+def _charge(session: RunContext, planning: Usage) -> None:
     """One --max-usd covers the planning and the fix."""
     if session.budget.max_usd and planning.usd:
         session.budget.max_usd = max(session.budget.max_usd - planning.usd, 1e-9)

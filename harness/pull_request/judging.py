@@ -10,10 +10,8 @@ from pathspec import GitIgnoreSpec
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.agents.cli_agent import choose_agent
-from proofmill.harness.checking import own_settings, plan_warnings, task_result
-from proofmill.harness.closing import conclude
-from proofmill.harness.configuration import Request
-from proofmill.harness.errors import BREAKDOWNS, PLAN_WARNING, explain
+from proofmill.harness.config import Options
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, PLAN_WARNING, describe_error
 from proofmill.harness.pull_request import checkout, criteria
 from proofmill.harness.pull_request.acceptance import Acceptance, find_acceptance, test_changes
 from proofmill.harness.pull_request.assessing import Case, assess
@@ -21,9 +19,11 @@ from proofmill.harness.pull_request.event import Event
 from proofmill.harness.pull_request.files import Files
 from proofmill.harness.pull_request.fixing import with_fix
 from proofmill.harness.pull_request.result import PullFacts, PullResult
-from proofmill.harness.record.events import Emit, Judged
-from proofmill.harness.record.store import Stage, new_record
-from proofmill.harness.session import Session, open_session
+from proofmill.harness.record.context import RunContext, open_context
+from proofmill.harness.record.events import Emit, Evaluated
+from proofmill.harness.record.outcome import conclude
+from proofmill.harness.record.store import ArtifactDir, new_record
+from proofmill.harness.run.check import own_settings, plan_warnings, task_result
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.tasks.settings.model import AgentSettings
@@ -35,7 +35,7 @@ _BEYOND_THE_HEAD = "The merge with the base branch: the checkout is of the head 
 @dataclass(frozen=True)
 class Job:
     event: Event
-    request: Request
+    request: Options
     plan_file: Path | None = None
     fixer: str | AgentSettings | None = None
 
@@ -49,13 +49,13 @@ def judge_pull(job: Job, listener: Emit) -> tuple[PullResult, bool]:
         edits = dict(_edits(job, files, case))
         with (
             new_record(repository.common_dir, f"pr-{job.event.number or 0}", listener) as record,
-            open_session("pr", record, repository, change.base_id, settings) as session,
+            open_context("pr", record, repository, change.base_id, settings) as session,
         ):
             try:
                 case = _with_criteria(job, session, files, case)
                 verdict = _judge(job, session, case, list(edits.values()))
-            except BREAKDOWNS as error:
-                verdict = Verdict(outcome="error", error=explain(error))
+            except INFRASTRUCTURE_ERRORS as error:
+                verdict = Verdict(outcome="error", error=describe_error(error))
             except KeyboardInterrupt:
                 conclude(session, Verdict(outcome="unresolved"), stop="interrupted")
                 raise
@@ -107,7 +107,7 @@ def prepare(job: Job, repository: Repository) -> tuple[Files, Case]:
     return files, Case(change, sources, found, acceptance, request.accept_test_changes, unseen_edit)
 
 
-def _with_criteria(job: Job, session: Session, files: Files, case: Case) -> Case:
+def _with_criteria(job: Job, session: RunContext, files: Files, case: Case) -> Case:
     found = case.criteria
     if not job.plan_file and job.event.pull:
         found = criteria.from_description(session, case.sources, files, job.event.pull)
@@ -116,24 +116,24 @@ def _with_criteria(job: Job, session: Session, files: Files, case: Case) -> Case
     return replace(case, criteria=criteria.disarmed(found, case.change, case.sources.settings()))
 
 
-def _judge(job: Job, session: Session, case: Case, edits: list[str]) -> Verdict:
+def _judge(job: Job, session: RunContext, case: Case, edits: list[str]) -> Verdict:
     record, found, change = session.record, case.criteria, case.change
     record.keep("change.diff", change.patch())
     notes = [*edits, *found.notes, *filter(None, [case.acceptance.note])]
     if found.plan:
         session.lock(found.plan, approved=found.trusted_plan is not None)
         notes += _warnings(session, case) if found.origin != "planner" else []
-    verdict = assess(session, case, Stage(record, "evidence"))
+    verdict = assess(session, case, ArtifactDir(record, "evidence"))
     gaps = [found.not_checked] if found.not_checked else []
     gaps += [_BEYOND_THE_HEAD] if job.event.pull and change.target_id == job.event.head else []
     told = {"notes": [*notes, *verdict.notes], "not_checked": [*gaps, *verdict.not_checked]}
     verdict = Verdict(**dict(verdict) | told)
     revision = 1 if found.plan else None
-    record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))
+    record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
     return verdict
 
 
-def _warnings(session: Session, case: Case) -> Iterator[str]:
+def _warnings(session: RunContext, case: Case) -> Iterator[str]:
     """One about a hidden item can quote it."""
     plan = case.criteria.plan
     assert plan is not None

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from proofmill.evaluators.verdict import FrozenModel, Outcome
-from proofmill.harness.record.result import Result, Spending, Stop
+from proofmill.harness.record.result import Result, StopReason, Usage
 
 Origin = Literal["none", "base", "workflow", "author", "planner"]
 MAX_RESULT_BYTES = 8 * 2**20
@@ -12,11 +12,11 @@ MAX_RESULT_BYTES = 8 * 2**20
 class Fix(FrozenModel):
     run: str | None
     outcome: Outcome
-    stop: Stop
+    stop: StopReason
     iterations: int
     branch: str | None
     patch: str | None
-    usage: Spending
+    usage: Usage
 
 
 class PullFacts(FrozenModel):

@@ -8,11 +8,11 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.verdict import Check, Finding, FrozenModel, Verdict
-from proofmill.harness.record.remarks import Remark
-from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
+from proofmill.harness.record.remarks import ReviewClaim
+from proofmill.harness.record.result import PlanRevision, Result, TaskResult, Usage
 
-Role = Literal["planner", "generator", "plan_reviewer", "reviewer"]
-Purpose = Literal["plan", "doubt", "items", "last_pass"]
+RoleName = Literal["planner", "generator", "plan_reviewer", "reviewer"]
+ReviewPurpose = Literal["plan", "doubt", "items", "last_pass"]
 
 
 class _Event(FrozenModel):
@@ -33,7 +33,7 @@ class Started(_Event):
     resumed: bool = False
 
 
-class Said(_Event):
+class LogMessage(_Event):
     type: Literal["said"] = "said"
     text: str
 
@@ -52,7 +52,7 @@ class PlanLocked(_Event):
     checklists: dict[str, list[str]]
     approved: bool = True
     """False for a planner's plan that no person has seen."""
-    change: Revision | None = None
+    change: PlanRevision | None = None
     """How it came from its predecessor, from the second revision on."""
 
 
@@ -73,14 +73,14 @@ class Reviewed(_Event):
     """What a judging role said in one conversation, with all that was thrown out."""
 
     type: Literal["reviewed"] = "reviewed"
-    purpose: Purpose
+    purpose: ReviewPurpose
     by: str
     prompt_version: str
     tree: str | None = None
     answered: bool = True
     secret: bool = False
     """The role was shown hidden checks, so its words may quote them."""
-    remarks: list[Remark] = []
+    remarks: list[ReviewClaim] = []
     findings: list[Finding] = []
     """What the replay of each fault showed."""
 
@@ -108,26 +108,26 @@ class IterationStarted(_Event):
 
 class Prompted(_Event):
     type: Literal["prompted"] = "prompted"
-    role: Role
+    role: RoleName
     system: str | None = None
     """Only where a conversation begins."""
     text: str
     results: list[str] = []
 
 
-class Call(BaseModel):
+class RecordedCall(BaseModel):
     name: str
     arguments: dict[str, Any]
 
 
 class Replied(_Event):
     type: Literal["replied"] = "replied"
-    role: Role
+    role: RoleName
     model: str
     text: str
-    calls: list[Call]
-    usage: Spending
-    total: Spending
+    calls: list[RecordedCall]
+    usage: Usage
+    total: Usage
 
 
 class AgentEnded(_Event):
@@ -171,7 +171,7 @@ class Checked(_Event):
     check: Check
 
 
-class Judged(_Event):
+class Evaluated(_Event):
     type: Literal["judged"] = "judged"
     tree: str
     plan_revision: int | None
@@ -198,7 +198,7 @@ class Ended(_Event):
 
 Event = (
     Started
-    | Said
+    | LogMessage
     | PlanRefused
     | PlanLocked
     | Answered
@@ -214,7 +214,7 @@ Event = (
     | Attempted
     | Repeated
     | Checked
-    | Judged
+    | Evaluated
     | Critiqued
     | TaskEnded
     | Ended

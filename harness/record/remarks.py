@@ -17,7 +17,7 @@ class Quote(FrozenModel):
         return f"{place}: {clip(' '.join(self.text.split()), 400)}"
 
 
-class Remark(FrozenModel):
+class ReviewClaim(FrozenModel):
     subject: str
     """The key of an item or a requirement. Empty for something that the plan does not have."""
     claim: str
@@ -27,5 +27,5 @@ class Remark(FrozenModel):
     """Why it counts for nothing."""
 
 
-def counted(remarks: Iterable[Remark]) -> list[Remark]:
+def accepted_claims(remarks: Iterable[ReviewClaim]) -> list[ReviewClaim]:
     return [remark for remark in remarks if not remark.rejected]

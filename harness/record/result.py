@@ -7,14 +7,14 @@ from typing import Literal
 from proofmill.evaluators.verdict import FrozenModel, Verdict
 from proofmill.harness.models.protocol import TokenUsage
 
-Stop = Literal[
+StopReason = Literal[
     "done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"
 ]
 LAST_PASS = "last-pass"
 REVISION = "plan-revision"
 
 
-class Exit(IntEnum):
+class ExitCode(IntEnum):
     PASSED = 0
     FAILED = 1
     USAGE = 2
@@ -29,7 +29,7 @@ class TaskResult(FrozenModel):
     iterations: int = 0
 
 
-class Spending(FrozenModel):
+class Usage(FrozenModel):
     """A `TokenUsage`, as the record and the result keep it."""
 
     input_tokens: int = 0
@@ -39,14 +39,14 @@ class Spending(FrozenModel):
     usd: float | None = None
 
     @staticmethod
-    def of(usage: TokenUsage) -> "Spending":
-        return Spending(**asdict(usage))
+    def of(usage: TokenUsage) -> "Usage":
+        return Usage(**asdict(usage))
 
     def as_usage(self) -> TokenUsage:
         return TokenUsage(**dict(self))
 
 
-class Revision(FrozenModel):
+class PlanRevision(FrozenModel):
     revision: int
     predecessor: str
     """The hash of the plan that it was made from."""
@@ -69,7 +69,7 @@ class Revision(FrozenModel):
 class Result(Verdict):
     version: Literal[1] = 1
     run: str | None = None
-    stop: Stop = "done"
+    stop: StopReason = "done"
     owner: str | None = None
     base: str | None = None
     commit: str | None = None
@@ -78,9 +78,9 @@ class Result(Verdict):
     plan_revision: int | None = None
     iterations: int = 0
     tasks: list[TaskResult] = []
-    usage: Spending = Spending()
-    usage_by_role: dict[str, Spending] = {}
-    revisions: list[Revision] = []
+    usage: Usage = Usage()
+    usage_by_role: dict[str, Usage] = {}
+    revisions: list[PlanRevision] = []
     assumptions: dict[str, str] = {}
     record: str | None = None
     """The run record's folder. Evidence paths start there."""
@@ -96,4 +96,6 @@ class Result(Verdict):
 
     @property
     def exit_code(self) -> int:
-        return int(Exit.INTERRUPTED if self.stop == "interrupted" else Exit[self.outcome.upper()])
+        return int(
+            ExitCode.INTERRUPTED if self.stop == "interrupted" else ExitCode[self.outcome.upper()]
+        )

@@ -17,10 +17,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from proofmill.evaluators.verdict import Check
-from proofmill.harness.errors import BAD_INPUT
-from proofmill.harness.record.events import Checked, Emit, Ended, Event, Said, parse_event
-from proofmill.harness.record.history import History
+from proofmill.harness.errors import INPUT_ERRORS
+from proofmill.harness.record.events import Checked, Emit, Ended, Event, LogMessage, parse_event
 from proofmill.harness.record.result import Result
+from proofmill.harness.record.state import RunState
 from proofmill.sandbox.git.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 
@@ -52,7 +52,7 @@ def read_events(folder: Path) -> Iterator[Event]:
 
 
 @contextmanager
-def refusing_damage(folder: Path) -> Iterator[None]:
+def reject_damaged_record(folder: Path) -> Iterator[None]:
     try:
         yield
     except UNREADABLE:
@@ -61,9 +61,9 @@ def refusing_damage(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def read_history(folder: Path) -> History:
-    with refusing_damage(folder):
-        return History(read_events(folder))
+def read_state(folder: Path) -> RunState:
+    with reject_damaged_record(folder):
+        return RunState(read_events(folder))
 
 
 def is_live(folder: Path) -> bool:
@@ -75,15 +75,15 @@ def is_live(folder: Path) -> bool:
 
 
 @contextmanager
-def new_record(git_common_dir: Path, title: str, listener: Emit) -> Iterator["Record"]:
+def new_record(git_common_dir: Path, title: str, listener: Emit) -> Iterator["RunRecord"]:
     """A command that is refused, or that cannot start, leaves none."""
     folder = _new_folder(runs_folder(git_common_dir), title)
-    record = Record(folder, History(), listener)
+    record = RunRecord(folder, RunState(), listener)
     try:
         with FileLock(folder / _LOCK):
             yield record
     except BaseException as error:
-        refused = isinstance(error, BAD_INPUT) and not record.history.attempts
+        refused = isinstance(error, INPUT_ERRORS) and not record.history.attempts
         if refused or record.history.started is None:
             shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):
@@ -93,7 +93,7 @@ def new_record(git_common_dir: Path, title: str, listener: Emit) -> Iterator["Re
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[None]:
+def lock_record(folder: Path) -> Iterator[None]:
     """Meanwhile the run can be neither resumed nor cleaned."""
     lock = FileLock(folder / _LOCK)
     try:
@@ -107,9 +107,9 @@ def held(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def reopened_record(folder: Path, listener: Emit) -> Iterator["Record"]:
-    with held(folder):
-        yield Record(folder, read_history(folder), listener)
+def reopen_record(folder: Path, listener: Emit) -> Iterator["RunRecord"]:
+    with lock_record(folder):
+        yield RunRecord(folder, read_state(folder), listener)
 
 
 def _new_folder(runs: Path, title: str) -> Path:
@@ -122,8 +122,8 @@ def _new_folder(runs: Path, title: str) -> Path:
             return folder
 
 
-class Record:
-    def __init__(self, folder: Path, history: History, listener: Emit) -> None:
+class RunRecord:
+    def __init__(self, folder: Path, history: RunState, listener: Emit) -> None:
         self.folder = folder
         self.name = folder.name
         self.history = history
@@ -145,11 +145,11 @@ class Record:
             self._listener(event)
 
     def say(self, text: str) -> None:
-        self.emit(Said(text=text))
+        self.emit(LogMessage(text=text))
 
     def announce(self, text: str) -> None:
         """Tell the listener alone, before the run has started."""
-        self._listener(Said(text=text))
+        self._listener(LogMessage(text=text))
 
     def keep(self, name: str, content: str | bytes) -> str:
         """Evidence is never replaced: a name that is taken gets a number. Returns the name."""
@@ -173,10 +173,10 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Stage:
+class ArtifactDir:
     """Where one evaluation's evidence goes. A quiet one does not announce its checks."""
 
-    record: Record
+    record: RunRecord
     folder: str
     quiet: bool = False
 
@@ -186,3 +186,27 @@ class Stage:
 
     def keep(self, name: str, content: str | bytes) -> str:
         return self.record.keep(f"{self.folder}/{name}", content)
+
+
+# What a run's branch is called.
+
+BRANCH_FOLDER = "proofmill"
+
+
+def branch_name(run: str) -> str:
+    return f"{BRANCH_FOLDER}/{run}"
+
+
+# Finds the run that a person names.
+
+
+def find_run(git_common_dir: Path, name: str) -> Path:
+    """Its record, by the run's name or by its branch's."""
+    for folder in record_folders(git_common_dir):
+        if name in (folder.name, branch_name(folder.name)):
+            return folder
+    raise no_such_run(name)
+
+
+def no_such_run(name: str) -> InputError:
+    return InputError(f"This repository has no run named {name!r}. `proofmill runs` lists them.")

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from proofmill.evaluators.text import join_truncated, pluralize
-from proofmill.harness.closing import REPORT
+from proofmill.harness.record.outcome import REPORT_FILE
 from proofmill.harness.report import limits, phrases
 from proofmill.harness.report.chapters import chapters_of
 from proofmill.harness.report.chart import chart_of
@@ -43,10 +43,10 @@ def save(page: str, folder: Path, out: Path | None) -> Path:
         out.write_bytes(page.encode())
         return out
     # A run and `proofmill report` may write it at the same moment.
-    draft = folder / f".{REPORT}.{secrets.token_hex(4)}"
+    draft = folder / f".{REPORT_FILE}.{secrets.token_hex(4)}"
     try:
         draft.write_bytes(page.encode())
-        return draft.replace(folder / REPORT)
+        return draft.replace(folder / REPORT_FILE)
     finally:
         draft.unlink(missing_ok=True)
 

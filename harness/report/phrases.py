@@ -1,7 +1,7 @@
 """The report's own words for statuses, endings, times and prices."""
 
 from proofmill.harness.models.protocol import TokenUsage
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.result import Usage
 from proofmill.harness.report.source import Source
 
 # A sign for each status, so that none is told by colour alone, and its tone in the style sheet.
@@ -57,11 +57,11 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
-def tokens_in(usage: TokenUsage | Spending) -> int:
+def tokens_in(usage: TokenUsage | Usage) -> int:
     return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
 
 
-def price(usage: TokenUsage | Spending) -> str:
+def price(usage: TokenUsage | Usage) -> str:
     if usage.usd is None:
         return "price unknown"
     return "under $0.01" if 0 < usage.usd < 0.005 else f"${usage.usd:,.2f}"

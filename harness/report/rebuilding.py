@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from proofmill.harness.closing import REPORT
 from proofmill.harness.errors import is_disk_full
-from proofmill.harness.lookup import find_run
 from proofmill.harness.record.events import Started
-from proofmill.harness.record.store import EVENTS, UNREADABLE, read_events, record_folders
+from proofmill.harness.record.outcome import REPORT_FILE
+from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
 from proofmill.harness.report.page import render, save
 from proofmill.harness.report.source import Source, read_source
 from proofmill.sandbox.git.repository import open_repository
@@ -18,7 +17,7 @@ def rebuild(
 ) -> tuple[Source, Path]:
     with open_repository(repo) as repository:
         folder = _find(repository.common_dir, name)
-    if out and out.resolve() == (folder / REPORT).resolve():
+    if out and out.resolve() == (folder / REPORT_FILE).resolve():
         out = None
     if out:
         _check_destination(out, folder.parent)
@@ -35,7 +34,7 @@ def rebuild(
         if is_disk_full(error):
             raise  # A breakdown, not a wrong argument.
         raise InputError(
-            f"{out or folder / REPORT} cannot be written ({error.strerror}). "
+            f"{out or folder / REPORT_FILE} cannot be written ({error.strerror}). "
             "Name another file with --out."
         ) from None
 

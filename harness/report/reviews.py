@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import Remark
+from proofmill.harness.record.remarks import ReviewClaim
 from proofmill.harness.report import limits
 from proofmill.harness.report.excerpts import Allowance
 from proofmill.harness.report.secrecy import Secrecy
@@ -51,7 +51,7 @@ def _review(heard: Hearing, secrecy: Secrecy, room: int) -> Review:
     return Review(_TITLES[said.purpose], said, withheld, lines, talk)
 
 
-def _line(remark: Remark, withheld: bool, allowance: Allowance) -> Line:
+def _line(remark: ReviewClaim, withheld: bool, allowance: Allowance) -> Line:
     if withheld:
         return Line("", remark.claim, bool(remark.rejected))
     texts = (remark.reason, remark.rejected or "", "\n".join(map(str, remark.quotes)))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from proofmill.harness.closing import killed_result
 from proofmill.harness.record.events import Event, Started
-from proofmill.harness.record.history import History
+from proofmill.harness.record.outcome import killed_result
 from proofmill.harness.record.result import Result
-from proofmill.harness.record.store import is_live, read_events, refusing_damage
+from proofmill.harness.record.state import RunState
+from proofmill.harness.record.store import is_live, read_events, reject_damaged_record
 from proofmill.harness.report.evidence import inside
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan
@@ -23,7 +23,7 @@ _PLAN_LOST = "The plan's file is missing or was edited, so this report cannot qu
 class Source:
     folder: Path
     events: list[Event]
-    history: History
+    history: RunState
     started: Started
     """The first start, where the run was resumed."""
     plan: Plan | None
@@ -34,9 +34,9 @@ class Source:
 def read_source(folder: Path) -> Source:
     # Asked first: a run that ends meanwhile is then found ended, and not taken for killed.
     running = _is_running(folder)
-    with refusing_damage(folder):
+    with reject_damaged_record(folder):
         events = list(read_events(folder))
-        history = History(events)
+        history = RunState(events)
     started = next((event for event in events if isinstance(event, Started)), None)
     if started is None:
         raise InputError(f"{folder.name} has not started, so there is nothing to report.")
@@ -55,7 +55,7 @@ def _is_running(folder: Path) -> bool:
         return False
 
 
-def _locked_plan(folder: Path, history: History) -> Plan | None:
+def _locked_plan(folder: Path, history: RunState) -> Plan | None:
     if history.locked and (file := inside(folder, history.locked.file)):
         with suppress(InputError):
             plan = load_plan(file)

@@ -8,7 +8,7 @@ from datetime import datetime
 from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record import events
-from proofmill.harness.record.history import Attempt, best
+from proofmill.harness.record.state import Attempt, best_attempt
 
 Message = events.Prompted | events.Replied
 LOOPS = ("run", "plan", "fix")
@@ -144,7 +144,7 @@ class Timeline:
         if self._current:
             self._current.checks[event.check.key] = event.check
 
-    def _judged(self, event: events.Judged) -> None:
+    def _judged(self, event: events.Evaluated) -> None:
         self._settle(event.verdict)
 
     def _repeated(self, event: events.Repeated) -> None:
@@ -169,7 +169,7 @@ class Timeline:
         judged = [
             Attempt(it.made[-1], verdict, it.terms) for it, verdict in self._judged_attempts()
         ]
-        kept = best(judged) if judged else None
+        kept = best_attempt(judged) if judged else None
         for iteration in self._attempts():
             iteration.kept = kept is not None and kept.made in iteration.made
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from proofmill.harness.record.events import Call, Prompted
+from proofmill.harness.record.events import Prompted, RecordedCall
 from proofmill.harness.report import limits
 from proofmill.harness.report.excerpts import excerpt, weight
 from proofmill.harness.report.timeline import Message
@@ -62,7 +62,7 @@ def _entries(messages: Sequence[Message]) -> list[Entry]:
     return entries
 
 
-def _call(call: Call) -> Entry:
+def _call(call: RecordedCall) -> Entry:
     first = next((value for value in call.arguments.values() if isinstance(value, str)), "")
     text = "\n".join(_argument(name, value) for name, value in call.arguments.items())
     return Entry("call", _gist(call.name), _gist(first), text)

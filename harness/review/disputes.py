@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.models.tools import Finished, Tool, ToolError
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Blocked, Disputed, PlanRefused, Reviewed
-from proofmill.harness.record.remarks import Remark
+from proofmill.harness.record.remarks import ReviewClaim
 from proofmill.harness.review.plan_review import spec_passages
 from proofmill.harness.review.plan_revisions import revise
 from proofmill.harness.review.session import (
@@ -22,7 +23,6 @@ from proofmill.harness.review.session import (
 )
 from proofmill.harness.roles.prompt_templates import render, version_of
 from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, lean_schema
-from proofmill.harness.session import Session
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, dump_plan_part, plan_from_data
 from proofmill.tasks.plan.model import Item, Plan
@@ -61,11 +61,11 @@ def written_out(plan: Plan, item: Item) -> str:
 
 @dataclass(frozen=True)
 class Replanner:
-    session: Session
+    session: RunContext
     planner: StructuredAgent
     settings: Settings
 
-    def mend(self, rulings: Sequence[Remark], spec: str) -> str | None:
+    def mend(self, rulings: Sequence[ReviewClaim], spec: str) -> str | None:
         """Locks a revision, or says why there is none. The planner never sees the solution."""
         session, old, cap = self.session, self.session.plan, self.settings.max_revisions
         assert old is not None
@@ -161,7 +161,7 @@ class _Answer(BaseModel):
 
 @dataclass(frozen=True)
 class DisputeResolver:
-    session: Session
+    session: RunContext
     reviewer: StructuredAgent
     spec: str
     replanner: Replanner | None
@@ -199,7 +199,7 @@ class DisputeResolver:
         """The reviewer is shown no code, no output and no word of the generator's."""
         exhibits = CitationVerifier({SPEC: self.spec, _CHECK: written_out(plan, item)})
 
-        def examine(answer: _Answer) -> Iterator[Remark]:
+        def examine(answer: _Answer) -> Iterator[ReviewClaim]:
             remark = exhibits.examine(item.key, answer.ruling, answer.reason, answer.quotes)
             if answer.ruling == "stands":  # It changes nothing, so it needs no evidence.
                 yield remark if answer.quotes else remark.model_copy(update={"rejected": None})
@@ -210,26 +210,30 @@ class DisputeResolver:
 
         def record(heard: Reviewed) -> None:
             why = "The reviewer gave no ruling that its evidence bears out."
-            none = [] if heard.answered else [Remark(subject=item.key, claim="unruled", reason=why)]
+            none = (
+                []
+                if heard.answered
+                else [ReviewClaim(subject=item.key, claim="unruled", reason=why)]
+            )
             changes = {"remarks": [*heard.remarks, *none], "secret": plan.is_hidden(item)}
             self.session.record.emit(heard.model_copy(update=changes))
 
         hearing = ReviewSession(self.reviewer, "doubt", _Answer, examine, [item.key], max_turns=5)
         hearing.hold(record, spec=exhibits.texts[SPEC], check=exhibits.texts[_CHECK])
 
-    def _act(self, plan: Plan, against: list[Remark]) -> None:
+    def _act(self, plan: Plan, against: list[ReviewClaim]) -> None:
         if why := self._why_not_revised(against):
             for ruling in against:
                 self.session.record.emit(Blocked(finding=self._finding(plan, ruling, why)))
 
-    def _why_not_revised(self, against: list[Remark]) -> str | None:
+    def _why_not_revised(self, against: list[ReviewClaim]) -> str | None:
         if any(ruling.claim != "wrong" for ruling in against):
             return "The spec has to be settled first."
         if self.replanner is None:
             return "Only its author may revise the plan."
         return self.replanner.mend(against, self.spec)
 
-    def _finding(self, plan: Plan, ruling: Remark, why: str) -> Finding:
+    def _finding(self, plan: Plan, ruling: ReviewClaim, why: str) -> Finding:
         item = next(item for item in plan.items if item.key == ruling.subject)
         what = "is wrong" if ruling.claim == "wrong" else "rests on a spec that contradicts itself"
         is_hidden, said = plan.is_hidden(item), ruling.model_dump_json(indent=2)

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, pluralize
 from proofmill.evaluators.verdict import Finding
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import Remark
+from proofmill.harness.record.remarks import ReviewClaim
 from proofmill.harness.review.item_review import DIFF, DIFF_LIMIT, finding_of
 from proofmill.harness.review.plan_revisions import fresh_key, revise
 from proofmill.harness.review.reviewer_tools import Explorer, ProposedCheck, Replayer
@@ -24,7 +25,6 @@ from proofmill.harness.review.session import (
     rejected,
 )
 from proofmill.harness.roles.structured_agent import StructuredAgent
-from proofmill.harness.session import Session
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Item, Plan, Task
 
@@ -52,7 +52,7 @@ class Faults:
     _requirements: dict[str, str] = field(default_factory=dict)
     _counted: list[tuple[str, ProposedCheck | None]] = field(default_factory=list)
 
-    def examine(self, claim: Claim, exhibits: CitationVerifier) -> Iterator[Remark]:
+    def examine(self, claim: Claim, exhibits: CitationVerifier) -> Iterator[ReviewClaim]:
         if any(
             claim.text == text or (check and claim.check == check) for text, check in self._counted
         ):
@@ -125,7 +125,7 @@ class _Answer(BaseModel):
 
 
 def run_final_review(
-    session: Session, runtime: EvaluationRuntime, reviewer: StructuredAgent, spec: str
+    session: RunContext, runtime: EvaluationRuntime, reviewer: StructuredAgent, spec: str
 ) -> bool:
     """True if it has given the plan a new task."""
     history, plan = session.record.history, session.plan
@@ -170,7 +170,7 @@ class _Sitting:
     explorer: Explorer
     faults: Faults
 
-    def examine(self, answer: _Answer) -> Iterator[Remark]:
+    def examine(self, answer: _Answer) -> Iterator[ReviewClaim]:
         change = self.explorer.replayer.change
         texts = {SPEC: self.spec, DIFF: change.patch(), _SEEN: "\n".join(self.explorer.shown)}
         exhibits = CitationVerifier(texts, change.tree)
@@ -180,7 +180,7 @@ class _Sitting:
         for made in answer.requirements:
             yield self._assessment(made, exhibits)
 
-    def _assessment(self, made: _Assessment, exhibits: CitationVerifier) -> Remark:
+    def _assessment(self, made: _Assessment, exhibits: CitationVerifier) -> ReviewClaim:
         remark = exhibits.examine(made.key, made.status, made.reason, made.quotes)
         if made.key not in self.plan.requirements:
             return rejected(remark, "the plan has no such requirement")

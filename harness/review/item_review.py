@@ -10,12 +10,12 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.errors import BREAKDOWNS, explain
-from proofmill.harness.record.remarks import Remark
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
+from proofmill.harness.record.budget import BudgetSpent
+from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.remarks import ReviewClaim
 from proofmill.harness.review.session import Citation, CitationVerifier, ReviewSession, rejected
 from proofmill.harness.roles.structured_agent import StructuredAgent
-from proofmill.harness.session import Session
 from proofmill.tasks.plan.model import Item
 
 UNPAID = "the budget was spent before the reviewer could judge it"
@@ -37,7 +37,7 @@ class _Answer(BaseModel):
 
 @dataclass(frozen=True)
 class ItemReviewer:
-    session: Session
+    session: RunContext
     reviewer: StructuredAgent
 
     def __call__(self, subject: EvaluationInput, ledger: Ledger) -> str | None:
@@ -50,8 +50,8 @@ class ItemReviewer:
             for item in due:
                 if ledger.checks[item.key].status == "unresolved":
                     ledger.record(item.key, UNPAID, status="not_run")
-        except BREAKDOWNS as error:
-            return explain(error)
+        except INFRASTRUCTURE_ERRORS as error:
+            return describe_error(error)
         return None
 
     def _judge(self, items: Sequence[Item], subject: EvaluationInput, ledger: Ledger) -> None:
@@ -62,7 +62,7 @@ class ItemReviewer:
         for item in items:
             _record(item, self._opinions(item).get(tree), ledger)
 
-    def _opinions(self, item: Item) -> dict[str | None, Remark]:
+    def _opinions(self, item: Item) -> dict[str | None, ReviewClaim]:
         return self.session.record.history.opinions.get(item.key, {})
 
     def _hear(self, items: Sequence[Item], subject: EvaluationInput, ledger: Ledger) -> None:
@@ -73,7 +73,7 @@ class ItemReviewer:
         }
         exhibits = CitationVerifier({DIFF: patch, **outputs}, subject.change.tree)
 
-        def examine(answer: _Answer) -> Iterator[Remark]:
+        def examine(answer: _Answer) -> Iterator[ReviewClaim]:
             for made in answer.rulings:
                 remark = exhibits.examine(made.item, made.status, made.reason, made.quotes)
                 if made.status == "unresolved" and not made.quotes:
@@ -92,10 +92,10 @@ class ItemReviewer:
         )
 
 
-def _record(item: Item, ruling: Remark | None, ledger: Ledger) -> None:
+def _record(item: Item, ruling: ReviewClaim | None, ledger: Ledger) -> None:
     if ruling is None:
         why = "the reviewer gave no ruling that its evidence bears out"
-        ruling = Remark(subject=item.key, claim="unresolved", reason=why)
+        ruling = ReviewClaim(subject=item.key, claim="unresolved", reason=why)
     name = f"{'hidden/' * item.hidden}{item.key}/review.json"
     evidence = ledger.keep(name, ruling.model_dump_json(indent=2))
     summary = "a hidden check" if item.hidden else f"by review: {clip(ruling.reason, 300)}"
@@ -103,7 +103,7 @@ def _record(item: Item, ruling: Remark | None, ledger: Ledger) -> None:
     ledger.record(item.key, summary, findings)
 
 
-def finding_of(item: Item, ruling: Remark, evidence: str | None) -> Finding:
+def finding_of(item: Item, ruling: ReviewClaim, evidence: str | None) -> Finding:
     status: Literal["failed", "unresolved"] = "failed" if ruling.claim == "failed" else "unresolved"
     finding = Finding(check=item.key, message=item.text, status=status, evidence=evidence)
     if item.hidden:

@@ -6,8 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import Remark, counted
+from proofmill.harness.record.remarks import ReviewClaim, accepted_claims
 from proofmill.harness.review.plan_revisions import fresh_key
 from proofmill.harness.review.session import (
     SPEC,
@@ -17,7 +18,6 @@ from proofmill.harness.review.session import (
     needing,
 )
 from proofmill.harness.roles.structured_agent import StructuredAgent
-from proofmill.harness.session import Session
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.plan.validate import ordered_tasks
@@ -41,9 +41,9 @@ class _Answer(BaseModel):
 class PlanReviewer:
     """The planner gets one chance to answer objections. What remains is not argued again."""
 
-    session: Session
+    session: RunContext
     reviewer: StructuredAgent
-    _rounds: list[list[Remark]] = field(default_factory=list)
+    _rounds: list[list[ReviewClaim]] = field(default_factory=list)
     _spec: str = ""
 
     def objections(self, plan: Plan, spec: str) -> str | None:
@@ -51,7 +51,7 @@ class PlanReviewer:
         exhibits = CitationVerifier({SPEC: spec, _PLAN: dump_plan(plan)})
         base = self.session.repository.tree(self.session.base)
 
-        def examine(answer: _Answer) -> Iterator[Remark]:
+        def examine(answer: _Answer) -> Iterator[ReviewClaim]:
             for made in answer.objections:
                 remark = exhibits.examine(made.key, made.kind, made.reason, made.quotes)
                 number = _SPEC_QUOTES.get(made.kind)
@@ -61,7 +61,7 @@ class PlanReviewer:
             self.session.record.emit(heard.model_copy(update={"secret": plan.has_hidden}))
             if heard.answered and spec != self._spec:  # The owner has answered in between.
                 self._rounds = [[] for _ in self._rounds]
-            self._rounds.append(counted(heard.remarks))
+            self._rounds.append(accepted_claims(heard.remarks))
             self._spec = spec
 
         self.session.record.say(f"Reviewing the plan with {self.reviewer.name}.")
@@ -78,16 +78,16 @@ class PlanReviewer:
         return _with_missed(plan, [r for r in self._rounds[-1] if r.claim == "missed"])
 
 
-def _told(remark: Remark) -> str:
+def _told(remark: ReviewClaim) -> str:
     quotes = "".join(f"\n  > {quote}" for quote in remark.quotes)
     return f"- {remark.claim} {remark.subject}: {remark.reason}{quotes}"
 
 
-def spec_passages(remark: Remark) -> list[str]:
+def spec_passages(remark: ReviewClaim) -> list[str]:
     return [" ".join(quote.text.split()) for quote in remark.quotes if quote.source == SPEC]
 
 
-def _with_open(plan: Plan, contradictions: Sequence[Remark]) -> Plan:
+def _with_open(plan: Plan, contradictions: Sequence[ReviewClaim]) -> Plan:
     requirements, questions = dict(plan.requirements), dict(plan.open)
     for remark in contradictions:
         first, second, *_ = dict.fromkeys(spec_passages(remark))
@@ -101,7 +101,7 @@ def _with_open(plan: Plan, contradictions: Sequence[Remark]) -> Plan:
     return plan.model_copy(update=changes) if contradictions else plan
 
 
-def _with_missed(plan: Plan, missed: Sequence[Remark]) -> Plan:
+def _with_missed(plan: Plan, missed: Sequence[ReviewClaim]) -> Plan:
     for remark in missed:
         text, key = spec_passages(remark)[0], fresh_key("S", plan.requirements)
         item = Item(

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from proofmill.harness.record.result import Revision
-from proofmill.harness.session import Session
+from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.result import PlanRevision
 from proofmill.tasks.plan.model import Item, Plan
 
 
@@ -17,7 +17,7 @@ def fresh_key(prefix: str, taken: Iterable[str]) -> str:
 
 
 def revise(
-    session: Session,
+    session: RunContext,
     plan: Plan,
     cause: Literal["doubt", "fault"],
     reason: str,
@@ -31,7 +31,7 @@ def revise(
     known = {item.key for item in old.items}
     # Whatever else changed, these are put to the reviewer again, who had failed them.
     reheard = [item.key for item in old.items if item.review and item.key in replaces]
-    change = Revision(
+    change = PlanRevision(
         revision=locked.revision + 1,
         predecessor=locked.digest,
         cause=cause,

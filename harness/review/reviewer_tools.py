@@ -18,8 +18,8 @@ from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.roles.structured_agent import lean_schema
-from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
@@ -48,7 +48,7 @@ class ProposedCheck(BaseModel):
 
 @dataclass
 class Replayer:
-    session: Session
+    session: RunContext
     runtime: EvaluationRuntime
     change: Change
     _seen: dict[str, list[Finding | None]] = field(default_factory=dict)

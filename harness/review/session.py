@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.events import Purpose, Reviewed, Role
-from proofmill.harness.record.remarks import Quote, Remark, counted
+from proofmill.harness.record.events import Reviewed, ReviewPurpose, RoleName
+from proofmill.harness.record.remarks import Quote, ReviewClaim, accepted_claims
 from proofmill.harness.roles.prompt_templates import render, version_of
 from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, lean_schema
 from proofmill.sandbox.git.tree import Tree
@@ -32,11 +32,13 @@ class CitationVerifier:
     texts: Mapping[str, str]
     files: Tree | None = None
 
-    def examine(self, subject: str, claim: str, reason: str, cited: Sequence[Citation]) -> Remark:
+    def examine(
+        self, subject: str, claim: str, reason: str, cited: Sequence[Citation]
+    ) -> ReviewClaim:
         """One invented quote throws the whole remark out."""
         found = [self._find(citation) for citation in cited]
         faults = [fault for _, fault in found if fault] if found else ["it quotes no evidence"]
-        return Remark(
+        return ReviewClaim(
             subject=clip(subject, 200),
             claim=claim,
             reason=clip(reason.strip(), _LONGEST),
@@ -68,7 +70,7 @@ class CitationVerifier:
         return quote, f"{clip(citation.text, 120)!r} is not in {quote.source}"
 
 
-def needing(remark: Remark, source: str, number: int = 1) -> Remark:
+def needing(remark: ReviewClaim, source: str, number: int = 1) -> ReviewClaim:
     """Thrown out unless it has so many different quotes from that source."""
     passages = {" ".join(q.text.split()) for q in remark.quotes if q.source == source}
     wanted = f"{number} passages of" if number > 1 else "from"
@@ -77,7 +79,7 @@ def needing(remark: Remark, source: str, number: int = 1) -> Remark:
     )
 
 
-def rejected(remark: Remark, why: str) -> Remark:
+def rejected(remark: ReviewClaim, why: str) -> ReviewClaim:
     return remark.model_copy(update={"rejected": remark.rejected or why})
 
 
@@ -93,22 +95,22 @@ class ReviewSession:
     """The system prompt is `review_PURPOSE.md`, and the first message `review_PURPOSE_case.md`."""
 
     structured_agent: StructuredAgent
-    purpose: Purpose
+    purpose: ReviewPurpose
     form: type[BaseModel]
-    examine: Callable[[Any], Iterable[Remark]]
+    examine: Callable[[Any], Iterable[ReviewClaim]]
     owed: Collection[str] = ()
     """Subjects that need a remark. The first one that counts is final."""
     files: Tree | None = None
     tools: Sequence[Tool] = ()
     max_turns: int = 30
-    remarks: list[Remark] = field(default_factory=list)
+    remarks: list[ReviewClaim] = field(default_factory=list)
     _submissions: int = 0
 
     def hold(self, record: Callable[[Reviewed], None], **values: object) -> None:
         names = (f"review_{self.purpose}", f"review_{self.purpose}_case")
         system, prompt = (render(name, **values) for name in names)
         submit = Tool("submit", _SUBMIT, self.form, self._submit, lean_schema(self.form))
-        role: Role = "plan_reviewer" if self.purpose in ("plan", "doubt") else "reviewer"
+        role: RoleName = "plan_reviewer" if self.purpose in ("plan", "doubt") else "reviewer"
         question = AgentRequest(
             role, system, prompt, [submit], self.files, self.tools, self.max_turns
         )
@@ -116,7 +118,7 @@ class ReviewSession:
             self.structured_agent.consult(question)
         except BaseException:
             # Or `resume` would ask afresh, and might get a kinder answer.
-            if any(remark.claim not in _FAVOURABLE for remark in counted(self.remarks)):
+            if any(remark.claim not in _FAVOURABLE for remark in accepted_claims(self.remarks)):
                 record(self._said(names))
             raise
         record(self._said(names))
@@ -126,12 +128,12 @@ class ReviewSession:
             purpose=self.purpose,
             by=self.structured_agent.name,
             prompt_version=version_of(*prompts),
-            answered=bool(counted(self.remarks) if self.owed else self._submissions),
+            answered=bool(accepted_claims(self.remarks) if self.owed else self._submissions),
             remarks=self.remarks,
         )
 
     def _unsettled(self) -> list[str]:
-        settled = {remark.subject for remark in counted(self.remarks)}
+        settled = {remark.subject for remark in accepted_claims(self.remarks)}
         return [subject for subject in self.owed if subject not in settled]
 
     def _submit(self, answer: BaseModel) -> str:
@@ -139,7 +141,7 @@ class ReviewSession:
         faults = []
         for remark in self.examine(answer):
             is_settled = remark.subject in self.owed and remark.subject not in self._unsettled()
-            if not is_settled and remark not in counted(self.remarks):
+            if not is_settled and remark not in accepted_claims(self.remarks):
                 self.remarks.append(remark)
                 if remark.rejected:
                     faults.append(

@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.harness.budget import Budget, BudgetSpent
 from proofmill.harness.models.conversation import ConversationListener, run_conversation
 from proofmill.harness.models.protocol import Model, ModelError
 from proofmill.harness.models.tools import Tool, ToolError
-from proofmill.harness.record.events import Emit, Said
+from proofmill.harness.record.budget import Budget, BudgetSpent
+from proofmill.harness.record.events import Emit, LogMessage
 from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.read_tools import View, page
@@ -89,7 +89,9 @@ class ModelGenerator:
             self.model, system, prompt, tools, max_turns=turns, listener=listener
         )
         if ending.reason != "done":
-            self.emit(Said(text=f"The generator's conversation ended early: {ending.reason}."))
+            self.emit(
+                LogMessage(text=f"The generator's conversation ended early: {ending.reason}.")
+            )
 
 
 def _save_work(brief: AttemptContext, workshop: GeneratorSandbox) -> None:

@@ -11,7 +11,7 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.events import Disputed, Emit
-from proofmill.harness.record.history import History
+from proofmill.harness.record.state import RunState
 from proofmill.harness.roles.prompt_templates import project_instructions, render
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
@@ -43,7 +43,7 @@ class AttemptContext:
     save_unfinished: Callable[["AttemptContext", CollectedChanges], object]
     """Commits work that a breakdown cut off, so that it is not lost."""
     emit: Emit
-    history: History
+    history: RunState
 
     @property
     def task(self) -> Task:

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 from pydantic import BaseModel, Field, RootModel
 
 from proofmill.evaluators.text import join_truncated
-from proofmill.harness.configuration import Sources
+from proofmill.harness.config import SettingsLayers
 from proofmill.harness.errors import NO_VALID_PLAN
 from proofmill.harness.models.tools import Finished, Tool, ToolError
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import PlanRefused
 from proofmill.harness.roles.prompt_templates import in_full, project_instructions, render
 from proofmill.harness.roles.read_tools import listing
@@ -20,7 +21,6 @@ from proofmill.harness.roles.structured_agent import (
     lean,
     without_unused,
 )
-from proofmill.harness.session import Session
 from proofmill.sandbox.exec.protocol import UnsupportedConfig
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
@@ -82,8 +82,8 @@ def _unnamed(plan: Plan) -> list[str]:
 
 @dataclass
 class Planner:
-    session: Session
-    sources: Sources
+    session: RunContext
+    sources: SettingsLayers
     spec: Spec
     has_browser: bool
     review: PlanReviewHook | None

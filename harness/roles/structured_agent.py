@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from proofmill.harness.budget import Budget
 from proofmill.harness.models.conversation import ConversationResult, run_conversation
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.tools import Tool
-from proofmill.harness.record.events import Emit, Role
+from proofmill.harness.record.budget import Budget
+from proofmill.harness.record.events import Emit, RoleName
 from proofmill.harness.roles.read_tools import reading_tools
 from proofmill.harness.roles.transcript import Transcript
 from proofmill.sandbox.git.tree import Tree
@@ -20,7 +20,7 @@ from proofmill.sandbox.git.tree import Tree
 
 @dataclass(frozen=True)
 class AgentRequest:
-    role: Role
+    role: RoleName
     system: str
     prompt: str
     answers: Sequence[Tool]

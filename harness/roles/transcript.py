@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from proofmill.harness.budget import Budget
 from proofmill.harness.models.protocol import Reply, UserTurn
-from proofmill.harness.record.events import Call, Emit, Prompted, Replied, Role
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.budget import Budget
+from proofmill.harness.record.events import Emit, Prompted, RecordedCall, Replied, RoleName
+from proofmill.harness.record.result import Usage
 
 
 @dataclass
 class Transcript:
-    role: Role
+    role: RoleName
     model: str
     system: str | None
     budget: Budget
@@ -34,8 +34,10 @@ class Transcript:
                 role=self.role,
                 model=self.model,
                 text=reply.text,
-                calls=[Call(name=call.name, arguments=call.arguments) for call in reply.calls],
-                usage=Spending.of(reply.usage),
+                calls=[
+                    RecordedCall(name=call.name, arguments=call.arguments) for call in reply.calls
+                ],
+                usage=Usage.of(reply.usage),
                 total=self.budget.spent,
             )
         )

@@ -5,20 +5,20 @@ from typing import Literal
 
 from proofmill.evaluators.evaluate import Review
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness import preflight
 from proofmill.harness.agents.cli_agent import BUILTIN, CliAgent, choose_agent, configure_cli_agent
 from proofmill.harness.agents.generator import CliAgentGenerator
 from proofmill.harness.agents.structured_agent import CliStructuredAgent
-from proofmill.harness.configuration import Sources
+from proofmill.harness.config import SettingsLayers
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import has_key, open_model, provider_of
-from proofmill.harness.order import Order
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.roles.structured_agent import ModelStructuredAgent, StructuredAgent
-from proofmill.harness.session import Session
+from proofmill.harness.run import preflight
+from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
@@ -34,7 +34,7 @@ class RoleAssignment:
     """The planner and the reviewer, where they are programs."""
     limits: SandboxOptions = field(default_factory=SandboxOptions)
 
-    def generator(self, session: Session, runtime: EvaluationRuntime) -> Generator:
+    def generator(self, session: RunContext, runtime: EvaluationRuntime) -> Generator:
         if self.agent:
             return CliAgentGenerator(self.agent, runtime, session.budget, session.record.emit)
         return ModelGenerator(
@@ -42,7 +42,7 @@ class RoleAssignment:
         )
 
     def structured_agent(
-        self, role: Literal["planner", "reviewer"], session: Session
+        self, role: Literal["planner", "reviewer"], session: RunContext
     ) -> StructuredAgent | None:
         """None if nobody is at hand for the role."""
         budget, record = session.budget, session.record
@@ -55,7 +55,7 @@ class RoleAssignment:
         return None
 
 
-def assign_roles(command: str, order: Order | None, settings: Settings) -> RoleAssignment:
+def assign_roles(command: str, order: RunSpec | None, settings: Settings) -> RoleAssignment:
     """Tries each model first, which costs nothing. A reviewer is cast only if one is at hand.
 
     `check` and `pr` have no order. Their settings must not be the change's own, or it could
@@ -106,7 +106,7 @@ def _agent_for(
     return choose_agent(role.agent, settings, name) if role.agent else stand_in
 
 
-def _open_models(names: list[str], order: Order | None, settings: Settings) -> dict[str, Model]:
+def _open_models(names: list[str], order: RunSpec | None, settings: Settings) -> dict[str, Model]:
     roles: dict[str, RoleSettings] = {name: getattr(settings.roles, name) for name in names}
     choices = {name: (role.model, role.context_tokens) for name, role in roles.items()}
     opener = order.open_model if order else open_model
@@ -120,7 +120,9 @@ def _open_models(names: list[str], order: Order | None, settings: Settings) -> d
 # The reviewer for `check` and `pr`, which need no key and look for one only for `review` items.
 
 
-def find_item_reviewer(session: Session, plan: Plan | None, sources: Sources) -> Review | None:
+def find_item_reviewer(
+    session: RunContext, plan: Plan | None, sources: SettingsLayers
+) -> Review | None:
     if plan is None or not any(item.review for item in plan.items):
         return None
     # A change that named its own reviewer would be handed the caller's variables.

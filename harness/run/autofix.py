@@ -14,7 +14,7 @@ from proofmill.evaluators.checks.lint.linter import ScanRequest
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import join_truncated
-from proofmill.harness.record.events import Emit, Said
+from proofmill.harness.record.events import Emit, LogMessage
 from proofmill.harness.roles.generator_attempt import AttemptContext, Generator
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
@@ -144,7 +144,7 @@ class AutofixGenerator:
             return harvest
         rules = sorted({rule for draft in drafts.values() for rule in draft.fixed})
         self.emit(
-            Said(
+            LogMessage(
                 text=f"Applied ruff's safe fixes ({join_truncated(rules)}) in {join_truncated(list(drafts))}."
             )
         )

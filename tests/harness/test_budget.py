@@ -2,14 +2,14 @@
 
 import pytest
 
-from proofmill.harness import budget as budgets
-from proofmill.harness.budget import Budget, BudgetSpent, open_budget
 from proofmill.harness.models.protocol import TokenUsage
-from proofmill.harness.record import clock
+from proofmill.harness.record import budget as budgets
+from proofmill.harness.record import budget as clock
+from proofmill.harness.record.budget import Budget, BudgetSpent, open_budget
 from proofmill.harness.record.events import Replied
-from proofmill.harness.record.history import History
-from proofmill.harness.record.result import Spending
-from proofmill.harness.record.store import Record
+from proofmill.harness.record.result import Usage
+from proofmill.harness.record.state import RunState
+from proofmill.harness.record.store import RunRecord
 from proofmill.tasks.settings.model import Settings
 from support.live import eventually
 
@@ -29,7 +29,7 @@ def time(monkeypatch):
 
 @pytest.fixture
 def record(tmp_path):
-    return Record(tmp_path, History(), lambda event: None)
+    return RunRecord(tmp_path, RunState(), lambda event: None)
 
 
 def refusal(budget):
@@ -39,7 +39,7 @@ def refusal(budget):
 
 
 def test_money_has_a_default_cap_that_a_setting_lifts():
-    budget = Budget(Spending())
+    budget = Budget(Usage())
     budget.set_caps(Settings())
     budget.charge(TokenUsage(input_tokens=1, usd=24.99), "priced")
     budget.check()
@@ -84,11 +84,11 @@ def test_a_damaged_clock_does_not_keep_a_run_from_going_on(tmp_path, text):
 
 def test_a_model_with_no_price_is_named_once_and_frees_no_other_from_the_cap(tmp_path):
     heard = []
-    record = Record(tmp_path, History(), heard.append)
+    record = RunRecord(tmp_path, RunState(), heard.append)
     with open_budget(record, Settings()) as budget:
         for model, usd in (("local", None), ("priced", 20), ("local", None)):
             budget.charge(TokenUsage(input_tokens=1, usd=usd), model)
-            usage, total = Spending(input_tokens=1, usd=usd), budget.spent
+            usage, total = Usage(input_tokens=1, usd=usd), budget.spent
             record.emit(
                 Replied(role="planner", model=model, text="", calls=[], usage=usage, total=total)
             )

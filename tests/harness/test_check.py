@@ -3,8 +3,8 @@
 import pytest
 
 from proofmill.harness import api
-from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.record.store import read_history
+from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.record.store import read_state
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.io import plan_from_data
 from support.repos import check, git, make_repo, statuses, write
@@ -21,7 +21,7 @@ def test_check_judges_the_working_tree_prints_nothing_and_only_warns_of_a_plan(r
     assert (statuses(result)["new"], result.tasks[0].status) == ("passed", "passed")
     [note] = result.notes
     assert note.startswith("Warning about the plan: The item idle already passes on the base")
-    assert read_history(repo / ".git/proofmill/runs" / result.run).result == result
+    assert read_state(repo / ".git/proofmill/runs" / result.run).result == result
     assert git(repo, "status", "--porcelain") == "?? a"
     assert capfd.readouterr() == ("", "")
 
@@ -46,21 +46,21 @@ def test_each_source_of_settings_beats_those_after_it(tmp_path, monkeypatch, str
     if strongest <= 2:
         monkeypatch.setenv("PROOFMILL_TIMEOUT", "2")
     (file := tmp_path / "settings.toml").write_text(toml(3) + "version = 1\n")
-    request = Request(settings_file=file, flags={"timeout": 1 if strongest == 1 else None})
+    request = Options(settings_file=file, flags={"timeout": 1 if strongest == 1 else None})
     base = Tree().overlay({"proofmill.toml": toml(4) or None})
     plan = plan_from_data(plan_of(task("a"), settings={"timeout": 5} if strongest <= 5 else {}))
     working_tree = Tree().overlay({"proofmill.toml": toml(6)})
 
-    assert Sources.read(request, base, working_tree).settings(plan).timeout == strongest
+    assert SettingsLayers.read(request, base, working_tree).settings(plan).timeout == strongest
 
 
 def test_the_working_tree_has_no_say_where_the_base_has_settings():
     base = Tree().overlay({"proofmill.toml": "max_iterations = 2\n"})
     working_tree = Tree().overlay({"proofmill.toml": "checks.pytest.enabled = false\n"})
 
-    assert Sources.read(Request(), base, working_tree).settings().checks.pytest.enabled
+    assert SettingsLayers.read(Options(), base, working_tree).settings().checks.pytest.enabled
 
 
 def test_a_repository_cannot_ask_to_run_unconfined():
     with pytest.raises(api.InputError, match="pass --sandbox none"):
-        Sources.read(Request(), Tree().overlay({"proofmill.toml": 'sandbox = "none"\n'}))
+        SettingsLayers.read(Options(), Tree().overlay({"proofmill.toml": 'sandbox = "none"\n'}))

@@ -11,7 +11,7 @@ import pytest
 from proofmill.harness.cleaning.runs import RunCleaner
 from proofmill.harness.cleaning.sweep import Sweep
 from proofmill.harness.record.events import Attempted
-from proofmill.harness.record.store import held, runs_folder
+from proofmill.harness.record.store import lock_record, runs_folder
 from proofmill.sandbox.backends.docker_engine import ensure_image
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
@@ -94,7 +94,7 @@ def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo):
             RunCleaner(repository, sweep, records, unmerged).clean(names)
         return sweep.model_dump()
 
-    with held(runs / "live"):
+    with lock_record(runs / "live"):
         dry = swept(records=True, dry_run=True)
         assert refs(repo) == before
         done = swept(records=True)

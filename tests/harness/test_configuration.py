@@ -3,7 +3,7 @@
 import json
 
 from proofmill.harness.agents.cli_agent import configure_cli_agent
-from proofmill.harness.configuration import Sources
+from proofmill.harness.config import SettingsLayers
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.settings.model import AgentSettings
 from support.runs import plan_of, task
@@ -12,13 +12,13 @@ from support.runs import plan_of, task
 def test_a_plan_can_lower_the_default_caps_and_not_raise_them():
     plan = plan_from_data(plan_of(task("a"), settings={"max_usd": 9000, "max_minutes": 5}))
 
-    settings = Sources(({}, {}, None), None).settings(plan)
+    settings = SettingsLayers(({}, {}, None), None).settings(plan)
 
     assert (settings.max_usd, settings.max_minutes) == (None, 5)
 
 
 def test_a_token_in_the_on_finish_variable_is_not_recorded():
-    sources = Sources(({}, {"on_finish": "curl -u s3cret", "timeout": 5}, None), None)
+    sources = SettingsLayers(({}, {"on_finish": "curl -u s3cret", "timeout": 5}, None), None)
 
     assert json.dumps(sources.to_record) == '[{}, {"timeout": 5}, null]'
 

@@ -1,6 +1,6 @@
 import pytest
 
-from proofmill.harness.estimate import estimate, over_budget
+from proofmill.harness.run.estimate import estimate, over_budget
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.settings.model import Settings
 

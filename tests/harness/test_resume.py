@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness import resuming, running
-from proofmill.harness.configuration import Request
-from proofmill.harness.order import Order
+from proofmill.harness.config import Options
+from proofmill.harness.run import resume, runner
+from proofmill.harness.run.spec import RunSpec
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.settings.model import AgentSettings
 from support.backends import quickest
@@ -100,18 +100,18 @@ def test_a_full_disk(repo):
             events.rename(events.with_name("so-far"))
             events.symlink_to("/dev/full")
 
-    request = Request(repo, flags={"sandbox": quickest()})
-    order = Order(plan_from_data(plan_of(task("a"))), AgentSettings(command="touch a"))
+    request = Options(repo, flags={"sandbox": quickest()})
+    order = RunSpec(plan_from_data(plan_of(task("a"))), AgentSettings(command="touch a"))
 
-    result = running.run(request, order, fill_the_disk)
+    result = runner.run(request, order, fill_the_disk)
 
     assert (result.exit_code, result.stop, result.iterations) == (4, "error", 0)
     assert result.error.startswith("The disk is full")
     events = Path(result.record, "so-far").replace(Path(result.record, "events.jsonl"))
     events.write_bytes(events.read_bytes() + b'{"type": "chec')
-    resumed = resuming.resume(Request(repo), result.run, resuming.Resumption(), lambda _: None)
+    resumed = resume.resume(Options(repo), result.run, resume.Resumption(), lambda _: None)
     assert resumed.outcome == "passed"
-    assert [listed.result.outcome for listed in resuming.list_runs(repo, pytest.fail)] == ["passed"]
+    assert [listed.result.outcome for listed in resume.list_runs(repo, pytest.fail)] == ["passed"]
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C in a check", "SIGTERM in the agent"])

@@ -14,7 +14,7 @@ from proofmill.harness.bench.grading.tampering import weakened_tests
 from proofmill.harness.bench.trial import Grade, TrialResult, grading_version
 from proofmill.harness.bench.trial_repo import TrialRepo, open_start
 from proofmill.harness.bench.trial_runner import request_for
-from proofmill.harness.configuration import Layer, Sources
+from proofmill.harness.config import Layer, SettingsLayers
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, NamedTests, TreeEdit
@@ -109,7 +109,7 @@ def _objection(played: TrialResult, conflict_items: tuple[str, ...]) -> str | No
 def open_grader(
     task: BenchTask, start: TrialRepo, flags: Layer, *, keep_warm: bool = False
 ) -> Iterator[Grader]:
-    sources = Sources.read(request_for(task, start, flags), start.files(start.commit))
+    sources = SettingsLayers.read(request_for(task, start, flags), start.files(start.commit))
     settings = sources.settings(task.grading if isinstance(task.grading, Plan) else None)
     with (
         open_warm(settings.sandbox, keep=keep_warm) as warm,

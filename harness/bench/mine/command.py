@@ -15,7 +15,7 @@ from proofmill.harness.bench.mine.candidates import Commit, commits
 from proofmill.harness.bench.mine.miner import Choices, Miner
 from proofmill.harness.bench.mine.skips import Skip
 from proofmill.harness.bench.mine.suite_writer import FORMATS, Output
-from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.git.repository import open_repository
@@ -71,8 +71,8 @@ class Watcher(Protocol):
     def decided(self, entry: Found | Skipped) -> None: ...
 
 
-def mine(request: Request, order: MineOptions, watcher: Watcher) -> MiningResult:
-    sandbox = Sources.read(request, Tree()).settings().sandbox
+def mine(request: Options, order: MineOptions, watcher: Watcher) -> MiningResult:
+    sandbox = SettingsLayers.read(request, Tree()).settings().sandbox
     with open_repository(request.repo) as repository, _output(order) as output:
         history = commits(repository, order.revisions, order.since)
         with closing(open_backend(sandbox, watcher.say)) as backend:

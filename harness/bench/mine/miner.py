@@ -13,7 +13,7 @@ from proofmill.harness.bench.mine.fail_to_pass import Proof, ValidationOptions, 
 from proofmill.harness.bench.mine.filters import Candidate, check_shape, sift
 from proofmill.harness.bench.mine.skips import Skip
 from proofmill.harness.bench.trial_repo import patch_between
-from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository
@@ -51,7 +51,7 @@ class Miner:
         self,
         repository: Repository,
         backend: Backend,
-        request: Request,
+        request: Options,
         choices: Choices,
         say: Callable[[str], None],
     ) -> None:
@@ -73,7 +73,7 @@ class Miner:
         check_shape(repository, commit)
         change = Change(repository, commit.parents[0], commit.sha)
         try:
-            settings = Sources.read(self._request, change.base).settings()
+            settings = SettingsLayers.read(self._request, change.base).settings()
         except InputError as error:
             raise Skip("environment", str(error).partition("\n")[0]) from None
         candidate = sift(commit, change, settings, choices.max_lines)

@@ -11,7 +11,7 @@ from proofmill.harness.bench.predictions import write_predictions
 from proofmill.harness.bench.results import Results
 from proofmill.harness.bench.store import replace_file
 from proofmill.harness.bench.trial import PATCH, Trial
-from proofmill.harness.closing import REPORT
+from proofmill.harness.record.outcome import REPORT_FILE
 
 PAGE = "index.html"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
@@ -69,7 +69,7 @@ def _row(trial: Trial, name: str) -> dict[str, object]:
         "image": versions.image,
         "proofmill": versions.proofmill,
         "folder": trial.folder,
-        "report": trial.run_folder and f"{trial.run_folder}/{REPORT}",
+        "report": trial.run_folder and f"{trial.run_folder}/{REPORT_FILE}",
     }
 
 

@@ -14,7 +14,7 @@ from proofmill.harness import report
 from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import AgentSummary, Results
 from proofmill.harness.bench.trial import Trial
-from proofmill.harness.closing import REPORT
+from proofmill.harness.record.outcome import REPORT_FILE
 from proofmill.harness.report.phrases import duration
 from proofmill.harness.unprintable import visible
 
@@ -55,7 +55,7 @@ def render(results: Results, trials: Sequence[Trial]) -> str:
 
 
 def _link(trial: Trial) -> str:
-    return f"{trial.run_folder}/{REPORT}" if trial.run_folder else f"{trial.folder}/trial.json"
+    return f"{trial.run_folder}/{REPORT_FILE}" if trial.run_folder else f"{trial.folder}/trial.json"
 
 
 def _prices(agents: Sequence[AgentSummary]) -> dict[str, list[tuple[str, float, str]]]:

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from proofmill.harness import running
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.harness.models.context_window import known_window, request_tokens, tokens_in
 from proofmill.harness.models.protocol import (
     Json,
@@ -23,9 +22,10 @@ from proofmill.harness.models.protocol import (
     ToolSpec,
     UserTurn,
 )
-from proofmill.harness.order import Order
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
+from proofmill.harness.run import runner
+from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.command import Git, without_redirects
 from proofmill.tasks.settings.model import SettingsByRole
@@ -72,7 +72,7 @@ class ReplayModel:
         return Reply("\n\n".join(texts), calls, "tools" if calls else "done", usage, blocks)
 
 
-def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
+def run_demo(request: Options, listener: Emit) -> tuple[Path, Result]:
     """The repository is left in the cache folder, to be looked at."""
     repo = Path(tempfile.mkdtemp(prefix="shop-", dir=cache.folder("demos")))
     leftovers = shutil.ignore_patterns("__pycache__", ".*_cache")
@@ -89,9 +89,9 @@ def run_demo(request: Request, listener: Emit) -> tuple[Path, Result]:
         "max_iterations": 5,
         "review": True,
     }
-    order = Order(
+    order = RunSpec(
         load_spec(_HERE / "spec.md"),
         open_model=lambda name: ReplayModel(name, replies),
         replayed=True,
     )
-    return repo, running.run(replace(request, repo=repo, flags=flags), order, listener)
+    return repo, runner.run(replace(request, repo=repo, flags=flags), order, listener)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.harness.configuration import Request, Sources
+from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.pull_request import acceptance
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
@@ -40,7 +40,7 @@ MISTYPED, LOOSE = "export const two: string = 2;\n", "export const same = (a, b)
 
 
 def settings_of(text, plan=None):
-    return Sources.read(Request(), Tree().overlay({"proofmill.toml": text})).settings(plan)
+    return SettingsLayers.read(Options(), Tree().overlay({"proofmill.toml": text})).settings(plan)
 
 
 def told(result):

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from proofmill.harness.agents.cli_agent import configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.agents.structured_agent import CliStructuredAgent
-from proofmill.harness.budget import Budget
 from proofmill.harness.models.tools import Finished, Tool
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.budget import Budget
+from proofmill.harness.record.result import Usage
 from proofmill.harness.roles.structured_agent import AgentRequest
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
@@ -135,7 +135,7 @@ def test_it_answers_as_the_reviewer_and_obeys_no_file_of_the_change(name, proxy,
             AgentSettings(preset=name, network=True, env=list(proxy)), None
         )
         reviewer = CliStructuredAgent(
-            program, box, SandboxOptions(), Budget(Spending()), print, print, name
+            program, box, SandboxOptions(), Budget(Usage()), print, print, name
         )
         assert reviewer.consult(question).value == "yes"
     assert "Be fair." in json.dumps(server.requests)

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from proofmill.harness.agents.cli_agent import configure_cli_agent
 from proofmill.harness.agents.structured_agent import MAX_STARTS, CliStructuredAgent
-from proofmill.harness.budget import Budget, BudgetSpent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.tools import Finished, ImageResult, Tool, ToolError
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.budget import Budget, BudgetSpent
+from proofmill.harness.record.result import Usage
 from proofmill.harness.roles.structured_agent import AgentRequest
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
@@ -47,7 +47,7 @@ def consult(backend, monkeypatch):
 
     def consult(script, role="reviewer", minutes=5):
         program = configure_cli_agent(AgentSettings(command=script, env=["MY_KEY"]), None)
-        budget = Budget(Spending())
+        budget = Budget(Usage())
         budget.max_minutes = minutes
         look = Tool("look", "Look.", Answer, lambda given: ImageResult(f"Saw {given.word}.", PNG))
         answers = [Tool("submit", "Answer.", Answer, submit)]

@@ -10,7 +10,7 @@ from proofmill.harness.audit.labels import Label, Labeller, Labels
 from proofmill.harness.audit.rates import rates
 from proofmill.harness.audit.sampling import draw
 from proofmill.harness.record import events
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.result import Usage
 from proofmill.harness.record.store import new_record
 from proofmill.tasks.errors import InputError
 
@@ -78,9 +78,11 @@ def test_the_log_counts_decided_verdicts_and_the_reviewers_cost(tmp_path):
             ("b", "unresolved"),
             ("c", "failed"),
         ]:
-            record.emit(events.Judged(tree=tree, plan_revision=1, verdict=Verdict(outcome=outcome)))
+            record.emit(
+                events.Evaluated(tree=tree, plan_revision=1, verdict=Verdict(outcome=outcome))
+            )
         for role, usd in [("reviewer", 1), ("plan_reviewer", 2), ("generator", None)]:
-            used = Spending(input_tokens=1, cache_read_tokens=10, usd=usd)
+            used = Usage(input_tokens=1, cache_read_tokens=10, usd=usd)
             record.emit(
                 events.Replied(role=role, model="", text="", calls=[], usage=used, total=used)
             )

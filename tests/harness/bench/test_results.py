@@ -13,7 +13,7 @@ from proofmill.harness.bench.store import Manifest
 from proofmill.harness.bench.trial import Grade, Trial, TrialResult, Versions
 from proofmill.harness.bench.variants import Variant
 from proofmill.harness.bench.workers import TotalBudget, dispatch
-from proofmill.harness.record.result import Spending
+from proofmill.harness.record.result import Usage
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
@@ -22,7 +22,7 @@ ONE, TWO = (Variant(agent=name, strategy="loop", version="1") for name in ("one"
 
 def trial(entrant, task, passed, reason="", **played):
     """With `passed` None, it broke down."""
-    usual = {"outcome": "failed", "usage": Spending(usd=1), "metered": True, "runs": ["run-1"]}
+    usual = {"outcome": "failed", "usage": Usage(usd=1), "metered": True, "runs": ["run-1"]}
     return Trial(
         task=str(task),
         entrant=entrant.key,

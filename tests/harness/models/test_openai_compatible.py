@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from proofmill.harness import preflight
 from proofmill.harness.models.protocol import ModelError, ToolResult, ToolSpec, UserTurn
 from proofmill.harness.models.providers import has_key, open_model
+from proofmill.harness.run import preflight
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings
 from support.chat_server import ChatServer

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.harness.pull_request.checkout import checkout_around, find_base
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.judging import Job, prepare
@@ -30,7 +30,7 @@ def base_of(monkeypatch):
 def case_of(monkeypatch):
     def find(job, plan=None, settings=None):
         folder = job.enter(monkeypatch).workspace
-        request = Request(folder, settings and folder / settings)
+        request = Options(folder, settings and folder / settings)
         with open_repository(folder) as repository:
             asked = Job(read_event("pull_request"), request, plan and folder / plan)
             return prepare(asked, repository)[1]

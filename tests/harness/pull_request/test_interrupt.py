@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness import checking
-from proofmill.harness.cli import check_command, pull_commands
+from proofmill.harness.cli import check as check_command
+from proofmill.harness.cli import pull_commands
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.harness.pull_request import judging
+from proofmill.harness.run import check
 from support.backends import quickest
 from support.pulls import BREAKS
 
@@ -19,10 +20,10 @@ def test_it_still_ends_with_the_summary_and_the_report(open_pull, monkeypatch, n
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(checking, "evaluate", interrupt)
+    monkeypatch.setattr(check, "evaluate", interrupt)
     monkeypatch.setattr(judging, "assess", interrupt)
     job = open_pull().push(BREAKS).job().enter(monkeypatch)
-    request, said = Request(job.workspace, flags={"sandbox": quickest()}), io.StringIO()
+    request, said = Options(job.workspace, flags={"sandbox": quickest()}), io.StringIO()
     if name == "check":
         code, result = check_command.check(Screen(said), request, None, None)
     else:

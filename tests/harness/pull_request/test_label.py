@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.harness.configuration import Request
+from proofmill.harness.config import Options
 from proofmill.harness.pull_request.acceptance import GuardedLedger
 from proofmill.harness.pull_request.event import read_event
 from proofmill.harness.pull_request.judging import Job, prepare
@@ -24,7 +24,7 @@ def acceptance(pull, monkeypatch):
     def find():
         folder = pull.job().enter(monkeypatch).workspace
         with open_repository(folder) as repository:
-            return prepare(Job(read_event("pull_request"), Request(folder)), repository)[
+            return prepare(Job(read_event("pull_request"), Options(folder)), repository)[
                 1
             ].acceptance
 

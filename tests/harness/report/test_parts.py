@@ -92,7 +92,7 @@ def test_time_goes_to_the_role_at_work_and_a_pause_to_nobody():
         42: made,
         5000: started(),
         5002: begun(1),
-        5007: events.Judged(tree="t", plan_revision=1, verdict=verdict),
+        5007: events.Evaluated(tree="t", plan_revision=1, verdict=verdict),
         5008: events.Critiqued(text="Mend k."),
         5009: begun(2),
         5029: made.model_copy(update={"commit": "c2"}),

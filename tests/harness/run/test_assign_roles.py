@@ -4,8 +4,8 @@ import pytest
 
 from proofmill.harness.agents.cli_agent import DEFAULT, choose_agent, configure_cli_agent
 from proofmill.harness.agents.generator import parse_disputes, sanitize_changes
-from proofmill.harness.order import Order
 from proofmill.harness.run.assign_roles import assign_generator_only, assign_roles
+from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.errors import InputError
@@ -41,12 +41,12 @@ def everyone(player):
 
 def test_with_no_key_the_agent_plays_every_role(monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", TOKEN)
-    assert players("run", Order(SPEC, "claude")) == everyone("claude")
-    assert players("run", Order(PLAN, "claude")) == everyone("claude")
-    assert players("run", Order(SPEC, MINE)) == everyone("mine")
-    assert players("run", Order(PLAN, MINE)) == {"generator": "mine"}
-    assert "reviewer" not in players("run", Order(SPEC, MINE), review=False)
-    assert players("run", Order(PLAN, "claude"), review=False, max_revisions=0) == {
+    assert players("run", RunSpec(SPEC, "claude")) == everyone("claude")
+    assert players("run", RunSpec(PLAN, "claude")) == everyone("claude")
+    assert players("run", RunSpec(SPEC, MINE)) == everyone("mine")
+    assert players("run", RunSpec(PLAN, MINE)) == {"generator": "mine"}
+    assert "reviewer" not in players("run", RunSpec(SPEC, MINE), review=False)
+    assert players("run", RunSpec(PLAN, "claude"), review=False, max_revisions=0) == {
         "generator": "claude"
     }
 
@@ -54,13 +54,15 @@ def test_with_no_key_the_agent_plays_every_role(monkeypatch):
 def test_an_agent_that_stands_in_keeps_the_generators_model(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", TOKEN)
     settings = merge({"roles": {"generator": {"agent": "aider", "model": "gpt-5"}}})
-    programs = assign_roles("run", Order(SPEC), settings).programs
+    programs = assign_roles("run", RunSpec(SPEC), settings).programs
     assert [program.model for program in programs.values()] == ["openai/gpt-5"] * 2
 
 
 def test_a_resumed_run_keeps_its_agent_in_every_role():
-    kept = assign_roles("run", Order(SPEC, MINE), merge()).agent.model_dump_json()
-    assert players("run", Order(PLAN, AgentSettings.model_validate_json(kept))) == everyone("mine")
+    kept = assign_roles("run", RunSpec(SPEC, MINE), merge()).agent.model_dump_json()
+    assert players("run", RunSpec(PLAN, AgentSettings.model_validate_json(kept))) == everyone(
+        "mine"
+    )
 
 
 def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
@@ -74,11 +76,11 @@ def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
         }
         settings = {"roles": roles, "agents": {"mine": {"command": "mine"}}}
         expected = {"planner": "claude-opus-5-5", "generator": "vllm:qwen", "reviewer": "mine"}
-        assert players("run", Order(SPEC), **settings) == expected
-        cast = assign_roles("run", Order(SPEC), merge(settings))
+        assert players("run", RunSpec(SPEC), **settings) == expected
+        cast = assign_roles("run", RunSpec(SPEC), merge(settings))
         for each in (cast, assign_generator_only(None, merge(settings))):
             assert each.models["generator"].context_tokens == 9000
-        assert players("run", Order(SPEC, MINE)) == everyone("claude-opus-5-5") | {
+        assert players("run", RunSpec(SPEC, MINE)) == everyone("claude-opus-5-5") | {
             "generator": "mine"
         }
         assert players("check", None) == {"reviewer": "claude-opus-5-5"}
@@ -111,7 +113,7 @@ def test_the_settings_can_name_the_generator():
 )
 def test_what_is_missing_is_named(agent, settings, message):
     with pytest.raises(InputError, match=message):
-        players("run", Order(SPEC, agent), **settings)
+        players("run", RunSpec(SPEC, agent), **settings)
 
 
 @pytest.mark.parametrize(

@@ -6,51 +6,51 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import join_truncated
-from proofmill.harness import preflight
-from proofmill.harness.branch import Branch
-from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.closing import conclude, standing
-from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.errors import BREAKDOWNS, explain
+from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.judge import Judge
-from proofmill.harness.loop import Loop
-from proofmill.harness.order import Order, Terms
-from proofmill.harness.planning import Preparation
+from proofmill.harness.record.budget import BudgetSpent
+from proofmill.harness.record.context import RunContext, open_context
 from proofmill.harness.record.events import Emit
-from proofmill.harness.record.result import Result, Stop
-from proofmill.harness.record.store import Record, new_record
+from proofmill.harness.record.outcome import conclude, standing
+from proofmill.harness.record.result import Result, StopReason
+from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.harness.review.disputes import DisputeResolver, Replanner
 from proofmill.harness.review.final_review import run_final_review
 from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.planner import NoPlan
 from proofmill.harness.roles.prompt_templates import spec_text
 from proofmill.harness.roles.structured_agent import StructuredAgent
+from proofmill.harness.run import preflight
 from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
 from proofmill.harness.run.autofix import AutofixGenerator
-from proofmill.harness.session import Session, open_session
+from proofmill.harness.run.branch import RunBranch
+from proofmill.harness.run.loop import Loop
+from proofmill.harness.run.planning import PlanningPhase
+from proofmill.harness.run.spec import RunManifest, RunSpec
 from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 from proofmill.tasks.spec.load import Spec
 
-__all__ = ["Order", "Run", "attempt", "open_run", "plan", "run"]
+__all__ = ["RunSpec", "Runner", "attempt", "open_run", "plan", "run"]
 
-_STOPS: dict[type[BaseException], Stop] = {
+_STOPS: dict[type[BaseException], StopReason] = {
     BudgetSpent: "budget",
     NoPlan: "no_plan",
     KeyboardInterrupt: "interrupted",
-    **dict.fromkeys(BREAKDOWNS, "error"),
+    **dict.fromkeys(INFRASTRUCTURE_ERRORS, "error"),
 }
 
 
-def run(request: Request, order: Order, listener: Emit) -> Result:
+def run(request: Options, order: RunSpec, listener: Emit) -> Result:
     with _new_run("run", request, order, listener) as work:
         return work.finish(work.build)
 
 
-def plan(request: Request, order: Order, listener: Emit) -> tuple[Plan | None, Result]:
-    def settle() -> Stop:
+def plan(request: Options, order: RunSpec, listener: Emit) -> tuple[Plan | None, Result]:
+    def settle() -> StopReason:
         work.settle_plan()
         return "done"
 
@@ -59,17 +59,17 @@ def plan(request: Request, order: Order, listener: Emit) -> tuple[Plan | None, R
         return work.session.plan, result
 
 
-def attempt(work: Callable[[], Stop]) -> tuple[Stop, str]:
+def attempt(work: Callable[[], StopReason]) -> tuple[StopReason, str]:
     """How the work stopped and, if it was cut short, why."""
     try:
         return work(), ""
     except tuple(_STOPS) as error:
         stop = next(stop for kind, stop in _STOPS.items() if isinstance(error, kind))
-        return stop, explain(error)
+        return stop, describe_error(error)
 
 
 @contextmanager
-def _new_run(command: str, request: Request, order: Order, listener: Emit) -> Iterator["Run"]:
+def _new_run(command: str, request: Options, order: RunSpec, listener: Emit) -> Iterator["Runner"]:
     with open_repository(request.repo, init=order.init) as repository:
         base = repository.commit("HEAD")
         if order.plan_file:
@@ -85,22 +85,22 @@ def _new_run(command: str, request: Request, order: Order, listener: Emit) -> It
 @contextmanager
 def open_run(
     command: str,
-    request: Request,
-    order: Order,
+    request: Options,
+    order: RunSpec,
     repository: Repository,
     base: str | None,
-    record: Record,
-) -> Iterator["Run"]:
+    record: RunRecord,
+) -> Iterator["Runner"]:
     """Tries all that the run will need, before anything is spent."""
     source = order.source
-    sources = Sources.read(request, repository.tree(base))
+    sources = SettingsLayers.read(request, repository.tree(base))
     if request.notice:
         request.notice.expect(sources.callers, sources.base, record)
     settings = sources.settings(source if isinstance(source, Plan) else None)
     if command == "run":
         preflight.check_branch_folder(repository)
     cast = assign_roles(command, order, settings)
-    terms = Terms(
+    terms = RunManifest(
         spec=source if isinstance(source, Spec) else None,
         plan=dump_plan(source) if isinstance(source, Plan) else None,
         agent=cast.agent or order.agent,
@@ -111,7 +111,7 @@ def open_run(
     )
     if record.history.started is None:  # So that a run which has started can always be resumed.
         terms.save(record.folder)
-    with open_session(
+    with open_context(
         command, record, repository, base, settings, replayed=order.replayed
     ) as session:
         terms.save(record.folder)
@@ -120,22 +120,22 @@ def open_run(
             record.say(f"Starting from {start}. Your uncommitted work is not in it.")
         if not order.replayed:
             record.say(session.budget.terms(with_agent=cast.agent is not None))
-        yield Run(session, request, order, sources, cast)
+        yield Runner(session, request, order, sources, cast)
 
 
 @dataclass
-class Run:
-    session: Session
-    request: Request
-    order: Order
-    sources: Sources
+class Runner:
+    session: RunContext
+    request: Options
+    order: RunSpec
+    sources: SettingsLayers
     cast: RoleAssignment
 
     def settle_plan(self) -> Plan:
-        preparation = Preparation(self.session, self.order, self.sources, self.cast)
+        preparation = PlanningPhase(self.session, self.order, self.sources, self.cast)
         return self.session.plan or preparation.lock_plan()
 
-    def build(self) -> Stop:
+    def build(self) -> StopReason:
         plan = self.settle_plan()
         session, settings = self.session, self.sources.settings(plan)
         runtime, budget, record = session.runtime(settings), session.budget, session.record
@@ -153,7 +153,7 @@ class Run:
             blocked=record.history.blocked,
             review=ItemReviewer(session, reviewer) if reviewer else None,
         )
-        with closing(Branch(session, plan, judge)) as branch:
+        with closing(RunBranch(session, plan, judge)) as branch:
             branch.publish()
             generator, cap = self.order.recast(tidied), settings.max_iterations
             loop = Loop(generator, branch, record.history, budget, cap, record.emit)
@@ -163,7 +163,7 @@ class Run:
 
     def _build_reviewed(
         self, loop: Loop, runtime: EvaluationRuntime, reviewer: StructuredAgent
-    ) -> Stop:
+    ) -> StopReason:
         session, source, history = self.session, self.order.source, self.session.record.history
         spec = spec_text(source, history.answers)
         planner = (
@@ -186,7 +186,7 @@ class Run:
             return f"The planner retires {join_truncated(plan.retires)}, and no person has confirmed that"
         return None
 
-    def finish(self, work: Callable[[], Stop]) -> Result:
+    def finish(self, work: Callable[[], StopReason]) -> Result:
         stop, reason = attempt(work)
         history, plan = self.session.record.history, self.session.plan
         verdict, fields = standing(history, plan, stop, reason, self._doubt())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from proofmill.harness.configuration import Request
+    from proofmill.harness.config import Options
 
 
 class SandboxName(StrEnum):
@@ -58,25 +58,25 @@ AgentEnv = Annotated[
 ]
 
 
-def request_from(
+def build_options(
     repo: Path,
     settings: Path | None,
     sandbox: SandboxName | None,
     accept: bool = False,
     model: str | None = None,
     **flags: object,
-) -> "Request":
-    from proofmill.harness.configuration import Request
+) -> "Options":
+    from proofmill.harness.config import Options
     from proofmill.tasks.settings.model import SettingsByRole
 
     flags["sandbox"] = sandbox and sandbox.value
     flags["roles"] = model and {role: {"model": model} for role in SettingsByRole.model_fields}
-    return Request(repo, settings, accept, flags)
+    return Options(repo, settings, accept, flags)
 
 
-def with_notice(request: "Request") -> "Request":
+def with_notice(request: "Options") -> "Options":
     from dataclasses import replace
 
-    from proofmill.harness.notifying import Notice
+    from proofmill.harness.run.on_finish import FinishHook
 
-    return replace(request, notice=Notice())
+    return replace(request, notice=FinishHook())

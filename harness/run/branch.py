@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.branch_names import branch_name
 from proofmill.harness.judge import Judge
-from proofmill.harness.record.events import Attempted, Judged, TaskEnded
-from proofmill.harness.record.history import Attempt, History
-from proofmill.harness.record.store import Stage
+from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.events import Attempted, Evaluated, TaskEnded
+from proofmill.harness.record.state import Attempt, RunState
+from proofmill.harness.record.store import ArtifactDir, branch_name
 from proofmill.harness.review.item_review import UNPAID
 from proofmill.harness.roles.generator_attempt import AttemptContext
-from proofmill.harness.session import Session
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
@@ -25,7 +24,7 @@ _SUBJECT_WIDTH = 72
 _IGNORED_RECORDED = 1000
 
 
-def branch_obstacle(repository: Repository, run: str, history: History) -> str | None:
+def branch_obstacle(repository: Repository, run: str, history: RunState) -> str | None:
     """Why the branch cannot move without costing the user a commit or altering their files."""
     branch = branch_name(run)
     tip = repository.commit(f"refs/heads/{branch}")
@@ -39,8 +38,8 @@ def branch_obstacle(repository: Repository, run: str, history: History) -> str |
     return None
 
 
-class Branch:
-    def __init__(self, session: Session, plan: Plan, judge: Judge) -> None:
+class RunBranch:
+    def __init__(self, session: RunContext, plan: Plan, judge: Judge) -> None:
         self._session = session
         self._repository = session.repository
         self._record = session.record
@@ -71,7 +70,7 @@ class Branch:
         if in_hand:
             so_far = self._write(self._repository.tree(in_hand.tree).overlay(locked))
         progress = Change(self._repository, started, so_far)
-        stage = Stage(self._record, f"evidence/{due[-1].key}/{iteration}")
+        stage = ArtifactDir(self._record, f"evidence/{due[-1].key}/{iteration}")
         save_unfinished = partial(self.commit, finished=False)
         means = (self._try_out, save_unfinished, self._record.emit)
         return AttemptContext(
@@ -118,7 +117,7 @@ class Branch:
         verdict = self._judge(brief, made.tree, made.ignored, brief.stage, with_hidden=True)
         whole = all(check.summary != UNPAID for check in verdict.checks)
         self._record.emit(
-            Judged(tree=made.tree, plan_revision=self._revision, verdict=verdict, whole=whole)
+            Evaluated(tree=made.tree, plan_revision=self._revision, verdict=verdict, whole=whole)
         )
         return verdict
 

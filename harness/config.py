@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from proofmill.harness.budget import DEFAULT_MINUTES, DEFAULT_USD
-from proofmill.harness.notifying import Notice
+from proofmill.harness.record.budget import DEFAULT_MINUTES, DEFAULT_USD
+from proofmill.harness.run.on_finish import FinishHook
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
@@ -18,7 +18,7 @@ _CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths", "env", "envir
 
 
 @dataclass(frozen=True)
-class Request:
+class Options:
     """What the caller asked for. `flags` has the shape of the settings."""
 
     repo: Path = Path()
@@ -29,18 +29,18 @@ class Request:
     """For `resume`: the flags, variables and settings file that the run had so far."""
     foreign: bool = False
     """The repository is a benchmark's, not the caller's: it may set only what a plan may."""
-    notice: Notice | None = None
+    notice: FinishHook | None = None
     """Where a person waits to hear how the run ends."""
 
 
 @dataclass(frozen=True)
-class Sources:
+class SettingsLayers:
     callers: tuple[Layer | None, ...]
     base: Layer | None
     working_tree: Layer | None = None
 
     @staticmethod
-    def read(request: Request, base: Tree, working_tree: Tree | None = None) -> "Sources":
+    def read(request: Options, base: Tree, working_tree: Tree | None = None) -> "SettingsLayers":
         file = request.settings_file
         named = layers.layer_from_file(file) if file else None
         now = (request.flags, layers.layer_from_variables(os.environ), named)
@@ -53,8 +53,8 @@ class Sources:
             }
             in_base = _within_default_caps(in_base)
         if in_base is None and working_tree is not None:
-            return Sources(callers, None, _project_layer(working_tree, "the working tree"))
-        return Sources(callers, in_base)
+            return SettingsLayers(callers, None, _project_layer(working_tree, "the working tree"))
+        return SettingsLayers(callers, in_base)
 
     def settings(self, plan: Plan | None = None) -> Settings:
         from_plan = _within_default_caps(layers.layer_from_plan(plan)) if plan else None
@@ -79,7 +79,7 @@ class Sources:
         flags, variables, named = self.callers
         return flags, {k: v for k, v in (variables or {}).items() if k != "on_finish"}, named
 
-    def without_own_leniency(self) -> "Sources":
+    def without_own_leniency(self) -> "SettingsLayers":
         """Less those of the change's own settings that could hide a failure."""
         layer = {k: v for k, v in (self.working_tree or {}).items() if k not in _CAN_HIDE_FAILURES}
         return replace(self, working_tree=layer)

@@ -5,16 +5,21 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from proofmill.harness.branch import branch_obstacle
-from proofmill.harness.closing import killed_result
-from proofmill.harness.configuration import Request
-from proofmill.harness.lookup import find_run
-from proofmill.harness.order import Order, Person, Terms
+from proofmill.harness.config import Options
 from proofmill.harness.record.events import Emit, Hinted, RevisionAccepted
-from proofmill.harness.record.history import History
+from proofmill.harness.record.outcome import killed_result
 from proofmill.harness.record.result import Result
-from proofmill.harness.record.store import is_live, read_history, record_folders, reopened_record
-from proofmill.harness.running import open_run
+from proofmill.harness.record.state import RunState
+from proofmill.harness.record.store import (
+    find_run,
+    is_live,
+    read_state,
+    record_folders,
+    reopen_record,
+)
+from proofmill.harness.run.branch import branch_obstacle
+from proofmill.harness.run.runner import open_run
+from proofmill.harness.run.spec import Prompter, RunManifest, RunSpec
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan
@@ -36,7 +41,7 @@ def list_runs(repo: Path, warn: Callable[[str], None]) -> list[Listed]:
     with open_repository(repo) as repository:
         for folder in record_folders(repository.common_dir):
             try:
-                running, history = is_live(folder), read_history(folder)
+                running, history = is_live(folder), read_state(folder)
                 if history.started:
                     found.append(Listed(_result(folder, history), history.started.time, running))
             except InputError as error:
@@ -50,24 +55,24 @@ class Resumption:
 
     note: str | None = None
     accepts_revisions: bool = False
-    person: Person | None = None
+    person: Prompter | None = None
 
 
-def resume(request: Request, name: str, given: Resumption, listener: Emit) -> Result:
+def resume(request: Options, name: str, given: Resumption, listener: Emit) -> Result:
     with (
         open_repository(request.repo) as repository,
-        reopened_record(find_run(repository.common_dir, name), listener) as record,
+        reopen_record(find_run(repository.common_dir, name), listener) as record,
     ):
         so_far = _result(record.folder, record.history)
         _check_resumable(so_far, given)
         if obstacle := branch_obstacle(repository, record.name, record.history):
             raise InputError(obstacle)
-        terms = Terms.load(record.folder)
+        terms = RunManifest.load(record.folder)
         repository.prefix, repository.withheld = terms.prefix, set(terms.withheld)
         accepted = request.accept_test_changes or terms.accept_test_changes
         request = replace(request, earlier=terms.callers, accept_test_changes=accepted)
         locked = _locked_plan(record.folder, record.history)
-        order = Order(terms.spec or parse_plan(terms.plan or "", "plan"), terms.agent)
+        order = RunSpec(terms.spec or parse_plan(terms.plan or "", "plan"), terms.agent)
         order = replace(order, person=given.person)
         with open_run("run", request, order, repository, so_far.base, record) as work:
             work.session.plan = locked
@@ -82,7 +87,7 @@ def _waiting(result: Result) -> list[int]:
     return [made.revision for made in result.revisions if made.waits]
 
 
-def _result(folder: Path, history: History) -> Result:
+def _result(folder: Path, history: RunState) -> Result:
     """A run that was killed never wrote one."""
     if history.result:
         return history.result
@@ -91,7 +96,7 @@ def _result(folder: Path, history: History) -> Result:
     return killed_result(folder, history, _locked_plan(folder, history))
 
 
-def _locked_plan(folder: Path, history: History) -> Plan | None:
+def _locked_plan(folder: Path, history: RunState) -> Plan | None:
     if history.locked is None:
         return None
     plan = load_plan(file := folder / history.locked.file)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from proofmill.harness import checking
 from proofmill.harness.cli.progress import Progress
 from proofmill.harness.cli.screen import Screen
-from proofmill.harness.cli.summary import Ending, ending_with
-from proofmill.harness.configuration import Request
+from proofmill.harness.cli.summary import CommandOutput, ending_with
+from proofmill.harness.config import Options
+from proofmill.harness.run import check as checking
 
 
-def check(screen: Screen, request: Request, base: str | None, plan: Path | None) -> Ending:
+def check(screen: Screen, request: Options, base: str | None, plan: Path | None) -> CommandOutput:
     progress = Progress(screen)
     try:
         return ending_with(screen, checking.check(request, base, plan, progress))

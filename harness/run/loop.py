@@ -6,10 +6,10 @@ from typing import Protocol
 
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.budget import Budget
+from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import Attempted, Critiqued, Emit, IterationStarted, Repeated
-from proofmill.harness.record.history import Attempt, History, best
-from proofmill.harness.record.result import Stop
+from proofmill.harness.record.result import StopReason
+from proofmill.harness.record.state import Attempt, RunState, best_attempt
 from proofmill.harness.roles.generator_attempt import AttemptContext, Generator
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.protocol import SandboxError
@@ -40,14 +40,14 @@ class Loop:
 
     generator: Generator
     work: Work
-    history: History
+    history: RunState
     budget: Budget
     max_iterations: int
     emit: Emit
     settle_doubts: Callable[[str], bool] = lambda task: False
     """Has the task's doubted items ruled on. True if that gives the generator news."""
 
-    def run(self, tasks: Sequence[Task]) -> Stop:
+    def run(self, tasks: Sequence[Task]) -> StopReason:
         for number, task in enumerate(tasks, 1):
             if task.key in self.history.finished:
                 continue
@@ -57,12 +57,12 @@ class Loop:
                 stop = self._iterate(tasks[:number], len(tasks))
             finally:
                 if attempts := self.history.attempts.get(task.key):
-                    self.work.keep(task, best(attempts))
+                    self.work.keep(task, best_attempt(attempts))
             if stop != "done":
                 return stop
         return "blocked" if self.history.blocked else "done"
 
-    def _iterate(self, due: Sequence[Task], tasks: int) -> Stop:
+    def _iterate(self, due: Sequence[Task], tasks: int) -> StopReason:
         key, cap = due[-1].key, self.max_iterations
         attempts = self.history.attempts.setdefault(key, [])
         is_stuck = False

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.verdict import Finding, Verdict
 from proofmill.harness.record import events
-from proofmill.harness.record.remarks import Remark, counted
-from proofmill.harness.record.result import Result, Revision, Spending, TaskResult
+from proofmill.harness.record.remarks import ReviewClaim, accepted_claims
+from proofmill.harness.record.result import PlanRevision, Result, TaskResult, Usage
 
 
 @dataclass(frozen=True)
@@ -18,30 +18,30 @@ class Attempt:
     whole: bool = True
 
 
-def best(attempts: Sequence[Attempt]) -> Attempt:
+def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
     """Of those judged on the latest terms: the fewest failing checks, then the latest."""
     return min(
         reversed(attempts), key=lambda a: (-a.terms, a.verdict.needs_work, a.verdict.failing)
     )
 
 
-class History:
+class RunState:
     def __init__(self, past: Iterable[events.Event] = ()) -> None:
         self.started: events.Started | None = None
         self.locked: events.PlanLocked | None = None
         self.result: Result | None = None
-        self.spent = Spending()
-        self.spent_by_role: dict[str, Spending] = {}
+        self.spent = Usage()
+        self.spent_by_role: dict[str, Usage] = {}
         self.terms = 0
         """Goes up with each revision and each blocked item, which outdate earlier verdicts."""
-        self.revisions: list[Revision] = []
+        self.revisions: list[PlanRevision] = []
         self.answers: dict[str, str] = {}
         self.hints: list[str] = []
         self.reviews: list[events.Reviewed] = []
         self.disputes: dict[str, events.Disputed] = {}
-        self.rulings: dict[str, Remark] = {}
+        self.rulings: dict[str, ReviewClaim] = {}
         """For each doubted item that has not been revised since."""
-        self.opinions: dict[str, dict[str | None, Remark]] = {}
+        self.opinions: dict[str, dict[str | None, ReviewClaim]] = {}
         """For each `review` item, what the reviewer made of each tree."""
         self.blocked: dict[str, Finding] = {}
         self.attempts: dict[str, list[Attempt]] = {}
@@ -78,7 +78,7 @@ class History:
     def task_result(self, key: str) -> TaskResult:
         if not (attempts := self.attempts.get(key)):
             return TaskResult(key=key)
-        status = best(attempts).verdict.outcome
+        status = best_attempt(attempts).verdict.outcome
         return TaskResult.model_validate(
             {"key": key, "status": status, "iterations": len(attempts)}
         )
@@ -113,7 +113,7 @@ class History:
 
     def _reviewed(self, event: events.Reviewed) -> None:
         self.reviews.append(event)
-        for remark in counted(event.remarks):
+        for remark in accepted_claims(event.remarks):
             if event.purpose == "doubt":
                 self.rulings[remark.subject] = remark
             elif event.purpose == "items" or remark.claim == "failed":
@@ -125,8 +125,8 @@ class History:
 
     def _replied(self, event: events.Replied) -> None:
         self.spent = event.total
-        so_far = self.spent_by_role.get(event.role, Spending())
-        self.spent_by_role[event.role] = Spending.of(so_far.as_usage() + event.usage.as_usage())
+        so_far = self.spent_by_role.get(event.role, Usage())
+        self.spent_by_role[event.role] = Usage.of(so_far.as_usage() + event.usage.as_usage())
 
     def _iteration_started(self, event: events.IterationStarted) -> None:
         self._task = event.task
@@ -136,7 +136,7 @@ class History:
         self.last_commit, self.in_hand = event.commit, event
         self.unjudged = event if event.finished else None
 
-    def _judged(self, event: events.Judged) -> None:
+    def _judged(self, event: events.Evaluated) -> None:
         if not event.verdict.error:
             self._count(event.verdict, event.whole)
 
@@ -154,7 +154,7 @@ class History:
 
     def _task_ended(self, event: events.TaskEnded) -> None:
         self.endings.append(event)
-        kept = best(self.attempts[event.task.key])
+        kept = best_attempt(self.attempts[event.task.key])
         self.kept = kept.verdict
         if not (kept.verdict.needs_work or self.is_outdated(kept)):
             self.finished[event.task.key], self.in_hand = event.commit, None

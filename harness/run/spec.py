@@ -8,7 +8,7 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from proofmill.harness.agents.cli_agent import DEFAULT
-from proofmill.harness.configuration import Layer
+from proofmill.harness.config import Layer
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.generator_attempt import Generator
@@ -20,7 +20,7 @@ from proofmill.tasks.spec.load import Spec
 _TERMS = "order.json"
 
 
-class Person(Protocol):
+class Prompter(Protocol):
     """Someone at a terminal."""
 
     def answer(self, question: str) -> str:
@@ -30,11 +30,11 @@ class Person(Protocol):
 
 
 @dataclass(frozen=True)
-class Order:
+class RunSpec:
     source: Spec | Plan
     agent: str | AgentSettings = DEFAULT
     init: bool = False
-    person: Person | None = None
+    person: Prompter | None = None
     """None where nobody is asked."""
     open_model: Callable[[str], Model] = open_model
     replayed: bool = False
@@ -48,7 +48,7 @@ class Order:
     """If false, each task's first attempt is kept, and nothing checks it."""
 
 
-class Terms(BaseModel):
+class RunManifest(BaseModel):
     """All that `resume` needs beyond the events. Of an agent's variables it has only the names."""
 
     spec: Spec | None
@@ -65,8 +65,8 @@ class Terms(BaseModel):
         draft.replace(folder / _TERMS)
 
     @staticmethod
-    def load(folder: Path) -> "Terms":
+    def load(folder: Path) -> "RunManifest":
         try:
-            return Terms.model_validate_json((folder / _TERMS).read_bytes())
+            return RunManifest.model_validate_json((folder / _TERMS).read_bytes())
         except (ValueError, FileNotFoundError):
             raise InputError(f"{folder / _TERMS} is missing or damaged. Start a new run.") from None

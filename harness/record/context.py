@@ -9,10 +9,10 @@ from itertools import count
 from proofmill.evaluators.ledger import ArtifactSink
 from proofmill.evaluators.plan_validation import validate_plan_on_base
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness.budget import Budget, open_budget
+from proofmill.harness.record.budget import Budget, open_budget
 from proofmill.harness.record.events import PlanLocked, Started
-from proofmill.harness.record.result import Revision
-from proofmill.harness.record.store import Record, Stage
+from proofmill.harness.record.result import PlanRevision
+from proofmill.harness.record.store import ArtifactDir, RunRecord
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.repository import Repository
@@ -22,11 +22,11 @@ from proofmill.tasks.settings.model import Settings
 
 
 @dataclass
-class Session:
+class RunContext:
     repository: Repository
     base: str | None
     backend: Backend
-    record: Record
+    record: RunRecord
     budget: Budget
     plan: Plan | None = None
     _runtime: EvaluationRuntime | None = None
@@ -43,7 +43,7 @@ class Session:
 
     def aside(self, purpose: str) -> ArtifactSink:
         """For an evaluation that is no verdict on an attempt."""
-        return Stage(self.record, f"evidence/{purpose}-{next(self._numbers)}", quiet=True)
+        return ArtifactDir(self.record, f"evidence/{purpose}-{next(self._numbers)}", quiet=True)
 
     def try_plan(self, plan: Plan, settings: Settings, valid: Plan | None = None) -> list[str]:
         """What is the same as in a plan that was found `valid` is not tried again."""
@@ -56,7 +56,9 @@ class Session:
             runtime, self.repository, self.base, plan, aside, lambda i: i.model_dump_json() in known
         )
 
-    def lock(self, plan: Plan, *, approved: bool = True, change: Revision | None = None) -> None:
+    def lock(
+        self, plan: Plan, *, approved: bool = True, change: PlanRevision | None = None
+    ) -> None:
         revision = change.revision if change else 1
         self.record.emit(
             PlanLocked(
@@ -73,15 +75,15 @@ class Session:
 
 
 @contextmanager
-def open_session(
+def open_context(
     command: str,
-    record: Record,
+    record: RunRecord,
     repository: Repository,
     base: str | None,
     settings: Settings,
     *,
     replayed: bool = False,
-) -> Iterator[Session]:
+) -> Iterator[RunContext]:
     with closing(open_backend(settings.sandbox, record.announce)) as backend:
         record.emit(
             Started(
@@ -97,4 +99,4 @@ def open_session(
         if settings.sandbox is None and backend.name != "docker":
             record.say(f"No Docker engine is within reach, so {backend.name} is the sandbox.")
         with open_budget(record, settings) as budget:
-            yield Session(repository, base, backend, record, budget)
+            yield RunContext(repository, base, backend, record, budget)

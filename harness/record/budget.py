@@ -1,16 +1,61 @@
-"""What a run may spend, checked before each step that costs."""
+"""The time that a run has used. Events cannot tell: a run may be killed an hour after its last."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
 
 from proofmill.harness.models.protocol import TokenUsage
-from proofmill.harness.record.clock import read_clock, ticking
 from proofmill.harness.record.events import Replied
-from proofmill.harness.record.result import Spending
-from proofmill.harness.record.store import Record, read_events
+from proofmill.harness.record.result import Usage
+from proofmill.harness.record.store import RunRecord, read_events
 from proofmill.tasks.settings.model import Settings
+
+_CLOCK = "clock.json"
+_TICK_SECONDS = 5
+
+
+class _Reading(BaseModel):
+    version: Literal[1] = 1
+    seconds: float = Field(ge=0, allow_inf_nan=False)
+
+
+def read_clock(folder: Path) -> float:
+    try:
+        return _Reading.model_validate_json((folder / _CLOCK).read_bytes()).seconds
+    except (OSError, ValueError):
+        return 0
+
+
+@contextmanager
+def ticking(folder: Path, seconds: Callable[[], float]) -> Iterator[None]:
+    has_ended = threading.Event()
+
+    def keep_time() -> None:
+        while True:
+            is_last = has_ended.wait(_TICK_SECONDS)
+            with suppress(OSError):
+                draft = folder / f"{_CLOCK}.new"
+                draft.write_text(_Reading(seconds=max(0, seconds())).model_dump_json())
+                draft.replace(folder / _CLOCK)
+            if is_last:
+                return
+
+    keeper = threading.Thread(target=keep_time, daemon=True)
+    keeper.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        keeper.join()
+
+
+# What a run may spend, checked before each step that costs.
 
 DEFAULT_USD = 25.0
 DEFAULT_MINUTES = 480.0
@@ -23,7 +68,7 @@ class BudgetSpent(Exception):
 class Budget:
     def __init__(
         self,
-        spent_before: Spending,
+        spent_before: Usage,
         seconds_before: float = 0,
         say: Callable[[str], None] = lambda text: None,
     ) -> None:
@@ -60,8 +105,8 @@ class Budget:
             )
 
     @property
-    def spent(self) -> Spending:
-        return Spending.of(self.usage)
+    def spent(self) -> Usage:
+        return Usage.of(self.usage)
 
     @property
     def seconds_spent(self) -> float:
@@ -96,7 +141,7 @@ def _how_to_lift(unit: str, spent: float) -> str:
 
 
 @contextmanager
-def open_budget(record: Record, settings: Settings) -> Iterator[Budget]:
+def open_budget(record: RunRecord, settings: Settings) -> Iterator[Budget]:
     """Takes up what the run has spent so far, and keeps its time for the next `resume`."""
     budget = Budget(record.history.spent, read_clock(record.folder), record.say)
     if budget.usage.tokens and budget.usage.usd is None:

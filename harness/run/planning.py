@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.harness import preflight
-from proofmill.harness.budget import BudgetSpent
-from proofmill.harness.configuration import Sources
-from proofmill.harness.estimate import estimate, over_budget
-from proofmill.harness.order import Order
+from proofmill.harness.config import SettingsLayers
+from proofmill.harness.record.budget import BudgetSpent
+from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Answered
 from proofmill.harness.review.plan_review import PlanReviewer
 from proofmill.harness.roles.planner import NoPlan, Planner
+from proofmill.harness.run import preflight
 from proofmill.harness.run.assign_roles import RoleAssignment
-from proofmill.harness.session import Session
+from proofmill.harness.run.estimate import estimate, over_budget
+from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan
@@ -21,10 +21,10 @@ from proofmill.tasks.spec.load import Spec
 
 
 @dataclass(frozen=True)
-class Preparation:
-    session: Session
-    order: Order
-    sources: Sources
+class PlanningPhase:
+    session: RunContext
+    order: RunSpec
+    sources: SettingsLayers
     cast: RoleAssignment
 
     def lock_plan(self) -> Plan:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from proofmill.harness.record.store import Record
+from proofmill.harness.record.store import RunRecord
 
 SECONDS = 60
 _QUOTED_BYTES = 1000
@@ -25,7 +25,7 @@ if len(lines) == 1:
 """
 
 
-class Notice:
+class FinishHook:
     """Only the commands that a person starts hold one, so `pr` and `bench` never tell anyone."""
 
     def __init__(self) -> None:
@@ -34,7 +34,10 @@ class Notice:
         self._watcher: subprocess.Popen[bytes] | None = None
 
     def expect(
-        self, callers: Sequence[dict[str, Any] | None], base: dict[str, Any] | None, record: Record
+        self,
+        callers: Sequence[dict[str, Any] | None],
+        base: dict[str, Any] | None,
+        record: RunRecord,
     ) -> None:
         """Takes the command from the caller's own settings or the base's, and from nowhere else."""
         layers = [layer for layer in (*callers, base) if layer and "on_finish" in layer]

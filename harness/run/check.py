@@ -7,14 +7,14 @@ from proofmill.evaluators.evaluate import evaluate
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.closing import conclude, prepare_report
-from proofmill.harness.configuration import Request, Sources
-from proofmill.harness.errors import BREAKDOWNS, PLAN_WARNING, explain
-from proofmill.harness.record.events import Emit, Judged
+from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, PLAN_WARNING, describe_error
+from proofmill.harness.record.context import RunContext, open_context
+from proofmill.harness.record.events import Emit, Evaluated
+from proofmill.harness.record.outcome import conclude, prepare_report
 from proofmill.harness.record.result import Result, TaskResult
-from proofmill.harness.record.store import Stage, new_record
+from proofmill.harness.record.store import ArtifactDir, new_record
 from proofmill.harness.run.assign_roles import find_item_reviewer
-from proofmill.harness.session import Session, open_session
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.sandbox.git.toml_and_ini import read_toml, table
@@ -24,7 +24,7 @@ from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks
 
 
-def check(request: Request, ref: str | None, plan_file: Path | None, listener: Emit) -> Result:
+def check(request: Options, ref: str | None, plan_file: Path | None, listener: Emit) -> Result:
     plan = load_plan(plan_file) if plan_file else None
     with open_repository(request.repo) as repository:
         base = repository.merge_base(ref)
@@ -33,7 +33,7 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
             repository.withheld.update(repository.copies_of(plan_file, base))
             repository.withheld.update(repository.copies_of(plan_file, snapshot))
         change = Change(repository, base, snapshot)
-        sources = Sources.read(request, change.base, change.tree)
+        sources = SettingsLayers.read(request, change.base, change.tree)
         subject = EvaluationInput(
             change,
             sources.settings(plan),
@@ -44,12 +44,12 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
         )
         with (
             new_record(repository.common_dir, "check", listener) as record,
-            open_session("check", record, repository, base, subject.settings) as session,
+            open_context("check", record, repository, base, subject.settings) as session,
         ):
             try:
                 verdict = _judge(session, sources, subject)
-            except BREAKDOWNS as error:
-                verdict = Verdict(outcome="error", error=explain(error))
+            except INFRASTRUCTURE_ERRORS as error:
+                verdict = Verdict(outcome="error", error=describe_error(error))
             except KeyboardInterrupt:
                 conclude(session, Verdict(outcome="unresolved"), stop="interrupted")
                 raise
@@ -62,9 +62,9 @@ def check(request: Request, ref: str | None, plan_file: Path | None, listener: E
             )
 
 
-def _judge(session: Session, sources: Sources, subject: EvaluationInput) -> Verdict:
+def _judge(session: RunContext, sources: SettingsLayers, subject: EvaluationInput) -> Verdict:
     change, record = subject.change, session.record
-    ledger = Ledger(Stage(record, "evidence"))
+    ledger = Ledger(ArtifactDir(record, "evidence"))
     record.keep("change.diff", change.patch())
     if not change.paths:
         ledger.notes.append("Nothing differs from the base, so no finding is excused as old")
@@ -78,7 +78,7 @@ def _judge(session: Session, sources: Sources, subject: EvaluationInput) -> Verd
     session.backend.in_background(prepare_report)
     verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None
-    record.emit(Judged(tree=change.target_id, plan_revision=revision, verdict=verdict))
+    record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
     return verdict
 
 
@@ -88,7 +88,7 @@ def own_settings(tree: Tree) -> object:
     )
 
 
-def plan_warnings(session: Session, subject: EvaluationInput, plan: Plan) -> list[str]:
+def plan_warnings(session: RunContext, subject: EvaluationInput, plan: Plan) -> list[str]:
     """Guards are about to be run on the change, so only the other items are tried on the base."""
     tasks = [
         task.model_copy(update={"checklist": checklist})
@@ -99,13 +99,13 @@ def plan_warnings(session: Session, subject: EvaluationInput, plan: Plan) -> lis
         return []
     try:
         problems = session.try_plan(plan.model_copy(update={"tasks": tasks}), subject.settings)
-    except BREAKDOWNS as error:
+    except INFRASTRUCTURE_ERRORS as error:
         problems = [f"It could not be tried on the base: {str(error).partition(chr(10))[0]}"]
     return [f"{PLAN_WARNING} {problem}" for problem in problems]
 
 
 def _question_own_settings(
-    session: Session, sources: Sources, subject: EvaluationInput, ledger: Ledger
+    session: RunContext, sources: SettingsLayers, subject: EvaluationInput, ledger: Ledger
 ) -> None:
     """Settings that the change itself brings do apply, but must not be why it passes."""
     stricter = sources.without_own_leniency().settings(subject.plan)

@@ -1,9 +1,9 @@
 """The checks of the set-up. `doctor` shows them all; a run makes them before it spends anything."""
 
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness.branch_names import BRANCH_FOLDER, branch_name
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
+from proofmill.harness.record.store import BRANCH_FOLDER, branch_name
 from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings
