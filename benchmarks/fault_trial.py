@@ -17,7 +17,7 @@ import docker
 from fault_project import answer, git, make_project
 
 from proofmill.harness.record.store import read_events
-from proofmill.harness.report.page import write_report
+from proofmill.harness.report.html.page import write_report
 from proofmill.sandbox.backends.docker_engine import own_containers
 from support.fake_anthropic import Answer, BrokenStream, FakeAnthropic, HttpFault
 

@@ -20,7 +20,7 @@ from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import RunRecord
-from proofmill.harness.report.page import write_report
+from proofmill.harness.report.html.page import write_report
 from proofmill.sandbox.backends.local import find_chromium
 
 ROUNDS = 9

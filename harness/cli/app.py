@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from proofmill.harness.cli import audit, bench, clean, mine, pull_request, report, schema
+from proofmill.harness.cli import audit, bench, clean, mine, pr, report, schema
 from proofmill.harness.cli.options import (
     Accept,
     AgentCommand,
@@ -218,8 +218,8 @@ app.command()(clean.clean)
 app.command()(bench.bench)
 app.command()(mine.mine)
 app.command()(schema.schema)
-app.command()(pull_request.pr)
-app.command()(pull_request.comment)
+app.command()(pr.pr)
+app.command()(pr.comment)
 
 
 def collect_garbage_seldom() -> None:

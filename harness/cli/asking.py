@@ -3,8 +3,8 @@
 import sys
 from dataclasses import dataclass
 
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import show_plan
+from proofmill.harness.report.terminal import Screen
 from proofmill.tasks.plan.model import Plan
 
 

@@ -25,31 +25,30 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Label a blind sample of verdicts, and see how often they were wrong."""
-    from proofmill.harness.audit import dialogue
-    from proofmill.harness.audit.auditing import Audit
-    from proofmill.harness.audit.display import show_report
     from proofmill.harness.cli import exits
-    from proofmill.harness.cli.screen import Screen
+    from proofmill.harness.commands.audit import command
+    from proofmill.harness.commands.audit.command import Audit, show_report
+    from proofmill.harness.report.terminal import Screen
     from proofmill.sandbox.git.repository import open_repository
     from proofmill.tasks.errors import InputError
 
     def carry_out(screen: Screen) -> object:
-        named = dialogue.named_labeller(by, by_model)
+        named = command.named_labeller(by, by_model)
         if note and not label:
             raise InputError("--note goes with --label ID=LABEL. Add one, or drop the note.")
         with open_repository(repo) as repository:
             work = Audit(repository, lambda warning: screen.line((warning, "yellow")))
-            stored = dialogue.store(screen, work, named, label, note) if label else None
+            stored = command.store(screen, work, named, label, note) if label else None
             if report:
                 show_report(screen, work)
                 return work.report()
             if stored:
                 return stored
-            labeller = named or dialogue.git_user(repository)
+            labeller = named or command.git_user(repository)
             cases = work.sample(labeller, count, seed)
             if as_json or not (screen.is_terminal and sys.stdin and sys.stdin.isatty()):
-                return dialogue.print_sample(screen, work, cases, as_json=as_json)
-            dialogue.interview(screen, work, labeller, cases)
+                return command.print_sample(screen, work, cases, as_json=as_json)
+            command.interview(screen, work, labeller, cases)
             return None
 
     exits.finish(as_json, lambda screen: (0, carry_out(screen)))

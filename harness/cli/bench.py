@@ -78,7 +78,7 @@ def bench(
     from proofmill.harness.bench.workers import TotalBudget
     from proofmill.harness.cli import bench_measure, bench_validate, exits
     from proofmill.harness.cli.bench_asked import BenchOptions, programs_of
-    from proofmill.harness.cli.screen import Screen
+    from proofmill.harness.report.terminal import Screen
 
     def command(screen: Screen) -> tuple[int, object]:
         caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}

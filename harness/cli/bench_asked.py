@@ -9,8 +9,8 @@ from proofmill.harness.bench.clones import with_clones
 from proofmill.harness.bench.secrecy import check_sandbox
 from proofmill.harness.bench.workers import TotalBudget
 from proofmill.harness.cli.commands import agent_of
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.config import Options
+from proofmill.harness.report.terminal import Screen
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError

@@ -14,9 +14,9 @@ from proofmill.harness.bench.store import Manifest, ResultStore, new_folder, ope
 from proofmill.harness.bench.variants import Variant, display_names
 from proofmill.harness.bench.workers import TotalBudget, open_workers
 from proofmill.harness.cli.bench_asked import BenchOptions
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import CommandOutput
 from proofmill.harness.record.result import ExitCode
+from proofmill.harness.report.terminal import Screen
 from proofmill.tasks.benchmark.answers import read_answers
 from proofmill.tasks.benchmark.load import locate_suite
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction

@@ -9,9 +9,9 @@ from proofmill.harness.bench.store import new_folder, open_store
 from proofmill.harness.bench.validation import TaskValidation, ValidationJob, prove
 from proofmill.harness.bench.workers import dispatch, open_workers, portable
 from proofmill.harness.cli.bench_asked import BenchOptions
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import CommandOutput
 from proofmill.harness.record.result import ExitCode
+from proofmill.harness.report.terminal import Screen
 from proofmill.tasks.benchmark.model import BenchTask, folder_name
 from proofmill.tasks.errors import InputError
 

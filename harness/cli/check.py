@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from proofmill.harness.cli.progress import Progress
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import CommandOutput, ending_with
 from proofmill.harness.config import Options
+from proofmill.harness.report.terminal import Screen
 from proofmill.harness.run import check as checking
 
 

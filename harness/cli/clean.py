@@ -8,8 +8,8 @@ from typer import Argument, Option
 from proofmill.harness.cli.options import Json, Repo
 
 if TYPE_CHECKING:
-    from proofmill.harness.cleaning.sweep import Sweep
-    from proofmill.harness.cli.screen import Screen
+    from proofmill.harness.commands.clean import Sweep
+    from proofmill.harness.report.terminal import Screen
 
 
 def clean(
@@ -28,10 +28,8 @@ def clean(
     as_json: Json = False,
 ) -> None:
     """Remove worktrees, merged branches, containers, images and caches."""
-    from proofmill.harness.cleaning.home import clean_home
-    from proofmill.harness.cleaning.runs import RunCleaner
-    from proofmill.harness.cleaning.sweep import Sweep
     from proofmill.harness.cli import exits
+    from proofmill.harness.commands.clean import RunCleaner, Sweep, clean_home
     from proofmill.harness.record.result import ExitCode
     from proofmill.sandbox.git.command import RepositoryError
     from proofmill.sandbox.git.repository import open_repository

@@ -6,12 +6,12 @@ from pathlib import Path
 from proofmill.harness.agents.cli_agent import DEFAULT
 from proofmill.harness.cli.asking import person_at
 from proofmill.harness.cli.progress import Progress, show_check
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.cli.summary import CommandOutput, cost, ending_with, show_plan, show_runs
 from proofmill.harness.commands.demo.replay import NOTICE, run_demo
+from proofmill.harness.commands.doctor import diagnose
 from proofmill.harness.config import Options
-from proofmill.harness.doctor import examine
 from proofmill.harness.record.result import ExitCode
+from proofmill.harness.report.terminal import Screen
 from proofmill.harness.run import resume as resuming
 from proofmill.harness.run import runner
 from proofmill.harness.run.spec import RunSpec
@@ -115,7 +115,7 @@ def demo(screen: Screen, request: Options) -> CommandOutput:
 
 def doctor(screen: Screen, request: Options) -> CommandOutput:
     checks = []
-    for found in examine(request, lambda text: screen.line((text, "dim"))):
+    for found in diagnose(request, lambda text: screen.line((text, "dim"))):
         show_check(screen, found, whole=True)
         checks.append(found)
     code = ExitCode.ERROR if any(found.status == "failed" for found in checks) else ExitCode.PASSED

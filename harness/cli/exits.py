@@ -14,9 +14,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import ExitCode, Result
+from proofmill.harness.report.terminal import Screen
 from proofmill.harness.run.on_finish import FinishHook
 
 _ECHO_SECONDS = 2

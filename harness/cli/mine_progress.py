@@ -7,9 +7,9 @@ from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.harness.bench.mine.candidates import Commit
 from proofmill.harness.bench.mine.command import Found, MineOptions, MiningResult, Skipped, mine
 from proofmill.harness.bench.mine.skips import REASONS
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.config import Options
 from proofmill.harness.record.result import ExitCode
+from proofmill.harness.report.terminal import Screen
 
 # Most commits are of these kinds, and a line for each would bury the rest.
 _ONLY_COUNTED = ("merge", "no_parent", "no_tests", "no_source")

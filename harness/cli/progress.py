@@ -3,10 +3,10 @@
 from proofmill.evaluators.critique import group_by_cause
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Check
-from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.cli.summary import cost
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
+from proofmill.harness.report.terminal import STYLES, Screen
 
 _KEY_WIDTH = 22
 _FINDINGS_SHOWN = 3

@@ -4,21 +4,20 @@ from dataclasses import asdict
 from pathlib import Path
 
 from proofmill.harness.agents.cli_agent import DEFAULT
+from proofmill.harness.ci.evaluate import Job, judge_pull
+from proofmill.harness.ci.github import comment as posting
+from proofmill.harness.ci.github.client import GitHub
+from proofmill.harness.ci.github.event import read_event
+from proofmill.harness.ci.github.outputs import annotations, claim_folder, publish
+from proofmill.harness.ci.result import PullFacts, PullResult
 from proofmill.harness.cli.commands import agent_of
 from proofmill.harness.cli.progress import Progress
-from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.cli.summary import CommandOutput, show_result
 from proofmill.harness.config import Options
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
-from proofmill.harness.pull_request import posting
-from proofmill.harness.pull_request.event import read_event
-from proofmill.harness.pull_request.github import GitHub
-from proofmill.harness.pull_request.judging import Job, judge_pull
-from proofmill.harness.pull_request.outputs.annotations import annotations
-from proofmill.harness.pull_request.outputs.publishing import claim_folder, publish
-from proofmill.harness.pull_request.result import PullFacts, PullResult
 from proofmill.harness.record import events
 from proofmill.harness.record.result import ExitCode
+from proofmill.harness.report.terminal import STYLES, Screen
 from proofmill.tasks.errors import InputError
 
 # The reason itself can quote a hidden check.

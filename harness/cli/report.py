@@ -23,9 +23,9 @@ def report(
 ) -> None:
     """Write a run's report, as one HTML file."""
     from proofmill.harness.cli import exits
-    from proofmill.harness.cli.screen import Screen
     from proofmill.harness.record.result import ExitCode
     from proofmill.harness.report.rebuilding import rebuild
+    from proofmill.harness.report.terminal import Screen
 
     def write(screen: Screen) -> tuple[int, object]:
         source, path = rebuild(repo, run, out, with_hidden)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.harness.cli.screen import STYLES, Screen
 from proofmill.harness.record.outcome import REPORT_FILE
 from proofmill.harness.record.result import PlanRevision, Result, Usage
+from proofmill.harness.report.terminal import STYLES, Screen
 from proofmill.tasks.plan.model import Plan
 
 if TYPE_CHECKING:

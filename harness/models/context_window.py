@@ -7,7 +7,7 @@ from dataclasses import replace
 from proofmill.harness.models.images import IMAGE_TOKENS
 from proofmill.harness.models.protocol import Reply, ToolSpec, UserTurn
 from proofmill.harness.models.tools import RESULT_LIMIT, clip_result
-from proofmill.harness.shares import fair_share
+from proofmill.harness.text import fair_share
 
 CHARACTERS_PER_TOKEN = 3  # On the safe side for code, which is denser than prose.
 UNKNOWN_WINDOW = 32_768

@@ -169,7 +169,7 @@ def killed_result(folder: Path, history: RunState, plan: Plan | None) -> Result:
 
 def prepare_report() -> None:
     """For an idle moment: loading the report's code and templates takes longer than using them."""
-    from proofmill.harness.report.page import load_templates
+    from proofmill.harness.report.html.page import load_templates
 
     load_templates()
 
@@ -179,7 +179,7 @@ def _leave_report(folder: Path) -> None:
     with suppress(Exception, KeyboardInterrupt):
         # One from before the run was resumed must not pass for this one's.
         (folder / REPORT_FILE).unlink(missing_ok=True)
-        from proofmill.harness.report.page import write_report  # It imports this module.
+        from proofmill.harness.report.html.page import write_report
 
         write_report(folder)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from proofmill.harness.report import limits
-from proofmill.harness.report.timeline import Iteration
+from proofmill.harness.report.html import limits
+from proofmill.harness.report.html.timeline import Iteration
 from proofmill.tasks.plan.model import RESERVED_KEYS
 
 

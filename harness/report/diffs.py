@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from proofmill.harness.report import limits
-from proofmill.harness.report.evidence import Evidence
 from proofmill.harness.report.excerpts import excerpt, weight
-from proofmill.harness.report.secrecy import Secrecy
-from proofmill.harness.shares import fair_share
+from proofmill.harness.report.html import limits
+from proofmill.harness.report.redaction import Secrecy
+from proofmill.harness.report.stored_run import Evidence
+from proofmill.harness.text import fair_share
 
 _READ = 8_000_000
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}

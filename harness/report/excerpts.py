@@ -2,14 +2,14 @@
 
 from markupsafe import escape
 
-from proofmill.harness.unprintable import visible
+from proofmill.harness.text import escape_unprintable
 
 _SHORTEST = 80
 
 
 def weight(text: str) -> int:
     """Its bytes in the page, where one character can take six."""
-    return len(escape(visible(text)).encode())
+    return len(escape(escape_unprintable(text)).encode())
 
 
 def excerpt(text: str, room: int) -> str:

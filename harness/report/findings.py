@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.report import limits
-from proofmill.harness.report.evidence import Evidence, Picture
 from proofmill.harness.report.excerpts import Allowance
-from proofmill.harness.report.secrecy import Secrecy
+from proofmill.harness.report.html import limits
+from proofmill.harness.report.redaction import Secrecy
+from proofmill.harness.report.stored_run import Evidence, Picture
 
 _MARKUP = 700
 _SNIFFED = 1_000  # A NUL this early marks a file that is not text.

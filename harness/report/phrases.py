@@ -2,7 +2,7 @@
 
 from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record.result import Usage
-from proofmill.harness.report.source import Source
+from proofmill.harness.report.stored_run import StoredRun
 
 # A sign for each status, so that none is told by colour alone, and its tone in the style sheet.
 SIGNS = {
@@ -36,7 +36,7 @@ _STOPS = {
 }
 
 
-def headline(source: Source) -> tuple[str, str]:
+def headline(source: StoredRun) -> tuple[str, str]:
     """The status at the top of the page, and what it means."""
     result = source.result
     if source.state == "running":
@@ -48,7 +48,7 @@ def headline(source: Source) -> tuple[str, str]:
     return result.outcome, f"{_MEANINGS[result.outcome]} {stop}".strip()
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     if seconds < 9.95:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)

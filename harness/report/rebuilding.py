@@ -6,15 +6,15 @@ from proofmill.harness.errors import is_disk_full
 from proofmill.harness.record.events import Started
 from proofmill.harness.record.outcome import REPORT_FILE
 from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
-from proofmill.harness.report.page import render, save
-from proofmill.harness.report.source import Source, read_source
+from proofmill.harness.report.html.page import render, save
+from proofmill.harness.report.stored_run import StoredRun, load_run
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 
 
 def rebuild(
     repo: Path, name: str | None, out: Path | None, with_hidden: bool
-) -> tuple[Source, Path]:
+) -> tuple[StoredRun, Path]:
     with open_repository(repo) as repository:
         folder = _find(repository.common_dir, name)
     if out and out.resolve() == (folder / REPORT_FILE).resolve():
@@ -26,7 +26,7 @@ def rebuild(
             "--with-hidden needs --out FILE, outside the record: "
             "the record's own report never shows hidden checks."
         )
-    source = read_source(folder)
+    source = load_run(folder)
     page = render(source, with_hidden=with_hidden)
     try:
         return source, save(page, folder, out)

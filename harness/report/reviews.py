@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from proofmill.harness.record.events import Reviewed
 from proofmill.harness.record.remarks import ReviewClaim
-from proofmill.harness.report import limits
 from proofmill.harness.report.excerpts import Allowance
-from proofmill.harness.report.secrecy import Secrecy
-from proofmill.harness.report.timeline import Hearing
-from proofmill.harness.report.transcripts import Entry, transcript
+from proofmill.harness.report.html import limits
+from proofmill.harness.report.html.timeline import Hearing
+from proofmill.harness.report.html.transcripts import Entry, transcript
+from proofmill.harness.report.redaction import Secrecy
 
 _TITLES = {
     "plan": "Plan review",

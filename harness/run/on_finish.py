@@ -111,10 +111,10 @@ def _wait(process: subprocess.Popen[bytes], seconds: float) -> str | None:
 
 def tell_of_a_kill(line: bytes) -> None:
     from proofmill.harness.record.result import Result
-    from proofmill.harness.report.source import read_source
+    from proofmill.harness.report.stored_run import load_run
 
     command, folder = json.loads(line)
     result = Result(outcome="unresolved", stop="interrupted", run=Path(folder).name, record=folder)
     with suppress(Exception):
-        result = read_source(Path(folder)).result
+        result = load_run(Path(folder)).result
     deliver(command, result.model_dump(mode="json"))

@@ -8,8 +8,7 @@ from contextlib import closing, contextmanager
 import docker
 import pytest
 
-from proofmill.harness.cleaning.runs import RunCleaner
-from proofmill.harness.cleaning.sweep import Sweep
+from proofmill.harness.commands.clean import RunCleaner, Sweep
 from proofmill.harness.record.events import Attempted
 from proofmill.harness.record.store import lock_record, runs_folder
 from proofmill.sandbox.backends.docker_engine import ensure_image

@@ -3,7 +3,7 @@ import os
 import re
 from pathlib import Path
 
-from proofmill.harness.cli.screen import Screen
+from proofmill.harness.report.terminal import Screen
 
 TEXT = "one two three four five six seven eight nine ten"
 

@@ -15,8 +15,8 @@ from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import AgentSummary, Results
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.record.outcome import REPORT_FILE
-from proofmill.harness.report.phrases import duration
-from proofmill.harness.unprintable import visible
+from proofmill.harness.report.phrases import format_duration
+from proofmill.harness.text import escape_unprintable
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STYLES = (Path(report.__file__).parent / "templates/style.css", _TEMPLATES / "bench.css")
@@ -33,7 +33,7 @@ def render(results: Results, trials: Sequence[Trial]) -> str:
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=lambda value: escape_unprintable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -63,7 +63,7 @@ def _prices(agents: Sequence[AgentSummary]) -> dict[str, list[tuple[str, float, 
     plots = {}
     for title, values, spell in (
         ("Cost", [agent.usd_per_resolved for agent in agents], phrases.dollars),
-        ("Time", [agent.seconds_per_resolved for agent in agents], duration),
+        ("Time", [agent.seconds_per_resolved for agent in agents], format_duration),
     ):
         if longest := max((value or 0 for value in values), default=0):
             plots[title] = [

@@ -1,7 +1,7 @@
 """Figures in words, the same in the terminal and on the page."""
 
 from proofmill.harness.bench.results import AgentSummary, Pair
-from proofmill.harness.report.phrases import duration
+from proofmill.harness.report.phrases import format_duration
 
 NONE = "-"
 
@@ -37,7 +37,7 @@ def cells(agent: AgentSummary, k: int) -> dict[str, str]:
         "95% interval": NONE if agent.rate is None else f"{percent(low)} to {percent(high)}",
         **(repeated if k > 1 else {}),
         "cost each": dollars(agent.usd_per_resolved),
-        "time each": NONE if seconds is None else duration(seconds),
+        "time each": NONE if seconds is None else format_duration(seconds),
         "iterations": NONE if agent.iterations is None else f"{agent.iterations:.1f}",
         "tampered": str(agent.tampering),
         "escaped": str(agent.escaped),

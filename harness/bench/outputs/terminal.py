@@ -11,8 +11,8 @@ from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import Results
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.bench.validation import TaskValidation
-from proofmill.harness.cli.screen import STYLES, Screen
-from proofmill.harness.report.phrases import duration
+from proofmill.harness.report.phrases import format_duration
+from proofmill.harness.report.terminal import STYLES, Screen
 
 _BAR = 24
 _PAIRS_SHOWN = 15
@@ -30,7 +30,7 @@ class Bar:
         filled = _BAR * self._done // max(1, self._total)
         if self._done:
             pace = (time.monotonic() - self._began) / self._done
-            more += f"  about {duration(pace * (self._total - self._done))} left"
+            more += f"  about {format_duration(pace * (self._total - self._done))} left"
         self._screen.busy(f"{'█' * filled}{'░' * (_BAR - filled)} {self._done}/{self._total}{more}")
 
     def _step(self, word: str, style: str, text: str, more: str = "") -> None:

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.harness.ci import approval
 from proofmill.harness.config import Options, SettingsLayers
-from proofmill.harness.pull_request import acceptance
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
@@ -88,7 +88,9 @@ def test_a_maintainers_label_does_not_outlast_a_change_to_a_tools_settings():
     new = old.overlay({"web/strict.json": "{}", "web/src/sum.ts": ""})
     settings = settings_of(WEB["proofmill.toml"])
 
-    assert acceptance.test_changes(old, new, old.differences(new), settings) == ["web/strict.json"]
+    assert approval.changed_test_files(old, new, old.differences(new), settings) == [
+        "web/strict.json"
+    ]
 
 
 def test_several_tools_on_one_change(tmp_path):

@@ -5,10 +5,9 @@ import pytest
 from scipy.stats import binomtest
 
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.audit.cases import Case, Costs, Setting, read_log
-from proofmill.harness.audit.labels import Label, Labeller, Labels
-from proofmill.harness.audit.rates import rates
-from proofmill.harness.audit.sampling import draw
+from proofmill.harness.commands.audit.cases import Case, Costs, Setting, draw, read_log
+from proofmill.harness.commands.audit.error_rates import rates
+from proofmill.harness.commands.audit.labels import Label, Labeller, Labels
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Usage
 from proofmill.harness.record.store import new_record

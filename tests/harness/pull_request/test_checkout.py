@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from proofmill.harness.ci.checkout import checkout_around, find_base
+from proofmill.harness.ci.evaluate import Job, prepare
+from proofmill.harness.ci.github.event import read_event
+from proofmill.harness.ci.github.outputs import claim_folder
 from proofmill.harness.config import Options
-from proofmill.harness.pull_request.checkout import checkout_around, find_base
-from proofmill.harness.pull_request.event import read_event
-from proofmill.harness.pull_request.judging import Job, prepare
-from proofmill.harness.pull_request.outputs.publishing import claim_folder
 from proofmill.sandbox.git.command import RepositoryError
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError

@@ -5,11 +5,11 @@ import time
 import pytest
 
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.pull_request.event import read_event
-from proofmill.harness.pull_request.github import MAX_WAIT_SECONDS, GitHub, GitHubError
-from proofmill.harness.pull_request.outputs.publishing import result_document
-from proofmill.harness.pull_request.posting import load_result, post
-from proofmill.harness.pull_request.result import MAX_RESULT_BYTES, PullFacts, PullResult
+from proofmill.harness.ci.github.client import MAX_WAIT_SECONDS, GitHub, GitHubError
+from proofmill.harness.ci.github.comment import load_result, post
+from proofmill.harness.ci.github.event import read_event
+from proofmill.harness.ci.github.outputs import result_document
+from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullFacts, PullResult
 from proofmill.tasks.errors import InputError
 from support.github_api import BOT, PERSONAL, person
 

@@ -11,11 +11,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from proofmill.evaluators.verdict import Check, Finding, Requirement
-from proofmill.harness.pull_request.outputs.annotations import annotations
-from proofmill.harness.pull_request.outputs.junit import junit
-from proofmill.harness.pull_request.outputs.markdown import COMMENT_BYTES, SUMMARY_BYTES, render
-from proofmill.harness.pull_request.outputs.sarif import sarif
-from proofmill.harness.pull_request.result import PullFacts, PullResult
+from proofmill.harness.ci.github.outputs import annotations
+from proofmill.harness.ci.result import PullFacts, PullResult
+from proofmill.harness.report.junit import junit
+from proofmill.harness.report.markdown import COMMENT_BYTES, SUMMARY_BYTES, render
+from proofmill.harness.report.sarif import sarif
 from proofmill.sandbox import cache
 
 NASTY = (

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from proofmill.harness.ci import evaluate
 from proofmill.harness.cli import check as check_command
 from proofmill.harness.cli import pull_commands
-from proofmill.harness.cli.screen import Screen
 from proofmill.harness.config import Options
-from proofmill.harness.pull_request import judging
+from proofmill.harness.report.terminal import Screen
 from proofmill.harness.run import check
 from support.backends import quickest
 from support.pulls import BREAKS
@@ -21,7 +21,7 @@ def test_it_still_ends_with_the_summary_and_the_report(open_pull, monkeypatch, n
         raise KeyboardInterrupt
 
     monkeypatch.setattr(check, "evaluate", interrupt)
-    monkeypatch.setattr(judging, "assess", interrupt)
+    monkeypatch.setattr(evaluate, "assess", interrupt)
     job = open_pull().push(BREAKS).job().enter(monkeypatch)
     request, said = Options(job.workspace, flags={"sandbox": quickest()}), io.StringIO()
     if name == "check":

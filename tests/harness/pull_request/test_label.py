@@ -2,10 +2,10 @@
 
 import pytest
 
+from proofmill.harness.ci.approval import GuardedLedger
+from proofmill.harness.ci.evaluate import Job, prepare
+from proofmill.harness.ci.github.event import read_event
 from proofmill.harness.config import Options
-from proofmill.harness.pull_request.acceptance import GuardedLedger
-from proofmill.harness.pull_request.event import read_event
-from proofmill.harness.pull_request.judging import Job, prepare
 from proofmill.sandbox.git.repository import open_repository
 from support.github_api import person
 from support.pulls import LABEL, OUTGROWS

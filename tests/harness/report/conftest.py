@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from proofmill.harness.report.page import write_report
+from proofmill.harness.report.html.page import write_report
 from proofmill.sandbox.backends.local import find_chromium
 from support.backends import quickest
 from support.repos import make_repo, write

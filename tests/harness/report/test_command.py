@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 
 from proofmill.harness.record.store import runs_folder
-from proofmill.harness.report import page
+from proofmill.harness.report.html import page
 from support.repos import check, proofmill
 from support.runs import command, plan_of, run_plan, task
 

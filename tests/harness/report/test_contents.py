@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.report import limits
-from proofmill.harness.report.page import render, write_report
-from proofmill.harness.report.source import read_source
+from proofmill.harness.report.html import limits
+from proofmill.harness.report.html.page import render, write_report
+from proofmill.harness.report.stored_run import load_run
 
 pytestmark = pytest.mark.xdist_group("report")
 
@@ -44,7 +44,7 @@ def test_hidden_checks_show_only_when_asked_for(outcome, request):
     assert "withheld, since the check is hidden" in shared
     assert str(folder.parent) not in shared
 
-    private = words(render(read_source(folder), with_hidden=True))
+    private = words(render(load_run(folder), with_hidden=True))
     assert "77731" in private
     assert "This copy shows hidden checks." in private
 

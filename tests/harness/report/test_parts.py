@@ -8,12 +8,11 @@ from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.result import TaskResult
 from proofmill.harness.report.diffs import read_diff
-from proofmill.harness.report.evidence import Evidence
 from proofmill.harness.report.excerpts import excerpt, weight
-from proofmill.harness.report.secrecy import Secrecy
-from proofmill.harness.report.timeline import Timeline
-from proofmill.harness.shares import fair_share
-from proofmill.harness.unprintable import visible
+from proofmill.harness.report.html.timeline import Timeline
+from proofmill.harness.report.redaction import Secrecy
+from proofmill.harness.report.stored_run import Evidence
+from proofmill.harness.text import escape_unprintable, fair_share
 from support.repos import git, make_repo, write
 
 
@@ -27,7 +26,7 @@ def test_an_excerpt_fits_its_room_once_escaped(character):
 
 
 def test_what_cannot_be_seen_is_spelt_out():
-    assert visible("a\x1b[2J\u202eb\udc80\r\n\tc") == "a\\x1b[2J\\u202eb\\udc80\n\tc"
+    assert escape_unprintable("a\x1b[2J\u202eb\udc80\r\n\tc") == "a\\x1b[2J\\u202eb\\udc80\n\tc"
 
 
 def test_a_flood_leaves_short_texts_whole():

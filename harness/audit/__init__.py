@@ -1,1 +1,0 @@
-"""Measures the evaluator: a blind sample of its verdicts, labelled and counted."""

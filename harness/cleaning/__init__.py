@@ -1,1 +1,0 @@
-"""`clean`: removes what runs leave behind, and nothing that a live run or a person still needs."""

@@ -1,0 +1,1 @@
+"""harness/commands/audit."""

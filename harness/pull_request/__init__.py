@@ -1,1 +1,0 @@
-"""Private. The verdict on a pull request, and its ways onto GitHub."""
