@@ -1,4 +1,4 @@
-"""Spells out the characters that no terminal, page or XML file may be handed."""
+"""Make text safe to show, and short enough for the room that it has."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -62,3 +62,12 @@ def within(limit: int, most: int, write: Callable[[int], str]) -> str:
     while (size := len((text := write(most)).encode())) > limit and most:
         most = min(most - 1, most * limit // size)
     return text
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

@@ -97,7 +97,7 @@ def _report(ledger: Ledger, fault: SetupFailure, message: str, status: Status) -
 
 # The environments of the base and the change, and what a difference between them means.
 
-__all__ = ["KEY", "require_environment", "provide"]
+__all__ = ["KEY", "provide", "require_environment"]
 
 
 def _uninstallable(error: InstallError) -> SandboxError:

@@ -48,15 +48,6 @@ def headline(source: StoredRun) -> tuple[str, str]:
     return result.outcome, f"{_MEANINGS[result.outcome]} {stop}".strip()
 
 
-def format_duration(seconds: float) -> str:
-    if seconds < 9.95:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-
-
 def tokens_in(usage: TokenUsage | Usage) -> int:
     return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
 

@@ -15,8 +15,7 @@ from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import AgentSummary, Results
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.record.outcome import REPORT_FILE
-from proofmill.harness.report.phrases import format_duration
-from proofmill.harness.text import escape_unprintable
+from proofmill.harness.text import escape_unprintable, format_duration
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _STYLES = (Path(report.__file__).parent / "templates/style.css", _TEMPLATES / "bench.css")

@@ -1,7 +1,7 @@
 """Figures in words, the same in the terminal and on the page."""
 
 from proofmill.harness.bench.results import AgentSummary, Pair
-from proofmill.harness.report.phrases import format_duration
+from proofmill.harness.text import format_duration
 
 NONE = "-"
 

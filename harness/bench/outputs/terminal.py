@@ -11,8 +11,8 @@ from proofmill.harness.bench.outputs import phrases
 from proofmill.harness.bench.results import Results
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.bench.validation import TaskValidation
-from proofmill.harness.report.phrases import format_duration
 from proofmill.harness.report.terminal import STYLES, Screen
+from proofmill.harness.text import format_duration
 
 _BAR = 24
 _PAIRS_SHOWN = 15

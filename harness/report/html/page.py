@@ -23,7 +23,7 @@ from proofmill.harness.report.html.verdict import Criteria
 from proofmill.harness.report.redaction import Secrecy
 from proofmill.harness.report.reviews import reviews_of
 from proofmill.harness.report.stored_run import Evidence, StoredRun, load_run
-from proofmill.harness.text import escape_unprintable
+from proofmill.harness.text import escape_unprintable, format_duration
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -108,7 +108,7 @@ def _environment() -> Environment:
         excerpt=excerpt,
         line=lambda text: excerpt(text, limits.LINE),
         grouped="{:,}".format,
-        duration=phrases.format_duration,
+        duration=format_duration,
         price=phrases.price,
         tokens_in=phrases.tokens_in,
     )
