@@ -22,7 +22,7 @@ from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from proofmill.tasks.plan.model import Plan, Task
 
-Review = Callable[[EvaluationInput, Ledger], str | None]
+LedgerReview = Callable[[EvaluationInput, Ledger], str | None]
 """Judges the `review` items once code has found nothing wrong. Returns what broke, if anything."""
 
 NO_EVIDENCE = "No test and no item gave any evidence"
@@ -31,11 +31,11 @@ _NOISE = re.compile(
 )
 
 
-def evaluate(
+def evaluate_with_ledger(
     runtime: EvaluationRuntime,
     subject: EvaluationInput,
     ledger: Ledger,
-    review: Review | None = None,
+    review: LedgerReview | None = None,
 ) -> Verdict:
     error = None
     try:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from proofmill.evaluators.checks import environment, integrity
-from proofmill.evaluators.evaluate import Review, evaluate
+from proofmill.evaluators.evaluate import LedgerReview, evaluate_with_ledger
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
@@ -23,7 +23,7 @@ class Judge:
     """What keeps `integrity` from passing, whatever the generator does."""
     is_on: bool = field(default=True, kw_only=True)
     blocked: Mapping[str, Finding] = field(default_factory=dict, kw_only=True)
-    review: Review | None = field(default=None, kw_only=True)
+    review: LedgerReview | None = field(default=None, kw_only=True)
 
     def __call__(
         self,
@@ -49,7 +49,9 @@ class Judge:
         ledger = _DoubtingLedger(witness, self.doubt if with_hidden else None, self.blocked)
         try:
             # Nor does it reach the reviewer, who could then be asked until it agrees.
-            return evaluate(self.runtime, subject, ledger, self.review if with_hidden else None)
+            return evaluate_with_ledger(
+                self.runtime, subject, ledger, self.review if with_hidden else None
+            )
         except InstallPlanError as error:
             # The settings fitted the base, so it is the attempt that removed what they name.
             return _uninstallable(subject, str(error), witness)

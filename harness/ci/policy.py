@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 
 from proofmill.evaluators.checks import environment
 from proofmill.evaluators.checks.items.check import check_items, due_items
-from proofmill.evaluators.evaluate import NO_EVIDENCE, Review, evaluate, outcome_of, requirements
+from proofmill.evaluators.evaluate import (
+    NO_EVIDENCE,
+    LedgerReview,
+    evaluate_with_ledger,
+    outcome_of,
+    requirements,
+)
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.verdict import Check, Verdict
@@ -45,7 +51,7 @@ def assess(
     if case.protected_plan:
         ledger.concern(f"{case.protected_plan} is protected", file=case.protected_plan)
     review = find_item_reviewer(session, criteria.plan, case.sources) if with_hidden else None
-    verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
+    verdict = evaluate_with_ledger(session.runtime(subject.settings), subject, ledger, review)
     if criteria.plan and not criteria.trusted_plan:
         subject = replace(case.subject(criteria.plan), with_hidden=with_hidden)
         verdict = _with_added_items(session, subject, witness, verdict, criteria, review)
@@ -64,7 +70,7 @@ def _with_added_items(
     witness: ArtifactSink,
     plain: Verdict,
     criteria: Criteria,
-    review: Review | None,
+    review: LedgerReview | None,
 ) -> Verdict:
     """The project-wide checks ran without this plan, so nothing in it can have swayed them."""
     plan, ledger, error = criteria.plan, Ledger(witness), plain.error

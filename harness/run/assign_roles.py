@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from proofmill.evaluators.evaluate import Review
+from proofmill.evaluators.evaluate import LedgerReview
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.agents.cli_agent import BUILTIN, CliAgent, choose_agent, configure_cli_agent
 from proofmill.harness.agents.generator import CliAgentGenerator
@@ -122,7 +122,7 @@ def _open_models(names: list[str], order: RunSpec | None, settings: Settings) ->
 
 def find_item_reviewer(
     session: RunContext, plan: Plan | None, sources: SettingsLayers
-) -> Review | None:
+) -> LedgerReview | None:
     if plan is None or not any(item.review for item in plan.items):
         return None
     # A change that named its own reviewer would be handed the caller's variables.

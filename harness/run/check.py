@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.evaluate import evaluate_with_ledger
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.verdict import Verdict
@@ -76,7 +76,7 @@ def _judge(session: RunContext, sources: SettingsLayers, subject: EvaluationInpu
     _question_own_settings(session, sources, subject, ledger)
     review = find_item_reviewer(session, subject.plan, sources)
     session.backend.in_background(prepare_report)
-    verdict = evaluate(session.runtime(subject.settings), subject, ledger, review)
+    verdict = evaluate_with_ledger(session.runtime(subject.settings), subject, ledger, review)
     revision = 1 if subject.plan else None
     record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
     return verdict
@@ -113,7 +113,7 @@ def _question_own_settings(
         return
     session.record.say("The change brings its own settings. Checking it without them first.")
     plain = replace(subject, settings=stricter, plan=None, tasks=())
-    verdict = evaluate(session.runtime(stricter), plain, Ledger(session.aside("plain")))
+    verdict = evaluate_with_ledger(session.runtime(stricter), plain, Ledger(session.aside("plain")))
     if found := [f for f in verdict.findings if f.status == "failed" or f.check == "integrity"]:
         ledger.concern(
             "Without the proofmill settings that it adds, the change does not pass",

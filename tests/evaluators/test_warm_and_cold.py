@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.evaluators.evaluate import evaluate, sandboxes_for
+from proofmill.evaluators.evaluate import evaluate_with_ledger, sandboxes_for
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
@@ -68,7 +68,7 @@ class Unheard:
 
 def judge(runtime, change):
     plan = Plan.model_validate(PLAN)
-    verdict = evaluate(
+    verdict = evaluate_with_ledger(
         runtime, EvaluationInput(change, runtime.settings, plan, plan.tasks), Ledger(Unheard())
     )
     findings = [(f.check, f.status, f.message, f.place) for f in verdict.findings]

@@ -1,6 +1,6 @@
 """Grading by a plan that no role saw, with the ordinary evaluator."""
 
-from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.evaluate import evaluate_with_ledger
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.text import clip, join_truncated
@@ -16,7 +16,7 @@ from proofmill.tasks.plan.validate import ordered_tasks
 def grade(desk: GraderContext, plan: Plan) -> Grade:
     change = Change(desk.start.repository, desk.start.commit, desk.tree)
     subject = EvaluationInput(change, desk.runtime.settings, plan, ordered_tasks(plan))
-    verdict = evaluate(desk.runtime, subject, Ledger(desk.evidence))
+    verdict = evaluate_with_ledger(desk.runtime, subject, Ledger(desk.evidence))
     desk.evidence.keep("verdict.json", verdict.model_dump_json(indent=2))
     if verdict.outcome == "error":
         raise SandboxError(verdict.error)
