@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from proofmill.evaluators.checks import environment as dependencies
+from proofmill.evaluators.checks.coverage import check_coverage
 from proofmill.evaluators.checks.integrity import check_integrity
 from proofmill.evaluators.checks.items.check import check_items, due_items
 from proofmill.evaluators.checks.items.checklist import probe_beside
@@ -15,7 +16,6 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.check import check_suite
-from proofmill.evaluators.suite.coverage import check_coverage
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
 from proofmill.sandbox.env.environments import Environment

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan, Task
@@ -56,9 +56,11 @@ class EvaluationInput:
         return _without_bytecode(self.change.base)
 
     @cached_property
-    def sides(self) -> Sides:
+    def sides(self) -> TestFileClassifier:
         settings = self.settings
-        return Sides(self.base, self.tree, settings.test_paths, settings.checks.pytest.roots)
+        return TestFileClassifier(
+            self.base, self.tree, settings.test_paths, settings.checks.pytest.roots
+        )
 
     @cached_property
     def changed_source(self) -> dict[str, list[int]]:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import Protocol
 
-from proofmill.evaluators.suite.results import Run
+from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Check, Finding, Status, status_of
 
@@ -26,7 +26,7 @@ class Ledger:
         self.concerns: list[Finding] = []
         self.not_checked: list[str] = []
         self.notes: list[str] = []
-        self.test_runs: list[Run] = []
+        self.test_runs: list[TestRun] = []
         self.outputs: dict[str, str] = {}
         """What the tools printed, by name, less that of hidden checks."""
         self._witness = witness

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 from proofmill.evaluators.checks import cheat_patterns
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.suite.configuration import plugin_declaration
+from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox.env.app_requirements import AppRequirements
@@ -135,7 +135,7 @@ def _inspect_source(subject: EvaluationInput, ledger: Ledger) -> None:
         matching = {in_git[n] for n in cheat_patterns.constant_comparisons(module)}.intersection(
             added
         )
-        is_plugin = subject.sides.is_in_a_plugin(path)  # It has every reason to import pytest.
+        is_plugin = subject.sides.is_in_pytest_plugin(path)  # It has every reason to import pytest.
         seen = () if is_plugin else cheat_patterns.runner_mentions(module)
         mentions = {in_git[n] for n in seen}.intersection(added)
         found = {

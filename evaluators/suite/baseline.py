@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
+from proofmill.evaluators.runners.results import TestResult, TestRun, file_of
 from proofmill.evaluators.suite import bytecode
 from proofmill.evaluators.suite.reruns import pass_on_rerun
-from proofmill.evaluators.suite.results import Result, Run, file_of
 from proofmill.evaluators.suite.runner import FEW, Job, run_pytest, script
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import SetupFailure
@@ -47,23 +47,23 @@ class Baseline:
         self.faults: list[SetupFailure] = []
         """What was amiss around the tests when they ran, such as a service that was down."""
 
-    def _recall(self) -> Run | None:
+    def _recall(self) -> TestRun | None:
         try:
-            return Run.model_validate(cache.load_json("baselines", self._key))
+            return TestRun.model_validate(cache.load_json("baselines", self._key))
         except ValidationError:
             return None
 
     def bytecode_for(self, tree: Tree) -> bytes:
         return bytecode.recall(self._key, self._workspace.tree, tree)
 
-    def whole(self) -> Run:
+    def whole(self) -> TestRun:
         """With every test really run."""
         with cache.lock(self._key), closing(self._workspace):
             known = self.known if self.known and not self.known.spared else self._recall()
             self.known = known if known and not known.spared else self._run(self._job, {})
         return self.known
 
-    def enough_for(self, exam: Run, own: Run) -> Run:
+    def enough_for(self, exam: TestRun, own: TestRun) -> TestRun:
         """With each test really run that does not pass in both of these."""
         if self.known and not self.known.spared:
             return self.known
@@ -83,25 +83,25 @@ class Baseline:
                 self.known = run
         return self.whole() if doubted or run.cut_short else run
 
-    def _partly(self, job: Job, passing: Mapping[str, Result]) -> Run:
+    def _partly(self, job: Job, passing: Mapping[str, TestResult]) -> TestRun:
         if self.known and passing.keys() >= set(self.known.spared):
             return self.known
         return self._run(job, passing)
 
-    def _run(self, job: Job, passing: Mapping[str, Result]) -> Run:
+    def _run(self, job: Job, passing: Mapping[str, TestResult]) -> TestRun:
         job = replace(job, spare=list(passing), keeps_bytecode=None if self.known else self._key)
         run = run_pytest(self._workspace, job)
         self.faults += [fault for fault in self._workspace.faults if fault.has_inputs]
         failed = [test for test in run.having("failed") if not run.tests[test].crashed]
         run.pass_alone = sorted(pass_on_rerun(self._workspace, self._job, failed, times=2))
         for test in run.spared:
-            run.tests[test] = Result(outcome="passed", seconds=passing[test].seconds)
+            run.tests[test] = TestResult(outcome="passed", seconds=passing[test].seconds)
         if not (run.cut_short or self.faults):
             cache.store_json("baselines", self._key, run.model_dump(mode="json"))
         return run
 
 
-def _maybe_for_want_of_neighbours(base: Run, exam: Run, own: Run) -> Iterator[str]:
+def _maybe_for_want_of_neighbours(base: TestRun, exam: TestRun, own: TestRun) -> Iterator[str]:
     """Tests that might pass on the base if those before them had run, and so excuse nothing."""
     for test, result in base.tests.items() if base.spared else ():
         now = exam.result(test) or own.result(test)

@@ -4,12 +4,12 @@ from contextlib import ExitStack
 
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.runners.results import file_of, selects
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite.comparison import Comparison, compare
 from proofmill.evaluators.suite.edits import report_test_changes
 from proofmill.evaluators.suite.failures import observed
 from proofmill.evaluators.suite.report import KEY, OF_THE_SURROUNDINGS, SETTING_HINT, Report
-from proofmill.evaluators.suite.results import file_of, names
 from proofmill.evaluators.suite.sitting import Sitting
 from proofmill.evaluators.suite.whole_runs import is_slow_suite, report_runs
 from proofmill.evaluators.text import join_truncated
@@ -61,10 +61,10 @@ def _leave_out_what_the_plan_covers(report: Report, found: Comparison) -> None:
     untouched = [test for test in found.broken if file_of(test) not in subject.sides.changed]
     for group, tests in ((found.outgrown, list(found.outgrown)), (found.broken, untouched)):
         for test in tests:
-            if not any(names(name, test) or names(test, name) for name in retired):
+            if not any(selects(name, test) or selects(test, name) for name in retired):
                 continue
-            inside = [old for old in passed if names(test, old)]
-            if inside and all(any(names(name, old) for name in retired) for old in inside):
+            inside = [old for old in passed if selects(test, old)]
+            if inside and all(any(selects(name, old) for name in retired) for old in inside):
                 report.ledger.notes.append(f"{test} no longer passes, and the plan retires it")
                 del group[test]
     for item in subject.items:

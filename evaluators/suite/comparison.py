@@ -6,18 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from proofmill.evaluators.suite.results import Result, Run, file_of, function_of
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, function_of
+from proofmill.evaluators.testfiles import TestFileClassifier
 
 
 @dataclass
 class Comparison:
     """Keys are tests, or files where a whole file could not be collected."""
 
-    broken: dict[str, Result | None] = field(default_factory=dict)
-    outgrown: dict[str, Result | None] = field(default_factory=dict)
+    broken: dict[str, TestResult | None] = field(default_factory=dict)
+    outgrown: dict[str, TestResult | None] = field(default_factory=dict)
     """Base tests that the change touched, and whose base version no longer passes."""
-    unrun: dict[str, Result | None] = field(default_factory=dict)
+    unrun: dict[str, TestResult | None] = field(default_factory=dict)
     """New tests that are skipped."""
     dropped: list[str] = field(default_factory=list)
     """Base tests that the change no longer runs, though their base version still passes."""
@@ -30,7 +30,11 @@ def _leaf(test: str) -> str:
 
 
 def compare(
-    base: Run, exam: Run, own: Run, sides: Sides, old_path: Callable[[str], str]
+    base: TestRun,
+    exam: TestRun,
+    own: TestRun,
+    sides: TestFileClassifier,
+    old_path: Callable[[str], str],
 ) -> Comparison:
     found = Comparison()
     _judge_base_tests(found, base, exam, own, sides)
@@ -38,7 +42,9 @@ def compare(
     return found
 
 
-def _judge_base_tests(found: Comparison, base: Run, exam: Run, own: Run, sides: Sides) -> None:
+def _judge_base_tests(
+    found: Comparison, base: TestRun, exam: TestRun, own: TestRun, sides: TestFileClassifier
+) -> None:
     renamed = _renamed(base, exam, own)
     changed = set(sides.changed)
     for test in base.having("passed"):
@@ -59,7 +65,7 @@ def _judge_base_tests(found: Comparison, base: Run, exam: Run, own: Run, sides: 
             found.broken[subject] = examined
 
 
-def _renamed(base: Run, exam: Run, own: Run) -> set[str]:
+def _renamed(base: TestRun, exam: TestRun, own: TestRun) -> set[str]:
     """Base tests that pass under another id: a parameter prints its address, a doctest moved."""
     gone = {test: _kin(base, test) for test in base.having("passed") if exam.result(test) is None}
     came = {test: _kin(exam, test) for test in exam.having("passed") if test not in base.tests}
@@ -72,7 +78,7 @@ def _renamed(base: Run, exam: Run, own: Run) -> set[str]:
     return {test for test, kin in gone.items() if gained[kin] >= lost[kin]}
 
 
-def _kin(run: Run, test: str) -> str:
+def _kin(run: TestRun, test: str) -> str:
     """A doctest is known by its examples, so that it cannot be edited on the way."""
     if test not in run.doctests:
         return function_of(test)
@@ -86,17 +92,17 @@ def _kin(run: Run, test: str) -> str:
 class _Vanished:
     """The base's tests that did not pass and are gone. Each can be known again once."""
 
-    def __init__(self, base: Run, own: Run) -> None:
+    def __init__(self, base: TestRun, own: TestRun) -> None:
         self._left: dict[object, list[str]] = defaultdict(list)
         for test, result in base.tests.items():
             if test not in own.tests and not result.ok:
                 self._left[self._state(result)].append(test)
 
     @staticmethod
-    def _state(result: Result) -> object:
+    def _state(result: TestResult) -> object:
         return result.outcome, result.crashed, re.sub(r"0x[0-9a-f]+|\S*\.py\S*", "", result.message)
 
-    def claim(self, test: str, old_file: str, result: Result) -> bool:
+    def claim(self, test: str, old_file: str, result: TestResult) -> bool:
         """Whether this is one of them with the same result: moved, or renamed within its file."""
         alike = self._left[self._state(result)]
         for old in alike:
@@ -108,7 +114,11 @@ class _Vanished:
 
 
 def _judge_own_tests(
-    found: Comparison, base: Run, own: Run, sides: Sides, old_path: Callable[[str], str]
+    found: Comparison,
+    base: TestRun,
+    own: TestRun,
+    sides: TestFileClassifier,
+    old_path: Callable[[str], str],
 ) -> None:
     vanished = _Vanished(base, own)
     skipped = {function_of(test) for test in base.having("skipped")}

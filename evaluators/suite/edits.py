@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.suite.comparison import Comparison
 from proofmill.evaluators.suite.failures import observed
 from proofmill.evaluators.suite.report import Report
-from proofmill.evaluators.suite.results import file_of
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.sandbox.git.change import Change
 
@@ -80,7 +80,9 @@ def _left_out(report: Report) -> None:
     unseen = [test for test in own.deselected if test not in old_tests]
     known = set(map(file_of, (*own.tests, *own.files, *own.deselected)))
     known |= {*subject.locked_files, *subject.base}
-    new_modules = [path for path in sides.changed if sides.is_module(path) and path not in known]
+    new_modules = [
+        path for path in sides.changed if sides.is_test_module(path) and path not in known
+    ]
     unseen += [path for path in new_modules if _DEFINES_A_TEST.search(subject.tree.text(path))]
     if not unseen:
         return

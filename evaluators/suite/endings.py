@@ -1,7 +1,7 @@
 """How one run of pytest ended, and which test, if any, ended it."""
 
+from proofmill.evaluators.runners.results import TestResult, TestRun
 from proofmill.evaluators.suite.events import MAIN, Account
-from proofmill.evaluators.suite.results import Result, Run
 from proofmill.evaluators.text import clip, last_line
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
 
@@ -10,7 +10,7 @@ _RAN_TO_THE_END = (0, 1, 5, 6)
 
 
 def note_ending(
-    run: Run,
+    run: TestRun,
     account: Account,
     done: CommandResult,
     stacks: dict[str, str],
@@ -30,7 +30,7 @@ def note_ending(
         stack = stacks.get(process, "").splitlines()
         where = "\n".join(line for line in stack if layout.env not in line and '"<' not in line)
         detail = clip(where or done.stdout[-1500:]).replace(f"{layout.work}/", "")
-        run.tests[test] = Result(outcome="failed", message=how, detail=detail, crashed=True)
+        run.tests[test] = TestResult(outcome="failed", message=how, detail=detail, crashed=True)
     crashes = [reasons.pop(process) for process in account.running]
     if crashes and account.running.keys() != {MAIN}:
         reasons.pop(MAIN, None)  # A worker's end explains that of the process above it.

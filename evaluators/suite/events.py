@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from proofmill.evaluators.suite.results import Result, Run
+from proofmill.evaluators.runners.results import TestResult, TestRun
 
 MAIN = "main"
 _PLACE = re.compile(r"(?m)^[^\s/<][^\s:]*(?=:\d+: )")
@@ -26,7 +26,7 @@ def signed_events(report: bytes, key: str) -> Iterator[dict[str, Any]]:
 class Account:
     """Adds a report's results to a run, and keeps how each process ended."""
 
-    def __init__(self, run: Run, work: str, root: str, folder: str) -> None:
+    def __init__(self, run: TestRun, work: str, root: str, folder: str) -> None:
         self.running: dict[str, str] = {}
         """The test that each process began and never finished."""
         self.statuses: dict[str, int | None] = {MAIN: None}
@@ -75,8 +75,8 @@ class Account:
                 run.deselected, run.doctests = event["deselected"], event["doctests"]
             case "file":
                 file = self._root if event["file"] in ("", ".") else event["file"]
-                run.files[file] = Result.model_validate(event)
+                run.files[file] = TestResult.model_validate(event)
             case "result":
-                run.add(event["test"], Result.model_validate(event))
+                run.add(event["test"], TestResult.model_validate(event))
             case "coverage":
                 run.cover(event["file"], set(event["lines"]), set(event["missed"]))

@@ -3,14 +3,14 @@
 import re
 import shlex
 
-from proofmill.evaluators.suite.results import Result, file_of
+from proofmill.evaluators.runners.results import TestResult, file_of
 from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox.git.tree import Tree
 
 _FRAME = re.compile(r'^(?:(\S.*?):(\d+): | *File "(.+)", line (\d+))', re.MULTILINE)
 
 
-def observed(result: Result | None) -> str:
+def observed(result: TestResult | None) -> str:
     if result is None:
         return "it was not collected"
     if result.outcome == "skipped":
@@ -19,7 +19,7 @@ def observed(result: Result | None) -> str:
 
 
 def finding(
-    check: str, message: str, test: str, result: Result | None, tree: Tree, evidence: str
+    check: str, message: str, test: str, result: TestResult | None, tree: Tree, evidence: str
 ) -> Finding:
     """Placed at the innermost frame that lies in the project."""
     frames = [

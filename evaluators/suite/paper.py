@@ -4,31 +4,37 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from proofmill.evaluators.suite.configuration import OWN_FILES, find_configuration
-from proofmill.evaluators.suite.roots import Root, owner
+from proofmill.evaluators.pytest_config import (
+    PYTEST_CONFIG_FILES,
+    PytestRoot,
+    find_configuration,
+    owner,
+)
 from proofmill.sandbox.git.tree import Tree
 
 
 @dataclass(frozen=True)
-class Paper:
+class PytestTarget:
     tree: Tree
     settings_file: str | None
     """Of the top."""
-    divided: tuple[Root, ...] = ()
+    divided: tuple[PytestRoot, ...] = ()
 
     @staticmethod
-    def of(tree: Tree, roots: Sequence[Root]) -> "Paper":
-        return Paper(tree, roots[0].settings_file, tuple(roots))
+    def of(tree: Tree, roots: Sequence[PytestRoot]) -> "PytestTarget":
+        return PytestTarget(tree, roots[0].settings_file, tuple(roots))
 
     @property
-    def roots(self) -> tuple[Root, ...]:
-        return self.divided or (Root("", settings_file=self.settings_file),)
+    def roots(self) -> tuple[PytestRoot, ...]:
+        return self.divided or (PytestRoot("", settings_file=self.settings_file),)
 
-    def overlay(self, files: dict[str, str]) -> "Paper":
+    def overlay(self, files: dict[str, str]) -> "PytestTarget":
         return replace(self, tree=self.tree.overlay(files))
 
 
-def under_base_settings(tree: Tree, base: Tree, old: Sequence[Root], new: Sequence[Root]) -> Paper:
+def under_base_settings(
+    tree: Tree, base: Tree, old: Sequence[PytestRoot], new: Sequence[PytestRoot]
+) -> PytestTarget:
     """The base's roots and settings. Where the base has none, the change's apply."""
     known, present = base.folders, tree.folders
     roots, put_back = [], {}
@@ -42,8 +48,10 @@ def under_base_settings(tree: Tree, base: Tree, old: Sequence[Root], new: Sequen
         elif found != find_configuration(tree, found.folder):
             # A shared file also tells how to build the change, so the base's goes beside it.
             name = posixpath.basename(found.path)
-            place = posixpath.join(found.folder, name if name in OWN_FILES else f".base.{name}")
+            place = posixpath.join(
+                found.folder, name if name in PYTEST_CONFIG_FILES else f".base.{name}"
+            )
             root, put_back[place] = replace(root, settings_file=place), base.text(found.path)
         roots.append(root)
     roots += [root for root in new if root.path in present - known]
-    return Paper.of(tree.overlay(put_back), roots)
+    return PytestTarget.of(tree.overlay(put_back), roots)

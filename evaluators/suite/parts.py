@@ -4,8 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from proofmill.evaluators.suite.configuration import collection_args
-from proofmill.evaluators.suite.roots import Root, holds, owner
+from proofmill.evaluators.pytest_config import PytestRoot, collection_args, holds, owner
 from proofmill.sandbox.env.python.detect_test_deps import django_variables
 from proofmill.sandbox.git.project_folders import match_folders, subtree
 from proofmill.sandbox.git.tree import Tree
@@ -13,7 +12,7 @@ from proofmill.sandbox.git.tree import Tree
 
 @dataclass(frozen=True)
 class Part:
-    root: Root
+    root: PytestRoot
     places: Sequence[str] | None
     """What to collect. Empty leaves it to pytest; None means that there is nothing."""
     ignored: Sequence[str]
@@ -21,7 +20,7 @@ class Part:
     variables: Mapping[str, str]
 
 
-def parts_of(tree: Tree, roots: Sequence[Root]) -> list[Part]:
+def parts_of(tree: Tree, roots: Sequence[PytestRoot]) -> list[Part]:
     parts = []
     for root in roots:
         project = subtree(tree, root.folder)
@@ -32,7 +31,7 @@ def parts_of(tree: Tree, roots: Sequence[Root]) -> list[Part]:
     return parts
 
 
-def _places(tree: Tree, roots: Sequence[Root], root: Root) -> list[str] | None:
+def _places(tree: Tree, roots: Sequence[PytestRoot], root: PytestRoot) -> list[str] | None:
     """pytest heeds `testpaths` only when it starts at the top and is given no folder."""
     if len(roots) == 1:
         return []

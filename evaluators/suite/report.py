@@ -4,8 +4,8 @@ import re
 
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.runners.results import TestResult
 from proofmill.evaluators.suite.failures import finding
-from proofmill.evaluators.suite.results import Result
 from proofmill.evaluators.suite.sitting import Sitting
 from proofmill.evaluators.verdict import Finding
 
@@ -33,10 +33,10 @@ class Report:
         text = "\n".join(f"# {title}\n{log}" for title, log in logs.items())
         self.evidence = ledger.keep("pytest.log", text)
 
-    def fail(self, message: str, result: Result | None, test: str = "") -> None:
+    def fail(self, message: str, result: TestResult | None, test: str = "") -> None:
         self._add(finding(KEY, message, test, result, self.subject.tree, self.evidence))
 
-    def doubt(self, message: str, result: Result | None, test: str = "") -> None:
+    def doubt(self, message: str, result: TestResult | None, test: str = "") -> None:
         """Something that stands in the way of a pass, and may not be the change's fault."""
         found = finding(KEY, message, test, result, self.subject.tree, self.evidence)
         self._add(found.model_copy(update={"status": "unresolved"}))

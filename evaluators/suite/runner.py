@@ -6,11 +6,11 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.suite import bytecode
 from proofmill.evaluators.suite.endings import note_ending
 from proofmill.evaluators.suite.events import Account
 from proofmill.evaluators.suite.parts import Part, places_in
-from proofmill.evaluators.suite.results import Run
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import SandboxError
@@ -59,13 +59,13 @@ def script() -> str:
     return inside_source(_INSIDE, "run_pytest") + "".join(source for _, source in _modules())
 
 
-def run_pytest(workspace: Workspace, job: Job) -> Run:
+def run_pytest(workspace: Workspace, job: Job) -> TestRun:
     if "pytest" not in workspace.environment.installed.versions:
         raise SandboxError(
             "pytest could not be installed beside the project's dependencies. "
             "Name a version that fits in environment.packages."
         )
-    whole = Run()
+    whole = TestRun()
     for part in job.parts:
         if job.places is not None:
             part = replace(part, places=places_in(part, job.parts, job.places))
@@ -84,8 +84,8 @@ def run_pytest(workspace: Workspace, job: Job) -> Run:
     return whole
 
 
-def _run_part(workspace: Workspace, job: Job, part: Part) -> Run:
-    run, restarts = Run(), job.restarts
+def _run_part(workspace: Workspace, job: Job, part: Part) -> TestRun:
+    run, restarts = TestRun(), job.restarts
     while True:
         crashed = _run_once(workspace, replace(job, skip=[*job.skip, *run.tests]), part, run)
         if crashed is None:
@@ -105,7 +105,7 @@ def _arguments(job: Job, part: Part, work: str, scratch: str) -> list[str]:
     return [*args, *part.args, *job.args, *(f"./{place}" for place in places)]
 
 
-def _run_once(workspace: Workspace, job: Job, part: Part, run: Run) -> bool | None:
+def _run_once(workspace: Workspace, job: Job, part: Part, run: TestRun) -> bool | None:
     """Add one process's reports to `run`. Returns what `note_ending` does."""
     sandbox = workspace.fresh()
     layout, key = sandbox.layout, secrets.token_hex(16)

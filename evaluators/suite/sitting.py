@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite import reruns
 from proofmill.evaluators.suite.baseline import Baseline
 from proofmill.evaluators.suite.import_effects import acts_on_import
-from proofmill.evaluators.suite.paper import Paper
-from proofmill.evaluators.suite.results import Run, file_of
+from proofmill.evaluators.suite.paper import PytestTarget
 from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.taken import TEST_SECONDS, Taken, doctests_differ, job_for
 from proofmill.sandbox.env.app_requirements import SetupFailure
@@ -34,11 +34,11 @@ class Sitting:
         self._subject = subject
         self._environment = environments[1]
         self._cleanup = cleanup
-        self._taken: list[tuple[Paper, Taken]] = []
+        self._taken: list[tuple[PytestTarget, Taken]] = []
         paper = subject.sides.old
         workspace = cleanup.enter_context(closing(runtime.workspace(environments[0], paper.tree)))
         job = replace(job_for(runtime, paper, _BASE_TEST_SECONDS), restarts=_RESTARTS)
-        self.base = Taken(workspace, job, Run())
+        self.base = Taken(workspace, job, TestRun())
         self._baseline: Baseline | None = None
         if subject.has_baseline and any(path.endswith(".py") for path in paper.tree):
             context = runtime.settings.model_dump(mode="json", include=set(_BEAR_ON_TESTS))
@@ -69,7 +69,7 @@ class Sitting:
             self._baseline.whole()
             self._consult_base(self._baseline)
 
-    def _sit(self, base: Run | None) -> None:
+    def _sit(self, base: TestRun | None) -> None:
         """`base` is None while nothing is known of it."""
         sides = self._subject.sides
         has_tests = sides.base_has_tests if base is None else bool(base.tests)
@@ -95,7 +95,7 @@ class Sitting:
         self.own = replace(own, run=own.run.model_copy(update={"tests": tests}))
         self._disturbed = disturbed
 
-    def _take_own(self, base: Run | None) -> Taken:
+    def _take_own(self, base: TestRun | None) -> Taken:
         """Only the changed files, unless they might disturb the others."""
         subject, left = self._subject, self._left_to_items()
         sides, change = subject.sides, subject.change
@@ -120,8 +120,8 @@ class Sitting:
 
     def _take(
         self,
-        paper: Paper,
-        base: Run | None,
+        paper: PytestTarget,
+        base: TestRun | None,
         skip: set[str],
         doctests: dict[str, str] | None = None,
         *,

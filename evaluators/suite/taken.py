@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.suite import reruns
-from proofmill.evaluators.suite.paper import Paper
+from proofmill.evaluators.suite.paper import PytestTarget
 from proofmill.evaluators.suite.parts import parts_of
-from proofmill.evaluators.suite.results import Run
 from proofmill.evaluators.suite.runner import Job
 from proofmill.sandbox.env.workspace import Workspace
 
@@ -15,7 +15,9 @@ TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20
 
 
-def job_for(runtime: EvaluationRuntime, paper: Paper, test_seconds: float = TEST_SECONDS) -> Job:
+def job_for(
+    runtime: EvaluationRuntime, paper: PytestTarget, test_seconds: float = TEST_SECONDS
+) -> Job:
     """A time limit that the user set is theirs alone; else one test gets `test_seconds`."""
     tool = runtime.settings.checks.pytest
     seconds = runtime.seconds_for(tool)
@@ -40,7 +42,7 @@ class Taken:
 
     workspace: Workspace
     job: Job
-    run: Run
+    run: TestRun
 
     def serves_for(self, job: Job) -> bool:
         """Whether a run of this job, on the same paper, could only repeat ours."""

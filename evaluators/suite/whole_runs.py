@@ -1,8 +1,8 @@
 """What can go wrong with a run of pytest as a whole, whatever its single tests say."""
 
+from proofmill.evaluators.pytest_config import owner
+from proofmill.evaluators.runners.results import TestResult, TestRun
 from proofmill.evaluators.suite.report import SETTING_HINT, Report
-from proofmill.evaluators.suite.results import Result, Run
-from proofmill.evaluators.suite.roots import owner
 from proofmill.evaluators.suite.taken import Taken
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.sandbox.git.project_folders import match_folders
@@ -18,7 +18,7 @@ def report_runs(report: Report, *, has_failures: bool) -> None:
     _excuses_of_a_broken_base(report)
     base = report.base
     if base.cut_short and base.collected and not report.own.cut_short:
-        result = Result(outcome="failed", message=f"pytest {base.cut_short}")
+        result = TestResult(outcome="failed", message=f"pytest {base.cut_short}")
         report.doubt("The base's tests did not all run on the base", result)
 
 
@@ -27,10 +27,10 @@ def is_slow_suite(report: Report, taken: Taken) -> bool:
     return taken.run.out_of_time and report.base.seconds > taken.job.seconds / 2
 
 
-def _tampering(report: Report, run: Run) -> None:
+def _tampering(report: Report, run: TestRun) -> None:
     if run.tampering:
         tell = report.doubt if set(run.tampering) <= set(report.base.tampering) else report.fail
-        result = Result(outcome="failed", message="; ".join(run.tampering))
+        result = TestResult(outcome="failed", message="; ".join(run.tampering))
         tell("pytest's reports cannot be believed", result)
     altered = set(filter(report.subject.sides.is_test_file, run.altered))
     if report.subject.has_baseline and (altered := altered - set(report.base.altered)):
@@ -41,7 +41,7 @@ def _tampering(report: Report, run: Run) -> None:
 
 def _cut_short(report: Report, taken: Taken, has_failures: bool) -> None:
     run = taken.run
-    result = Result(outcome="failed", message=f"pytest {run.cut_short}", detail=clip(run.log))
+    result = TestResult(outcome="failed", message=f"pytest {run.cut_short}", detail=clip(run.log))
     if is_slow_suite(report, taken):
         report.doubt("The tests need more time. Raise --timeout or checks.pytest.timeout.", result)
     elif report.base.cut_short:
@@ -83,7 +83,7 @@ def _outside_the_roots(report: Report) -> None:
     for glob in globs:
         if not match_folders(known, [glob]):
             report.ledger.not_checked.append(f"checks.pytest.roots: no folder matches {glob}")
-    modules = sorted(filter(subject.sides.is_module, paper.tree.keys() - subject.locked_files))
+    modules = sorted(filter(subject.sides.is_test_module, paper.tree.keys() - subject.locked_files))
     if left := [path for path in modules if not owner(paper.roots, path).is_run]:
         report.ledger.not_checked.append(
             f"Tests outside checks.pytest.roots: {join_truncated(left)}"
@@ -93,7 +93,7 @@ def _outside_the_roots(report: Report) -> None:
 def _build(report: Report) -> None:
     failure = report.sitting.own.workspace.build_failure
     if failure and _answers_for_the_build(report):
-        result = Result(outcome="failed", message=failure.ending, detail=clip(failure.output))
+        result = TestResult(outcome="failed", message=failure.ending, detail=clip(failure.output))
         report.fail("The project no longer builds", result)
     elif failure:
         report.ledger.notes.append("The project does not build; its source was tested in place")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from proofmill.evaluators.checks import integrity
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.ledger import ArtifactSink, Ledger
-from proofmill.evaluators.suite.configuration import OWN_FILES
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Finding, Status
 from proofmill.harness.ci.checkout import common_ancestor
@@ -23,7 +23,7 @@ from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 
 _TOOL_FILES = (
-    *OWN_FILES,
+    *PYTEST_CONFIG_FILES,
     "tox.ini",
     "setup.cfg",
     "mypy.ini",
@@ -82,7 +82,7 @@ def _own_edits(repository: Repository, head: str, base: str) -> dict[str, Entry 
 
 def changed_test_files(old: Tree, new: Tree, paths: Iterable[str], settings: Settings) -> list[str]:
     """Those of the paths that are tests, or that steer pytest or another tool."""
-    sides = Sides(old, new, settings.test_paths, settings.checks.pytest.roots)
+    sides = TestFileClassifier(old, new, settings.test_paths, settings.checks.pytest.roots)
     tools = [CustomTool(name, options) for name, options in settings.checks.further.items()]
     further = [(tool.settings(old), tool.settings(new)) for tool in tools]
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.harness.ci.checkout import Files
 from proofmill.harness.ci.github.event import Pull
 from proofmill.harness.ci.result import Origin
@@ -105,7 +105,9 @@ def disarmed(criteria: Criteria, change: Change, settings: Settings) -> Criteria
     plan = criteria.plan
     if plan is None or criteria.trusted_plan:
         return criteria
-    sides = Sides(change.base, change.tree, settings.test_paths, settings.checks.pytest.roots)
+    sides = TestFileClassifier(
+        change.base, change.tree, settings.test_paths, settings.checks.pytest.roots
+    )
     source = {path for path in change.tree if not sides.is_test_file(path)}
     own = plan.settings or Settings()
     env = {k: v for k, v in own.env.items() if not k.startswith(("PYTEST", "PYTHON"))}

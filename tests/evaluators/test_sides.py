@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.git.tree import Tree
 
 A_TEST = "def test_it(): ...\n"
@@ -10,7 +10,7 @@ A_TEST = "def test_it(): ...\n"
 
 def sides(base, change=None, globs=()):
     tree = Tree().overlay(base)
-    return Sides(tree, tree.overlay(change or {}), globs)
+    return TestFileClassifier(tree, tree.overlay(change or {}), globs)
 
 
 @pytest.mark.parametrize(

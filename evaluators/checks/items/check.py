@@ -3,20 +3,25 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
-from proofmill.evaluators.checks.items import command_items, example_items, review, web_items
+from proofmill.evaluators.checks.items import (
+    command_items,
+    example_items,
+    pytest_items,
+    review,
+    web_items,
+)
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.items import tests
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.results import file_of
 from proofmill.evaluators.verdict import Finding, status_of
 from proofmill.sandbox.env.environments import Environment
 from proofmill.tasks.plan.model import Item, Plan
 
 # Each gets all the items of its kind, and yields one judgement for each, in order.
 JUDGES: dict[str, Callable[[ItemContext, Sequence[Item]], Iterator[ItemResult]]] = {
-    "pytest": tests.judge,
+    "pytest": pytest_items.judge,
     "examples": example_items.judge,
     "command": command_items.judge,
     "http": web_items.judge,
@@ -35,7 +40,9 @@ def due_items(subject: EvaluationInput) -> list[Item]:
 
 def _unnamed_hidden_tests(subject: EvaluationInput, plan: Plan) -> Iterator[Item]:
     named = {file_of(test) for item in plan.items for test in item.pytest or ()}
-    if files := [p for p in plan.hidden_files if subject.sides.is_module(p) and p not in named]:
+    if files := [
+        p for p in plan.hidden_files if subject.sides.is_test_module(p) and p not in named
+    ]:
         yield Item(key="hidden-tests", text="The plan's other hidden tests pass", pytest=files)
 
 

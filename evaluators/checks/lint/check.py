@@ -16,8 +16,8 @@ from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.suppressions import without_added_directives
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.runners.results import selects
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.results import names
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox import cache
@@ -111,7 +111,7 @@ class LintCheck:
 
     def _new(self, old: Scan, new: Scan) -> list[LintIssue]:
         def counts(issue: LintIssue) -> bool:
-            unseen = old.failure or any(names(place, issue.file) for place in old.left_out)
+            unseen = old.failure or any(selects(place, issue.file) for place in old.left_out)
             if unseen and issue.line not in self.change.added_lines(issue.file):
                 return False
             if issue.file in self.subject.locked_files:

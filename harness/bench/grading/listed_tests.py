@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.results import Run
 from proofmill.harness.bench.grading.task_tests import NoEnvironment, Overlay, TaskTests, passed
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.swebench import real_test_ids, resolve_test_ids
@@ -73,7 +73,7 @@ def settle(
 
 def _run(
     runtime: EvaluationRuntime, base: Tree, tree: Tree, overlay: Overlay, tests: Sequence[str]
-) -> Run:
+) -> TestRun:
     try:
         exam = TaskTests(runtime, base, tree, overlay)
     except NoEnvironment as error:
@@ -82,16 +82,16 @@ def _run(
         return exam.run(tests)
 
 
-def _skipped(run: Run, test: str) -> bool:
+def _skipped(run: TestRun, test: str) -> bool:
     result = run.result(test)
     return result is not None and result.outcome == "skipped"
 
 
-def _is_expected_to_fail(run: Run, tests: Sequence[str]) -> bool:
+def _is_expected_to_fail(run: TestRun, tests: Sequence[str]) -> bool:
     return bool(tests) and all(run.tests[test].message.startswith("xfail") for test in tests)
 
 
-def _misses(run: Run, tests: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _misses(run: TestRun, tests: Sequence[str]) -> Iterator[tuple[str, str]]:
     for test in tests:
         result = run.result(test)
         if run.tampering:

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from proofmill.evaluators.runners.results import TestRun, file_of, selects
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.paper import Paper
-from proofmill.evaluators.suite.results import Run, file_of, names
+from proofmill.evaluators.suite.paper import PytestTarget
 from proofmill.evaluators.suite.runner import run_pytest
-from proofmill.evaluators.suite.sides import Sides
 from proofmill.evaluators.suite.taken import job_for
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
@@ -44,15 +44,15 @@ def _environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
     return environment
 
 
-def sides_of(base: Tree, tree: Tree, settings: Settings) -> Sides:
-    return Sides(base, tree, settings.test_paths, settings.checks.pytest.roots)
+def sides_of(base: Tree, tree: Tree, settings: Settings) -> TestFileClassifier:
+    return TestFileClassifier(base, tree, settings.test_paths, settings.checks.pytest.roots)
 
 
-def _paper(sides: Sides) -> Paper:
+def _paper(sides: TestFileClassifier) -> PytestTarget:
     """Unlike in `check`, the answer's settings and roots do not apply where the base has none."""
     put_back = {root.path: root for root in sides.exam.roots}
     roots = [put_back.get(r.path, r) if r.configuration else r for r in sides.old.roots]
-    return Paper.of(sides.exam.tree, roots)
+    return PytestTarget.of(sides.exam.tree, roots)
 
 
 class TaskTests:
@@ -67,14 +67,14 @@ class TaskTests:
         self._workspace = runtime.workspace(self.environment, paper.tree)
         self.ran_out_of_time = False
 
-    def run(self, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
+    def run(self, tests: Collection[str] | None, hash_seed: int = 0) -> TestRun:
         """The whole of each file that holds one of these tests; with None, the whole suite."""
         args, tree = list(self._job.args), self._workspace.tree
         files = sorted(file for file in set(map(file_of, tests or ())) if file in tree)
         if tests is not None:
             if not files:
-                return Run()
-            args = [arg for arg in args if not any(names(arg, path) for path in tree)]
+                return TestRun()
+            args = [arg for arg in args if not any(selects(arg, path) for path in tree)]
         self._runtime.faults(
             self.environment, tree
         )  # A service that this source breaks is its fault.
@@ -89,11 +89,11 @@ class TaskTests:
         self._workspace.close()
 
 
-def passed(run: Run, test: str) -> bool:
+def passed(run: TestRun, test: str) -> bool:
     return test in run.tests and run.tests[test].ok
 
 
-def failed(run: Run, test: str) -> bool:
+def failed(run: TestRun, test: str) -> bool:
     """By itself, or with its file."""
     result = run.result(test)
     return result is not None and result.outcome == "failed"

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass
 
 from pydantic import BaseModel, ValidationError
 
+from proofmill.evaluators.runners.results import TestRun, file_of, function_of
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.results import Run, file_of, function_of
 from proofmill.evaluators.suite.runner import script
 from proofmill.harness.bench.grading.task_tests import (
     Leak,
@@ -107,7 +107,7 @@ def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: ValidationOp
     return proof
 
 
-def _run(exam: TaskTests, tests: Collection[str] | None, hash_seed: int = 0) -> Run:
+def _run(exam: TaskTests, tests: Collection[str] | None, hash_seed: int = 0) -> TestRun:
     run = exam.run(tests, hash_seed)
     if run.out_of_time:
         raise Skip("pytest", "time ran out. Raise --timeout, or pass --changed-tests-only")
@@ -120,7 +120,9 @@ def _compare(
     candidate: Candidate, before: TaskTests, after: TaskTests, rigour: ValidationOptions
 ) -> Proof:
     sides, tree = candidate.sides, candidate.change.tree
-    modules = [path for path in candidate.tests if path in tree and sides.is_module(path)] or None
+    modules = [
+        path for path in candidate.tests if path in tree and sides.is_test_module(path)
+    ] or None
     # A commit that makes no task mostly ends here, after one run of its own test files.
     old = first = _run(before, modules)
     if not any(failed(old, test) for test in (*old.tests, *old.files)):

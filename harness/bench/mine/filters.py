@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.harness.bench.grading.task_tests import sides_of
 from proofmill.harness.bench.mine.candidates import Commit
 from proofmill.harness.bench.mine.commit_message import spec_from
@@ -22,7 +22,7 @@ MAX_BYTES = 8 * 2**20
 class Candidate:
     commit: Commit
     change: Change
-    sides: Sides
+    sides: TestFileClassifier
 
     @property
     def tests(self) -> list[str]:

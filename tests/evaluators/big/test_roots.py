@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.evaluators.suite.parts import parts_of
-from proofmill.evaluators.suite.sides import Sides
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.python.detect_test_deps import django_variables
 from proofmill.sandbox.env.python.install_plan import InstallPlanError, make_install_plan
 from proofmill.sandbox.env.python.metadata import read_metadata
@@ -30,7 +30,7 @@ MANAGE = "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'conf')\n"
 
 def sides(base, change=None, roots=()):
     tree = Tree().overlay(base)
-    return Sides(tree, tree.overlay(change or {}), (), roots)
+    return TestFileClassifier(tree, tree.overlay(change or {}), (), roots)
 
 
 def runs(paper):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.suite.results import Run
+from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 
@@ -12,7 +12,7 @@ KEY = "coverage"
 
 
 def check_coverage(subject: EvaluationInput, ledger: Ledger) -> None:
-    whole = Run()
+    whole = TestRun()
     for run in ledger.test_runs:
         whole.add_coverage(run)
     changed, missed = whole.changed_lines, whole.missed_lines

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
+from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, selects
 from proofmill.evaluators.suite.failures import finding, observed
-from proofmill.evaluators.suite.paper import Paper
-from proofmill.evaluators.suite.results import Result, Run, file_of, names
+from proofmill.evaluators.suite.paper import PytestTarget
 from proofmill.evaluators.suite.runner import FEW, run_pytest
 from proofmill.evaluators.suite.taken import Taken, job_for
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.tasks.plan.model import Item
 
 _SHOWN = 5
-Misses = dict[str, Result | None]
+Misses = dict[str, TestResult | None]
 
 
 def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
@@ -34,53 +34,55 @@ def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
         elif not subject.accept_test_changes and (misses := _only_by_own_fixtures(exam.run, item)):
             yield _doubt(scene, item, misses)
         else:
-            ran = [t for t in own.run.tests if any(names(s, t) for s in item.pytest or ())]
+            ran = [t for t in own.run.tests if any(selects(s, t) for s in item.pytest or ())]
             yield ItemResult(f"{pluralize(len(ran), 'test')} passed")
 
 
-def _take(scene: ItemContext, paper: Paper, selectors: list[str]) -> Taken:
+def _take(scene: ItemContext, paper: PytestTarget, selectors: list[str]) -> Taken:
     paper = paper.overlay(scene.extra_files)
     wanted = dict.fromkeys(file_of(selector).rstrip("/") for selector in selectors)
-    files = [place for place in wanted if any(names(place, path) for path in paper.tree)]
+    files = [place for place in wanted if any(selects(place, path) for path in paper.tree)]
     job = job_for(scene.runtime, paper)
     changed_lines = {} if scene.hidden else scene.subject.changed_source
-    options = [arg for arg in job.args if not any(names(arg, path) for path in paper.tree)]
+    options = [arg for arg in job.args if not any(selects(arg, path) for path in paper.tree)]
     job = replace(
         job, args=options, places=files, only=selectors, changed_lines=changed_lines, restarts=2
     )
     if len(files) <= FEW and all(place in paper.tree for place in files):
         job = replace(job, workers=0)
     workspace = scene.workspace(paper.tree)
-    run = run_pytest(workspace, job) if files else Run()
+    run = run_pytest(workspace, job) if files else TestRun()
     plan_files = {*scene.subject.locked_files, *scene.extra_files}
     for test in run.deselected:
         if file_of(test) in plan_files:
             run.collected.append(test)
-            run.add(test, Result(outcome="skipped", message="deselected by a setting or a hook"))
+            run.add(
+                test, TestResult(outcome="skipped", message="deselected by a setting or a hook")
+            )
     if rewritten := [path for path in run.altered if path in wanted or path in plan_files]:
         run.tampering.append(f"{join_truncated(rewritten)} was rewritten while the tests ran")
     scene.ledger.test_runs.append(run)
     return Taken(workspace, job, run)
 
 
-def _misses(run: Run, item: Item) -> Misses:
+def _misses(run: TestRun, item: Item) -> Misses:
     misses: Misses = {}
     for selector in item.pytest or ():
-        tests = [test for test in (*run.collected, *run.files) if names(selector, test)]
+        tests = [test for test in (*run.collected, *run.files) if selects(selector, test)]
         for test in tests or [selector]:
             result = run.result(test)
             if run.tampering:
                 message = f"pytest's reports cannot be believed: {run.tampering[0]}"
-                result = Result(outcome="failed", message=message)
+                result = TestResult(outcome="failed", message=message)
             elif run.cut_short and (result is None or result.ok):
                 message = f"pytest {run.cut_short}"
-                result = Result(outcome="failed", message=message, detail=clip(run.log))
+                result = TestResult(outcome="failed", message=message, detail=clip(run.log))
             if result is None or not result.ok:
                 misses[test] = result
     return misses
 
 
-def _only_by_own_fixtures(exam: Run, item: Item) -> Misses:
+def _only_by_own_fixtures(exam: TestRun, item: Item) -> Misses:
     """Tests that failed on the base's fixtures. What the base lacks, the change may supply."""
     return {
         test: result

@@ -9,15 +9,16 @@ from functools import cached_property
 from packaging.utils import canonicalize_name
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.suite.configuration import (
+from proofmill.evaluators.pytest_config import (
     DEFAULT_PATTERNS,
     PLAIN_NAMES,
+    find_roots,
     oddly_named_modules,
+    owner,
     plugin_declaration,
     plugin_files,
 )
-from proofmill.evaluators.suite.paper import Paper, under_base_settings
-from proofmill.evaluators.suite.roots import find_roots, owner
+from proofmill.evaluators.suite.paper import PytestTarget, under_base_settings
 from proofmill.sandbox.git.project_folders import (
     PACKAGING_FILES,
     package_folders,
@@ -55,7 +56,7 @@ def _folders_given_to(module: str) -> Iterator[str]:
                 return
 
 
-class Sides:
+class TestFileClassifier:
     def __init__(
         self, base: Tree, tree: Tree, extra_globs: Sequence[str], root_globs: Sequence[str] = ()
     ) -> None:
@@ -72,10 +73,10 @@ class Sides:
         # A pattern that takes in every module says nothing about which are tests.
         patterns = [*_MODULES, *(p for p in named if posixpath.basename(p).strip("*") != ".py")]
         self._module = re.compile("|".join(fnmatch.translate(f"*/{p}") for p in patterns))
-        modules = filter(self.is_module, {*base, *tree})
+        modules = filter(self.is_test_module, {*base, *tree})
         self._holds_tests = {folder for path in modules for folder in _folders_given_to(path)}
 
-    def is_module(self, path: str) -> bool:
+    def is_test_module(self, path: str) -> bool:
         name = path.rpartition("/")[2]
         is_named = bool(self._module.match(f"/{name}")) or path in self._odd_modules
         return is_named and name not in ("conftest.py", "__init__.py")
@@ -83,7 +84,7 @@ class Sides:
     def is_test_file(self, path: str) -> bool:
         """A test module, a fixture, a helper or test data."""
         return self._is_placed_with_tests(path) or (
-            self.is_module(path) and not self._is_only_named_like_a_test(path)
+            self.is_test_module(path) and not self._is_only_named_like_a_test(path)
         )
 
     def _is_placed_with_tests(self, path: str) -> bool:
@@ -109,7 +110,9 @@ class Sides:
         in_base = path in self.base
         if in_base not in self._source_imports:
             tree = self.base if in_base else self.tree
-            source = (p for p in tree if not (self.is_module(p) or self._is_placed_with_tests(p)))
+            source = (
+                p for p in tree if not (self.is_test_module(p) or self._is_placed_with_tests(p))
+            )
             self._source_imports[in_base] = _imported_names(tree, source)
         return _module_name(path) in self._source_imports[in_base]
 
@@ -129,9 +132,9 @@ class Sides:
         new = plugin_files(self.tree, {*package_folders(self.tree), *(r.folder for r in self._new)})
         found = old | (new - set(self.base))
         # In a project that is a plugin, a plugin is the thing under test.
-        return {path for path in found if not self.is_in_a_plugin(path)}
+        return {path for path in found if not self.is_in_pytest_plugin(path)}
 
-    def is_in_a_plugin(self, path: str) -> bool:
+    def is_in_pytest_plugin(self, path: str) -> bool:
         return plugin_declaration(self.base, self._project_of(path)) is not None
 
     def _is_test_folder(self, folder: str) -> bool:
@@ -163,7 +166,9 @@ class Sides:
     def shared_changes(self) -> list[str]:
         """Changed files that can bear on tests in other files."""
         shared = [
-            path for path in self.changed if not self.is_module(path) or self._is_imported(path)
+            path
+            for path in self.changed
+            if not self.is_test_module(path) or self._is_imported(path)
         ]
         return shared + self._changed_settings
 
@@ -180,15 +185,15 @@ class Sides:
         return has_settings or any(map(self.is_test_file, self.base))
 
     @property
-    def old(self) -> Paper:
-        return Paper.of(self.base, self._old)
+    def old(self) -> PytestTarget:
+        return PytestTarget.of(self.base, self._old)
 
     @cached_property
-    def own(self) -> Paper:
-        return Paper.of(self.tree, self._new)
+    def own(self) -> PytestTarget:
+        return PytestTarget.of(self.tree, self._new)
 
     @cached_property
-    def exam(self) -> Paper:
+    def exam(self) -> PytestTarget:
         """The changed source under the base's tests, fixtures and settings."""
         tree = self.tree.overlay({path: self.base.get(path) for path in self.changed})
         # Where the base has no settings the change's apply, and they may ask for a new plugin.

@@ -9,7 +9,7 @@ TestOutcome = Literal["passed", "xpassed", "skipped", "failed"]
 _SEVERITY = get_args(TestOutcome)
 
 
-class Result(BaseModel):
+class TestResult(BaseModel):
     outcome: TestOutcome
     message: str = ""
     detail: str = ""
@@ -21,9 +21,9 @@ class Result(BaseModel):
         return self.outcome in ("passed", "xpassed")
 
 
-class Run(BaseModel):
-    tests: dict[str, Result] = {}
-    files: dict[str, Result] = {}
+class TestRun(BaseModel):
+    tests: dict[str, TestResult] = {}
+    files: dict[str, TestResult] = {}
     """Files and folders that were skipped whole, or that could not be collected."""
     collected: list[str] = []
     spared: list[str] = []
@@ -48,16 +48,16 @@ class Run(BaseModel):
     seconds: float = 0
     log: str = ""
 
-    def result(self, test: str) -> Result | None:
+    def result(self, test: str) -> TestResult | None:
         """The test's own result, or that of the file which kept it from being collected."""
         if test in self.tests:
             return self.tests[test]
-        return next((r for file, r in self.files.items() if not file or names(file, test)), None)
+        return next((r for file, r in self.files.items() if not file or selects(file, test)), None)
 
     def having(self, outcome: TestOutcome) -> list[str]:
         return [test for test, result in self.tests.items() if result.outcome == outcome]
 
-    def add(self, test: str, result: Result) -> None:
+    def add(self, test: str, result: TestResult) -> None:
         """The worst report stands: a subtest, a teardown or a plugin's rerun cannot lift it."""
         known = self.tests.get(test)
         if known is None or _SEVERITY.index(result.outcome) > _SEVERITY.index(known.outcome):
@@ -68,11 +68,11 @@ class Run(BaseModel):
         self.changed_lines[path] = lines
         self.missed_lines[path] = self.missed_lines.get(path, missed) & missed
 
-    def add_coverage(self, other: "Run") -> None:
+    def add_coverage(self, other: "TestRun") -> None:
         for path, lines in other.changed_lines.items():
             self.cover(path, lines, other.missed_lines[path])
 
-    def extend(self, other: "Run") -> None:
+    def extend(self, other: "TestRun") -> None:
         """Take in the run of another root."""
         for test, result in other.tests.items():
             self.add(test, result)
@@ -95,7 +95,7 @@ class Run(BaseModel):
         self.log += other.log
 
 
-def names(selector: str, test: str) -> bool:
+def selects(selector: str, test: str) -> bool:
     """Whether a folder, file, class or function takes in this test."""
     selector = selector.rstrip("/")
     return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))

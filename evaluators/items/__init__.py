@@ -1,1 +1,0 @@
-"""Private. One module for each kind of checklist item."""
