@@ -1,29 +1,125 @@
-"""Reads text as people's editors and shells save it."""
+"""Read text files as people's editors and shells save them, and write files atomically."""
 
-import codecs
+import logging
+import math
 import re
+import secrets
 from pathlib import Path
 from typing import BinaryIO
 
+import charset_normalizer
+
 from proofmill.tasks.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 MAX_BYTES = 4 * 2**20
 MAX_SIZE = "4 MiB"
 
-# UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_FENCED = re.compile(r"(?P<above>\s*+)```\w*+ *(?P<content>\n.*\n)```\s*+", re.DOTALL)
+_CODE_PAGES = ["cp1252", "cp1251"]
+_UTF_16_WITHOUT_MARK = ["utf_16_le", "utf_16_be"]
+_UTF_32_WITHOUT_MARK = ["utf_32_le", "utf_32_be"]
+_ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_32",
+    *_CODE_PAGES,
+    *_UTF_32_WITHOUT_MARK,
+    *_UTF_16_WITHOUT_MARK,
+]
+"""In order of preference. The library's own first choice garbles some valid UTF-8 and cp1252."""
+_LOOKALIKES_OF_CP1251 = ["koi8_r", "cp1253"]
+_MAX_NOISE = 0.2
+_NOISE_MARGIN = 0.02
+
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_MOJIBAKE = re.compile(
+    r"(?![ÄÖÜÅäöüåß]{4})[À-ÿ]{4}"  # Another alphabet, shown as accented Latin letters.
+    r"|[a-z][£¥³¹¾¿][a-z]"  # Central European letters, shown as symbols.
+    r"|[a-zA-Z][\u0400-\u04ff]|[\u0400-\u04ff][a-zA-Z]"  # Accents, shown as Cyrillic letters.
+)
+
+
+def decode(data: bytes, name: str) -> str:
+    """Return the bytes as text, with LF line ends and no byte-order mark.
+
+    Raises `InputError` for binary data, and for text that would come out visibly garbled.
+    `name` stands for the file in messages.
+    """
+    matches = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=_ENCODINGS + _LOOKALIKES_OF_CP1251,
+        threshold=math.inf,  # Code and tables look like noise to it, and must still be read.
+        preemptive_behaviour=False,  # A file may quote another file's `coding:` line.
+    )
+    noise = {each: match.chaos for match in matches for each in match.could_be_from_charset}
+    for encoding in _ENCODINGS:
+        if encoding not in noise:
+            continue
+        text = data.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")  # DOS's end of file.
+        if not _is_binary(text) and not _is_garbled(data, text, encoding, noise):
+            logger.debug("Read %s as %s", name, encoding)
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise _unreadable(data, name)
+
+
+def decode_lossy(data: bytes) -> str:
+    """Like `decode`, but never raise: what it would refuse is read as UTF-8, with U+FFFD."""
+    try:
+        return decode(data, "a file")
+    except InputError:
+        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _is_binary(text: str) -> bool:
+    if "\0" in text or text.startswith("%PDF-"):
+        return True
+    return len(_CONTROL.findall(text)) > max(1, len(text) // 50)
+
+
+def _is_garbled(data: bytes, text: str, encoding: str, noise: dict[str, float]) -> bool:
+    """Return whether a guessed encoding is visibly wrong. `noise` holds the library's scores."""
+    if encoding == "cp1251":
+        least_noise = min(noise.get(other, math.inf) for other in _LOOKALIKES_OF_CP1251)
+        if noise[encoding] > min(_MAX_NOISE, least_noise + _NOISE_MARGIN):
+            return True
+    if encoding in _CODE_PAGES:
+        return _MOJIBAKE.search(text) is not None or _is_damaged_utf_8(data)
+    if encoding in _UTF_16_WITHOUT_MARK:
+        # Nearly any bytes are valid UTF-16. Real text has at least its spaces and line ends.
+        ascii_characters = len(text.encode("ascii", "ignore"))
+        has_swapped_line_end = "\u0a00" in text
+        return has_swapped_line_end or ascii_characters < max(2, len(text) // 25)
+    return False
+
+
+def _is_damaged_utf_8(data: bytes) -> bool:
+    """Return whether valid multi-byte characters are at least as many as invalid bytes."""
+    valid = data.decode("utf-8", "ignore")
+    invalid_bytes = len(data) - len(valid.encode())
+    multi_byte_characters = len(valid) - len(valid.encode("ascii", "ignore"))
+    return 0 < invalid_bytes <= multi_byte_characters
+
+
+def _unreadable(data: bytes, name: str) -> InputError:
+    """Return an error that points at the first byte which UTF-8 text cannot hold."""
+    text = data.decode("utf-8", "replace")
+    if _is_binary(text):
+        cause = ""
+        control = _CONTROL.search(text)
+        if control:
+            line = text.count("\n", 0, control.start()) + 1
+            cause = f" (line {line} holds the byte 0x{ord(control[0]):02X})"
+        return InputError(f"{name} is a binary file{cause}. Save it as plain text in UTF-8.")
+    line = text.partition("\ufffd")[0].count("\n") + 1
+    return InputError(
+        f"{name}:{line}: these bytes are not valid utf-8, and no other encoding reads the file "
+        "reliably. Save the file as UTF-8."
+    )
 
 
 def read_text(path: Path, what: str) -> str:
-    """`what` names the file's role in messages, such as "plan"."""
+    """Read and decode a file of at most `MAX_BYTES`. `what` is its role, such as "plan"."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give the path of the {what} file itself.")
@@ -38,87 +134,25 @@ def read_text(path: Path, what: str) -> str:
         ) from None
 
 
-def read_stream(stream: BinaryIO, source: str, what: str) -> str:
+def read_stream(stream: BinaryIO, name: str, what: str) -> str:
+    """Read and decode a stream of at most `MAX_BYTES`."""
     data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
-        raise InputError(f"{source}: the {what} is larger than {MAX_SIZE}. Shorten or split it.")
-    return decode(data, source)
+        raise InputError(f"{name}: the {what} is larger than {MAX_SIZE}. Shorten or split it.")
+    return decode(data, name)
 
 
-def decode(data: bytes, source: str) -> str:
-    """Text with LF line ends and no byte-order mark."""
-    encoding = _encoding(data)
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace a file so that a reader sees the old content or the new, never a part.
+
+    Text is written as UTF-8, with lone surrogates escaped. The folder must exist.
+    Several threads or processes may write the same path at once.
+    """
+    if isinstance(content, str):
+        content = content.encode(errors="backslashreplace")
+    temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding in ("utf-8", "cp1252") and _is_binary(data.decode("latin-1")):
-            raise _not_text(data.decode("latin-1"), source) from None
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InputError(
-            f"{source}:{line}: these bytes are not valid {encoding}. Save the file as UTF-8."
-        ) from None
-    text = text.lstrip("\ufeff").removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
-    if _is_binary(text):
-        raise _not_text(text, source)
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def fenced(text: str, language: str = "") -> str:
-    """In a Markdown fence that nothing in the text can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return "\n".join([fence + language, text.strip("\n"), fence])
-
-
-def unfenced(text: str) -> str:
-    """Blank a Markdown fence that was pasted along with a file's content. Line numbers stay."""
-    found = _FENCED.fullmatch(text)
-    return found["above"] + found["content"] if found else text
-
-
-def no_break_space_hint(text: str, line: int) -> str | None:
-    """For a syntax error on that line. A parser may notice one a line late."""
-    for number, written in enumerate(text.split("\n")[:line], start=1):
-        if number >= line - 1 and "\xa0" in written:
-            return f"Line {number} holds a no-break space. Replace it with an ordinary one."
-    return None
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data:
-        return _wide_encoding(data) or "utf-8"
-    # Mostly valid UTF-8 is damaged UTF-8: cp1252 would garble every accent in it silently.
-    valid = data.decode("utf-8", "ignore")
-    bad_bytes = len(data) - len(valid.encode())
-    wide_characters = len(valid) - len(valid.encode("ascii", "ignore"))
-    return "utf-8" if bad_bytes <= wide_characters else "cp1252"
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    """Without a mark, UTF-16 and UTF-32 show in where the zero bytes of ASCII characters fall."""
-    if len(data) % 4 == 0:
-        if not any(data[3::4]) and max(data[2::4]) <= 0x10:
-            return "utf-32-le"
-        if not any(data[0::4]) and max(data[1::4]) <= 0x10:
-            return "utf-32-be"
-    even, odd = data[0::2].count(0), data[1::2].count(0)
-    few, many = sorted((even, odd))
-    if many < max(2, len(data) // 50) or few * 2 > many:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _is_binary(text: str) -> bool:
-    if "\0" in text or text.startswith("%PDF-"):
-        return True
-    return len(_CONTROL.findall(text)) > max(1, len(text) // 50)
-
-
-def _not_text(text: str, source: str) -> InputError:
-    cause = ""
-    if control := _CONTROL.search(text):
-        line = text.count("\n", 0, control.start()) + 1
-        cause = f" (line {line} holds the byte 0x{ord(control[0]):02X})"
-    return InputError(f"{source} is a binary file{cause}. Save it as plain text in UTF-8.")
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

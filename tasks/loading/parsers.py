@@ -24,7 +24,7 @@ from proofmill.tasks.loading.document import (
     plain_scalar,
     within_limits,
 )
-from proofmill.tasks.text_files import no_break_space_hint, unfenced
+from proofmill.tasks.text_files import unfenced
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s{}\[\],:]+')
 _Token = tuple[str, int]
@@ -251,3 +251,11 @@ def _scalar(event: events.ScalarEvent, line: int) -> Node:
     # The scanner leaves an escaped surrogate pair as two halves.
     text = event.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
     return Node(text, text, line)
+
+
+def no_break_space_hint(text: str, line: int) -> str | None:
+    """For a syntax error on that line. A parser may notice one a line late."""
+    for number, written in enumerate(text.split("\n")[:line], start=1):
+        if number >= line - 1 and "\xa0" in written:
+            return f"Line {number} holds a no-break space. Replace it with an ordinary one."
+    return None
