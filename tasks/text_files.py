@@ -4,6 +4,8 @@ import logging
 import math
 import re
 import secrets
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,7 +37,7 @@ _NOISE_MARGIN = 0.02
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _MOJIBAKE = re.compile(
     r"(?![ÄÖÜÅäöüåß]{4})[À-ÿ]{4}"  # Another alphabet, shown as accented Latin letters.
-    r"|[a-z][£¥³¹¾¿][a-z]"  # Central European letters, shown as symbols.
+    r"|[a-zà-ÿ][£¥³¹¾¿][a-zà-ÿ]"  # Central European letters, shown as symbols.
     r"|[a-zA-Z][\u0400-\u04ff]|[\u0400-\u04ff][a-zA-Z]"  # Accents, shown as Cyrillic letters.
 )
 
@@ -145,14 +147,16 @@ def read_stream(stream: BinaryIO, name: str, what: str) -> str:
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file so that a reader sees the old content or the new, never a part.
 
-    Text is written as UTF-8, with lone surrogates escaped. The folder must exist.
-    Several threads or processes may write the same path at once.
+    Text is written as UTF-8, with lone surrogates escaped. The folder must exist, and a file
+    keeps its permissions. Several threads or processes may write the same path at once.
     """
     if isinstance(content, str):
         content = content.encode(errors="backslashreplace")
     temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         temporary.write_bytes(content)
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -2,13 +2,21 @@
 
 import hashlib
 import json
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
 from proofmill.tasks.loading.input_model import InputModel
 from proofmill.tasks.plan.steps import AnyStep, Steps
-from proofmill.tasks.settings.model import BUILT_IN, OWN_CHECKS, AppSettings, Globs, Settings
+from proofmill.tasks.settings.layers import combine
+from proofmill.tasks.settings.model import (
+    BUILT_IN,
+    CALLER_ONLY_SETTINGS,
+    OWN_CHECKS,
+    AppSettings,
+    Globs,
+    Settings,
+)
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
 RESERVED_KEYS = (*BUILT_IN, *OWN_CHECKS)
@@ -135,6 +143,13 @@ class Plan(InputModel):
     @property
     def has_hidden(self) -> bool:
         return bool(self.hidden_files) or any(item.hidden for item in self.items)
+
+    def settings_layer(self) -> dict[str, Any]:
+        """Return the settings that the plan sets, with its `app`, as a layer to merge."""
+        written = self.model_dump(mode="json", include={"settings", "app"}, exclude_unset=True)
+        settings = written.get("settings") or {}
+        allowed = {key: value for key, value in settings.items() if key not in CALLER_ONLY_SETTINGS}
+        return combine([{"app": written.get("app")}, allowed])
 
     def is_hidden(self, item: Item) -> bool:
         return item.hidden or any(path in self.hidden_files for path in item.test_files)

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from proofmill.tasks.errors import InputError, KeyPath, Problem, quote, suggest
 from proofmill.tasks.plan.model import KINDS, RESERVED_KEYS, Examples, Item, Plan, Task
 from proofmill.tasks.plan.validate_steps import exactly_one, needs_browser, step_problems
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS
 
 # Windows also reaches `.git` with trailing dots or spaces, and by its short name.
 _GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE)
@@ -63,8 +64,6 @@ def _path_fault(path: str) -> str | None:
 
 # The rules that a plan must keep beyond its shape, and the order of its tasks.
 
-CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
-"""Settings that decide what runs with the caller's rights and money."""
 
 KEY_PATTERN = r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}"
 

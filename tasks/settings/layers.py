@@ -9,8 +9,6 @@ from proofmill.tasks.errors import InputError, KeyPath, Problem
 from proofmill.tasks.loading.conform import Reading, conform
 from proofmill.tasks.loading.document import Node, error_at, from_data, plain_scalar, report
 from proofmill.tasks.loading.parsers import read_toml
-from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
 from proofmill.tasks.settings.model import Settings, SettingsByRole
 from proofmill.tasks.text_files import decode, read_text
 
@@ -70,11 +68,8 @@ def layer_from_variables(environ: Mapping[str, str]) -> Layer:
     return layer
 
 
-def layer_from_plan(plan: Plan) -> Layer:
-    written = plan.model_dump(mode="json", include={"settings", "app"}, exclude_unset=True)
-    settings = written.get("settings") or {}
-    allowed = {key: value for key, value in settings.items() if key not in CALLER_ONLY_SETTINGS}
-    return combine([{"app": written.get("app")}, allowed])
+def layer_from_plan(plan: Any) -> Layer:
+    return dict(plan.settings_layer())
 
 
 def merge(*layers: Layer | None) -> Settings:

@@ -54,6 +54,8 @@ Globs = Annotated[
 
 # The settings for what an application needs around it: system packages, Node and services.
 
+CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
+"""Settings that decide what runs with the caller's rights and money."""
 SETUP_KEYS = ("system_packages", "node", "setup", "setup_inputs", "build", "services")
 """These install or fetch things, so a pull request's author never gets to set them."""
 
@@ -160,6 +162,10 @@ class CheckSettings(InputModel):
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", key):
             return "a check's name takes up to 40 small letters, digits, - and _. Rename it."
         return CustomToolSettings
+
+    @property
+    def custom_tools(self) -> dict[str, CustomToolSettings]:
+        return self.further
 
     @property
     def further(self) -> dict[str, CustomToolSettings]:

@@ -140,3 +140,9 @@ def test_a_failed_atomic_write_leaves_no_temporary_file(tmp_path):
     with pytest.raises(IsADirectoryError):
         write_atomically(tmp_path / "folder", b"data")
     assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+
+def test_an_atomic_write_keeps_the_permissions(tmp_path):
+    (tmp_path / "state").touch(mode=0o600)
+    write_atomically(tmp_path / "state", "new")
+    assert (tmp_path / "state").stat().st_mode & 0o777 == 0o600
