@@ -9,9 +9,8 @@ from proofmill.harness.run.on_finish import FinishHook
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
 from proofmill.tasks.settings import layers
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 
 Layer = layers.Layer
 _CAN_HIDE_FAILURES = ("checks", "limits", "timeout", "test_paths", "env", "environment")

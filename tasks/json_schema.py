@@ -4,9 +4,9 @@ from typing import Any
 
 from proofmill.tasks.plan.model import KINDS, RESERVED_KEYS, Plan
 from proofmill.tasks.plan.steps import ActionStep
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS, KEY_PATTERN
+from proofmill.tasks.plan.validate import KEY_PATTERN
 from proofmill.tasks.plan.validate_steps import NAMING
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 
 Json = dict[str, Any]
 

@@ -10,9 +10,9 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from proofmill.evaluators.text import clip
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.loading.markdown_fences import fenced
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.spec.load import Spec
-from proofmill.tasks.text_files import fenced
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_LIMIT = 30_000

@@ -10,7 +10,8 @@ from typing import Any
 
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.loading.document import error_at
-from proofmill.tasks.text_files import decode, unfenced
+from proofmill.tasks.loading.markdown_fences import unfenced
+from proofmill.tasks.text_files import decode
 
 MAX_BYTES = 512 * 2**20
 _GZIP_MARK = b"\x1f\x8b"

@@ -12,8 +12,7 @@ from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, Tre
 from proofmill.tasks.errors import quote
 from proofmill.tasks.loading.conform import Reading
 from proofmill.tasks.loading.document import from_data
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 
 PROOFMILL_FIELD = "proofmill"
 """What a mined instance holds beyond the format. Other readers pass over it."""

@@ -27,8 +27,7 @@ from proofmill.tasks.loading.input_model import InputModel
 from proofmill.tasks.loading.parsers import read_json, read_toml
 from proofmill.tasks.plan.io import dump_plan, load_plan
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 from proofmill.tasks.text_files import read_text
 
 MAX_BYTES = 2**30

@@ -24,7 +24,7 @@ from proofmill.tasks.loading.document import (
     plain_scalar,
     within_limits,
 )
-from proofmill.tasks.text_files import unfenced
+from proofmill.tasks.loading.markdown_fences import unfenced
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s{}\[\],:]+')
 _Token = tuple[str, int]

@@ -9,11 +9,12 @@ from pydantic import JsonValue
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.loading.conform import Reading
 from proofmill.tasks.loading.document import TOO_LARGE, Node, error_at, from_data, report
+from proofmill.tasks.loading.markdown_fences import unfenced
 from proofmill.tasks.loading.parsers import read_json, read_yaml
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import plan_problems
 from proofmill.tasks.plan.yaml_writer import write_yaml
-from proofmill.tasks.text_files import MAX_BYTES, read_text, unfenced
+from proofmill.tasks.text_files import MAX_BYTES, read_text
 
 
 def load_plan(path: Path) -> Plan:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from proofmill.tasks.loading.document import error_at
+from proofmill.tasks.loading.markdown_fences import fenced
 from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
 from proofmill.tasks.specs.samples import asserted, split_docstring
 from proofmill.tasks.specs.unknowns import questions_in
-from proofmill.tasks.text_files import fenced
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _DEFINITION = re.compile(r"^[ \t]*(?:async +)?(?:def|class) +\w+ *[(:\[]", re.MULTILINE)

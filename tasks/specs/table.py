@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from proofmill.tasks.loading.document import error_at
+from proofmill.tasks.loading.markdown_fences import unfenced
 from proofmill.tasks.spec.model import ParsedSpec
 from proofmill.tasks.specs import kiro, markdown, openspec, prd, spec_kit, stub
 from proofmill.tasks.specs.markup import TooDeep
-from proofmill.tasks.text_files import unfenced
 
 OPENSPEC, OPENSPEC_CHANGE = "OpenSpec", "OpenSpec change"
 

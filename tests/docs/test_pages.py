@@ -10,9 +10,8 @@ from proofmill.harness.cli.app import app
 from proofmill.harness.models.providers import PROVIDERS
 from proofmill.harness.record.result import Result
 from proofmill.tasks.plan.model import RESERVED_KEYS, Command, ExampleCase, Item, Plan, Task
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
 from proofmill.tasks.settings.layers import VARIABLE_SETTINGS
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 
 from .manual import PAGES, ROOT, anchor_of, text_of
 

@@ -20,8 +20,7 @@ from proofmill.sandbox.git.repository import Repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan.validate import CALLER_ONLY_SETTINGS
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE
 
 _NOT_OF_A_TASK = {

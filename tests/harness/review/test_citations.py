@@ -7,8 +7,8 @@ import pytest
 from proofmill.harness.review.plan_revisions import find_weakened
 from proofmill.harness.review.session import Citation, CitationVerifier, needing
 from proofmill.sandbox.git.repository import open_repository
+from proofmill.tasks.loading.markdown_fences import fenced
 from proofmill.tasks.plan.io import plan_from_data
-from proofmill.tasks.text_files import fenced
 from support.runs import holds, plan_of, task
 
 SPEC = "Prices are shown\nin euros. Prices are never negative."
