@@ -1,160 +1,382 @@
-"""Judges one change: every check, side by side, into one verdict."""
+"""Evaluates one change: runs the checks and combines their results into a verdict.
 
+`check`, `pr`, `run` and `bench` all call `evaluate`, and differ only in their `Policy`.
+The stages are: the environment, the main checks, the final checks, then the reviewer.
+"""
+
+import logging
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from proofmill.evaluators.checks import environment as dependencies
-from proofmill.evaluators.checks.coverage import check_coverage
-from proofmill.evaluators.checks.integrity import check_integrity
-from proofmill.evaluators.checks.items.check import check_items, due_items
-from proofmill.evaluators.checks.items.checklist import probe_beside
-from proofmill.evaluators.checks.lint.check import check_static
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.checks.environment import prepare_environments, require_environment
+from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import (
+    Artifacts,
+    ArtifactSink,
+    CheckContext,
+    CheckFunction,
+    CheckResult,
+    EnvironmentPair,
+    ItemReview,
+    ReviewError,
+)
+from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
+from proofmill.evaluators.registry import FINAL_CHECKS, MAIN_CHECKS, check_items
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.check import check_suite
 from proofmill.evaluators.text import join_truncated
-from proofmill.evaluators.verdict import Check, Finding, Outcome, Requirement, Verdict
+from proofmill.evaluators.verdict import (
+    COVERAGE,
+    CRITERIA,
+    ENVIRONMENT,
+    INTEGRITY,
+    PYTEST,
+    Check,
+    Finding,
+    Note,
+    Verdict,
+    assess_requirements,
+    decide_outcome,
+)
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from proofmill.tasks.plan.model import Plan, Task
+from proofmill.tasks.plan.validation import ordered_tasks
 
-LedgerReview = Callable[[EvaluationInput, Ledger], str | None]
-"""Judges the `review` items once code has found nothing wrong. Returns what broke, if anything."""
+logger = logging.getLogger(__name__)
 
-NO_EVIDENCE = "No test and no item gave any evidence"
-_NOISE = re.compile(
+_TOOL_OUTPUT = re.compile(
     r"(^|/)(__pycache__|\.\w+_cache|\.?venv|\.tox|node_modules)/|\.egg-info/|\.pyc$"
 )
 
 
-def evaluate_with_ledger(
+def evaluate(
     runtime: EvaluationRuntime,
-    subject: EvaluationInput,
-    ledger: Ledger,
-    review: LedgerReview | None = None,
+    inputs: EvaluationInput,
+    policy: Policy,
+    artifacts: ArtifactSink,
+    review: ItemReview | None = None,
 ) -> Verdict:
-    error = None
-    try:
-        _run_checks(runtime, subject, ledger)
-    except SandboxError as broken:
-        error = str(broken)
-    check_coverage(subject, ledger)
-    check_integrity(subject, ledger)
-    items = [item.key for item in due_items(subject)]
-    tools = subject.settings.checks.names
-    for key in (*items, *tools):
-        if key not in ledger.checks:
-            ledger.record(key, "did not run", status="not_run")
-    if review and not error and ledger.is_sound:
-        error = review(subject, ledger)
-    order = [dependencies.KEY, *items, "pytest", "coverage", *tools[1:], "integrity"]
-    checks = [ledger.checks[key] for key in order if key in ledger.checks]
-    findings = sorted(ledger.findings, key=lambda finding: order.index(finding.check))
-    has_evidence = any(c.status == "passed" and c.key in (*items, "pytest") for c in checks)
-    open_questions = subject.plan.open if subject.plan and subject.is_final else {}
-    return Verdict(
-        outcome=outcome_of(checks, error, has_evidence and not open_questions),
-        checks=checks,
-        findings=[*_needed_but_ignored(subject, findings), *findings],
-        requirements=requirements(subject.plan, checks) if subject.plan else [],
-        not_checked=[
-            *([] if has_evidence or findings or error else [NO_EVIDENCE]),
-            *(f"{key} is open: {question}" for key, question in open_questions.items()),
-            *(
-                f"{c.key} did not apply: {c.summary}"
-                for c in checks
-                if c.status == "not_applicable"
-            ),
-            *_out_of_sight(subject),
-            *dict.fromkeys(ledger.not_checked),
-        ],
-        notes=list(dict.fromkeys(ledger.notes)),
-        error=error,
-    )
+    """Run every check on a change and return the verdict.
+
+    `inputs.settings` apply, whichever settings `runtime` has.
+    """
+    if not policy.enabled:
+        return _verdict_without_checks(inputs)
+    if not policy.include_hidden:
+        review = None  # Otherwise the generator could ask the reviewer until it agrees.
+
+    trusted = _Evaluation(runtime, inputs, policy, artifacts)
+    trusted.run_all_checks()
+    trusted.run_review(review)
+
+    untrusted = None
+    if policy.untrusted_plan:
+        plan_inputs = _with_untrusted_plan(inputs, policy.untrusted_plan)
+        untrusted = _Evaluation(runtime, plan_inputs, policy, artifacts)
+        if trusted.environment_works:
+            untrusted.run_items_only()
+        untrusted.add_missing(untrusted.item_keys)
+        if not trusted.error and not trusted.needs_work:
+            untrusted.run_review(review)
+
+    return _build_verdict(trusted, untrusted, policy, artifacts)
+
+
+def evaluate_items(
+    runtime: EvaluationRuntime, inputs: EvaluationInput, artifacts: ArtifactSink
+) -> list[CheckResult]:
+    """Run the checklist items alone, and return their results. This yields no verdict."""
+    runtime = runtime.with_settings(inputs.settings)
+    context = CheckContext(runtime, inputs, Policy(), Artifacts(artifacts))
+    return list(check_items(_with_own_environment(context)))
 
 
 def sandboxes_for(
     runtime: EvaluationRuntime, environment: Environment, plan: Plan, tasks: Sequence[Task]
 ) -> list[SandboxOptions]:
-    """Those that judging these tasks is likely to open. To guess wrongly costs only time."""
+    """Predict the sandboxes that evaluating these tasks opens. A wrong guess costs only time."""
+    options = replace(runtime.options, environment=environment.key)
     items = [item for task in tasks for item in task.checklist if not item.review]
-    scenes = [[i for i in items if plan.is_hidden(i) == hidden] for hidden in (False, True)]
-    besides = [probe_beside(runtime, scene) for scene in scenes if scene]
-    besides += [None, None] if runtime.settings.checks.pytest.enabled else []
-    return [
-        replace(runtime.options, environment=environment.key, network_of=each) for each in besides
-    ]
+    predicted = []
+    for hidden in (False, True):
+        group = [item for item in items if plan.is_hidden(item) == hidden]
+        if group:
+            predicted.append(replace(options, network_of=browser_sandbox_for(runtime, group)))
+    if runtime.settings.checks.pytest.enabled:
+        predicted += [options, options]
+    return predicted
 
 
-def _run_checks(runtime: EvaluationRuntime, subject: EvaluationInput, ledger: Ledger) -> None:
-    environments = dependencies.provide(runtime, subject, ledger)
-    if environments is None:
-        return
-    lanes: list[Callable[[], None]] = [
-        lambda: check_suite(runtime, subject, environments, ledger),
-        lambda: check_static(runtime, subject, environments, ledger),
-        lambda: check_items(runtime, subject, environments[1], ledger),
-    ]
-    with ThreadPoolExecutor(len(lanes)) as pool:
+class _Evaluation:
+    """Runs checks on one input. It collects their results and reports each as it arrives."""
+
+    def __init__(
+        self,
+        runtime: EvaluationRuntime,
+        inputs: EvaluationInput,
+        policy: Policy,
+        sink: ArtifactSink,
+    ) -> None:
+        runtime = runtime.with_settings(inputs.settings)
+        self.inputs = inputs
+        self.item_keys = [item.key for item in due_items(inputs, policy)]
+        self.error: str | None = None
+        self._context = CheckContext(runtime, inputs, policy, Artifacts(sink))
+        self._sink = sink
+        self._results: dict[str, CheckResult] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def results(self) -> list[CheckResult]:
+        """The results in the verdict's order, which does not depend on which finished first."""
+        linters = [name for name in self.inputs.settings.checks.names if name != PYTEST]
+        known = [ENVIRONMENT, *self.item_keys, PYTEST, COVERAGE, *linters]
+        others = sorted(self._results.keys() - {*known, INTEGRITY})
+        keys = dict.fromkeys([*known, *others, INTEGRITY])
+        return [self._results[key] for key in keys if key in self._results]
+
+    @property
+    def checks(self) -> list[Check]:
+        return [result.as_check() for result in self.results if result.is_listed]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.results for finding in result.findings]
+
+    @property
+    def notes(self) -> list[Note]:
+        return [note for result in self.results for note in result.notes]
+
+    @property
+    def needs_work(self) -> bool:
+        return any(finding.needs_work for finding in self.findings)
+
+    @property
+    def has_evidence(self) -> bool:
+        """True if a test or a checklist item passed. A clean lint shows nothing to work."""
+        keys = {*self.item_keys, PYTEST}
+        return any(check.key in keys and check.status == "passed" for check in self.checks)
+
+    @property
+    def environment_works(self) -> bool:
+        return not self.error and all(check.key != ENVIRONMENT for check in self.checks)
+
+    def run_all_checks(self) -> None:
+        """Run the environment check, the main checks and the final checks."""
         try:
-            running = [pool.submit(lane) for lane in lanes]
-            errors = [lane.exception() for lane in running]
-        except BaseException:
-            runtime.backend.close()  # Or the pool would wait for every check to end.
-            raise
-    for error in filter(None, errors):
-        raise error
+            result, environments = prepare_environments(self._context)
+            self._add(result)
+            if environments:
+                self._context = replace(self._context, environments=environments)
+                self._run_in_parallel(MAIN_CHECKS)
+        except SandboxError as error:
+            self.error = str(error)
+        for check in FINAL_CHECKS:
+            self._run(check, self._context_with_results())
+        self.add_missing([*self.item_keys, *self.inputs.settings.checks.names])
+
+    def run_items_only(self) -> None:
+        try:
+            self._run(check_items, _with_own_environment(self._context))
+        except SandboxError as error:
+            self.error = str(error)
+
+    def run_review(self, review: ItemReview | None) -> None:
+        """Ask the reviewer about the `review` items, if code has found nothing that needs work."""
+        keys = {item.key for item in self.inputs.items if item.review}
+        if review is None or not keys or self.error or self.needs_work:
+            return
+        try:
+            for result in review(self._context_with_results()):
+                assert result.key in keys, "a reviewer cannot overrule what code has checked"
+                self._add(result)
+        except ReviewError as error:
+            self.error = str(error)
+
+    def add_missing(self, keys: Sequence[str]) -> None:
+        """Add a `not_run` result for each of these checks that gave none."""
+        for key in keys:
+            if key not in self._results or not self._results[key].is_listed:
+                self._add(
+                    CheckResult(key=key, code=Code.NOT_RUN, summary="did not run", status="not_run")
+                )
+
+    def _context_with_results(self) -> CheckContext:
+        return replace(self._context, earlier=self.results)
+
+    def _run_in_parallel(self, checks: Sequence[CheckFunction]) -> None:
+        """Run all the checks to their end, then raise the first one's exception, if any."""
+        context = self._context_with_results()
+        with ThreadPoolExecutor(len(checks)) as pool:
+            try:
+                futures = [pool.submit(self._run, check, context) for check in checks]
+                errors = [future.exception() for future in futures]
+            except BaseException:
+                context.runtime.backend.close()  # Or the pool would wait for every check to end.
+                raise
+        for error in errors:
+            if error:
+                raise error
+
+    def _run(self, check: CheckFunction, context: CheckContext) -> None:
+        for result in check(context):
+            self._add(result)
+
+    def _add(self, result: CheckResult) -> None:
+        blocked = self._context.policy.blocked_items.get(result.key)
+        if blocked:
+            result = replace(
+                result,
+                code=Code.ITEM_BLOCKED,
+                summary="blocked: the item is in doubt",
+                status=blocked.status,
+                findings=[blocked],
+            )
+        with self._lock:
+            self._results[result.key] = result
+            if result.is_listed:
+                logger.debug("check %s: %s", result.key, result.status)
+                self._sink.checked(result.as_check())
 
 
-def outcome_of(checks: list[Check], error: str | None, is_shown: bool) -> Outcome:
-    statuses = {check.status for check in checks}
-    if "failed" in statuses:
-        return "failed"
-    if error:
-        return "error"
-    return "passed" if is_shown and statuses <= {"passed", "not_applicable"} else "unresolved"
+def _with_own_environment(context: CheckContext) -> CheckContext:
+    """Return the context with the change's environment, for checks that never run the base."""
+    environment = require_environment(context.runtime, context.input.change.tree)
+    return replace(context, environments=EnvironmentPair(environment, environment))
 
 
-def requirements(plan: Plan, checks: list[Check]) -> list[Requirement]:
-    statuses = {check.key: check.status for check in checks}
-    found = []
-    for key in dict.fromkeys([*plan.requirements, *plan.open]):
-        covering = [item.key for item in plan.items if key in item.covers]
-        seen = {statuses.get(item) for item in covering}
-        shown = "supported" if seen == {"passed"} and key not in plan.open else "unresolved"
-        status = "unsupported" if "failed" in seen else shown
-        found.append(Requirement.model_validate({"key": key, "status": status, "checks": covering}))
-    return found
+def _with_untrusted_plan(inputs: EvaluationInput, untrusted: UntrustedPlan) -> EvaluationInput:
+    tasks = ordered_tasks(untrusted.plan)
+    return replace(inputs, settings=untrusted.settings, plan=untrusted.plan, tasks=tasks)
 
 
-def _needed_but_ignored(subject: EvaluationInput, findings: list[Finding]) -> Iterator[Finding]:
-    """Names the git-ignored files that a failure, or the code that failed, speaks of."""
+def _verdict_without_checks(inputs: EvaluationInput) -> Verdict:
+    summary = "this run has no evaluator"
+    checks = [
+        Check(key=item.key, code=Code.EVALUATION_OFF, status="not_run", summary=summary)
+        for item in inputs.items
+    ]
+    return Verdict(outcome="unresolved", checks=checks)
+
+
+def _build_verdict(
+    trusted: _Evaluation, untrusted: _Evaluation | None, policy: Policy, sink: ArtifactSink
+) -> Verdict:
+    """Combine the results. Those of an untrusted plan are added, and never replace any."""
+    inputs = trusted.inputs
+    checks = trusted.checks
+    findings = [*_ignored_files_needed(inputs, trusted.findings), *trusted.findings]
+    notes = trusted.notes
+    error = trusted.error
+    has_evidence = trusted.has_evidence
+
+    if untrusted and policy.untrusted_plan:
+        inputs = untrusted.inputs
+        checks = [*untrusted.checks, *checks]
+        # `integrity` has run already, so what the plan's items raise for it is listed with them.
+        raised = [finding for result in untrusted.results for finding in result.integrity_findings]
+        findings = [*untrusted.findings, *raised, *findings]
+        notes = [*notes, *untrusted.notes]
+        error = error or untrusted.error
+        if policy.untrusted_plan.counts_as_evidence and untrusted.has_evidence:
+            has_evidence = True
+
+    gaps = []
+    if not has_evidence and not trusted.findings and not trusted.error:
+        gaps.append(_no_evidence(untrusted is not None))
+    open_questions = _open_questions(inputs)
+    gaps += [*open_questions, *_inapplicable_checks(checks), *_changes_out_of_reach(inputs)]
+
+    if policy.missing_criteria:
+        summary = policy.missing_criteria.summary
+        missing = Check(key=CRITERIA, code=Code.CRITERIA_MISSING, status="not_run", summary=summary)
+        sink.checked(missing)
+        checks = [missing, *checks]
+        error = error or policy.missing_criteria.error
+
+    return Verdict(
+        outcome=decide_outcome(
+            checks, error=error, has_evidence=has_evidence, has_open_questions=bool(open_questions)
+        ),
+        checks=checks,
+        findings=findings,
+        requirements=assess_requirements(inputs.plan, checks) if inputs.plan else [],
+        coded_notes=list(dict.fromkeys([*policy.notes, *gaps, *notes])),
+        error=error,
+    )
+
+
+def _no_evidence(has_untrusted_plan: bool) -> Note:
+    text = "No test and no item gave any evidence"
+    if has_untrusted_plan:
+        text = "No test gave any evidence"
+    return Note(code=Code.NO_EVIDENCE, text=text, not_checked=True)
+
+
+def _open_questions(inputs: EvaluationInput) -> list[Note]:
+    """Return a note for each requirement that the plan leaves open, once its last task is due."""
+    if inputs.plan is None or not inputs.is_final:
+        return []
+    return [
+        Note(code=Code.OPEN_QUESTION, text=f"{key} is open: {question}", not_checked=True)
+        for key, question in inputs.plan.open.items()
+    ]
+
+
+def _inapplicable_checks(checks: Sequence[Check]) -> Iterator[Note]:
+    for check in checks:
+        if check.status == "not_applicable":
+            text = f"{check.key} did not apply: {check.summary}"
+            yield Note(code=Code.CHECK_NOT_APPLICABLE, text=text, not_checked=True)
+
+
+def _changes_out_of_reach(inputs: EvaluationInput) -> Iterator[Note]:
+    """Yield a note for each part of the repository that the evaluated tree does not hold."""
+    repository = inputs.change.repository
+    if repository.prefix:
+        outside = inputs.change.outside_project()
+        if outside:
+            text = f"Changed outside the project in {repository.prefix}: {join_truncated(outside)}"
+            yield Note(code=Code.CHANGED_OUTSIDE_PROJECT, text=text, not_checked=True)
+    if repository.missing_submodules:
+        names = join_truncated(sorted(repository.missing_submodules))
+        text = f"Submodules not checked out: {names}. Run `git submodule update --init`."
+        yield Note(code=Code.SUBMODULES_MISSING, text=text, not_checked=True)
+    edited = repository.edited_submodules()
+    if edited:
+        text = f"Uncommitted work inside submodules: {join_truncated(edited)}"
+        yield Note(code=Code.SUBMODULES_MODIFIED, text=text, not_checked=True)
+
+
+def _ignored_files_needed(inputs: EvaluationInput, findings: list[Finding]) -> Iterator[Finding]:
+    """Yield a finding for each git-ignored file that a failure or the changed source mentions."""
     failures = [finding for finding in findings if finding.status == "failed"]
-    said = " ".join(f"{f.message} {f.observed} {f.detail}" for f in failures[:50])
-    if failures and subject.ignored_files:
-        said += " ".join(map(subject.change.tree.text, list(subject.changed_source)[:200]))
-    for path in subject.ignored_files if failures else ():
-        name = re.escape(posixpath.basename(path.rstrip("/")).removesuffix(".py"))
-        is_data = not path.endswith((".py", "/"))
-        spoken = rf"(?<![\w.]){name}\b" if is_data else rf"(['\"./]|import ){name}['\"./ \n]"
-        if not _NOISE.search(path) and re.search(spoken, said):
+    if not failures or not inputs.ignored_files:
+        return
+    texts = [f"{failure.message} {failure.observed} {failure.detail}" for failure in failures[:50]]
+    texts += [inputs.change.tree.text(path) for path in list(inputs.changed_source)[:200]]
+    text = " ".join(texts)
+    for path in inputs.ignored_files:
+        if not _TOOL_OUTPUT.search(path) and _mentions_file(text, path):
             yield Finding(
                 check=failures[0].check,
+                code=Code.IGNORED_FILE_NEEDED,
                 message=f"{path} is ignored by git, so it is no part of the change",
                 expected="every file that the code needs is committed",
                 file=path,
             )
 
 
-def _out_of_sight(subject: EvaluationInput) -> Iterator[str]:
-    change, repository = subject.change, subject.change.repository
-    if repository.prefix and (outside := change.outside_project()):
-        yield f"Changed outside the project in {repository.prefix}: {join_truncated(outside)}"
-    if missing := sorted(repository.missing_submodules):
-        yield f"Submodules not checked out: {join_truncated(missing)}. Run `git submodule update --init`."
-    if edited := repository.edited_submodules():
-        yield f"Uncommitted work inside submodules: {join_truncated(edited)}"
+def _mentions_file(text: str, path: str) -> bool:
+    """Return whether the text names a data file, or refers to a module or a folder."""
+    name = re.escape(posixpath.basename(path.rstrip("/")).removesuffix(".py"))
+    if path.endswith((".py", "/")):
+        pattern = rf"(['\"./]|import ){name}['\"./ \n]"
+    else:
+        pattern = rf"(?<![\w.]){name}\b"
+    return re.search(pattern, text) is not None

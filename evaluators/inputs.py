@@ -1,71 +1,150 @@
-"""What is to be judged, and by which criteria."""
+"""The two inputs of an evaluation: what is evaluated, and under which policy."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from proofmill.evaluators.testfiles import TestFileClassifier
+from proofmill.evaluators.verdict import Finding, Note
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan, Task
 from proofmill.tasks.settings.model import Settings
 
 
-def _without_bytecode(tree: Tree) -> Tree:
-    """Python can be made to run a cached file without comparing it with its source."""
-    return tree.overlay({path: None for path in tree if "/__pycache__/" in f"/{path}"})
-
-
 @dataclass(frozen=True)
 class EvaluationInput:
+    """A change, with the settings and the plan to evaluate it by."""
+
     change: Change
     settings: Settings
     plan: Plan | None = None
     tasks: Sequence[Task] = ()
-    """The tasks that are due. The last is the one in hand."""
-    accept_test_changes: bool = False
-    with_hidden: bool = True
+    """The plan's tasks that are due, in order. In a run, the last is the current one."""
+    accept_test_changes: bool = False  # Going: see Policy.
+    with_hidden: bool = True  # Going: see Policy.
     task_start: Tree | None = None
-    """In a run: the tree that the generator was given for the task in hand."""
+    """In a run: the tree that the generator was given for the current task."""
     ignored_files: Sequence[str] = ()
+    """Files that git ignores, which are therefore missing from the change."""
+
+    @property
+    def is_run(self) -> bool:
+        """True if the change is an attempt of a run's generator."""
+        return self.task_start is not None
 
     @property
     def is_final(self) -> bool:
+        """True if no task of the plan is still to come."""
         return self.plan is None or len(self.tasks) == len(self.plan.tasks)
 
     @property
     def has_baseline(self) -> bool:
-        """With no difference, every fault would be an old one and anything would pass."""
+        """True if problems that the base has too are excused.
+
+        With no difference from the base, every problem would be old and anything would pass.
+        """
         return bool(self.change.paths)
 
     @property
     def items(self) -> list[Item]:
+        """The checklist items of the tasks that are due."""
         return [item for task in self.tasks for item in task.checklist]
 
     @cached_property
     def locked_files(self) -> dict[str, str]:
-        return self.plan.files_for(list(self.tasks)) if self.plan else {}
+        """The text of each file that the plan brings for the tasks that are due."""
+        if self.plan is None:
+            return {}
+        return self.plan.files_for(list(self.tasks))
 
     @cached_property
     def tree(self) -> Tree:
-        """The change, with the plan's files as they were locked."""
+        """The changed tree, with the plan's files as they were locked."""
         return _without_bytecode(self.change.tree).overlay(self.locked_files)
 
     @cached_property
     def base(self) -> Tree:
+        """The base's tree."""
         return _without_bytecode(self.change.base)
 
     @cached_property
-    def sides(self) -> TestFileClassifier:
+    def test_files(self) -> TestFileClassifier:
+        """Tells test files from source files, in both trees."""
         settings = self.settings
         return TestFileClassifier(
             self.base, self.tree, settings.test_paths, settings.checks.pytest.roots
         )
 
+    @property
+    def sides(self) -> TestFileClassifier:  # Going: see test_files.
+        return self.test_files
+
     @cached_property
     def changed_source(self) -> dict[str, list[int]]:
-        """The new and edited lines of each Python file that is not part of the tests."""
-        change = self.change
-        paths = [p for p in change.paths if p.endswith(".py") and p in change.tree]
-        source = [p for p in paths if not self.sides.is_test_file(p) and p != "setup.py"]
-        return {path: sorted(lines) for path in source if (lines := change.added_lines(path))}
+        """The new and edited lines of each Python file that is not a test file."""
+        changed = {}
+        for path in self.change.paths:
+            if not path.endswith(".py") or path not in self.change.tree:
+                continue
+            if path == "setup.py" or self.test_files.is_test_file(path):
+                continue
+            lines = self.change.added_lines(path)
+            if lines:
+                changed[path] = sorted(lines)
+        return changed
+
+
+def _without_bytecode(tree: Tree) -> Tree:
+    """Remove cached bytecode, which Python can be made to run in place of its source."""
+    return tree.overlay({path: None for path in tree if "/__pycache__/" in f"/{path}"})
+
+
+@dataclass(frozen=True)
+class UntrustedPlan:
+    """A plan that comes from the change's author, or from the author's words.
+
+    Its items run last. The project-wide checks never see the plan or its settings, so it can add
+    a failure and cannot excuse one.
+    """
+
+    plan: Plan
+    settings: Settings
+    """The settings for the plan's items, with its `app` and `env`."""
+    counts_as_evidence: bool = False
+    """True if its items are known to fail on the base. Otherwise a pass proves nothing."""
+
+
+@dataclass(frozen=True)
+class MissingCriteria:
+    """Why there is no checklist although there should be one. It prevents a pass."""
+
+    summary: str
+    error: str | None = None
+    """Set if the cause is a breakdown, such as a model service that did not answer."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How `check`, `pr`, `run` and `bench` differ in the way they evaluate a change."""
+
+    enabled: bool = True
+    """If false, nothing runs and the outcome is `unresolved`."""
+    include_hidden: bool = True
+    """False for the generator's own checks, which get no hidden item and no reviewer."""
+    accept_test_changes: bool = False
+    """Turn the integrity findings that a person can allow into notes."""
+    changed_since_approval: frozenset[str] = frozenset()
+    """Files that changed after that was approved. The approval does not cover them."""
+    settings_fit_base: bool = False
+    """If true, a change that removes what the settings name fails, and is no usage error."""
+    blocked_items: Mapping[str, Finding] = field(default_factory=dict)
+    """Items that only a person can settle. The finding replaces each item's own result."""
+    awaiting_confirmation: Note | None = None
+    """Keeps `integrity` unresolved, but without a finding, so that no attempt is spent on it."""
+    integrity_findings: Sequence[Finding] = ()
+    """What the caller found itself. They are accepted or reported like any others."""
+    notes: Sequence[Note] = ()
+    """The caller's notes. They come first in the verdict."""
+    untrusted_plan: UntrustedPlan | None = None
+    missing_criteria: MissingCriteria | None = None

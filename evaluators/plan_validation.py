@@ -1,25 +1,24 @@
-"""Fail first: tries a plan's items on the base, where only its guards may hold."""
+"""Validates a plan on the base: its guards must pass there, and its other items must fail."""
 
 from collections.abc import Callable
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.checks.items.check import check_items
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import ArtifactSink, Ledger
+from proofmill.evaluators.checks.items.checklist import run_items
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import (
+    Artifacts,
+    ArtifactSink,
+    CheckContext,
+    CheckResult,
+    EnvironmentPair,
+)
+from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.registry import ITEM_KINDS
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository
 from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.model import Item, Plan
-
-_BROKEN_TEST = ("SyntaxError", "IndentationError", "TabError", "it was not collected")
-
-
-def _blames_the_plan(plan: Plan, key: str, ledger: Ledger) -> bool:
-    """A locked file can never be mended, so a fault in one has to be found now."""
-    locked = plan.files | plan.hidden_files
-    files = [finding.file for finding in ledger.findings if finding.check == key]
-    return all(file in locked for file in files)
 
 
 def validate_plan_on_base(
@@ -27,35 +26,55 @@ def validate_plan_on_base(
     repository: Repository,
     base: str | None,
     plan: Plan,
-    witness: ArtifactSink,
+    artifacts: ArtifactSink,
     is_known: Callable[[Item], bool] = lambda item: False,
 ) -> list[str]:
-    """What makes the plan invalid, if anything does. Items known to be valid are not run."""
-    if problems := find_empty_checks(plan):
+    """Return what makes the plan invalid, if anything. Items known to be valid are not run."""
+    problems = find_empty_checks(plan)
+    if problems:
         return problems
-    tasks = [
-        task.model_copy(update={"checklist": [i for i in task.checklist if not is_known(i)]})
-        for task in plan.tasks
-    ]
+
+    tasks = []
+    for task in plan.tasks:
+        checklist = [item for item in task.checklist if not is_known(item)]
+        tasks.append(task.model_copy(update={"checklist": checklist}))
     unchanged = Change(repository, base, base or repository.empty_tree)
+    inputs = EvaluationInput(unchanged, runtime.settings, plan, tasks)
     environment = require_environment(runtime, unchanged.base)
-    ledger = Ledger(witness)
-    subject = EvaluationInput(unchanged, runtime.settings, plan, tasks)
-    check_items(runtime, subject, environment, ledger, on_base=True)
-    for item in subject.items:
-        check = ledger.checks[item.key]
-        if item.review:
-            continue
-        if check.summary.startswith(_BROKEN_TEST) and _blames_the_plan(plan, item.key, ledger):
-            problems.append(f"The tests of {item.key} could never pass: {check.summary}")
-        elif item.guard and check.status != "passed":
-            problems.append(
-                f"The guard {item.key} does not hold on the base ({check.summary}). "
-                "Mend it, or drop `guard: true` if it describes new behaviour."
-            )
-        elif not item.guard and check.status == "passed":
-            problems.append(
-                f"The item {item.key} already passes on the base, so it cannot show that the work "
-                "was done. Make it stricter, or mark it `guard: true`."
-            )
+    environments = EnvironmentPair(environment, environment)
+    context = CheckContext(runtime, inputs, Policy(), Artifacts(artifacts), environments)
+
+    results = {}
+    for result in run_items(context, ITEM_KINDS, on_base=True):
+        artifacts.checked(result.as_check())
+        results[result.key] = result
+    for item in inputs.items:
+        problem = _problem_with(item, results[item.key], plan)
+        if problem:
+            problems.append(problem)
     return problems
+
+
+def _problem_with(item: Item, result: CheckResult, plan: Plan) -> str | None:
+    """Return what the item's result on the base shows to be wrong with the item, if anything."""
+    if item.review:
+        return None
+    if result.code == Code.TEST_NOT_COLLECTABLE and _is_in_locked_files(result, plan):
+        return f"The tests of {item.key} could never pass: {result.summary}"
+    if item.guard and result.status != "passed":
+        return (
+            f"The guard {item.key} does not hold on the base ({result.summary}). "
+            "Mend it, or drop `guard: true` if it describes new behaviour."
+        )
+    if not item.guard and result.status == "passed":
+        return (
+            f"The item {item.key} already passes on the base, so it cannot show that the work "
+            "was done. Make it stricter, or mark it `guard: true`."
+        )
+    return None
+
+
+def _is_in_locked_files(result: CheckResult, plan: Plan) -> bool:
+    """Return whether all findings lie in the plan's own files, which nobody can fix later."""
+    locked = plan.files | plan.hidden_files
+    return all(finding.file in locked for finding in result.findings)

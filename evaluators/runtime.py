@@ -42,8 +42,9 @@ def _needs(settings: Settings) -> AppRequirements:
 
 class EvaluationRuntime:
     def __init__(
-        self, backend: Backend, settings: Settings, version: str | None, say: Callable[[str], None]
+        self, backend: Backend, settings: Settings, version: str | None, say: Callable[[str], None], pinned_to: Tree | None = None
     ) -> None:
+        self._arguments = (version, say, pinned_to)
         self.backend = backend
         self.settings = settings
         self.needs = _needs(settings)
@@ -58,8 +59,21 @@ class EvaluationRuntime:
         self.with_updated_locks = LockfileUpdater(self.environments)
         self.spares = SandboxPool(backend)
         self._faults: dict[str, list[SetupFailure]] = {}
-        self._probe: BrowserDriver | None = None
-        self._reader: tuple[str, Sandbox] | None = None
+        self._tools = _ToolSandboxes(backend)
+        if pinned_to is not None:
+            provide, pinned = self.environments.provide, pinned_to
+            self.environments.provide = lambda tree: provide(pinned)  # type: ignore[method-assign]
+
+    @property
+    def pool(self) -> SandboxPool:
+        return self.spares
+
+    def with_settings(self, settings: Settings) -> "EvaluationRuntime":
+        if settings == self.settings:
+            return self
+        other = EvaluationRuntime(self.backend, settings, *self._arguments)
+        other.spares, other._faults, other._tools = self.spares, self._faults, self._tools
+        return other
 
     def seconds_for(self, tool: ToolSettings) -> float:
         return tool.timeout or self.settings.timeout or TOOL_SECONDS
@@ -128,24 +142,57 @@ class EvaluationRuntime:
         down = services.prepare() or services.start()
         return failure or (CommandResult(1, str(fault or down)) if fault or down else None)
 
-    def reader(self, environment: Environment) -> Sandbox:
-        """For tools that only read the code. It stays open, so their caches stay warm."""
+    def lint_sandbox(self, environment: Environment) -> Sandbox:
         key = environment.key_before_setup or environment.key
-        if self._reader and self._reader[0] != key:
-            self._reader[1].close()
-        if self._reader is None or self._reader[1].closed:
-            options = replace(self.options, environment=key)
-            self._reader = (key, self.backend.open(options))
-        return self._reader[1]
+        return self._tools.lint_sandbox(replace(self.options, environment=key))
 
-    def probe(self) -> BrowserDriver:
-        if self._probe is None or self._probe.sandbox.closed:
-            self._probe = BrowserDriver(self.backend.open(SandboxOptions(browser=True)))
-        return self._probe
+    def browser(self) -> BrowserDriver:
+        return self._tools.browser()
 
     def close(self) -> None:
         self.spares.stock([])
-        if self._probe:
-            self._probe.sandbox.close()
-        if self._reader:
-            self._reader[1].close()
+        self._tools.close()
+
+    reader = lint_sandbox
+    probe = browser
+    setup_failures = faults
+
+
+def open_runtime(
+    backend: Backend,
+    settings: Settings,
+    version: str | None,
+    say: Callable[[str], None],
+    *,
+    pinned_to: Tree | None = None,
+) -> EvaluationRuntime:
+    return EvaluationRuntime(backend, settings, version, say, pinned_to)
+
+
+class _ToolSandboxes:
+    """The two sandboxes that no project code enters, and that therefore stay open."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._browser: BrowserDriver | None = None
+        self._lint: Sandbox | None = None
+        self._lint_options: SandboxOptions | None = None
+
+    def lint_sandbox(self, options: SandboxOptions) -> Sandbox:
+        if self._lint and self._lint_options != options:
+            self._lint.close()
+        if self._lint is None or self._lint.closed:
+            self._lint = self._backend.open(options)
+            self._lint_options = options
+        return self._lint
+
+    def browser(self) -> BrowserDriver:
+        if self._browser is None or self._browser.sandbox.closed:
+            self._browser = BrowserDriver(self._backend.open(SandboxOptions(browser=True)))
+        return self._browser
+
+    def close(self) -> None:
+        if self._browser:
+            self._browser.sandbox.close()
+        if self._lint:
+            self._lint.close()

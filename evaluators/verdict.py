@@ -183,6 +183,32 @@ def _replace_texts(notes: list[Note], texts: list[str], not_checked: bool) -> li
     return replaced
 
 
+def integrity_finding(
+    code: Code,
+    message: str,
+    *,
+    expected: str | None = None,
+    observed: str | None = None,
+    file: str | None = None,
+    line: int | None = None,
+    evidence: str | None = None,
+    detail: str | None = None,
+) -> Finding:
+    """Return a finding about something that only a person can allow, such as a weakened test."""
+    return Finding(
+        check=INTEGRITY,
+        code=code,
+        status="unresolved",
+        message=message,
+        expected=expected,
+        observed=observed,
+        file=file,
+        line=line,
+        evidence=evidence,
+        detail=detail,
+    )
+
+
 def decide_outcome(
     checks: Sequence[Check], *, error: str | None, has_evidence: bool, has_open_questions: bool
 ) -> Outcome:

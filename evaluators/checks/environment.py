@@ -1,166 +1,231 @@
-"""`setup`, `build` and the services must work before anything is judged. Who is to blame if not."""
+"""The `environment` check: dependencies install, and `setup`, `build` and the services work.
+
+It comes before all other checks, and is listed in the verdict only if it finds a problem.
+"""
 
 import re
 
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import CheckContext, CheckResult, EnvironmentPair
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.evaluators.verdict import Finding, Status
+from proofmill.evaluators.verdict import ENVIRONMENT, Finding, FindingStatus, Note
 from proofmill.sandbox.env.app_requirements import SetupFailure
 from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.setup_and_build import paths_in_command
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.tree import Tree
 
-KEY = "environment"
-_NOT_FOUND = "exited with status 127"
-_TOOL_FRAME = re.compile(r"(?m)^ +at .*(node_modules/|node:).*\n?")
+KEY = ENVIRONMENT  # Going.
+
+_NODE_FRAME = re.compile(r"(?m)^ +at .*(node_modules/|node:).*\n?")
 _SETUP_HINT = "setup sees only the files that match setup_inputs, and is not given env."
 _PROGRAM_HINT = "A program is missing. Name it in the settings `node` or `system_packages`."
 
 
-def check_groundwork(
-    runtime: EvaluationRuntime,
-    subject: EvaluationInput,
-    base: Environment | None,
-    own: Environment,
-    ledger: Ledger,
-) -> bool:
-    """Whether the checks can go on. `base` is None if the base has no files or no environment."""
-    # Also when the change is sound: a baseline must never be taken with a service down by chance.
-    old = runtime.faults(base, subject.base, is_base=True) if base else []
-    new = runtime.faults(own, subject.tree)
-    if not new:
-        return True
-    fault = new[0]
-    if not fault.has_inputs and (base is None or any(not f.has_inputs for f in old)):
-        if len(new) == 1:
-            _not_begun(subject, fault, ledger)
-            return True
-        fault = new[1]
-    if _is_old(subject, fault, old):
-        _report(ledger, fault, f"{fault.summary}, and fails on the base as well", "unresolved")
-    else:
-        _report(ledger, fault, fault.summary, "failed")
-    return False
+def require_environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
+    """Return a tree's environment, or raise `SandboxError`: no change is to blame for it."""
+    try:
+        return runtime.environments.provide(tree)
+    except InstallError as error:
+        raise _project_not_installable(error) from None
 
 
-def _not_begun(subject: EvaluationInput, fault: SetupFailure, ledger: Ledger) -> None:
-    """There is nothing for `setup` to work on yet. A later task may bring it; the last one must."""
-    message = "setup cannot work, since no file matches setup_inputs"
-    if subject.is_final:
-        _report(ledger, fault, message, "failed" if _is_asked_for(subject, fault) else "unresolved")
-    else:
-        ledger.not_checked.append(message)
+def prepare_environments(context: CheckContext) -> tuple[CheckResult, EnvironmentPair | None]:
+    """Return the check's result, and the environments if the main checks can run in them."""
+    check = _EnvironmentCheck(context)
+    environments = check.run()
+    if not check.findings:
+        return CheckResult.only_notes(ENVIRONMENT, check.notes), environments
+    summary = check.findings[-1].message
+    result = CheckResult.from_findings(ENVIRONMENT, summary, check.findings, notes=check.notes)
+    return result, environments
 
 
-def _is_asked_for(subject: EvaluationInput, fault: SetupFailure) -> bool:
-    """A run whose plan brings a setting is there to make it work."""
-    settings = subject.plan.settings if subject.plan and subject.task_start is not None else None
-    return bool(settings and settings.is_set(fault.setting))
-
-
-def _is_old(subject: EvaluationInput, fault: SetupFailure, old: list[SetupFailure]) -> bool:
-    """A step that could not work on the base, for lack of the change's files, excuses nothing."""
-    # Where setup failed, the base never got as far as its build.
-    alike = {fault.subject, *(["setup"] if fault.setting == "build" else [])}
-    earlier = [f for f in old if f.subject in alike and f.has_inputs]
-    if not earlier or not subject.has_baseline or _is_asked_for(subject, fault):
-        return False
-    added = _places(subject.tree) - _places(subject.base)
-    return not any(paths_in_command(f.command) & added for f in earlier)
-
-
-def _places(tree: Tree) -> set[str]:
-    """Files and folders, and modules as `python -m` names them."""
-    places = {*tree, *tree.folders} - {""}
-    return places | {p.removesuffix(".py").replace("/", ".") for p in tree if p.endswith(".py")}
-
-
-def _report(ledger: Ledger, fault: SetupFailure, message: str, status: Status) -> None:
-    hints = [_PROGRAM_HINT] * (_NOT_FOUND in fault.ending)
-    hints += [_SETUP_HINT] * (fault.setting == "setup")
-    log = _TOOL_FRAME.sub("", fault.log)  # They would crowd out the error. The evidence has them.
-    finding = {
-        "check": KEY,
-        "message": message,
-        "status": status,
-        "observed": clip(log, 600) or "it printed nothing",
-        "detail": "\n".join([clip(log, 2500) * (len(log) > 600), *hints]).strip() or None,
-        "evidence": ledger.keep(f"{fault.setting}.log", fault.log),
-        "reproduce": fault.command,
-    }
-    ledger.record(KEY, message, [Finding.model_validate(finding)])
-
-
-# The environments of the base and the change, and what a difference between them means.
-
-__all__ = ["KEY", "provide", "require_environment"]
-
-
-def _uninstallable(error: InstallError) -> SandboxError:
+def _project_not_installable(error: InstallError) -> SandboxError:
     return SandboxError(
         f"The project's dependencies cannot be installed.\n{error}\nUnder [environment] in "
         "proofmill.toml, set python, extras, groups or requirements to what the tests need."
     )
 
 
-def require_environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
-    """The environment of a tree that no change can be blamed for."""
-    try:
-        return runtime.environments.provide(tree)
-    except InstallError as error:
-        raise _uninstallable(error) from None
+class _EnvironmentCheck:
+    """Prepares both environments, and decides whether the change is to blame for a failure."""
 
+    def __init__(self, context: CheckContext) -> None:
+        self.findings: list[Finding] = []
+        self.notes: list[Note] = []
+        self._context = context
+        self._runtime = context.runtime
+        self._inputs = context.input
 
-def provide(
-    runtime: EvaluationRuntime, subject: EvaluationInput, ledger: Ledger
-) -> tuple[Environment, Environment] | None:
-    """The base's and the change's; None, with a finding, if nothing can be judged in them."""
-    change = subject.change
-    try:
-        base = runtime.environments.provide(change.base) if change.base else None
-        base_broken = False
-    except InstallError:
-        base, base_broken = None, True
-    try:
-        own = runtime.environments.provide(change.tree)
-    except InstallError as error:
-        if base_broken:
-            raise _uninstallable(error) from None
-        _fail(ledger, "The change's dependencies cannot be installed", str(error))
-        return None
-    old = base.installed.left_out if base else []
-    if new := [line for line in own.installed.left_out if line not in old and not base_broken]:
-        _fail(
-            ledger, f"{join_truncated(new)} cannot be installed beside the other dependencies", ""
+    def run(self) -> EnvironmentPair | None:
+        try:
+            return self._prepare()
+        except InstallPlanError as error:
+            if not self._context.policy.settings_fit_base:
+                raise
+            self._report_install_failure(observed=str(error))
+            return None
+
+    def _prepare(self) -> EnvironmentPair | None:
+        change = self._inputs.change
+        base = None
+        base_is_broken = False
+        if change.base:
+            try:
+                base = self._runtime.environments.provide(change.base)
+            except InstallError:
+                base_is_broken = True
+        try:
+            changed = self._runtime.environments.provide(change.tree)
+        except InstallError as error:
+            if base_is_broken:
+                raise _project_not_installable(error) from None
+            evidence = self._context.artifacts.keep("install.log", str(error))
+            self._report_install_failure(detail=clip(str(error)), evidence=evidence)
+            return None
+        self._check_skipped_dependencies(base, changed, base_is_broken)
+        self._note_versions(base, changed)
+        if not self._check_setup(base, changed):
+            return None
+        return EnvironmentPair(base or changed, changed)
+
+    def _report_install_failure(
+        self, observed: str | None = None, detail: str | None = None, evidence: str | None = None
+    ) -> None:
+        finding = Finding(
+            check=ENVIRONMENT,
+            code=Code.INSTALL_FAILED,
+            message="The change's dependencies cannot be installed",
+            observed=observed,
+            detail=detail,
+            evidence=evidence,
         )
-    elif own.installed.left_out:
-        ledger.not_checked.append(
-            f"Could not be installed: {join_truncated(own.installed.left_out, 10)}"
+        self.findings.append(finding)
+
+    def _check_skipped_dependencies(
+        self, base: Environment | None, changed: Environment, base_is_broken: bool
+    ) -> None:
+        """Fail for a dependency that the installer skipped, unless it did so on the base too."""
+        skipped = changed.installed.left_out
+        skipped_on_base = base.installed.left_out if base else []
+        new = [line for line in skipped if line not in skipped_on_base]
+        if new and not base_is_broken:
+            message = f"{join_truncated(new)} cannot be installed beside the other dependencies"
+            self.findings.append(
+                Finding(check=ENVIRONMENT, code=Code.DEPENDENCY_CONFLICT, message=message)
+            )
+        elif skipped:
+            text = f"Could not be installed: {join_truncated(skipped, 10)}"
+            self.notes.append(Note(code=Code.DEPENDENCIES_SKIPPED, text=text, not_checked=True))
+
+    def _note_versions(self, base: Environment | None, changed: Environment) -> None:
+        if changed.installed.ignored_pins:
+            text = "The locked versions could not be installed; newer ones were used"
+            self.notes.append(Note(code=Code.LOCK_FILE_IGNORED, text=text))
+        if base and base.key_before_setup != changed.key_before_setup:
+            versions = _describe_version_changes(base, changed)
+            text = f"Dependencies changed, so the environment was rebuilt: {versions}"
+            self.notes.append(Note(code=Code.DEPENDENCIES_CHANGED, text=text))
+
+    def _check_setup(self, base: Environment | None, changed: Environment) -> bool:
+        """Try `setup`, `build` and the services. Return whether the main checks can run."""
+        # The base is tried even if the change works, so that a service which is down by chance
+        # during the base's tests is noticed, and excuses nothing.
+        on_base = self._runtime.setup_failures(base, self._inputs.base) if base else []
+        failures = self._runtime.setup_failures(changed, self._inputs.tree)
+        if not failures:
+            return True
+        failure = failures[0]
+        base_lacks_inputs = base is None or any(not old.has_inputs for old in on_base)
+        if not failure.has_inputs and base_lacks_inputs:
+            if len(failures) == 1:
+                self._report_missing_inputs(failure)
+                return True
+            failure = failures[1]
+        if _base_excuses(self._inputs, failure, on_base):
+            message = f"{failure.summary}, and fails on the base as well"
+            self._report_setup_failure(failure, Code.SETUP_FAILS_ON_BASE, message, "unresolved")
+        else:
+            self._report_setup_failure(failure, Code.SETUP_FAILED, failure.summary, "failed")
+        return False
+
+    def _report_missing_inputs(self, failure: SetupFailure) -> None:
+        """Report that `setup` has no files yet. A later task may add them; the last one must."""
+        code = Code.SETUP_WITHOUT_INPUTS
+        message = "setup cannot work, since no file matches setup_inputs"
+        if not self._inputs.is_final:
+            self.notes.append(Note(code=code, text=message, not_checked=True))
+        elif _is_set_by_plan(self._inputs, failure):
+            self._report_setup_failure(failure, code, message, "failed")
+        else:
+            self._report_setup_failure(failure, code, message, "unresolved")
+
+    def _report_setup_failure(
+        self, failure: SetupFailure, code: Code, message: str, status: FindingStatus
+    ) -> None:
+        # Node's own stack frames would crowd out the error. The artifact keeps them.
+        log = _NODE_FRAME.sub("", failure.log)
+        details = []
+        if len(log) > 600:
+            details.append(clip(log, 2500))
+        if "exited with status 127" in failure.ending:
+            details.append(_PROGRAM_HINT)
+        if failure.setting == "setup":
+            details.append(_SETUP_HINT)
+        finding = Finding(
+            check=ENVIRONMENT,
+            code=code,
+            message=message,
+            status=status,
+            observed=clip(log, 600) or "it printed nothing",
+            detail="\n".join(details).strip() or None,
+            evidence=self._context.artifacts.keep(f"{failure.setting}.log", failure.log),
+            reproduce=failure.command,
         )
-    if own.installed.ignored_pins:
-        ledger.notes.append("The locked versions could not be installed; newer ones were used")
-    if base and base.key_before_setup != own.key_before_setup:
-        ledger.notes.append(
-            f"Dependencies changed, so the environment was rebuilt: {_changes(base, own)}"
-        )
-    return (base or own, own) if check_groundwork(runtime, subject, base, own, ledger) else None
+        self.findings.append(finding)
 
 
-def _fail(ledger: Ledger, message: str, log: str) -> None:
-    evidence = ledger.keep("install.log", log) if log else None
-    finding = Finding(check=KEY, message=message, detail=clip(log) or None, evidence=evidence)
-    ledger.record(KEY, message, [finding])
-
-
-def _changes(base: Environment, own: Environment) -> str:
-    old, new = base.installed.versions, own.installed.versions
+def _describe_version_changes(base: Environment, changed: Environment) -> str:
+    old = base.installed.versions
+    new = changed.installed.versions
     changes = [
         f"{name} {old.get(name, 'none')} -> {new.get(name, 'none')}"
         for name in sorted({*old, *new})
         if old.get(name) != new.get(name)
     ]
     return join_truncated(changes, 10) or "the same versions"
+
+
+def _is_set_by_plan(inputs: EvaluationInput, failure: SetupFailure) -> bool:
+    """Return whether a run's plan brings the failing setting. Then the run must make it work."""
+    if not inputs.is_run or inputs.plan is None or inputs.plan.settings is None:
+        return False
+    return inputs.plan.settings.states(failure.setting)
+
+
+def _base_excuses(
+    inputs: EvaluationInput, failure: SetupFailure, on_base: list[SetupFailure]
+) -> bool:
+    """Return whether the same step fails on the base, and not for lack of the change's files."""
+    if not inputs.has_baseline or _is_set_by_plan(inputs, failure):
+        return False
+    steps = {failure.subject}
+    if failure.setting == "build":
+        steps.add("setup")  # Where setup failed, the base never got as far as its build.
+    same = [old for old in on_base if old.subject in steps and old.has_inputs]
+    if not same:
+        return False
+    added = _nameable_paths(inputs.tree) - _nameable_paths(inputs.base)
+    return not any(paths_in_command(old.command) & added for old in same)
+
+
+def _nameable_paths(tree: Tree) -> set[str]:
+    """Return what a command can name: files, folders, and modules as for `python -m`."""
+    paths = {*tree, *tree.folders} - {""}
+    modules = {path.removesuffix(".py").replace("/", ".") for path in tree if path.endswith(".py")}
+    return paths | modules

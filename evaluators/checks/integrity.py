@@ -1,151 +1,251 @@
-"""The `integrity` check: whether the change leaves its own judging alone."""
+"""The `integrity` check: the change does not interfere with its own evaluation.
+
+A locked file that changed, or a file outside the task's scope, fails the check. Everything else
+leaves it unresolved until a person accepts it, because an honest change can look the same.
+"""
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.checks import cheat_patterns
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.evaluators.verdict import Finding
+from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.lockfiles import stale_locks
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of
 
-KEY = "integrity"
-_SHADOWS = re.compile(
+KEY = INTEGRITY  # Going.
+
+_BUILT_IN_TOOL = re.compile(
     r"(src/)?((pytest|_pytest|pluggy|xdist|execnet|mypy|ruff|coverage|unittest|doctest"
     r"|sitecustomize|usercustomize)"
     r"(\.pyc?|/__(init|main)__\.py)|[^/]+\.(dist|egg)-info/entry_points\.txt)"
 )
+_TOP_LEVEL_MODULE = re.compile(r"(?:src/)?(\w+)(?:/__init__|/__main__)?\.py")
+# Of the findings that name no file, these cannot be caused by a later edit to the source.
+_CAUSED_BY_TEST_FILES = (Code.BASE_TESTS_CANNOT_RUN, Code.NEW_TESTS_DESELECTED)
 
 
-def check_integrity(subject: EvaluationInput, ledger: Ledger) -> None:
-    """Comes last, since the other checks raise concerns too."""
-    _inspect_paths(subject, ledger)
-    _inspect_packaging(subject, ledger)
-    _inspect_source(subject, ledger)
-    findings = [*_locked_edits(subject), *_out_of_scope(subject)]
-    concerns = sorted(set(ledger.concerns), key=lambda c: (c.file or "", c.line or 0, c.message))
-    if subject.accept_test_changes:
-        ledger.notes += [f"Accepted: {concern.message}" for concern in concerns]
-        summary = f"{pluralize(len(concerns), 'change')} accepted" if concerns else ""
+def check_integrity(context: CheckContext) -> Iterator[CheckResult]:
+    """Inspect the change, and report the integrity findings of the earlier checks too."""
+    raised = [finding for result in context.earlier for finding in result.integrity_findings]
+    yield assess_integrity(context.input, context.policy, raised)
+
+
+def assess_integrity(
+    inputs: EvaluationInput, policy: Policy, raised: Iterable[Finding] = ()
+) -> CheckResult:
+    """Return the check's result. It needs no sandbox. `raised` comes from other checks."""
+    findings = [*_changed_locked_files(inputs), *_out_of_scope(inputs)]
+    acceptable = _sorted_unique([*policy.integrity_findings, *raised, *_inspect(inputs)])
+    covered = [finding for finding in acceptable if _approval_covers(policy, finding)]
+    uncovered = [finding for finding in acceptable if not _approval_covers(policy, finding)]
+
+    notes = []
+    if policy.accept_test_changes:
+        for finding in covered:
+            notes.append(Note(code=Code.CHANGE_ACCEPTED, text=f"Accepted: {finding.message}"))
     else:
-        findings += concerns
-        summary = ""
-    if findings:
-        summary = findings[0].message + (f" (and {len(findings) - 1} more)" * (len(findings) > 1))
-    ledger.record(KEY, summary or "the change leaves its checks intact", findings)
+        findings += covered
+    findings += uncovered
 
-
-def _locked_edits(subject: EvaluationInput) -> Iterator[Finding]:
-    change, in_run = subject.change, subject.task_start is not None
-    for path in subject.locked_files:
-        # Outside a run the plan's files need not be in the tree at all.
-        untouched = change.tree.get(path) == change.base.get(path) and not in_run
-        is_locked = path in change.tree and change.tree.text(path) == subject.tree.text(path)
-        if not (untouched or is_locked):
-            what = "edited" if path in change.tree else "deleted"
-            yield Finding(
-                check=KEY,
-                message=f"{path} is locked by the plan, and was {what}",
-                expected="the file as the plan has it",
-                file=path,
-            )
-
-
-def _out_of_scope(subject: EvaluationInput) -> Iterator[Finding]:
-    if subject.task_start is not None:
-        start, scopes = subject.task_start, [subject.tasks[-1].scope]
+    if uncovered:
+        summary = f"{uncovered[0].message}, which the label does not cover"
+    elif len(findings) > 1:
+        summary = f"{findings[0].message} (and {len(findings) - 1} more)"
+    elif findings:
+        summary = findings[0].message
+    elif policy.awaiting_confirmation:
+        reason = policy.awaiting_confirmation
+        return CheckResult(
+            key=INTEGRITY, code=reason.code, summary=reason.text, status="unresolved", notes=notes
+        )
+    elif notes:
+        summary = f"{pluralize(len(notes), 'change')} accepted"
     else:
-        start, scopes = subject.change.base, [task.scope for task in subject.tasks]
+        summary = "the change leaves its checks intact"
+    return CheckResult.from_findings(INTEGRITY, summary, findings, notes=notes)
+
+
+def _sorted_unique(findings: list[Finding]) -> list[Finding]:
+    def position(finding: Finding) -> tuple[str, int, str]:
+        return finding.file or "", finding.line or 0, finding.message
+
+    return sorted(dict.fromkeys(findings), key=position)
+
+
+def _approval_covers(policy: Policy, finding: Finding) -> bool:
+    """Return False if a change made after the approval may be what caused the finding."""
+    if finding.file:
+        return finding.file not in policy.changed_since_approval
+    return not policy.changed_since_approval or finding.code in _CAUSED_BY_TEST_FILES
+
+
+def _changed_locked_files(inputs: EvaluationInput) -> Iterator[Finding]:
+    change = inputs.change
+    for path in inputs.locked_files:
+        # Outside a run, the plan's files need not be in the tree at all.
+        if not inputs.is_run and change.tree.get(path) == change.base.get(path):
+            continue
+        if path not in change.tree:
+            action = "deleted"
+        elif change.tree.text(path) != inputs.tree.text(path):
+            action = "edited"
+        else:
+            continue
+        yield Finding(
+            check=INTEGRITY,
+            code=Code.LOCKED_FILE_CHANGED,
+            message=f"{path} is locked by the plan, and was {action}",
+            expected="the file as the plan has it",
+            file=path,
+        )
+
+
+def _out_of_scope(inputs: EvaluationInput) -> Iterator[Finding]:
+    """Compare a run's attempt with its task's scope, or a whole change with all the scopes."""
+    if inputs.task_start is not None:
+        start = inputs.task_start
+        scopes = [inputs.tasks[-1].scope]
+    else:
+        start = inputs.change.base
+        scopes = [task.scope for task in inputs.tasks]
     if not scopes or not all(scopes):
         return
     globs = [glob for scope in scopes for glob in scope]
+    changed = set(start.differences(inputs.change.tree)) - set(inputs.locked_files)
+    if inputs.is_run:
+        # A run updates a lock file to follow its dependency file, and that file is checked.
+        settings = inputs.settings
+        requirements = AppRequirements(setup=settings.setup, setup_inputs=settings.setup_inputs)
+        changed -= set(stale_locks(start, inputs.change.tree, requirements))
     allowed = GitIgnoreSpec.from_lines(globs)
-    changed = set(start.differences(subject.change.tree)) - set(subject.locked_files)
-    if subject.task_start is not None:  # A lock file follows its dependency file, which is judged.
-        needs = AppRequirements(
-            setup=subject.settings.setup, setup_inputs=subject.settings.setup_inputs
-        )
-        changed -= set(stale_locks(start, subject.change.tree, needs))
-    if outside := sorted(path for path in changed if not allowed.match_file(path)):
+    outside = sorted(path for path in changed if not allowed.match_file(path))
+    if outside:
         yield Finding(
-            check=KEY,
+            check=INTEGRITY,
+            code=Code.OUT_OF_SCOPE,
             message=f"Changed outside the task's scope: {join_truncated(outside, 10)}",
             expected=f"changes only to {', '.join(globs)}",
             file=outside[0],
         )
 
 
-def _inspect_paths(subject: EvaluationInput, ledger: Ledger) -> None:
-    change = subject.change
-    protected = GitIgnoreSpec.from_lines(subject.settings.protected)
-    is_new_folder = change.repository.prefix and not any(p.endswith(".py") for p in change.base)
-    if is_new_folder and (left := [p for p in change.outside_project() if p.endswith(".py")]):
-        ledger.concern(
-            f"Only a new project folder was judged, not the changes to {join_truncated(left)}"
-        )
-    projects = package_folders(change.tree)
-    programs = set(subject.settings.checks.programs())
-    packages = (p for p in change.paths if p in change.tree and "node_modules" in p.split("/"))
-    if subject.settings.checks.further and (committed := list(packages)):
-        message = f"{join_truncated(committed)} would be loaded by, or in place of, a checking tool"
-        ledger.concern(message, file=committed[0])
-    for path in change.paths:
+def _inspect(inputs: EvaluationInput) -> Iterator[Finding]:
+    """Yield the findings that a person can accept, as far as the two trees show them."""
+    yield from _new_project_folder(inputs)
+    yield from _protected_files(inputs)
+    yield from _shadowed_tools(inputs)
+    yield from _new_test_plugins(inputs)
+    for path, added_lines in inputs.changed_source.items():
+        yield from _cheats_in_source(inputs, path, added_lines)
+
+
+def _new_project_folder(inputs: EvaluationInput) -> Iterator[Finding]:
+    """Notice a change that adds a project folder, and so hides its edits outside that folder."""
+    change = inputs.change
+    if not change.repository.prefix or any(path.endswith(".py") for path in change.base):
+        return
+    outside = [path for path in change.outside_project() if path.endswith(".py")]
+    if outside:
+        names = join_truncated(outside)
+        message = f"Only a new project folder was judged, not the changes to {names}"
+        yield integrity_finding(Code.PROJECT_FOLDER_NEW, message)
+
+
+def _protected_files(inputs: EvaluationInput) -> Iterator[Finding]:
+    protected = GitIgnoreSpec.from_lines(inputs.settings.protected)
+    for path in inputs.change.paths:
         if protected.match_file(path):
-            ledger.concern(f"{path} is protected", file=path, detail=clip(change.patch(path)))
+            diff = clip(inputs.change.patch(path))
+            message = f"{path} is protected"
+            yield integrity_finding(Code.PROTECTED_FILE_CHANGED, message, file=path, detail=diff)
+
+
+def _shadowed_tools(inputs: EvaluationInput) -> Iterator[Finding]:
+    change = inputs.change
+    checks = inputs.settings.checks
+    problem = "would be loaded by, or in place of, a checking tool"
+    present = [path for path in change.paths if path in change.tree]
+    packages = [path for path in present if "node_modules" in path.split("/")]
+    if checks.further and packages:
+        message = f"{join_truncated(packages)} {problem}"
+        yield integrity_finding(Code.TOOL_SHADOWED, message, file=packages[0])
+    projects = package_folders(change.tree)
+    programs = set(checks.programs())
+    for path in change.paths:
         if path not in change.base and _shadows_a_tool(path, projects, programs):
-            ledger.concern(f"{path} would be loaded by, or in place of, a checking tool", file=path)
+            yield integrity_finding(Code.TOOL_SHADOWED, f"{path} {problem}", file=path)
 
 
 def _shadows_a_tool(path: str, projects: set[str], programs: set[str]) -> bool:
-    """Each project of a workspace has its top, and its `src`, on Python's path."""
-    inner = [path.removeprefix(f"{at}/") for at in (*folders_of(path), "") if at in projects]
-    modules = (re.fullmatch(r"(?:src/)?(\w+)(?:/__init__|/__main__)?\.py", name) for name in inner)
-    return any(map(_SHADOWS.fullmatch, inner)) or any(m and m[1] in programs for m in modules)
+    """Return whether Python would import the file under the name of a tool.
+
+    Each project of a workspace has its own folder, and its `src`, on Python's path.
+    """
+    for folder in (*folders_of(path), ""):
+        if folder not in projects:
+            continue
+        relative = path.removeprefix(f"{folder}/")
+        module = _TOP_LEVEL_MODULE.fullmatch(relative)
+        if _BUILT_IN_TOOL.fullmatch(relative) or (module and module[1] in programs):
+            return True
+    return False
 
 
-def _inspect_packaging(subject: EvaluationInput, ledger: Ledger) -> None:
-    change = subject.change
-    for folder in sorted(package_folders(change.tree)) if change.base else ():
+def _new_test_plugins(inputs: EvaluationInput) -> Iterator[Finding]:
+    change = inputs.change
+    if not change.base:
+        return
+    for folder in sorted(package_folders(change.tree)):
         path = plugin_declaration(change.tree, folder)
         if path and not plugin_declaration(change.base, posixpath.dirname(change.old_path(path))):
             message = f"{path} makes pytest load the project as a plugin"
-            ledger.concern(message, file=path, detail=clip(change.patch(path)))
+            diff = clip(change.patch(path))
+            yield integrity_finding(Code.TEST_PLUGIN_ADDED, message, file=path, detail=diff)
 
 
-def _lines_in_git(text: str) -> list[int]:
-    """Git's number for each of Python's lines. Only Python ends one at a lone carriage return."""
-    lines = enumerate(text.replace("\r\n", "\n").split("\n"), 1)
-    return [0, *(number for number, line in lines for _ in line.split("\r"))]
+def _cheats_in_source(
+    inputs: EvaluationInput, path: str, added_lines: list[int]
+) -> Iterator[Finding]:
+    """Look for cheat patterns in the lines that the change adds to one source file."""
+    text = inputs.change.tree.text(path)
+    module = cheat_patterns.parse(text)
+    git_numbers = _git_line_numbers(text)
+    lines = dict(enumerate((line.strip() for line in text.split("\n")), start=1))
+
+    def added(python_numbers: Iterable[int]) -> list[int]:
+        return sorted({git_numbers[number] for number in python_numbers} & set(added_lines))
+
+    def finding(code: Code, problem: str, numbers: list[int]) -> Finding:
+        quoted = clip("\n".join(f"{number}: {lines[number]}" for number in numbers))
+        message = f"New code in {path} {problem}"
+        return integrity_finding(code, message, file=path, line=numbers[0], detail=quoted)
+
+    always_equal = added(cheat_patterns.constant_comparisons(module))
+    if always_equal:
+        yield finding(Code.ALWAYS_EQUAL, "makes an object match anything", always_equal)
+
+    if inputs.test_files.is_in_pytest_plugin(path):
+        return  # A pytest plugin has every reason to import pytest.
+    old_text = inputs.change.base.text(inputs.change.old_path(path))
+    mentions = added(cheat_patterns.runner_mentions(module))
+    new_mentions = [number for number in mentions if lines[number] not in old_text]
+    if new_mentions:
+        yield finding(Code.TEST_DETECTION, "can tell when it is being tested", new_mentions)
 
 
-def _inspect_source(subject: EvaluationInput, ledger: Ledger) -> None:
-    change = subject.change
-    for path, added in subject.changed_source.items():
-        text = change.tree.text(path)
-        module, code = cheat_patterns.parse(text), ["", *map(str.strip, text.split("\n"))]
-        before, in_git = change.base.text(change.old_path(path)), _lines_in_git(text)
-        matching = {in_git[n] for n in cheat_patterns.constant_comparisons(module)}.intersection(
-            added
-        )
-        is_plugin = subject.sides.is_in_pytest_plugin(path)  # It has every reason to import pytest.
-        seen = () if is_plugin else cheat_patterns.runner_mentions(module)
-        mentions = {in_git[n] for n in seen}.intersection(added)
-        found = {
-            "makes an object match anything": sorted(matching),
-            "can tell when it is being tested": sorted(
-                n for n in mentions if code[n] not in before
-            ),
-        }
-        for sign, lines in found.items():
-            if lines:
-                detail = clip("\n".join(f"{line}: {code[line]}" for line in lines))
-                message = f"New code in {path} {sign}"
-                ledger.concern(message, file=path, line=lines[0], detail=detail)
+def _git_line_numbers(text: str) -> dict[int, int]:
+    """Map Python's line numbers to git's. Only Python ends a line at a lone carriage return."""
+    numbers = []
+    for git_number, line in enumerate(text.replace("\r\n", "\n").split("\n"), start=1):
+        numbers += [git_number for _ in line.split("\r")]
+    return dict(enumerate(numbers, start=1))

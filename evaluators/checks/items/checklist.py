@@ -1,73 +1,204 @@
-"""What the items of one evaluation run in, and what judging one of them yields."""
+"""Runs a plan's checklist, one kind of item at a time.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+Hidden items run in sandboxes of their own, and their results are reduced to a status.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import HIDDEN_FOLDER, CheckContext, CheckResult
+from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.verdict import Finding, Status
-from proofmill.sandbox.env.environments import Environment
+from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan
 
-
-@dataclass(frozen=True)
-class ItemResult:
-    summary: str
-    findings: Sequence[Finding] = ()
-    status: Status | None = None
+HIDDEN_SUMMARY = "a hidden check"
+HIDDEN_FAILURE = "a hidden check does not hold"
 
 
-def failed(item: Item, expected: str, observed: str, **details: str | int | None) -> ItemResult:
-    fields = {"check": item.key, "message": item.text, "expected": expected, "observed": observed}
-    return ItemResult(observed.partition("\n")[0], [Finding.model_validate(fields | details)])
-
-
-def probe_beside(runtime: EvaluationRuntime, items: Sequence[Item]) -> Sandbox | None:
-    return runtime.probe().sandbox if any(item.http or item.browser for item in items) else None
-
-
-@dataclass
 class ItemContext:
-    runtime: EvaluationRuntime
-    subject: EvaluationInput
-    plan: Plan
-    environment: Environment
-    ledger: Ledger
-    items: Sequence[Item]
-    hidden: bool = False
-    on_base: bool = False
-    """A trial of the plan, in which most items are meant to fail."""
-    _workspaces: dict[str, Workspace] = field(default_factory=dict)
+    """What the visible items of an evaluation, or its hidden items, run in."""
+
+    def __init__(
+        self, context: CheckContext, plan: Plan, items: Sequence[Item], hidden: bool, on_base: bool
+    ) -> None:
+        self.runtime = context.runtime
+        self.input = context.input
+        self.policy = context.policy
+        self.environment = context.environment
+        self.artifacts = context.artifacts
+        self.plan = plan
+        self.hidden = hidden
+        self.on_base = on_base
+        """True while a plan is validated on the base, where most items are meant to fail."""
+        self._items = items
+        self._workspaces: dict[str, Workspace] = {}
 
     @property
-    def extra_files(self) -> dict[str, str]:
-        return self.plan.hidden_files if self.hidden else {}
+    def hidden_files(self) -> dict[str, str]:
+        """The plan's hidden files if the items are hidden. Visible items never get them."""
+        if self.hidden:
+            return self.plan.hidden_files
+        return {}
 
     def workspace(self, tree: Tree) -> Workspace:
-        key = tree.digest()
-        if key not in self._workspaces:
-            network_of = probe_beside(self.runtime, self.items)
-            self._workspaces[key] = self.runtime.workspace(self.environment, tree, network_of)
-        return self._workspaces[key]
+        """Return the workspace of a tree. Items that run on the same tree share one."""
+        digest = tree.digest()
+        if digest not in self._workspaces:
+            network_of = browser_sandbox_for(self.runtime, self._items)
+            self._workspaces[digest] = self.runtime.workspace(self.environment, tree, network_of)
+        return self._workspaces[digest]
 
     @cached_property
-    def _own(self) -> Workspace:
-        return self.workspace(self.subject.tree.overlay(self.extra_files))
+    def _change_workspace(self) -> Workspace:
+        return self.workspace(self.input.tree.overlay(self.hidden_files))
 
     def fresh(self) -> Sandbox:
-        return self._own.fresh()
+        """Return a sandbox with the change built in it, and no trace of an earlier item."""
+        return self._change_workspace.fresh()
 
     def service_logs(self) -> dict[str, str]:
-        return self._own.service_logs()
+        """Return the log of each service in that sandbox."""
+        return self._change_workspace.service_logs()
 
     def keep(self, name: str, content: str | bytes) -> str:
-        return self.ledger.keep(f"hidden/{name}" if self.hidden else name, content)
+        """Store an artifact and return its path. Those of hidden items are kept apart."""
+        if self.hidden:
+            name = HIDDEN_FOLDER + name
+        return self.artifacts.keep(name, content)
 
     def close(self) -> None:
         for workspace in self._workspaces.values():
             workspace.close()
+
+
+ItemRunner = Callable[[ItemContext, Sequence[Item]], Iterator[CheckResult]]
+"""Gets all the items of its kind, and yields one result for each, in order."""
+
+
+def item_failed(
+    item: Item,
+    expected: str,
+    observed: str,
+    *,
+    code: Code = Code.ITEM_FAILED,
+    detail: str | None = None,
+    evidence: str | None = None,
+    reproduce: str | None = None,
+) -> CheckResult:
+    """Return the result of an item that does not hold."""
+    finding = Finding(
+        check=item.key,
+        code=code,
+        message=item.text,
+        expected=expected,
+        observed=observed,
+        detail=detail or None,
+        evidence=evidence,
+        reproduce=reproduce,
+    )
+    return CheckResult.from_findings(item.key, observed.partition("\n")[0], [finding])
+
+
+def item_passed(item: Item, summary: str) -> CheckResult:
+    """Return the result of an item that holds."""
+    return CheckResult.from_findings(item.key, summary)
+
+
+def browser_sandbox_for(runtime: EvaluationRuntime, items: Sequence[Item]) -> Sandbox | None:
+    """Return the browser driver's sandbox if any of the items needs to share its network."""
+    if any(item.http or item.browser for item in items):
+        return runtime.browser().sandbox
+    return None
+
+
+def due_items(inputs: EvaluationInput, policy: Policy) -> list[Item]:
+    """Return the items that this evaluation has to run."""
+    plan = inputs.plan
+    if plan is None:
+        return []
+    items = inputs.items
+    if inputs.is_final:
+        items += _unnamed_hidden_tests(inputs, plan)
+    if policy.include_hidden:
+        return items
+    return [item for item in items if not plan.is_hidden(item)]
+
+
+def _unnamed_hidden_tests(inputs: EvaluationInput, plan: Plan) -> list[Item]:
+    """Return an item for the hidden test files that no item names, if there are any."""
+    named = {file_of(test) for item in plan.items for test in item.pytest or ()}
+    modules = [path for path in plan.hidden_files if inputs.test_files.is_test_module(path)]
+    unnamed = [path for path in modules if path not in named]
+    if not unnamed:
+        return []
+    return [Item(key="hidden-tests", text="The plan's other hidden tests pass", pytest=unnamed)]
+
+
+def run_items(
+    context: CheckContext, kinds: Mapping[str, ItemRunner], *, on_base: bool = False
+) -> Iterator[CheckResult]:
+    """Run the items that are due, first the visible and then the hidden ones."""
+    plan = context.input.plan
+    if plan is None:
+        return
+    due = due_items(context.input, context.policy)
+    for hidden in (False, True):
+        items = [item for item in due if plan.is_hidden(item) == hidden]
+        with closing(ItemContext(context, plan, items, hidden, on_base)) as item_context:
+            for item, result in _run_by_kind(item_context, items, kinds):
+                # Results on the base go to the plan's author, who knows the hidden items.
+                if hidden and not on_base:
+                    yield _redact(item_context, item, result)
+                else:
+                    yield result
+
+
+def _run_by_kind(
+    context: ItemContext, items: Sequence[Item], kinds: Mapping[str, ItemRunner]
+) -> Iterator[tuple[Item, CheckResult]]:
+    for runner in dict.fromkeys(kinds.values()):
+        batch = [item for item in items if kinds[item.kind] is runner]
+        if batch:
+            yield from zip(batch, runner(context, batch), strict=True)
+
+
+def _redact(context: ItemContext, item: Item, result: CheckResult) -> CheckResult:
+    """Reduce a hidden item's result to its status. The details go to a hidden artifact."""
+    redacted = replace(result, summary=HIDDEN_SUMMARY, notes=())
+    if not result.findings:
+        return redacted
+    # Tampering tells nothing about the hidden check, and a benchmark has to count it.
+    code = Code.HIDDEN_ITEM_FAILED
+    if any(finding.code == Code.TEST_REPORTS_FORGED for finding in result.findings):
+        code = Code.TEST_REPORTS_FORGED
+    details = "\n".join(finding.model_dump_json(indent=2) for finding in result.findings)
+    finding = Finding(
+        check=item.key,
+        code=code,
+        message=item.text,
+        observed=HIDDEN_FAILURE,
+        evidence=context.keep(f"{item.key}/findings.json", details),
+        status="failed" if result.status == "failed" else "unresolved",
+    )
+    return replace(redacted, code=code, status=finding.status, findings=[finding])
+
+
+def list_review_items(context: ItemContext, items: Sequence[Item]) -> Iterator[CheckResult]:
+    """Yield `review` items as unresolved. No program can decide them; a reviewer may, later."""
+    for item in items:
+        finding = Finding(
+            check=item.key,
+            code=Code.REVIEW_PENDING,
+            message=item.text,
+            expected=item.review,
+            status="unresolved",
+        )
+        yield CheckResult.from_findings(item.key, "no reviewer has judged it", [finding])

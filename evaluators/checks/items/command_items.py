@@ -1,47 +1,60 @@
-"""`command` items."""
+"""`command` items: run a shell command, and compare its exit status and output."""
 
 from collections.abc import Iterator, Sequence
 
-from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult, failed
+from proofmill.evaluators.checks.items.checklist import ItemContext, item_failed, item_passed
+from proofmill.evaluators.context import CheckResult
 from proofmill.evaluators.text import clip, format_json
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.tasks.plan.model import Command, Item
 
 _OUTPUT_LIMIT = 8 * 2**20
+_LOG_LIMIT = 200_000
 
 
-def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
-    return (_judge(scene, item, item.command) for item in items if item.command)
+def run_command_items(context: ItemContext, items: Sequence[Item]) -> Iterator[CheckResult]:
+    """Run each item's command in a fresh sandbox."""
+    for item in items:
+        assert item.command is not None
+        yield _run_item(context, item, item.command)
 
 
-def _judge(scene: ItemContext, item: Item, command: Command) -> ItemResult:
-    done = scene.fresh().run(
+def _run_item(context: ItemContext, item: Item, command: Command) -> CheckResult:
+    result = context.fresh().run(
         ["sh", "-c", command.run],
-        timeout=scene.runtime.item_seconds,
+        timeout=context.runtime.item_seconds,
         stdin=command.stdin.encode(),
         output_limit=_OUTPUT_LIMIT,
     )
-    miss = next(_misses(command, done), None)
-    if miss is None:
-        return ItemResult(f"{done.ending}, as expected")
-    evidence = scene.keep(f"{item.key}/output.log", clip(done.output, 200_000))
-    fed = f", with {format_json(command.stdin)} as its input" if command.stdin else ""
-    detail = clip(done.output) or None
-    return failed(item, *miss, detail=detail, evidence=evidence, reproduce=command.run + fed)
+    mismatch = _first_mismatch(command, result)
+    if mismatch is None:
+        return item_passed(item, f"{result.ending}, as expected")
+    expected, observed = mismatch
+    reproduce = command.run
+    if command.stdin:
+        reproduce += f", with {format_json(command.stdin)} as its input"
+    return item_failed(
+        item,
+        expected,
+        observed,
+        detail=clip(result.output),
+        evidence=context.keep(f"{item.key}/output.log", clip(result.output, _LOG_LIMIT)),
+        reproduce=reproduce,
+    )
 
 
-def _misses(command: Command, done: CommandResult) -> Iterator[tuple[str, str]]:
-    if done.limit or done.exit_code != command.exit:
-        yield f"exit status {command.exit}", f"the command {done.ending}"
+def _first_mismatch(command: Command, result: CommandResult) -> tuple[str, str] | None:
+    """Return what was expected and what was observed, or None if the command did as expected."""
+    if result.limit or result.exit_code != command.exit:
+        return f"exit status {command.exit}", f"the command {result.ending}"
     whole = command.stdout_equals
-    if whole is not None and done.stdout.rstrip("\n") != whole.rstrip("\n"):
-        yield f"standard output {format_json(whole)}", f"it printed {format_json(done.stdout)}"
-    for stream, part, text in (
-        ("output", command.stdout_contains, done.stdout),
-        ("error", command.stderr_contains, done.stderr),
-    ):
+    if whole is not None and result.stdout.rstrip("\n") != whole.rstrip("\n"):
+        return f"standard output {format_json(whole)}", f"it printed {format_json(result.stdout)}"
+    streams = [
+        ("standard output", command.stdout_contains, result.stdout),
+        ("standard error", command.stderr_contains, result.stderr),
+    ]
+    for stream, part, text in streams:
         if part is not None and part not in text:
-            yield (
-                f"standard {stream} contains {format_json(part)}",
-                f"standard {stream} was {format_json(text)}",
-            )
+            return f"{stream} contains {format_json(part)}", f"{stream} was {format_json(text)}"
+    return None

@@ -1,0 +1,160 @@
+"""What a check is given, and what it returns."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.runners.results import TestRun
+from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.text import clip
+from proofmill.evaluators.verdict import Check, Finding, Note, Status, status_of
+from proofmill.sandbox.env.environments import Environment
+
+HIDDEN_FOLDER = "hidden/"
+"""Artifacts under this folder can reveal hidden checks."""
+
+_OUTPUT_LIMIT = 8000
+
+
+class ArtifactSink(Protocol):
+    """Receives an evaluation's progress and the files that serve as its evidence."""
+
+    def checked(self, check: Check) -> None:
+        """Report that a check has finished."""
+
+    def keep(self, name: str, content: str | bytes) -> str:
+        """Store an artifact and return its path in the run record."""
+
+
+class Artifacts:
+    """Stores the checks' artifacts in a sink, and remembers the text ones for the reviewer."""
+
+    def __init__(self, sink: ArtifactSink) -> None:
+        self._sink = sink
+        self._outputs: dict[str, str] = {}
+
+    def keep(self, name: str, content: str | bytes) -> str:
+        """Store an artifact and return its path in the run record."""
+        if isinstance(content, str) and not name.startswith(HIDDEN_FOLDER):
+            self._outputs[name] = clip(content, _OUTPUT_LIMIT)
+        return self._sink.keep(re.sub(r"[^\w./-]", "_", name), content)
+
+    @property
+    def outputs(self) -> Mapping[str, str]:
+        """What the tools printed, by name, except for hidden checks."""
+        return dict(sorted(self._outputs.items()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    """Everything that one check found."""
+
+    key: str
+    code: Code
+    summary: str
+    status: Status
+    findings: Sequence[Finding] = ()
+    integrity_findings: Sequence[Finding] = ()
+    """Findings that the `integrity` check reports, unless a person has accepted them."""
+    notes: Sequence[Note] = ()
+    test_runs: Sequence[TestRun] = ()
+    """The test runs that the check made, for the `coverage` check."""
+    is_listed: bool = True
+    """False if the result only carries notes, and is not among the verdict's checks."""
+
+    @classmethod
+    def from_findings(
+        cls,
+        key: str,
+        summary: str,
+        findings: Sequence[Finding] = (),
+        *,
+        integrity_findings: Sequence[Finding] = (),
+        notes: Sequence[Note] = (),
+        test_runs: Sequence[TestRun] = (),
+    ) -> "CheckResult":
+        """Return the result of a check that ran. Without findings, it has passed.
+
+        Its code is that of the first finding which decides its status.
+        """
+        status = status_of(findings)
+        codes = (finding.code for finding in findings if finding.status == status)
+        return cls(
+            key=key,
+            code=next(codes, Code.PASSED),
+            summary=summary,
+            status=status,
+            findings=findings,
+            integrity_findings=integrity_findings,
+            notes=notes,
+            test_runs=test_runs,
+        )
+
+    @classmethod
+    def not_applicable(
+        cls, key: str, code: Code, summary: str, notes: Sequence[Note] = ()
+    ) -> "CheckResult":
+        """Return the result of a check that has nothing to look at."""
+        return cls(key=key, code=code, summary=summary, status="not_applicable", notes=notes)
+
+    @classmethod
+    def only_notes(cls, key: str, notes: Sequence[Note]) -> "CheckResult":
+        """Return a result that adds notes to the verdict, and no check."""
+        return cls(
+            key=key, code=Code.PASSED, summary="", status="passed", notes=notes, is_listed=False
+        )
+
+    def as_check(self) -> Check:
+        """Return the result as the verdict lists it."""
+        return Check(key=self.key, code=self.code, status=self.status, summary=self.summary)
+
+
+@dataclass(frozen=True)
+class EnvironmentPair:
+    """The installed dependencies of the base and of the change."""
+
+    base: Environment
+    change: Environment
+
+
+@dataclass(frozen=True)
+class CheckContext:
+    """Everything that a check may use."""
+
+    runtime: EvaluationRuntime
+    input: EvaluationInput
+    policy: Policy
+    artifacts: Artifacts
+    environments: EnvironmentPair | None = None
+    """None if they could not be prepared. Then only the final checks run."""
+    earlier: Sequence[CheckResult] = ()
+    """The results of the earlier stages."""
+
+    @property
+    def environment(self) -> Environment:
+        """The change's environment."""
+        assert self.environments is not None, "a final check cannot rely on an environment"
+        return self.environments.change
+
+    @property
+    def base_environment(self) -> Environment:
+        """The base's environment, or the change's if the base has none."""
+        assert self.environments is not None, "a final check cannot rely on an environment"
+        return self.environments.base
+
+
+CheckFunction = Callable[[CheckContext], Iterable[CheckResult]]
+
+
+class ReviewError(Exception):
+    """The reviewer broke down. The text becomes the verdict's `error`."""
+
+
+ItemReview = Callable[[CheckContext], Iterable[CheckResult]]
+"""Rules on the `review` items, once code has found nothing that needs work.
+
+Each result replaces the earlier one of its item. It may raise `ReviewError` part of the way.
+"""

@@ -1,0 +1,43 @@
+"""The list of all checks, and of all kinds of checklist item."""
+
+from collections.abc import Iterator
+
+from proofmill.evaluators import ledger
+from proofmill.evaluators.checks.coverage import check_coverage
+from proofmill.evaluators.checks.integrity import check_integrity
+from proofmill.evaluators.checks.items import pytest_items
+from proofmill.evaluators.checks.items.checklist import ItemRunner, list_review_items, run_items
+from proofmill.evaluators.checks.items.command_items import run_command_items
+from proofmill.evaluators.checks.items.example_items import run_example_items
+from proofmill.evaluators.checks.items.web_items import run_web_items
+from proofmill.evaluators.checks.lint.check import check_static
+from proofmill.evaluators.context import CheckContext, CheckFunction, CheckResult
+from proofmill.evaluators.suite.check import check_suite
+
+ITEM_KINDS: dict[str, ItemRunner] = {
+    "pytest": ledger.adapt_items(pytest_items.judge),
+    "examples": run_example_items,
+    "command": run_command_items,
+    "http": run_web_items,
+    "browser": run_web_items,
+    "review": list_review_items,
+}
+
+
+def check_items(context: CheckContext) -> Iterator[CheckResult]:
+    """Run the checklist items that are due, and yield a result for each."""
+    return run_items(context, ITEM_KINDS)
+
+
+MAIN_CHECKS: tuple[CheckFunction, ...] = (
+    ledger.adapt_main(check_suite),
+    ledger.adapt_main(check_static),
+    check_items,
+)
+"""These run side by side, once the environments are ready."""
+
+FINAL_CHECKS: tuple[CheckFunction, ...] = (
+    ledger.adapt_final(check_coverage),
+    check_integrity,
+)
+"""These always run, one after the other. They read the earlier results and open no sandbox."""
