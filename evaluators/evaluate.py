@@ -45,7 +45,7 @@ from proofmill.evaluators.verdict import (
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from proofmill.tasks.plan.model import Plan, Task
-from proofmill.tasks.plan.validation import ordered_tasks
+from proofmill.tasks.plan.validate import ordered_tasks
 
 logger = logging.getLogger(__name__)
 

@@ -42,7 +42,12 @@ def _needs(settings: Settings) -> AppRequirements:
 
 class EvaluationRuntime:
     def __init__(
-        self, backend: Backend, settings: Settings, version: str | None, say: Callable[[str], None], pinned_to: Tree | None = None
+        self,
+        backend: Backend,
+        settings: Settings,
+        version: str | None,
+        say: Callable[[str], None],
+        pinned_to: Tree | None = None,
     ) -> None:
         self._arguments = (version, say, pinned_to)
         self.backend = backend

@@ -205,7 +205,7 @@ def _is_set_by_plan(inputs: EvaluationInput, failure: SetupFailure) -> bool:
     """Return whether a run's plan brings the failing setting. Then the run must make it work."""
     if not inputs.is_run or inputs.plan is None or inputs.plan.settings is None:
         return False
-    return inputs.plan.settings.states(failure.setting)
+    return failure.setting in inputs.plan.settings.model_fields_set
 
 
 def _base_excuses(
