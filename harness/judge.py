@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from proofmill.evaluators.checks import environment, integrity
-from proofmill.evaluators.evaluate import LedgerReview, evaluate_with_ledger
+from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import ArtifactSink, Ledger
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.legacy import LedgerReview, evaluate_with_ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Check, Finding, Status, Verdict
 from proofmill.harness.roles.generator_attempt import AttemptContext

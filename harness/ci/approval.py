@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.checks import integrity
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.evaluators.ledger import ArtifactSink, Ledger
+from proofmill.evaluators.context import ArtifactSink
+from proofmill.evaluators.ledger import Ledger
 from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.evaluators.text import join_truncated

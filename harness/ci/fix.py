@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.critique import critique
-from proofmill.evaluators.ledger import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.ci.approval import Acceptance, changed_test_files
 from proofmill.harness.ci.policy import Case, assess

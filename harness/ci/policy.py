@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.checks import environment
-from proofmill.evaluators.checks.items.check import check_items, due_items
-from proofmill.evaluators.evaluate import (
+from proofmill.evaluators.context import ArtifactSink
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.legacy import (
     NO_EVIDENCE,
     LedgerReview,
+    check_items,
+    due_items,
     evaluate_with_ledger,
     outcome_of,
     requirements,
 )
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import ArtifactSink, Ledger
 from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.ci.approval import Acceptance, GuardedLedger
 from proofmill.harness.ci.criteria import Criteria

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import count
 
-from proofmill.evaluators.ledger import ArtifactSink
+from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.plan_validation import validate_plan_on_base
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.record.budget import Budget, open_budget

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from proofmill.evaluators.evaluate import requirements
+from proofmill.evaluators.legacy import requirements
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Check, Finding, Requirement, Verdict
 from proofmill.harness.record.context import RunContext

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.checks.items.check import check_items
 from proofmill.evaluators.checks.items.checklist import ItemContext
 from proofmill.evaluators.checks.items.web_items import STEP_TIMEOUT
 from proofmill.evaluators.critique import describe_group
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.legacy import check_items
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.evaluate import sandboxes_for
-from proofmill.evaluators.ledger import ArtifactSink
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Verdict

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from proofmill.evaluators.evaluate import LedgerReview
+from proofmill.evaluators.legacy import LedgerReview
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.agents.cli_agent import BUILTIN, CliAgent, choose_agent, configure_cli_agent
 from proofmill.harness.agents.generator import CliAgentGenerator

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from proofmill.evaluators.evaluate import evaluate_with_ledger
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.legacy import evaluate_with_ledger
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, PLAN_WARNING, describe_error

@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from proofmill.evaluators.evaluate import evaluate_with_ledger, sandboxes_for
+from proofmill.evaluators.evaluate import sandboxes_for
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.legacy import evaluate_with_ledger
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from proofmill.evaluators.checks.items.checklist import ItemContext, ItemResult
+from proofmill.evaluators.checks.items.checklist import ItemContext
+from proofmill.evaluators.ledger import ItemResult
 from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, selects
 from proofmill.evaluators.suite.failures import finding, observed
 from proofmill.evaluators.suite.paper import PytestTarget

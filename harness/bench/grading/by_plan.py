@@ -1,8 +1,8 @@
 """Grading by a plan that no role saw, with the ordinary evaluator."""
 
-from proofmill.evaluators.evaluate import evaluate_with_ledger
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.legacy import evaluate_with_ledger
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.grading.context import GraderContext
 from proofmill.harness.bench.grading.tampering import signs_in
