@@ -1,4 +1,7 @@
-"""A request as a page to read."""
+"""Serves the Messages API on loopback, and answers each request from a file in DIR.
+
+A request appears as NNN.request.md, and waits for NNN.reply.json. Run it in a clone's .venv.
+"""
 
 import argparse
 import hashlib
@@ -15,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.harness.models.protocol import Json
+from proofmill.tasks.text_files import write_atomically
 from support.anthropic_rules import blocks_of, images_in, prompt_blocks, unmarked
 from support.fake_anthropic import FakeAnthropic, check_blocks
 
@@ -91,18 +95,12 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-# Requests go out as numbered files, and replies come back as files.
-
 _POLL_SECONDS = 0.05
 
 
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-    draft.replace(path)
+class FileRelay:
+    """Writes each request to a numbered file, and waits for the file with its reply."""
 
-
-class Mailbox:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
@@ -164,13 +162,8 @@ def _conversation(request: Json, length: int) -> str:
     return json.dumps([[unmarked(block) for block in blocks_of(part)] for part in parts])
 
 
-# Serve the Messages API on loopback, and answer each request from a file in DIR.
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m proofmill.harness.models.relay", description=__doc__
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path)
     folder: Path = parser.parse_args().folder.resolve()
     try:
@@ -179,7 +172,7 @@ def main() -> None:
         parser.error(f"cannot use {folder} as a folder: {error.strerror}")
     settings = folder / "server.env"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), FakeAnthropic(Mailbox(folder).respond) as server:
+    with suppress(KeyboardInterrupt), FakeAnthropic(FileRelay(folder).respond) as server:
         try:
             write_atomically(
                 settings,

@@ -1,1 +1,1 @@
-"""Private. Models: one protocol, its providers, the tool loop and a stand-in for the service."""
+"""Language models: one protocol, its providers, and the conversation loop that roles share."""

@@ -1,4 +1,4 @@
-"""The tool-using loop that every role shares."""
+"""The loop in which a model calls tools until it is done. Every role uses it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,16 +9,18 @@ from proofmill.harness.models.protocol import Model, ModelError, Reply, ToolSpec
 from proofmill.harness.models.tools import Finished, Tool, run_call
 
 MAX_NUDGES = 3
-FEW_TURNS = 3
+COUNTDOWN_TURNS = 3
 TRUNCATED = (
-    "Your last reply did not arrive whole. Go on from there, in smaller steps, "
+    "Your last reply was cut off. Continue from there, in smaller steps, "
     "and repeat any call that was not run."
 )
 
 
 class ConversationListener(Protocol):
+    """Records a conversation, and holds it to a budget."""
+
     def before_request(self) -> float:
-        """The seconds that are left. May raise, to stop the conversation before more is spent."""
+        """Return the seconds that are left, or raise to stop before more is spent."""
 
     def sent(self, turn: UserTurn) -> None: ...
 
@@ -27,11 +29,13 @@ class ConversationListener(Protocol):
 
 @dataclass(frozen=True)
 class ConversationResult:
-    """`text` is the last thing that the model said; `value` is what `Finished` carried."""
+    """How a conversation ended."""
 
     reason: Literal["finished", "done", "turn_cap", "refused", "context_full"]
     text: str = ""
+    """The last thing that the model said."""
     value: Any = None
+    """What a tool passed to `Finished`."""
 
 
 def run_conversation(
@@ -44,26 +48,32 @@ def run_conversation(
     listener: ConversationListener,
     nudge: str | None = None,
 ) -> ConversationResult:
-    """Let the model use tools until it stops, a tool raises `Finished`, or the turns run out."""
+    """Let the model use tools until it stops, a tool raises `Finished`, or the turns run out.
+
+    `nudge` is sent, a few times at most, to a model that stops without calling a tool.
+    """
     specs = [tool.spec() for tool in tools]
-    by_name = {tool.name: tool for tool in tools}
-    history = ContextWindow(system, specs, model.context_tokens)
-    turn, text, nudges = UserTurn(prompt), "", 0
+    tools_by_name = {tool.name: tool for tool in tools}
+    window = ContextWindow(system, specs, model.context_tokens)
+    turn = UserTurn(prompt)
+    text = ""
+    nudges = 0
     for turns_left in range(max_turns, 0, -1):
-        reply = _ask(model, system, specs, history, _with_countdown(turn, turns_left), listener)
+        reply = _ask(model, system, specs, window, _with_countdown(turn, turns_left), listener)
         text = reply.text or text
         if reply.stop == "refused" or reply.stop == "context_full":
             return ConversationResult(reply.stop, text)
         try:
-            results = tuple([run_call(call, by_name) for call in reply.calls])
+            results = [run_call(call, tools_by_name) for call in reply.calls]
         except Finished as finished:
             return ConversationResult("finished", text, finished.value)
         if reply.stop == "truncated":
-            turn = UserTurn(TRUNCATED, results)
+            turn = UserTurn(TRUNCATED, tuple(results))
         elif results:
-            turn = UserTurn(results=results)
+            turn = UserTurn(results=tuple(results))
         elif nudge and nudges < MAX_NUDGES:
-            turn, nudges = UserTurn(nudge), nudges + 1
+            turn = UserTurn(nudge)
+            nudges += 1
         else:
             return ConversationResult("done", text)
     return ConversationResult("turn_cap", text)
@@ -73,34 +83,41 @@ def _ask(
     model: Model,
     system: str,
     specs: Sequence[ToolSpec],
-    history: ContextWindow,
+    window: ContextWindow,
     turn: UserTurn,
     listener: ConversationListener,
 ) -> Reply:
+    """Send a turn and return the reply, shortening the conversation while it is too long."""
     seconds = listener.before_request()
-    listener.sent(history.next_turn(turn))
+    listener.sent(window.next_turn(turn))
     while True:
         try:
-            reply = model.complete(system, history.turns, specs, seconds)
+            reply = model.complete(system, window.turns, specs, seconds)
         except ModelError as error:
             if error.usage.tokens:
                 listener.received(Reply("", (), "truncated", error.usage, ()))
             raise
         listener.received(reply)
         if reply.stop == "out_of_time":
-            listener.before_request()
+            listener.before_request()  # Raises if the time that ran out was the budget's.
             raise ModelError(f"{model.name} gave no reply in the time that was left.")
-        if reply.stop != "context_full" or (shorter := history.shrink()) is None:
-            history.add_reply(reply)
+        shorter_turn = None
+        if reply.stop == "context_full":
+            shorter_turn = window.shrink()
+        if shorter_turn is None:
+            window.add_reply(reply)
             return reply
         seconds = listener.before_request()
-        listener.sent(shorter)
+        listener.sent(shorter_turn)
 
 
 def _with_countdown(turn: UserTurn, turns_left: int) -> UserTurn:
-    if turns_left > FEW_TURNS:
+    """Tell the model how many replies it has left, once they are few."""
+    if turns_left > COUNTDOWN_TURNS:
         return turn
-    note = f"You have {turns_left} replies left. Bring the work to an end."
+    note = f"You have {turns_left} replies left. Finish the work."
     if turns_left == 1:
         note = "This is your last reply. Its tool calls will run, but you will not see the results."
-    return replace(turn, text=f"{turn.text}\n\n{note}" if turn.text else note)
+    if turn.text:
+        note = f"{turn.text}\n\n{note}"
+    return replace(turn, text=note)

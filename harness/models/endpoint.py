@@ -1,4 +1,4 @@
-"""Where requests go, and with which key. Only the caller's variables say, never a repository."""
+"""Finds a provider's URL and key. Only the caller's variables decide, never a repository."""
 
 import os
 from dataclasses import dataclass, field
@@ -6,8 +6,6 @@ from urllib.parse import urlsplit
 
 from proofmill.tasks.errors import InputError
 
-# The limit is on silence, not on the whole reply: each ping in a stream starts it again.
-SILENCE_SECONDS = 300.0
 CONNECT_SECONDS = 10.0
 _NO_KEY = "no-key-needed"  # The SDKs insist on one.
 
@@ -26,13 +24,15 @@ class Provider:
     needs_key: bool = True
 
     def key(self) -> tuple[str, str]:
-        """The variable that holds the key, and the key, which is empty if there is none."""
+        """Return the variable that holds the key, and the key, which is empty if there is none."""
         for variable in self.key_variables:
-            if key := os.environ.get(variable, "").strip():
+            key = os.environ.get(variable, "").strip()
+            if key:
                 return variable, key
         return self.key_variables[0], ""
 
     def address(self) -> str:
+        """Return the URL that the caller's variable gives, or else the default."""
         return os.environ.get(self.url_variable, "").strip() or self.url
 
 
@@ -47,7 +47,9 @@ LLAMA_CPP = Provider("http://127.0.0.1:8080/v1", "LLAMA_BASE_URL", ("LLAMA_API_K
 
 @dataclass(frozen=True)
 class Endpoint:
-    server: Provider
+    """The URL and key with which one provider is reached."""
+
+    provider: Provider
     url: str = field(repr=False)  # It can hold a password.
     key: str = field(repr=False)
     key_variable: str
@@ -59,36 +61,40 @@ class Endpoint:
 
     @property
     def is_official(self) -> bool:
-        return self.server.needs_key and self.url.rstrip("/") == self.server.url
+        return self.provider.needs_key and self.url.rstrip("/") == self.provider.url
 
     @property
     def may_use_proxy(self) -> bool:
-        """A proxy's loopback is not ours, and it would be shown the key in clear text."""
+        """Whether a proxy may be used. Its loopback is not ours, and it would see the key."""
         parts = urlsplit(self.url)
         local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "::1", "localhost")
         return not (self.isolated or local)
 
     def without_secrets(self, text: str) -> str:
-        """Gateways echo the key."""
-        for secret in filter(None, (self.key, urlsplit(self.url).password)):
-            text = text.replace(secret, "[key]")
+        """Mask the key and the URL's password in a text. Gateways echo them."""
+        for secret in (self.key, urlsplit(self.url).password):
+            if secret:
+                text = text.replace(secret, "[key]")
         return text
 
 
-def find_endpoint(server: Provider, api_key: str | None, base_url: str | None) -> Endpoint:
-    """Take from the environment whatever the caller left out."""
-    variable, key = server.key() if api_key is None else (server.key_variables[0], api_key)
-    if not key and server.needs_key:
+def find_endpoint(provider: Provider, api_key: str | None, base_url: str | None) -> Endpoint:
+    """Return the provider's endpoint, taking from the environment what the caller left out."""
+    if api_key is None:
+        variable, key = provider.key()
+    else:
+        variable, key = provider.key_variables[0], api_key
+    if not key and provider.needs_key:
         raise MissingKey(
             f"No key for the model service. Set {variable}, or choose another --model or --agent."
         )
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds characters that no key has. Copy the key again.")
-    url = server.address() if base_url is None else base_url
+    url = provider.address() if base_url is None else base_url
     if not _is_web_address(url):
-        raise InputError(f"{server.url_variable} must be an address such as {server.url}.")
+        raise InputError(f"{provider.url_variable} must be an address such as {provider.url}.")
     isolated = api_key is not None and base_url is not None
-    return Endpoint(server, url, key or _NO_KEY, variable, isolated)
+    return Endpoint(provider, url, key or _NO_KEY, variable, isolated)
 
 
 def _is_web_address(url: str) -> bool:

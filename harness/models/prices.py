@@ -1,4 +1,4 @@
-"""What tokens cost. An unknown price is None, never zero."""
+"""Looks up the price of tokens. An unknown price is None, never zero."""
 
 from proofmill.harness.models.protocol import TokenUsage
 
@@ -11,24 +11,26 @@ _UNLISTED = {
 
 
 def cost(model: str, usage: TokenUsage) -> float | None:
-    """The price in USD of one request. Rates can depend on its size, so never pass a total."""
+    """Return the price in USD of one request. Rates depend on its size: never pass a total."""
     import genai_prices  # Slow to import. It reads its bundled table unless asked to update.
 
-    if model.startswith(_LOCAL):  # Whatever it is called, no table knows its bill.
+    if model.startswith(_LOCAL):  # No table knows what a local server costs.
         return None
     provider = "openai" if model.startswith(("openai:", "gpt-")) else "anthropic"
-    bare = model.removeprefix(f"{provider}:")
+    served_as = model.removeprefix(f"{provider}:")
     counts = genai_prices.Usage(
-        input_tokens=usage.tokens - usage.output_tokens,  # It counts cached tokens as input too.
+        input_tokens=usage.prompt_tokens,  # It counts cached tokens as input too.
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        usd = float(genai_prices.calc_price(counts, bare, provider_id=provider).total_price)
+        usd = float(genai_prices.calc_price(counts, served_as, provider_id=provider).total_price)
     except LookupError:
-        return _unlisted_cost(bare, usage)
-    return usd if usd or not usage.tokens else None  # Some entries have no rates.
+        return _unlisted_cost(served_as, usage)
+    if usage.tokens and not usd:  # Some entries have no rates.
+        return None
+    return usd
 
 
 def has_price(model: str) -> bool:

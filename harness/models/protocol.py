@@ -1,4 +1,4 @@
-"""What a role may ask of a model, in terms that belong to no provider."""
+"""The `Model` protocol and its messages, in terms that belong to no provider."""
 
 import math
 from collections.abc import Sequence
@@ -11,17 +11,10 @@ Json = dict[str, Any]
 StopReason = Literal["done", "tools", "truncated", "refused", "context_full", "out_of_time"]
 
 
-class ModelError(Exception):
-    """The model service cannot be used. The message names the cause and the setting to fix."""
-
-    def __init__(self, message: str, usage: "TokenUsage | None" = None) -> None:
-        super().__init__(message)
-        self.usage = usage or TokenUsage()
-        """What the streams that broke on the way may have cost."""
-
-
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as it is described to a model."""
+
     name: str
     description: str
     schema: Json
@@ -29,6 +22,8 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: Json
@@ -36,6 +31,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """The answer to one tool call."""
+
     call_id: str
     text: str
     is_error: bool = False
@@ -44,7 +41,7 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class TokenUsage:
-    """The four counts do not overlap. `usd` is None when no price is known."""
+    """Token counts, which do not overlap, and their price. `usd` is None if that is unknown."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -53,24 +50,33 @@ class TokenUsage:
     usd: float | None = None
 
     @property
+    def prompt_tokens(self) -> int:
+        """All that the model read, from the cache or not."""
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @property
     def tokens(self) -> int:
-        cached = self.cache_read_tokens + self.cache_write_tokens
-        return self.input_tokens + self.output_tokens + cached
+        return self.prompt_tokens + self.output_tokens
 
     def __add__(self, other: "TokenUsage") -> "TokenUsage":
-        prices = [side.usd for side in (self, other) if side.usd is not None]
-        unpriced = any(side.tokens and side.usd is None for side in (self, other))
+        prices = [usage.usd for usage in (self, other) if usage.usd is not None]
+        has_unpriced_tokens = any(usage.tokens and usage.usd is None for usage in (self, other))
+        usd = None
+        if prices and not has_unpriced_tokens:
+            usd = sum(prices)
         return TokenUsage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cache_read_tokens + other.cache_read_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
-            sum(prices) if prices and not unpriced else None,
+            usd,
         )
 
 
 @dataclass(frozen=True)
 class UserTurn:
+    """What we send to a model: text, the results of its tool calls, or both."""
+
     text: str = ""
     results: tuple[ToolResult, ...] = ()
 
@@ -92,7 +98,18 @@ class Reply:
     """The conversation's length with this reply, if the service counted it."""
 
 
+class ModelError(Exception):
+    """The model service cannot be used. The message names the cause and the setting to fix."""
+
+    def __init__(self, message: str, usage: TokenUsage | None = None) -> None:
+        super().__init__(message)
+        self.usage = usage or TokenUsage()
+        """The estimated cost of the streams that broke before this error."""
+
+
 class Model(Protocol):
+    """A language model that can call tools."""
+
     name: str
     context_tokens: int
 
@@ -103,10 +120,10 @@ class Model(Protocol):
         tools: Sequence[ToolSpec],
         seconds: float = math.inf,
     ) -> Reply:
-        """Answer the last turn. Passing faults are retried; any other raises `ModelError`.
+        """Answer the last turn. Transient failures are retried; any other raises `ModelError`.
 
         Waits included, it takes at most `seconds`, and then stops with `out_of_time`.
         """
 
     def verify(self) -> None:
-        """Raise `ModelError` if the key is rejected or the model unknown. Costs nothing."""
+        """Raise `ModelError` if the key is rejected or the model is unknown. Costs nothing."""

@@ -1,4 +1,4 @@
-"""From a model's name to its provider."""
+"""Chooses the provider for a model's name, and opens the model."""
 
 from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.models.endpoint import ANTHROPIC, LLAMA_CPP, OLLAMA, OPENAI, VLLM, Provider
@@ -19,26 +19,33 @@ PROVIDERS: dict[str, Provider] = {
 
 
 def provider_of(name: str) -> tuple[Provider | None, str]:
-    """Who serves the model, if anyone, and under which name."""
-    for prefix, server in PROVIDERS.items():
-        if name.startswith(prefix) and name != prefix:
-            return server, name.removeprefix(prefix) if prefix.endswith(":") else name
+    """Return the model's provider, if it has one, and the name that the provider knows it by."""
+    for prefix, provider in PROVIDERS.items():
+        if name == prefix or not name.startswith(prefix):
+            continue
+        if prefix.endswith(":"):
+            return provider, name.removeprefix(prefix)
+        return provider, name
     return None, name
 
 
 def has_key(name: str) -> bool:
-    """Whether the model has a provider, and that has the key that it needs."""
-    server, _ = provider_of(name)
-    return server is not None and (not server.needs_key or bool(server.key()[1]))
+    """Return whether the model has a provider, and any key that the provider needs is set."""
+    provider, _ = provider_of(name)
+    if provider is None:
+        return False
+    _, key = provider.key()
+    return bool(key) or not provider.needs_key
 
 
 def open_model(name: str) -> Model:
-    server, served_as = provider_of(name)
-    if server is None:
+    """Return the model of this name. Nothing is sent yet."""
+    provider, served_as = provider_of(name)
+    if provider is None:
         *forms, last = (f"{prefix}NAME" for prefix in PROVIDERS)
         raise InputError(
             f"No provider serves the model {name!r}. Give --model as {', '.join(forms)} or {last}."
         )
-    return (
-        AnthropicModel(served_as) if server is ANTHROPIC else OpenAIModel(name, served_as, server)
-    )
+    if provider is ANTHROPIC:
+        return AnthropicModel(served_as)
+    return OpenAIModel(name, served_as, provider)

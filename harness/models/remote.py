@@ -1,6 +1,7 @@
-"""What may go into a request, in either protocol."""
+"""The base of models behind a web service: streaming, retries, the time limit and the cost."""
 
 import json
+import logging
 import math
 import threading
 import time
@@ -11,57 +12,85 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
-from proofmill.harness.models import failures
+import tenacity
+
 from proofmill.harness.models.context_window import known_window, request_tokens, tokens_in
 from proofmill.harness.models.endpoint import Endpoint
-from proofmill.harness.models.failures import RequestFailure
+from proofmill.harness.models.failures import RequestFailure, broken_stream
 from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import (
     Json,
     ModelError,
     Reply,
+    StopReason,
     TokenUsage,
+    ToolCall,
     ToolResult,
     ToolSpec,
     UserTurn,
 )
 
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MAX_TRIES = 8
+VERIFY_TRIES = 3  # Fewer, since a person is waiting for the answer.
+LONGEST_WAIT = 60.0
+VERIFY_SECONDS = 20.0
+LONGEST_REPLY = 500_000  # Characters. Some servers let a model repeat itself without end.
 NOT_RUN = "This call was not run: its input was cut short, or was not a JSON object."
+_BACK_OFF = tenacity.wait_exponential(max=LONGEST_WAIT)
 
 
 def encodable(text: str) -> str:
-    """File names and output that are not UTF-8 arrive as lone surrogates, which cannot be sent."""
+    """Escape lone surrogates. They stand for bytes that are not UTF-8, and cannot be sent."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def result_text(result: ToolResult) -> str:
-    return encodable(result.text) if result.text.strip() else "(no output)"
+    """Return a tool result's text in a form that services accept, which is never blank."""
+    if not result.text.strip():
+        return "(no output)"
+    return encodable(result.text)
 
 
-def parse_arguments(written: str) -> Json | None:
+def parse_arguments(text: str) -> Json | None:
+    """Parse a tool call's arguments. Return None unless they are a JSON object."""
     try:
-        value = json.loads(written)
+        value = json.loads(text)
         # Python also reads NaN and half a surrogate pair, neither of which can be sent back.
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    if not isinstance(value, dict):
+        return None
+    return value
 
 
-# A model behind a web service: retries, the time limit and the bill, whatever the protocol.
+def trusted_parts(parts: list[T], early_stop: StopReason | None) -> list[T]:
+    """Return the parts of a reply whose tool calls may be run."""
+    if early_stop in ("refused", "context_full"):
+        return []
+    if early_stop:
+        return parts[:-1]  # Input that was cut can still be valid JSON.
+    return parts
 
-T = TypeVar("T")
 
-# Seconds before each retry. Retry-After can lengthen a wait, up to the cap.
-WAITS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 60.0)
-VERIFY_WAITS = (1.0, 2.0)  # Someone is watching a pre-flight.
-LONGEST_WAIT = 60.0
-VERIFY_SECONDS = 20.0
-LONGEST_REPLY = 500_000  # Characters. Some servers let a model repeat itself without end.
+def stop_reason_of(
+    early_stop: StopReason | None, calls: Sequence[ToolCall], *, has_malformed_call: bool
+) -> StopReason:
+    """Return why a reply ended. A malformed call counts as one that was cut off."""
+    if early_stop:
+        return early_stop
+    if has_malformed_call:
+        return "truncated"
+    if calls:
+        return "tools"
+    return "done"
 
 
 class StreamAccumulator(Protocol):
-    """What has arrived of one reply."""
+    """Gathers the events of one stream into a reply."""
 
     stop_reason: str | None
     characters: int
@@ -74,6 +103,8 @@ class StreamAccumulator(Protocol):
 
 
 class RemoteModel(ABC):
+    """A `Model` that is reached through an SDK. A subclass speaks one wire protocol."""
+
     protocol: str
 
     def __init__(self, name: str, endpoint: Endpoint, sleep: Callable[[float], object]) -> None:
@@ -85,18 +116,19 @@ class RemoteModel(ABC):
     @abstractmethod
     def _stream(
         self, system: str, turns: Sequence[UserTurn | Reply], tools: Sequence[ToolSpec]
-    ) -> AbstractContextManager[Iterator[Json]]: ...
+    ) -> AbstractContextManager[Iterator[Json]]:
+        """Send one request, and give the events of its answer."""
 
     @abstractmethod
-    def _new_draft(self) -> StreamAccumulator: ...
+    def _new_accumulator(self) -> StreamAccumulator: ...
 
     @abstractmethod
     def _look_up(self) -> None:
         """Ask the service about the model, and take its context window from the answer."""
 
     @abstractmethod
-    def _translated(self) -> AbstractContextManager[None]:
-        """Turns the SDK's errors into a `RequestFailure`."""
+    def _translating_errors(self) -> AbstractContextManager[None]:
+        """Turn the SDK's errors into a `RequestFailure`."""
 
     def complete(
         self,
@@ -106,88 +138,112 @@ class RemoteModel(ABC):
         seconds: float = math.inf,
     ) -> Reply:
         deadline = time.monotonic() + seconds
-        drafts: list[StreamAccumulator] = []
+        streams: list[StreamAccumulator] = []
 
-        def gather() -> Reply:
+        def request() -> Reply:
             with self._stream(system, turns, tools) as events:
-                drafts.append(draft := self._new_draft())
-                return self._read(events, draft, deadline)
+                stream = self._new_accumulator()
+                streams.append(stream)
+                return self._read(events, stream, deadline)
 
-        def bill() -> TokenUsage:
-            """A stream that broke may be billed too, so the budget hears of every attempt."""
-            sent = request_tokens(system, turns, tools)
-            return sum((self._priced(draft, sent) for draft in drafts), TokenUsage())
+        def total_usage() -> TokenUsage:
+            # A stream that broke may be billed too, so every try counts.
+            prompt_tokens = request_tokens(system, turns, tools)
+            return sum((self._priced(stream, prompt_tokens) for stream in streams), TokenUsage())
 
         try:
-            reply = self._retry(gather, WAITS, deadline)
+            reply = self._with_retries(request, MAX_TRIES, deadline)
         except RequestFailure as failure:
             if failure.kind == "context_full" or failure.kind == "out_of_time":
-                return Reply("", (), failure.kind, bill(), ())
-            raise ModelError(failure.message, bill()) from None
-        is_counted = reply.usage.tokens > reply.usage.output_tokens
-        return replace(reply, usage=bill(), context_tokens=reply.usage.tokens * is_counted)
+                return Reply("", (), failure.kind, total_usage(), ())
+            raise ModelError(failure.message, total_usage()) from None
+        if reply.usage.prompt_tokens:
+            reply = replace(reply, context_tokens=reply.usage.tokens)
+        logger.debug("%s replied (%s): %s", self.name, reply.stop, reply.usage)
+        return replace(reply, usage=total_usage())
 
     def verify(self) -> None:
         try:
-            self._retry(self._look_up, VERIFY_WAITS, math.inf)
+            self._with_retries(self._look_up, VERIFY_TRIES, math.inf)
         except RequestFailure as failure:
-            if failure.kind != "no_such_route":
+            if failure.kind != "no_such_route":  # A gateway need not list its models.
                 raise ModelError(failure.message) from None
 
-    def _read(self, events: Iterator[Json], draft: StreamAccumulator, deadline: float) -> Reply:
+    def _read(self, events: Iterator[Json], stream: StreamAccumulator, deadline: float) -> Reply:
         # A gateway's events can have any shape. They count as a stream that broke.
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             for event in events:
                 if time.monotonic() > deadline:
                     raise RequestFailure("out_of_time")
-                draft.add(event)
-                if draft.characters > LONGEST_REPLY:
-                    draft.stop_reason = "max_tokens"
+                stream.add(event)
+                if stream.characters > LONGEST_REPLY:
+                    stream.stop_reason = "max_tokens"
                     break
-            if draft.stop_reason is not None:
-                return draft.reply()
-        raise failures.cut_short(self._endpoint, self.protocol)
+            if stream.stop_reason is not None:
+                return stream.reply()
+        raise broken_stream(self._endpoint, self.protocol)
 
-    def _priced(self, draft: StreamAccumulator, sent: int) -> TokenUsage:
-        """What the service did not count is estimated, so that it is never taken for free."""
-        usage = draft.usage()
-        if usage.tokens == usage.output_tokens:
-            usage = replace(usage, input_tokens=sent)
-        if usage.output_tokens <= 1:
-            usage = replace(usage, output_tokens=tokens_in(draft.characters) or usage.output_tokens)
+    def _priced(self, stream: StreamAccumulator, prompt_tokens: int) -> TokenUsage:
+        """Return a stream's usage and price. What the service did not count is estimated."""
+        usage = stream.usage()
+        if not usage.prompt_tokens:
+            usage = replace(usage, input_tokens=prompt_tokens)
+        if usage.output_tokens <= 1 and stream.characters:
+            usage = replace(usage, output_tokens=tokens_in(stream.characters))
         return replace(usage, usd=cost(self.name, usage))
 
-    def _retry(self, request: Callable[[], T], waits: Sequence[float], deadline: float) -> T:
-        remaining = list(waits)
-        while True:
-            try:
-                return self._attempt(request, deadline)
-            except RequestFailure as failure:
-                if failure.kind != "passing":
-                    raise
-                if not remaining:
-                    message = f"Gave up after {len(waits) + 1} tries. {failure.message}"
-                    raise RequestFailure("fatal", message) from None
-                pause = min(max(remaining.pop(0), failure.retry_after), LONGEST_WAIT)
-            left = max(0, deadline - time.monotonic())
-            self._sleep(min(pause, left))
-            if left <= pause:
+    def _with_retries(self, request: Callable[[], T], tries: int, deadline: float) -> T:
+        """Make the request, and make it again after each transient failure."""
+
+        def sleep(seconds: float) -> None:
+            seconds_left = max(0, deadline - time.monotonic())
+            self._sleep(min(seconds, seconds_left))
+            if seconds_left <= seconds:
                 raise RequestFailure("out_of_time")
 
-    def _attempt(self, request: Callable[[], T], deadline: float) -> T:
-        """On a thread of its own, since the SDKs hide pings and so may not return for hours."""
-        outcome: Future[T] = Future()
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_transient),
+            stop=tenacity.stop_after_attempt(tries),
+            wait=_seconds_to_wait,
+            sleep=sleep,
+            before_sleep=tenacity.before_sleep_log(logger, logging.INFO),
+            reraise=True,
+        )
+        try:
+            return retrying(self._before_deadline, request, deadline)
+        except RequestFailure as failure:
+            if not _is_transient(failure):
+                raise
+            message = f"Gave up after {tries} tries. {failure.message}"
+            raise RequestFailure("fatal", message) from None
+
+    def _before_deadline(self, request: Callable[[], T], deadline: float) -> T:
+        """Make the request on a thread: the SDKs hide pings, and so may not return for hours."""
+        future: Future[T] = Future()
 
         def work() -> None:
             try:
-                with self._translated():
-                    outcome.set_result(request())
+                with self._translating_errors():
+                    future.set_result(request())
             except BaseException as error:
-                outcome.set_exception(error)
+                future.set_exception(error)
 
         threading.Thread(target=work, daemon=True).start()
-        while not outcome.done():
-            if (left := deadline - time.monotonic()) <= 0:
+        while not future.done():
+            seconds_left = deadline - time.monotonic()
+            if seconds_left <= 0:
                 raise RequestFailure("out_of_time")
-            wait([outcome], min(left, 1))
-        return outcome.result()
+            wait([future], min(seconds_left, 1))
+        return future.result()
+
+
+def _is_transient(error: BaseException) -> bool:
+    return isinstance(error, RequestFailure) and error.kind == "transient"
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    """Back off exponentially. The service's Retry-After can lengthen a wait, up to the cap."""
+    assert state.outcome is not None
+    failure = state.outcome.exception()
+    assert isinstance(failure, RequestFailure)
+    return min(max(_BACK_OFF(state), failure.retry_after), LONGEST_WAIT)

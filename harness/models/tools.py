@@ -1,4 +1,4 @@
-"""A tool that a model can call, and what becomes of one call."""
+"""Defines the tools that a model can call, and runs one call."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Finished(Exception):
 
 @dataclass(frozen=True)
 class ImageResult:
-    """A result with a picture. The text must stand alone: the record keeps only that."""
+    """A tool's result with an image. The text must stand alone: the record keeps only that."""
 
     text: str
     png: bytes
@@ -36,15 +36,17 @@ class ImageResult:
 
 @dataclass(frozen=True)
 class Tool:
-    """`run` gets an instance of `arguments`. `schema`, if given, is what the model is shown."""
+    """A function that a model can call. `run` gets an instance of `arguments`."""
 
     name: str
     description: str
     arguments: type[BaseModel]
     run: Callable[[Any], str | ImageResult]
     schema: Json | None = None
+    """What the model is shown in place of the schema of `arguments`."""
 
     def spec(self) -> ToolSpec:
+        """Return the tool's description for the model."""
         schema = self.arguments.model_json_schema() if self.schema is None else self.schema
         if "$ref" in schema:  # A recursive model. The service wants an object at the top.
             definitions = schema["$defs"]
@@ -53,6 +55,7 @@ class Tool:
 
 
 def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
+    """Run one tool call. A mistake of the model's becomes an error result for it to read."""
     try:
         if call.name not in tools:
             known = ", ".join(tools) or "none"
@@ -63,7 +66,8 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
         return ToolResult(call.id, clip_result(str(error)), is_error=True)
     if isinstance(result, str):
         return ToolResult(call.id, clip_result(result))
-    if problem := image_problem(result.png):
+    problem = image_problem(result.png)
+    if problem:
         return ToolResult(
             call.id, f"{clip_result(result.text)}\n[The picture is left out: {problem}.]"
         )
@@ -74,19 +78,19 @@ def _validate(call: ToolCall, tool: Tool) -> BaseModel:
     try:
         return tool.arguments.model_validate(call.arguments)
     except ValidationError as error:
-        problems = [
-            f"- {'.'.join(map(str, problem['loc'])) or 'arguments'}: "
-            + problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()
-        ]
+        problems = []
+        for problem in error.errors():
+            field = ".".join(str(part) for part in problem["loc"]) or "arguments"
+            problems.append(f"- {field}: {problem['msg'].removeprefix('Value error, ')}")
     if len(problems) > _PROBLEMS_SHOWN:
         problems[_PROBLEMS_SHOWN:] = [f"- and {len(problems) - _PROBLEMS_SHOWN} more"]
     raise ToolError("\n".join([f"{tool.name} was not run. Correct its arguments:", *problems]))
 
 
 def clip_result(text: str, limit: int = RESULT_LIMIT) -> str:
-    """Keep both ends: a command's output tends to open with the cause and close with the sum."""
-    excess, half = len(text) - limit, limit // 2
+    """Cut the middle out of a long text. Output tends to open with a cause and end with a total."""
+    excess = len(text) - limit
+    half = limit // 2
     if excess <= _NOT_WORTH_CUTTING:
         return text
     note = f"[{excess:,} characters left out: a result is cut to {limit:,}]"

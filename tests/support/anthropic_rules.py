@@ -1,4 +1,4 @@
-"""The requests that the real service refuses with a 400."""
+"""The documented rules of the Messages API: what it refuses, signs and caches."""
 
 import hashlib
 import json
@@ -118,8 +118,6 @@ def _tool_pairs(request: Json) -> Iterator[str]:
         if any(block["type"] != "tool_result" for block in blocks[: len(answered)]):
             yield f"messages.{index}: tool_result blocks must come first"
 
-
-# What the service remembers between requests: the blocks that it wrote, and its prompt cache.
 
 CACHE_LOOKBACK = 20  # Blocks before a breakpoint in which a cached prefix is sought.
 

@@ -1,4 +1,4 @@
-"""What the server can be told to answer."""
+"""A strict stand-in for Anthropic's Messages API, on loopback, that gives scripted answers."""
 
 import json
 import secrets
@@ -99,8 +99,6 @@ def check_blocks(blocks: object) -> list[Json]:
     return list(blocks)
 
 
-# A message as the events of a stream.
-
 _SMALLEST_PIECE = 16
 _MOST_PIECES = 16  # The SDK is slow to parse an event, so a long block comes in long pieces.
 
@@ -164,8 +162,6 @@ def _deltas(kind: str, field: str, text: str) -> list[Json]:
     return [{"type": kind, field: text[at : at + size]} for at in range(0, len(text) or 1, size)]
 
 
-# The service's decisions, apart from HTTP: which requests it accepts, and what it answers.
-
 Outcome = Stopped | BrokenStream | HttpFault
 
 
@@ -178,7 +174,7 @@ class Service:
     key: str = field(default_factory=lambda: f"loopback-{secrets.token_hex(12)}")
     requests: list[Json] = field(default_factory=list)
     closed: bool = False
-    _ledger: ServiceState = field(default_factory=ServiceState)
+    _state: ServiceState = field(default_factory=ServiceState)
 
     def check_headers(self, headers: Message) -> HttpFault | None:
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
@@ -201,7 +197,7 @@ class Service:
     def begin(self, request: Json) -> tuple[Json, Future[Outcome]]:
         """The message's opening, and its answer to come, which may take any time."""
         self.requests.append(request)
-        opening = empty_message(len(self.requests), request["model"], self._ledger.charge(request))
+        opening = empty_message(len(self.requests), request["model"], self._state.charge(request))
         outcome: Future[Outcome] = Future()
         # A daemon, so that an answer that never comes cannot keep the process alive.
         threading.Thread(
@@ -212,7 +208,7 @@ class Service:
     def _check_request(self, request: Json) -> HttpFault | None:
         if problem := anthropic_rules.first_problem(request):
             return HttpFault(400, problem)
-        if self._ledger.thinking_was_altered(request):
+        if self._state.thinking_was_altered(request):
             return HttpFault(400, "`thinking` blocks cannot be modified or left out")
         size = estimate_tokens(anthropic_rules.prompt_blocks(request))
         if size > self.context_tokens:
@@ -230,13 +226,11 @@ class Service:
                 has_call = any(block["type"] == "tool_use" for block in blocks)
                 answer = Stopped(blocks, "tool_use" if has_call else "end_turn")
             json.dumps(answer.blocks)  # Fail here, where the cause can be told, not in mid-stream.
-            return replace(answer, blocks=self._ledger.issue(answer.blocks))
+            return replace(answer, blocks=self._state.issue(answer.blocks))
         except BaseException as error:  # pytest.fail raises no Exception.
             # A 400 is not retried, so the caller sees the cause at once.
             return HttpFault(400, f"The loopback server's `respond` failed: {error!r}")
 
-
-# One HTTP exchange.
 
 _OVERLOADED = HttpFault(529, "Overloaded")
 
@@ -332,9 +326,6 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in {**headers, "connection": "close"}.items():
             self.send_header(name, value)
         self.end_headers()
-
-
-# The server's life: a free port on 127.0.0.1 for the length of a `with` block.
 
 
 KNOWN_MODELS = (

@@ -142,7 +142,7 @@ def test_a_name_chooses_its_provider(monkeypatch):
 
 def test_slow_libraries_wait_until_they_are_needed():
     code = (
-        "import sys, proofmill.harness.models.providers, proofmill.harness.models.loopback;"
+        "import sys, proofmill.harness.models.providers;"
         "print({'anthropic', 'openai', 'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -5,12 +5,15 @@ import threading
 import time
 from concurrent.futures import Future
 from http.client import HTTPConnection
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from proofmill.harness.models.protocol import ToolResult, ToolSpec, UserTurn
 from support.fake_anthropic import FakeAnthropic, HttpFault
+
+RELAY = Path(__file__).parents[3] / "scripts/relay.py"
 
 TOOLS = [ToolSpec("read", "Read a file.", {"type": "object", "required": ["path"]})]
 
@@ -36,7 +39,7 @@ def ask(model, *turns):
 @pytest.fixture
 def relay(tmp_path):
     (tmp_path / "006.request.json").write_text("{}")  # Left by an earlier run.
-    command = [sys.executable, "-m", "proofmill.harness.models.relay", str(tmp_path)]
+    command = [sys.executable, RELAY, str(tmp_path)]
     with subprocess.Popen(command) as process:
         try:
             lines = read_when(tmp_path / "server.env").splitlines()

@@ -1,6 +1,8 @@
 import json
+import runpy
 import struct
 from base64 import b64decode
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -8,7 +10,6 @@ from pydantic import BaseModel
 from proofmill.harness.models.protocol import ToolCall, UserTurn
 from proofmill.harness.models.tools import ImageResult, Tool, run_call
 from support.fake_anthropic import FakeAnthropic
-from support.relay import Mailbox
 
 
 def png(width=640, height=480):
@@ -27,7 +28,8 @@ def look(picture, call=ToolCall("1", "look", {})):  # noqa: B008
 def test_a_picture_reaches_the_model_and_the_relays_reader(connect, tmp_path):
     (tmp_path / "001.reply.json").write_text('[{"type": "tool_use", "name": "look", "input": {}}]')
     (tmp_path / "002.reply.json").write_text('[{"type": "text", "text": "Seen."}]')
-    with FakeAnthropic(Mailbox(tmp_path).respond) as server:
+    script = runpy.run_path(str(Path(__file__).parents[3] / "scripts/relay.py"))
+    with FakeAnthropic(script["FileRelay"](tmp_path).respond) as server:
         model, turns = connect(server), [UserTurn("Look.")]
         turns.append(model.complete("", turns, []))
         turns.append(UserTurn(results=(look(png(), turns[-1].calls[0]),)))
