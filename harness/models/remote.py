@@ -210,7 +210,7 @@ class RemoteModel(ABC):
             reraise=True,
         )
         try:
-            return retrying(self._before_deadline, request, deadline)
+            return retrying(lambda: self._before_deadline(request, deadline))
         except RequestFailure as failure:
             if not _is_transient(failure):
                 raise
