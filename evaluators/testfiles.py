@@ -3,7 +3,7 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from packaging.utils import canonicalize_name
@@ -25,6 +25,7 @@ from proofmill.sandbox.git.project_folders import (
     workspace_members,
 )
 from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.tasks.settings.model import Settings
 
 _MODULES = (*DEFAULT_PATTERNS, *PLAIN_NAMES)
 _ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")
@@ -199,3 +200,18 @@ class TestFileClassifier:
         # Where the base has no settings the change's apply, and they may ask for a new plugin.
         tree = tree.overlay(dict.fromkeys(self._plugins - set(self.base), ""))
         return under_base_settings(tree, self.base, self._old, self._new)
+
+
+def classify_change(settings: Settings, base: Tree, tree: Tree) -> TestFileClassifier:
+    """Return the classifier for the change from `base` to `tree`."""
+    return TestFileClassifier(base, tree, settings.test_paths, settings.checks.pytest.roots)
+
+
+def classify_tree(settings: Settings, tree: Tree) -> TestFileClassifier:
+    """Return the classifier for one tree, with no change in view."""
+    return classify_change(settings, tree, tree)
+
+
+def test_file_predicate(settings: Settings, tree: Tree) -> Callable[[str], bool]:
+    """Return `is_test_file` for one tree, for the layers that cannot import this module."""
+    return classify_tree(settings, tree).is_test_file
