@@ -1,4 +1,8 @@
-"""What a tree tells pytest: its settings, and the plugins of its own that it loads."""
+"""Read from a tree how it configures pytest: its settings, its plugins and its test roots.
+
+Nothing here runs project code. `testfiles` uses it to tell tests from source, and
+`runners.pytest` to build pytest's command line.
+"""
 
 import posixpath
 import re
@@ -11,17 +15,22 @@ from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders
 from proofmill.sandbox.git.toml_and_ini import read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of
 
+# Files that hold pytest's settings and nothing else, in pytest's order of preference.
 PYTEST_CONFIG_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+_SHARED_CONFIG_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
+
 DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
-PLAIN_NAMES = ("tests.py", "test.py")
-_HOLDS_TESTS = re.compile(r"TestCase\)|def test\w*\(self\b|def test\w*\(.*\n(.*\n){0,20}? +assert ")
+# unittest finds modules with these names. pytest has to be told.
+UNITTEST_NAMES = ("tests.py", "test.py")
 _DJANGO_NAME = re.compile(r"test[^\W_]\w*\.py")
-_SHARED_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
+_HOLDS_TESTS = re.compile(r"TestCase\)|def test\w*\(self\b|def test\w*\(.*\n(.*\n){0,20}? +assert ")
 _PLUGIN_LIST = re.compile(r"(?m)^pytest_plugins\b[^=]*=\s*([\[(][^\])]*|.*)")
 
 
 @dataclass(frozen=True)
 class PytestConfig:
+    """pytest's section of one configuration file."""
+
     path: str
     values: dict[str, Any]
 
@@ -30,97 +39,136 @@ class PytestConfig:
         return posixpath.dirname(self.path)
 
     def words(self, key: str) -> list[str]:
+        """Return a setting as a list, whether it is written as a list or as one string."""
         value = table(self.values, "ini_options").get(key) or self.values.get(key) or []
-        return [str(word) for word in value] if isinstance(value, list) else str(value).split()
+        if isinstance(value, list):
+            return [str(word) for word in value]
+        return str(value).split()
 
 
-def find_configuration(tree: Tree, folder: str = "") -> PytestConfig | None:
-    for name in (*PYTEST_CONFIG_FILES, *_SHARED_FILES):
+def find_config(tree: Tree, folder: str = "") -> PytestConfig | None:
+    """Return the configuration that pytest would choose among the files of one folder."""
+    for name in (*PYTEST_CONFIG_FILES, *_SHARED_CONFIG_FILES):
         path = posixpath.join(folder, name)
-        if name.endswith(".toml"):
-            keys = ("pytest",) if name in PYTEST_CONFIG_FILES else ("tool", "pytest")
-            values = table(read_toml(tree, path), *keys)
-        else:
-            values = read_ini(tree, path).get(
-                "tool:pytest" if name == "setup.cfg" else "pytest", {}
-            )
+        values = _read_pytest_section(tree, path)
         if values or (name in PYTEST_CONFIG_FILES and path in tree):
             return PytestConfig(path, values)
     return None
 
 
-def oddly_named_modules(tree: Tree) -> list[str]:
-    """Tests that pytest would not find: unittest's `tests.py`, and under Django any `test*.py`."""
-    odd = tree.named(*PLAIN_NAMES)
+def _read_pytest_section(tree: Tree, path: str) -> dict[str, Any]:
+    name = posixpath.basename(path)
+    if name == "pyproject.toml":
+        return table(read_toml(tree, path), "tool", "pytest")
+    if name.endswith(".toml"):
+        return table(read_toml(tree, path), "pytest")
+    if name == "setup.cfg":
+        return read_ini(tree, path).get("tool:pytest", {})
+    return read_ini(tree, path).get("pytest", {})
+
+
+def find_unittest_modules(tree: Tree) -> list[str]:
+    """Return the test modules that pytest's default patterns miss.
+
+    These are unittest's `tests.py`, and in a Django project any `test*.py`.
+    """
+    candidates = tree.named(*UNITTEST_NAMES)
     if manage_script(tree):
-        odd += [p for p in tree if _DJANGO_NAME.fullmatch(posixpath.basename(p))]
-    return [path for path in odd if _HOLDS_TESTS.search(tree.text(path))]
-
-
-def collection_args(tree: Tree, found: PytestConfig | None) -> list[str]:
-    if found and found.words("python_files"):
-        return []
-    names = set(map(posixpath.basename, oddly_named_modules(tree)))
-    return ["-o", f"python_files={' '.join([*DEFAULT_PATTERNS, *sorted(names)])}"] if names else []
+        candidates += [path for path in tree if _DJANGO_NAME.fullmatch(posixpath.basename(path))]
+    return [path for path in candidates if _HOLDS_TESTS.search(tree.text(path))]
 
 
 def plugin_declaration(tree: Tree, folder: str = "") -> str | None:
-    """The file by which a project installs itself as a pytest plugin, if it does."""
-    paths = (posixpath.join(folder, name) for name in PACKAGING_FILES)
-    return next((path for path in paths if "pytest11" in tree.text(path)), None)
+    """Return the file by which a project installs itself as a pytest plugin, if it does."""
+    for name in PACKAGING_FILES:
+        path = posixpath.join(folder, name)
+        if "pytest11" in tree.text(path):
+            return path
+    return None
 
 
-def plugin_files(tree: Tree, projects: Iterable[str]) -> set[str]:
-    """The modules that `-p` or `pytest_plugins` load. They are conftests by another name."""
-    modules, places = [], []
+def find_plugin_files(tree: Tree, projects: Iterable[str]) -> set[str]:
+    """Return the files that `-p` or `pytest_plugins` load. They can do all that a conftest can."""
+    modules = []
+    import_folders = []
     for folder in projects:
-        if found := find_configuration(tree, folder):
-            modules += re.findall(r" -p ?([\w.]+)", " ".join(["", *found.words("addopts")]))
-        places += [folder, posixpath.join(folder, "src")]
-    for path in tree.named("conftest.py"):
-        listed = " ".join(_PLUGIN_LIST.findall(tree.text(path)))
+        config = find_config(tree, folder)
+        if config:
+            options = " " + " ".join(config.words("addopts"))
+            modules += re.findall(r" -p ?([\w.]+)", options)
+        import_folders += [folder, posixpath.join(folder, "src")]
+    for conftest in tree.named("conftest.py"):
+        listed = " ".join(_PLUGIN_LIST.findall(tree.text(conftest)))
         modules += re.findall(r"['\"]([\w.]+)['\"]", listed)
-    files = [f"{name.replace('.', '/')}.py" for name in modules]
-    return {path for at in places for file in files if (path := posixpath.join(at, file)) in tree}
 
-
-# The folders that each get a run of pytest to themselves, and the settings that govern them.
+    files = set()
+    for folder in import_folders:
+        for module in modules:
+            path = posixpath.join(folder, module.replace(".", "/") + ".py")
+            if path in tree:
+                files.add(path)
+    return files
 
 
 @dataclass(frozen=True)
 class PytestRoot:
+    """A folder that gets a pytest process to itself."""
+
     path: str
-    """The project's own folder is ""."""
-    folder: str = ""
-    """Where pytest starts: in a root that is a project itself, else at the top."""
-    configuration: PytestConfig | None = None
-    settings_file: str | None = None
-    is_run: bool = True
-    """False for a top that `roots` leaves out, where only a plan's items look."""
-
-
-def holds(folder: str, path: str) -> bool:
-    return not folder or path == folder or path.startswith(f"{folder}/")
-
-
-def owner(roots: Sequence[PytestRoot], path: str) -> PytestRoot:
-    """The innermost root that holds a file, folder or test."""
-    return max((root for root in roots if holds(root.path, path)), key=lambda r: len(r.path))
+    """The folder. The top of the project is ""."""
+    working_folder: str = ""
+    """Where pytest starts: in the root if that is a project itself, else at the top."""
+    config: PytestConfig | None = None
+    config_file: str | None = None
+    """The file to give pytest. It differs from `config.path` if it is a copy of the base's."""
+    is_selected: bool = True
+    """False for a top that `checks.pytest.roots` leaves out. Only a plan's items run there."""
 
 
 def find_roots(tree: Tree, globs: Sequence[str]) -> tuple[PytestRoot, ...]:
-    """The top comes first. Unless told otherwise, a uv workspace is tested member by member."""
-    top = _root(tree, "")
-    paths = match_folders(tree.folders, globs) if globs else []
-    if not globs:
-        paths = ["", *(() if top.configuration else workspace_members(tree))]
-    others = [_root(tree, path) for path in paths if path]
-    return (replace(top, is_run="" in paths), *others)
+    """Return the roots that the globs name, always with the top first.
+
+    With no globs, a uv workspace that has no pytest settings at its top gets a root for each
+    member.
+    """
+    top = _make_root(tree, "")
+    if globs:
+        paths = match_folders(tree.folders, globs)
+    elif top.config:
+        paths = [""]
+    else:
+        paths = ["", *workspace_members(tree)]
+    others = [_make_root(tree, path) for path in paths if path]
+    return (replace(top, is_selected="" in paths), *others)
 
 
-def _root(tree: Tree, path: str) -> PytestRoot:
-    upwards = dict.fromkeys([path, *folders_of(path), ""])
-    found = next(filter(None, (find_configuration(tree, folder) for folder in upwards)), None)
-    own_files = (posixpath.join(path, name) for name in (*PACKAGING_FILES, "manage.py"))
-    is_project = any(file in tree for file in own_files) or bool(found and found.folder == path)
-    return PytestRoot(path, path if is_project else "", found, found.path if found else None)
+def _make_root(tree: Tree, path: str) -> PytestRoot:
+    config = _find_nearest_config(tree, path)
+    root = PytestRoot(path)
+    if config:
+        root = PytestRoot(path, config=config, config_file=config.path)
+
+    has_own_config = config is not None and config.folder == path
+    project_files = [posixpath.join(path, name) for name in (*PACKAGING_FILES, "manage.py")]
+    if has_own_config or any(file in tree for file in project_files):
+        return replace(root, working_folder=path)
+    return root
+
+
+def _find_nearest_config(tree: Tree, path: str) -> PytestConfig | None:
+    for folder in dict.fromkeys([path, *folders_of(path), ""]):
+        config = find_config(tree, folder)
+        if config:
+            return config
+    return None
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Return True if the path is the folder or lies below it."""
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def root_of(roots: Sequence[PytestRoot], path: str) -> PytestRoot:
+    """Return the innermost root that holds a file or folder."""
+    holders = [root for root in roots if is_within(path, root.path)]
+    return max(holders, key=lambda root: len(root.path))

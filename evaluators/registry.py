@@ -1,21 +1,23 @@
 """The list of all checks, and of all kinds of checklist item."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from proofmill.evaluators import ledger
 from proofmill.evaluators.checks.coverage import check_coverage
 from proofmill.evaluators.checks.integrity import check_integrity
-from proofmill.evaluators.checks.items import pytest_items
 from proofmill.evaluators.checks.items.checklist import ItemRunner, list_review_items, run_items
 from proofmill.evaluators.checks.items.command_items import run_command_items
 from proofmill.evaluators.checks.items.example_items import run_example_items
+from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
 from proofmill.evaluators.checks.lint.check import check_static
+from proofmill.evaluators.checks.tests.check import check_tests
 from proofmill.evaluators.context import CheckContext, CheckFunction, CheckResult
-from proofmill.evaluators.suite.check import check_suite
+from proofmill.evaluators.runners.pytest.runner import pytest_runners
 
 ITEM_KINDS: dict[str, ItemRunner] = {
-    "pytest": ledger.adapt_items(pytest_items.judge),
+    "pytest": run_pytest_items,
     "examples": run_example_items,
     "command": run_command_items,
     "http": run_web_items,
@@ -30,14 +32,14 @@ def check_items(context: CheckContext) -> Iterator[CheckResult]:
 
 
 MAIN_CHECKS: tuple[CheckFunction, ...] = (
-    ledger.adapt_main(check_suite),
+    partial(check_tests, runners_for=pytest_runners),
     ledger.adapt_main(check_static),
     check_items,
 )
 """These run side by side, once the environments are ready."""
 
 FINAL_CHECKS: tuple[CheckFunction, ...] = (
-    ledger.adapt_final(check_coverage),
+    check_coverage,
     check_integrity,
 )
 """These always run, one after the other. They read the earlier results and open no sandbox."""

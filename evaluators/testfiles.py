@@ -1,4 +1,8 @@
-"""Tells the tests' side of a tree from the source's, so that a change cannot set its own exam."""
+"""The one definition of "test file": a test module, a fixture, a helper or test data.
+
+The base's version of these files is what runs against the changed source, so a change must not
+be able to move a file across the line. Wherever the two trees disagree, the base decides.
+"""
 
 import fnmatch
 import posixpath
@@ -11,14 +15,14 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.pytest_config import (
     DEFAULT_PATTERNS,
-    PLAIN_NAMES,
+    UNITTEST_NAMES,
+    PytestRoot,
+    find_plugin_files,
     find_roots,
-    oddly_named_modules,
-    owner,
+    find_unittest_modules,
     plugin_declaration,
-    plugin_files,
+    root_of,
 )
-from proofmill.evaluators.suite.paper import PytestTarget, under_base_settings
 from proofmill.sandbox.git.project_folders import (
     PACKAGING_FILES,
     package_folders,
@@ -27,179 +31,212 @@ from proofmill.sandbox.git.project_folders import (
 from proofmill.sandbox.git.tree import Tree, folders_of
 from proofmill.tasks.settings.model import Settings
 
-_MODULES = (*DEFAULT_PATTERNS, *PLAIN_NAMES)
-_ALWAYS = re.compile(r"tests|test[-_]?data|__snapshots__")
-_LIKELY = re.compile(r"(.*[-_])?((unit)?tests?|testing|testsuite|specs?|e2e)([-_].*)?")
-_AT_TOP = ("test", "testing", "fixtures", "golden", "snapshots")
-_HELPERS = re.compile(r"test(s|ing)?[-_]?(kit|lib|utils?|helpers?|support|fixtures|common)")
+# Folders that belong to the tests wherever they are.
+_TEST_FOLDER = re.compile(r"tests|test[-_]?data|__snapshots__")
+# Folders that belong to the tests if they are at the top of a project.
+_TOP_TEST_FOLDERS = ("test", "testing", "fixtures", "golden", "snapshots")
+# Folders that belong to the tests if they hold a test module.
+_LIKELY_TEST_FOLDER = re.compile(r"(.*[-_])?((unit)?tests?|testing|testsuite|specs?|e2e)([-_].*)?")
+# Packages and modules that belong to the tests if they are at the top of a project.
+_HELPER_NAME = re.compile(r"test(s|ing)?[-_]?(kit|lib|utils?|helpers?|support|fixtures|common)")
+_SELECTING_FILES = ("conftest.py", ".toml", ".ini", ".cfg")
+
 _DEFINES_TESTS = re.compile(r"\bdef test|\bclass Test|TestCase")
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w.]+ )?import\b(?: *\([^)]*|.*)")
-
-
-def _names_in_imports(text: str) -> tuple[str, ...]:
-    return tuple({name for line in _IMPORT.findall(text) for name in re.findall(r"\w+", line)})
-
-
-def _imported_names(tree: Tree, paths: Iterable[str]) -> set[str]:
-    return {name for p in paths if p.endswith(".py") for name in tree.derive(p, _names_in_imports)}
-
-
-def _module_name(path: str) -> str:
-    return posixpath.basename(path).removesuffix(".py")
-
-
-def _folders_given_to(module: str) -> Iterator[str]:
-    """Not those above a `tests` folder or file: beside `ab_testing/tests/` lies source."""
-    if posixpath.basename(module) not in PLAIN_NAMES:
-        for folder in folders_of(module):
-            yield folder
-            if posixpath.basename(folder) in ("test", "tests"):
-                return
+_PROJECT_NAME = re.compile(r"\bname\s*=\s*['\"]?([\w.-]+)")
 
 
 class TestFileClassifier:
+    """Tells test files from source in the two trees of a change.
+
+    Any path may be asked about, whether or not a tree holds it.
+    """
+
+    __test__ = False  # pytest would take the class for a test, by its name.
+
     def __init__(
-        self, base: Tree, tree: Tree, extra_globs: Sequence[str], root_globs: Sequence[str] = ()
+        self, base: Tree, tree: Tree, test_paths: Sequence[str], root_globs: Sequence[str] = ()
     ) -> None:
         self.base = base
         self.tree = tree
-        self._extra = GitIgnoreSpec.from_lines(extra_globs)
-        self._old, self._new = find_roots(base, root_globs), find_roots(tree, root_globs)
-        # The change cannot move a file to the tests' side by making its folder a project.
-        self._projects = {*workspace_members(base), *(root.folder for root in self._old)}
-        self._source_imports: dict[bool, set[str]] = {}
-        self._odd_modules = {*oddly_named_modules(base), *oddly_named_modules(tree) - base.keys()}
-        settings = [root.configuration for root in self._old if root.configuration]
-        named = [pattern for found in settings for pattern in found.words("python_files")]
-        # A pattern that takes in every module says nothing about which are tests.
-        patterns = [*_MODULES, *(p for p in named if posixpath.basename(p).strip("*") != ".py")]
-        self._module = re.compile("|".join(fnmatch.translate(f"*/{p}") for p in patterns))
-        modules = filter(self.is_test_module, {*base, *tree})
-        self._holds_tests = {folder for path in modules for folder in _folders_given_to(path)}
-
-    def is_test_module(self, path: str) -> bool:
-        name = path.rpartition("/")[2]
-        is_named = bool(self._module.match(f"/{name}")) or path in self._odd_modules
-        return is_named and name not in ("conftest.py", "__init__.py")
+        self._test_paths = GitIgnoreSpec.from_lines(test_paths)
+        self._root_globs = root_globs
 
     def is_test_file(self, path: str) -> bool:
-        """A test module, a fixture, a helper or test data."""
-        return self._is_placed_with_tests(path) or (
-            self.is_test_module(path) and not self._is_only_named_like_a_test(path)
-        )
+        """Return True for a test module, a fixture, a helper or test data."""
+        if self._is_placed_with_tests(path):
+            return True
+        return self.is_test_module(path) and not self._is_source_with_test_name(path)
+
+    def is_test_module(self, path: str) -> bool:
+        """Return True if the test runner would look for tests in a file of this name."""
+        name = posixpath.basename(path)
+        if name in ("conftest.py", "__init__.py"):
+            return False
+        return bool(self._module_pattern.match(f"/{name}")) or path in self._unittest_modules
+
+    def is_in_pytest_plugin(self, path: str) -> bool:
+        """Return True if the file's project is itself a pytest plugin, in the base."""
+        return plugin_declaration(self.base, self._project_of(path)) is not None
+
+    @cached_property
+    def base_roots(self) -> tuple[PytestRoot, ...]:
+        return find_roots(self.base, self._root_globs)
+
+    @cached_property
+    def head_roots(self) -> tuple[PytestRoot, ...]:
+        if self.tree is self.base:
+            return self.base_roots
+        return find_roots(self.tree, self._root_globs)
+
+    @cached_property
+    def base_has_tests(self) -> bool:
+        """True if the base has test files or test settings."""
+        if any(root.config for root in self.base_roots):
+            return True
+        return any(self.is_test_file(path) for path in self.base)
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """The test files that the change adds, edits or deletes."""
+        return [path for path in self.base.differences(self.tree) if self.is_test_file(path)]
+
+    @cached_property
+    def changed_config_files(self) -> list[str]:
+        """The old and new configuration files of each base folder whose test settings changed."""
+        folders = {root.path for root in (*self.base_roots, *self.head_roots)}
+        files = set()
+        for folder in folders & self.base.folders:
+            old = root_of(self.base_roots, folder).config
+            new = root_of(self.head_roots, folder).config
+            if old != new:
+                files |= {config.path for config in (old, new) if config}
+        return sorted(files)
+
+    @cached_property
+    def shared_changes(self) -> list[str]:
+        """The changed files that can affect tests in other files: fixtures, data and settings."""
+        shared = []
+        for path in self.changed:
+            if not self.is_test_module(path) or self._is_imported(path):
+                shared.append(path)
+        return shared + self.changed_config_files
+
+    @property
+    def selection_may_have_changed(self) -> bool:
+        """True if the change edits a file that can decide which tests run."""
+        return any(path.endswith(_SELECTING_FILES) for path in self.shared_changes)
+
+    @cached_property
+    def plugins(self) -> set[str]:
+        """The modules that the test settings or a conftest load as plugins."""
+        head_projects = package_folders(self.tree) | {r.working_folder for r in self.head_roots}
+        added = find_plugin_files(self.tree, head_projects) - set(self.base)
+        plugins = find_plugin_files(self.base, self._projects) | added
+        # In a project that is a plugin, the plugin is the code under test.
+        return {path for path in plugins if not self.is_in_pytest_plugin(path)}
 
     def _is_placed_with_tests(self, path: str) -> bool:
         return (
             posixpath.basename(path) == "conftest.py"
-            or any(map(self._is_test_folder, folders_of(path)))
-            or self._is_helper(self._in_its_project(path).partition("/")[0].removesuffix(".py"))
-            or path in self._plugins
-            or self._extra.match_file(path)
+            or any(self._is_test_folder(folder) for folder in folders_of(path))
+            or self._is_in_helper_package(path)
+            or path in self.plugins
+            or self._test_paths.match_file(path)
         )
-
-    def _project_of(self, path: str) -> str:
-        return next((folder for folder in folders_of(path) if folder in self._projects), "")
-
-    def _in_its_project(self, path: str) -> str:
-        return path.removeprefix(f"{self._project_of(path)}/")
-
-    def _is_only_named_like_a_test(self, path: str) -> bool:
-        """Such as `ab_test.py`: it holds no test, and the source imports it."""
-        if any(_DEFINES_TESTS.search(tree.text(path)) for tree in (self.base, self.tree)):
-            return False
-        # The change cannot turn one of the base's test files into source by importing it.
-        in_base = path in self.base
-        if in_base not in self._source_imports:
-            tree = self.base if in_base else self.tree
-            source = (
-                p for p in tree if not (self.is_test_module(p) or self._is_placed_with_tests(p))
-            )
-            self._source_imports[in_base] = _imported_names(tree, source)
-        return _module_name(path) in self._source_imports[in_base]
-
-    def _is_helper(self, top: str) -> bool:
-        """A name such as `test_utils` at the top, unless it is the project's own."""
-        return bool(_HELPERS.fullmatch(top)) and canonicalize_name(top) not in self._own_names
-
-    @cached_property
-    def _own_names(self) -> set[str]:
-        files = (posixpath.join(at, name) for at in self._projects for name in PACKAGING_FILES)
-        text = "\n".join(map(self.base.text, files))
-        return set(map(canonicalize_name, re.findall(r"\bname\s*=\s*['\"]?([\w.-]+)", text)))
-
-    @cached_property
-    def _plugins(self) -> set[str]:
-        old = plugin_files(self.base, self._projects)
-        new = plugin_files(self.tree, {*package_folders(self.tree), *(r.folder for r in self._new)})
-        found = old | (new - set(self.base))
-        # In a project that is a plugin, a plugin is the thing under test.
-        return {path for path in found if not self.is_in_pytest_plugin(path)}
-
-    def is_in_pytest_plugin(self, path: str) -> bool:
-        return plugin_declaration(self.base, self._project_of(path)) is not None
 
     def _is_test_folder(self, folder: str) -> bool:
         name = posixpath.basename(folder).lower()
-        if _ALWAYS.fullmatch(name) or self._in_its_project(folder) in _AT_TOP:
+        if _TEST_FOLDER.fullmatch(name) or self._relative_to_project(folder) in _TOP_TEST_FOLDERS:
             return True
-        is_likely = bool(_LIKELY.fullmatch(name)) and folder in self._holds_tests
-        return is_likely and canonicalize_name(name) not in self._own_names
+        if not _LIKELY_TEST_FOLDER.fullmatch(name) or folder not in self._folders_with_tests:
+            return False
+        return canonicalize_name(name) not in self._project_names
 
-    @cached_property
-    def changed(self) -> list[str]:
-        return [path for path in self.base.differences(self.tree) if self.is_test_file(path)]
+    def _is_in_helper_package(self, path: str) -> bool:
+        """Return True below a name such as `test_utils`, unless the project is called that."""
+        top = self._relative_to_project(path).partition("/")[0].removesuffix(".py")
+        if not _HELPER_NAME.fullmatch(top):
+            return False
+        return canonicalize_name(top) not in self._project_names
 
-    @cached_property
-    def _changed_settings(self) -> list[str]:
-        """The files, old and new, wherever other settings now govern a folder of the base."""
-        known = self.base.folders
-        paths = {root.path for root in (*self._old, *self._new)} & known
-        pairs = [[owner(roots, p).configuration for roots in (self._old, self._new)] for p in paths]
-        return sorted(
-            {found.path for old, new in pairs if old != new for found in (old, new) if found}
-        )
-
-    @property
-    def settings_changed(self) -> bool:
-        return bool(self._changed_settings)
-
-    @cached_property
-    def shared_changes(self) -> list[str]:
-        """Changed files that can bear on tests in other files."""
-        shared = [
-            path
-            for path in self.changed
-            if not self.is_test_module(path) or self._is_imported(path)
-        ]
-        return shared + self._changed_settings
+    def _is_source_with_test_name(self, path: str) -> bool:
+        """Return True for a file such as `ab_test.py` that source imports and that has no test."""
+        if any(_DEFINES_TESTS.search(tree.text(path)) for tree in (self.base, self.tree)):
+            return False
+        # The change cannot turn one of the base's test files into source by importing it.
+        if path in self.base:
+            return _module_name(path) in self._imported_by_base_source
+        return _module_name(path) in self._imported_by_head_source
 
     def _is_imported(self, path: str) -> bool:
-        return path in self.base and _module_name(path) in self._imports
+        return path in self.base and _module_name(path) in self._imported_anywhere
+
+    def _project_of(self, path: str) -> str:
+        """Return the folder of the innermost project that holds the path."""
+        for folder in folders_of(path):
+            if folder in self._projects:
+                return folder
+        return ""
+
+    def _relative_to_project(self, path: str) -> str:
+        return path.removeprefix(f"{self._project_of(path)}/")
 
     @cached_property
-    def _imports(self) -> set[str]:
+    def _projects(self) -> set[str]:
+        """The base's project folders. A change cannot reclassify files by adding a project."""
+        return {*workspace_members(self.base), *(root.working_folder for root in self.base_roots)}
+
+    @cached_property
+    def _project_names(self) -> set[str]:
+        names: set[str] = set()
+        for folder in self._projects:
+            for file in PACKAGING_FILES:
+                text = self.base.text(posixpath.join(folder, file))
+                names.update(canonicalize_name(name) for name in _PROJECT_NAME.findall(text))
+        return names
+
+    @cached_property
+    def _module_pattern(self) -> re.Pattern[str]:
+        patterns = [*DEFAULT_PATTERNS, *UNITTEST_NAMES]
+        configs = [root.config for root in self.base_roots if root.config]
+        for config in configs:
+            for pattern in config.words("python_files"):
+                # A pattern that matches every module says nothing about which are tests.
+                if posixpath.basename(pattern).strip("*") != ".py":
+                    patterns.append(pattern)
+        return re.compile("|".join(fnmatch.translate(f"*/{pattern}") for pattern in patterns))
+
+    @cached_property
+    def _unittest_modules(self) -> set[str]:
+        added = set(find_unittest_modules(self.tree)) - set(self.base)
+        return added.union(find_unittest_modules(self.base))
+
+    @cached_property
+    def _folders_with_tests(self) -> set[str]:
+        folders: set[str] = set()
+        for path in {*self.base, *self.tree}:
+            if self.is_test_module(path):
+                folders.update(_folders_claimed_by(path))
+        return folders
+
+    @cached_property
+    def _imported_by_base_source(self) -> set[str]:
+        return _imported_names(self.base, self._undoubted_source(self.base))
+
+    @cached_property
+    def _imported_by_head_source(self) -> set[str]:
+        return _imported_names(self.tree, self._undoubted_source(self.tree))
+
+    @cached_property
+    def _imported_anywhere(self) -> set[str]:
         return _imported_names(self.tree, self.tree)
 
-    @cached_property
-    def base_has_tests(self) -> bool:
-        has_settings = any(root.configuration for root in self._old)
-        return has_settings or any(map(self.is_test_file, self.base))
-
-    @property
-    def old(self) -> PytestTarget:
-        return PytestTarget.of(self.base, self._old)
-
-    @cached_property
-    def own(self) -> PytestTarget:
-        return PytestTarget.of(self.tree, self._new)
-
-    @cached_property
-    def exam(self) -> PytestTarget:
-        """The changed source under the base's tests, fixtures and settings."""
-        tree = self.tree.overlay({path: self.base.get(path) for path in self.changed})
-        # Where the base has no settings the change's apply, and they may ask for a new plugin.
-        tree = tree.overlay(dict.fromkeys(self._plugins - set(self.base), ""))
-        return under_base_settings(tree, self.base, self._old, self._new)
+    def _undoubted_source(self, tree: Tree) -> Iterator[str]:
+        """Yield the files that are neither named like tests nor placed with them."""
+        for path in tree:
+            if not self.is_test_module(path) and not self._is_placed_with_tests(path):
+                yield path
 
 
 def classify_change(settings: Settings, base: Tree, tree: Tree) -> TestFileClassifier:
@@ -215,3 +252,33 @@ def classify_tree(settings: Settings, tree: Tree) -> TestFileClassifier:
 def test_file_predicate(settings: Settings, tree: Tree) -> Callable[[str], bool]:
     """Return `is_test_file` for one tree, for the layers that cannot import this module."""
     return classify_tree(settings, tree).is_test_file
+
+
+def _folders_claimed_by(test_module: str) -> Iterator[str]:
+    """Yield the folders that a test module marks as holding tests.
+
+    Those above a `tests` folder or file are left out: beside `ab_testing/tests/` lies source.
+    """
+    if posixpath.basename(test_module) in UNITTEST_NAMES:
+        return
+    for folder in folders_of(test_module):
+        yield folder
+        if posixpath.basename(folder) in ("test", "tests"):
+            return
+
+
+def _module_name(path: str) -> str:
+    return posixpath.basename(path).removesuffix(".py")
+
+
+def _imported_names(tree: Tree, paths: Iterable[str]) -> set[str]:
+    """Return every word in the import statements of these files."""
+    names: set[str] = set()
+    for path in paths:
+        if path.endswith(".py"):
+            names |= tree.derive(path, _words_in_imports)
+    return names
+
+
+def _words_in_imports(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))

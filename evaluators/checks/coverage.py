@@ -1,58 +1,87 @@
-"""The changed lines that no test ran."""
+"""The `coverage` check: list the changed lines that no test ran, and apply the minimum if set."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.runners.results import TestRun
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.runners.results import LineCoverage, TestRun
 from proofmill.evaluators.text import join_truncated, pluralize
-from proofmill.evaluators.verdict import Finding
+from proofmill.evaluators.verdict import COVERAGE, Finding, Note
 
-KEY = "coverage"
+# Missed statements that lie further apart than this many lines are listed separately.
+_WIDEST_GAP = 10
 
 
-def check_coverage(subject: EvaluationInput, ledger: Ledger) -> None:
-    whole = TestRun()
-    for run in ledger.test_runs:
-        whole.add_coverage(run)
-    changed, missed = whole.changed_lines, whole.missed_lines
-    gaps = [
-        f"{path}:{span}" for path in sorted(missed) for span in _spans(missed[path], changed[path])
-    ]
-    ledger.not_checked += [f"{gap} changed, and no test ran it" for gap in gaps]
-    unmeasured = sorted(subject.changed_source.keys() - changed.keys())
+def check_coverage(context: CheckContext) -> Iterator[CheckResult]:
+    """Combine the coverage of all test runs. It is a check only with `min_changed_coverage`."""
+    coverage = _combine(context)
+    gaps = []
+    for path in sorted(coverage):
+        gaps += [f"{path}:{span}" for span in missed_spans(coverage[path])]
+    unmeasured = sorted(context.input.changed_source.keys() - coverage.keys())
+
+    notes = []
+    for gap in gaps:
+        text = f"{gap} changed, and no test ran it"
+        notes.append(Note(code=Code.LINES_NOT_COVERED, text=text, not_checked=True))
     if unmeasured:
-        ledger.not_checked.append(
-            f"Which lines the tests ran is not known for {join_truncated(unmeasured)}"
-        )
+        text = f"Which lines the tests ran is not known for {join_truncated(unmeasured)}"
+        notes.append(Note(code=Code.COVERAGE_UNKNOWN, text=text, not_checked=True))
 
-    least = subject.settings.min_changed_coverage
-    if not least:
+    minimum = context.input.settings.min_changed_coverage
+    if not minimum:
+        yield CheckResult.only_notes(COVERAGE, notes)
         return
-    total = sum(map(len, changed.values()))
-    percent = 100 - 100 * sum(map(len, missed.values())) / total if total else 100
+
+    total = sum(len(file.statements) for file in coverage.values())
+    missed = sum(len(file.missed) for file in coverage.values())
+    percent = 100.0
+    if total:
+        percent -= 100 * missed / total
     summary = f"tests ran {int(percent)}% of {pluralize(total, 'changed statement')}"
-    if percent < least:
+    if percent < minimum:
         finding = Finding(
-            check=KEY,
+            check=COVERAGE,
+            code=Code.COVERAGE_TOO_LOW,
             message="Tests run too little of the change",
-            expected=f"at least {least:g}% (min_changed_coverage)",
+            expected=f"at least {minimum:g}% (min_changed_coverage)",
             observed=summary,
             detail=f"Not run: {join_truncated(gaps, 40)}",
         )
-        ledger.record(KEY, summary, [finding])
+        yield CheckResult.from_findings(COVERAGE, summary, [finding], notes=notes)
     elif unmeasured:
-        ledger.record(KEY, f"not measured for {join_truncated(unmeasured)}", status="not_run")
+        summary = f"not measured for {join_truncated(unmeasured)}"
+        yield CheckResult(
+            key=COVERAGE, code=Code.COVERAGE_UNKNOWN, summary=summary, status="not_run", notes=notes
+        )
     else:
-        ledger.record(KEY, summary)
+        yield CheckResult.from_findings(COVERAGE, summary, notes=notes)
 
 
-def _spans(missed: set[int], statements: Iterable[int]) -> Iterator[str]:
-    """Runs of missed statements, as `10-14`. A statement that ran, or a wide gap, ends one."""
-    span: list[int] = []
-    for line in [*sorted(statements), 0]:
-        if span and (line not in missed or line - span[-1] > 10):
-            yield f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0])
-            span = []
-        if line in missed:
-            span.append(line)
+def _combine(context: CheckContext) -> dict[str, LineCoverage]:
+    combined = TestRun()
+    for result in context.earlier:
+        for run in result.test_runs:
+            for path, coverage in run.coverage.items():
+                combined.add_coverage(path, coverage)
+    return combined.coverage
+
+
+def missed_spans(coverage: LineCoverage) -> list[str]:
+    """Return the runs of missed statements, such as `10-14`. A statement that ran ends one."""
+    spans: list[list[int]] = []
+    previous_was_missed = False
+    for line in sorted(coverage.statements):
+        if line in coverage.missed:
+            if previous_was_missed and line - spans[-1][-1] <= _WIDEST_GAP:
+                spans[-1].append(line)
+            else:
+                spans.append([line])
+        previous_was_missed = line in coverage.missed
+    return [_format_span(span) for span in spans]
+
+
+def _format_span(lines: list[int]) -> str:
+    if len(lines) == 1:
+        return str(lines[0])
+    return f"{lines[0]}-{lines[-1]}"

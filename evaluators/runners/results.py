@@ -1,102 +1,190 @@
-"""What one run of pytest reported."""
+"""What a run of tests reported, in a form that no test framework owns.
 
+A test's id is `file::group::name[parameters]`. The file is given from the top of the project,
+and the groups and the parameters are optional.
+"""
+
+from enum import StrEnum
 from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 TestOutcome = Literal["passed", "xpassed", "skipped", "failed"]
-"""From the best to the worst."""
+"""From best to worst. `xpassed` is a pass of a test that was expected to fail."""
 _SEVERITY = get_args(TestOutcome)
 
 
+class FailureCause(StrEnum):
+    """Why a test failed, where the runner can tell that it was not an ordinary failure."""
+
+    CRASH = "crash"
+    """It hung, or ended its process."""
+    SYNTAX = "syntax"
+    """Code could not be compiled."""
+    MISSING_FIXTURE = "missing-fixture"
+    """It asks for a fixture that does not exist."""
+    ENVIRONMENT = "environment"
+    """A module, a file, the network or a setting is missing."""
+
+
 class TestResult(BaseModel):
+    """The result of one test, or of a file that could not be collected."""
+
+    __test__ = False  # pytest would take the class for a test, by its name.
+
     outcome: TestOutcome
     message: str = ""
     detail: str = ""
-    seconds: float = 0
-    crashed: bool = False
+    cause: FailureCause | None = None
+    expected_failure: bool = False
+    """True if the test counts as skipped because it failed as it was marked to."""
+    signature: str = ""
+    """The message without what changes when a test moves, such as paths and addresses."""
+    frames: list[tuple[str, int]] = []
+    """The file and line of each stack frame, innermost first."""
 
     @property
     def ok(self) -> bool:
         return self.outcome in ("passed", "xpassed")
 
+    @property
+    def crashed(self) -> bool:
+        return self.cause == FailureCause.CRASH
+
+    @property
+    def lacks_dependency(self) -> bool:
+        """True if installing or configuring something might mend the failure."""
+        return self.cause in (FailureCause.ENVIRONMENT, FailureCause.MISSING_FIXTURE)
+
+
+class InlineTest(BaseModel):
+    """A test that is written inside a source file, such as a doctest."""
+
+    text: str
+    fingerprint: str
+    """Equal for two tests that assert the same, whatever their names and prose."""
+
+
+class StopCause(StrEnum):
+    """What stopped a run before its end."""
+
+    TEST = "test"
+    """A test hung, ended its process, or was running when the time ran out. It has a result."""
+    RUNNER = "runner"
+    """The runner stopped outside any test, so no test's result accounts for it."""
+
+
+class EarlyStop(BaseModel):
+    """How a run ended that did not reach its end."""
+
+    cause: StopCause
+    description: str
+    """For people only. Completes a sentence that starts with the runner's name."""
+    out_of_time: bool = False
+    """True if the time limit of the whole run was reached."""
+
+
+class LineCoverage(BaseModel):
+    """Which of one file's changed statements ran."""
+
+    statements: set[int]
+    missed: set[int]
+
 
 class TestRun(BaseModel):
+    """Everything that one run of tests reported."""
+
+    __test__ = False
+
+    collected: list[str] = []
+    """The tests that the run set out to run."""
+    deselected: list[str] = []
+    """The tests that the project's settings or hooks left out."""
     tests: dict[str, TestResult] = {}
     files: dict[str, TestResult] = {}
-    """Files and folders that were skipped whole, or that could not be collected."""
-    collected: list[str] = []
-    spared: list[str] = []
-    """Collected, and not run. A baseline presumes that these pass."""
-    deselected: list[str] = []
-    pass_alone: list[str] = []
-    """On the base: failed tests that passed when run again by themselves."""
-    doctests: dict[str, str] = {}
+    """Files and folders that were skipped whole, or could not be collected."""
+    inline_tests: dict[str, InlineTest] = {}
+    stop: EarlyStop | None = None
+    """None if the run reached its end."""
     tampering: list[str] = []
+    """Each reason why the reports cannot be believed."""
     altered: list[str] = []
-    changed_lines: dict[str, set[int]] = {}
-    missed_lines: dict[str, set[int]] = {}
-    cut_short: str | None = None
-    """Why the run did not reach its end, if it did not."""
-    broke_off: bool = False
-    """It was cut short, somewhere, by something other than a test's crash."""
-    out_of_time: bool = False
-    spread: str | None = None
-    """The mode in which pytest-xdist shared out the tests, if it did."""
-    leak: str | None = None
-    """Something that the tests left changed in their process."""
+    """The tree's files that were rewritten during the run."""
+    coverage: dict[str, LineCoverage] = {}
     seconds: float = 0
     log: str = ""
 
+    @property
+    def out_of_time(self) -> bool:
+        return self.stop is not None and self.stop.out_of_time
+
+    @property
+    def results(self) -> dict[str, TestResult]:
+        """The results of tests and of files together."""
+        return self.tests | self.files
+
     def result(self, test: str) -> TestResult | None:
-        """The test's own result, or that of the file which kept it from being collected."""
+        """Return the test's result, or that of the file which kept it from being collected."""
         if test in self.tests:
             return self.tests[test]
-        return next((r for file, r in self.files.items() if not file or selects(file, test)), None)
+        for file, result in self.files.items():
+            if not file or selects(file, test):
+                return result
+        return None
 
-    def having(self, outcome: TestOutcome) -> list[str]:
+    def with_outcome(self, outcome: TestOutcome) -> list[str]:
         return [test for test, result in self.tests.items() if result.outcome == outcome]
 
-    def add(self, test: str, result: TestResult) -> None:
-        """The worst report stands: a subtest, a teardown or a plugin's rerun cannot lift it."""
+    def crashed_tests(self) -> list[str]:
+        return [test for test, result in self.tests.items() if result.crashed]
+
+    def add_result(self, test: str, result: TestResult) -> None:
+        """Record a result. The worst stands: a subtest, a teardown or a retry cannot lift it."""
         known = self.tests.get(test)
         if known is None or _SEVERITY.index(result.outcome) > _SEVERITY.index(known.outcome):
             self.tests[test] = result
 
-    def cover(self, path: str, lines: set[int], missed: set[int]) -> None:
-        """A line is missed if every process missed it."""
-        self.changed_lines[path] = lines
-        self.missed_lines[path] = self.missed_lines.get(path, missed) & missed
+    def add_tampering(self, reason: str) -> None:
+        if reason not in self.tampering:
+            self.tampering.append(reason)
 
-    def add_coverage(self, other: "TestRun") -> None:
-        for path, lines in other.changed_lines.items():
-            self.cover(path, lines, other.missed_lines[path])
+    def add_coverage(self, path: str, coverage: LineCoverage) -> None:
+        """Record one process's coverage of a file. A line is missed if every process missed it."""
+        missed = coverage.missed
+        if path in self.coverage:
+            missed = missed & self.coverage[path].missed
+        self.coverage[path] = LineCoverage(statements=coverage.statements, missed=missed)
 
     def extend(self, other: "TestRun") -> None:
-        """Take in the run of another root."""
-        for test, result in other.tests.items():
-            self.add(test, result)
-        self.add_coverage(other)
-        self.files |= other.files
-        self.doctests |= other.doctests
+        """Add the run of another test root."""
         self.collected += other.collected
-        self.spared += other.spared
         self.deselected += other.deselected
+        for test, result in other.tests.items():
+            self.add_result(test, result)
+        self.files |= other.files
+        self.inline_tests |= other.inline_tests
+        self.stop = _graver_stop(self.stop, other.stop)
+        for reason in other.tampering:
+            self.add_tampering(reason)
         self.altered += other.altered
-        self.tampering += [how for how in other.tampering if how not in self.tampering]
-        if other.cut_short and not self.broke_off:
-            self.cut_short, self.broke_off = other.cut_short, other.broke_off
-        self.out_of_time |= other.out_of_time
-        if other.tests:  # Only what holds for every root.
-            is_first = len(self.tests) == len(other.tests)
-            self.spread = other.spread if is_first or self.spread == other.spread else None
-        self.leak = self.leak or other.leak
+        for path, coverage in other.coverage.items():
+            self.add_coverage(path, coverage)
         self.seconds += other.seconds
         self.log += other.log
 
 
+def _graver_stop(first: EarlyStop | None, second: EarlyStop | None) -> EarlyStop | None:
+    """Return the stop to report for two roots. A test's crash must not hide the runner's."""
+    if first is None or second is None:
+        return first or second
+    graver = second
+    if first.cause == StopCause.RUNNER:
+        graver = first
+    return graver.model_copy(update={"out_of_time": first.out_of_time or second.out_of_time})
+
+
 def selects(selector: str, test: str) -> bool:
-    """Whether a folder, file, class or function takes in this test."""
+    """Return True if a folder, file, group or function includes this test."""
     selector = selector.rstrip("/")
     return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
 
@@ -106,5 +194,6 @@ def file_of(test: str) -> str:
 
 
 def function_of(test: str) -> str:
-    file, mark, name = test.partition("::")
-    return file + mark + name.partition("[")[0]
+    """Return a test's id without its parameters."""
+    file, separator, name = test.partition("::")
+    return file + separator + name.partition("[")[0]

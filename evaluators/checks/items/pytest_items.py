@@ -1,118 +1,201 @@
-"""`pytest` items. Each named test must report that it ran and passed."""
+"""`pytest` items. Each test that an item names must report that it ran and passed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from proofmill.evaluators.checks.items.checklist import ItemContext
-from proofmill.evaluators.ledger import ItemResult
-from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, selects
-from proofmill.evaluators.suite.failures import finding, observed
-from proofmill.evaluators.suite.paper import PytestTarget
-from proofmill.evaluators.suite.runner import FEW, run_pytest
-from proofmill.evaluators.suite.taken import Taken, job_for
+from proofmill.evaluators.checks.items.checklist import ItemContext, item_passed
+from proofmill.evaluators.checks.tests.findings import describe_result, finding_for_test
+from proofmill.evaluators.checks.tests.runs import RepeatableRun
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import CheckResult
+from proofmill.evaluators.runners.protocol import RunOptions
+from proofmill.evaluators.runners.pytest.runner import PytestRunner
+from proofmill.evaluators.runners.pytest.targets import PytestTarget, head_target, regression_target
+from proofmill.evaluators.runners.results import (
+    FailureCause,
+    TestResult,
+    TestRun,
+    file_of,
+    selects,
+)
 from proofmill.evaluators.text import clip, join_truncated, pluralize
+from proofmill.evaluators.verdict import FindingStatus, integrity_finding
 from proofmill.tasks.plan.model import Item
 
-_SHOWN = 5
-Misses = dict[str, TestResult | None]
+_FAILURES_SHOWN = 5
+_RESTARTS = 2
+# For no more files than this, worker processes cost more than they save.
+_FEW_FILES = 10
+
+_Failures = dict[str, TestResult | None]
+"""The tests that did not pass, with their results. None means that a test was not collected."""
 
 
-def judge(scene: ItemContext, items: Sequence[Item]) -> Iterator[ItemResult]:
-    """Where the change altered the tests' side, the base's fixtures get their say as well."""
-    subject, sides = scene.subject, scene.subject.sides
-    selectors = [test for item in items for test in item.pytest or ()]
-    own = exam = _take(scene, sides.own, selectors)
-    altered = {*sides.shared_changes, *(set(map(file_of, selectors)) & set(sides.changed))}
-    if sides.base_has_tests and altered - set(subject.locked_files):
-        exam = _take(scene, sides.exam.overlay(subject.locked_files), selectors)
-    evidence = scene.keep("plan-tests.log", own.run.log)
-    missed = {item.key: _misses(own.run, item) for item in items}
-    failing = [test for misses in missed.values() for test in misses]
-    flaky = set() if scene.on_base else own.pass_on_rerun(failing)
+def run_pytest_items(context: ItemContext, items: Sequence[Item]) -> Iterator[CheckResult]:
+    """Run the tests of all the items together, and yield a result for each item.
+
+    If the change edits those tests or their fixtures, they also run with the base's.
+    """
+    evaluation = context.input
+    selectors = [selector for item in items for selector in item.pytest or ()]
+    head = _run_tests(context, head_target(evaluation.test_files), selectors)
+    runs = [head.run]
+    regression = head.run
+    if _has_edited_fixtures(context, selectors):
+        target = regression_target(evaluation.test_files).overlay(evaluation.locked_files)
+        regression = _run_tests(context, target, selectors).run
+        runs.append(regression)
+    evidence = context.keep("plan-tests.log", head.run.log)
+
+    failures = {item.key: _find_failures(head.run, item) for item in items}
+    flaky: set[str] = set()
+    if not context.on_base:
+        flaky = head.find_passing_alone([test for tests in failures.values() for test in tests])
+
     for item in items:
-        if misses := missed[item.key]:
-            yield _failure(scene, item, misses, flaky, evidence)
-        elif not subject.accept_test_changes and (misses := _only_by_own_fixtures(exam.run, item)):
-            yield _doubt(scene, item, misses)
+        with_base_fixtures = _failures_with_base_fixtures(regression, item)
+        if failures[item.key]:
+            result = _failed_result(item, head, failures[item.key], flaky, evidence)
+        elif with_base_fixtures and not context.policy.accept_test_changes:
+            result = _needs_changed_fixtures_result(context, item, with_base_fixtures)
         else:
-            ran = [t for t in own.run.tests if any(selects(s, t) for s in item.pytest or ())]
-            yield ItemResult(f"{pluralize(len(ran), 'test')} passed")
+            ran = [test for test in head.run.tests if _is_named_by(item, test)]
+            result = item_passed(item, f"{pluralize(len(ran), 'test')} passed")
+        yield replace(result, test_runs=runs)
 
 
-def _take(scene: ItemContext, paper: PytestTarget, selectors: list[str]) -> Taken:
-    paper = paper.overlay(scene.extra_files)
+def _is_named_by(item: Item, test: str) -> bool:
+    return any(selects(selector, test) for selector in item.pytest or ())
+
+
+def _has_edited_fixtures(context: ItemContext, selectors: list[str]) -> bool:
+    """Return True if the change edits the selected tests, or files that they may depend on."""
+    files = context.input.test_files
+    edited = {file_of(selector) for selector in selectors}.intersection(files.changed)
+    edited.update(files.shared_changes)
+    return files.base_has_tests and bool(edited.difference(context.input.locked_files))
+
+
+def _run_tests(context: ItemContext, target: PytestTarget, selectors: list[str]) -> RepeatableRun:
+    """Run the selected tests on the target, with the hidden files if the items are hidden."""
+    target = target.overlay(context.hidden_files)
     wanted = dict.fromkeys(file_of(selector).rstrip("/") for selector in selectors)
-    files = [place for place in wanted if any(selects(place, path) for path in paper.tree)]
-    job = job_for(scene.runtime, paper)
-    changed_lines = {} if scene.hidden else scene.subject.changed_source
-    options = [arg for arg in job.args if not any(selects(arg, path) for path in paper.tree)]
-    job = replace(
-        job, args=options, places=files, only=selectors, changed_lines=changed_lines, restarts=2
+    places = [place for place in wanted if any(selects(place, path) for path in target.tree)]
+    are_few_files = len(places) <= _FEW_FILES and all(place in target.tree for place in places)
+    options = RunOptions(
+        places=places, only=selectors, restarts=_RESTARTS, parallel=not are_few_files
     )
-    if len(files) <= FEW and all(place in paper.tree for place in files):
-        job = replace(job, workers=0)
-    workspace = scene.workspace(paper.tree)
-    run = run_pytest(workspace, job) if files else TestRun()
-    plan_files = {*scene.subject.locked_files, *scene.extra_files}
+    if not context.hidden:  # Coverage would tell the generator what the hidden tests run.
+        options = replace(options, changed_lines=context.input.changed_source)
+    runner = PytestRunner(target, context.input.settings)
+    workspace = context.workspace(target.tree)
+    run = TestRun()
+    if places:
+        run = runner.run(workspace, options)
+
+    plan_files = {*context.input.locked_files, *context.hidden_files}
+    deselected = TestResult(outcome="skipped", message="deselected by a setting or a hook")
     for test in run.deselected:
         if file_of(test) in plan_files:
             run.collected.append(test)
-            run.add(
-                test, TestResult(outcome="skipped", message="deselected by a setting or a hook")
-            )
-    if rewritten := [path for path in run.altered if path in wanted or path in plan_files]:
-        run.tampering.append(f"{join_truncated(rewritten)} was rewritten while the tests ran")
-    scene.ledger.test_runs.append(run)
-    return Taken(workspace, job, run)
+            run.add_result(test, deselected)
+    rewritten = [path for path in run.altered if path in wanted or path in plan_files]
+    if rewritten:
+        run.add_tampering(f"{join_truncated(rewritten)} was rewritten while the tests ran")
+    return RepeatableRun(runner, workspace, options, run)
 
 
-def _misses(run: TestRun, item: Item) -> Misses:
-    misses: Misses = {}
+def _find_failures(run: TestRun, item: Item) -> _Failures:
+    """Return the item's tests that did not pass. A selector that matches nothing counts as one."""
+    failures: _Failures = {}
     for selector in item.pytest or ():
         tests = [test for test in (*run.collected, *run.files) if selects(selector, test)]
         for test in tests or [selector]:
-            result = run.result(test)
-            if run.tampering:
-                message = f"pytest's reports cannot be believed: {run.tampering[0]}"
-                result = TestResult(outcome="failed", message=message)
-            elif run.cut_short and (result is None or result.ok):
-                message = f"pytest {run.cut_short}"
-                result = TestResult(outcome="failed", message=message, detail=clip(run.log))
+            result = _believable_result(run, test)
             if result is None or not result.ok:
-                misses[test] = result
-    return misses
+                failures[test] = result
+    return failures
 
 
-def _only_by_own_fixtures(exam: TestRun, item: Item) -> Misses:
-    """Tests that failed on the base's fixtures. What the base lacks, the change may supply."""
-    return {
-        test: result
-        for test, result in _misses(exam, item).items()
-        if result and test in exam.tests and not result.message.startswith("fixture '")
-    }
+def _believable_result(run: TestRun, test: str) -> TestResult | None:
+    """Return the test's result. No pass counts in a run that was tampered with or stopped early."""
+    if run.tampering:
+        message = f"pytest's reports cannot be believed: {run.tampering[0]}"
+        return TestResult(outcome="failed", message=message)
+    result = run.result(test)
+    if run.stop and (result is None or result.ok):
+        message = f"pytest {run.stop.description}"
+        return TestResult(outcome="failed", message=message, detail=clip(run.log))
+    return result
 
 
-def _failure(
-    scene: ItemContext, item: Item, misses: Misses, flaky: set[str], evidence: str
-) -> ItemResult:
-    steady = {test: result for test, result in misses.items() if test not in flaky}
-    findings = [
-        finding(item.key, item.text, test, result, scene.subject.tree, evidence)
-        for test, result in list((steady or misses).items())[:_SHOWN]
-    ]
+def _failures_with_base_fixtures(regression: TestRun, item: Item) -> _Failures:
+    """Return the tests that fail with the base's fixtures. The change may add a missing one."""
+    failures: _Failures = {}
+    for test, result in _find_failures(regression, item).items():
+        if result and test in regression.tests and result.cause != FailureCause.MISSING_FIXTURE:
+            failures[test] = result
+    return failures
+
+
+def _failed_result(
+    item: Item, head: RepeatableRun, failures: _Failures, flaky: set[str], evidence: str
+) -> CheckResult:
+    """Return the result of an item with failures. It is unresolved if all of them are flaky."""
+    steady = [test for test in failures if test not in flaky]
+    status: FindingStatus
     if steady:
-        return ItemResult((findings[0].observed or "").partition("\n")[0], findings)
-    doubts = [found.model_copy(update={"status": "unresolved"}) for found in findings]
-    return ItemResult(f"{join_truncated(misses)} is flaky: it failed, then passed", doubts)
+        status = "failed"
+        summary = describe_result(failures[steady[0]]).partition("\n")[0]
+    else:
+        status = "unresolved"
+        summary = f"{join_truncated(failures)} is flaky: it failed, then passed"
+
+    findings = []
+    for test in (steady or list(failures))[:_FAILURES_SHOWN]:
+        finding = finding_for_test(
+            head.runner,
+            test,
+            failures[test],
+            check=item.key,
+            code=_failure_code(head.run, failures[test], is_flaky=test in flaky),
+            message=item.text,
+            evidence=evidence,
+            status=status,
+        )
+        findings.append(finding)
+    return CheckResult.from_findings(item.key, summary, findings)
 
 
-def _doubt(scene: ItemContext, item: Item, misses: Misses) -> ItemResult:
+def _failure_code(run: TestRun, result: TestResult | None, *, is_flaky: bool) -> Code:
+    if run.tampering:
+        return Code.TEST_REPORTS_FORGED
+    if is_flaky:
+        return Code.TEST_FLAKY
+    if result is None or result.cause == FailureCause.SYNTAX:
+        return Code.TEST_NOT_COLLECTABLE
+    return Code.ITEM_FAILED
+
+
+def _needs_changed_fixtures_result(
+    context: ItemContext, item: Item, failures: _Failures
+) -> CheckResult:
     summary = "passes only with the change's own version of the tests or their fixtures"
-    sides, change = scene.subject.sides, scene.subject.change
-    causes = [*sides.shared_changes, *(path for path in item.test_files if path in sides.changed)]
-    scene.ledger.concern(
+    files = context.input.test_files
+    causes = files.shared_changes + [path for path in item.test_files if path in files.changed]
+    observed = None
+    if not context.hidden:
+        observed = describe_result(next(iter(failures.values())))
+    finding = integrity_finding(
+        Code.ITEM_NEEDS_CHANGED_FIXTURES,
         f"The item {item.key} {summary}",
-        observed=None if scene.hidden else observed(next(iter(misses.values()))),
-        detail=clip(change.patch(*causes), 3000),
+        observed=observed,
+        detail=clip(context.input.change.patch(*causes), 3000),
     )
-    return ItemResult(summary, status="unresolved")
+    return CheckResult(
+        key=item.key,
+        code=Code.ITEM_NEEDS_CHANGED_FIXTURES,
+        summary=summary,
+        status="unresolved",
+        integrity_findings=[finding],
+    )

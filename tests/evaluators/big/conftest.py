@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from proofmill.evaluators.suite import events
+from proofmill.evaluators.runners.pytest import report as events
 
 
 @pytest.fixture

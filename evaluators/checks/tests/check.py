@@ -1,0 +1,177 @@
+"""The test check: run the tests, compare the runs, and set aside what is retired or flaky."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+
+from proofmill.evaluators.checks.tests.compare import (
+    Comparison,
+    TestEdits,
+    compare,
+    unedited_failures,
+)
+from proofmill.evaluators.checks.tests.findings import TestFindings
+from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.protocol import RunnerChoice, TestRunners
+from proofmill.evaluators.runners.results import TestRun, file_of, selects
+from proofmill.evaluators.text import join_truncated
+from proofmill.evaluators.verdict import Check
+
+
+def check_tests(
+    context: CheckContext, runners_for: Callable[[EvaluationInput], RunnerChoice]
+) -> Iterator[CheckResult]:
+    """Check that the base's tests and the change's own pass on the changed source."""
+    runners = runners_for(context.input)
+    if isinstance(runners, Check):
+        yield CheckResult.not_applicable(runners.key, runners.code, runners.summary)
+        return
+    with ExitStack() as cleanup:
+        runs = make_runs(context, runners, cleanup)
+        result = _evaluate_runs(context, runners, runs)
+    yield result
+
+
+def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRuns) -> CheckResult:
+    evaluation = context.input
+    edits = TestEdits(
+        changed_files=frozenset(evaluation.test_files.changed),
+        has_shared_changes=bool(evaluation.test_files.shared_changes),
+        renames=evaluation.change.renames,
+    )
+    comparison = compare(runs.base, runs.regression.run, runs.head.run, edits)
+    report = TestFindings(context, runners, runs)
+
+    for test in _remove_retired(comparison, evaluation, runs.base):
+        report.note(Code.TEST_RETIRED, f"{test} no longer passes, and the plan retires it")
+    _remove_item_files(comparison, evaluation)
+    _remove_flaky(comparison, runs, edits, report)
+    if any(runs.is_too_slow(repeatable) for repeatable in runs.of_change):
+        _remove_interrupted(comparison)
+
+    report.report_runs(has_broken_tests=bool(comparison.broken))
+    report.report_broken(comparison)
+    report.report_test_edits(comparison)
+    return _conclude(runners.name, evaluation, runs, comparison, report)
+
+
+def _remove_retired(
+    comparison: Comparison, evaluation: EvaluationInput, base: TestRun
+) -> list[str]:
+    """Take the tests that the plan retires out of the comparison, and return them."""
+    if evaluation.plan is None or not evaluation.plan.retires:
+        return []
+    selectors = evaluation.plan.retires
+    passed_on_base = base.with_outcome("passed")
+
+    def is_retired(test_or_file: str) -> bool:
+        tests = [test for test in passed_on_base if selects(test_or_file, test)]
+        kept = [test for test in tests if not any(selects(each, test) for each in selectors)]
+        return bool(tests) and not kept
+
+    retired = []
+    for test in list(comparison.weakened):
+        if is_retired(test):
+            del comparison.weakened[test]
+            retired.append(test)
+    for test in list(comparison.broken):
+        # Only the base's version of a test is retired, not one that the change wrote in its place.
+        if file_of(test) not in evaluation.test_files.changed and is_retired(test):
+            del comparison.broken[test]
+            retired.append(test)
+    return retired
+
+
+def _remove_item_files(comparison: Comparison, evaluation: EvaluationInput) -> None:
+    """Take out the plan's own files that could not be collected. Their items report that."""
+    for item in evaluation.items:
+        for path in item.test_files:
+            if path in evaluation.locked_files:
+                comparison.broken.pop(path, None)
+                comparison.new_skipped.pop(path, None)
+
+
+def _remove_flaky(
+    comparison: Comparison, runs: ComparedRuns, edits: TestEdits, report: TestFindings
+) -> None:
+    """Run the failed tests again, and report those that then pass as flaky instead of broken."""
+    unedited = unedited_failures(runs.regression.run, edits)
+
+    def find_passing_alone(tests: set[str]) -> set[str]:
+        """Run each test again in the tree where it failed."""
+        passing = runs.head.find_passing_alone(tests.difference(unedited))
+        return passing | runs.regression.find_passing_alone(tests.intersection(unedited))
+
+    flaky = find_passing_alone(set(comparison.broken))
+    flaky |= runs.regression.find_passing_alone(comparison.weakened)
+    flaky_on_base: set[str] = set()
+    if runs.baseline:
+        flaky_on_base = runs.baseline.find_flaky(flaky)
+        # A failure on the base is no excuse if the test passed there alone, and now never does.
+        doubtful = set(comparison.old_failures).intersection(runs.baseline.pass_alone)
+        for test in sorted(doubtful - find_passing_alone(doubtful)):
+            comparison.old_failures.remove(test)
+            comparison.broken[test] = unedited.get(test) or runs.head.run.result(test)
+
+    for test in sorted(flaky):
+        result = comparison.broken.pop(test, None) or comparison.weakened.pop(test, None)
+        if test in flaky_on_base:
+            report.note_not_checked(
+                Code.TEST_FLAKY_ON_BASE, f"{test} is flaky, on the base as well"
+            )
+        else:
+            message = f"{test} is flaky, or depends on other tests: it failed, then passed alone"
+            report.add_for_test(Code.TEST_FLAKY, "unresolved", message, test, result)
+
+
+def _remove_interrupted(comparison: Comparison) -> None:
+    """Take out the test that was running when the time ran out. It did nothing wrong."""
+    for test, result in list(comparison.broken.items()):
+        if result and result.crashed:
+            del comparison.broken[test]
+
+
+def _conclude(
+    key: str,
+    evaluation: EvaluationInput,
+    runs: ComparedRuns,
+    comparison: Comparison,
+    report: TestFindings,
+) -> CheckResult:
+    """Note what was not checked, and return the check's result with its summary."""
+    head = runs.head.run
+    passed = [test for test, result in head.tests.items() if result.ok]
+    passed = [test for test in passed if test not in comparison.broken]
+    skipped = [test for test, result in head.results.items() if result.outcome == "skipped"]
+    left_out = [test for test in runs.base.crashed_tests() if test not in head.tests]
+    old_failures = list(dict.fromkeys(comparison.old_failures + left_out))
+    report.note_old_failures(old_failures)
+    if skipped:
+        report.note_not_checked(Code.TEST_SKIPPED, f"Skipped: {join_truncated(skipped)}")
+
+    counts = {"failed": len(comparison.broken), "passed": len(passed), "skipped": len(skipped)}
+    summary = ", ".join(f"{number} {outcome}" for outcome, number in counts.items() if number)
+    if old_failures:
+        summary = f"{summary} ({len(old_failures)} already failing in the base)".strip()
+    if report.findings and not comparison.broken:
+        summary = f"{report.findings[0].message}; {summary}".strip("; ")
+
+    result = CheckResult.from_findings(
+        key,
+        summary,
+        report.findings,
+        integrity_findings=report.integrity_findings,
+        notes=report.notes,
+        test_runs=[repeatable.run for repeatable in runs.of_change],
+    )
+    if report.findings or passed:
+        return result
+    # No test passed, so the check is no evidence.
+    if not summary and evaluation.locked_files:
+        summary = "no tests beside the plan's"
+    return replace(
+        result, code=Code.NO_TESTS, status="not_applicable", summary=summary or "no tests"
+    )

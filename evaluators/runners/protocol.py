@@ -1,0 +1,83 @@
+"""What the test check needs from a test framework.
+
+To support another framework, implement `TestRunner`, and write a function that returns the
+`TestRunners` of an evaluation. `runners.pytest` is the example.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from proofmill.evaluators.runners.results import InlineTest, TestRun
+from proofmill.evaluators.verdict import Check, Note
+from proofmill.sandbox.env.workspace import Workspace
+from proofmill.sandbox.git.tree import Tree
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What to run, and how. The defaults run every test once."""
+
+    places: Sequence[str] | None = None
+    """The files and folders to collect, instead of those that the project's settings name."""
+    only: Collection[str] | None = None
+    """Run only the tests that one of these selectors includes."""
+    skip: Collection[str] = ()
+    """Leave out these tests, functions or files."""
+    collect_only: bool = False
+    inline_tests: Mapping[str, InlineTest] = field(default_factory=dict)
+    """Run these versions of inline tests, instead of those in the source."""
+    changed_lines: Mapping[str, list[int]] = field(default_factory=dict)
+    """The lines whose coverage to measure, by file."""
+    seed: int = 0
+    """Seeds what the language would leave to chance, such as the order of a set."""
+    restarts: int = 0
+    """How many times to go on after a test that hangs or ends the process."""
+    parallel: bool = True
+    """False ignores the project's setting for worker processes."""
+
+
+class TestRunner(Protocol):
+    """Runs the tests of one tree under one configuration."""
+
+    @property
+    def tree(self) -> Tree:
+        """The files that the workspace must hold."""
+
+    @property
+    def time_limit(self) -> float:
+        """The seconds that one run may take. It follows from the settings alone."""
+
+    def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
+        """Run tests in a fresh sandbox. A pass needs a report: an exit status shows nothing."""
+
+    def fingerprint(self) -> str:
+        """Return a key for all that the runner adds to a result: code, arguments and limits."""
+
+    def defines_tests(self, path: str) -> bool:
+        """Return True if a test module of the tree appears to hold tests."""
+
+    def command_for(self, test: str) -> str:
+        """Return the shell command by which a person runs a test, or all tests for ""."""
+
+
+@dataclass(frozen=True)
+class TestRunners:
+    """One framework's runners for the three trees of a change."""
+
+    __test__ = False  # pytest would take the class for a test, by its name.
+
+    name: str
+    """The framework's name, which is also the key of its check."""
+    head: TestRunner
+    """The change's tests on the change's source."""
+    regression: TestRunner
+    """The base's tests on the change's source. It is `head` itself if the trees are identical."""
+    base: TestRunner | None
+    """The base's tests on the base's source. None if the base has no code in this language."""
+    notes: Sequence[Note] = ()
+    """What the settings keep the runners from reaching."""
+
+
+RunnerChoice = TestRunners | Check
+"""The runners of an evaluation, or the check to report if the framework does not apply to it."""

@@ -1,0 +1,298 @@
+"""Run pytest in a workspace, with one process for each test root and our plugin loaded."""
+
+import json
+import logging
+import posixpath
+import re
+import secrets
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.pytest_config import root_of
+from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunners
+from proofmill.evaluators.runners.pytest.report import ReportParser
+from proofmill.evaluators.runners.pytest.targets import (
+    Invocation,
+    PytestTarget,
+    base_target,
+    head_target,
+    places_for,
+    plan_invocations,
+    regression_target,
+)
+from proofmill.evaluators.runners.results import StopCause, TestRun, file_of, selects
+from proofmill.evaluators.text import join_truncated
+from proofmill.evaluators.verdict import PYTEST, Check, Note
+from proofmill.sandbox import cache
+from proofmill.sandbox.env.workspace import Workspace
+from proofmill.sandbox.exec.client import inside_source
+from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
+from proofmill.sandbox.git.project_folders import match_folders
+from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.settings.model import Settings
+
+logger = logging.getLogger(__name__)
+
+# The time limits that apply if the settings give none.
+RUN_SECONDS = 900
+PROJECT_TEST_SECONDS = 180
+"""For one of the project's own tests, in the test check."""
+NAMED_TEST_SECONDS = 60
+"""For one test that a plan or a benchmark task names."""
+
+_MEMORY_FOR_A_WORKER = 512 * 2**20
+_REPORT_BYTES = 512 * 2**20
+_STACK_BYTES = 2**20
+_INSIDE = "proofmill.evaluators.runners.pytest.inside"
+# Each is listed after those that it imports.
+_PLUGIN_MODULES = ("canary_tests", "reporter_plugin", "xdist_plugin")
+_DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
+
+
+def pytest_runners(evaluation: EvaluationInput) -> RunnerChoice:
+    """Return pytest's runners for an evaluation, or the check that says why it does not apply."""
+    settings = evaluation.settings
+    if not settings.checks.pytest.enabled:
+        return _not_applicable(Code.DISABLED, "turned off in the settings")
+    if not _has_python(evaluation.base) and not _has_python(evaluation.tree):
+        return _not_applicable(Code.NO_PYTHON_FILES, "no Python files")
+
+    files = evaluation.test_files
+    head = PytestRunner(head_target(files), settings, PROJECT_TEST_SECONDS)
+    regression = head
+    if files.changed or files.changed_config_files:
+        regression = PytestRunner(regression_target(files), settings, PROJECT_TEST_SECONDS)
+    base = None
+    if _has_python(evaluation.base):
+        base = PytestRunner(base_target(files), settings, PROJECT_TEST_SECONDS)
+    return TestRunners(PYTEST, head, regression, base, list(_notes_on_roots(evaluation)))
+
+
+def _not_applicable(code: Code, summary: str) -> Check:
+    return Check(key=PYTEST, code=code, status="not_applicable", summary=summary)
+
+
+def _has_python(tree: Tree) -> bool:
+    return any(path.endswith(".py") for path in tree)
+
+
+def _notes_on_roots(evaluation: EvaluationInput) -> Iterator[Note]:
+    """Yield a note for each root that is missing, and one for the tests that are in no root."""
+    globs = evaluation.settings.checks.pytest.roots
+    if not globs:
+        return
+    for glob in globs:
+        if not match_folders(evaluation.tree.folders, [glob]):
+            text = f"checks.pytest.roots: no folder matches {glob}"
+            yield Note(code=Code.TEST_ROOT_MISSING, text=text, not_checked=True)
+
+    files = evaluation.test_files
+    outside = []
+    for path in sorted(evaluation.tree.keys() - evaluation.locked_files):
+        if files.is_test_module(path) and not root_of(files.head_roots, path).is_selected:
+            outside.append(path)
+    if outside:
+        text = f"Tests outside checks.pytest.roots: {join_truncated(outside)}"
+        yield Note(code=Code.TESTS_OUTSIDE_ROOTS, text=text, not_checked=True)
+
+
+def plugin_source() -> str:
+    """Return all of our code that runs beside the tests, for use in cache keys."""
+    return "".join(inside_source(_INSIDE, name) for name in ("run_pytest", *_PLUGIN_MODULES))
+
+
+class PytestRunner:
+    """The `TestRunner` for pytest."""
+
+    def __init__(
+        self, target: PytestTarget, settings: Settings, test_seconds: float = NAMED_TEST_SECONDS
+    ) -> None:
+        """`test_seconds` limits each test, unless the settings give a time limit of their own."""
+        self.tree = target.tree
+        self._target = target
+        self._settings = settings
+        self._max_workers = max(1, settings.limits.memory // _MEMORY_FOR_A_WORKER)
+        chosen_limit = settings.checks.pytest.timeout or settings.timeout
+        self.time_limit: float = chosen_limit or RUN_SECONDS
+        self._test_seconds = test_seconds
+        if chosen_limit:
+            self._test_seconds = chosen_limit + 1  # Never reached: the user's is the only limit.
+
+    def fingerprint(self) -> str:
+        limits = [self.time_limit, self._test_seconds, self._max_workers]
+        args = self._settings.checks.pytest.args
+        return cache.key_of(plugin_source(), repr(self._invocations), args, limits)
+
+    def defines_tests(self, path: str) -> bool:
+        return bool(_DEFINES_A_TEST.search(self.tree.text(path)))
+
+    def command_for(self, test: str) -> str:
+        if not test:
+            return "python -m pytest"
+        return f"python -m pytest {shlex.quote(test)}"
+
+    def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
+        if "pytest" not in workspace.environment.installed.versions:
+            raise SandboxError(
+                "pytest could not be installed beside the project's dependencies. "
+                "Name a version that fits in environment.packages."
+            )
+        total = TestRun()
+        invocations = self._select_invocations(options)
+        for invocation in invocations:
+            seconds_left = max(self.time_limit - total.seconds, 1)
+            run = self._run_root(workspace, invocation, options, seconds_left)
+            if len(self._invocations) > 1:
+                _name_root(run, invocation.root.path or ".")
+            total.extend(run)
+            if total.stop and total.out_of_time:
+                if invocation is not invocations[-1]:
+                    # Whatever test was running, no result accounts for the roots after it.
+                    total.stop.cause = StopCause.RUNNER
+                break
+        return total
+
+    @cached_property
+    def _invocations(self) -> list[Invocation]:
+        return plan_invocations(self._target)
+
+    def _select_invocations(self, options: RunOptions) -> list[Invocation]:
+        """Return the invocations that have something to run, narrowed to `options.places`."""
+        roots = self._target.roots
+        only_files = [file_of(test) for test in options.only or ()]
+        selected = []
+        for invocation in self._invocations:
+            if options.places is not None:
+                places = places_for(invocation, roots, options.places)
+                invocation = replace(invocation, places=places)
+            if invocation.places is None:
+                continue
+            if not only_files or places_for(invocation, roots, only_files):
+                selected.append(invocation)
+        return selected
+
+    def _run_root(
+        self, workspace: Workspace, invocation: Invocation, options: RunOptions, seconds: float
+    ) -> TestRun:
+        """Run one root. After a test that crashes, start again with the rest, if allowed."""
+        run = TestRun()
+        restarts_left = options.restarts
+        while True:
+            remaining = replace(options, skip=[*options.skip, *run.tests])
+            sandbox = workspace.fresh()
+            scratch = f"{sandbox.layout.own}/{secrets.token_hex(6)}"
+            request = self._request(workspace, sandbox, scratch, invocation, remaining)
+            done = self._start_process(sandbox, request, invocation, options.seed, seconds)
+
+            parser = ReportParser(run, sandbox.layout, invocation.root)
+            parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
+            run.altered += sandbox.altered()
+            run.seconds += done.seconds
+            run.log += done.stdout
+            if options.parallel and parser.is_crash_ambiguous(done):
+                logger.info("All pytest workers died. Running the rest in one process")
+                options = replace(options, parallel=False)
+                continue
+
+            stacks = {name: _read_stack(sandbox, scratch, name) for name in parser.dead_processes}
+            parser.record_ending(done, stacks, self._test_seconds, not options.collect_only)
+            if not parser.has_unfinished_test or run.out_of_time or not restarts_left:
+                return run
+            logger.info("A test crashed pytest. Running the rest")
+            restarts_left -= 1
+
+    def _request(
+        self,
+        workspace: Workspace,
+        sandbox: Sandbox,
+        scratch: str,
+        invocation: Invocation,
+        options: RunOptions,
+    ) -> dict[str, Any]:
+        """Return what `inside/run_pytest.py` reads from its standard input."""
+        work = sandbox.layout.work
+        only = None
+        if options.only is not None:
+            only = [selector.rstrip("/") for selector in options.only]
+        max_workers = 0
+        if options.parallel and not options.collect_only:
+            max_workers = self._max_workers
+        return {
+            "args": self._arguments(invocation, options, work, scratch),
+            "work": work,
+            "folder": f"{work}/{invocation.root.working_folder}".rstrip("/"),
+            "scratch": scratch,
+            "only": only,
+            "skip": list(options.skip),
+            "collect_only": options.collect_only,
+            "doctests": {test: inline.text for test, inline in options.inline_tests.items()},
+            "changed_lines": options.changed_lines,
+            "test_seconds": self._test_seconds,
+            "max_workers": max_workers,
+            "project_is_a_tool": workspace.environment.name
+            in ("pytest", "coverage", "pytest-xdist"),
+            "key": secrets.token_hex(16),
+            "loader": inside_source(_INSIDE, "run_pytest"),
+            "modules": [(name, inside_source(_INSIDE, name)) for name in _PLUGIN_MODULES],
+        }
+
+    def _arguments(
+        self, invocation: Invocation, options: RunOptions, work: str, scratch: str
+    ) -> list[str]:
+        root = invocation.root
+        if root.config_file:
+            config_file = f"{work}/{root.config_file}"
+            conftest_top = posixpath.dirname(config_file)
+        else:
+            config_file = f"{scratch}/empty.ini"
+            conftest_top = work
+        args = ["-c", config_file, "--rootdir", work, "--confcutdir", conftest_top, "--color=no"]
+        args += ["-o", f"cache_dir={scratch}/cache", "--continue-on-collection-errors"]
+        args += [f"--ignore={work}/{path}" for path in invocation.ignored]
+        args += invocation.args
+        for arg in self._settings.checks.pytest.args:
+            # A path among the user's arguments would be collected beside the places asked for.
+            if options.places is None or not any(selects(arg, path) for path in self.tree):
+                args.append(arg)
+        for place in invocation.places or ():
+            args.append("./" + posixpath.relpath(f"/{place}", f"/{root.working_folder}"))
+        return args
+
+    def _start_process(
+        self,
+        sandbox: Sandbox,
+        request: dict[str, Any],
+        invocation: Invocation,
+        seed: int,
+        seconds: float,
+    ) -> CommandResult:
+        """Start pytest and wait for its end. The signing key goes over standard input alone."""
+        scratch = request["scratch"]
+        sandbox.write(f"{scratch}/empty.ini", b"[pytest]\n")
+        sandbox.write(f"{scratch}/run.py", request["loader"].encode())
+        # The arguments are not logged: they can name a plan's hidden tests.
+        logger.debug("Running pytest in %s with seed %d", invocation.root.path or ".", seed)
+        return sandbox.run(
+            [f"{sandbox.layout.env}/venv/bin/python", f"{scratch}/run.py"],
+            timeout=seconds,
+            stdin=json.dumps(request).encode(),
+            variables={**invocation.variables, **self._settings.env, "PYTHONHASHSEED": str(seed)},
+            merge_output=True,
+        )
+
+
+def _read_stack(sandbox: Sandbox, scratch: str, process: str) -> str:
+    """Return the stack that a process dumped when a test hung, or "" if none did."""
+    dump = sandbox.read(f"{scratch}/{process}.stack", _STACK_BYTES) or b""
+    return dump.decode(errors="replace")
+
+
+def _name_root(run: TestRun, name: str) -> None:
+    run.log = f"## {name}\n{run.log}"
+    if run.stop:
+        run.stop.description += f" (in {name})"

@@ -1,0 +1,152 @@
+"""The trees that pytest runs on, and the pytest process that each of their roots gets."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from proofmill.evaluators.pytest_config import (
+    DEFAULT_PATTERNS,
+    PYTEST_CONFIG_FILES,
+    PytestConfig,
+    PytestRoot,
+    find_config,
+    find_unittest_modules,
+    is_within,
+    root_of,
+)
+from proofmill.evaluators.testfiles import TestFileClassifier
+from proofmill.sandbox.env.python.detect_test_deps import django_variables
+from proofmill.sandbox.git.project_folders import match_folders, subtree
+from proofmill.sandbox.git.tree import Tree
+
+
+@dataclass(frozen=True)
+class PytestTarget:
+    """A tree, with the roots and settings by which pytest runs on it."""
+
+    tree: Tree
+    roots: Sequence[PytestRoot]
+
+    def overlay(self, files: Mapping[str, str]) -> "PytestTarget":
+        return replace(self, tree=self.tree.overlay(files))
+
+
+def base_target(files: TestFileClassifier) -> PytestTarget:
+    """Return the base as it is."""
+    return PytestTarget(files.base, files.base_roots)
+
+
+def head_target(files: TestFileClassifier) -> PytestTarget:
+    """Return the change as it is."""
+    return PytestTarget(files.tree, files.head_roots)
+
+
+def regression_target(files: TestFileClassifier) -> PytestTarget:
+    """Return the changed source with the base's tests, fixtures, roots and settings.
+
+    Where the base has no settings, the change's apply.
+    """
+    base = files.base
+    tree = files.tree.overlay({path: base.get(path) for path in files.changed})
+    # The change's settings may load a new plugin, so that has to exist. It must do nothing.
+    tree = tree.overlay(dict.fromkeys(files.plugins - set(base), ""))
+
+    roots = []
+    restored = {}
+    for root in files.base_roots:
+        if root.path not in tree.folders:
+            continue
+        if root.config is None:
+            new_root = root_of(files.head_roots, root.path)
+            root = replace(root, config=new_root.config, config_file=new_root.config_file)
+        elif root.config != find_config(tree, root.config.folder):
+            path = _path_for_restored(root.config)
+            restored[path] = base.text(root.config.path)
+            root = replace(root, config_file=path)
+        roots.append(root)
+    new_folders = tree.folders - base.folders
+    roots += [root for root in files.head_roots if root.path in new_folders]
+    return PytestTarget(tree.overlay(restored), roots)
+
+
+def _path_for_restored(config: PytestConfig) -> str:
+    """Return where to put the base's settings in the changed tree."""
+    name = posixpath.basename(config.path)
+    if name in PYTEST_CONFIG_FILES:
+        return config.path
+    # A file such as pyproject.toml also says how to build the change, so it has to stay.
+    return posixpath.join(config.folder, f".base.{name}")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What the pytest process of one root is told."""
+
+    root: PytestRoot
+    places: Sequence[str] | None
+    """What to collect. Empty leaves that to pytest. None means that the root has nothing to run."""
+    ignored: Sequence[str]
+    """The roots inside this one, which get processes of their own."""
+    args: Sequence[str]
+    variables: Mapping[str, str]
+
+
+def plan_invocations(target: PytestTarget) -> list[Invocation]:
+    """Return an invocation for each root of the target."""
+    invocations = []
+    for root in target.roots:
+        project = subtree(target.tree, root.working_folder)
+        others = [other.path for other in target.roots if other != root]
+        invocation = Invocation(
+            root=root,
+            places=_default_places(target, root),
+            ignored=[path for path in others if is_within(path, root.path)],
+            args=_collection_args(project, root.config),
+            variables=django_variables(project),
+        )
+        invocations.append(invocation)
+    return invocations
+
+
+def places_for(
+    invocation: Invocation, roots: Sequence[PytestRoot], wanted: Sequence[str]
+) -> list[str] | None:
+    """Return an invocation's share of some files and folders, or None if it has none."""
+    root = invocation.root
+    if any(place != root.path and is_within(root.path, place) for place in wanted):
+        return list(invocation.places or [root.path])
+    return [place for place in wanted if root_of(roots, place) == root] or None
+
+
+def _default_places(target: PytestTarget, root: PytestRoot) -> list[str] | None:
+    if not root.is_selected:
+        return None
+    if len(target.roots) == 1:
+        return []
+    modules = (path for path in target.tree if path.endswith(".py"))
+    if not any(root_of(target.roots, path) == root for path in modules):
+        return None
+    config = root.config
+    if config is None or not config.words("testpaths"):
+        return [root.path]
+
+    # pytest applies `testpaths` only when it starts at the top and is given no folder.
+    globs = [posixpath.join(config.folder, glob) for glob in config.words("testpaths")]
+    test_paths = match_folders({*target.tree.folders, *target.tree}, globs)
+    own_paths = [path for path in test_paths if root_of(target.roots, path) == root]
+    if own_paths:
+        return own_paths
+    if test_paths and config.folder == root.path:
+        return None
+    return [root.path]
+
+
+def _collection_args(project: Tree, config: PytestConfig | None) -> list[str]:
+    """Return the arguments that make pytest collect unittest's and Django's modules too."""
+    if config and config.words("python_files"):
+        return []
+    names = {posixpath.basename(path) for path in find_unittest_modules(project)}
+    if not names:
+        return []
+    patterns = " ".join([*DEFAULT_PATTERNS, *sorted(names)])
+    return ["-o", f"python_files={patterns}"]
