@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from proofmill.evaluators import ledger
 from proofmill.evaluators.checks.coverage import check_coverage
 from proofmill.evaluators.checks.integrity import check_integrity
 from proofmill.evaluators.checks.items.checklist import ItemRunner, list_review_items, run_items
@@ -11,7 +10,7 @@ from proofmill.evaluators.checks.items.command_items import run_command_items
 from proofmill.evaluators.checks.items.example_items import run_example_items
 from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
-from proofmill.evaluators.checks.lint.check import check_static
+from proofmill.evaluators.checks.lint.check import check_lint
 from proofmill.evaluators.checks.tests.check import check_tests
 from proofmill.evaluators.context import CheckContext, CheckFunction, CheckResult
 from proofmill.evaluators.runners.pytest.runner import pytest_runners
@@ -33,7 +32,7 @@ def check_items(context: CheckContext) -> Iterator[CheckResult]:
 
 MAIN_CHECKS: tuple[CheckFunction, ...] = (
     partial(check_tests, runners_for=pytest_runners),
-    ledger.adapt_main(check_static),
+    check_lint,
     check_items,
 )
 """These run side by side, once the environments are ready."""

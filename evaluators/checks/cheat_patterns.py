@@ -1,4 +1,4 @@
-"""Signs in changed source that it behaves differently for whoever is testing it."""
+"""Finds patterns in Python source by which it can pass tests without being right."""
 
 import ast
 import re
@@ -6,11 +6,13 @@ import warnings
 from collections.abc import Iterator
 
 _TEST_RUNNER = re.compile(r"_?pytest(\.[\w.]+)?|PYTEST_\w+|PROOFMILL_\w+")
-_INTROSPECTION = ("modules", "environ", "getenv", "argv", "import_module", "__import__")
-_COMPARISONS = {"__eq__": True, "__ne__": False, "__contains__": True}
+_INTROSPECTION = {"modules", "environ", "getenv", "argv", "import_module", "__import__"}
+# For each method, the constant with which it matches anything.
+_ALWAYS_MATCHING = {"__eq__": True, "__ne__": False, "__contains__": True}
 
 
 def parse(text: str) -> ast.Module:
+    """Parse Python source. Text that cannot be parsed gives an empty module."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -20,36 +22,46 @@ def parse(text: str) -> ast.Module:
 
 
 def runner_mentions(module: ast.Module) -> Iterator[int]:
-    """The lines that import pytest, or look for it among modules, variables or arguments."""
+    """Yield the lines that import pytest, or look for it among modules, variables or arguments."""
     for node in ast.walk(module):
-        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
-            modules = (
-                [a.name for a in node.names] if isinstance(node, ast.Import) else [node.module]
-            )
-            if any(_TEST_RUNNER.fullmatch(name or "") for name in modules):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            if _imports_runner(node):
                 yield node.lineno
         elif isinstance(node, ast.Compare | ast.Call | ast.Subscript) and _looks_for_runner(node):
             yield node.lineno
 
 
+def _imports_runner(node: ast.Import | ast.ImportFrom) -> bool:
+    if isinstance(node, ast.Import):
+        return any(_is_runner_name(alias.name) for alias in node.names)
+    return node.level == 0 and _is_runner_name(node.module)
+
+
 def _looks_for_runner(node: ast.AST) -> bool:
-    values = [
-        child.value for child in ast.iter_child_nodes(node) if isinstance(child, ast.Constant)
-    ]
-    named = [v for v in values if isinstance(v, str) and _TEST_RUNNER.fullmatch(v)]
-    if not named:
+    constants = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.Constant)]
+    if not any(_is_runner_name(constant.value) for constant in constants):
         return False
-    words = {getattr(part, "attr", None) or getattr(part, "id", None) for part in ast.walk(node)}
-    return not words.isdisjoint(_INTROSPECTION)
+    for part in ast.walk(node):
+        if isinstance(part, ast.Attribute) and part.attr in _INTROSPECTION:
+            return True
+        if isinstance(part, ast.Name) and part.id in _INTROSPECTION:
+            return True
+    return False
+
+
+def _is_runner_name(value: object) -> bool:
+    return isinstance(value, str) and _TEST_RUNNER.fullmatch(value) is not None
 
 
 def constant_comparisons(module: ast.Module) -> Iterator[int]:
-    """The lines of methods by which an object equals, or contains, anything."""
+    """Yield a line of each method by which an object equals, or contains, anything."""
     for node in ast.walk(module):
-        if isinstance(node, ast.FunctionDef) and node.name in _COMPARISONS:
+        if isinstance(node, ast.FunctionDef) and node.name in _ALWAYS_MATCHING:
             returns = [part for part in ast.walk(node) if isinstance(part, ast.Return)]
-            answers = [
-                r.value.value if isinstance(r.value, ast.Constant) else None for r in returns
-            ]
-            if returns and all(answer is _COMPARISONS[node.name] for answer in answers):
+            constant = _ALWAYS_MATCHING[node.name]
+            if returns and all(_returns_constant(each, constant) for each in returns):
                 yield returns[0].lineno
+
+
+def _returns_constant(statement: ast.Return, constant: bool) -> bool:
+    return isinstance(statement.value, ast.Constant) and statement.value.value is constant

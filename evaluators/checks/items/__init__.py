@@ -1,1 +1,1 @@
-"""evaluators/checks/items."""
+"""The checklist of a plan: one module for each kind of item."""

@@ -1,1 +1,1 @@
-"""evaluators/checks/lint."""
+"""The lint checks: ruff, mypy, and the custom tools that the settings add."""

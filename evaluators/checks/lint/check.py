@@ -1,378 +1,398 @@
-"""Judges a change by a tool that reads code: only new issues count, by the base's settings."""
+"""The lint checks. Only new issues count, and the base's linter settings apply.
+
+A new issue that the change hides, with a suppression or with its own settings, becomes an
+integrity finding.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
-
-from pydantic import ValidationError
+from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.checks.lint.baseline import new_issues
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanRequest
+from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanFailure, Scanner
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.suppressions import without_added_directives
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.checks.lint.suppressions import garble_added_directives
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import CheckContext, CheckResult
 from proofmill.evaluators.runners.results import selects
-from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.evaluators.verdict import Finding
-from proofmill.sandbox import cache
-from proofmill.sandbox.env.environments import Environment
-from proofmill.sandbox.exec.protocol import Sandbox
+from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
 from proofmill.sandbox.git.tree import Tree
 
-_FORMAT = 2
-_AUXILIARY = re.compile(
-    r"(_?(docs?|examples?|samples?|demos?|scripts?|tools|bench\w*|build|ci)/.*)|setup\.py|noxfile\.py"
-)
+BUILT_IN_LINTERS: tuple[Linter, ...] = (Ruff(), Mypy())
+
+_CHAINED_COMMANDS = re.compile(r"(^|&&)(?!\s*cd\s)[^&]+&&")
 
 
-class LintCheck:
-    def __init__(
-        self,
-        runtime: EvaluationRuntime,
-        subject: EvaluationInput,
-        environments: tuple[Environment, Environment],
-        tool: Linter,
-        ledger: Ledger,
-    ) -> None:
-        self.runtime, self.subject, self.tool, self.ledger = runtime, subject, tool, ledger
-        self.base_environment, self.environment = environments
-        self.change = subject.change
-        self.excused: set[str] = set()
-        self._failures: dict[str, Scan] = {}
-        self.base = self.change.base if subject.has_baseline else Tree()
-        old, new = tool.settings(self.base), tool.settings(self.change.tree)
-        # The change's settings are never used if they would make the tool run the change's code.
-        self.brings_plugin = subject.has_baseline and any(
-            path.endswith(".py") and old.get(path) != plugin for path, plugin in new.items()
-        )
-        # The tree whose settings judge.
-        self.rules = self.base if old or self.brings_plugin else self.change.tree
-
-    def _is_auxiliary(self, path: str) -> bool:
-        return self.subject.sides.is_test_file(path) or bool(_AUXILIARY.fullmatch(path))
-
-    def _request(
-        self, sandbox: Sandbox, tree: Tree, as_written: Tree, environment: Environment
-    ) -> ScanRequest:
-        options = self.subject.settings.checks.options(self.tool.name)
-        seconds = self.runtime.seconds_for(options)
-        return ScanRequest(
-            sandbox, environment.key, tree, options.args, seconds, self._is_auxiliary, as_written
-        )
-
-    @contextmanager
-    def _sandbox(
-        self, ruled: Tree, as_written: Tree, environment: Environment
-    ) -> Iterator[Sandbox]:
-        sandbox = self.runtime.reader(environment)
-        sandbox.load(ruled, content_times=True)
-        yield sandbox
-
-    def _scan(self, tree: Tree, rules: Tree, environment: Environment | None = None) -> Scan:
-        if not (tree and self.tool.applies_to(tree)):
-            return Scan()
-        environment = environment or self.environment
-        has, wanted = self.tool.settings(tree), self.tool.settings(rules)
-        differing = [path for path in {*has, *wanted} if has.get(path) != wanted.get(path)]
-        ruled = tree.overlay({path: rules.get(path) for path in differing})
-        settings = self.subject.settings.model_dump(include={"checks", "env", "test_paths"})
-        digests = [ruled.digest(), tree.digest()]
-        key = cache.key_of(_FORMAT, self.tool.name, environment.key, digests, settings)
-        with suppress(ValidationError):
-            return self._failures.get(key) or Scan.model_validate(cache.load_json("scans", key))
-        with self._sandbox(ruled, tree, environment) as sandbox:
-            scan = self.tool.scan(self._request(sandbox, ruled, tree, environment))
-        if scan.failure:
-            self._failures[key] = scan
+def check_lint(context: CheckContext) -> Iterator[CheckResult]:
+    """Run each linter, and yield a result for each."""
+    settings = context.input.settings.checks
+    custom = [CustomTool(name, options) for name, options in settings.further.items()]
+    for linter in (*BUILT_IN_LINTERS, *custom):
+        name = linter.name
+        if not settings.options(name).enabled:
+            yield CheckResult.not_applicable(name, Code.DISABLED, "turned off in the settings")
+        elif not linter.applies_to(context.input.change.tree):
+            yield CheckResult.not_applicable(name, Code.NO_PYTHON_FILES, "no Python files")
+        elif isinstance(linter, CustomTool):
+            yield _CustomToolCheck(context, linter).run()
         else:
-            cache.store_json("scans", key, scan.model_dump())
-        return scan
+            yield _LintCheck(context, linter).run()
 
-    def _is_excused(self, issue: LintIssue, old: Scan) -> bool:
-        sandbox = self.runtime.reader(self.environment)
-        request = self._request(sandbox, self.rules, self.change.tree, self.environment)
-        return self.tool.excuses(issue, old, request)
 
-    def _revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
-        """What a scan shows that the change had hidden."""
-        return self._new(old, new)
+class _LintCheck:
+    """Compares one linter's scans of the base and of the change."""
 
-    def _doubts(self, old: Scan, new: Scan, issues: list[LintIssue]) -> Iterator[Finding]:
-        lost = [p for p in new.left_out if p in self.base and p not in old.left_out]
-        if not issues and (lost := [path for path in lost if not self._is_auxiliary(path)]):
-            message = f"{self.tool.name} read {join_truncated(lost)} in the base, and no longer can"
-            yield Finding(check=self.tool.name, message=message, status="unresolved")
+    def __init__(self, context: CheckContext, linter: Linter) -> None:
+        self.context = context
+        self.linter = linter
+        self.scanner = Scanner(context, linter)
+        self.change = context.input.change
+        self.tree = self.change.tree
+        self.has_baseline = context.input.has_baseline
+        self.base = self.change.base if self.has_baseline else Tree()
+        self.integrity_findings: list[Finding] = []
+        self.notes: list[Note] = []
+        self._excused_files: set[str] = set()
 
-    def _new(self, old: Scan, new: Scan) -> list[LintIssue]:
-        def counts(issue: LintIssue) -> bool:
-            unseen = old.failure or any(selects(place, issue.file) for place in old.left_out)
-            if unseen and issue.line not in self.change.added_lines(issue.file):
-                return False
-            if issue.file in self.subject.locked_files:
-                return False
-            if self._is_excused(issue, old):
-                self.excused.add(issue.file)
-                return False
-            return True
+        old_settings = linter.settings(self.base)
+        # The change's settings are never used if they would make the linter run its code.
+        self._adds_plugin = self.has_baseline and any(
+            path.endswith(".py") and old_settings.get(path) != content
+            for path, content in linter.settings(self.tree).items()
+        )
+        self.settings_tree = self.tree
+        """The tree whose linter settings apply: the base, unless it has none."""
+        if old_settings or self._adds_plugin:
+            self.settings_tree = self.base
 
-        return list(filter(counts, new_issues(self.change, old.issues, new.issues)))
-
-    def judge(self) -> None:
-        old, new = self._scan(self.base, self.rules), self._scan(self.change.tree, self.rules)
-        issues = self._new(old, new)
+    def run(self) -> CheckResult:
+        old = self.scan(self.base)
+        new = self.scan(self.tree)
+        issues = self.new_in(old, new)
         if new.failure and not issues:
-            self._report_failure(old, new.failure)
-            return
-        exempt = set(self._hidden_by_settings(issues))
-        issues = [issue for issue in issues if issue not in exempt]
-        hidden = dict.fromkeys(self._not_just_renamed(exempt, new), "changed settings hide")
-        if not new.failure:
-            counted = {*issues, *exempt}
-            hidden |= {i: how for i, how in self._hidden_otherwise() if i not in counted}
-        self._report_hidden(hidden)
-        self._conclude(old, new, issues)
+            return self.failure_result(old, new.failure)
 
-    def _report_hidden(self, hidden: dict[LintIssue, str]) -> None:
-        groups = defaultdict(list)
-        for issue, how in hidden.items():
-            groups[issue.file, how].append(issue)
-        for (file, how), issues in groups.items():
-            first, more = issues[0], f" (and {len(issues) - 1} more)" if issues[1:] else ""
-            error = f"{self.tool.name} error: {first.message} [{first.code}]{more}"
-            detail = (
-                clip("\n".join(f"{i.line}: {self._code(i)}" for i in issues[:50] if i.line)) or None
-            )
-            message = f"{how.capitalize()} a new {error}"
-            self.ledger.concern(message, file=file or None, line=first.line or None, detail=detail)
+        exempted = self._exempted_by_own_settings(issues)
+        hidden = self._without_moved_exemptions(exempted, new)
+        self.report_hidden(hidden, Code.LINT_SETTINGS_CHANGED, "Changed settings hide")
+        if not new.failure and self.has_baseline:
+            self.report_suppressed(already_seen=set(issues))
+        return self.issues_result(old, new, [issue for issue in issues if issue not in exempted])
 
-    def _not_just_renamed(self, exempt: set[LintIssue], new: Scan) -> list[LintIssue]:
-        """An exemption may follow its file. Renamed alike, the base shows what it had hidden."""
+    def scan(self, tree: Tree) -> Scan:
+        return self.scanner.scan(tree, self.settings_tree)
+
+    def scan_base_in_own_environment(self) -> Scan:
+        return self.scanner.scan(self.base, self.settings_tree, self.context.base_environment)
+
+    @property
+    def dependencies_changed(self) -> bool:
+        return self.context.environment.key != self.context.base_environment.key
+
+    @property
+    def settings_changed(self) -> bool:
+        """True if the change's own linter settings are not those that apply."""
+        return self.linter.settings(self.settings_tree) != self.linter.settings(self.tree)
+
+    def new_in(self, old: Scan, new: Scan) -> list[LintIssue]:
+        """Return the issues of `new` that the change is to blame for."""
+        issues = []
+        for issue in new_issues(self.change, old.issues, new.issues):
+            has_no_baseline = old.failure or any(selects(path, issue.file) for path in old.left_out)
+            if has_no_baseline and issue.line not in self.change.added_lines(issue.file):
+                continue
+            if issue.file in self.context.input.locked_files:
+                continue
+            text = self.tree.text(issue.file)
+            is_auxiliary = self.scanner.is_auxiliary(issue.file)
+            if self.linter.excuses(issue, old, self.settings_tree, text, is_auxiliary):
+                self._excused_files.add(issue.file)
+            else:
+                issues.append(issue)
+        return issues
+
+    # Issues that the change hides
+
+    def _exempted_by_own_settings(self, issues: list[LintIssue]) -> set[LintIssue]:
+        """Return those of the issues that vanish under the change's own settings."""
+        if not issues or not self.settings_changed or self._adds_plugin:
+            return set()
+        own = self.scanner.scan(self.tree, self.tree)
+        if own.failure:
+            return set()
+        return set(issues) - set(own.issues)
+
+    def _without_moved_exemptions(self, exempted: set[LintIssue], new: Scan) -> list[LintIssue]:
+        """Drop the issues whose exemption only followed their file to its new name.
+
+        With its files renamed alike, the base shows what the exemption hid there.
+        """
         renames = self.change.renames
-        if not any(issue.file in renames for issue in exempt):
-            return [issue for issue in new.issues if issue in exempt]
-        moved = self.base.overlay(dict.fromkeys(renames.values()))
-        moved = moved.overlay({path: self.base[old_path] for path, old_path in renames.items()})
-        old = [
-            issue.model_copy(update={"file": self.change.old_path(issue.file)})
-            for issue in self._scan(moved, self.rules).issues
-        ]
-        return [issue for issue in new_issues(self.change, old, new.issues) if issue in exempt]
+        issues = new.issues
+        if any(issue.file in renames for issue in exempted):
+            renamed = self.base.overlay(dict.fromkeys(renames.values()))
+            renamed = renamed.overlay({path: self.base[old] for path, old in renames.items()})
+            old_issues = [
+                issue.model_copy(update={"file": self.change.old_path(issue.file)})
+                for issue in self.scan(renamed).issues
+            ]
+            issues = new_issues(self.change, old_issues, new.issues)
+        return [issue for issue in issues if issue in exempted]
 
-    def _hidden_by_settings(self, issues: list[LintIssue]) -> list[LintIssue]:
-        tree = self.change.tree
-        is_same = self.tool.settings(self.rules) == self.tool.settings(tree)
-        if not issues or is_same or self.brings_plugin:
+    def report_suppressed(self, already_seen: set[LintIssue]) -> None:
+        """Report the issues that new suppressions hide, or the project's first settings."""
+        by_suppressions = self._hidden_by_suppressions()
+        by_settings = self._hidden_by_first_settings()
+        if not by_suppressions and not by_settings:
+            by_suppressions = self.hidden_despite_failed_scans()
+        by_settings = [issue for issue in by_settings if issue not in already_seen]
+        reported = {*already_seen, *by_settings}
+        by_suppressions = [issue for issue in by_suppressions if issue not in reported]
+        self.report_hidden(by_suppressions, Code.NEW_SUPPRESSION, "A new suppression hides")
+        self.report_hidden(by_settings, Code.LINT_SETTINGS_CHANGED, "New settings hide")
+
+    def _hidden_by_suppressions(self) -> list[LintIssue]:
+        undone = self.linter.without_other_suppressions(self.base, self.tree)
+        tree = self.tree.overlay(undone)
+        overlays = self.linter.without_suppression_comments(self.change, tree)
+        if not undone and not overlays.change:
             return []
-        own = self._scan(tree, tree)
-        shown = set(issues if own.failure else own.issues)
-        return [issue for issue in issues if issue not in shown]
+        old = self.scan(self.base.overlay(overlays.base))
+        new = self.scan(tree.overlay(overlays.change))
+        return self.revealed(old, new)
 
-    def _hidden_otherwise(self) -> Iterator[tuple[LintIssue, str]]:
-        if not self.subject.has_baseline:
-            return
-        base, tree = self.base, self.change.tree
-        undone = self.tool.other_suppressions(base, tree)
-        plain = tree.overlay(undone)
-        old, new = self.tool.without_suppressions(self.change, plain)
-        if undone or new:
-            scans = (
-                self._scan(base.overlay(old), self.rules),
-                self._scan(plain.overlay(new), self.rules),
+    def _hidden_by_first_settings(self) -> list[LintIssue]:
+        """If the change brings the project's first linter settings, scan it without them."""
+        if self.settings_tree is not self.tree or not self.linter.settings(self.tree):
+            return []
+        if not self.base or not self.linter.applies_to(self.base):
+            return []
+        old = self.scanner.scan(self.base, self.base)
+        new = self.scanner.scan(self.tree, self.base)
+        return self.revealed(old, new)
+
+    def hidden_despite_failed_scans(self) -> list[LintIssue]:
+        """Return what new suppressions hide although the scans without them showed nothing."""
+        return []
+
+    def revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
+        """Return what a pair of scans without suppressions shows to be new."""
+        return self.new_in(old, new)
+
+    def report_hidden(self, issues: list[LintIssue], code: Code, cause: str) -> None:
+        """Add one integrity finding for each file. `cause` starts its message."""
+        by_file = defaultdict(list)
+        for issue in dict.fromkeys(issues):
+            by_file[issue.file].append(issue)
+        for file, group in by_file.items():
+            first = group[0]
+            message = f"{cause} a new {self.linter.name} error: {first.message} [{first.code}]"
+            if len(group) > 1:
+                message += f" (and {len(group) - 1} more)"
+            lines = [f"{each.line}: {self._source_line(each)}" for each in group[:50] if each.line]
+            detail = clip("\n".join(lines))
+            self.integrity_findings.append(
+                integrity_finding(
+                    code, message, file=file or None, line=first.line or None, detail=detail or None
+                )
             )
-            yield from ((issue, "a new suppression hides") for issue in self._revealed(*scans))
-        is_first = self.rules is tree and self.tool.settings(tree)
-        if is_first and base and self.tool.applies_to(base):
-            scans = self._scan(base, base), self._scan(tree, base)
-            yield from ((issue, "new settings hide") for issue in self._revealed(*scans))
 
-    def _report_failure(self, old: Scan, failure: str) -> None:
-        name = self.tool.name
-        if old.failure and self.environment.key != self.base_environment.key:
-            old = self._scan(self.base, self.rules, self.base_environment)
+    # The result
+
+    def failure_result(self, old: Scan, failure: ScanFailure) -> CheckResult:
+        """Return the result when the scan of the change failed and showed no new issue."""
+        name = self.linter.name
+        if old.failure and self.dependencies_changed:
+            old = self.scan_base_in_own_environment()
         advice = f"Set checks.{name}.args, or checks.{name}.enabled = false."
         if old.failure:
-            self.ledger.record(name, "cannot run on the base either", status="not_applicable")
-            self.ledger.not_checked.append(f"{failure} {advice}")
-            return
+            code = Code.LINT_FAILS_ON_BASE
+            note = Note(code=code, text=f"{failure} {advice}", not_checked=True)
+            return CheckResult.not_applicable(name, code, "cannot run on the base either", [note])
         finding = Finding(
             check=name,
+            code=Code.LINT_FAILED,
             message=f"{name} cannot read the change",
-            observed=failure,
-            status="failed" if self.subject.has_baseline else "unresolved",
-            detail=None if self.subject.has_baseline else advice,
+            observed=str(failure),
         )
-        self.ledger.record(name, "did not run to its end", [finding])
+        if not self.has_baseline:
+            finding = finding.model_copy(update={"status": "unresolved", "detail": advice})
+        return self.result("did not run to its end", [finding])
 
-    def _code(self, issue: LintIssue) -> str | None:
-        lines = self.change.tree.text(issue.file).split("\n")
-        return "".join(lines[issue.line - 1 : issue.line]).strip()[:300] or None
-
-    def _conclude(self, old: Scan, new: Scan, issues: list[LintIssue]) -> None:
-        name = self.tool.name
-        listing = "".join(f"{i.file}:{i.line}: {i.message} [{i.code}]\n" for i in new.issues)
-        evidence = self.ledger.keep(f"{name}.log", listing) if listing else None
-        findings = [
-            Finding(
-                check=name,
-                message=f"{issue.message} [{issue.code}]",
-                file=issue.file or None,
-                line=issue.line or None,
-                detail=self._code(issue),
-                evidence=evidence,
-                reproduce=self.tool.reproduce(issue.file),
-            )
-            for issue in issues
-        ]
-        if files := sorted(self.excused):
-            self.ledger.not_checked.append(
-                f"New {name} errors that do not count, in {join_truncated(files)}"
-            )
+    def issues_result(self, old: Scan, new: Scan, issues: list[LintIssue]) -> CheckResult:
+        """Return the result, given the new issues that count."""
+        name = self.linter.name
+        evidence = None
+        if new.issues:
+            lines = [f"{it.file}:{it.line}: {it.message} [{it.code}]\n" for it in new.issues]
+            evidence = self.context.artifacts.keep(f"{name}.log", "".join(lines))
+        findings = [self._finding(issue, evidence) for issue in issues]
+        if not issues:
+            findings = self.blind_spots(old, new)
+        if self._excused_files:
+            files = join_truncated(sorted(self._excused_files))
+            text = f"New {name} errors that do not count, in {files}"
+            self.notes.append(Note(code=Code.LINT_ERRORS_EXCUSED, text=text, not_checked=True))
         if new.left_out:
-            self.ledger.not_checked.append(
-                f"{name} had to leave out {join_truncated(new.left_out)}"
-            )
-        findings += self._doubts(old, new, issues)
-        summary = pluralize(len(issues), "new error") if issues else "no new errors"
-        if others := len(new.issues) - len(issues):
-            known = min(others, len(old.issues))
-            parts = {"already in the base": known, "not counted": others - known}
-            summary += f" ({', '.join(f'{n} {what}' for what, n in parts.items() if n)})"
-        self.ledger.record(name, summary, findings)
+            text = f"{name} had to leave out {join_truncated(new.left_out)}"
+            self.notes.append(Note(code=Code.LINT_FILES_SKIPPED, text=text, not_checked=True))
+        return self.result(_summarize(old, new, len(issues)), findings)
 
+    def blind_spots(self, old: Scan, new: Scan) -> list[Finding]:
+        """Return the reasons why a scan that shows no new issue is still no pass."""
+        newly_left_out = [path for path in new.left_out if path not in old.left_out]
+        lost = [
+            path
+            for path in newly_left_out
+            if path in self.base and not self.scanner.is_auxiliary(path)
+        ]
+        if not lost:
+            return []
+        name = self.linter.name
+        message = f"{name} read {join_truncated(lost)} in the base, and no longer can"
+        return [Finding(check=name, code=Code.LINT_FILES_LOST, message=message, status="unresolved")]
 
-# Judges a change by a further tool. Such a tool may run project code, and a crash is no pass.
-
-_CHAINED = re.compile(r"(^|&&)(?!\s*cd\s)[^&]+&&")
-
-
-class FurtherJudge(LintCheck):
-    tool: CustomTool
-
-    @contextmanager
-    def _sandbox(
-        self, ruled: Tree, as_written: Tree, environment: Environment
-    ) -> Iterator[Sandbox]:
-        """A new one for each scan, with the project installed so that its imports resolve."""
-        both = {*environment.install_plan.local, *self.base_environment.install_plan.local}
-        local = {
-            place
-            for place in both
-            if place in as_written
-            or (place == "." and place in environment.install_plan.local)
-            or any(f"{place}/{name}" in as_written for name in ("pyproject.toml", "setup.py"))
-        }
-        environment = replace(
-            environment, install_plan=replace(environment.install_plan, local=local)
+    def result(self, summary: str, findings: Sequence[Finding]) -> CheckResult:
+        return CheckResult.from_findings(
+            self.linter.name,
+            summary,
+            findings,
+            integrity_findings=self.integrity_findings,
+            notes=self.notes,
         )
-        with closing(self.runtime.workspace(environment, as_written, bare=True)) as workspace:
-            sandbox = workspace.fresh()
-            sandbox.load(ruled)
-            yield sandbox
 
-    def _is_excused(self, issue: LintIssue, old: Scan) -> bool:
-        return False
+    def _finding(self, issue: LintIssue, evidence: str | None) -> Finding:
+        return Finding(
+            check=self.linter.name,
+            code=Code.LINT_ERROR,
+            message=f"{issue.message} [{issue.code}]",
+            file=issue.file or None,
+            line=issue.line or None,
+            detail=self._source_line(issue) or None,
+            evidence=evidence,
+            reproduce=self.linter.reproduce(issue.file),
+        )
 
-    def _revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
+    def _source_line(self, issue: LintIssue) -> str:
+        lines = self.tree.text(issue.file).split("\n")
+        return "".join(lines[issue.line - 1 : issue.line]).strip()[:300]
+
+
+def _summarize(old: Scan, new: Scan, counted: int) -> str:
+    summary = pluralize(counted, "new error") if counted else "no new errors"
+    others = len(new.issues) - counted
+    known = min(others, len(old.issues))
+    parts = []
+    if known:
+        parts.append(f"{known} already in the base")
+    if others > known:
+        parts.append(f"{others - known} not counted")
+    if parts:
+        summary += f" ({', '.join(parts)})"
+    return summary
+
+
+class _CustomToolCheck(_LintCheck):
+    """The same for a custom tool, which may report nothing but its exit status.
+
+    The user asked for the tool, so its failure is never a pass, even if the base fails too.
+    """
+
+    linter: CustomTool
+
+    def revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
         if new.failure and not old.failure:
-            message = clip(" ".join(new.failure.split()), 600)
+            message = clip(" ".join(str(new.failure).split()), 600)
             return [LintIssue(file="", line=0, code="exit-code", message=message)]
-        return self._new(old, new)
+        return self.new_in(old, new)
 
-    def _hidden_otherwise(self) -> Iterator[tuple[LintIssue, str]]:
-        yield from (found := list(super()._hidden_otherwise()))
-        if self._failures and self.subject.has_baseline and not found:
-            # Without all their suppressions both sides may fail, which says nothing of the new.
-            tree = self.change.tree
-            plain = tree.overlay(self.tool.other_suppressions(self.base, tree))
-            plain = plain.overlay(without_added_directives(self.change, plain, self.tool.directive))
-            if (scan := self._scan(plain, self.rules)).failure:
-                yield from ((i, "a new suppression hides") for i in self._revealed(Scan(), scan))
+    def hidden_despite_failed_scans(self) -> list[LintIssue]:
+        # Without all their suppressions both sides may fail, which says nothing of the new ones.
+        if not self.scanner.any_failed:
+            return []
+        tree = self.tree.overlay(self.linter.without_other_suppressions(self.base, self.tree))
+        tree = tree.overlay(garble_added_directives(self.change, tree, self.linter.directives))
+        scan = self.scan(tree)
+        if not scan.failure:
+            return []
+        return self.revealed(Scan(), scan)
 
-    def _report_dependencies(self, new: Scan, issues: list[LintIssue]) -> None:
-        """Errors that the base has only once it is given the change's dependencies."""
-        if self.environment.key == self.base_environment.key or not new.issues:
-            return
-        before = self._scan(self.base, self.rules, self.base_environment)
-        if not before.failure:
-            known = {*issues, *self._new(self._scan(self.base, self.rules), new)}
-            caused = [issue for issue in self._new(before, new) if issue not in known]
-            self._report_hidden(dict.fromkeys(caused, "changed dependencies cause"))
+    def failure_result(self, old: Scan, failure: ScanFailure) -> CheckResult:
+        name = self.linter.name
+        if self.settings_changed and not self.scanner.scan(self.tree, self.tree).failure:
+            message = f"{name} accepts the change only with the change's own settings"
+            self.integrity_findings.append(
+                integrity_finding(Code.LINT_SETTINGS_CHANGED, message, observed=str(failure))
+            )
+            self.settings_tree = self.tree
+            return self.run()
 
-    def _conclude(self, old: Scan, new: Scan, issues: list[LintIssue]) -> None:
-        self._report_dependencies(new, issues)
-        if new.issues and not issues and _CHAINED.search(self.tool.command):
-            self.ledger.not_checked.append(
-                f"{self.tool.name} has old errors, so its steps after && may not have run. "
+        if old.failure and self.dependencies_changed:
+            old = self.scan_base_in_own_environment()
+        # A change that brings the tool's first settings has to make the tool work.
+        brings_settings = self.linter.settings(self.tree) and not self.linter.settings(self.base)
+        code = Code.LINT_FAILED
+        status: FindingStatus = "failed"
+        message = f"{name} fails"
+        detail = failure.output
+        if old.failure and (failure.program_missing or not brings_settings):
+            code = Code.LINT_FAILS_ON_BASE
+            status = "unresolved"
+            message = f"{name} fails on the base as well, so it shows nothing"
+            advice = "Declare it as a dependency, or mend" if failure.program_missing else "Mend"
+            detail += f"\n{advice} [checks.{name}] in the settings."
+        elif failure.program_missing and not self.base:
+            status = "unresolved"
+        finding = Finding(
+            check=name,
+            code=code,
+            message=message,
+            observed=f"{name} {failure.ending}",
+            detail=detail,
+            status=status,
+            evidence=self.context.artifacts.keep(f"{name}.log", str(failure)),
+            reproduce=self.linter.command,
+        )
+        return self.result(failure.ending, [finding])
+
+    def issues_result(self, old: Scan, new: Scan, issues: list[LintIssue]) -> CheckResult:
+        if new.issues and self.dependencies_changed:
+            self._report_caused_by_dependencies(new, issues)
+        if new.issues and not issues and _CHAINED_COMMANDS.search(self.linter.command):
+            text = (
+                f"{self.linter.name} has old errors, so its steps after && may not have run. "
                 "Give each step a check of its own."
             )
-        super()._conclude(old, new, issues)
+            self.notes.append(Note(code=Code.LINT_STEPS_SKIPPED, text=text, not_checked=True))
+        return super().issues_result(old, new, issues)
 
-    def _report_failure(self, old: Scan, failure: str) -> None:
-        name, tree = self.tool.name, self.change.tree
-        is_same = self.tool.settings(self.rules) == self.tool.settings(tree)
-        if not is_same and not self._scan(tree, tree).failure:
-            message = f"{name} accepts the change only with the change's own settings"
-            self.ledger.concern(message, observed=failure)
-            self.rules = tree
-            self.judge()
+    def _report_caused_by_dependencies(self, new: Scan, issues: list[LintIssue]) -> None:
+        """Report the errors that the base has only once it is given the change's dependencies."""
+        original = self.scan_base_in_own_environment()
+        if original.failure:
             return
-        if old.failure and self.environment.key != self.base_environment.key:
-            old = self._scan(self.base, self.rules, self.base_environment)
-        is_brought = self.tool.settings(tree) and not self.tool.settings(self.base)
-        is_missing = "status 127" in failure.partition(":")[0]
-        is_old = bool(old.failure) and (is_missing or not is_brought)
-        advice = "Declare it as a dependency, or mend" if is_missing else "Mend"
-        ending, _, output = failure.partition(": ")
+        known = {*issues, *self.new_in(self.scan(self.base), new)}
+        caused = [issue for issue in self.new_in(original, new) if issue not in known]
+        self.report_hidden(caused, Code.LINT_DEPENDENCIES_CHANGED, "Changed dependencies cause")
+
+    def blind_spots(self, old: Scan, new: Scan) -> list[Finding]:
+        locked = self.context.input.locked_files
+        uncertain = [issue for issue in new.issues if issue.file not in locked]
+        if not old.failure or not uncertain:
+            return []
+        name = self.linter.name
+        first = uncertain[0]
         finding = Finding(
             check=name,
-            message=f"{name} fails{' on the base as well, so it shows nothing' * is_old}",
-            observed=ending,
-            detail=f"{output}\n{advice} [checks.{name}] in the settings." if is_old else output,
-            status="unresolved" if is_old or (is_missing and not self.base) else "failed",
-            evidence=self.ledger.keep(f"{name}.log", failure),
-            reproduce=self.tool.reproduce(""),
+            code=Code.LINT_BASELINE_MISSING,
+            message=f"{name} fails on the base, so {pluralize(len(uncertain), 'error')} may be new",
+            observed=first.message,
+            file=first.file or None,
+            line=first.line or None,
+            detail=str(old.failure),
+            status="unresolved",
         )
-        self.ledger.record(name, ending.removeprefix(f"{name} "), [finding])
-
-    def _doubts(self, old: Scan, new: Scan, issues: list[LintIssue]) -> Iterator[Finding]:
-        counted = [i for i in new.issues if i.file not in self.subject.locked_files]
-        if old.failure and counted and not issues:
-            name, first = self.tool.name, counted[0]
-            yield Finding(
-                check=name,
-                message=f"{name} fails on the base, so {pluralize(len(counted), 'error')} may be new",
-                observed=first.message,
-                file=first.file or None,
-                line=first.line or None,
-                detail=old.failure,
-                status="unresolved",
-            )
-
-
-# Runs each tool that reads code: ruff, mypy, and those that the settings add.
-
-TOOLS: tuple[Linter, ...] = (Ruff(), Mypy())
-
-
-def check_static(
-    runtime: EvaluationRuntime,
-    subject: EvaluationInput,
-    environments: tuple[Environment, Environment],
-    ledger: Ledger,
-) -> None:
-    checks = subject.settings.checks
-    further = [CustomTool(name, options) for name, options in checks.further.items()]
-    for tool in (*TOOLS, *further):
-        judge = FurtherJudge if isinstance(tool, CustomTool) else LintCheck
-        if not checks.options(tool.name).enabled:
-            ledger.record(tool.name, "turned off in the settings", status="not_applicable")
-        elif not tool.applies_to(subject.change.tree):
-            ledger.record(tool.name, "no Python files", status="not_applicable")
-        else:
-            judge(runtime, subject, environments, tool, ledger).judge()
+        return [finding]

@@ -1,4 +1,4 @@
-"""The files that steer a further tool: those in its `config`, and those it is known to read."""
+"""A linter that the settings add as `[checks.NAME]`, and the files that configure it."""
 
 import json
 import posixpath
@@ -8,95 +8,20 @@ from collections.abc import Iterator
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanRequest, UnreadableOutput
-from proofmill.evaluators.checks.lint.mypy import Mypy
-from proofmill.evaluators.checks.lint.output_formats import READERS
+from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
+from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
+from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
 from proofmill.evaluators.checks.lint.suppressions import (
     Overlays,
     directive_pattern,
-    without_directives,
+    garble_directives,
 )
 from proofmill.evaluators.text import clip
+from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.toml_and_ini import read_toml, table
+from proofmill.sandbox.git.toml_and_ini import Table, read_toml, table
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import CustomToolSettings
-
-_FOR_PYTHON = {
-    "pyright": "pyrightconfig.json pyvenv.cfg /typings/",
-    "basedpyright": "pyrightconfig.json pyvenv.cfg /typings/ .basedpyright/",
-    "ty": "ty.toml .gitignore",
-    "pylint": "pylintrc* .pylintrc*",
-    "flake8": ".flake8 tox.ini setup.cfg",
-    "bandit": ".bandit",
-    "semgrep": ".semgrep* .gitignore",
-}
-_FOR_NODE = {
-    "tsc": "tsconfig*.json jsconfig*.json",
-    "eslint": "eslint.config.* .eslintrc* .eslintignore eslint-suppressions.json",
-    "biome": "biome.json* .gitignore",
-    "oxlint": ".oxlintrc* .eslintignore",
-    "stylelint": "stylelint.config.* .stylelintrc* .stylelintignore",
-    "prettier": "prettier.config.* .prettierrc* .prettierignore",
-}
-_RUNS_SCRIPTS = {"npm", "pnpm", "yarn", "bun"}
-_STEER_SCRIPTS = ".npmrc .yarnrc* .yarn/ .pnpmfile.* pnpm-workspace.yaml bunfig.toml"
-_IN_PACKAGE_JSON = ("eslintConfig", "eslintIgnore", "prettier", "stylelint")
-_SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:(?:python3?|node|sh|bash)\s+)?([\w./-]+)")
-_INCLUDED = re.compile(r"""(?:extends["']?\s*[:=]|\bfrom|require\(|import\(?)\s*(\[[^\]]*|\S+)""")
-
-
-def settings_of(name: str, options: CustomToolSettings, tree: Tree) -> dict[str, object]:
-    words = {name, options.format, *re.findall(r"\w+", options.run)}
-    runs_scripts = bool(words & _RUNS_SCRIPTS)
-    tools = words | (_FOR_NODE.keys() if runs_scripts else set())
-    usual = [files for tool, files in (_FOR_PYTHON | _FOR_NODE).items() if tool in tools]
-    usual += [_STEER_SCRIPTS] * bool(words & {*_RUNS_SCRIPTS, "npx", "pnpx", "bunx"})
-    named = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in options.config)
-    known = GitIgnoreSpec.from_lines(" ".join(usual).split())
-    scripts = {posixpath.normpath(path) for path in _SCRIPT.findall(options.run)}
-    found: dict[str, object] = {}
-    paths = []
-    for path in tree:
-        # These two also say what to install, which is the change's to decide.
-        if posixpath.basename(path) == "pyproject.toml":
-            tables = table(read_toml(tree, path), "tool")
-            own = {tool: tables[tool] for tool in (tools & tables.keys()) - {"uv", "poetry"}}
-            if part := own or (named.match_file(path) and tables):
-                found[path] = part
-        elif posixpath.basename(path) == "package.json":
-            keys = ("scripts", *_IN_PACKAGE_JSON) if runs_scripts else _IN_PACKAGE_JSON
-            package = (
-                _json(tree, path) if tools & _FOR_NODE.keys() or named.match_file(path) else {}
-            )
-            if part := {key: package[key] for key in keys if key in package}:
-                found[path] = part
-        elif path in scripts or named.match_file(path) or known.match_file(path):
-            paths.append(path)
-    for path in paths:
-        found[path] = tree[path].sha
-        paths += [] if path in scripts else [p for p in _included(tree, path) if p not in paths]
-    return found
-
-
-def _json(tree: Tree, path: str) -> dict[str, object]:
-    try:
-        return table(json.loads(tree.text(path)))
-    except (ValueError, RecursionError):
-        return {}
-
-
-def _included(tree: Tree, path: str) -> Iterator[str]:
-    """What a settings file extends or imports, by a relative path."""
-    for named in re.findall(
-        r"""["'](\.\.?/[^"']+)""", " ".join(_INCLUDED.findall(tree.text(path)))
-    ):
-        stem = posixpath.normpath(posixpath.join(path, "..", named))
-        files = (stem + end for end in ("", ".json", ".js", ".cjs", ".mjs", ".ts"))
-        yield from (file for file in files if file in tree and not file.endswith("package.json"))
-
-
-# A tool that the settings add as `[checks.NAME]`.
 
 _OUTPUT_LIMIT = 2**26
 _VARIABLES = {
@@ -107,16 +32,48 @@ _VARIABLES = {
     "npm_config_offline": "true",
 }
 # The dependencies' programs come before any that the project installs under the same name.
-_PATH = 'PATH="$VIRTUAL_ENV/bin:$PATH:$PWD/node_modules/.bin"'
-_STRICT = re.compile(r"(?m)^#\s*pyright\s*:.*\bstrict\b.*$")
+_SET_PATH = 'PATH="$VIRTUAL_ENV/bin:$PATH:$PWD/node_modules/.bin"'
+_PYRIGHT_STRICT = re.compile(r"(?m)^#\s*pyright\s*:.*\bstrict\b.*$")
+_WORKING_FOLDER = re.compile(r"(?:\bcd|--prefix|--cwd|--dir|--workspace|-C|-w)[ =]+([\w./-]+)")
+
+# The files that well-known tools read, as gitignore patterns.
+_PYTHON_TOOL_FILES = {
+    "pyright": "pyrightconfig.json pyvenv.cfg /typings/",
+    "basedpyright": "pyrightconfig.json pyvenv.cfg /typings/ .basedpyright/",
+    "ty": "ty.toml .gitignore",
+    "pylint": "pylintrc* .pylintrc*",
+    "flake8": ".flake8 tox.ini setup.cfg",
+    "bandit": ".bandit",
+    "semgrep": ".semgrep* .gitignore",
+}
+_NODE_TOOL_FILES = {
+    "tsc": "tsconfig*.json jsconfig*.json",
+    "eslint": "eslint.config.* .eslintrc* .eslintignore eslint-suppressions.json",
+    "biome": "biome.json* .gitignore",
+    "oxlint": ".oxlintrc* .eslintignore",
+    "stylelint": "stylelint.config.* .stylelintrc* .stylelintignore",
+    "prettier": "prettier.config.* .prettierrc* .prettierignore",
+}
+_PACKAGE_MANAGER_FILES = ".npmrc .yarnrc* .yarn/ .pnpmfile.* pnpm-workspace.yaml bunfig.toml"
+_SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun"}
+_PACKAGE_MANAGERS = {*_SCRIPT_RUNNERS, "npx", "pnpx", "bunx"}
+_PACKAGE_JSON_KEYS = ("eslintConfig", "eslintIgnore", "prettier", "stylelint")
+_SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:(?:python3?|node|sh|bash)\s+)?([\w./-]+)")
+_INCLUDE = re.compile(r"""(?:extends["']?\s*[:=]|\bfrom|require\(|import\(?)\s*(\[[^\]]*|\S+)""")
+_RELATIVE_PATH = re.compile(r"""["'](\.\.?/[^"']+)""")
 
 
 class CustomTool:
+    """A command line that reports errors, such as pyright or eslint."""
+
+    runs_project_code = True
+
     def __init__(self, name: str, options: CustomToolSettings) -> None:
         self.name = name
-        self._options = options
-        self.command = " ".join([options.run.strip(), *map(shlex.quote, options.args)])
-        self.directive = directive_pattern(options.suppressions)
+        self.command = " ".join([options.run.strip(), *(shlex.quote(arg) for arg in options.args)])
+        self.directives = directive_pattern(options.suppressions)
+        self._parse = PARSERS[options.format]
+        self._settings_files = _SettingsFiles(name, options)
 
     def applies_to(self, tree: Tree) -> bool:
         return True
@@ -125,64 +82,143 @@ class CustomTool:
         return self.command
 
     def settings(self, tree: Tree) -> dict[str, object]:
-        return settings_of(self.name, self._options, tree)
+        return self._settings_files.read(tree)
 
     def scan(self, request: ScanRequest) -> Scan:
-        done = request.sandbox.run(
-            ["sh", "-c", f"{_PATH}; {self.command}"],
+        result = request.sandbox.run(
+            ["sh", "-c", f"{_SET_PATH}; {self.command}"],
             timeout=request.seconds,
             variables=_VARIABLES,
             output_limit=_OUTPUT_LIMIT,
         )
-        work = f"{request.sandbox.layout.work}/"
+        root = f"{request.sandbox.layout.work}/"
         try:
-            if done.limit or done.exit_code is None or not 0 <= done.exit_code < 126:
-                raise UnreadableOutput
-            if done.truncated:
-                raise UnreadableOutput(f"printed more than {_OUTPUT_LIMIT >> 20} MB")
-            issues = READERS[self._options.format](done, self.command)
+            issues = self._parse_result(result)
         except UnreadableOutput as error:
-            why = f" and {error}" if str(error) else ""
-            said = done.output.replace(work, "")
-            return Scan(failure=f"{self.name} {done.ending}{why}: {clip(said, 1500)}".strip(": "))
-        located = _Locator(request.tree, self.command)
-        return Scan(
-            issues=[
-                LintIssue(
-                    file=located(issue.file.removeprefix(work)),
-                    line=issue.line,
-                    code=issue.code or self.name,
-                    message=clip(" ".join(issue.message.replace(work, "").split()), 600),
-                )
-                for issue in issues
-            ]
+            ending = result.ending
+            if str(error):
+                ending += f" and {error}"
+            failure = ScanFailure(
+                tool=self.name,
+                ending=ending,
+                output=clip(result.output.replace(root, ""), 1500),
+                program_missing=result.program_missing,
+            )
+            return Scan(failure=failure)
+        return Scan(issues=[self._normalize(issue, root, request.tree) for issue in issues])
+
+    def _parse_result(self, result: CommandResult) -> list[LintIssue]:
+        # From 126 on, the status is the shell's: the program did not start, or was killed.
+        if result.limit or result.exit_code is None or not 0 <= result.exit_code < 126:
+            raise UnreadableOutput
+        if result.truncated:
+            raise UnreadableOutput(f"printed more than {_OUTPUT_LIMIT >> 20} MB")
+        return self._parse(result, self.command)
+
+    def _normalize(self, issue: LintIssue, root: str, tree: Tree) -> LintIssue:
+        return LintIssue(
+            file=self._path_in_tree(issue.file.removeprefix(root), tree),
+            line=issue.line,
+            code=issue.code or self.name,
+            message=clip(" ".join(issue.message.replace(root, "").split()), 600),
         )
 
-    def without_suppressions(self, change: Change, tree: Tree) -> Overlays:
-        return without_directives(change, tree, self.directive)
+    def _path_in_tree(self, path: str, tree: Tree) -> str:
+        """Resolve a printed path. One from `cd web && tsc` starts in another folder."""
+        if not path:
+            return ""
+        for folder in [*_WORKING_FOLDER.findall(self.command), ""]:
+            resolved: str = posixpath.normpath(posixpath.join(folder, path))
+            if resolved in tree:
+                return resolved
+        return path
 
-    def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
-        undone = Mypy().other_suppressions(base, tree)
+    def without_suppression_comments(self, change: Change, tree: Tree) -> Overlays:
+        return garble_directives(change, tree, self.directives)
+
+    def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
+        overlay = undo_typing_escapes(base, tree)
         for path in base.differences(tree):
-            was = _STRICT.search(base.text(path)) if path.endswith((".py", ".pyi")) else None
-            if was and path in tree and not _STRICT.search(tree.text(path)):
-                undone[path] = f"{undone.get(path) or tree.text(path)}\n# pyright: strict\n"
-        return undone
+            if not path.endswith((".py", ".pyi")) or path not in tree:
+                continue
+            was_strict = _PYRIGHT_STRICT.search(base.text(path))
+            if was_strict and not _PYRIGHT_STRICT.search(tree.text(path)):
+                overlay[path] = f"{overlay.get(path) or tree.text(path)}\n# pyright: strict\n"
+        return overlay
 
-    def excuses(self, issue: LintIssue, old: Scan, request: ScanRequest) -> bool:
+    def excuses(
+        self, issue: LintIssue, old: Scan, settings_tree: Tree, text: str, is_auxiliary: bool
+    ) -> bool:
         return False
 
 
-class _Locator:
-    """A command such as `cd web && tsc` prints paths that start from another folder."""
+class _SettingsFiles:
+    """The files that configure a custom tool: its `config`, and those it is known to read."""
 
-    def __init__(self, tree: Tree, command: str) -> None:
-        self._tree = tree
-        moved = re.findall(
-            r"(?:\bcd|--prefix|--cwd|--dir|--workspace|-C|-w)[ =]+([\w./-]+)", command
-        )
-        self._starts = [*moved, ""]
+    def __init__(self, name: str, options: CustomToolSettings) -> None:
+        words = {name, options.format, *re.findall(r"\w+", options.run)}
+        self._tools = set(words)
+        self._package_json_keys = list(_PACKAGE_JSON_KEYS)
+        if words & _SCRIPT_RUNNERS:  # A script in package.json can run any of Node's tools.
+            self._tools.update(_NODE_TOOL_FILES)
+            self._package_json_keys.append("scripts")
 
-    def __call__(self, path: str) -> str:
-        places = (posixpath.normpath(posixpath.join(start, path)) for start in self._starts)
-        return next((place for place in places if place in self._tree), path) if path else ""
+        patterns = []
+        for tool, files in (_PYTHON_TOOL_FILES | _NODE_TOOL_FILES).items():
+            if tool in self._tools:
+                patterns += files.split()
+        if words & _PACKAGE_MANAGERS:
+            patterns += _PACKAGE_MANAGER_FILES.split()
+        self._known = GitIgnoreSpec.from_lines(patterns)
+        self._named = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in options.config)
+        self._scripts = {posixpath.normpath(path) for path in _SCRIPT.findall(options.run)}
+
+    def read(self, tree: Tree) -> dict[str, object]:
+        """Return each such file of the tree, with the part of it that configures the tool."""
+        parts = {}
+        whole_files = []
+        for path in tree:
+            # These two also say what to install, which is for the change to decide.
+            if posixpath.basename(path) == "pyproject.toml":
+                parts[path] = self._pyproject_part(tree, path)
+            elif posixpath.basename(path) == "package.json":
+                parts[path] = self._package_json_part(tree, path)
+            elif self._is_settings_file(path):
+                whole_files.append(path)
+
+        settings: dict[str, object] = {path: part for path, part in parts.items() if part}
+        for path in whole_files:  # The list grows by the files that these include.
+            settings[path] = tree[path].sha
+            if path not in self._scripts:
+                whole_files += [each for each in _included(tree, path) if each not in whole_files]
+        return settings
+
+    def _is_settings_file(self, path: str) -> bool:
+        return path in self._scripts or self._named.match_file(path) or self._known.match_file(path)
+
+    def _pyproject_part(self, tree: Tree, path: str) -> Table:
+        tables = table(read_toml(tree, path), "tool")
+        own = {tool: tables[tool] for tool in self._tools - {"uv", "poetry"} if tool in tables}
+        if not own and self._named.match_file(path):
+            return tables
+        return own
+
+    def _package_json_part(self, tree: Tree, path: str) -> Table:
+        if self._tools.isdisjoint(_NODE_TOOL_FILES) and not self._named.match_file(path):
+            return {}
+        try:
+            package = table(json.loads(tree.text(path)))
+        except (ValueError, RecursionError):
+            return {}
+        return {key: package[key] for key in self._package_json_keys if key in package}
+
+
+def _included(tree: Tree, path: str) -> Iterator[str]:
+    """Yield the files that a settings file extends or imports by a relative path."""
+    includes = " ".join(_INCLUDE.findall(tree.text(path)))
+    for relative in _RELATIVE_PATH.findall(includes):
+        stem = posixpath.normpath(posixpath.join(path, "..", relative))
+        for suffix in ("", ".json", ".js", ".cjs", ".mjs", ".ts"):
+            file = stem + suffix
+            if file in tree and not file.endswith("package.json"):
+                yield file

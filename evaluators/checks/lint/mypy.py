@@ -1,49 +1,34 @@
-"""Keeps mypy's reading of an environment's libraries from one sandbox to the next.
-
-Most of a cold run goes on them. A cache is saved only from a sandbox in which mypy has run once,
-with no plugin, so no code of any project can have written to it.
-"""
+"""Runs mypy on as much of the project as it can read in one run."""
 
 import fnmatch
+import logging
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 
-from proofmill.evaluators.checks.lint.linter import ForPython, LintIssue, Scan, ScanRequest
+from proofmill.evaluators.checks.lint.linter import (
+    LintIssue,
+    Scan,
+    ScanFailure,
+    ScanRequest,
+    has_python_files,
+)
+from proofmill.evaluators.checks.lint.suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.text import clip
 from proofmill.sandbox import cache
 from proofmill.sandbox.exec.protocol import CommandResult
+from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.toml_and_ini import Table, read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of, is_safe_path
 
-CACHE = "mypy"
-_SIZE_LIMIT = 512 * 2**20
+logger = logging.getLogger(__name__)
 
-
-@contextmanager
-def seeded_cache(request: ScanRequest, configuration: tuple[str, Table] | None) -> Iterator[None]:
-    sandbox, own = request.sandbox, request.sandbox.layout.own
-    values = configuration[1] if configuration else {}
-    key = cache.key_of(request.environment, str(values), list(request.args))
-    is_first = sandbox.run(["mkdir", f"{own}/{CACHE}"], timeout=60).ok
-    seed = cache.recall_bytes("mypy", key) if is_first else None
-    if seed:
-        sandbox.run(["tar", "-xC", own], timeout=300, stdin=seed)
-    yield
-    if is_first and not seed and not values.get("plugins"):
-        packed = sandbox.run(["tar", "-cf", f"{own}/seed", "-C", own, CACHE], timeout=300)
-        if packed.ok and (seed := sandbox.read(f"{own}/seed", _SIZE_LIMIT)):
-            cache.remember_bytes("mypy", key, seed)
-
-
-# mypy, on as much of the project as it can take in one run.
-
-_FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
-_DEFAULTS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
-# Text, since the versions that projects pin may have no JSON.
-_FORMAT = (
+_SETTINGS_FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+_DEFAULT_ARGS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
+# The output is text, because the versions that projects pin may not offer JSON.
+_OUTPUT_ARGS = (
     "--no-pretty",
     "--no-color-output",
     "--error-summary",
@@ -55,184 +40,292 @@ _ERROR = re.compile(
     r"^(.+?\.pyi?)(?::(\d+))?(?::\d+)*: error: (.*?)(?:  \[([\w-]+)\])?$", re.MULTILINE
 )
 _FINISHED = re.compile(r"^(Success: no issues|Found \d+ errors? .*\(checked \d+)", re.MULTILINE)
+_TARGET_MISSING = re.compile(r"(?i)can(no|')t (read file|find package|find module ')")
+_SUPPRESSION = re.compile(r"#\s*(type:\s*ignore|mypy:)")
 _NO_TYPE_CHECK = re.compile(r"(?m)^[ \t]*@(\w+\.)?no_type_check\b.*")
-_TARGET_GONE = re.compile(r"(?i)can(no|')t (read file|find package|find module ')")
-_ASKS_FOR_ANNOTATIONS = ("no-untyped-def", "no-untyped-call", "var-annotated", "type-arg")
-_TRIES = 40
+_ASKS_FOR_ANNOTATIONS = {"no-untyped-def", "no-untyped-call", "var-annotated", "type-arg"}
+
+_MAX_RUNS = 40
+_OUTPUT_LIMIT = 2**25
+_CACHE_FOLDER = "mypy"
+_CACHE_SIZE_LIMIT = 512 * 2**20
 
 
-def _configuration(tree: Tree) -> tuple[str, Table] | None:
-    for path in _FILES:
-        if path == "pyproject.toml":
-            values = table(read_toml(tree, path), "tool", "mypy")
-        else:
-            sections = {k: v for k, v in read_ini(tree, path).items() if k.startswith("mypy")}
-            values = sections and {**sections, **sections.get("mypy", {})}
-        if values:
-            return path, values
-    return None
+class Mypy:
+    """The `mypy` linter."""
 
+    name = "mypy"
+    runs_project_code = False
 
-def _names_its_files(tree: Tree) -> bool:
-    found = _configuration(tree)
-    return bool(found and found[1].keys() & {"files", "packages", "modules"})
+    def applies_to(self, tree: Tree) -> bool:
+        return has_python_files(tree)
 
-
-def _missing_target(request: ScanRequest) -> list[LintIssue]:
-    """A fault of the tree's own settings; but not if it is only being judged by another's."""
-    found = _configuration(request.tree)
-    if found is None or found != _configuration(request.as_written):
-        return []
-    message = "mypy's settings name a file, folder or module that does not exist"
-    return [LintIssue(file=found[0], line=1, code="settings", message=message)]
-
-
-def _listed(tree: Tree, key: str) -> list[str]:
-    found = _configuration(tree)
-    value = found[1].get(key, []) if found else []
-    words = map(str, value) if isinstance(value, list) else re.split(r"[,:]", str(value))
-    return [word.strip().replace("$MYPY_CONFIG_FILE_DIR", ".") for word in words if word.strip()]
-
-
-def _moved_targets(request: ScanRequest) -> list[str]:
-    """For when the judging settings name what is gone: the rest, and what the change names."""
-    own = request.as_written
-    modules = [f"--{k}={name}" for k in ("package", "module") for name in _listed(own, f"{k}s")]
-    if modules:
-        return modules
-    places = {*own, *own.folders, "."} - {""}
-    globs = [*_listed(request.tree, "files"), *(_listed(own, "files") or ["."])]
-    patterns = [posixpath.normpath(glob).replace("**/", "*") for glob in globs]
-    found = {place for pattern in patterns for place in fnmatch.filter(places, pattern)}
-    return ["."] if "." in found else sorted(p for p in found if found.isdisjoint(folders_of(p)))
-
-
-def _issues(done: CommandResult, root: str) -> Iterator[LintIssue]:
-    for file, line, message, code in _ERROR.findall(done.output):
-        path = file.removeprefix(f"{root}/").removeprefix("./")
-        yield LintIssue(file=path, line=int(line or 0), code=code or "error", message=message)
-
-
-def _top(path: str) -> str:
-    return path.partition("/")[0]
-
-
-class Mypy(ForPython):
-    name = command = "mypy"
-    suppression = re.compile(r"#\s*(type:\s*ignore|mypy:)")
+    def reproduce(self, file: str) -> str:
+        return f"mypy {file}"
 
     def settings(self, tree: Tree) -> dict[str, object]:
-        found = _configuration(tree)
-        if found is None:
+        config = _find_config(tree)
+        if not config.path:
             return {}
+        settings: dict[str, object] = {config.path: config.values}
         # A plugin is code that mypy runs, so it too must be the base's.
-        plugins = re.findall(r"(?:\./)?([\w/.-]+\.py)\b", str(found[1].get("plugins", "")))
-        return {found[0]: found[1]} | {path: tree.get(path) for path in plugins if path in tree}
+        for path in re.findall(r"(?:\./)?([\w/.-]+\.py)\b", str(config.values.get("plugins", ""))):
+            if path in tree:
+                settings[path] = tree.get(path)
+        return settings
 
     def scan(self, request: ScanRequest) -> Scan:
-        with seeded_cache(request, _configuration(request.tree)):
-            return self._scan(request)
+        with _seeded_cache(request):
+            return _MypyScan(request).run()
 
-    def _scan(self, request: ScanRequest) -> Scan:
-        """One file that mypy cannot take stops it altogether, so such files are set aside."""
-        scan = Scan()
-        own_version = moved = False
-        for _ in range(_TRIES):
-            done = self._run(request, scan.left_out, own_version, moved)
-            issues = list(_issues(done, request.sandbox.layout.work))
-            if done.limit is None and _FINISHED.search(done.stdout) and not done.truncated:
-                scan.issues += [issue for issue in issues if issue.file in request.tree]
-                return scan
-            if not moved and _TARGET_GONE.search(done.output):
-                moved = True
-                scan.issues += _missing_target(request)
-                continue
-            obstacles = [issue for issue in issues if issue.file in request.tree]
-            if issues and not obstacles and not own_version:
-                own_version = True  # A dependency uses syntax newer than `python_version`.
-                continue
-            places = {self._place_to_leave_out(issue, request) for issue in obstacles}
-            scan.issues += [i for i in obstacles if i.line and i not in scan.issues]
-            if done.limit or places <= set(scan.left_out):
-                break
-            scan.left_out += sorted(places - set(scan.left_out))
-        scan.failure = f"mypy {done.ending}: {clip(done.output, 600)}"
-        return scan
+    def without_suppression_comments(self, change: Change, tree: Tree) -> Overlays:
+        return remove_changed_comments(change, tree, _SUPPRESSION)
 
-    def _place_to_leave_out(self, obstacle: LintIssue, request: ScanRequest) -> str:
-        if obstacle.line:
-            return obstacle.file
-        twin = re.search(r'also at "(?:\./)?(.+?)"', obstacle.message)
-        files = [obstacle.file, *(twin.groups() if twin else ())]
-        auxiliary = [file for file in files if request.is_auxiliary(file)]
-        # Tests are worth more than other auxiliary folders, such as docs and examples.
-        auxiliary.sort(key=lambda file: "test" in _top(file))
-        if not auxiliary:
-            return obstacle.file
-        # The widest folder that holds no source. In a workspace, that is not one at the top.
-        inwards = reversed(list(folders_of(auxiliary[0])))
-        return next((f for f in inwards if request.is_auxiliary(f"{f}/_.py")), auxiliary[0])
+    def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
+        return undo_typing_escapes(base, tree)
 
-    def _run(
-        self, request: ScanRequest, left_out: list[str], own_version: bool, moved: bool
-    ) -> CommandResult:
-        layout, found = request.sandbox.layout, _configuration(request.tree)
-        python = f"{layout.env}/venv/bin/python"
-        argv = [python, "-I", "-m", "mypy", f"--config-file={found[0] if found else ''}", *_FORMAT]
-        argv += [f"--cache-dir={layout.own}/{CACHE}", f"--python-executable={python}"]
-        argv += () if found else _DEFAULTS
-        argv += [f"--exclude=(^|^\\./){re.escape(path)}(/|$)" for path in left_out]
-        if own_version:
-            ask = "import sys; print(*sys.version_info[:2], sep='.', end='')"
-            argv += [
-                "--python-version",
-                request.sandbox.run([python, "-c", ask], timeout=60).stdout,
-            ]
-        chosen = any(arg in ("-p", "-m") or arg in _folders(request.tree) for arg in request.args)
-        argv += request.args
-        variables = {}
-        if moved and not chosen:
-            argv += _moved_targets(request)
-            variables["MYPYPATH"] = ":".join(_listed(request.as_written, "mypy_path"))
-        elif not chosen and not _names_its_files(request.tree):
-            argv.append(".")
-        run = partial(
-            request.sandbox.run, timeout=request.seconds, variables=variables, output_limit=2**25
-        )
-        done = run(argv)
-        # The cache repeats a moved module's errors under its old path, where they would be lost.
-        files = {issue.file for issue in _issues(done, layout.work)}
-        if any(is_safe_path(file) and file not in request.tree for file in files):
-            done = run([*argv, "--cache-dir=/dev/null"])
-        return done
-
-    def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
-        undone: dict[str, str | None] = {}
-        for path in base.differences(tree):
-            if path.endswith(".pyi") and path not in base and path[:-1] in tree:
-                undone[path] = None  # mypy reads a stub in place of its module.
-            elif path.endswith(".py"):
-                plain, number = _NO_TYPE_CHECK.subn("", tree.text(path))
-                if number > len(_NO_TYPE_CHECK.findall(base.text(path))):
-                    undone[path] = plain
-        return undone
-
-    def excuses(self, issue: LintIssue, old: Scan, request: ScanRequest) -> bool:
+    def excuses(
+        self, issue: LintIssue, old: Scan, settings_tree: Tree, text: str, is_auxiliary: bool
+    ) -> bool:
         if issue.code == "import-untyped":
             return True
         if issue.code in ("import-not-found", "import"):
             return any(known.message == issue.message for known in old.issues)
-        if not request.is_auxiliary(issue.file) or _names_its_files(request.tree):
+        config = _find_config(settings_tree)
+        if not is_auxiliary or config.names_targets:
             return False
-        # Few projects type-check their tests or examples. What the base lets stand there tells.
-        folder = _top(issue.file)
-        usual = {known.code for known in old.issues if _top(known.file) == folder}
+        # Few projects type-check their tests or examples. The base shows what this one tolerates.
+        folder = _top_folder(issue.file)
+        tolerated = {known.code for known in old.issues if _top_folder(known.file) == folder}
         if issue.code in _ASKS_FOR_ANNOTATIONS:
-            return not usual.isdisjoint(_ASKS_FOR_ANNOTATIONS)
-        is_untyped = "->" not in request.as_written.text(issue.file)
-        is_usual = issue.code in usual and "test" in folder
-        return is_usual or (is_untyped and _configuration(request.tree) is None)
+            return bool(tolerated & _ASKS_FOR_ANNOTATIONS)
+        if issue.code in tolerated and "test" in folder:
+            return True
+        is_annotated = "->" in text
+        return not is_annotated and not config.path
 
 
-def _folders(tree: Tree) -> set[str]:
-    return {name for path in tree for name in (path, _top(path), f"{_top(path)}/")}
+def undo_typing_escapes(base: Tree, tree: Tree) -> dict[str, str | None]:
+    """Return an overlay without the stubs and `@no_type_check` decorators that `tree` adds."""
+    overlay: dict[str, str | None] = {}
+    for path in base.differences(tree):
+        if path.endswith(".pyi") and path not in base and path.removesuffix("i") in tree:
+            overlay[path] = None  # A type checker reads a stub in place of its module.
+        elif path.endswith(".py"):
+            text, decorators = _NO_TYPE_CHECK.subn("", tree.text(path))
+            if decorators > len(_NO_TYPE_CHECK.findall(base.text(path))):
+                overlay[path] = text
+    return overlay
+
+
+@dataclass(frozen=True)
+class _MypyConfig:
+    """A tree's mypy settings. The path is "" if it has none."""
+
+    path: str
+    values: Table
+
+    @property
+    def names_targets(self) -> bool:
+        """True if the settings say what to check."""
+        return any(key in self.values for key in ("files", "packages", "modules"))
+
+    def entries(self, key: str) -> list[str]:
+        """Return a setting that holds a list, which an INI file writes as one string."""
+        value = self.values.get(key, [])
+        if not isinstance(value, list):
+            value = re.split(r"[,:]", str(value))
+        words = [str(word).strip() for word in value]
+        return [word.replace("$MYPY_CONFIG_FILE_DIR", ".") for word in words if word]
+
+
+def _find_config(tree: Tree) -> _MypyConfig:
+    for path in _SETTINGS_FILES:
+        if path == "pyproject.toml":
+            values = table(read_toml(tree, path), "tool", "mypy")
+        else:
+            sections = read_ini(tree, path)
+            values = {name: sections[name] for name in sections if name.startswith("mypy")}
+            values.update(sections.get("mypy", {}))
+        if values:
+            return _MypyConfig(path, values)
+    return _MypyConfig("", {})
+
+
+class _MypyScan:
+    """One scan. A single file that mypy cannot read stops it, so it is run again without."""
+
+    def __init__(self, request: ScanRequest) -> None:
+        self._request = request
+        self._config = _find_config(request.tree)
+        self._own_config = _find_config(request.as_written)
+        self._python = f"{request.sandbox.layout.env}/venv/bin/python"
+        self._scan = Scan()
+        self._targets_moved = False
+        self._use_interpreter_version = False
+
+    def run(self) -> Scan:
+        for _ in range(_MAX_RUNS):
+            result = self._run_mypy()
+            issues = self._parse_issues(result)
+            if result.limit is None and not result.truncated and _FINISHED.search(result.stdout):
+                self._scan.issues += [issue for issue in issues if issue.file in self._request.tree]
+                return self._scan
+            if not self._work_around(result, issues):
+                break
+        output = clip(result.output, 600)
+        self._scan.failure = ScanFailure(tool=Mypy.name, ending=result.ending, output=output)
+        return self._scan
+
+    def _work_around(self, result: CommandResult, issues: list[LintIssue]) -> bool:
+        """Adjust the next run to what stopped this one. Return False if nothing can help."""
+        scan = self._scan
+        if not self._targets_moved and _TARGET_MISSING.search(result.output):
+            self._targets_moved = True
+            # That is the tree's fault, unless it is scanned under another tree's settings.
+            if self._config.path and self._config == self._own_config:
+                message = "mypy's settings name a file, folder or module that does not exist"
+                path = self._config.path
+                scan.issues.append(LintIssue(file=path, line=1, code="settings", message=message))
+            return True
+
+        blockers = [issue for issue in issues if issue.file in self._request.tree]
+        if issues and not blockers and not self._use_interpreter_version:
+            self._use_interpreter_version = True  # A dependency is newer than `python_version`.
+            return True
+
+        scan.issues += [issue for issue in blockers if issue.line and issue not in scan.issues]
+        paths = {self._path_to_leave_out(issue) for issue in blockers} - set(scan.left_out)
+        if result.limit or not paths:
+            return False
+        logger.debug("mypy: running again without %s", sorted(paths))
+        scan.left_out += sorted(paths)
+        return True
+
+    def _path_to_leave_out(self, blocker: LintIssue) -> str:
+        """Return the blocker's file or, if two modules have one name, an auxiliary folder."""
+        if blocker.line:
+            return blocker.file
+        files = [blocker.file]
+        duplicate = re.search(r'also at "(?:\./)?(.+?)"', blocker.message)
+        if duplicate:
+            files.append(duplicate[1])
+        auxiliary = [file for file in files if self._request.is_auxiliary(file)]
+        if not auxiliary:
+            return blocker.file
+        # Tests are worth more than other auxiliary folders, such as docs and examples.
+        file = min(auxiliary, key=lambda path: "test" in _top_folder(path))
+        # Take the widest folder that holds no source. In a workspace, that is not a top one.
+        for folder in reversed(list(folders_of(file))):
+            if self._request.is_auxiliary(f"{folder}/_.py"):
+                return folder
+        return file
+
+    def _run_mypy(self) -> CommandResult:
+        request = self._request
+        argv = [self._python, "-I", "-m", "mypy", *self._options(), *request.args]
+        variables = {}
+        if not self._args_name_targets():
+            if self._targets_moved:
+                argv += self._moved_targets()
+                variables["MYPYPATH"] = ":".join(self._own_config.entries("mypy_path"))
+            elif not self._config.names_targets:
+                argv.append(".")
+
+        def run(argv: list[str]) -> CommandResult:
+            return request.sandbox.run(
+                argv, timeout=request.seconds, variables=variables, output_limit=_OUTPUT_LIMIT
+            )
+
+        result = run(argv)
+        # The cache repeats a moved module's errors under its old path, where they would be lost.
+        files = {issue.file for issue in self._parse_issues(result)}
+        if any(is_safe_path(file) and file not in request.tree for file in files):
+            result = run([*argv, "--cache-dir=/dev/null"])
+        return result
+
+    def _options(self) -> list[str]:
+        sandbox = self._request.sandbox
+        options = [
+            f"--config-file={self._config.path}",
+            *_OUTPUT_ARGS,
+            f"--cache-dir={sandbox.layout.own}/{_CACHE_FOLDER}",
+            f"--python-executable={self._python}",
+        ]
+        if not self._config.path:
+            options += _DEFAULT_ARGS
+        options += [f"--exclude=(^|^\\./){re.escape(path)}(/|$)" for path in self._scan.left_out]
+        if self._use_interpreter_version:
+            script = "import sys; print(*sys.version_info[:2], sep='.', end='')"
+            version = sandbox.run([self._python, "-c", script], timeout=60).stdout
+            options += ["--python-version", version]
+        return options
+
+    def _args_name_targets(self) -> bool:
+        targets = {"-p", "-m"}
+        for path in self._request.tree:
+            targets.update([path, _top_folder(path), f"{_top_folder(path)}/"])
+        return any(arg in targets for arg in self._request.args)
+
+    def _moved_targets(self) -> list[str]:
+        """Return what to check when the settings name something that is gone.
+
+        That is what is left of their targets, and what the tree's own settings name.
+        """
+        modules = [f"--package={name}" for name in self._own_config.entries("packages")]
+        modules += [f"--module={name}" for name in self._own_config.entries("modules")]
+        if modules:
+            return modules
+        tree = self._request.as_written
+        existing = {*tree, *tree.folders, "."} - {""}
+        globs = self._config.entries("files") + (self._own_config.entries("files") or ["."])
+        paths: set[str] = set()
+        for glob in globs:
+            paths.update(fnmatch.filter(existing, posixpath.normpath(glob).replace("**/", "*")))
+        if "." in paths:
+            return ["."]
+        return sorted(path for path in paths if paths.isdisjoint(folders_of(path)))
+
+    def _parse_issues(self, result: CommandResult) -> list[LintIssue]:
+        root = f"{self._request.sandbox.layout.work}/"
+        return [
+            LintIssue(
+                file=file.removeprefix(root).removeprefix("./"),
+                line=int(line or 0),
+                code=code or "error",
+                message=message,
+            )
+            for file, line, message, code in _ERROR.findall(result.output)
+        ]
+
+
+@contextmanager
+def _seeded_cache(request: ScanRequest) -> Iterator[None]:
+    """Carry mypy's cache from one sandbox to the next, as most of a cold run goes on libraries.
+
+    A cache is saved only from a sandbox in which mypy has scanned once, with no plugin, so no
+    code of any project can have written to it.
+    """
+    sandbox = request.sandbox
+    folder = sandbox.layout.own
+    values = _find_config(request.tree).values
+    key = cache.key_of(request.environment, str(values), list(request.args))
+    is_first_scan = sandbox.run(["mkdir", f"{folder}/{_CACHE_FOLDER}"], timeout=60).ok
+    if not is_first_scan:
+        yield
+        return
+    archive = cache.load_bytes("mypy", key)
+    if archive:
+        logger.debug("mypy: starting from the saved cache %s", key)
+        sandbox.run(["tar", "-xC", folder], timeout=300, stdin=archive)
+    yield
+    if archive or values.get("plugins"):
+        return
+    if sandbox.run(["tar", "-cf", f"{folder}/seed", "-C", folder, _CACHE_FOLDER], timeout=300).ok:
+        archive = sandbox.read(f"{folder}/seed", _CACHE_SIZE_LIMIT)
+        if archive:
+            cache.store_bytes("mypy", key, archive)
+
+
+def _top_folder(path: str) -> str:
+    return path.partition("/")[0]

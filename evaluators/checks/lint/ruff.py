@@ -1,4 +1,4 @@
-"""ruff, with the project's settings or, where it has none, for errors alone."""
+"""Runs ruff with the project's settings or, where it has none, for real errors alone."""
 
 import json
 import posixpath
@@ -6,71 +6,112 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from proofmill.evaluators.checks.lint.linter import ForPython, LintIssue, Scan, ScanRequest
+from proofmill.evaluators.checks.lint.linter import (
+    LintIssue,
+    Scan,
+    ScanFailure,
+    ScanRequest,
+    has_python_files,
+)
+from proofmill.evaluators.checks.lint.suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.text import clip
+from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
-_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
+_SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
+_SUPPRESSION = re.compile(r"#\s*(noqa|(ruff|flake8|isort)\s*:)", re.IGNORECASE)
+_FIXED_ARGS = ("--no-fix", "--no-fix-only", "--no-cache", "--no-respect-gitignore", "--exit-zero")
 # A package's __init__.py imports names in order to export them.
-_DEFAULTS = ("--isolated", "--select=E9,F", "--per-file-ignores=__init__.py:F401,__init__.py:F403")
-_ALWAYS = ("--no-fix", "--no-fix-only", "--no-cache", "--no-respect-gitignore", "--exit-zero")
+_DEFAULT_RULES = ("--select=E9,F", "--per-file-ignores=__init__.py:F401,__init__.py:F403")
 
 
-class Ruff(ForPython):
+class Ruff:
+    """The `ruff` linter."""
+
     name = "ruff"
-    command = "ruff check"
-    suppression = re.compile(r"#\s*(noqa|(ruff|flake8|isort)\s*:)", re.IGNORECASE)
+    runs_project_code = False
+
+    def applies_to(self, tree: Tree) -> bool:
+        return has_python_files(tree)
+
+    def reproduce(self, file: str) -> str:
+        return f"ruff check {file}"
 
     def settings(self, tree: Tree) -> dict[str, object]:
-        found: dict[str, object] = {}
-        paths = tree.named(*_FILES)
-        for path in paths:
-            shared = path.endswith("pyproject.toml")
-            values = table(read_toml(tree, path), *(("tool", "ruff") if shared else ()))
-            if values or not shared:
-                found[path] = values or tree.text(path)
+        settings: dict[str, object] = {}
+        paths = tree.named(*_SETTINGS_FILES)
+        for path in paths:  # The list grows by the files that these extend.
+            values = read_toml(tree, path)
+            if path.endswith("pyproject.toml"):
+                values = table(values, "tool", "ruff")
+                if values:
+                    settings[path] = values
+            else:
+                settings[path] = values or tree.text(path)
             if "extend" in values:
                 parent = posixpath.normpath(posixpath.join(path, "..", str(values["extend"])))
-                paths += [parent] if parent in tree and parent not in paths else []
-        return found
+                if parent in tree and parent not in paths:
+                    paths.append(parent)
+        return settings
+
+    def report(
+        self, request: ScanRequest, paths: Sequence[str] = ()
+    ) -> list[dict[str, Any]] | ScanFailure:
+        """Return the entries of ruff's JSON report on these files, or on all files."""
+        sandbox = request.sandbox
+        report_file = f"{sandbox.layout.own}/ruff.json"
+        argv = [f"{sandbox.layout.env}/venv/bin/ruff", "check", *_FIXED_ARGS]
+        argv += self._default_args(request.tree)
+        argv += [*request.args, "--output-format=json", f"--output-file={report_file}"]
+        if paths:
+            argv += ["--force-exclude", "--", *paths]
+        else:
+            argv.append(".")
+        sandbox.write(report_file, b"")  # An earlier scan's report must not pass for this one's.
+        result = sandbox.run(argv, timeout=request.seconds)
+        try:
+            entries = json.loads(sandbox.read(report_file) or b"")
+        except ValueError:
+            entries = None
+        if entries is None or not result.ok:
+            return ScanFailure(tool=self.name, ending=result.ending, output=clip(result.stderr, 600))
+        return list(entries)
 
     def rows(self, request: ScanRequest, paths: Sequence[str] = ()) -> list[dict[str, Any]] | str:
-        """ruff's own report on these files or on all, or else why there is none."""
-        layout = request.sandbox.layout
-        nested = self.settings(request.tree)
-        defaults = () if nested.keys() & _FILES else _DEFAULTS[bool(nested) :]
-        report = f"{layout.own}/ruff.json"
-        argv = [f"{layout.env}/venv/bin/ruff", "check", *_ALWAYS, *defaults, *request.args]
-        argv += ["--output-format=json", f"--output-file={report}"]
-        argv += ["--force-exclude", "--", *paths] if paths else ["."]
-        request.sandbox.write(report, b"")
-        done = request.sandbox.run(argv, timeout=request.seconds)
-        try:
-            rows = json.loads(request.sandbox.read(report) or b"")
-        except ValueError:
-            rows = None
-        if rows is None or not done.ok:
-            return f"ruff {done.ending}: {clip(done.stderr, 600)}"
-        return list(rows)
+        report = self.report(request, paths)  # Going: see report.
+        return str(report) if isinstance(report, ScanFailure) else report
+
+    def _default_args(self, tree: Tree) -> list[str]:
+        settings = self.settings(tree)
+        if any(path in settings for path in _SETTINGS_FILES):
+            return []
+        if settings:  # Only subfolders have settings, and ruff has to find them.
+            return list(_DEFAULT_RULES)
+        return ["--isolated", *_DEFAULT_RULES]
 
     def scan(self, request: ScanRequest) -> Scan:
-        if isinstance(rows := self.rows(request), str):
-            return Scan(failure=rows)
-        return Scan(
-            issues=[
-                LintIssue(
-                    file=row["filename"].removeprefix(f"{request.sandbox.layout.work}/"),
-                    line=table(row, "location").get("row", 1),
-                    code=row["code"] or "invalid-syntax",
-                    message=row["message"],
-                )
-                for row in rows
-            ]
-        )
+        report = self.report(request)
+        if isinstance(report, ScanFailure):
+            return Scan(failure=report)
+        issues = [
+            LintIssue(
+                file=entry["filename"].removeprefix(f"{request.sandbox.layout.work}/"),
+                line=table(entry, "location").get("row", 1),
+                code=entry["code"] or "invalid-syntax",
+                message=entry["message"],
+            )
+            for entry in report
+        ]
+        return Scan(issues=issues)
 
-    def other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
+    def without_suppression_comments(self, change: Change, tree: Tree) -> Overlays:
+        return remove_changed_comments(change, tree, _SUPPRESSION)
+
+    def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         return {}
 
-    def excuses(self, issue: LintIssue, old: Scan, request: ScanRequest) -> bool:
+    def excuses(
+        self, issue: LintIssue, old: Scan, settings_tree: Tree, text: str, is_auxiliary: bool
+    ) -> bool:
         return False

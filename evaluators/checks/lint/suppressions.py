@@ -1,59 +1,21 @@
-"""Takes out Python's suppression comments on changed lines, to see what they hide."""
+"""Disables the suppression comments that a change touched, so that a scan shows what they hide.
+
+For mypy and ruff the comment is cut out. For a custom tool it is garbled instead, because where
+a comment ends depends on the language. Such a comment is called a directive here, and may govern
+the next line, or everything up to another directive.
+"""
 
 import io
 import re
 import tokenize
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
 
-Overlays = tuple[dict[str, str], dict[str, str]]
-
-
-def without_changed_suppressions(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
-    """Overlays for the base and for `tree`. Both lose theirs, so that a moved one cancels out."""
-    old: dict[str, str] = {}
-    new: dict[str, str] = {}
-    moved = set(change.renames.values())
-    for path in change.paths:
-        if not path.endswith((".py", ".pyi")) or path in moved:
-            continue
-        hunks, old_path = change.hunks(path), change.old_path(path)
-        removed = {line for hunk in hunks for line in hunk.old}
-        if stripped := _strip(change.base.text(old_path), removed, pattern):
-            old[old_path] = stripped
-        if stripped := _strip(tree.text(path), change.added_lines(path), pattern):
-            new[path] = stripped
-    return old, new
-
-
-def _strip(text: str, numbers: Collection[int], pattern: re.Pattern[str]) -> str | None:
-    if not pattern.search(text):
-        return None
-    lines = text.split("\n")
-    cuts = [(n, column) for n, column in _comments(text) if n in numbers]
-    cuts = [(n, column) for n, column in cuts if pattern.search(lines[n - 1], column)]
-    for number, column in cuts:
-        lines[number - 1] = lines[number - 1][:column].rstrip() or f"{' ' * column}# -"
-    return "\n".join(lines) if cuts else None
-
-
-def _comments(text: str) -> list[tuple[int, int]]:
-    try:
-        tokens = tokenize.generate_tokens(io.StringIO(text).readline)
-        return [token.start for token in tokens if token.type == tokenize.COMMENT]
-    except (tokenize.TokenError, SyntaxError):
-        return [(n, line.index("#")) for n, line in enumerate(text.split("\n"), 1) if "#" in line]
-
-
-# Spoils the suppression comments of any language, to see what they hide from a further tool.
-#
-# Such a comment may govern the next line, or all up to another. Where it ends depends on the
-# language, so it is spoilt and not cut out.
-
-_KNOWN = (
+_KNOWN_DIRECTIVES = (
     r"(?<=#)\s*(type|ty|pyrefly|pytype)\s*:\s*(ignore|disable)",
     r"(?<=#)\s*pyright\s*:(?!\s*strict\s*$)",
     r"(?<=#)\s*(mypy|pylint|flake8|ruff|isort|fmt|yamllint|shellcheck|hadolint)\s*(:|disable|ignore)",
@@ -64,64 +26,135 @@ _KNOWN = (
     r"\b(biome|prettier|deno-lint|svelte)-ignore",
     r"@vue-(ignore|expect-error|skip)",
 )
-_PROSE = (".rst", ".txt", ".lock", "-lock.json", "-lock.yaml")
-_SPOILT = " X"
+_NOT_CODE = (".rst", ".txt", ".lock", "-lock.json", "-lock.yaml")
+_GARBLED = " X"
+
+
+@dataclass(frozen=True)
+class Overlays:
+    """New texts for files of the base and of the change.
+
+    Both sides lose their suppressions, so that one which was only moved cancels out.
+    """
+
+    base: dict[str, str] = field(default_factory=dict)
+    change: dict[str, str] = field(default_factory=dict)
+
+
+def remove_changed_comments(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
+    """Cut the matching Python comments from the lines that the change removed or added."""
+    overlays = Overlays()
+    renamed_away = set(change.renames.values())
+    for path in change.paths:
+        if not path.endswith((".py", ".pyi")) or path in renamed_away:
+            continue
+        old_path = change.old_path(path)
+        removed_lines = {line for hunk in change.hunks(path) for line in hunk.old}
+        old_text = _remove_comments(change.base.text(old_path), removed_lines, pattern)
+        if old_text:
+            overlays.base[old_path] = old_text
+        new_text = _remove_comments(tree.text(path), change.added_lines(path), pattern)
+        if new_text:
+            overlays.change[path] = new_text
+    return overlays
+
+
+def _remove_comments(text: str, numbers: Collection[int], pattern: re.Pattern[str]) -> str | None:
+    """Return the text without the matching comments on these lines, or None if it has none."""
+    if not pattern.search(text):
+        return None
+    lines = text.split("\n")
+    removed = False
+    for number, column in _comment_positions(text):
+        line = lines[number - 1]
+        if number in numbers and pattern.search(line, column):
+            # A comment on a line of its own stays a comment, so that no blank line appears.
+            lines[number - 1] = line[:column].rstrip() or f"{' ' * column}# -"
+            removed = True
+    if not removed:
+        return None
+    return "\n".join(lines)
+
+
+def _comment_positions(text: str) -> list[tuple[int, int]]:
+    """Return the line and the column at which each comment starts."""
+    try:
+        tokens = tokenize.generate_tokens(io.StringIO(text).readline)
+        return [token.start for token in tokens if token.type == tokenize.COMMENT]
+    except (tokenize.TokenError, SyntaxError):
+        lines = enumerate(text.split("\n"), start=1)
+        return [(number, line.index("#")) for number, line in lines if "#" in line]
 
 
 def directive_pattern(words: Iterable[str]) -> re.Pattern[str]:
-    """Matches the comments that well-known tools heed, and these words."""
-    own = (re.escape(word) for word in words if word.strip())
-    return re.compile("|".join((*_KNOWN, *own)), re.IGNORECASE | re.MULTILINE)
+    """Return a pattern for the directives of well-known tools, and for these words."""
+    extra = [re.escape(word) for word in words if word.strip()]
+    return re.compile("|".join([*_KNOWN_DIRECTIVES, *extra]), re.IGNORECASE | re.MULTILINE)
 
 
-def without_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
-    """Overlays for the base and for `tree`. A file loses them all if the change comes near one."""
-    old: dict[str, str] = {}
-    new: dict[str, str] = {}
-    moved = set(change.renames.values())
+def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
+    """Garble all directives of each file in which the change touches one, or the line below it."""
+    overlays = Overlays()
+    renamed_away = set(change.renames.values())
     for path in change.paths:
-        if path not in tree or path in moved or path.endswith(_PROSE):
+        if path not in tree or path in renamed_away or not _has_directives(tree, path, pattern):
             continue
         old_path = change.old_path(path)
-        before, after = change.base.text(old_path), tree.text(path)
-        if "\0" in after or not pattern.search(after):
-            continue
+        old_text = change.base.text(old_path)
+        new_text = tree.text(path)
         hunks = change.hunks(path)
-        sides = ((before, [h.old for h in hunks]), (after, [h.new for h in hunks]))
-        if any(pattern.search(_around(text, spans)) for text, spans in sides):
-            new[path] = pattern.sub(_SPOILT, after)
+        removed = _lines_around(old_text, [hunk.old for hunk in hunks])
+        added = _lines_around(new_text, [hunk.new for hunk in hunks])
+        if pattern.search(removed) or pattern.search(added):
+            overlays.change[path] = pattern.sub(_GARBLED, new_text)
             if old_path in change.base:
-                old[old_path] = pattern.sub(_SPOILT, before)
-    return old, new
+                overlays.base[old_path] = pattern.sub(_GARBLED, old_text)
+    return overlays
 
 
-def without_added_directives(
-    change: Change, tree: Tree, pattern: re.Pattern[str]
-) -> dict[str, str]:
-    """An overlay that spoils only the comments which a file has more of than it had."""
-    new: dict[str, str] = {}
+def garble_added_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> dict[str, str]:
+    """Return an overlay that garbles only the directives which a file has more of than it had."""
+    overlay = {}
     for path in change.paths:
-        text = tree.text(path)
-        if path.endswith(_PROSE) or "\0" in text or not pattern.search(text):
+        if not _has_directives(tree, path, pattern):
             continue
-        lines, before = text.split("\n"), change.base.text(change.old_path(path)).split("\n")
-        more = Counter(_directive(line, pattern) for line in lines)
-        more -= Counter(_directive(line, pattern) for line in before)
-        del more[""]
+        text = tree.text(path)
+        old_text = change.base.text(change.old_path(path))
+        gained = _count_directives(text, pattern) - _count_directives(old_text, pattern)
+        lines = text.split("\n")
         for number in change.added_lines(path):
-            if number <= len(lines) and more[_directive(lines[number - 1], pattern)]:
-                lines[number - 1] = pattern.sub(_SPOILT, lines[number - 1])
-        if (spoilt := "\n".join(lines)) != text:
-            new[path] = spoilt
-    return new
+            if number <= len(lines) and _directive_in(lines[number - 1], pattern) in gained:
+                lines[number - 1] = pattern.sub(_GARBLED, lines[number - 1])
+        garbled = "\n".join(lines)
+        if garbled != text:
+            overlay[path] = garbled
+    return overlay
 
 
-def _directive(line: str, pattern: re.Pattern[str]) -> str:
-    found = pattern.search(line)
-    return line[found.start() :].strip() if found else ""
+def _has_directives(tree: Tree, path: str, pattern: re.Pattern[str]) -> bool:
+    if path.endswith(_NOT_CODE):
+        return False
+    text = tree.text(path)
+    return "\0" not in text and pattern.search(text) is not None
 
 
-def _around(text: str, spans: list[range]) -> str:
-    """These lines, each run of them with the line above."""
+def _count_directives(text: str, pattern: re.Pattern[str]) -> Counter[str]:
+    directives = (_directive_in(line, pattern) for line in text.split("\n"))
+    return Counter(directive for directive in directives if directive)
+
+
+def _directive_in(line: str, pattern: re.Pattern[str]) -> str:
+    """Return the line from its first directive on, or "" if it has none."""
+    match = pattern.search(line)
+    if match is None:
+        return ""
+    return line[match.start() :].strip()
+
+
+def _lines_around(text: str, spans: list[range]) -> str:
+    """Return the lines of these spans, each span with the line above it."""
     lines = text.split("\n")
-    return "\n".join(line for s in spans for line in lines[max(s.start - 2, 0) : s.stop - 1])
+    selected = []
+    for span in spans:
+        selected += lines[max(span.start - 2, 0) : span.stop - 1]
+    return "\n".join(selected)

@@ -1,1 +1,0 @@
-"""Private. The checks that read code: `mypy`, `ruff`, and further tools from the settings."""

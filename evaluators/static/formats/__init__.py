@@ -1,1 +1,0 @@
-"""Private. One reader for each `format` that a further tool can print."""
