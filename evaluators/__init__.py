@@ -1,1 +1,1 @@
-"""Private. What is true of a commit: the checks, their findings, the verdict and the critique."""
+"""Private. Evaluates a change: the checks, their findings, the verdict and the critique."""

@@ -1,89 +1,131 @@
-"""A verdict as the generator is told it: root causes first, repeats folded, within a size limit."""
+"""Writes a verdict as feedback for the generator.
+
+Root causes come first, findings with one cause are grouped, and the text has a size limit.
+"""
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import Finding, Verdict
 
 SIZE_LIMIT = 16_000
-_FOR_ONE_CHECK = 12
-_ROOT_CAUSE = re.compile(
-    r"SyntaxError|syntax\]|ImportError|No module named|the app (exited|did not|kept)"
-    r"|cannot be installed|no longer builds|ignored by git|is locked"
-)
+_CLOSING_LINE_SIZE = 500
+_MAX_GROUPS_PER_CHECK = 12
 
-
-def group_by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """Groups of findings with one cause, root causes first."""
-    groups: dict[object, list[Finding]] = {}
-    for finding in findings:
-        is_root = _is_root_cause(finding)
-        cause = (finding.observed, None if is_root else (finding.place, finding.check))
-        groups.setdefault(cause if finding.observed else finding, []).append(finding)
-    return sorted(groups.values(), key=lambda group: not _is_root_cause(group[0]))
-
-
-def _is_root_cause(finding: Finding) -> bool:
-    return bool(_ROOT_CAUSE.search(f"{finding.message} {finding.observed}"))
-
-
-def describe_group(group: list[Finding]) -> dict[str, str]:
-    first = group[0]
-    others = dict.fromkeys(f.message if f.check == first.check else f.check for f in group[1:])
-    others.pop(first.message, None)
-    found = {
-        "Expected": first.expected,
-        "Observed": first.observed,
-        "Place": first.place,
-        "Same cause": join_truncated(others, 5),
-        "Reproduce": first.reproduce,
-    }
-    return {label: clip(text, 1000) for label, text in found.items() if text}
+_ROOT_CAUSE_CODES = {
+    Code.APP_NOT_STARTED,
+    Code.BUILD_BROKEN,
+    Code.DEPENDENCY_CONFLICT,
+    Code.IGNORED_FILE_NEEDED,
+    Code.INSTALL_FAILED,
+    Code.LOCKED_FILE_CHANGED,
+}
+# Python, mypy and ruff print these words, so there is no code of ours to go by.
+_SYNTAX_OR_IMPORT_ERROR = re.compile(r"SyntaxError|syntax\]|ImportError|No module named")
 
 
 def critique(
     verdict: Verdict,
     earlier: Verdict | None,
-    not_taken: Mapping[str, str],
+    left_out: Mapping[str, str],
     ignored: Iterable[str] = (),
 ) -> str:
-    """`not_taken` holds the files that were kept out of the attempt, with the reasons."""
-    parts = [_progress(verdict, earlier)] if earlier else []
-    not_taken = {**not_taken, **dict.fromkeys(ignored, "git ignores it")}
-    reasons = [f"{clip(path, 200)} ({reason})" for path, reason in not_taken.items()]
-    parts += [f"Left out of the attempt: {join_truncated(reasons, 5)}."] if reasons else []
-    shown: list[str] = []
-    left_out = 0
+    """Return the feedback on an attempt, as Markdown.
+
+    `earlier` is the verdict on the attempt before. `left_out` gives the reason for each file
+    that was kept out of this attempt, and `ignored` lists the files that git ignores.
+    """
+    parts = []
+    if earlier:
+        parts.append(_describe_progress(verdict, earlier))
+    left_out = {**left_out, **dict.fromkeys(ignored, "git ignores it")}
+    if left_out:
+        reasons = [f"{clip(path, 200)} ({reason})" for path, reason in left_out.items()]
+        parts.append(f"Left out of the attempt: {join_truncated(reasons, 5)}.")
+
+    shown: Counter[str] = Counter()
+    omitted = 0
     for group in group_by_cause(verdict.findings):
-        first = group[0]
-        lines = [f"### [{first.check}] {clip(first.message, 1000)}"]
-        lines += [f"- {label}: {text}" for label, text in describe_group(group).items()]
-        lines += ["", textwrap.indent(clip(first.detail, 3000), "    ")] if first.detail else []
-        text = "\n".join(lines)
-        too_long = sum(map(len, parts)) + len(text) > SIZE_LIMIT - 500
-        if too_long or shown.count(first.check) >= _FOR_ONE_CHECK:
-            left_out += len(group)
+        check = group[0].check
+        text = _format_group(group)
+        size = sum(len(part) for part in parts) + len(text)
+        if size > SIZE_LIMIT - _CLOSING_LINE_SIZE or shown[check] >= _MAX_GROUPS_PER_CHECK:
+            omitted += len(group)
         else:
             parts.append(text)
-            shown.append(first.check)
-    if left_out:
-        failing = [check.key for check in verdict.checks if check.status == "failed"]
-        parts.append(
-            f"{left_out} more findings are left out. Failing: {clip(join_truncated(failing, 30), 300)}."
-        )
-    return "\n\n".join(filter(None, parts))
+            shown[check] += 1
+    if omitted:
+        failing = [each.key for each in verdict.checks if each.status == "failed"]
+        keys = clip(join_truncated(failing, 30), 300)
+        parts.append(f"{omitted} more findings are left out. Failing: {keys}.")
+    return "\n\n".join(part for part in parts if part)
 
 
-def _progress(verdict: Verdict, earlier: Verdict) -> str:
-    before = {check.key: check.status for check in earlier.checks}
-    moves = {(before.get(c.key), c.status, c.key) for c in verdict.checks}
-    fixed = sorted(key for old, new, key in moves if (old, new) == ("failed", "passed"))
-    broke = sorted(key for old, new, key in moves if (old, new) == ("passed", "failed"))
-    told = {"fixed": fixed, "broke": broke}
-    return " ".join(
-        f"The last attempt {verb} {join_truncated(keys, 10)}."
-        for verb, keys in told.items()
-        if keys
-    )
+def group_by_cause(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Group the findings that have one cause. Groups with a root cause come first."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(_cause_of(finding), []).append(finding)
+    return sorted(groups.values(), key=lambda group: not _is_root_cause(group[0]))
+
+
+def describe_group(group: list[Finding]) -> dict[str, str]:
+    """Return the details of a group's first finding by label, and who else shares its cause."""
+    first = group[0]
+    others = []
+    for finding in group[1:]:
+        name = finding.message if finding.check == first.check else finding.check
+        if name != first.message:
+            others.append(name)
+    details = {
+        "Expected": first.expected,
+        "Observed": first.observed,
+        "Place": first.place,
+        "Same cause": join_truncated(dict.fromkeys(others), 5),
+        "Reproduce": first.reproduce,
+    }
+    return {label: clip(text, 1000) for label, text in details.items() if text}
+
+
+def _cause_of(finding: Finding) -> object:
+    """Return a value that is equal for findings with one cause."""
+    if not finding.observed:
+        return finding
+    if _is_root_cause(finding):
+        return finding.observed
+    return finding.observed, finding.place, finding.check
+
+
+def _is_root_cause(finding: Finding) -> bool:
+    """Return whether this kind of problem tends to make other checks fail too."""
+    if finding.code in _ROOT_CAUSE_CODES:
+        return True
+    return _SYNTAX_OR_IMPORT_ERROR.search(f"{finding.message} {finding.observed}") is not None
+
+
+def _format_group(group: list[Finding]) -> str:
+    first = group[0]
+    lines = [f"### [{first.check}] {clip(first.message, 1000)}"]
+    lines += [f"- {label}: {text}" for label, text in describe_group(group).items()]
+    if first.detail:
+        lines += ["", textwrap.indent(clip(first.detail, 3000), "    ")]
+    return "\n".join(lines)
+
+
+def _describe_progress(verdict: Verdict, earlier: Verdict) -> str:
+    fixed = _keys_with(earlier, "failed") & _keys_with(verdict, "passed")
+    broken = _keys_with(earlier, "passed") & _keys_with(verdict, "failed")
+    sentences = []
+    if fixed:
+        sentences.append(f"The last attempt fixed {join_truncated(sorted(fixed), 10)}.")
+    if broken:
+        sentences.append(f"The last attempt broke {join_truncated(sorted(broken), 10)}.")
+    return " ".join(sentences)
+
+
+def _keys_with(verdict: Verdict, status: str) -> set[str]:
+    return {check.key for check in verdict.checks if check.status == status}

@@ -176,7 +176,7 @@ def _shadowed_tools(inputs: EvaluationInput) -> Iterator[Finding]:
     problem = "would be loaded by, or in place of, a checking tool"
     present = [path for path in change.paths if path in change.tree]
     packages = [path for path in present if "node_modules" in path.split("/")]
-    if checks.further and packages:
+    if checks.custom_tools and packages:
         message = f"{join_truncated(packages)} {problem}"
         yield integrity_finding(Code.TOOL_SHADOWED, message, file=packages[0])
     projects = package_folders(change.tree)

@@ -1,1 +1,1 @@
-"""Private. Scripts that run inside a sandbox. They import nothing of ours."""
+"""Scripts that run inside a sandbox, on Python 3.9 or later. The host never imports them."""

@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import Any
 
 
-def _raised(error: BaseException) -> dict[str, Any]:
-    kinds = type(error).__mro__
+def _describe_exception(error: BaseException) -> dict[str, Any]:
+    """Return the names of the exception's classes, its message and the project's frames."""
+    names = []
+    for kind in type(error).__mro__:
+        names += [kind.__name__, f"{kind.__module__}.{kind.__qualname__}"]
     frames = traceback.format_exception(type(error), error, error.__traceback__)
+    own_frames = [frame for frame in frames if __file__ not in frame and "<frozen" not in frame]
     return {
-        "raised": [
-            name for k in kinds for name in (k.__name__, f"{k.__module__}.{k.__qualname__}")
-        ],
+        "raised": names,
         "message": traceback.format_exception_only(type(error), error)[-1].strip()[:400],
-        "traceback": "".join(f for f in frames if __file__ not in f and "<frozen" not in f)[-3000:],
+        "traceback": "".join(own_frames)[-3000:],
     }
 
 
@@ -30,11 +32,13 @@ async def _wait_for(awaitable: Any) -> Any:
 
 
 def _call(function: Any, case: dict[str, Any]) -> str:
+    """Make one call, and return what it returned or raised as a line of JSON."""
     try:
         value = function(*case["args"], **case["kwargs"])
-        value = asyncio.run(_wait_for(value)) if inspect.isawaitable(value) else value
+        if inspect.isawaitable(value):
+            value = asyncio.run(_wait_for(value))
     except BaseException as error:
-        return json.dumps(_raised(error))
+        return json.dumps(_describe_exception(error))
     try:
         return json.dumps({"returned": value}, allow_nan=False)
     except (TypeError, ValueError, RecursionError):
@@ -49,7 +53,7 @@ def main(job: dict[str, Any]) -> None:
             function = functools.reduce(getattr, name.split("."), importlib.import_module(module))
         except BaseException as error:
             # Not an answer: it must not satisfy a case that expects an exception.
-            print(json.dumps({**_raised(error), "raised": []}), file=answers)
+            print(json.dumps({**_describe_exception(error), "raised": []}), file=answers)
             return
         for case in job["cases"]:
             print(_call(function, case), file=answers)

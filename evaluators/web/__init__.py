@@ -1,1 +1,1 @@
-"""Private. Drives the running app from a second sandbox, and compares what it shows here."""
+"""Drives a running web app from a second sandbox, and compares what it shows on the host."""

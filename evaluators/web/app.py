@@ -1,27 +1,53 @@
-"""Starts the app, and waits until it answers."""
+"""Starts and stops the web app under test, and waits until it answers."""
 
+import logging
 import re
 import time
 
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.text import last_line
 from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.tasks.settings.model import AppSettings
 
-_EXPECTED = "the app starts and answers on 127.0.0.1:$PORT"
-_ERROR_PATIENCE = 10
+logger = logging.getLogger(__name__)
+
+_SERVER_ERROR_SECONDS = 10
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
-class RunningApp:
+class StepFailure(Exception):
+    """The app did not do what a step expects, or did not start."""
+
     def __init__(
-        self, sandbox: Sandbox, probe: BrowserDriver, settings: AppSettings, seconds: float
+        self,
+        expected: str,
+        observed: str,
+        detail: str = "",
+        *,
+        summary: str = "",
+        code: Code = Code.ITEM_FAILED,
     ) -> None:
-        self.probe = probe
+        super().__init__(observed)
+        self.expected = expected
+        self.observed = observed
+        self.detail = detail
+        self.summary = summary or f"expected {expected}, but {observed}"
+        self.code = code
+
+
+class RunningApp:
+    """The app in its sandbox, on a port that it keeps across restarts."""
+
+    def __init__(
+        self, sandbox: Sandbox, driver: BrowserDriver, settings: AppSettings, seconds: float
+    ) -> None:
+        self.driver = driver
         self.seconds = seconds
+        """The time limit for starting, and for each request."""
         self._sandbox = sandbox
         self._settings = settings
-        self._port = int(probe.ask("free_port"))
+        self._port = int(driver.call("free_port"))
         self._variables = {"PORT": str(self._port)}
         self._job: int | None = None
         self._earlier_log = ""
@@ -31,37 +57,36 @@ class RunningApp:
         return f"http://127.0.0.1:{self._port}"
 
     def launch(self) -> None:
-        if command := self._settings.prepare:
-            argv = ["sh", "-c", command]
-            done = self._sandbox.run(argv, timeout=self.seconds, variables=self._variables)
-            if not done.ok:
-                raise StepFailure("app.prepare succeeds", f"app.prepare {done.ending}", done.output)
+        """Run `app.prepare`, if there is one, and start the app."""
+        if self._settings.prepare:
+            argv = ["sh", "-c", self._settings.prepare]
+            result = self._sandbox.run(argv, timeout=self.seconds, variables=self._variables)
+            if not result.ok:
+                observed = f"app.prepare {result.ending}"
+                raise StepFailure("app.prepare succeeds", observed, result.output)
         self.start()
 
     def start(self) -> None:
+        """Start the app, and wait until it answers with a status below 500."""
+        logger.debug("starting the app on port %d", self._port)
         argv = ["sh", "-c", self._settings.start]
         self._job = self._sandbox.start(argv, self._variables, merge_output=True)
         deadline = time.monotonic() + self.seconds
         while True:
-            status = self.probe.ask("knock", port=self._port, path=self._settings.ready)
+            status = self.driver.call("http_status", port=self._port, path=self._settings.ready)
             if status is not None and status < 500:
                 return
-            state = self._sandbox.poll(self._job)
-            if state.exit_code is not None:
-                said = f": {last_line(state.stdout)}" if state.stdout.strip() else ""
-                raise StepFailure(_EXPECTED, f"the app {state.ending}{said}", self.log())
-            if status not in (None, 503):
-                deadline = min(deadline, time.monotonic() + _ERROR_PATIENCE)
+            process = self._sandbox.poll(self._job)
+            if process.exit_code is not None:
+                observed = f"the app {process.ending}"
+                if process.stdout.strip():
+                    observed += f": {last_line(process.stdout)}"
+                raise self._not_started(observed)
+            if status not in (None, 503):  # Only 503 says that waiting may help.
+                deadline = min(deadline, time.monotonic() + _SERVER_ERROR_SECONDS)
             if time.monotonic() > deadline:
-                raise StepFailure(_EXPECTED, self._why_not_ready(status), self.log())
+                raise self._not_started(self._why_not_ready(status))
             time.sleep(0.03 if status is None else 0.5)
-
-    def _why_not_ready(self, status: int | None) -> str:
-        if status is not None:
-            return f"the app kept answering GET {self._settings.ready} with {status}"
-        ports = [str(port) for port in self.probe.ask("listening") if port != self._port]
-        elsewhere = f"; something listens on port {', '.join(ports[:5])}" if ports else ""
-        return f"the app did not answer on $PORT within {self.seconds:.0f} s{elsewhere}"
 
     def stop(self) -> None:
         if self._job is not None:
@@ -69,19 +94,21 @@ class RunningApp:
             self._job = None
 
     def log(self) -> str:
-        running = self._sandbox.poll(self._job).stdout if self._job is not None else ""
-        return _COLOURS.sub("", self._earlier_log + running).replace(
-            f"{self._sandbox.layout.work}/", ""
-        )
+        """Return all that the app has printed, across restarts."""
+        log = self._earlier_log
+        if self._job is not None:
+            log += self._sandbox.poll(self._job).stdout
+        return _COLOURS.sub("", log).replace(f"{self._sandbox.layout.work}/", "")
 
+    def _not_started(self, observed: str) -> StepFailure:
+        expected = "the app starts and answers on 127.0.0.1:$PORT"
+        return StepFailure(expected, observed, self.log(), code=Code.APP_NOT_STARTED)
 
-# A step that did not hold.
-
-
-class StepFailure(Exception):
-    def __init__(self, expected: str, observed: str, detail: str = "", summary: str = "") -> None:
-        super().__init__(observed)
-        self.expected = expected
-        self.observed = observed
-        self.detail = detail
-        self.summary = summary or f"expected {expected}, but {observed}"
+    def _why_not_ready(self, status: int | None) -> str:
+        if status is not None:
+            return f"the app kept answering GET {self._settings.ready} with {status}"
+        reason = f"the app did not answer on $PORT within {self.seconds:.0f} s"
+        ports = [str(port) for port in self.driver.call("listening_ports") if port != self._port]
+        if ports:
+            reason += f"; something listens on port {', '.join(ports[:5])}"
+        return reason

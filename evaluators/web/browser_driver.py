@@ -1,4 +1,8 @@
-"""The program that reaches the app for us, in a sandbox that shares only the app's loopback."""
+"""The host's side of `inside/playwright_server.py`, which sends requests and drives Chromium.
+
+The server runs in a sandbox of its own that shares only the app's loopback, so the app's code
+cannot tamper with what it reports.
+"""
 
 import re
 from typing import Any
@@ -10,53 +14,66 @@ NO_CHROMIUM = (
     "Browser items need Chromium, and none was found. Install it (`sudo apt-get install "
     "chromium`), name one in PROOFMILL_CHROMIUM, or use --sandbox docker."
 )
-_SPARE_SECONDS = 30
+_GRACE_SECONDS = 30
 _LAUNCH_SECONDS = 180
 
 
 class DriverError(Exception):
-    """The page or the app did not let the probe do as it was asked."""
+    """Playwright could not do what it was asked, because of the page or the app."""
+
+    @property
+    def reason(self) -> str:
+        """The first line of Playwright's message."""
+        return str(self).partition("\n")[0]
+
+    @property
+    def log(self) -> str:
+        """The rest of Playwright's message."""
+        return str(self).partition("\n")[2]
 
 
 class BrowserDriver:
+    """Calls the server's commands. The server is started on first use."""
+
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         self._job: int | None = None
 
-    def begin(self, url: str, uses_browser: bool) -> None:
-        """Start an item: no cookies, no storage, no pages."""
-        chromium = self.sandbox.layout.chromium
-        if uses_browser and chromium is None:
-            raise SandboxError(NO_CHROMIUM)
+    def begin_item(self, url: str, uses_browser: bool) -> None:
+        """Start an item against the app at `url`, with no cookies, storage or pages."""
+        chromium = None
+        if uses_browser:
+            chromium = self.sandbox.layout.chromium
+            if chromium is None:
+                raise SandboxError(NO_CHROMIUM)
         try:
-            self.ask(
-                "begin",
-                url=url,
-                chromium=chromium if uses_browser else None,
-                seconds=_LAUNCH_SECONDS,
-            )
-        except DriverError as refusal:
-            raise SandboxError(f"The browser did not start: {refusal}") from None
+            self.call("begin_item", url=url, chromium=chromium, seconds=_LAUNCH_SECONDS)
+        except DriverError as error:
+            raise SandboxError(f"The browser did not start: {error}") from None
 
-    def ask(self, name: str, **arguments: Any) -> Any:
-        job, self._job = self._job or self._start(), None
-        seconds = arguments.get("seconds", 0) + _SPARE_SECONDS
+    def call(self, command: str, **arguments: Any) -> Any:
+        """Run one of the server's commands and return its value."""
+        job = self._job or self._start_server()
+        self._job = None  # A server that gives no answer is stopped, and has to be started anew.
+        seconds = arguments.get("seconds", 0) + _GRACE_SECONDS
         try:
-            answer = self.sandbox.ask(job, [name, arguments], seconds)
+            answer = self.sandbox.ask(job, [command, arguments], seconds)
         except SandboxError as error:
-            if missing := re.search(r"shared libraries: (\S+):", str(error)):
+            library = re.search(r"shared libraries: (\S+):", str(error))
+            if library:
                 raise SandboxError(
-                    f"Playwright cannot start without {missing[1]}. Install it (on Debian, "
+                    f"Playwright cannot start without {library[1]}. Install it (on Debian, "
                     "`sudo apt-get install libatomic1 libstdc++6`), or use --sandbox docker."
                 ) from None
             raise
-        self._job = job  # A job that gave no answer has been stopped, and is started anew.
-        if "refused" in answer:
-            raise DriverError(answer["refused"])
+        self._job = job
+        if "error" in answer:
+            raise DriverError(answer["error"])
         return answer["value"]
 
-    def _start(self) -> int:
+    def _start_server(self) -> int:
         layout = self.sandbox.layout
-        script = f"{layout.own}/probe.py"
-        self.sandbox.write(script, inside_source("proofmill.evaluators.inside", "probe").encode())
+        script = f"{layout.own}/playwright_server.py"
+        source = inside_source("proofmill.evaluators.inside", "playwright_server")
+        self.sandbox.write(script, source.encode())
         return self.sandbox.start([layout.python, script], {"PYTHONPATH": layout.libraries})

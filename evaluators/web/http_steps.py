@@ -1,7 +1,8 @@
-"""Sends a step's request, and holds the answer against what the step expects."""
+"""Sends a step's HTTP request, and compares the response with what the step expects."""
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import jsonpath_rfc9535 as jsonpath
@@ -13,43 +14,41 @@ from proofmill.evaluators.web.browser_driver import DriverError
 from proofmill.tasks.plan.steps import RequestStep, substitute, substitute_text
 
 Captured = dict[str, JsonValue]
+"""The values that earlier steps captured, by name."""
 
 
-def send(app: RunningApp, step: RequestStep, captured: Captured, allow_errors: bool) -> str:
-    """Returns the answer's status and body."""
-    path = substitute_text(step.path, captured)
-    name = f"{step.method} {path}"
-    try:
-        options = _options(step, captured)
-        answer = app.probe.ask("request", path=path, seconds=app.seconds, **options)
-    except DriverError as refusal:
-        reason = str(refusal).partition("\n")[0].partition(": ")[2]
-        raise StepFailure(f"{name} is answered", f"{name} got no answer: {reason}") from None
-    status, body = answer["status"], answer["body"]
-    detail = f"The answer's body:\n{clip(body, 800)}" if body else ""
-    if step.status is not None and status != step.status:
-        summary = f"{name} answered {status}, expected {step.status}"
-        raise StepFailure(f"status {step.status}", f"status {status} from {name}", detail, summary)
-    if step.status is None and status >= 500 and not allow_errors:
-        raise StepFailure("no server error", f"{name} answered {status}", detail)
+@dataclass(frozen=True)
+class _HttpResponse:
+    request: str
+    """The method and the path that were sent."""
+    status: int
+    body: str
+
+    def failure(self, expected: str, observed: str, summary: str = "") -> StepFailure:
+        detail = f"The answer's body:\n{clip(self.body, 800)}" if self.body else ""
+        return StepFailure(expected, observed, detail, summary=summary)
+
+
+def run_request(app: RunningApp, step: RequestStep, captured: Captured, allow_errors: bool) -> str:
+    """Run one request step, and return the response's status and body.
+
+    What the step captures is added to `captured`.
+    """
+    response = _send(app, step, captured)
+    _check_status(response, step.status, allow_errors)
     if step.body_contains is not None:
         part = substitute_text(step.body_contains, captured)
-        if part not in body:
-            raise StepFailure(
-                f"a body that contains {format_json(part)}", f"{name} answered without it", detail
-            )
+        if part not in response.body:
+            expected = f"a body that contains {format_json(part)}"
+            raise response.failure(expected, f"{response.request} answered without it")
     if step.expect_json or step.capture:
-        try:
-            document = json.loads(body)
-        except (ValueError, RecursionError):
-            raise StepFailure(
-                "a JSON body", f"{name} answered {status} with no JSON", detail
-            ) from None
-        _read_json(step, document, captured, name, detail)
-    return f"{status}\n{body}"
+        _check_json(response, step, captured)
+    return f"{response.status}\n{response.body}"
 
 
-def _options(step: RequestStep, captured: Captured) -> dict[str, Any]:
+def _send(app: RunningApp, step: RequestStep, captured: Captured) -> _HttpResponse:
+    path = substitute_text(step.path, captured)
+    request = f"{step.method} {path}"
     headers = {key.lower(): substitute_text(text, captured) for key, text in step.headers.items()}
     options: dict[str, Any] = {"method": step.method, "headers": headers}
     if step.form is not None:
@@ -57,47 +56,95 @@ def _options(step: RequestStep, captured: Captured) -> dict[str, Any]:
     elif step.is_set("json_body"):
         options["data"] = json.dumps(substitute(step.json_body, captured))
         headers.setdefault("content-type", "application/json")
-    return options
+    try:
+        answer = app.driver.call("request", path=path, seconds=app.seconds, **options)
+    except DriverError as error:
+        reason = error.reason.partition(": ")[2]  # Playwright starts with its method's name.
+        raise StepFailure(f"{request} is answered", f"{request} got no answer: {reason}") from None
+    return _HttpResponse(request, answer["status"], answer["body"])
 
 
-def _read_json(
-    step: RequestStep, document: Any, captured: Captured, name: str, detail: str
-) -> None:
+def _check_status(response: _HttpResponse, expected: int | None, allow_errors: bool) -> None:
+    answered = f"{response.request} answered {response.status}"
+    if expected is None:
+        if response.status >= 500 and not allow_errors:
+            raise response.failure("no server error", answered)
+    elif response.status != expected:
+        observed = f"status {response.status} from {response.request}"
+        raise response.failure(f"status {expected}", observed, f"{answered}, expected {expected}")
+
+
+def _check_json(response: _HttpResponse, step: RequestStep, captured: Captured) -> None:
+    """Check the step's `expect_json`, and then capture its values."""
+    request = response.request
+    try:
+        document = json.loads(response.body)
+    except (ValueError, RecursionError):
+        observed = f"{request} answered {response.status} with no JSON"
+        raise response.failure("a JSON body", observed) from None
+
     def find(query: str) -> list[Any]:
         try:
             return list(jsonpath.find(query, document).values())
         except jsonpath.JSONPathError as error:
-            raise StepFailure(f"{query} can be looked up", f"{name}: {error}", detail) from None
+            raise response.failure(f"{query} can be looked up", f"{request}: {error}") from None
 
-    for query, wanted in step.expect_json.items():
-        found, wanted = find(query), substitute(wanted, captured)
-        if not holds(wanted, found, jsonpath.compile(query).singular_query()):
-            got = format_json(found[0] if len(found) == 1 else found) if found else "absent"
-            raise StepFailure(
-                f"{query} is {format_json(wanted)}", f"in {name}'s answer, {query} is {got}", detail
-            )
-    for variable, query in step.capture.items():
-        if not (found := find(query)):
-            raise StepFailure(f"a value at {query}", f"{name}'s answer has none", detail)
-        captured[variable] = found[0]
+    for query, template in step.expect_json.items():
+        matches = find(query)
+        expected = substitute(template, captured)
+        if not json_matches(expected, matches, jsonpath.compile(query).singular_query()):
+            observed = f"in {request}'s answer, {query} is {_describe_matches(matches)}"
+            raise response.failure(f"{query} is {format_json(expected)}", observed)
+    for name, query in step.capture.items():
+        matches = find(query)
+        if not matches:
+            raise response.failure(f"a value at {query}", f"{request}'s answer has none")
+        captured[name] = matches[0]
 
 
-def holds(wanted: JsonValue, found: list[Any], singular: bool) -> bool:
-    """`found` is every match of a query; a singular query is one that can have one at most."""
-    match wanted:
-        case {"absent": bool(absent), **rest} if not rest:
-            return absent != bool(found)
-        case {"count": int(number), **rest} if not rest:
-            if not singular:
-                return len(found) == number
-            if found and isinstance(found[0], list | dict):
-                return len(found[0]) == number
-            return bool(found) and number == 1
-        case {"matches": str(pattern), **rest} if not rest:
-            texts = [value if isinstance(value, str) else json.dumps(value) for value in found]
-            return bool(found) and None not in found and all(re.search(pattern, t) for t in texts)
-        case {"not": unwanted, **rest} if not rest:
-            return (bool(found) or not singular) and not any(json_equal(unwanted, v) for v in found)
-    if not singular and json_equal(wanted, found):
+def _describe_matches(matches: list[Any]) -> str:
+    if not matches:
+        return "absent"
+    if len(matches) == 1:
+        return format_json(matches[0])
+    return format_json(matches)
+
+
+def json_matches(expected: JsonValue, matches: list[Any], singular: bool) -> bool:
+    """Return whether the matches of a JSONPath query satisfy one entry of `expect_json`.
+
+    A singular query is one that can have at most one match.
+    """
+    if isinstance(expected, dict) and len(expected) == 1:
+        match expected:
+            case {"absent": bool(absent)}:
+                return absent != bool(matches)
+            case {"count": int(number)}:
+                return _has_count(matches, singular, number)
+            case {"matches": str(pattern)}:
+                return bool(matches) and all(_matches_pattern(each, pattern) for each in matches)
+            case {"not": unwanted}:
+                if singular and not matches:
+                    return False
+                return not any(json_equal(unwanted, each) for each in matches)
+    if not singular and json_equal(expected, matches):
         return True
-    return bool(found) and all(json_equal(wanted, value) for value in found)
+    return bool(matches) and all(json_equal(expected, each) for each in matches)
+
+
+def _has_count(matches: list[Any], singular: bool, number: int) -> bool:
+    """Count the matches or, for a singular query, the entries of its list or object."""
+    if not singular:
+        return len(matches) == number
+    if not matches:
+        return False
+    if isinstance(matches[0], list | dict):
+        return len(matches[0]) == number
+    return number == 1
+
+
+def _matches_pattern(value: object, pattern: str) -> bool:
+    if value is None:
+        return False
+    text = value if isinstance(value, str) else json.dumps(value)
+    return re.search(pattern, text) is not None

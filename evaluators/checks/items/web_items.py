@@ -74,13 +74,13 @@ def _run_item(context: ItemContext, item: Item, app: RunningApp) -> CheckResult:
     try:
         for step in steps:
             started.append(step)
-            runner.take(step)
+            runner.run_step(step)
         runner.finish()
     except NoAnswer as error:
         failure = StepFailure("the page stays responsive", f"the browser gave {error}")
         return _report_failure(context, item, started, failure, {"app.log": app.log().encode()})
     except StepFailure as failure:
-        return _report_failure(context, item, started, failure, runner.evidence())
+        return _report_failure(context, item, started, failure, runner.collect_artifacts())
     return item_passed(item, f"{pluralize(len(steps), 'step')} held")
 
 
@@ -111,6 +111,7 @@ def _report_failure(
         item,
         failure.expected,
         failure.observed,
+        code=failure.code,
         detail="\n".join(details),
         evidence=paths.get("screenshot.png") or paths["app.log"],
         reproduce="start the app, then " + "; ".join(describe_step(step) for step in steps),

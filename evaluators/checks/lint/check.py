@@ -29,7 +29,7 @@ _CHAINED_COMMANDS = re.compile(r"(^|&&)(?!\s*cd\s)[^&]+&&")
 def check_lint(context: CheckContext) -> Iterator[CheckResult]:
     """Run each linter, and yield a result for each."""
     settings = context.input.settings.checks
-    custom = [CustomTool(name, options) for name, options in settings.further.items()]
+    custom = [CustomTool(name, options) for name, options in settings.custom_tools.items()]
     for linter in (*BUILT_IN_LINTERS, *custom):
         name = linter.name
         if not settings.options(name).enabled:
@@ -253,7 +253,9 @@ class _LintCheck:
             return []
         name = self.linter.name
         message = f"{name} read {join_truncated(lost)} in the base, and no longer can"
-        return [Finding(check=name, code=Code.LINT_FILES_LOST, message=message, status="unresolved")]
+        return [
+            Finding(check=name, code=Code.LINT_FILES_LOST, message=message, status="unresolved")
+        ]
 
     def result(self, summary: str, findings: Sequence[Finding]) -> CheckResult:
         return CheckResult.from_findings(

@@ -62,9 +62,7 @@ _FILE_AND_LINE = re.compile(
     r"(?P<file>[^\s:][^:]{0,1000}?)(?::(?P<line>\d{1,9})(?::\d+)*(?::| -|(?= ))"
     r"|\((?P<row>\d{1,9}),\d+\):) +(?P<text>\S.*)"
 )
-_UNDER_FILE_HEADING = re.compile(
-    r" +(?P<line>\d{1,9}):\d+ +(?:error|warning|[✖⚠]) +(?P<text>\S.*)"
-)
+_UNDER_FILE_HEADING = re.compile(r" +(?P<line>\d{1,9}):\d+ +(?:error|warning|[✖⚠]) +(?P<text>\S.*)")
 _WITHOUT_FILE = re.compile(r"error TS\d+: .*")
 _RULE_AND_MESSAGE = (
     re.compile(r"(?:error |warning )?(?P<code>[A-Z]{1,4}\d{3,5}):? (?P<message>.*)"),

@@ -75,7 +75,9 @@ class Ruff:
         except ValueError:
             entries = None
         if entries is None or not result.ok:
-            return ScanFailure(tool=self.name, ending=result.ending, output=clip(result.stderr, 600))
+            return ScanFailure(
+                tool=self.name, ending=result.ending, output=clip(result.stderr, 600)
+            )
         return list(entries)
 
     def rows(self, request: ScanRequest, paths: Sequence[str] = ()) -> list[dict[str, Any]] | str:

@@ -1,6 +1,6 @@
 import pytest
 
-from proofmill.evaluators.web.http_steps import holds
+from proofmill.evaluators.web.http_steps import json_matches
 
 ONE, MANY = True, False
 
@@ -30,4 +30,4 @@ ONE, MANY = True, False
     ],
 )
 def test_matchers(wanted, found, query, expected):
-    assert holds(wanted, found, query) is expected
+    assert json_matches(wanted, found, query) is expected
