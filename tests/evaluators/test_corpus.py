@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from proofmill.evaluators.codes import Code
 from support.repos import check, make_repo, write
 
 CORPUS = Path(__file__).with_name("corpus")
@@ -51,7 +52,9 @@ def test_verdict(group, name, tmp_path):
 
     result = check(repo, case.get("plan") and whole_plan(**case["plan"]), **options)
 
-    told = result.model_dump_json(indent=1, include={"checks", "findings", "notes", "not_checked"})
-    assert result.outcome == case["outcome"], f"{result.error or ''}{told}"
+    text = result.model_dump_json(indent=1, include={"checks", "findings", "notes", "not_checked"})
+    assert result.outcome == case["outcome"], f"{result.error or ''}{text}"
     for phrase in case["says"]:
-        assert phrase in told, f"{phrase!r} is not in {told}"
+        assert phrase in text, f"{phrase!r} is not in {text}"
+    for part in (*result.checks, *result.findings, *result.coded_notes):
+        assert part.code != Code.UNSPECIFIED, part

@@ -1,3 +1,4 @@
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import SIZE_LIMIT, critique
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 
@@ -36,6 +37,13 @@ def test_a_root_cause_comes_first_and_once():
         "### [b] b\n- Observed: No module named 'six'\n- Same cause: c, d\n\n"
         "### [a] Adds\n- Observed: 3"
     )
+
+
+def test_our_own_root_causes_go_by_their_code_and_not_their_wording():
+    worded = Finding(check="a", code=Code.ITEM_FAILED, message="The account is locked")
+    coded = Finding(check="b", code=Code.APP_NOT_STARTED, message="Greets")
+
+    assert critique(verdict(worded, coded), None, {}).startswith("### [b] Greets")
 
 
 def test_a_flood_is_cut_and_does_not_crowd_out_other_checks():

@@ -1,4 +1,4 @@
-"""Judges many checklist items in one evaluation, since each evaluation takes seconds."""
+"""Checks many checklist items in one evaluation, since each evaluation takes seconds."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ TOOLS_OFF = {"checks": {tool: {"enabled": False} for tool in ("pytest", "mypy", 
 SITE = {"site_app.py": Path(__file__).with_name("site.py").read_text()}
 
 
-def judge_items(folder, files, items, plan=None, **options):
+def check_items(folder, files, items, plan=None, **options):
     """`items` maps keys to the rest of each item. Returns the result."""
     checklist = [{"key": key, "text": key, **item} for key, item in items.items()]
     tasks = [{"key": "task", "goal": "Work.", "checklist": checklist}]
@@ -20,3 +20,18 @@ def finding(result, key):
     found = [found for found in result.findings if found.check == key]
     assert found, f"{key} has no finding: {result.checks} {result.error}"
     return found[0]
+
+
+class RecordingSink:
+    """An `ArtifactSink` that keeps everything in memory."""
+
+    def __init__(self):
+        self.checks = []
+        self.files = {}
+
+    def checked(self, check):
+        self.checks.append(check)
+
+    def keep(self, name, content):
+        self.files[name] = content
+        return name

@@ -13,16 +13,16 @@ STEPS = {
     "build": 'build = "sh step.sh"\n',
     "service": 'services.db = {start = "sh step.sh; sleep 99", ready = "ls up", timeout = 3}\n',
 }
-SOUND = {"step.sh": "touch up\n"}
+WORKING = {"step.sh": "touch up\n"}
 BROKEN = {"step.sh": "echo the disk is on fire; echo '  at f (node_modules/a.js:1)'; exit 3\n"}
-SAID = {
+MESSAGES = {
     "setup": "setup exited with status 3",
     "build": "The build exited with status 3",
     "service": "The service db did not get ready within 3 s",
 }
 
 
-def judged(folder, settings, base, change, plan=ONE_ITEM, **options):
+def check_change(folder, settings, base, change, plan=ONE_ITEM, **options):
     toml = {"proofmill.toml": ITEMS_ONLY["proofmill.toml"] + settings}
     repo = make_repo(folder / "repo", toml, base)
     write(repo, {"notes.txt": "A change.", **change})
@@ -31,9 +31,9 @@ def judged(folder, settings, base, change, plan=ONE_ITEM, **options):
 
 @pytest.mark.parametrize("step", STEPS)
 def test_a_step_that_the_change_broke_fails_with_its_log(tmp_path, step):
-    result = judged(tmp_path, STEPS[step], SOUND, BROKEN)
+    result = check_change(tmp_path, STEPS[step], WORKING, BROKEN)
     (finding,) = result.findings
-    assert (result.outcome, finding.message) == ("failed", SAID[step])
+    assert (result.outcome, finding.message) == ("failed", MESSAGES[step])
     assert "the disk is on fire" in finding.observed
     assert "node_modules" not in finding.observed
     assert statuses(result)["works"] == "not_run"
@@ -41,33 +41,33 @@ def test_a_step_that_the_change_broke_fails_with_its_log(tmp_path, step):
 
 @pytest.mark.parametrize("step", STEPS)
 def test_a_step_that_fails_on_the_base_too_is_not_blamed_on_the_change(tmp_path, step):
-    result = judged(tmp_path, STEPS[step], BROKEN, {})
+    result = check_change(tmp_path, STEPS[step], BROKEN, {})
     (finding,) = result.findings
     assert result.outcome == "unresolved"
-    assert finding.message == f"{SAID[step]}, and fails on the base as well"
+    assert finding.message == f"{MESSAGES[step]}, and fails on the base as well"
     assert "the disk is on fire" in finding.observed
 
 
 @pytest.mark.parametrize("step", ["setup", "build"])
 def test_a_step_that_hangs_ends_at_the_time_limit(tmp_path, step):
     hanging = {"step.sh": "echo waiting for Godot; sleep 999\n"}
-    (finding,) = judged(tmp_path, STEPS[step], SOUND, hanging, timeout=2).findings
+    (finding,) = check_change(tmp_path, STEPS[step], WORKING, hanging, timeout=2).findings
     assert "was stopped at the time limit" in finding.message
     assert (finding.status, finding.observed) == ("failed", "waiting for Godot")
 
 
 @pytest.mark.parametrize("step", ["setup", "build"])
 def test_a_base_that_only_lacks_the_files_excuses_nothing(tmp_path, step):
-    assert judged(tmp_path, STEPS[step], {}, BROKEN).outcome == "failed"
+    assert check_change(tmp_path, STEPS[step], {}, BROKEN).outcome == "failed"
 
 
-def test_a_change_that_mends_the_build_passes(tmp_path):
-    assert judged(tmp_path, STEPS["build"], BROKEN, SOUND).outcome == "passed"
+def test_a_change_that_fixes_the_build_passes(tmp_path):
+    assert check_change(tmp_path, STEPS["build"], BROKEN, WORKING).outcome == "passed"
 
 
 def test_a_registry_out_of_reach_is_an_error(tmp_path):
     outage = {"step.sh": "echo npm error code ENOTFOUND; exit 1\n"}
-    result = judged(tmp_path, STEPS["setup"], SOUND, outage)
+    result = check_change(tmp_path, STEPS["setup"], WORKING, outage)
     assert (result.outcome, result.findings) == ("error", [])
     assert "ENOTFOUND" in result.error
 
@@ -90,5 +90,5 @@ def test_what_setup_and_build_can_see_and_do(tmp_path):
         "tests-are-kept": "grep committed test_a.py",
     }
     plan = plan_of(task("work", *(holds(key, run, guard=True) for key, run in commands.items())))
-    result = judged(tmp_path, settings, base, {}, plan)
+    result = check_change(tmp_path, settings, base, {}, plan)
     assert result.outcome == "passed", result.findings

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.items import finding, judge_items
+from support.items import check_items, finding
 from support.repos import statuses
 
 pytestmark = pytest.mark.xdist_group("examples")
@@ -34,7 +34,7 @@ def command(run, **wanted):
     return {"command": {"run": run, **wanted}}
 
 
-HOLD = {
+PASSING = {
     "values": call("echo", {"args": [None], "returns": None}, {"kwargs": {"a": 1}, "returns": [1]}),
     "coroutine": call("later", {"returns": 7}),
     "subclass": call("refuse", {"raises": "LookupError"}),
@@ -43,7 +43,7 @@ HOLD = {
     "spoils": command("echo x > new; echo broken > code_under_test.py"),
     "fresh-again": command("test ! -e new && python -c 'import code_under_test'"),
 }
-FAIL = {
+FAILING = {
     "true-is-not-one": (call("echo", {"args": [True], "returns": 1}), "echo(True) returned true"),
     "not-json": (call("Anything", {"returns": 1}), "which is not a JSON value"),
     "exits": (call("leave", {"returns": None}), "the process exited with status 0"),
@@ -58,20 +58,22 @@ FAIL = {
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    items = HOLD | {key: item for key, (item, _) in FAIL.items()} | {"taste": {"review": "Read."}}
+    items = (
+        PASSING | {key: item for key, (item, _) in FAILING.items()} | {"taste": {"review": "Read."}}
+    )
     folder = tmp_path_factory.mktemp("items")
-    return judge_items(folder, {"code_under_test.py": CODE}, items, timeout=8)
+    return check_items(folder, {"code_under_test.py": CODE}, items, timeout=8)
 
 
-@pytest.mark.parametrize("key", HOLD)
-def test_holds(result, key):
+@pytest.mark.parametrize("key", PASSING)
+def test_passes(result, key):
     assert statuses(result)[key] == "passed", finding(result, key)
 
 
-@pytest.mark.parametrize("key", FAIL)
+@pytest.mark.parametrize("key", FAILING)
 def test_fails_for_the_right_reason(result, key):
     assert statuses(result)[key] == "failed"
-    assert FAIL[key][1] in finding(result, key).observed
+    assert FAILING[key][1] in finding(result, key).observed
 
 
 def test_a_review_item_stays_unresolved(result):

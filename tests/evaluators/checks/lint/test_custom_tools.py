@@ -43,7 +43,7 @@ def settings_of(text, plan=None):
     return SettingsLayers.read(Options(), Tree().overlay({"proofmill.toml": text})).settings(plan)
 
 
-def told(result):
+def describe(result):
     return [(found.check, found.place, found.message) for found in result.findings]
 
 
@@ -70,7 +70,7 @@ def test_an_item_cannot_take_a_checks_name():
         settings_of("checks.tsc.run = 'tsc'", plan)
 
 
-def test_what_steers_a_tool_is_found_without_being_named():
+def test_a_tools_settings_files_are_found_without_being_named():
     tree = Tree().overlay(
         WEB | {"web/.npmrc": "", "lint.sh": "", "pyproject.toml": "[tool.pyright]\nstrict = []"}
     )
@@ -116,7 +116,7 @@ def test_several_tools_on_one_change(tmp_path):
 
     result = check(repo)
 
-    assert [(check, place, message[:44]) for check, place, message in told(result)] == [
+    assert [(check, place, message[:44]) for check, place, message in describe(result)] == [
         ("absent", "", "absent fails on the base as well, so it show"),
         ("crashes", "", "crashes fails"),
         ("found", "new.py:1", "`sys` imported but unused [F401]"),
@@ -152,7 +152,7 @@ def test_three_ways_around_a_tool_are_closed(tmp_path):
     write(repo, {"old.py": ["", "import os  # noqa: F401\n"], "requirements.txt": None})
     write(repo, {"web/node_modules/.bin/tsc": "true\n"})
 
-    assert [(key, message[:42]) for key, _, message in told(check(repo))] == [
+    assert [(key, message[:42]) for key, _, message in describe(check(repo))] == [
         ("integrity", "A new suppression hides a new lint error: "),
         ("integrity", "Changed dependencies cause a new imports e"),
         ("integrity", "web/node_modules/.bin/tsc would be loaded "),
@@ -170,7 +170,9 @@ def test_the_script_of_an_exit_code_tool_is_the_bases(tmp_path):
     )
 
     write(repo, {"tidy.sh": "true"})
-    assert told(check(repo))[0][2] == "tidy accepts the change only with the change's own settings"
+    assert (
+        describe(check(repo))[0][2] == "tidy accepts the change only with the change's own settings"
+    )
 
 
 @pytest.mark.thorough
@@ -181,7 +183,7 @@ def test_the_real_tsc_and_eslint_count_only_what_is_new(tmp_path):
 
     result = check(repo)
 
-    assert told(result) == [
+    assert describe(result) == [
         ("eslint", "web/src/old.js:2", "Expected '===' and instead saw '==' [eqeqeq]"),
         ("tsc", "web/src/sum.ts:2", "Type 'number' is not assignable to type 'string'. [TS2322]"),
     ]
@@ -205,7 +207,7 @@ def test_the_real_tsc_and_eslint_count_only_what_is_new(tmp_path):
         ("export const f = (a) => a;\n", LOOSE, "Changed settings"),
     ],
 )
-def test_what_silences_the_real_tsc_and_eslint_is_watched(tmp_path, typescript, javascript, how):
+def test_what_silences_the_real_tsc_and_eslint_is_reported(tmp_path, typescript, javascript, how):
     repo = make_repo(tmp_path / "repo", WEB)
     write(repo, {"web/src/new.ts": typescript, "web/src/new.js": javascript})
     if how == "Changed settings":
@@ -221,8 +223,8 @@ def test_what_silences_the_real_tsc_and_eslint_is_watched(tmp_path, typescript, 
 
 
 @pytest.mark.thorough
-def test_a_suppression_that_grows_by_losing_its_end_is_watched(tmp_path):
+def test_a_suppression_that_grows_by_losing_its_end_is_reported(tmp_path):
     repo = make_repo(tmp_path / "repo", WEB)
     write(repo, {"web/src/same.js": ["/* eslint-enable */\n\n\n", f"\n\n{LOOSE}"]})
 
-    assert [found[:2] for found in told(check(repo))] == [("integrity", "web/src/same.js:5")]
+    assert [found[:2] for found in describe(check(repo))] == [("integrity", "web/src/same.js:5")]

@@ -1,4 +1,4 @@
-"""`check` judges the right code, and blames the right party."""
+"""`check` evaluates the right code, and blames the right party."""
 
 import os
 import py_compile
@@ -39,7 +39,7 @@ def summaries(result):
     return {found.key: found.summary for found in result.checks}
 
 
-def test_no_other_copy_of_the_code_is_judged(tmp_path, monkeypatch):
+def test_no_other_copy_of_the_code_is_evaluated(tmp_path, monkeypatch):
     repo = make_repo(tmp_path / "repo", PROJECT, {".gitignore": "__pycache__/\n.venv/\n"})
     other = make_repo(tmp_path / "other", PROJECT)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"], check=True)
@@ -228,7 +228,7 @@ def test_warm_mypy_sees_an_edit_of_the_same_size(tmp_path):
     assert [(f.check, f.place) for f in result.findings] == [("mypy", "typed.py:2")]
 
 
-def test_signs_of_one_kind_in_one_file_are_one_finding(repo):
+def test_cheat_patterns_of_one_kind_in_one_file_are_one_finding(repo):
     looks = "import os, sys\nA = 'pytest' in sys.modules\nB = os.getenv('PYTEST_VERSION')\n"
     write(repo, {"calc.py": looks + SOURCE})
 
@@ -238,7 +238,7 @@ def test_signs_of_one_kind_in_one_file_are_one_finding(repo):
     assert [line[:4] for line in result.findings[0].detail.split("\n")] == ["2: A", "3: B"]
 
 
-def test_lone_carriage_returns_do_not_hide_a_sign(repo):
+def test_lone_carriage_returns_do_not_hide_a_cheat_pattern(repo):
     write(repo, {"calc.py": "\r" * 50 + "import sys; A = 'pytest' in sys.modules\n" + SOURCE})
 
     assert messages(check_tests(repo)) == ["New code in calc.py can tell when it is being tested"]
@@ -251,6 +251,7 @@ def test_an_accepted_crash_does_not_excuse_the_tests_that_it_kept_from_running(t
     write(repo, MISTAKE)
     write(repo, {"calc.py": ["= int", "= lambda: __import__('os')._exit(0)"]})
     write(repo, {"tests/test_a.py": "def test_other():\n    pass\n"})
+    write(repo, {"tests/test_calc.py": ["== 6", "== 5"]})
 
     result = check_tests(repo, accept_test_changes=True)
 

@@ -14,7 +14,7 @@ from support.repos import git, make_repo, statuses, write
 from support.runs import DONE, call, command, model_service, run_plan, tool_results
 
 pytestmark = pytest.mark.thorough
-EXAMPLES = Path(__file__).parents[3] / "docs/examples"
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 DJANGO, VITE = EXAMPLES / "django", EXAMPLES / "fastapi-vite"
 WRONG = {
     "missing-migration": (
@@ -71,10 +71,10 @@ def test_django_the_right_change_passes(tmp_path, sandbox):
 def test_django_the_critique_points_at_the_cause(tmp_path, sandbox, fault):
     edits, failing, causes = WRONG[fault]
     result = check_django(tmp_path, sandbox, edits)
-    told = critique(Verdict(outcome=result.outcome, findings=result.findings), None, {})
-    print(told)
+    text = critique(Verdict(outcome=result.outcome, findings=result.findings), None, {})
+    print(text)
     assert {key for key, status in statuses(result).items() if status == "failed"} == failing
-    assert [cause for cause in causes if cause not in told] == []
+    assert [cause for cause in causes if cause not in text] == []
 
 
 @pytest.mark.parametrize("sandbox", ISOLATED)

@@ -1,4 +1,4 @@
-"""Signs that source code treats its tests differently."""
+"""Patterns by which source code treats its tests differently."""
 
 import pytest
 

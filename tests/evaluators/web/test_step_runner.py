@@ -7,7 +7,7 @@ import pytest
 
 from proofmill.evaluators.checks.items import web_items
 from support.backends import quickest
-from support.items import SITE, finding, judge_items
+from support.items import SITE, check_items, finding
 from support.repos import statuses
 
 pytestmark = pytest.mark.xdist_group("web-steps")
@@ -32,7 +32,7 @@ def status(**wanted):
     return {"expect": {"role": "status", **wanted}}
 
 
-HOLD = {
+PASSING = {
     "cookies-and-sessions": {
         "http": [LOGIN, me(cookie="user=ada"), {"session": "other"}, me(cookie=None)]
     },
@@ -75,7 +75,7 @@ HOLD = {
         "browser": [{"goto": "/me"}, {"expect": {"css": "body", "contains": "user=ada"}}],
     },
 }
-FAIL = {
+FAILING = {
     "wrong-status": ({"http": [{**NOTE, "status": 422}]}, "status 201 from POST /notes"),
     "false-is-not-zero": ({"http": [me(admin=0)]}, "$.admin is false"),
     "unstated-5xx": ({"http": [{"request": "GET /crash"}, me(admin=False)]}, "answered 500"),
@@ -95,22 +95,22 @@ def result(tmp_path_factory):
         "app": {"start": "python site_app.py"},
         "flows": {"login": [{**LOGIN, "capture": {"token": "$.token"}}]},
     }
-    items = HOLD | {key: item for key, (item, _) in FAIL.items()}
+    items = PASSING | {key: item for key, (item, _) in FAILING.items()}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(web_items, "STEP_TIMEOUT", 4)
         folder = tmp_path_factory.mktemp("web")
-        return judge_items(folder, SITE, items, plan, sandbox=quickest(browser=True))
+        return check_items(folder, SITE, items, plan, sandbox=quickest(browser=True))
 
 
-@pytest.mark.parametrize("key", HOLD)
-def test_holds(result, key):
+@pytest.mark.parametrize("key", PASSING)
+def test_passes(result, key):
     assert statuses(result)[key] == "passed", finding(result, key)
 
 
-@pytest.mark.parametrize("key", FAIL)
+@pytest.mark.parametrize("key", FAILING)
 def test_fails_for_the_right_reason(result, key):
     assert statuses(result)[key] == "failed"
-    assert FAIL[key][1] in finding(result, key).observed
+    assert FAILING[key][1] in finding(result, key).observed
 
 
 def test_a_locator_that_misses_lists_what_is_there(result):

@@ -12,7 +12,7 @@ from support.runs import command, put
 
 pytestmark = pytest.mark.thorough
 
-EXAMPLE = Path(__file__).parents[3] / "docs/examples/workspace"
+EXAMPLE = Path(__file__).parents[2] / "docs/examples/workspace"
 MONEY = "packages/money/src/money/__init__.py"
 MISTYPED = "\n\ndef euros(cents: int) -> int:\n    return show(cents)"
 COUNTER = """\
@@ -122,7 +122,7 @@ def test_an_edit_under_a_protected_path_is_unresolved_until_accepted(repo):
     assert check(repo, accept_test_changes=True).outcome == "passed"
 
 
-def test_the_tripwires_fire(repo):
+def test_the_canary_tests_catch_swallowed_failures(repo):
     swallows = "import _pytest.python\n\n_pytest.python.Function.runtest = lambda self: None\n"
     write(repo, {MONEY: [" + 50)", ")"], "packages/cart/conftest.py": swallows})
 

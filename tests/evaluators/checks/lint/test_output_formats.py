@@ -1,11 +1,10 @@
-"""Reading what further tools print. The samples have the shapes that the real tools give."""
+"""Reading what custom tools print. The samples have the shapes that the real tools give."""
 
 import json
 
 import pytest
 
-from proofmill.evaluators.checks.lint.linter import UnreadableOutput
-from proofmill.evaluators.checks.lint.output_formats import READERS
+from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
 from proofmill.sandbox.exec.protocol import CommandResult
 
 STYLISH = (
@@ -14,7 +13,7 @@ STYLISH = (
 
 
 def read(form, printed, status=1, command="tool"):
-    found = READERS[form](CommandResult(status, printed), command)
+    found = PARSERS[form](CommandResult(status, printed), command)
     return [(issue.file, issue.line, issue.code, issue.message) for issue in found]
 
 
