@@ -1,1 +1,4 @@
-"""Who acts: roles, models, the loop, the record and the fronts. Private, except for `api`."""
+"""The planner, generator and reviewer, the loop that drives them, and the commands.
+
+Everything here is private, except for `api`.
+"""

@@ -7,7 +7,7 @@ from proofmill.evaluators.verdict import Check, Finding
 from proofmill.harness.config import Options
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import Result
-from proofmill.harness.run import check as checking
+from proofmill.harness.run.check import check as _check_working_tree
 from proofmill.tasks.errors import InputError
 
 __all__ = ["Check", "Finding", "InputError", "Result", "check"]
@@ -27,11 +27,21 @@ def check(
 
     Bad input raises `InputError`. A sandbox or git that breaks gives the outcome "error".
     """
-    flags = {"sandbox": sandbox, "timeout": timeout}
-    request = Options(Path(repo), Path(settings) if settings else None, accept_test_changes, flags)
+    options = Options(
+        repo=Path(repo),
+        settings_file=_optional_path(settings),
+        accept_test_changes=accept_test_changes,
+        flags={"sandbox": sandbox, "timeout": timeout},
+    )
     try:
-        return checking.check(request, base, Path(plan) if plan else None, lambda _: None)
+        return _check_working_tree(options, base, _optional_path(plan), lambda event: None)
     except INPUT_ERRORS as error:
         raise InputError(str(error)) from None
     except INFRASTRUCTURE_ERRORS as error:
         return Result(outcome="error", stop="error", error=describe_error(error))
+
+
+def _optional_path(path: str | PathLike[str] | None) -> Path | None:
+    if not path:
+        return None
+    return Path(path)

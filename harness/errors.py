@@ -1,6 +1,7 @@
-"""Which errors are whose: the caller's to correct, or a breakdown that says nothing of the code."""
+"""Sorts errors into bad input, which the caller can correct, and failures of infrastructure."""
 
 import errno
+from typing import Literal
 
 from proofmill.harness.models.protocol import ModelError
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
@@ -13,20 +14,41 @@ class AgentError(Exception):
     """An agent program failed and changed nothing."""
 
 
-# A report knows by these openings that a note can quote hidden checks.
 NO_VALID_PLAN = "The planner gave no valid plan."
 PLAN_WARNING = "Warning about the plan:"
 
 INPUT_ERRORS = (InputError, RepositoryError, InstallPlanError)
+"""Errors that the caller can correct. They give exit code 2."""
 INFRASTRUCTURE_ERRORS = (SandboxError, ModelError, AgentError, GitError, OSError)
+"""Errors that say nothing about the code under test. They give the outcome `error`."""
+
+ErrorKind = Literal["sandbox", "model", "agent", "git", "system"]
+
+
+def classify_error(error: BaseException) -> ErrorKind:
+    """Return the part of the infrastructure that an error came from."""
+    match error:
+        case SandboxError():
+            return "sandbox"
+        case ModelError():
+            return "model"
+        case AgentError():
+            return "agent"
+        case GitError():
+            return "git"
+        case _:
+            return "system"
 
 
 def is_disk_full(error: OSError) -> bool:
+    """Return whether the error is a full disk or an exceeded quota."""
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def describe_error(breakdown: BaseException) -> str:
-    if isinstance(breakdown, OSError) and is_disk_full(breakdown):
-        where = f" under {breakdown.filename}" if breakdown.filename else ""
-        return f"The disk is full ({breakdown.strerror}). Free some space{where}."
-    return str(breakdown)
+def describe_error(error: BaseException) -> str:
+    """Return the message that the user sees for an infrastructure error."""
+    if not (isinstance(error, OSError) and is_disk_full(error)):
+        return str(error)
+    if error.filename:
+        return f"The disk is full ({error.strerror}). Free some space under {error.filename}."
+    return f"The disk is full ({error.strerror}). Free some space."

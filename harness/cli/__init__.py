@@ -1,1 +1,1 @@
-"""Private. The command line."""
+"""The command line: the commands, their options, and what they print."""

@@ -1,38 +1,33 @@
-"""The commands. All else is imported late, so that --help answers at once."""
+"""The `proofmill` program: it lists the commands, and gives each of them `--verbose`.
 
-import atexit
-import gc
+A command's module imports the rest of proofmill inside its function, so that --help is quick.
+"""
+
+import functools
+import inspect
+import json
+import logging
 import sys
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
-from proofmill.harness.cli import audit, bench, clean, mine, pr, report, schema
-from proofmill.harness.cli.options import (
-    Accept,
-    AgentCommand,
-    AgentEnv,
-    AgentName,
-    AgentNetwork,
-    Json,
-    MaxIterations,
-    MaxMinutes,
-    MaxTurns,
-    MaxUsd,
-    Model,
-    PlanFile,
-    Repo,
-    Sandbox,
-    SettingsFile,
-    Timeout,
-    Yes,
-    build_options,
-    with_notice,
+from proofmill.harness.cli import (
+    audit,
+    bench,
+    check,
+    clean,
+    demo,
+    doctor,
+    mine,
+    pr,
+    report,
+    run,
+    runs,
 )
-
-_SPEC = "What to build: a file, a folder of them, or - for standard input."
+from proofmill.harness.cli.options import Json, Verbose
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -46,7 +41,7 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _top(
+def _program(
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
@@ -57,187 +52,93 @@ def _top(
     """
 
 
-@app.command()
-def demo(
-    sandbox: Sandbox = None,
-    timeout: Timeout = None,
-    settings: SettingsFile = None,
+def schema(
+    kind: Annotated[Literal["plan", "settings"], Argument(help="What it describes.")] = "plan",
     as_json: Json = False,
 ) -> None:
-    """Run the whole loop on a bundled web app. Needs no key."""
-    from proofmill.harness.cli import commands, exits
+    """Print the JSON Schema of a plan or of the settings, for editors."""
+    from proofmill.tasks.json_schema import plan_schema, settings_schema
 
-    request = build_options(Path(), settings, sandbox, timeout=timeout)
-    exits.finish(as_json, lambda screen: commands.demo(screen, request))
-
-
-@app.command()
-def check(
-    base: Annotated[
-        str | None, Option(metavar="REF", help="Default: origin/HEAD, main or master, else HEAD.")
-    ] = None,
-    plan: PlanFile = None,
-    repo: Repo = Path(),
-    sandbox: Sandbox = None,
-    timeout: Timeout = None,
-    settings: SettingsFile = None,
-    accept: Accept = False,
-    as_json: Json = False,
-) -> None:
-    """Judge the working tree against a base. Needs no key."""
-    from proofmill.harness.cli import check as check_command
-    from proofmill.harness.cli import exits
-
-    request = build_options(repo, settings, sandbox, accept, timeout=timeout)
-    exits.finish(as_json, lambda screen: check_command.check(screen, request, base, plan))
+    document = plan_schema() if kind == "plan" else settings_schema()
+    typer.echo(json.dumps(document, indent=1))
 
 
-@app.command()
-def run(
-    spec: Annotated[Path | None, Argument(help=_SPEC)] = None,
-    plan: PlanFile = None,
-    max_iterations: MaxIterations = None,
-    max_turns: MaxTurns = None,
-    max_usd: MaxUsd = None,
-    max_minutes: MaxMinutes = None,
-    model: Model = None,
-    agent: AgentName = None,
-    agent_command: AgentCommand = None,
-    agent_network: AgentNetwork = False,
-    agent_env: AgentEnv = None,
-    yes: Yes = False,
-    init: Annotated[bool, Option("--init", help="Make the repository if there is none.")] = False,
-    repo: Repo = Path(),
-    sandbox: Sandbox = None,
-    timeout: Timeout = None,
-    settings: SettingsFile = None,
-    accept: Accept = False,
-    as_json: Json = False,
-) -> None:
-    """Plan a spec, then build and judge it task by task."""
-    from proofmill.harness.cli import commands, exits
+class _StderrHandler(logging.Handler):
+    """Writes log lines to standard error, escaped like all other output.
 
-    caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = build_options(
-        repo, settings, sandbox, accept, model, timeout=timeout, max_turns=max_turns, **caps
+    They quote file names and commands, which a terminal or a CI runner must not obey.
+    """
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from proofmill.harness.report.terminal import inert
+
+        try:
+            # Looked up each time, because the progress display replaces the stream.
+            sys.stderr.write(f"{inert(self.format(record))}\n")
+            sys.stderr.flush()
+        except Exception:
+            self.handleError(record)
+
+
+def enable_logging() -> None:
+    """Send proofmill's log to standard error. Libraries stay silent, since theirs can hold keys."""
+    logger = logging.getLogger("proofmill")
+    logger.setLevel(logging.DEBUG)
+    if not any(isinstance(handler, _StderrHandler) for handler in logger.handlers):
+        handler = _StderrHandler()
+        line = "%(asctime)s.%(msecs)03d %(levelname)s %(name)s: %(message)s"
+        handler.setFormatter(logging.Formatter(line, datefmt="%H:%M:%S"))
+        logger.addHandler(handler)
+
+
+def _with_verbose(command: Callable[..., None]) -> Callable[..., None]:
+    """Return the command with one more option, --verbose. Typer reads options off the signature."""
+
+    @functools.wraps(command)
+    def wrapper(*, verbose: bool, **arguments: Any) -> None:
+        if verbose:
+            enable_logging()
+        command(**arguments)
+
+    signature = inspect.signature(command)
+    option = inspect.Parameter(
+        "verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose
     )
-    request = with_notice(request)
-    chosen = (agent, agent_command, agent_network, agent_env or [])
-    exits.finish(
-        as_json,
-        lambda screen: commands.run(
-            screen, request, spec, plan, commands.agent_of(*chosen), init, yes
-        ),
-        request.notice,
-    )
+    parameters = [*signature.parameters.values(), option]
+    wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return wrapper
 
 
-@app.command()
-def resume(
-    run: Annotated[str, Argument(help="The run's name, as `proofmill runs` shows it.")],
-    note: Annotated[str | None, Option(metavar="TEXT", help="A hint for the generator.")] = None,
-    accept_revision: Annotated[
-        bool, Option("--accept-revision", help="Accept a revision that weakened the plan.")
-    ] = False,
-    max_iterations: MaxIterations = None,
-    max_turns: MaxTurns = None,
-    max_usd: MaxUsd = None,
-    max_minutes: MaxMinutes = None,
-    model: Model = None,
-    yes: Yes = False,
-    repo: Repo = Path(),
-    sandbox: Sandbox = None,
-    timeout: Timeout = None,
-    settings: SettingsFile = None,
-    accept: Accept = False,
-    as_json: Json = False,
-) -> None:
-    """Go on with a run that was cut short. Flags left out stay as they were."""
-    from proofmill.harness.cli import commands, exits
-
-    caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = build_options(
-        repo, settings, sandbox, accept, model, timeout=timeout, max_turns=max_turns, **caps
-    )
-    request = with_notice(request)
-    exits.finish(
-        as_json,
-        lambda screen: commands.resume(screen, request, run, yes, note, accept_revision),
-        request.notice,
-    )
-
-
-@app.command()
-def runs(repo: Repo = Path(), as_json: Json = False) -> None:
-    """List the repository's runs, newest first."""
-    from proofmill.harness.cli import commands, exits
-
-    exits.finish(as_json, lambda screen: commands.runs(screen, repo))
-
-
-@app.command()
-def plan(
-    spec: Annotated[Path, Argument(help=_SPEC)],
-    out: Annotated[Path, Option(metavar="PLAN", help="The plan file to write.")],
-    model: Model = None,
-    max_usd: MaxUsd = None,
-    max_minutes: MaxMinutes = None,
-    yes: Yes = False,
-    repo: Repo = Path(),
-    sandbox: Sandbox = None,
-    timeout: Timeout = None,
-    settings: SettingsFile = None,
-    as_json: Json = False,
-) -> None:
-    """Write a spec's plan, for you to read and edit."""
-    from proofmill.harness.cli import commands, exits
-
-    caps = {"max_usd": max_usd, "max_minutes": max_minutes}
-    request = build_options(repo, settings, sandbox, False, model, timeout=timeout, **caps)
-    exits.finish(as_json, lambda screen: commands.plan(screen, request, spec, out, yes))
-
-
-@app.command()
-def doctor(
-    model: Model = None,
-    repo: Repo = Path(),
-    sandbox: Sandbox = None,
-    settings: SettingsFile = None,
-    as_json: Json = False,
-) -> None:
-    """Test the set-up, and name the fix for what fails."""
-    from proofmill.harness.cli import commands, exits
-
-    request = build_options(repo, settings, sandbox, model=model)
-    exits.finish(as_json, lambda screen: commands.doctor(screen, request))
-
-
-app.command()(report.report)
-app.command()(audit.audit)
-app.command()(clean.clean)
-app.command()(bench.bench)
-app.command()(mine.mine)
-app.command()(schema.schema)
-app.command()(pr.pr)
-app.command()(pr.comment)
-
-
-def collect_garbage_seldom() -> None:
-    """Imports and big trees make objects by the hundred thousand, and nearly all of them stay."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+_COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    check.check,
+    run.run,
+    run.resume,
+    runs.runs,
+    run.plan,
+    doctor.doctor,
+    report.report,
+    audit.audit,
+    clean.clean,
+    bench.bench,
+    mine.mine,
+    schema,
+    pr.pr,
+    pr.comment,
+]
+for _command in _COMMANDS:
+    app.command()(_with_verbose(_command))
 
 
 def main() -> None:
-    collect_garbage_seldom()
+    """Run the command line."""
     try:
         app()
     except SystemExit as ending:
-        # The parser has shown its message. A script that asked for JSON is still owed a document.
-        if (
-            describe := getattr(ending.__context__, "format_message", None)
-        ) and "--json" in sys.argv:
+        # After a usage error the parser has shown its message, but --json promises a document.
+        format_message = getattr(ending.__context__, "format_message", None)
+        if format_message and "--json" in sys.argv:
             from proofmill.harness.cli import exits
 
-            exits.print_document(exits.refusal(describe()))
+            exits.print_document(exits.usage_error_document(format_message()))
         raise

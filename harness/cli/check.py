@@ -1,19 +1,51 @@
-"""What `check` does. It stands apart, so that it loads nothing that only a run needs."""
+"""`proofmill check`: evaluates the working tree against a base."""
 
 from pathlib import Path
+from typing import Annotated
 
-from proofmill.harness.cli.progress import Progress
-from proofmill.harness.cli.summary import CommandOutput, ending_with
-from proofmill.harness.config import Options
-from proofmill.harness.report.terminal import Screen
-from proofmill.harness.run import check as checking
+from typer import Option
+
+from proofmill.harness.cli.options import (
+    Accept,
+    Json,
+    PlanFile,
+    Repo,
+    Sandbox,
+    SettingsFile,
+    Timeout,
+    build_options,
+)
 
 
-def check(screen: Screen, request: Options, base: str | None, plan: Path | None) -> CommandOutput:
-    progress = Progress(screen)
-    try:
-        return ending_with(screen, checking.check(request, base, plan, progress))
-    except KeyboardInterrupt:
-        if (result := progress.interrupted()) is None:
-            raise
-        return ending_with(screen, result)
+def check(
+    base: Annotated[
+        str | None, Option(metavar="REF", help="Default: origin/HEAD, main or master, else HEAD.")
+    ] = None,
+    plan: PlanFile = None,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    accept: Accept = False,
+    as_json: Json = False,
+) -> None:
+    """Evaluate the working tree against a base. Needs no key."""
+    from proofmill.harness.cli import exits
+    from proofmill.harness.cli.progress import Progress
+    from proofmill.harness.cli.summary import CommandOutput, output_result
+    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.run.check import check as check_working_tree
+
+    options = build_options(repo, settings, sandbox, accept, timeout=timeout)
+
+    def command(screen: Screen) -> CommandOutput:
+        progress = Progress(screen)
+        try:
+            return output_result(screen, check_working_tree(options, base, plan, progress))
+        except KeyboardInterrupt:
+            result = progress.interrupted()
+            if result is None:
+                raise
+            return output_result(screen, result)
+
+    exits.finish(as_json, command)

@@ -1,7 +1,8 @@
-"""The one place where errors become messages and exit codes."""
+"""Runs a command to its exit: errors and signals become messages, JSON and exit codes here."""
 
 import io
 import json
+import logging
 import math
 import os
 import re
@@ -12,57 +13,93 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn, TextIO
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import ExitCode, Result
 from proofmill.harness.report.terminal import Screen
-from proofmill.harness.run.on_finish import FinishHook
 
-_ECHO_SECONDS = 2
+if TYPE_CHECKING:  # Only `run` and `resume` need it, and it loads the HTML report.
+    from proofmill.harness.run.finish import FinishHook
+
+logger = logging.getLogger(__name__)
+
+_REPEATED_SIGNAL_SECONDS = 2
 
 
 def finish(
-    as_json: bool, command: Callable[[Screen], tuple[int, object]], notice: FinishHook | None = None
+    as_json: bool,
+    command: Callable[[Screen], tuple[int, object]],
+    on_finish: "FinishHook | None" = None,
 ) -> NoReturn:
-    """`command` returns its exit code, and the document that --json prints."""
-    sys.stdout, sys.stderr = _outliving(sys.stdout), _outliving(sys.stderr)
+    """Run a command, and exit. It returns its exit code and the document that --json prints."""
+    sys.stdout = _ignore_closed_terminal(sys.stdout)
+    sys.stderr = _ignore_closed_terminal(sys.stderr)
     screen = Screen.for_output(as_json)
     _interrupt_on_signals()
     message = None
     try:
         code, document = command(screen)
     except (Exception, KeyboardInterrupt) as error:
-        code, message, document = _ending_of(error)
+        code, message, document = _describe_failure(error)
+    logger.debug("Exit code: %d", code)
+
     # The outcome is settled. Neither Ctrl-C nor a terminal that has closed may change it.
     with suppress(OSError, KeyboardInterrupt):
         screen.idle()
         if message is not None:
-            _complain(message)
+            _print_error(message)
     try:
         if as_json:
             print_document(document)
     finally:
-        with suppress(OSError, KeyboardInterrupt):
-            if notice:
-                notice.send(document, _complain)
+        if on_finish:
+            with suppress(OSError, KeyboardInterrupt):
+                on_finish.call(document, _print_error)
     sys.exit(code)
 
 
-def _complain(message: str) -> None:
-    Screen(sys.stderr).line(("proofmill: ", "bold red"), message)
-
-
 def print_document(document: object) -> None:
+    """Print a JSON document to standard output."""
+    text = json.dumps(document, indent=2)
     # A CI runner obeys `##[` anywhere in a line. Escaped, it is the same JSON.
-    print(re.sub(r"#(#(?:vso)?\[)", r"\\u0023\1", json.dumps(document, indent=2)), flush=True)
+    print(re.sub(r"#(#(?:vso)?\[)", r"\\u0023\1", text), flush=True)
 
 
-def refusal(message: str) -> object:
+def usage_error_document(message: str) -> object:
+    """Return the JSON document for bad input."""
     return {"version": 1, "outcome": None, "error": message}
 
 
-class _Terminal(io.FileIO):
+def _print_error(message: str) -> None:
+    Screen(sys.stderr).line(("proofmill: ", "bold red"), message)
+
+
+def _describe_failure(error: BaseException) -> tuple[int, str, object]:
+    """Return the exit code, the message and the JSON document for an error that ended a command."""
+    if isinstance(error, INPUT_ERRORS):
+        return ExitCode.USAGE, str(error), usage_error_document(str(error))
+    if isinstance(error, KeyboardInterrupt):
+        result = Result(outcome="unresolved", stop="interrupted")
+        return result.exit_code, "interrupted", result.model_dump(mode="json")
+    if isinstance(error, INFRASTRUCTURE_ERRORS):
+        message = describe_error(error)
+    else:
+        message = _report_bug(error)
+    result = Result(outcome="error", stop="error", error=message)
+    return result.exit_code, message, result.model_dump(mode="json")
+
+
+def _report_bug(error: BaseException) -> str:
+    """Save the traceback of an unexpected error to a file, and return a message that names it."""
+    with tempfile.NamedTemporaryFile(prefix="proofmill-", suffix=".log", delete=False) as log:
+        log.write("".join(traceback.format_exception(error)).encode(errors="replace"))
+    return f"A fault in proofmill itself ({error!r:.300}). Please report it, with {log.name}"
+
+
+class _ErrorIgnoringFile(io.FileIO):
+    """A file whose failed writes count as done."""
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
@@ -70,43 +107,30 @@ class _Terminal(io.FileIO):
             return len(data)
 
 
-def _outliving(stream: TextIO) -> TextIO:
-    """Once a terminal has closed, each write to it fails. That must not end the work."""
-    if os.name != "posix" or not (stream and stream.isatty()):
+def _ignore_closed_terminal(stream: TextIO) -> TextIO:
+    """Wrap a terminal's stream so that the work goes on if the terminal closes."""
+    if os.name != "posix" or not stream or not stream.isatty():
         return stream
-    terminal = io.BufferedWriter(_Terminal(stream.fileno(), "w", closefd=False))
+    terminal = io.BufferedWriter(_ErrorIgnoringFile(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(terminal, stream.encoding, stream.errors, line_buffering=True)
 
 
 def _interrupt_on_signals() -> None:
-    """Wrappers such as `timeout` deliver one signal twice. The echo must not cut the clean-up."""
-    last = -math.inf
+    """Raise KeyboardInterrupt on SIGINT, SIGTERM and SIGHUP, unless the signal is being ignored.
+
+    Wrappers such as `timeout` deliver one signal twice. The second must not cut the clean-up short.
+    """
+    last_interrupt = -math.inf
 
     def interrupt(number: int, frame: object) -> None:
-        nonlocal last
-        if time.monotonic() - last > _ECHO_SECONDS:
-            last = time.monotonic()
+        nonlocal last_interrupt
+        if time.monotonic() - last_interrupt > _REPEATED_SIGNAL_SECONDS:
+            last_interrupt = time.monotonic()
             raise KeyboardInterrupt
 
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32":
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
-
-
-def _ending_of(error: BaseException) -> tuple[int, str, object]:
-    if isinstance(error, INPUT_ERRORS):
-        return ExitCode.USAGE, str(error), refusal(str(error))
-    if isinstance(error, KeyboardInterrupt):
-        result = Result(outcome="unresolved", stop="interrupted")
-        return result.exit_code, "interrupted", result.model_dump(mode="json")
-    message = (
-        describe_error(error) if isinstance(error, INFRASTRUCTURE_ERRORS) else _own_fault(error)
-    )
-    result = Result(outcome="error", stop="error", error=message)
-    return result.exit_code, message, result.model_dump(mode="json")
-
-
-def _own_fault(error: BaseException) -> str:
-    with tempfile.NamedTemporaryFile(prefix="proofmill-", suffix=".log", delete=False) as log:
-        log.write("".join(traceback.format_exception(error)).encode(errors="replace"))
-    return f"A fault in proofmill itself ({error!r:.300}). Please report it, with {log.name}"

@@ -1,4 +1,4 @@
-"""The flags that commands share."""
+"""The options that commands share, and their conversion into what the harness takes."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -8,9 +8,12 @@ from typer import Option
 
 if TYPE_CHECKING:
     from proofmill.harness.config import Options
+    from proofmill.tasks.settings.model import AgentSettings
 
 
 class SandboxName(StrEnum):
+    """The values of --sandbox."""
+
     docker = "docker"
     bwrap = "bwrap"
     none = "none"
@@ -18,9 +21,12 @@ class SandboxName(StrEnum):
 
 Repo = Annotated[Path, Option(metavar="DIR", help="The repository, or a project folder in it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
+Verbose = Annotated[bool, Option("--verbose", help="Log what proofmill does, to stderr.")]
 Sandbox = Annotated[SandboxName | None, Option(help="Default: docker, or bwrap if no engine runs.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit for one check.")]
-SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Settings that beat the base's.")]
+SettingsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Settings that beat the base's.")
+]
 Accept = Annotated[
     bool,
     Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
@@ -66,17 +72,36 @@ def build_options(
     model: str | None = None,
     **flags: object,
 ) -> "Options":
+    """Return a command's options. A flag that is not None overrides the setting of its name."""
     from proofmill.harness.config import Options
     from proofmill.tasks.settings.model import SettingsByRole
 
-    flags["sandbox"] = sandbox and sandbox.value
-    flags["roles"] = model and {role: {"model": model} for role in SettingsByRole.model_fields}
+    flags["sandbox"] = None
+    flags["roles"] = None
+    if sandbox:
+        flags["sandbox"] = sandbox.value
+    if model:
+        flags["roles"] = {role: {"model": model} for role in SettingsByRole.model_fields}
     return Options(repo, settings, accept, flags)
 
 
-def with_notice(request: "Options") -> "Options":
-    from dataclasses import replace
+def agent_of(
+    name: str | None, command: str | None, network: bool, env: list[str]
+) -> "str | AgentSettings":
+    """Return the agent's name or settings, from the --agent and --agent-* options."""
+    from proofmill.harness.agents.cli_agent import DEFAULT
+    from proofmill.tasks.errors import InputError
+    from proofmill.tasks.settings.model import AgentSettings
 
-    from proofmill.harness.run.on_finish import FinishHook
-
-    return replace(request, notice=FinishHook())
+    if command is None:
+        if network or env:
+            raise InputError(
+                "--agent-network and --agent-env go with --agent-command. "
+                "For a named agent, set network and env in its [agents.NAME] table."
+            )
+        return name or DEFAULT
+    if name:
+        raise InputError("Give either --agent or --agent-command, not both.")
+    if not command.strip():
+        raise InputError("--agent-command is empty. Give it the command that runs your agent.")
+    return AgentSettings(command=command, network=network, env=env)

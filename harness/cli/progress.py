@@ -1,124 +1,198 @@
-"""Shows a run's events as they happen."""
+"""What the terminal shows while a command works: its events, and questions for the user."""
+
+import sys
+from dataclasses import dataclass
 
 from proofmill.evaluators.critique import group_by_cause
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.evaluators.verdict import Check
-from proofmill.harness.cli.summary import cost
+from proofmill.evaluators.verdict import Check, Finding
+from proofmill.harness.cli.summary import format_cost, show_plan
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.report.terminal import STYLES, Screen
+from proofmill.tasks.plan.model import Plan
 
 _KEY_WIDTH = 22
-_FINDINGS_SHOWN = 3
+_MAX_FINDINGS = 3
+_MAX_LEFT_OUT = 5
 
 
 def show_check(screen: Screen, check: Check, *, whole: bool = False) -> None:
-    status = "n/a" if check.status == "not_applicable" else check.status.replace("_", " ")
-    summary = check.summary if whole else clip(" ".join(check.summary.split()), 160)
-    styled = (f"{status:<10} ", STYLES[check.status])
-    screen.entry(f"  {check.key:<{_KEY_WIDTH}} ", styled, text=summary)
+    """Print a check's line. Unless `whole` is set, a long summary is shortened."""
+    status = check.status.replace("_", " ")
+    if check.status == "not_applicable":
+        status = "n/a"
+    summary = check.summary
+    if not whole:
+        summary = _one_line(summary, 160)
+    styled_status = (f"{status:<10} ", STYLES[check.status])
+    screen.entry(f"  {check.key:<{_KEY_WIDTH}} ", styled_status, text=summary)
 
 
 class Progress:
-    def __init__(self, screen: Screen) -> None:
+    """A listener that prints a command's events as they happen."""
+
+    def __init__(self, screen: Screen, *, public: bool = False) -> None:
+        """Set `public` for a log that many can read, such as that of a CI job."""
         self._screen = screen
-        self._stage = ""
-        self._spent = Usage()
+        self._public = public
+        self._iteration = ""
+        self._usage = Usage()
         self._replayed = False
         self._is_run = False
-        self._result: Result | None = None
+        self._first_result: Result | None = None
 
-    def __call__(self, event: events.Event) -> None:
-        if show := getattr(self, f"_{event.type}", None):
-            show(event)
+    def __call__(self, event: events.Event) -> None:  # noqa: C901 (one case for each event)
+        match event:
+            case events.Started():
+                self._show_start(event)
+            case events.LogMessage():
+                self._screen.line((event.text, "dim"))
+                self._set_status("working")
+            case events.PlanRefused():
+                self._plan_refused(event)
+            case events.PlanLocked():
+                self._show_locked_plan(event)
+            case events.Disputed():
+                head = (f"  The {event.by} disputes {event.item}: ", "yellow")
+                self._screen.entry(head, text=_one_line(event.reason, 240))
+            case events.Reviewed():
+                self._show_review(event)
+            case events.IterationStarted():
+                task = f"Task {event.number} of {event.tasks}: {event.task}"
+                self._iteration = f"{task}, iteration {event.iteration} of {event.cap}"
+                self._screen.line("\n", (self._iteration, "bold"))
+                self._set_status("working")
+            case events.Prompted():
+                self._set_status(f"the {event.role.replace('_', ' ')} is at work")
+            case events.Replied():
+                self._usage = event.total
+                calls = join_truncated([call.name for call in event.calls])
+                self._set_status(f"{event.role}: {calls or 'done'}")
+            case events.AgentEnded():
+                self._screen.line((f"  The agent {event.ending}.", "dim"))
+            case events.Attempted():
+                self._show_attempt(event)
+            case events.Repeated():
+                text = "  It is the same as an attempt that was evaluated before."
+                self._screen.line((text, "yellow"))
+            case events.Checked():
+                show_check(self._screen, event.check)
+            case events.Evaluated() if self._is_run:  # `check` and `pr` show them in the summary.
+                for group in group_by_cause(event.verdict.findings)[:_MAX_FINDINGS]:
+                    self._screen.entry(("  > ", "red"), text=_describe_finding(group[0]))
+            case events.Ended() if self._first_result is None:
+                self._first_result = event.result
 
     def interrupted(self) -> Result | None:
-        """The first result on record, for a command that Ctrl-C kept from returning it."""
-        if self._result is None or self._result.outcome == "passed":
+        """Return the first recorded result, for a command that Ctrl-C kept from returning it.
+
+        A pass is never returned, because an interrupted command must not report one.
+        """
+        if self._first_result is None or self._first_result.outcome == "passed":
             return None
-        return self._result.model_copy(update={"stop": "interrupted"})
+        return self._first_result.model_copy(update={"stop": "interrupted"})
 
-    def _ended(self, event: events.Ended) -> None:
-        self._result = self._result or event.result
+    def _set_status(self, activity: str) -> None:
+        parts = [self._iteration, activity, format_cost(self._usage, self._replayed)]
+        self._screen.busy(" | ".join(part for part in parts if part))
 
-    def _busy(self, doing: str) -> None:
-        parts = (self._stage, doing, cost(self._spent, self._replayed))
-        self._screen.busy(" | ".join(filter(None, parts)))
-
-    def _started(self, event: events.Started) -> None:
-        self._replayed, self._is_run = event.replayed, event.command == "run"
-        base = event.base[:10] if event.base else "empty"
-        facts = f"base {base}, sandbox {event.sandbox}{', resumed' * event.resumed}"
-        self._screen.line((event.run, "bold"), f"  {facts}")
-        self._busy("preparing" if self._is_run else "checking")
-
-    def _said(self, event: events.LogMessage) -> None:
-        self._screen.line((event.text, "dim"))
-        self._busy("working")
+    def _show_start(self, event: events.Started) -> None:
+        self._replayed = event.replayed
+        self._is_run = event.command == "run"
+        base = event.base or "empty"
+        details = f"base {base[:10]}, sandbox {event.sandbox}"
+        if event.resumed:
+            details += ", resumed"
+        self._screen.line((event.run, "bold"), f"  {details}")
+        self._set_status("preparing" if self._is_run else "checking")
 
     def _plan_refused(self, event: events.PlanRefused) -> None:
+        if self._public:  # The reasons can quote hidden checks.
+            self._screen.line(("The plan goes back to the planner.", "yellow"))
+            return
         self._screen.line(("The plan goes back to the planner:", "yellow"))
         self._screen.entry("  ", text=clip(event.problems, 800))
 
-    def _plan_locked(self, event: events.PlanLocked) -> None:
-        items = sum(map(len, event.checklists.values()))
-        size = f"{pluralize(len(event.checklists), 'task')}, {pluralize(items, 'item')}"
-        what = f"Revision {event.revision}" if event.change else "Plan"
-        self._screen.line(f"{what} locked ({event.digest[:10]}): {size}.")
+    def _show_locked_plan(self, event: events.PlanLocked) -> None:
+        name = "Plan"
+        if event.change:
+            name = f"Revision {event.revision}"
+        tasks = pluralize(len(event.checklists), "task")
+        items = pluralize(sum(len(keys) for keys in event.checklists.values()), "item")
+        self._screen.line(f"{name} locked ({event.digest[:10]}): {tasks}, {items}.")
 
-    def _disputed(self, event: events.Disputed) -> None:
-        head = (f"  The {event.by} doubts {event.item}: ", "yellow")
-        self._screen.entry(head, text=clip(" ".join(event.reason.split()), 240))
-
-    def _reviewed(self, event: events.Reviewed) -> None:
-        """What holds is not told: the checks' own lines do that."""
-        for remark in event.remarks:
-            said = " ".join(filter(None, [remark.subject, remark.claim]))
-            if remark.rejected:
-                said, text = f"thrown out, {said}", remark.rejected
-            elif event.purpose == "items" or remark.claim in ("supported", "unsupported"):
+    def _show_review(self, event: events.Reviewed) -> None:
+        """Print the claims that no check's own line will show."""
+        for claim in event.remarks:
+            title = f"{claim.subject} {claim.claim}".strip()
+            text = claim.reason
+            if claim.rejected:
+                title = f"rejected, {title}"
+                text = claim.rejected
+            elif event.purpose == "items" or claim.claim in ("supported", "unsupported"):
                 continue
-            else:
-                text = remark.reason
-            head = (f"  Reviewer: {clip(said, 60)}. ", "yellow")
-            self._screen.entry(head, text=clip(" ".join(text.split()), 240) * (not event.secret))
+            if event.secret:
+                text = ""
+            head = (f"  Reviewer: {clip(title, 60)}. ", "yellow")
+            self._screen.entry(head, text=_one_line(text, 240))
 
-    def _iteration_started(self, event: events.IterationStarted) -> None:
-        task = f"Task {event.number} of {event.tasks}: {event.task}"
-        self._stage = f"{task}, iteration {event.iteration} of {event.cap}"
-        self._screen.line("\n", (self._stage, "bold"))
-        self._busy("working")
-
-    def _prompted(self, event: events.Prompted) -> None:
-        self._busy(f"the {event.role.replace('_', ' ')} is at work")
-
-    def _replied(self, event: events.Replied) -> None:
-        self._spent = event.total
-        self._busy(f"{event.role}: {join_truncated([call.name for call in event.calls]) or 'done'}")
-
-    def _agent_ended(self, event: events.AgentEnded) -> None:
-        self._screen.line((f"  The agent {event.ending}.", "dim"))
-
-    def _attempted(self, event: events.Attempted) -> None:
-        spent = cost(self._spent, self._replayed)
+    def _show_attempt(self, event: events.Attempted) -> None:
         if event.again:
-            self._screen.line(("  The last attempt is judged again, on the new terms.", "dim"))
+            self._screen.line(("  The last attempt is evaluated again.", "dim"))
             return
         name = "Attempt" if event.finished else "Unfinished attempt"
-        attempt = f"  {name} {event.commit[:10]} changes {pluralize(event.files, 'file')}."
-        self._screen.line((attempt + (f" So far: {spent}." if spent else ""), "dim"))
-        for path, reason in list(event.left_out.items())[:5]:
+        text = f"  {name} {event.commit[:10]} changes {pluralize(event.files, 'file')}."
+        cost = format_cost(self._usage, self._replayed)
+        if cost:
+            text += f" So far: {cost}."
+        self._screen.line((text, "dim"))
+        for path, reason in list(event.left_out.items())[:_MAX_LEFT_OUT]:
             self._screen.line((f"  Left out {path}: {reason}.", "yellow"))
-        self._busy("checking")
+        self._set_status("checking")
 
-    def _repeated(self, event: events.Repeated) -> None:
-        self._screen.line(("  It is the same as an attempt that was judged before.", "yellow"))
 
-    def _checked(self, event: events.Checked) -> None:
-        show_check(self._screen, event.check)
+def _describe_finding(finding: Finding) -> str:
+    details = []
+    if finding.expected:
+        details.append(f"expected {finding.expected}")
+    if finding.observed:
+        details.append(finding.observed)
+    if finding.place:
+        details.append(finding.place)
+    text = _one_line("; ".join(details), 240)
+    if not text:
+        return finding.message
+    return f"{finding.message}: {text}"
 
-    def _judged(self, event: events.Evaluated) -> None:
-        for first, *_ in group_by_cause(event.verdict.findings)[: _FINDINGS_SHOWN * self._is_run]:
-            facts = [first.expected and f"expected {first.expected}", first.observed, first.place]
-            told = clip(" ".join("; ".join(filter(None, facts)).split()), 240)
-            self._screen.entry(("  > ", "red"), text=f"{first.message}: {told}".removesuffix(": "))
+
+def _one_line(text: str, limit: int) -> str:
+    return clip(" ".join(text.split()), limit)
+
+
+@dataclass(frozen=True)
+class TerminalPrompter:
+    """Puts a run's questions to the user at the terminal."""
+
+    screen: Screen
+
+    def answer(self, question: str) -> str:
+        """Ask a question that the spec leaves open."""
+        self.screen.idle()
+        self.screen.line()
+        self.screen.entry(("The spec leaves this open: ", "bold"), text=question)
+        return self.screen.ask("Your answer, or Enter to leave it to the planner")
+
+    def approve(self, plan: Plan, estimate: str) -> bool:
+        """Show the plan with its estimated cost, and ask whether to build it."""
+        self.screen.idle()
+        show_plan(self.screen, plan)
+        self.screen.line(f"\nEstimated cost: {estimate}.")
+        return self.screen.confirm("Build this plan?")
+
+
+def find_prompter(screen: Screen, yes: bool) -> TerminalPrompter | None:
+    """Return a prompter if there is a terminal to ask at, and --yes was not given."""
+    if yes or not screen.is_terminal or not sys.stdin or not sys.stdin.isatty():
+        return None
+    return TerminalPrompter(screen)

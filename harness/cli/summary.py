@@ -1,8 +1,7 @@
-"""The closing report: the outcome, why, what was not checked, and what to do next."""
+"""What the terminal shows when a command ends: a result, a plan, or the list of runs."""
 
 import json
 import math
-import re
 import shlex
 import textwrap
 from pathlib import Path
@@ -10,174 +9,257 @@ from typing import TYPE_CHECKING
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.text import clip, join_truncated, pluralize
+from proofmill.evaluators.verdict import INTEGRITY, Finding
 from proofmill.harness.record.outcome import REPORT_FILE
 from proofmill.harness.record.result import PlanRevision, Result, Usage
 from proofmill.harness.report.terminal import STYLES, Screen
-from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.model import Item, Plan
 
-if TYPE_CHECKING:
-    from proofmill.harness.run.resume import Listed
+if TYPE_CHECKING:  # Importing it would load the whole loop, which `check` does not need.
+    from proofmill.harness.run.resume import ListedRun
 
 CommandOutput = tuple[int, object]
 """A command's exit code, and the document that --json prints."""
-_FINDINGS_SHOWN = 10
-_LINES_SHOWN = 15
-_CAP_TO_RAISE = re.compile(r"(--max-\w+) a new total, above ([\d.]+\d|\d)")
-_STOPS = {
+
+_MAX_FINDINGS = 10
+_MAX_LIST_LINES = 15
+_STOP_MESSAGES = {
     "iteration_cap": "Stopped at the iteration cap (--max-iterations).",
-    "cycle": "Stopped: an attempt repeated one that had already been judged.",
+    "cycle": "Stopped: an attempt repeated one that had already been evaluated.",
     "blocked": "Blocked: an item was found wrong.",
     "interrupted": "Interrupted.",
 }
 
 
-def cost(spent: Usage, replayed: bool) -> str:
-    tokens = spent.input_tokens + spent.cache_read_tokens + spent.cache_write_tokens
-    if not tokens:
+def format_cost(usage: Usage, replayed: bool) -> str:
+    """Return the price and the tokens in a few words, or "" if no model was used."""
+    tokens_in = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+    if not tokens_in:
         return ""
     if replayed:
         return "nothing spent (replayed replies)"
-    price = "price unknown" if spent.usd is None else f"${spent.usd:.2f}"
-    return f"{price}, {tokens:,} tokens in, {spent.output_tokens:,} out"
+    price = "price unknown"
+    if usage.usd is not None:
+        price = f"${usage.usd:.2f}"
+    return f"{price}, {tokens_in:,} tokens in, {usage.output_tokens:,} out"
 
 
-def show_plan(screen: Screen, plan: Plan) -> None:
-    for task in plan.tasks:
-        screen.line()
-        screen.entry((task.key, "bold"), ": ", text=task.goal.strip())
-        for item in task.checklist:
-            marks = [item.kind, *["hidden"] * plan.is_hidden(item), *["guard"] * item.guard]
-            screen.entry("  - ", text=f"{item.text} ({', '.join(marks)})")
-    stated = plan.settings.model_dump(mode="json", exclude_unset=True) if plan.settings else {}
-    settings = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in stated.items()]
-    _show_list(screen, "Its settings (`setup` gets the network)", settings, most=len(settings))
-    _show_assumptions(screen, plan.assumptions)
-    _show_list(screen, "Left open", [f"{key}: {text}" for key, text in plan.open.items()])
-    _show_list(screen, "Existing tests that it retires", plan.retires, most=len(plan.retires))
+# A result
 
 
-def ending_with(screen: Screen, result: Result, repo: Path | None = None) -> CommandOutput:
-    show_result(screen, result, repo if repo != Path() else None)
+def output_result(screen: Screen, result: Result, repo: Path = Path()) -> CommandOutput:
+    """Show a result, and return its exit code and its JSON document."""
+    show_result(screen, result, repo)
     return result.exit_code, result.model_dump(mode="json")
 
 
-def show_result(screen: Screen, result: Result, repo: Path | None = None) -> None:
+def show_result(screen: Screen, result: Result, repo: Path = Path()) -> None:
+    """Show the findings, what was not checked, the outcome, and what to do next.
+
+    `repo` is the value of --repo, which the suggested commands repeat.
+    """
     screen.idle()
-    _show_findings(screen, result)
+    _show_findings(screen, result.findings)
     _show_list(screen, "Not checked", result.not_checked)
     _show_list(screen, "Notes", result.notes)
     _show_assumptions(screen, result.assumptions)
-    _show_list(screen, "Revisions of the plan", [_revision(made) for made in result.revisions])
-    if result.error:
-        screen.line("\n", result.error)
-    screen.line("\n", (result.outcome.upper(), STYLES[result.outcome]), _headline(result))
-    if any(f.check == "integrity" and f.status == "unresolved" for f in result.findings):
-        how = "give the label " if result.command == "pr" else "pass --"
-        screen.line(f"If what `integrity` names is intended, {how}accept-test-changes.")
-    if result.owner and result.outcome == "unresolved":
-        screen.line(f"The decision is {result.owner}'s.")
-    if spent := cost(result.usage, result.replayed):
-        screen.line(f"Cost: {spent}.")
-    where = "" if repo is None else f" --repo {shlex.quote(str(repo))}"
-    if result.record:
-        screen.line(f"Record: {result.record}")
-        report = Path(result.record, REPORT_FILE)
-        retry = f"not written. To try again: proofmill report {result.run}{where}"
-        screen.line(f"Report: {report if report.is_file() else retry}")
-    if result.branch:
-        _show_branch(screen, result, "git" if repo is None else f"git -C {shlex.quote(str(repo))}")
-    if result.can_resume:
-        screen.line(f"\nTo go on: proofmill resume {result.run}{where}{_more_room(result)}")
-    elif result.stop == "cycle" and result.command == "run":
-        screen.line(f"\nTo go on, give a hint: proofmill resume {result.run}{where} --note TEXT")
-    elif result.stop == "blocked" and result.record:
-        plan = Path(result.record, f"plan-{result.plan_revision}.yaml")
-        screen.line(f"\nTo go on, mend a copy of {plan}, and pass it to `proofmill run --plan`.")
+    revisions = [_describe_revision(revision) for revision in result.revisions]
+    _show_list(screen, "Revisions of the plan", revisions)
+    _show_outcome(screen, result)
+
+    git = "git"
+    repo_flag = ""
+    if repo != Path():
+        git = f"git -C {shlex.quote(str(repo))}"
+        repo_flag = f" --repo {shlex.quote(str(repo))}"
+    _show_record(screen, result, repo_flag)
+    _show_branch(screen, result, git)
+    _show_next_step(screen, result, repo_flag)
 
 
-def _show_assumptions(screen: Screen, assumptions: dict[str, str]) -> None:
-    _show_list(screen, "Assumed", [f"{asked}: {said}" for asked, said in assumptions.items()])
-
-
-def _revision(made: PlanRevision) -> str:
-    files = f"plan-{made.revision - 1}.yaml with plan-{made.revision}.yaml"
-    waits = f" It weakens {join_truncated(made.weakens)}: compare {files} in the record."
-    return f"{made.revision}: {made.reason}{waits if made.waits else ''}"
-
-
-def _more_room(result: Result) -> str:
-    if result.stop == "iteration_cap":
-        return f" --max-iterations {2 * max(task.iterations for task in result.tasks)}"
-    if result.stop == "budget" and (cap := _CAP_TO_RAISE.search(" ".join(result.notes))):
-        return f" {cap[1]} {math.ceil(2 * float(cap[2])) or 1}"
-    is_waiting = any(made.waits for made in result.revisions)
-    return " --accept-revision" if is_waiting and result.stop == "done" else ""
-
-
-def show_runs(screen: Screen, runs: list["Listed"]) -> None:
-    width = max((len(listed.result.run or "") for listed in runs), default=0)
-    for listed in runs:
-        result, outcome = listed.result, listed.result.outcome
-        describe_group = [
-            result.command,
-            result.stop != "done" and not listed.running and result.stop,
-        ]
-        describe_group += [result.iterations > 0 and pluralize(result.iterations, "iteration")]
-        screen.line(
-            f"{result.run:<{width}}  {listed.started.astimezone():%Y-%m-%d %H:%M}  ",
-            ("running   ", "bold") if listed.running else (f"{outcome:<10}", STYLES[outcome]),
-            "  " + ", ".join(fact for fact in describe_group if fact),
-        )
-    if not runs:
-        screen.line("This repository has no runs yet.")
-
-
-def _headline(result: Result) -> str:
-    parts = [_STOPS.get(result.stop, "")]
-    if result.iterations:
-        passed = sum(task.status == "passed" for task in result.tasks)
-        tasks = f"{passed} of {pluralize(len(result.tasks), 'task')} passed"
-        parts.append(f"{tasks}, in {pluralize(result.iterations, 'iteration')}.")
-        if waiting := [task.key for task in result.tasks if task.status == "not_run"]:
-            parts.append(f"Not built: {', '.join(waiting)}.")
-    if result.requirements:
-        supported = sum(r.status == "supported" for r in result.requirements)
-        parts.append(
-            f"{supported} of {pluralize(len(result.requirements), 'requirement')} supported."
-        )
-    return "".join(f"  {part}" for part in parts if part)
-
-
-def _show_findings(screen: Screen, result: Result) -> None:
-    groups = group_by_cause(result.findings)
-    for group in groups[:_FINDINGS_SHOWN]:
+def _show_findings(screen: Screen, findings: list[Finding]) -> None:
+    groups = group_by_cause(findings)
+    for group in groups[:_MAX_FINDINGS]:
         first = group[0]
         screen.line("\n", (f"[{first.check}] ", STYLES[first.status]), (first.message, "bold"))
-        told = describe_group(group) | ({"Evidence": first.evidence} if first.evidence else {})
-        for label, text in told.items():
-            if label == "Reproduce":  # To be copied, so it gains no line break.
+        details = dict(describe_group(group))
+        if first.evidence:
+            details["Evidence"] = first.evidence
+        for label, text in details.items():
+            if text == first.reproduce:  # A command is there to be copied, so it is not wrapped.
                 screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))
             else:
                 screen.entry((f"  {label}: ", "dim"), text=text)
         if first.detail:
-            screen.line((textwrap.indent(clip(first.detail, 1500), "  | ", lambda _: True), "dim"))
-    if more := groups[_FINDINGS_SHOWN:]:
-        screen.line(f"\n{pluralize(sum(map(len, more)), 'more finding')} in result.json.")
+            quoted = textwrap.indent(clip(first.detail, 1500), "  | ", lambda line: True)
+            screen.line((quoted, "dim"))
+    not_shown = sum(len(group) for group in groups[_MAX_FINDINGS:])
+    if not_shown:
+        screen.line(f"\n{pluralize(not_shown, 'more finding')} in result.json.")
 
 
-def _show_list(screen: Screen, title: str, lines: list[str], most: int = _LINES_SHOWN) -> None:
-    if lines:
-        screen.line("\n", (f"{title}:", "bold"))
-        for line in lines[:most]:
-            screen.entry("  - ", text=line)
-        if len(lines) > most:
-            screen.line(f"  - and {len(lines) - most} more in result.json")
+def _describe_revision(revision: PlanRevision) -> str:
+    number = revision.revision
+    text = f"{number}: {revision.reason}"
+    if revision.waits:
+        text += (
+            f" It weakens {join_truncated(revision.weakens)}: "
+            f"compare plan-{number - 1}.yaml with plan-{number}.yaml in the record."
+        )
+    return text
+
+
+def _show_outcome(screen: Screen, result: Result) -> None:
+    if result.error:
+        screen.line("\n", result.error)
+    screen.line("\n", (result.outcome.upper(), STYLES[result.outcome]), _headline(result))
+
+    unresolved = [finding for finding in result.findings if finding.status == "unresolved"]
+    if any(finding.check == INTEGRITY for finding in unresolved):
+        remedy = "pass --accept-test-changes"
+        if result.command == "pr":
+            remedy = "give the label accept-test-changes"
+        screen.line(f"If what `integrity` names is intended, {remedy}.")
+    if result.owner and result.outcome == "unresolved":
+        screen.line(f"The decision is {result.owner}'s.")
+    cost = format_cost(result.usage, result.replayed)
+    if cost:
+        screen.line(f"Cost: {cost}.")
+
+
+def _headline(result: Result) -> str:
+    """Return the sentences that follow the outcome: why it stopped, and how far it got."""
+    sentences = []
+    if result.stop in _STOP_MESSAGES:
+        sentences.append(_STOP_MESSAGES[result.stop])
+    if result.iterations:
+        passed = sum(task.status == "passed" for task in result.tasks)
+        tasks = pluralize(len(result.tasks), "task")
+        iterations = pluralize(result.iterations, "iteration")
+        sentences.append(f"{passed} of {tasks} passed, in {iterations}.")
+        not_built = [task.key for task in result.tasks if task.status == "not_run"]
+        if not_built:
+            sentences.append(f"Not built: {', '.join(not_built)}.")
+    if result.requirements:
+        supported = sum(requirement.status == "supported" for requirement in result.requirements)
+        requirements = pluralize(len(result.requirements), "requirement")
+        sentences.append(f"{supported} of {requirements} supported.")
+    return "".join(f"  {sentence}" for sentence in sentences)
+
+
+def _show_record(screen: Screen, result: Result, repo_flag: str) -> None:
+    if not result.record:
+        return
+    screen.line(f"Record: {result.record}")
+    report = Path(result.record, REPORT_FILE)
+    if report.is_file():
+        screen.line(f"Report: {report}")
+    else:
+        screen.line(f"Report: not written. To try again: proofmill report {result.run}{repo_flag}")
 
 
 def _show_branch(screen: Screen, result: Result, git: str) -> None:
-    what = "The work" if result.outcome == "passed" else "The best work so far"
-    screen.line(f"\n{what} is on the branch ", (result.branch or "", "bold"), ".")
-    since = f"{result.base[:10]}.." if result.base else ""
-    screen.line(f"  See it:   {git} log --patch {since}{result.branch}")
-    take = "merge" if result.outcome == "passed" else "switch"
+    if not result.branch:
+        return
+    work = "The best work so far"
+    take = "switch"
+    if result.outcome == "passed":
+        work = "The work"
+        take = "merge"
+    commits = result.branch
+    if result.base:
+        commits = f"{result.base[:10]}..{result.branch}"
+    screen.line(f"\n{work} is on the branch ", (result.branch, "bold"), ".")
+    screen.line(f"  See it:   {git} log --patch {commits}")
     screen.line(f"  Take it:  {git} {take} {result.branch}")
+
+
+def _show_next_step(screen: Screen, result: Result, repo_flag: str) -> None:
+    resume = f"proofmill resume {result.run}{repo_flag}"
+    if result.can_resume:
+        screen.line(f"\nTo go on: {resume}{_resume_flag(result)}")
+    elif result.stop == "cycle" and result.command == "run":
+        screen.line(f"\nTo go on, give a hint: {resume} --note TEXT")
+    elif result.stop == "blocked" and result.record:
+        plan = Path(result.record, f"plan-{result.plan_revision}.yaml")
+        screen.line(f"\nTo go on, correct a copy of {plan}, and pass it to `proofmill run --plan`.")
+
+
+def _resume_flag(result: Result) -> str:
+    """Return the flag that lets a resumed run get further, with a space before it, or ""."""
+    if result.stop == "iteration_cap":
+        return f" --max-iterations {2 * max(task.iterations for task in result.tasks)}"
+    if result.reached_cap:
+        doubled = max(1, math.ceil(2 * result.reached_cap.spent))
+        return f" --max-{result.reached_cap.unit} {doubled}"
+    if result.stop == "done" and any(revision.waits for revision in result.revisions):
+        return " --accept-revision"
+    return ""
+
+
+# A plan
+
+
+def show_plan(screen: Screen, plan: Plan) -> None:
+    """Show a plan's tasks and items, and all else that a user should see before approving it."""
+    for task in plan.tasks:
+        screen.line()
+        screen.entry((task.key, "bold"), ": ", text=task.goal.strip())
+        for item in task.checklist:
+            screen.entry("  - ", text=_describe_item(plan, item))
+
+    settings = []
+    if plan.settings:
+        for key, value in plan.settings.model_dump(mode="json", exclude_unset=True).items():
+            settings.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+    _show_list(screen, "Its settings (`setup` gets the network)", settings, limit=len(settings))
+    _show_assumptions(screen, plan.assumptions)
+    _show_list(screen, "Left open", [f"{key}: {text}" for key, text in plan.open.items()])
+    _show_list(screen, "Existing tests that it retires", plan.retires, limit=len(plan.retires))
+
+
+def _describe_item(plan: Plan, item: Item) -> str:
+    labels = [item.kind]
+    if plan.is_hidden(item):
+        labels.append("hidden")
+    if item.guard:
+        labels.append("guard")
+    return f"{item.text} ({', '.join(labels)})"
+
+
+# The list of runs
+
+
+def show_runs(screen: Screen, runs: list["ListedRun"]) -> None:
+    """Show one line for each run."""
+    if not runs:
+        screen.line("This repository has no runs yet.")
+        return
+    width = max(len(run.result.run or "") for run in runs)
+    for run in runs:
+        result = run.result
+        status = (f"{result.outcome:<10}", STYLES[result.outcome])
+        details = [result.command or ""]
+        if run.running:
+            status = ("running   ", "bold")
+        elif result.stop != "done":
+            details.append(result.stop)
+        if result.iterations:
+            details.append(pluralize(result.iterations, "iteration"))
+        started = f"{run.started.astimezone():%Y-%m-%d %H:%M}"
+        screen.line(f"{result.run:<{width}}  {started}  ", status, f"  {', '.join(details)}")
+
+
+def _show_assumptions(screen: Screen, assumptions: dict[str, str]) -> None:
+    lines = [f"{question}: {answer}" for question, answer in assumptions.items()]
+    _show_list(screen, "Assumed", lines)
+
+
+def _show_list(screen: Screen, title: str, lines: list[str], limit: int = _MAX_LIST_LINES) -> None:
+    if not lines:
+        return
+    screen.line("\n", (f"{title}:", "bold"))
+    for line in lines[:limit]:
+        screen.entry("  - ", text=line)
+    if len(lines) > limit:
+        screen.line(f"  - and {len(lines) - limit} more in result.json")

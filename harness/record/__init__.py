@@ -1,1 +1,1 @@
-"""Private. The run record: events, evidence and the result."""
+"""The record of a run: its events, the state derived from them, its budget and its result."""

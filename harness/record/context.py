@@ -1,77 +1,123 @@
-"""What every command that judges code opens first, and closes whatever happens."""
+"""The resources that a command opens before it evaluates code, and closes whatever happens."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
-from itertools import count
 
-from proofmill.evaluators.context import ArtifactSink
+from proofmill.evaluators.context import ArtifactSink, ItemReview
+from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.plan_validation import validate_plan_on_base
-from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.runtime import EvaluationRuntime, open_runtime
+from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.budget import Budget, open_budget
-from proofmill.harness.record.events import PlanLocked, Started
+from proofmill.harness.record.events import Emit, Started
 from proofmill.harness.record.result import PlanRevision
-from proofmill.harness.record.store import ArtifactDir, RunRecord
+from proofmill.harness.record.state import RunState
+from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.repository import Repository
-from proofmill.tasks.plan.io import dump_plan
-from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.settings.model import Settings
 
+logger = logging.getLogger(__name__)
 
-@dataclass
+# The fields of a plan that the outcome of every item can depend on.
+_SHARED_BY_ITEMS = {"app", "settings", "files", "hidden_files", "flows"}
+
+
+@dataclass(frozen=True)
 class RunContext:
+    """What every part of a running command works with."""
+
     repository: Repository
     base: str | None
+    """The commit that changes are compared with. None in a repository without commits."""
     backend: Backend
     record: RunRecord
     budget: Budget
-    plan: Plan | None = None
-    _runtime: EvaluationRuntime | None = None
-    _numbers: Iterator[int] = field(default_factory=lambda: count(1))
+    runtime: EvaluationRuntime
+    """It has the settings that the command started with. For others, use `with_settings`."""
 
-    def runtime(self, settings: Settings) -> EvaluationRuntime:
-        if self._runtime and self._runtime.settings != settings:
-            self._runtime.close()
-            self._runtime = None
-        if self._runtime is None:
-            tagged = self.repository.tagged_version(self.base)
-            self._runtime = EvaluationRuntime(self.backend, settings, tagged, self.record.say)
-        return self._runtime
+    @property
+    def state(self) -> RunState:
+        """The state of the run so far."""
+        return self.record.state
 
-    def aside(self, purpose: str) -> ArtifactSink:
-        """For an evaluation that is no verdict on an attempt."""
-        return ArtifactDir(self.record, f"evidence/{purpose}-{next(self._numbers)}", quiet=True)
+    @property
+    def plan(self) -> Plan | None:
+        """The latest locked revision of the plan."""
+        return self.record.state.plan
 
-    def try_plan(self, plan: Plan, settings: Settings, valid: Plan | None = None) -> list[str]:
-        """What is the same as in a plan that was found `valid` is not tried again."""
-        self.record.say("Trying the plan's items on the base.")
-        shared = {"app", "settings", "files", "hidden_files", "flows"}
-        is_alike = valid and valid.model_dump(include=shared) == plan.model_dump(include=shared)
-        known = {item.model_dump_json() for item in valid.items} if valid and is_alike else set()
-        runtime, aside = self.runtime(settings), self.aside("trial")
-        return validate_plan_on_base(
-            runtime, self.repository, self.base, plan, aside, lambda i: i.model_dump_json() in known
-        )
+    def runtime_for(self, settings: Settings) -> EvaluationRuntime:  # Going
+        return self.runtime.with_settings(settings)
 
-    def lock(
-        self, plan: Plan, *, approved: bool = True, change: PlanRevision | None = None
+    def evaluate(
+        self,
+        inputs: EvaluationInput,
+        policy: Policy,
+        artifacts: ArtifactSink,
+        review: ItemReview | None = None,
+    ) -> Verdict:
+        """Evaluate a change in this command's sandboxes."""
+        return evaluate(self.runtime, inputs, policy, artifacts, review)
+
+    def side_artifacts(self, purpose: str) -> ArtifactSink:
+        """Return a new folder for an evaluation that is not the verdict on an attempt."""
+        return self.record.side_artifacts(purpose)
+
+    def lock_plan(
+        self, plan: Plan, *, approved: bool = True, revision: PlanRevision | None = None
     ) -> None:
-        revision = change.revision if change else 1
-        self.record.emit(
-            PlanLocked(
-                revision=revision,
-                digest=plan.digest,
-                file=self.record.keep(f"plan-{revision}.yaml", dump_plan(plan)),
-                title=plan.title,
-                checklists={task.key: [i.key for i in task.checklist] for task in plan.tasks},
-                approved=approved,
-                change=change,
-            )
-        )
-        self.plan = plan
+        """Store a plan, and make it the one that the work is evaluated by."""
+        self.record.lock_plan(plan, approved=approved, revision=revision)
+
+    def validate_plan(
+        self, plan: Plan, settings: Settings, known_valid: Plan | None = None
+    ) -> list[str]:
+        """Run the plan's items on the base, and return what makes the plan invalid.
+
+        Items that are unchanged from the plan `known_valid` are not run again.
+        """
+        self.record.say("Trying the plan's items on the base.")
+        valid_items = _reusable_items(plan, known_valid)
+
+        def is_known(item: Item) -> bool:
+            return item.model_dump_json() in valid_items
+
+        runtime = self.runtime.with_settings(settings)
+        artifacts = self.side_artifacts("trial")
+        return validate_plan_on_base(runtime, self.repository, self.base, plan, artifacts, is_known)
+
+
+def _reusable_items(plan: Plan, known_valid: Plan | None) -> set[str]:
+    """Return the JSON of the valid plan's items, if they would behave the same in `plan`."""
+    if known_valid is None:
+        return set()
+    shared = plan.model_dump(include=_SHARED_BY_ITEMS)
+    if shared != known_valid.model_dump(include=_SHARED_BY_ITEMS):
+        return set()
+    return {item.model_dump_json() for item in known_valid.items}
+
+
+@contextmanager
+def start_command(
+    command: str,
+    title: str,
+    repository: Repository,
+    base: str | None,
+    settings: Settings,
+    listener: Emit,
+) -> Iterator[RunContext]:
+    """Create a new record, and open a context on it."""
+    with (
+        new_record(repository.common_dir, title, listener) as record,
+        open_context(command, record, repository, base, settings) as context,
+    ):
+        yield context
 
 
 @contextmanager
@@ -83,8 +129,14 @@ def open_context(
     settings: Settings,
     *,
     replayed: bool = False,
+    pin_environment: bool = False,
 ) -> Iterator[RunContext]:
+    """Open the sandbox back end and the budget, and record that the command has started.
+
+    With `pin_environment`, every sandbox gets the base's dependencies, whatever a change declares.
+    """
     with closing(open_backend(settings.sandbox, record.announce)) as backend:
+        logger.info("Starting `%s` on the base %s, under %s", command, base, backend.name)
         record.emit(
             Started(
                 run=record.name,
@@ -93,10 +145,16 @@ def open_context(
                 base=base,
                 sandbox=backend.name,
                 replayed=replayed,
-                resumed=record.history.started is not None,
+                resumed=record.state.started is not None,
             )
         )
         if settings.sandbox is None and backend.name != "docker":
             record.say(f"No Docker engine is within reach, so {backend.name} is the sandbox.")
-        with open_budget(record, settings) as budget:
-            yield RunContext(repository, base, backend, record, budget)
+
+        pinned_to = None
+        if pin_environment:
+            pinned_to = repository.tree(base)
+        tagged_version = repository.tagged_version(base)
+        runtime = open_runtime(backend, settings, tagged_version, record.say, pinned_to=pinned_to)
+        with closing(runtime), open_budget(record, settings) as budget:
+            yield RunContext(repository, base, backend, record, budget, runtime)

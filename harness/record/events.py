@@ -1,26 +1,79 @@
-"""All that happens in a run, one event at a time. Every front is drawn from these."""
+"""The events of a run. The record stores them, and the console and the report are drawn from them.
 
-import json
-from collections.abc import Callable
+The `type` values and the field names are a stored format, so they never change.
+"""
+
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
+from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Check, Finding, FrozenModel, Verdict
-from proofmill.harness.record.remarks import ReviewClaim
 from proofmill.harness.record.result import PlanRevision, Result, TaskResult, Usage
 
 RoleName = Literal["planner", "generator", "plan_reviewer", "reviewer"]
 ReviewPurpose = Literal["plan", "doubt", "items", "last_pass"]
+"""What was reviewed: the plan, disputed items, `review` items, or the finished work."""
+
+_QUOTE_LIMIT = 400
 
 
-class _Event(FrozenModel):
+class Quote(FrozenModel):
+    """A piece of text that a reviewer cited, and where it was found."""
+
+    source: str
+    text: str
+    line: int | None = None
+    """Set only if the source is a file."""
+
+    def __str__(self) -> str:
+        text = clip(" ".join(self.text.split()), _QUOTE_LIMIT)
+        if self.line:
+            return f"{self.source}:{self.line}: {text}"
+        return f"{self.source}: {text}"
+
+
+class ReviewClaim(FrozenModel):
+    """One claim of a reviewer, after code has verified its evidence."""
+
+    subject: str
+    """The key of an item or a requirement. Empty for something that the plan lacks."""
+    claim: str
+    reason: str
+    quotes: list[Quote] = []
+    rejected: str | None = None
+    """Why the claim does not count, if it does not."""
+
+
+def accepted_claims(claims: Iterable[ReviewClaim]) -> list[ReviewClaim]:
+    """Return the claims that were not rejected."""
+    return [claim for claim in claims if not claim.rejected]
+
+
+class RecordedCall(BaseModel):
+    """A tool call in a model's reply."""
+
+    name: str
+    arguments: dict[str, Any]
+
+
+class BaseEvent(FrozenModel):
+    """What every event has."""
+
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
-class Started(_Event):
-    """Comes again each time that the run is resumed."""
+class TaskEvent(BaseEvent):
+    """An event that can occur while a task is being built."""
+
+    task: str | None = None
+    """The key of that task, which the record fills in. None outside the loop."""
+
+
+class Started(BaseEvent):
+    """A command has started. It is emitted again each time that a run is resumed."""
 
     type: Literal["started"] = "started"
     version: Literal[1] = 1
@@ -33,17 +86,23 @@ class Started(_Event):
     resumed: bool = False
 
 
-class LogMessage(_Event):
+class LogMessage(TaskEvent):
+    """A line of progress for the user."""
+
     type: Literal["said"] = "said"
     text: str
 
 
-class PlanRefused(_Event):
+class PlanRefused(TaskEvent):
+    """A plan or a revision is invalid, and goes back to the planner."""
+
     type: Literal["plan_refused"] = "plan_refused"
     problems: str
 
 
-class PlanLocked(_Event):
+class PlanLocked(BaseEvent):
+    """A plan, or a revision of it, is now the one that the work is evaluated by."""
+
     type: Literal["plan_locked"] = "plan_locked"
     revision: int
     digest: str
@@ -53,24 +112,26 @@ class PlanLocked(_Event):
     approved: bool = True
     """False for a planner's plan that no person has seen."""
     change: PlanRevision | None = None
-    """How it came from its predecessor, from the second revision on."""
+    """How it differs from its predecessor. None for the first revision."""
 
 
-class Answered(_Event):
-    """The spec's owner settles what it left unknown. An empty answer leaves it to the planner."""
+class Answered(BaseEvent):
+    """The user answered an open question of the spec. An empty answer leaves it to the planner."""
 
     type: Literal["answered"] = "answered"
     question: str
     answer: str
 
 
-class Hinted(_Event):
+class Hinted(BaseEvent):
+    """The user gave the generator a hint, with `resume --note`."""
+
     type: Literal["hinted"] = "hinted"
     text: str
 
 
-class Reviewed(_Event):
-    """What a judging role said in one conversation, with all that was thrown out."""
+class Reviewed(TaskEvent):
+    """A review has ended. The event holds all its claims, rejected ones included."""
 
     type: Literal["reviewed"] = "reviewed"
     purpose: ReviewPurpose
@@ -79,25 +140,29 @@ class Reviewed(_Event):
     tree: str | None = None
     answered: bool = True
     secret: bool = False
-    """The role was shown hidden checks, so its words may quote them."""
+    """True if the reviewer saw hidden checks, so that its words may quote them."""
     remarks: list[ReviewClaim] = []
     findings: list[Finding] = []
-    """What the replay of each fault showed."""
+    """The faults that a replay confirmed."""
 
 
-class Blocked(_Event):
-    """An item was found wrong, and only the plan's owner can mend it."""
+class Blocked(TaskEvent):
+    """An item was ruled wrong, and only the plan's owner can correct it."""
 
     type: Literal["blocked"] = "blocked"
     finding: Finding
 
 
-class RevisionAccepted(_Event):
+class RevisionAccepted(BaseEvent):
+    """The user accepted a revision that weakens the plan."""
+
     type: Literal["revision_accepted"] = "revision_accepted"
     revision: int
 
 
-class IterationStarted(_Event):
+class IterationStarted(BaseEvent):
+    """Iteration `iteration` of at most `cap` begins, on task `number` of `tasks`."""
+
     type: Literal["iteration_started"] = "iteration_started"
     task: str
     number: int
@@ -106,21 +171,20 @@ class IterationStarted(_Event):
     cap: int
 
 
-class Prompted(_Event):
+class Prompted(TaskEvent):
+    """A role was sent a message, or the results of its tool calls."""
+
     type: Literal["prompted"] = "prompted"
     role: RoleName
     system: str | None = None
-    """Only where a conversation begins."""
+    """The system prompt. Set only at the start of a conversation."""
     text: str
     results: list[str] = []
 
 
-class RecordedCall(BaseModel):
-    name: str
-    arguments: dict[str, Any]
+class Replied(TaskEvent):
+    """A model replied. `usage` is for this reply, and `total` for the run so far."""
 
-
-class Replied(_Event):
     type: Literal["replied"] = "replied"
     role: RoleName
     model: str
@@ -130,14 +194,16 @@ class Replied(_Event):
     total: Usage
 
 
-class AgentEnded(_Event):
+class AgentEnded(TaskEvent):
+    """An agent program has exited. `log` is the path of its output in the record."""
+
     type: Literal["agent_ended"] = "agent_ended"
     ending: str
     log: str
 
 
-class Disputed(_Event):
-    """An item is put in doubt. The reason is for people: no judging role is shown it."""
+class Disputed(TaskEvent):
+    """An item is claimed to be wrong. The reason is for people, and no reviewer is shown it."""
 
     type: Literal["disputed"] = "disputed"
     item: str
@@ -145,53 +211,66 @@ class Disputed(_Event):
     by: Literal["generator", "harness"] = "generator"
 
 
-class Attempted(_Event):
+class Attempted(TaskEvent):
+    """The generator's work was committed."""
+
     type: Literal["attempted"] = "attempted"
     commit: str
     tree: str
     diff: str
     files: int
     left_out: dict[str, str]
+    """The files that were not taken from the generator's sandbox, each with the reason."""
     ignored: list[str] = []
     finished: bool = True
-    """False for work that was cut off. It is not judged; the next attempt starts from it."""
+    """False for work that was cut off. It is not evaluated; the next attempt starts from it."""
     again: bool = False
-    """The last attempt once more, to be judged on new terms. It costs no iteration."""
+    """True for the last attempt, committed again to be re-evaluated. It costs no iteration."""
 
 
-class Repeated(_Event):
-    """The attempt is a tree that this task has had judged already."""
+class Repeated(TaskEvent):
+    """The attempt has the same tree as one that was already evaluated for this task."""
 
     type: Literal["repeated"] = "repeated"
     tree: str
 
 
-class Checked(_Event):
+class Checked(TaskEvent):
+    """One check of an evaluation has finished."""
+
     type: Literal["checked"] = "checked"
     check: Check
 
 
-class Evaluated(_Event):
+class Evaluated(TaskEvent):
+    """An evaluation has finished."""
+
     type: Literal["judged"] = "judged"
     tree: str
     plan_revision: int | None
     verdict: Verdict
     whole: bool = True
-    """False if the budget was spent before the reviewer had its say."""
+    """False if the budget ran out before the reviewer could rule on every `review` item."""
 
 
-class Critiqued(_Event):
+class Critiqued(TaskEvent):
+    """A critique was written for the next attempt."""
+
     type: Literal["critiqued"] = "critiqued"
     text: str
 
 
-class TaskEnded(_Event):
+class TaskEnded(BaseEvent):
+    """Work on a task has stopped, and its best attempt is now `commit`."""
+
     type: Literal["task_ended"] = "task_ended"
     task: TaskResult
     commit: str | None
 
 
-class Ended(_Event):
+class Ended(BaseEvent):
+    """The command has ended."""
+
     type: Literal["ended"] = "ended"
     result: Result
 
@@ -221,11 +300,10 @@ Event = (
 )
 Emit = Callable[[Event], None]
 
+_CLASS_BY_TYPE = {cls.model_fields["type"].default: cls for cls in get_args(Event)}
 
-_KINDS = {kind.model_fields["type"].default: kind for kind in get_args(Event)}
 
-
-def parse_event(line: bytes) -> Event:
-    fields = json.loads(line)
-    event: Event = _KINDS[fields["type"]].model_validate(fields)
+def parse_event(fields: dict[str, Any]) -> Event:
+    """Return the event that a stored JSON object describes."""
+    event: Event = _CLASS_BY_TYPE[fields["type"]].model_validate(fields)
     return event

@@ -1,228 +1,352 @@
-"""What the judging roles add to a run's verdict. They can lower it, and never raise it."""
+"""Builds the final result of a command from its record.
 
-from collections.abc import Iterator
-from contextlib import suppress
+This needs no model and no sandbox, so every command has a result. A run's result starts from the
+evaluator's verdict on the commit that was kept. Everything here can only lower that outcome.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from proofmill.evaluators.legacy import requirements
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.text import clip, join_truncated, pluralize
-from proofmill.evaluators.verdict import Check, Finding, Requirement, Verdict
-from proofmill.harness.record.context import RunContext
-from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import ReviewClaim, accepted_claims
-from proofmill.harness.record.result import LAST_PASS, REVISION, Result, StopReason
+from proofmill.evaluators.verdict import (
+    Check,
+    Finding,
+    Note,
+    Requirement,
+    Verdict,
+    assess_requirements,
+    integrity_finding,
+    lower_outcome,
+)
+from proofmill.harness.errors import ErrorKind
+from proofmill.harness.record.events import ReviewClaim, Reviewed, accepted_claims
+from proofmill.harness.record.result import (
+    FINAL_REVIEW_CHECK,
+    PLAN_REVISION_CHECK,
+    ReachedCap,
+    Result,
+    StopReason,
+    TaskResult,
+)
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import branch_name
-from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks
-
-_RULINGS = {
-    "stands": "It was held against the spec, and stands.",
-    "unruled": "Nobody ruled on that.",
-}
-
-
-def with_reviews(verdict: Verdict, history: RunState, plan: Plan) -> Verdict:
-    passes = [review for review in history.reviews if review.purpose == "last_pass"]
-    last = passes[-1] if passes else None
-    unjudged = {check.key for check in verdict.checks if check.status == "not_run"}
-    # The replay was on the commit that is kept, so these fail there before any attempt is judged.
-    faults = {f.check: f for f in (last.findings if last else ()) if f.check in unjudged}
-    checks = [
-        Check(key=c.key, status="failed", summary=faults[c.key].observed or "")
-        if c.key in faults
-        else c
-        for c in verdict.checks
-    ]
-    said = (
-        {r.subject: r for r in accepted_claims(last.remarks)} if last and not last.findings else {}
-    )
-    # Mending a fault settles no doubt, and a later pass cannot take one back.
-    said |= {
-        r.subject: r for p in passes for r in accepted_claims(p.remarks) if r.claim == "unresolved"
-    }
-    doubts = [remark for remark in said.values() if remark.claim == "unresolved"]
-    added = [*_last_pass(last, doubts), *_revision(history)]
-    outcome = "failed" if faults else verdict.outcome
-    if outcome == "passed" and any(check.status != "passed" for check in added):
-        outcome = "unresolved"
-    changes = {
-        "outcome": outcome,
-        "checks": [*checks, *added],
-        "findings": [*verdict.findings, *faults.values(), *map(_doubt, doubts)],
-        "requirements": [_assessed(r, said.get(r.key)) for r in requirements(plan, checks)],
-        "not_checked": [*verdict.not_checked, *_gaps(verdict, history, plan, last)],
-        "notes": [*verdict.notes, *_disputes(history)],
-    }
-    return verdict.model_copy(update=changes)
-
-
-def _last_pass(last: Reviewed | None, doubts: list[ReviewClaim]) -> Iterator[Check]:
-    if last is None:
-        return
-    thrown_out = len(last.remarks) - len(accepted_claims(last.remarks))
-    aside = f" ({pluralize(thrown_out, 'claim')} thrown out)" * bool(thrown_out)
-    if not last.answered:
-        yield Check(
-            key=LAST_PASS, status="not_run", summary="the reviewer gave no answer that counts"
-        )
-    elif doubts:
-        keys = join_truncated([doubt.subject for doubt in doubts])
-        yield Check(key=LAST_PASS, status="unresolved", summary=f"{keys} left in doubt{aside}")
-    elif not last.findings:
-        yield Check(key=LAST_PASS, status="passed", summary=f"no fault shown{aside}")
-
-
-def _revision(history: RunState) -> Iterator[Check]:
-    if waiting := [made for made in history.revisions if made.waits]:
-        what = join_truncated([key for made in waiting for key in made.weakens], 10)
-        summary = f"revision {waiting[-1].revision} drops or weakens {what}; no person accepted it"
-        yield Check(key=REVISION, status="not_run", summary=summary)
-    elif any(made.weakens for made in history.revisions):
-        yield Check(key=REVISION, status="passed", summary="a person accepted it")
-
-
-def _doubt(remark: ReviewClaim) -> Finding:
-    return Finding(
-        check=LAST_PASS,
-        status="unresolved",
-        message=f"The reviewer cannot tell whether {remark.subject} is met",
-        observed=remark.reason,
-        detail="\n".join(map(str, remark.quotes)),
-    )
-
-
-def _assessed(found: Requirement, remark: ReviewClaim | None) -> Requirement:
-    if remark is None:
-        return found
-    is_lowered = found.status == "supported" and remark.claim == "unresolved"
-    status = "unresolved" if is_lowered else found.status
-    quotes = [str(quote) for quote in remark.quotes]
-    return found.model_copy(update={"status": status, "review": remark.reason, "quotes": quotes})
-
-
-def _gaps(verdict: Verdict, history: RunState, plan: Plan, last: Reviewed | None) -> Iterator[str]:
-    if last is None and plan.requirements and verdict.outcome == "passed":
-        yield "No reviewer looked for faults that the checklist misses"
-    if last and last.findings:
-        yield "No reviewer looked at the work again after the faults that it last found"
-    review = next((r for r in reversed(history.reviews) if r.purpose == "plan"), None)
-    if review and not review.answered:
-        yield "The plan was not reviewed: the reviewer gave no answer"
-    for remark in accepted_claims(review.remarks) if review else ():
-        if remark.claim in ("invented", "weak", "unfair"):
-            keys = {*plan.requirements, *(item.key for item in plan.items)}
-            what = remark.subject if remark.subject in keys else "a part of the plan"
-            why = "see events.jsonl" if review and review.secret else clip(remark.reason, 300)
-            yield f"The plan's reviewer still finds {what} {remark.claim}: {why}"
-
-
-def _disputes(history: RunState) -> Iterator[str]:
-    for key, dispute in history.disputes.items():
-        if dispute.by == "generator":
-            ruling = history.rulings.get(key)
-            end = _RULINGS.get(ruling.claim if ruling else "unruled", "")
-            yield f'The generator disputes {key}: "{clip(dispute.reason, 400)}" {end}'.strip()
-
-
-# The closing result. It needs no model and no sandbox, only the record, so there always is one.
 
 REPORT_FILE = "report.html"
 
 
-def _result_of(
-    folder: Path, history: RunState, plan: Plan | None, verdict: Verdict, **fields: Any
+@dataclass(frozen=True)
+class RunStop:
+    """Why a run stopped, with the details that go into its result."""
+
+    reason: StopReason
+    note: Note | None = None
+    error: str | None = None
+    error_kind: ErrorKind | None = None
+    reached_cap: ReachedCap | None = None
+
+
+def check_result(
+    folder: Path, state: RunState, verdict: Verdict, stop: StopReason, commit: str | None
 ) -> Result:
-    started = history.started
-    assert started is not None
-    return Result(
-        **dict(verdict) | fields,
-        run=started.run,
-        command=started.command,
-        owner=plan and plan.owner,
-        base=started.base,
-        sandbox=started.sandbox,
-        plan_revision=history.locked and history.locked.revision,
-        usage=history.spent,
-        usage_by_role=history.spent_by_role,
-        revisions=history.revisions,
-        assumptions=plan.assumptions if plan else {},
-        record=str(folder),
-        replayed=started.replayed,
-    )
+    """Return the result of a command that evaluates one change, such as `check` or `pr`."""
+    tasks = [_task_result(task, verdict) for task in _tasks_of(state.plan)]
+    result = _to_result(folder, state, state.plan, verdict)
+    return result.model_copy(update={"stop": stop, "commit": commit, "tasks": tasks})
 
 
-def conclude(session: RunContext, verdict: Verdict, **fields: Any) -> Result:
-    record = session.record
-    result = _result_of(record.folder, record.history, session.plan, verdict, **fields)
-    record.end(result)
-    _leave_report(record.folder)
-    return result
-
-
-def killed_result(folder: Path, history: RunState, plan: Plan | None) -> Result:
-    """For a run that never got to write its own."""
-    verdict, fields = standing(history, plan, "interrupted")
-    return _result_of(folder, history, plan, verdict, **fields)
-
-
-def prepare_report() -> None:
-    """For an idle moment: loading the report's code and templates takes longer than using them."""
-    from proofmill.harness.report.html.page import load_templates
-
-    load_templates()
-
-
-def _leave_report(folder: Path) -> None:
-    """The outcome is settled, and nothing that happens here may change it, not even Ctrl-C."""
-    with suppress(Exception, KeyboardInterrupt):
-        # One from before the run was resumed must not pass for this one's.
-        (folder / REPORT_FILE).unlink(missing_ok=True)
-        from proofmill.harness.report.html.page import write_report
-
-        write_report(folder)
-
-
-def standing(
-    history: RunState,
+def run_result(
+    folder: Path,
+    state: RunState,
     plan: Plan | None,
-    stop: StopReason,
-    reason: str = "",
-    doubt: str | None = None,
-) -> tuple[Verdict, dict[str, Any]]:
-    """The verdict on a run, and the result's fields that tell how far it got."""
-    assert history.started is not None
-    tasks = [history.task_result(task.key) for task in (ordered_tasks(plan) if plan else ())]
-    return _verdict(history, plan, stop, reason, doubt), {
-        "stop": stop,
-        "commit": history.tip,
-        "branch": history.tip and branch_name(history.started.run),
+    stop: RunStop,
+    unconfirmed_retirement: Note | None = None,
+) -> Result:
+    """Return the result of a run: the verdict on its last commit, held to the whole plan."""
+    verdict = state.kept or Verdict(outcome="unresolved")
+    if unconfirmed_retirement and state.kept:
+        verdict = _with_retirement(verdict, unconfirmed_retirement)
+    verdict = _with_stop(verdict, stop)
+    if plan:
+        verdict = _with_unreached_items(verdict, plan)
+        verdict = _with_reviews(verdict, state, plan)
+
+    branch = None
+    if state.started and state.tip:
+        branch = branch_name(state.started.run)
+    tasks = [state.task_result(task.key) for task in _tasks_of(plan)]
+    progress = {
+        "stop": stop.reason,
+        "error_kind": stop.error_kind,
+        "reached_cap": stop.reached_cap,
+        "commit": state.tip,
+        "branch": branch,
         "iterations": sum(task.iterations for task in tasks),
         "tasks": tasks,
     }
+    return _to_result(folder, state, plan, verdict).model_copy(update=progress)
 
 
-def _verdict(
-    history: RunState, plan: Plan | None, stop: StopReason, reason: str, doubt: str | None
-) -> Verdict:
-    """That of the commit which was kept, held to the whole plan."""
-    kept = history.kept or Verdict(outcome="unresolved")
-    changes: dict[str, Any] = {}
+def killed_result(folder: Path, state: RunState, plan: Plan | None) -> Result:
+    """Return the result of a run that was killed before it could write one."""
+    return run_result(folder, state, plan, RunStop("interrupted"))
+
+
+def _to_result(folder: Path, state: RunState, plan: Plan | None, verdict: Verdict) -> Result:
+    """Return the verdict as a result, with the facts that every command reports."""
+    started = state.started
+    assert started is not None
+    result = Result(
+        **dict(verdict),
+        run=started.run,
+        command=started.command,
+        base=started.base,
+        sandbox=started.sandbox,
+        replayed=started.replayed,
+        usage=state.usage,
+        usage_by_role=state.usage_by_role,
+        revisions=state.revisions,
+        record=str(folder),
+    )
+    if state.locked:
+        result = result.model_copy(update={"plan_revision": state.locked.revision})
     if plan:
-        judged = {check.key for check in kept.checks}
-        left = [item.key for item in plan.items if item.key not in judged]
-        unreached = [Check(key=key, status="not_run", summary="not reached") for key in left]
-        checks = [*kept.checks, *unreached]
-        changes["checks"] = checks
-    if doubt and history.kept:
-        finding = Finding(check="integrity", status="unresolved", message=doubt)
-        changes["findings"] = [*kept.findings, finding]
-    if stop == "error":
-        changes["error"] = reason
-    elif reason:
-        changes["notes"] = [*kept.notes, reason]
-    if stop != "done" and kept.outcome != "failed":
-        changes["outcome"] = "error" if stop == "error" else "unresolved"
-    verdict = Verdict(**dict(kept) | changes)
-    return with_reviews(verdict, history, plan) if plan else verdict
+        result = result.model_copy(update={"owner": plan.owner, "assumptions": plan.assumptions})
+    return result
+
+
+def _tasks_of(plan: Plan | None) -> list[Task]:
+    if plan is None:
+        return []
+    return list(ordered_tasks(plan))
+
+
+def _task_result(task: Task, verdict: Verdict) -> TaskResult:
+    """Return a task's result: the worst status among its items."""
+    keys = {item.key for item in task.checklist}
+    statuses = {check.status for check in verdict.checks if check.key in keys}
+    for status in ("failed", "not_run", "unresolved", "passed"):
+        if status in statuses:
+            return TaskResult(key=task.key, status=status)
+    return TaskResult(key=task.key, status="not_run")
+
+
+def _with_retirement(verdict: Verdict, note: Note) -> Verdict:
+    """Add the finding that the attempts' verdicts left out, so that none was spent on it."""
+    finding = integrity_finding(note.code, note.text)
+    outcome = lower_outcome(verdict.outcome, "unresolved")
+    return verdict.model_copy(update={"outcome": outcome, "findings": [*verdict.findings, finding]})
+
+
+def _with_stop(verdict: Verdict, stop: RunStop) -> Verdict:
+    """Lower the outcome of a run that did not reach its end, and say why."""
+    if stop.note:
+        verdict = verdict.with_notes(stop.note)
+    if stop.reason == "done":
+        return verdict
+    if stop.reason == "error":
+        changes = {"outcome": lower_outcome(verdict.outcome, "error"), "error": stop.error}
+        return Verdict(**dict(verdict) | changes)
+    return verdict.model_copy(update={"outcome": lower_outcome(verdict.outcome, "unresolved")})
+
+
+def _with_unreached_items(verdict: Verdict, plan: Plan) -> Verdict:
+    checks = list(verdict.checks)
+    evaluated = {check.key for check in checks}
+    for item in plan.items:
+        if item.key not in evaluated:
+            code = Code.ITEM_NOT_REACHED
+            checks.append(Check(key=item.key, code=code, status="not_run", summary="not reached"))
+    return verdict.model_copy(update={"checks": checks})
+
+
+def _with_reviews(verdict: Verdict, state: RunState, plan: Plan) -> Verdict:
+    """Add what the final review, the plan's review, revisions and disputes showed."""
+    final_reviews = [review for review in state.reviews if review.purpose == "last_pass"]
+    notes = _final_review_gaps(verdict, plan, final_reviews)
+    notes += _plan_review_gaps(state, plan)
+    notes += _dispute_notes(state)
+
+    claims = _final_claims(final_reviews)
+    if final_reviews:
+        verdict = _with_confirmed_faults(verdict, final_reviews[-1])
+    requirements = []
+    for requirement in assess_requirements(plan, verdict.checks):
+        requirements.append(_with_claim(requirement, claims.get(requirement.key)))
+
+    undecided = [claim for claim in claims.values() if claim.claim == "unresolved"]
+    added_checks = _final_review_checks(final_reviews, undecided) + _revision_checks(state)
+    outcome = verdict.outcome
+    if outcome == "passed" and any(check.status != "passed" for check in added_checks):
+        outcome = lower_outcome(outcome, "unresolved")
+    changes = {
+        "outcome": outcome,
+        "checks": [*verdict.checks, *added_checks],
+        "findings": [*verdict.findings, *map(_undecided_finding, undecided)],
+        "requirements": requirements,
+    }
+    return verdict.model_copy(update=changes).with_notes(*notes)
+
+
+def _with_confirmed_faults(verdict: Verdict, review: Reviewed) -> Verdict:
+    """Fail the items that the final review added and that no attempt was evaluated on.
+
+    Each fault was replayed on the commit that is kept, so its item is known to fail there.
+    """
+    not_run = {check.key for check in verdict.checks if check.status == "not_run"}
+    faults = {finding.check: finding for finding in review.findings if finding.check in not_run}
+    if not faults:
+        return verdict
+    checks = []
+    for check in verdict.checks:
+        if check.key in faults:
+            summary = faults[check.key].observed or ""
+            code = Code.FINAL_REVIEW_FAULT
+            checks.append(Check(key=check.key, code=code, status="failed", summary=summary))
+        else:
+            checks.append(check)
+    changes = {
+        "outcome": lower_outcome(verdict.outcome, "failed"),
+        "checks": checks,
+        "findings": [*verdict.findings, *faults.values()],
+    }
+    return verdict.model_copy(update=changes)
+
+
+def _final_claims(final_reviews: list[Reviewed]) -> dict[str, ReviewClaim]:
+    """Return the final review's claim about each requirement."""
+    claims = {}
+    # A review that found faults describes work that has changed since.
+    if final_reviews and not final_reviews[-1].findings:
+        for claim in accepted_claims(final_reviews[-1].remarks):
+            claims[claim.subject] = claim
+    # An undecided requirement stays so: neither a fix nor a later review takes that back.
+    for review in final_reviews:
+        for claim in accepted_claims(review.remarks):
+            if claim.claim == "unresolved":
+                claims[claim.subject] = claim
+    return claims
+
+
+def _with_claim(requirement: Requirement, claim: ReviewClaim | None) -> Requirement:
+    if claim is None:
+        return requirement
+    status = requirement.status
+    if status == "supported" and claim.claim == "unresolved":
+        status = "unresolved"
+    quotes = [str(quote) for quote in claim.quotes]
+    changes = {"status": status, "review": claim.reason, "quotes": quotes}
+    return requirement.model_copy(update=changes)
+
+
+def _undecided_finding(claim: ReviewClaim) -> Finding:
+    return Finding(
+        check=FINAL_REVIEW_CHECK,
+        code=Code.FINAL_REVIEW_UNRESOLVED,
+        status="unresolved",
+        message=f"The reviewer cannot tell whether {claim.subject} is met",
+        observed=claim.reason,
+        detail="\n".join(str(quote) for quote in claim.quotes),
+    )
+
+
+def _final_review_checks(
+    final_reviews: list[Reviewed], undecided: list[ReviewClaim]
+) -> list[Check]:
+    """Return the check that stands for the final review, if there is one to show."""
+    if not final_reviews:
+        return []
+    review = final_reviews[-1]
+    key = FINAL_REVIEW_CHECK
+    if not review.answered:
+        summary = "the reviewer gave no valid answer"
+        return [
+            Check(key=key, code=Code.FINAL_REVIEW_UNANSWERED, status="not_run", summary=summary)
+        ]
+
+    rejected = len(review.remarks) - len(accepted_claims(review.remarks))
+    suffix = ""
+    if rejected:
+        suffix = f" ({pluralize(rejected, 'claim')} rejected)"
+    if undecided:
+        summary = f"{join_truncated([claim.subject for claim in undecided])} left in doubt{suffix}"
+        return [
+            Check(key=key, code=Code.FINAL_REVIEW_UNRESOLVED, status="unresolved", summary=summary)
+        ]
+    if review.findings:
+        return []  # Its faults are items of the plan now, and have checks of their own.
+    return [Check(key=key, code=Code.PASSED, status="passed", summary=f"no fault shown{suffix}")]
+
+
+def _revision_checks(state: RunState) -> list[Check]:
+    """Return the check that stands for revisions which weaken the plan, if there are any."""
+    key = PLAN_REVISION_CHECK
+    waiting = [revision for revision in state.revisions if revision.waits]
+    if waiting:
+        weakened = [name for revision in waiting for name in revision.weakens]
+        summary = (
+            f"revision {waiting[-1].revision} drops or weakens {join_truncated(weakened, 10)}; "
+            "no person accepted it"
+        )
+        return [Check(key=key, code=Code.REVISION_UNACCEPTED, status="not_run", summary=summary)]
+    if any(revision.weakens for revision in state.revisions):
+        return [Check(key=key, code=Code.PASSED, status="passed", summary="a person accepted it")]
+    return []
+
+
+def _final_review_gaps(verdict: Verdict, plan: Plan, final_reviews: list[Reviewed]) -> list[Note]:
+    """Return a note if no reviewer has seen the work in its final state."""
+    if final_reviews and final_reviews[-1].findings:
+        text = "No reviewer looked at the work again after the faults that it last found"
+    elif not final_reviews and plan.requirements and verdict.outcome == "passed":
+        text = "No reviewer looked for faults that the checklist misses"
+    else:
+        return []
+    return [Note(code=Code.FINAL_REVIEW_MISSING, text=text, not_checked=True)]
+
+
+def _plan_review_gaps(state: RunState, plan: Plan) -> list[Note]:
+    """Return notes on what the last review of the plan left unsettled."""
+    plan_reviews = [review for review in state.reviews if review.purpose == "plan"]
+    if not plan_reviews:
+        return []
+    review = plan_reviews[-1]
+    notes = []
+    if not review.answered:
+        text = "The plan was not reviewed: the reviewer gave no answer"
+        notes.append(Note(code=Code.PLAN_NOT_REVIEWED, text=text, not_checked=True))
+
+    keys = {*plan.requirements, *(item.key for item in plan.items)}
+    for claim in accepted_claims(review.remarks):
+        if claim.claim not in ("invented", "weak", "unfair"):
+            continue
+        subject = claim.subject
+        if subject not in keys:
+            subject = "a part of the plan"
+        reason = clip(claim.reason, 300)
+        if review.secret:  # The reason may quote a hidden check.
+            reason = "see events.jsonl"
+        text = f"The plan's reviewer still finds {subject} {claim.claim}: {reason}"
+        notes.append(Note(code=Code.PLAN_OBJECTION, text=text, not_checked=True))
+    return notes
+
+
+def _dispute_notes(state: RunState) -> list[Note]:
+    """Return a note for each item that the generator disputes, with the ruling on it."""
+    notes = []
+    for key, dispute in state.disputes.items():
+        if dispute.by != "generator":
+            continue
+        text = f'The generator disputes {key}: "{clip(dispute.reason, 400)}"'
+        ruling = state.rulings.get(key)
+        if ruling is None or ruling.claim == "unruled":
+            text += " Nobody ruled on that."
+        elif ruling.claim == "stands":
+            text += " The reviewer compared the item with the spec, and it stands."
+        notes.append(Note(code=Code.ITEM_DISPUTED, text=text))
+    return notes
+
+
+conclude = standing = None  # Going

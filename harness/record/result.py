@@ -2,19 +2,25 @@
 
 from dataclasses import asdict
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, Self
 
 from proofmill.evaluators.verdict import FrozenModel, Verdict
+from proofmill.harness.errors import ErrorKind
 from proofmill.harness.models.protocol import TokenUsage
 
 StopReason = Literal[
     "done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"
 ]
-LAST_PASS = "last-pass"
-REVISION = "plan-revision"
+TaskStatus = Literal["passed", "failed", "unresolved", "not_run"]
+
+# The keys of the checks that a run adds to the verdict on its last commit.
+FINAL_REVIEW_CHECK = "last-pass"
+PLAN_REVISION_CHECK = "plan-revision"
 
 
 class ExitCode(IntEnum):
+    """The exit status of a command."""
+
     PASSED = 0
     FAILED = 1
     USAGE = 2
@@ -24,13 +30,15 @@ class ExitCode(IntEnum):
 
 
 class TaskResult(FrozenModel):
+    """How one task of the plan ended."""
+
     key: str
-    status: Literal["passed", "failed", "unresolved", "not_run"] = "not_run"
+    status: TaskStatus = "not_run"
     iterations: int = 0
 
 
 class Usage(FrozenModel):
-    """A `TokenUsage`, as the record and the result keep it."""
+    """The tokens and money that were spent: a `TokenUsage` in the form that is stored."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -38,19 +46,31 @@ class Usage(FrozenModel):
     cache_write_tokens: int = 0
     usd: float | None = None
 
-    @staticmethod
-    def of(usage: TokenUsage) -> "Usage":
-        return Usage(**asdict(usage))
+    @classmethod
+    def of(cls, usage: TokenUsage) -> Self:
+        """Return the stored form of a model's usage."""
+        return cls(**asdict(usage))
 
     def as_usage(self) -> TokenUsage:
+        """Return the form that can be added up."""
         return TokenUsage(**dict(self))
 
 
+class ReachedCap(FrozenModel):
+    """The budget cap that stopped a run, and how much had been spent in its unit."""
+
+    unit: Literal["usd", "minutes"]
+    spent: float
+
+
 class PlanRevision(FrozenModel):
+    """How and why a plan differs from its predecessor."""
+
     revision: int
     predecessor: str
-    """The hash of the plan that it was made from."""
+    """The digest of the plan that it was made from."""
     cause: Literal["doubt", "fault"]
+    """A disputed item, or a fault that the final review found."""
     reason: str
     by: str
     prompt_version: str
@@ -62,11 +82,13 @@ class PlanRevision(FrozenModel):
 
     @property
     def waits(self) -> bool:
-        """For a person to accept it."""
+        """True if the revision weakens the plan and no person has accepted it yet."""
         return bool(self.weakens) and not self.accepted
 
 
 class Result(Verdict):
+    """The final verdict of a command, with how far it got and what it cost."""
+
     version: Literal[1] = 1
     run: str | None = None
     stop: StopReason = "done"
@@ -83,19 +105,28 @@ class Result(Verdict):
     revisions: list[PlanRevision] = []
     assumptions: dict[str, str] = {}
     record: str | None = None
-    """The run record's folder. Evidence paths start there."""
+    """The run record's folder. Evidence paths are relative to it."""
     replayed: bool = False
     command: str | None = None
     """What made the record: `run`, `plan`, `check`, `pr`, or `fix` for `pr --fix`."""
+    error_kind: ErrorKind | None = None
+    """What failed, if an error stopped a run."""
+    reached_cap: ReachedCap | None = None
+    """Set if a budget cap stopped a run."""
 
     @property
     def can_resume(self) -> bool:
-        cut_short = self.stop in ("error", "interrupted", "budget", "iteration_cap")
-        waits = any(c.key in (LAST_PASS, REVISION) and c.status == "not_run" for c in self.checks)
-        return self.command == "run" and (cut_short or waits) and not self.replayed
+        """True if `proofmill resume` has something left to do."""
+        if self.command != "run" or self.replayed:
+            return False
+        if self.stop in ("error", "interrupted", "budget", "iteration_cap"):
+            return True
+        not_run = [check.key for check in self.checks if check.status == "not_run"]
+        return FINAL_REVIEW_CHECK in not_run or PLAN_REVISION_CHECK in not_run
 
     @property
     def exit_code(self) -> int:
-        return int(
-            ExitCode.INTERRUPTED if self.stop == "interrupted" else ExitCode[self.outcome.upper()]
-        )
+        """The exit status that the command line gives for this result."""
+        if self.stop == "interrupted":
+            return int(ExitCode.INTERRUPTED)
+        return int(ExitCode[self.outcome.upper()])

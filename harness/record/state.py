@@ -1,163 +1,222 @@
-"""Where a run stands, worked out from its events alone. A live run and a resumed one share it."""
+"""The state of a run, derived from its events. A live run and a resumed one share this code."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from proofmill.evaluators.verdict import Finding, Verdict
 from proofmill.harness.record import events
-from proofmill.harness.record.remarks import ReviewClaim, accepted_claims
+from proofmill.harness.record.events import ReviewClaim, accepted_claims
 from proofmill.harness.record.result import PlanRevision, Result, TaskResult, Usage
+from proofmill.tasks.plan.model import Plan
 
 
 @dataclass(frozen=True)
 class Attempt:
-    made: events.Attempted
+    """An attempt at a task, with its verdict."""
+
+    event: events.Attempted
     verdict: Verdict
-    terms: int = 0
-    """`History.terms` when it was judged."""
-    whole: bool = True
+    plan_epoch: int = 0
+    """The plan epoch at evaluation time. The verdict is stale if the epoch has since advanced."""
+    complete: bool = True
+    """False if the budget ran out before the reviewer could rule on it."""
 
 
 def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
-    """Of those judged on the latest terms: the fewest failing checks, then the latest."""
-    return min(
-        reversed(attempts), key=lambda a: (-a.terms, a.verdict.needs_work, a.verdict.failing)
-    )
+    """Return the attempt to keep.
+
+    Among those of the latest plan epoch, that is one that needs no more work, or else the one
+    with the fewest failing checks. The later attempt wins a tie.
+    """
+
+    def rank(attempt: Attempt) -> tuple[int, bool, int]:
+        return -attempt.plan_epoch, attempt.verdict.needs_work, attempt.verdict.failing
+
+    return min(reversed(attempts), key=rank)
+
+
+@dataclass
+class TaskState:
+    """How far one task has got."""
+
+    key: str
+    started: bool = False
+    attempts: list[Attempt] = field(default_factory=list)
+    """The evaluated attempts, one for each iteration."""
+    latest: events.Attempted | None = None
+    """The latest commit of the generator's work, which the next attempt starts from."""
+    pending: events.Attempted | None = None
+    """A finished attempt that has no verdict yet."""
+    finished: bool = False
+    """True once the task needs no more work."""
+    commit: str | None = None
+    """The task's commit on the run's branch."""
+
+    @property
+    def best(self) -> Attempt:
+        """The attempt to keep. There must be at least one."""
+        return best_attempt(self.attempts)
 
 
 class RunState:
+    """Everything that the events of a run have established so far."""
+
     def __init__(self, past: Iterable[events.Event] = ()) -> None:
         self.started: events.Started | None = None
-        self.locked: events.PlanLocked | None = None
         self.result: Result | None = None
-        self.spent = Usage()
-        self.spent_by_role: dict[str, Usage] = {}
-        self.terms = 0
-        """Goes up with each revision and each blocked item, which outdate earlier verdicts."""
+        self.usage = Usage()
+        self.usage_by_role: dict[str, Usage] = {}
+
+        # The plan, and what the user added to it.
+        self.locked: events.PlanLocked | None = None
+        self.plan: Plan | None = None
+        """The plan that `locked` names. Events hold only its digest, so the record sets this."""
+        self.plan_epoch = 0
+        """Advances with each revision and each blocked item, which make earlier verdicts stale."""
         self.revisions: list[PlanRevision] = []
         self.answers: dict[str, str] = {}
         self.hints: list[str] = []
+
+        # Reviews. The dictionaries are keyed by item.
         self.reviews: list[events.Reviewed] = []
         self.disputes: dict[str, events.Disputed] = {}
         self.rulings: dict[str, ReviewClaim] = {}
-        """For each doubted item that has not been revised since."""
+        """The reviewer's ruling on each disputed item that has not been revised since."""
         self.opinions: dict[str, dict[str | None, ReviewClaim]] = {}
-        """For each `review` item, what the reviewer made of each tree."""
+        """The reviewer's ruling on each `review` item, by tree."""
         self.blocked: dict[str, Finding] = {}
-        self.attempts: dict[str, list[Attempt]] = {}
-        """For each task that was begun, those that cost an iteration."""
-        self.last_commit: str | None = None
-        self.in_hand: events.Attempted | None = None
-        """The latest attempt at the task that is not finished yet."""
-        self.unjudged: events.Attempted | None = None
-        self.finished: dict[str, str | None] = {}
-        """The tasks that need no more work, each with its commit."""
-        self.endings: list[events.TaskEnded] = []
+
+        # The work.
+        self.tasks: dict[str, TaskState] = {}
+        self.task_endings: list[events.TaskEnded] = []
+        self.last_attempt_commit: str | None = None
+        self.last_finished_commit: str | None = None
+        """The commit of the task that finished last, which the next task builds on."""
         self.kept: Verdict | None = None
-        """The verdict on the commit at the branch's tip."""
-        self._task = ""
+        """The verdict on the commit at the tip of the run's branch."""
+
         for event in past:
             self.add(event)
 
-    def add(self, event: events.Event) -> None:
-        if apply := getattr(self, f"_{event.type}", None):
-            apply(event)
-
     @property
     def tip(self) -> str | None:
-        return self.endings[-1].commit if self.endings else None
+        """The commit at the tip of the run's branch, if there is one yet."""
+        if not self.task_endings:
+            return None
+        return self.task_endings[-1].commit
 
-    def is_outdated(self, attempt: Attempt) -> bool:
-        return attempt.terms < self.terms or not attempt.whole
-
-    def same_as(self, tree: str) -> Attempt | None:
-        """An attempt at the task in hand whose verdict holds for this tree."""
-        current = (a for a in self.attempts[self._task] if not self.is_outdated(a))
-        return next((attempt for attempt in current if attempt.made.tree == tree), None)
+    def task(self, key: str) -> TaskState:
+        """Return the state of a task, which is empty if the task has not started."""
+        return self.tasks.setdefault(key, TaskState(key))
 
     def task_result(self, key: str) -> TaskResult:
-        if not (attempts := self.attempts.get(key)):
+        """Return the status of a task's best attempt, and the number of iterations."""
+        task = self.task(key)
+        if not task.attempts:
             return TaskResult(key=key)
-        status = best_attempt(attempts).verdict.outcome
-        return TaskResult.model_validate(
-            {"key": key, "status": status, "iterations": len(attempts)}
-        )
+        outcome = task.best.verdict.outcome
+        assert outcome != "error"  # An evaluation that broke down is not counted as an attempt.
+        return TaskResult(key=key, status=outcome, iterations=len(task.attempts))
 
-    def _started(self, event: events.Started) -> None:
-        self.started, self.result = event, None
+    def is_outdated(self, attempt: Attempt) -> bool:
+        """Return whether the attempt must be evaluated again before its verdict counts."""
+        return attempt.plan_epoch < self.plan_epoch or not attempt.complete
 
-    def _plan_locked(self, event: events.PlanLocked) -> None:
-        self.locked = event
-        if event.change:
-            self.terms += 1
-            self.revisions.append(event.change)
-            for item in event.change.replaces:
-                self.disputes.pop(item, None)
-                self.rulings.pop(item, None)
-                self.opinions.pop(item, None)
+    def find_evaluated(self, task: str, tree: str) -> Attempt | None:
+        """Return an attempt at the task that has this tree and a verdict that still holds."""
+        for attempt in self.task(task).attempts:
+            if attempt.event.tree == tree and not self.is_outdated(attempt):
+                return attempt
+        return None
 
-    def _revision_accepted(self, event: events.RevisionAccepted) -> None:
-        self.revisions = [
-            made.model_copy(update={"accepted": True}) if made.revision == event.revision else made
-            for made in self.revisions
-        ]
+    def add(self, event: events.Event) -> None:  # noqa: C901 (one case for each event)
+        """Update the state with the next event. Many events change nothing."""
+        match event:
+            case events.Started():
+                self.started = event
+                self.result = None
+            case events.Ended():
+                self.result = event.result
+            case events.Replied():
+                self._add_usage(event)
 
-    def _answered(self, event: events.Answered) -> None:
-        self.answers[event.question] = event.answer
+            case events.PlanLocked():
+                self.locked = event
+                if event.change:
+                    self._add_revision(event.change)
+            case events.RevisionAccepted():
+                self._accept_revision(event.revision)
+            case events.Answered():
+                self.answers[event.question] = event.answer
+            case events.Hinted():
+                self.hints.append(event.text)
 
-    def _hinted(self, event: events.Hinted) -> None:
-        self.hints.append(event.text)
+            case events.Disputed():
+                self.disputes[event.item] = event
+            case events.Reviewed():
+                self._add_review(event)
+            case events.Blocked():
+                self.plan_epoch += 1
+                self.blocked[event.finding.check] = event.finding
 
-    def _disputed(self, event: events.Disputed) -> None:
-        self.disputes[event.item] = event
+            case events.IterationStarted():
+                self.task(event.task).started = True
+            case events.Attempted(task=str(key)):
+                self._add_commit(self.task(key), event)
+            case events.Evaluated(task=str(key)) if not event.verdict.error:
+                self._add_verdict(self.task(key), event.verdict, complete=event.whole)
+            case events.Repeated(task=str(key)):
+                earlier = self.find_evaluated(key, event.tree)
+                if earlier:
+                    self._add_verdict(self.task(key), earlier.verdict, complete=True)
+            case events.TaskEnded():
+                self._end_task(self.task(event.task.key), event)
 
-    def _reviewed(self, event: events.Reviewed) -> None:
+    def _add_usage(self, event: events.Replied) -> None:
+        self.usage = event.total
+        so_far = self.usage_by_role.get(event.role, Usage())
+        self.usage_by_role[event.role] = Usage.of(so_far.as_usage() + event.usage.as_usage())
+
+    def _add_revision(self, revision: PlanRevision) -> None:
+        self.plan_epoch += 1
+        self.revisions.append(revision)
+        for item in revision.replaces:
+            self.disputes.pop(item, None)
+            self.rulings.pop(item, None)
+            self.opinions.pop(item, None)
+
+    def _accept_revision(self, number: int) -> None:
+        for index, revision in enumerate(self.revisions):
+            if revision.revision == number:
+                self.revisions[index] = revision.model_copy(update={"accepted": True})
+
+    def _add_review(self, event: events.Reviewed) -> None:
         self.reviews.append(event)
-        for remark in accepted_claims(event.remarks):
+        for claim in accepted_claims(event.remarks):
             if event.purpose == "doubt":
-                self.rulings[remark.subject] = remark
-            elif event.purpose == "items" or remark.claim == "failed":
-                self.opinions.setdefault(remark.subject, {})[event.tree] = remark
+                self.rulings[claim.subject] = claim
+            elif event.purpose == "items" or claim.claim == "failed":
+                self.opinions.setdefault(claim.subject, {})[event.tree] = claim
 
-    def _blocked(self, event: events.Blocked) -> None:
-        self.terms += 1
-        self.blocked[event.finding.check] = event.finding
+    def _add_commit(self, task: TaskState, event: events.Attempted) -> None:
+        self.last_attempt_commit = event.commit
+        task.latest = event
+        task.pending = None
+        if event.finished:
+            task.pending = event
 
-    def _replied(self, event: events.Replied) -> None:
-        self.spent = event.total
-        so_far = self.spent_by_role.get(event.role, Usage())
-        self.spent_by_role[event.role] = Usage.of(so_far.as_usage() + event.usage.as_usage())
+    def _add_verdict(self, task: TaskState, verdict: Verdict, *, complete: bool) -> None:
+        if task.pending is None:
+            return
+        if task.pending.again:
+            task.attempts.pop()
+        task.attempts.append(Attempt(task.pending, verdict, self.plan_epoch, complete))
+        task.pending = None
 
-    def _iteration_started(self, event: events.IterationStarted) -> None:
-        self._task = event.task
-        self.attempts.setdefault(event.task, [])
-
-    def _attempted(self, event: events.Attempted) -> None:
-        self.last_commit, self.in_hand = event.commit, event
-        self.unjudged = event if event.finished else None
-
-    def _judged(self, event: events.Evaluated) -> None:
-        if not event.verdict.error:
-            self._count(event.verdict, event.whole)
-
-    def _repeated(self, event: events.Repeated) -> None:
-        if earlier := self.same_as(event.tree):
-            self._count(earlier.verdict)
-
-    def _count(self, verdict: Verdict, whole: bool = True) -> None:
-        if self.unjudged:
-            attempts = self.attempts[self._task]
-            if self.unjudged.again:
-                attempts.pop()
-            attempts.append(Attempt(self.unjudged, verdict, self.terms, whole))
-            self.unjudged = None
-
-    def _task_ended(self, event: events.TaskEnded) -> None:
-        self.endings.append(event)
-        kept = best_attempt(self.attempts[event.task.key])
-        self.kept = kept.verdict
-        if not (kept.verdict.needs_work or self.is_outdated(kept)):
-            self.finished[event.task.key], self.in_hand = event.commit, None
-
-    def _ended(self, event: events.Ended) -> None:
-        self.result = event.result
+    def _end_task(self, task: TaskState, event: events.TaskEnded) -> None:
+        self.task_endings.append(event)
+        self.kept = task.best.verdict
+        task.commit = event.commit
+        if not task.best.verdict.needs_work and not self.is_outdated(task.best):
+            task.finished = True
+            self.last_finished_commit = event.commit

@@ -1,167 +1,250 @@
-"""A run's work in git: every attempt as a commit, and one clean commit for each task."""
+"""A run's work in git: a commit for every attempt, and a branch with one commit for each task."""
 
+import logging
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.judge import Judge
 from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Attempted, Evaluated, TaskEnded
-from proofmill.harness.record.state import Attempt, RunState
-from proofmill.harness.record.store import ArtifactDir, branch_name
-from proofmill.harness.review.item_review import UNPAID
+from proofmill.harness.record.state import RunState
+from proofmill.harness.record.store import BRANCH_FOLDER, ArtifactDir, branch_name
 from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
+from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
 from proofmill.sandbox.git.repository import Repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.sandbox.git.worktree import Worktree
+from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan, Task
 
+logger = logging.getLogger(__name__)
+
 _SUBJECT_WIDTH = 72
-_IGNORED_RECORDED = 1000
+_MAX_IGNORED_RECORDED = 1000
 
 
-def branch_obstacle(repository: Repository, run: str, history: RunState) -> str | None:
-    """Why the branch cannot move without costing the user a commit or altering their files."""
-    branch = branch_name(run)
-    tip = repository.commit(f"refs/heads/{branch}")
-    if tip and tip not in [ending.commit for ending in history.endings]:
-        return (
-            f"{branch} has commits that the run did not make. "
-            f"Keep them under another name first: git branch -m {branch} NAME"
-        )
-    if folder := repository.checkout_of(branch):
-        return f"{branch} is checked out in {folder}. Switch to another branch first."
-    return None
+@dataclass(frozen=True)
+class Candidate:
+    """A tree that the generator made, ready to be evaluated."""
+
+    attempt: AttemptContext
+    tree: str
+    ignored: Sequence[str]
+    """Files that the generator made and git ignores."""
+    artifacts: ArtifactSink
+    with_hidden: bool
+    """False when the generator asks for the visible checks while it works."""
 
 
 class RunBranch:
-    def __init__(self, session: RunContext, plan: Plan, judge: Judge) -> None:
-        self._session = session
-        self._repository = session.repository
-        self._record = session.record
-        self._history = session.record.history
+    """Commits attempts, has them evaluated, and moves the run's branch. It records each step."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        plan: Plan,
+        evaluate: Callable[[Candidate], Verdict],
+        start: str | None,
+    ) -> None:
+        """The work builds on the commit `start`. A plan that is locked supersedes `plan`."""
+        self._context = context
+        self._repository = context.repository
+        self._record = context.record
+        self._state = context.state
         self._first_plan = plan
-        self._judge = judge
-        self._written: dict[tuple[str | None, str], str] = {}
-        self._worktree = Worktree(self._repository, self._record.folder / "worktree", session.base)
+        self._evaluate = evaluate
+        self._start = start
+        self._tree_ids: dict[tuple[str | None, str], str] = {}
+        self._worktree = Worktree(self._repository, self._record.folder / "worktree", start)
 
     def close(self) -> None:
+        """Remove the worktree."""
         self._worktree.close()
 
-    @property
-    def _plan(self) -> Plan:
-        return self._session.plan or self._first_plan
-
-    def _revised(self, task: Task) -> Task:
-        return next(now for now in self._plan.tasks if now.key == task.key)
-
-    @property
-    def _task_parent(self) -> str | None:
-        return next(reversed(self._history.finished.values()), self._session.base)
-
-    def brief(self, due: Sequence[Task], iteration: int, critique: str | None) -> AttemptContext:
-        due = [self._revised(task) for task in due]
-        locked, in_hand = self._plan.files_for(due), self._history.in_hand
-        started = so_far = self._write(self._repository.tree(self._task_parent).overlay(locked))
-        if in_hand:
-            so_far = self._write(self._repository.tree(in_hand.tree).overlay(locked))
-        progress = Change(self._repository, started, so_far)
-        stage = ArtifactDir(self._record, f"evidence/{due[-1].key}/{iteration}")
-        save_unfinished = partial(self.commit, finished=False)
-        means = (self._try_out, save_unfinished, self._record.emit)
+    def prepare_attempt(
+        self, due: Sequence[Task], iteration: int, critique: str | None
+    ) -> AttemptContext:
+        """Return the input for an attempt at the last of the `due` tasks."""
+        due = [self._current_task(task.key) for task in due]
+        key = due[-1].key
+        locked_files = self._plan.files_for(due)
+        task_start = self._write_tree(self._repository.tree(self._parent).overlay(locked_files))
+        attempt_start = task_start
+        latest = self._state.task(key).latest
+        if latest:
+            work_so_far = self._repository.tree(latest.tree)
+            attempt_start = self._write_tree(work_so_far.overlay(locked_files))
         return AttemptContext(
-            self._plan, due, iteration, progress, critique, stage, *means, self._history
+            self._plan,
+            due,
+            iteration,
+            Change(self._repository, task_start, attempt_start),
+            critique,
+            self._artifacts(key, iteration),
+            self._run_visible_checks,
+            partial(self.commit, finished=False),
+            self._record.emit,
+            self._state,
         )
-
-    def _write(self, tree: Tree) -> str:
-        key = (self._task_parent, tree.digest())
-        if key not in self._written:
-            self._written[key] = self._worktree.write_tree(self._task_parent, tree)
-        return self._written[key]
 
     def commit(
         self,
-        brief: AttemptContext,
-        harvest: CollectedChanges,
+        attempt: AttemptContext,
+        changes: CollectedChanges,
         *,
         finished: bool = True,
         again: bool = False,
     ) -> Attempted:
-        tree = self._write(harvest.tree)
-        remark = ", judged again" if again else "" if finished else ", cut off"
-        message = f"{brief.task.key}: attempt {brief.iteration}{remark}"
-        commit = self._worktree.commit(
-            tree, self._history.last_commit or self._session.base, message
-        )
+        """Commit the generator's work on top of the earlier attempts."""
+        message = f"{attempt.task.key}: attempt {attempt.iteration}"
+        if again:
+            message += ", evaluated again"
+        elif not finished:
+            message += ", cut off"
+        tree = self._write_tree(changes.tree)
+        parent = self._state.last_attempt_commit or self._start
+        commit = self._worktree.commit(tree, parent, message)
+        logger.debug("Committed %s as %s", message, commit)
         self._worktree.point(f"refs/proofmill/attempts/{self._record.name}", commit)
         self._worktree.check_out(commit)
-        step = Change(self._repository, brief.progress.target_id, tree)
-        made = Attempted(
+
+        step = Change(self._repository, attempt.progress.target_id, tree)
+        artifacts = self._artifacts(attempt.task.key, attempt.iteration)
+        event = Attempted(
             commit=commit,
             tree=tree,
-            diff=brief.stage.keep("attempt.diff", step.patch()),
+            diff=artifacts.keep("attempt.diff", step.patch()),
             files=len(step.paths),
-            left_out=harvest.left_out,
-            ignored=harvest.ignored[:_IGNORED_RECORDED],
+            left_out=changes.left_out,
+            ignored=changes.ignored[:_MAX_IGNORED_RECORDED],
             finished=finished,
             again=again,
         )
-        self._record.emit(made)
-        return made
+        self._record.emit(event)
+        return event
 
-    def judge(self, brief: AttemptContext, made: Attempted) -> Verdict:
-        verdict = self._judge(brief, made.tree, made.ignored, brief.stage, with_hidden=True)
-        whole = all(check.summary != UNPAID for check in verdict.checks)
-        self._record.emit(
-            Evaluated(tree=made.tree, plan_revision=self._revision, verdict=verdict, whole=whole)
+    def evaluate(self, attempt: AttemptContext, committed: Attempted) -> None:
+        """Record the verdict on an attempt. Raise SandboxError if the evaluation broke down."""
+        artifacts = self._artifacts(attempt.task.key, attempt.iteration)
+        verdict = self._evaluate(
+            Candidate(attempt, committed.tree, committed.ignored, artifacts, with_hidden=True)
         )
-        return verdict
+        revision = self._state.locked.revision if self._state.locked else 1
+        complete = all(check.code != Code.REVIEW_BUDGET_SPENT for check in verdict.checks)
+        self._record.emit(
+            Evaluated(tree=committed.tree, plan_revision=revision, verdict=verdict, whole=complete)
+        )
+        if verdict.error:
+            raise SandboxError(verdict.error)
 
-    def judge_again(self, due: Sequence[Task]) -> Verdict:
-        """The brief starts from the last attempt, with the locked files as they now are."""
-        attempts = self._history.attempts[due[-1].key]
-        brief, last = self.brief(due, len(attempts), None), attempts[-1].made
-        harvest = CollectedChanges(brief.progress.tree, last.left_out, last.ignored)
-        return self.judge(brief, self.commit(brief, harvest, again=True))
+    def reevaluate_last_attempt(self, due: Sequence[Task]) -> None:
+        """Commit the last attempt again, with the plan's files as they are now, and evaluate it."""
+        attempts = self._state.task(due[-1].key).attempts
+        last = attempts[-1].event
+        attempt = self.prepare_attempt(due, len(attempts), None)
+        changes = CollectedChanges(attempt.progress.tree, last.left_out, last.ignored)
+        self.evaluate(attempt, self.commit(attempt, changes, again=True))
 
-    @property
-    def _revision(self) -> int:
-        return self._history.locked.revision if self._history.locked else 1
-
-    def _try_out(self, brief: AttemptContext, harvest: CollectedChanges) -> Verdict:
-        tree, aside = self._write(harvest.tree), self._session.aside("self-check")
-        return self._judge(brief, tree, harvest.ignored, aside, with_hidden=False)
-
-    def keep(self, task: Task, attempt: Attempt) -> None:
-        message = _message(self._revised(task), attempt.verdict, self._record.name)
-        commit = self._worktree.commit(attempt.made.tree, self._task_parent, message)
+    def keep_best_attempt(self, task_key: str) -> None:
+        """Make the task's best attempt its one commit on the branch."""
+        best = self._state.task(task_key).best
+        message = _commit_message(self._current_task(task_key), best.verdict, self._record.name)
+        commit = self._worktree.commit(best.event.tree, self._parent, message)
         # Recorded first, so that the branch never holds a commit which `resume` takes for a user's.
-        self._record.emit(TaskEnded(task=self._history.task_result(task.key), commit=commit))
+        self._record.emit(TaskEnded(task=self._state.task_result(task_key), commit=commit))
         self.publish()
 
     def publish(self) -> None:
-        if tip := self._history.tip:
-            if obstacle := branch_obstacle(self._repository, self._record.name, self._history):
-                raise GitError(f"The run cannot move its branch. {obstacle}")
-            self._worktree.point(f"refs/heads/{branch_name(self._record.name)}", tip)
+        """Point the run's branch at the commit that was kept last, if there is one."""
+        if self._state.tip is None:
+            return
+        obstacle = branch_obstacle(self._repository, self._record.name, self._state)
+        if obstacle:
+            raise GitError(f"The run cannot move its branch. {obstacle}")
+        self._worktree.point(f"refs/heads/{branch_name(self._record.name)}", self._state.tip)
+
+    @property
+    def _plan(self) -> Plan:
+        return self._context.plan or self._first_plan
+
+    @property
+    def _parent(self) -> str | None:
+        """The commit that the current task builds on."""
+        return self._state.last_finished_commit or self._start
+
+    def _current_task(self, key: str) -> Task:
+        """Return the task as the latest revision of the plan has it."""
+        return next(task for task in self._plan.tasks if task.key == key)
+
+    def _artifacts(self, task_key: str, iteration: int) -> ArtifactDir:
+        return ArtifactDir(self._record, f"evidence/{task_key}/{iteration}")
+
+    def _write_tree(self, tree: Tree) -> str:
+        """Store a tree in git, and return its id."""
+        key = (self._parent, tree.digest())
+        if key not in self._tree_ids:
+            self._tree_ids[key] = self._worktree.write_tree(self._parent, tree)
+        return self._tree_ids[key]
+
+    def _run_visible_checks(self, attempt: AttemptContext, changes: CollectedChanges) -> Verdict:
+        tree = self._write_tree(changes.tree)
+        artifacts = self._context.side_artifacts("self-check")
+        return self._evaluate(
+            Candidate(attempt, tree, changes.ignored, artifacts, with_hidden=False)
+        )
 
 
-def _message(task: Task, verdict: Verdict, run: str) -> str:
+def check_branch_folder(repository: Repository) -> None:
+    """Raise InputError if an existing branch would keep git from creating a run's branch."""
+    if repository.commit(f"refs/heads/{BRANCH_FOLDER}"):
+        raise InputError(
+            f"Git cannot make {branch_name('RUN')} while a branch is named {BRANCH_FOLDER}. "
+            f"Rename it: git branch -m {BRANCH_FOLDER} NAME"
+        )
+
+
+def branch_obstacle(repository: Repository, run: str, state: RunState) -> str | None:
+    """Return why moving the run's branch would lose a user's commit or alter their files."""
+    branch = branch_name(run)
+    tip = repository.commit(f"refs/heads/{branch}")
+    own_commits = [ending.commit for ending in state.task_endings]
+    if tip and tip not in own_commits:
+        return (
+            f"{branch} has commits that the run did not make. "
+            f"Keep them under another name first: git branch -m {branch} NAME"
+        )
+    checkout = repository.checkout_of(branch)
+    if checkout:
+        return f"{branch} is checked out in {checkout}. Switch to another branch first."
+    return None
+
+
+def _commit_message(task: Task, verdict: Verdict, run: str) -> str:
+    """Return the message of a task's commit: its goal, its checklist's statuses, and trailers."""
     goal = " ".join(task.goal.split())
     subject = goal.partition(". ")[0].removesuffix(".")
     if verdict.outcome == "failed":
         subject = f"Unfinished: {subject}"
     subject = textwrap.shorten(subject, _SUBJECT_WIDTH, placeholder="...")
+
+    body = ""
+    if goal.removesuffix(".") != subject:
+        body = task.goal.strip()
     statuses = {check.key: check.status for check in verdict.checks}
-    checklist = [
-        f"- {statuses[item.key]}: {' '.join(item.text.split())}" for item in task.checklist
+    checklist = []
+    for item in task.checklist:
+        checklist.append(f"- {statuses[item.key]}: {' '.join(item.text.split())}")
+    trailers = [
+        f"Proofmill-Run: {run}",
+        f"Proofmill-Task: {task.key}",
+        f"Proofmill-Outcome: {verdict.outcome}",
     ]
-    body = "" if goal.removesuffix(".") == subject else task.goal.strip()
-    trailers = (
-        f"Proofmill-Run: {run}\nProofmill-Task: {task.key}\nProofmill-Outcome: {verdict.outcome}"
-    )
-    return "\n\n".join(filter(None, [subject, body, "\n".join(checklist), trailers])) + "\n"
+    paragraphs = [subject, body, "\n".join(checklist), "\n".join(trailers)]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph) + "\n"

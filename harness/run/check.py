@@ -1,129 +1,186 @@
-"""`check`: the evaluator alone, on the working tree."""
+"""`check`: evaluates the working tree against a base. `pr` shares `check_change` with it."""
 
-from dataclasses import replace
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.legacy import evaluate_with_ledger
-from proofmill.evaluators.verdict import Verdict
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import ArtifactSink
+from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, Verdict, integrity_finding
 from proofmill.harness.config import Options, SettingsLayers
-from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, PLAN_WARNING, describe_error
-from proofmill.harness.record.context import RunContext, open_context
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
+from proofmill.harness.record.context import RunContext, start_command
 from proofmill.harness.record.events import Emit, Evaluated
-from proofmill.harness.record.outcome import conclude, prepare_report
-from proofmill.harness.record.result import Result, TaskResult
-from proofmill.harness.record.store import ArtifactDir, new_record
+from proofmill.harness.record.outcome import check_result
+from proofmill.harness.record.result import Result, StopReason
+from proofmill.harness.record.store import ArtifactDir
 from proofmill.harness.run.assign_roles import find_item_reviewer
+from proofmill.harness.run.finish import save_result
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.sandbox.git.toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.io import load_plan
-from proofmill.tasks.plan.model import Plan, Task
+from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 
 
-def check(request: Options, ref: str | None, plan_file: Path | None, listener: Emit) -> Result:
-    plan = load_plan(plan_file) if plan_file else None
-    with open_repository(request.repo) as repository:
+def check(options: Options, ref: str | None, plan_file: Path | None, listener: Emit) -> Result:
+    """Evaluate the working tree against its merge base with `ref`."""
+    plan = None
+    tasks = []
+    if plan_file:
+        plan = load_plan(plan_file)
+        tasks = list(ordered_tasks(plan))
+    with open_repository(options.repo) as repository:
         base = repository.merge_base(ref)
         snapshot = repository.snapshot()
-        if plan_file:  # It holds the hidden answers.
+        if plan_file:  # Going
             repository.withheld.update(repository.copies_of(plan_file, base))
             repository.withheld.update(repository.copies_of(plan_file, snapshot))
         change = Change(repository, base, snapshot)
-        sources = SettingsLayers.read(request, change.base, change.tree)
-        subject = EvaluationInput(
-            change,
-            sources.settings(plan),
-            plan,
-            ordered_tasks(plan) if plan else (),
-            request.accept_test_changes,
-            ignored_files=repository.ignored_files(),
-        )
-        with (
-            new_record(repository.common_dir, "check", listener) as record,
-            open_context("check", record, repository, base, subject.settings) as session,
-        ):
-            try:
-                verdict = _judge(session, sources, subject)
-            except INFRASTRUCTURE_ERRORS as error:
-                verdict = Verdict(outcome="error", error=describe_error(error))
-            except KeyboardInterrupt:
-                conclude(session, Verdict(outcome="unresolved"), stop="interrupted")
-                raise
-            return conclude(
-                session,
-                verdict,
-                stop="error" if verdict.outcome == "error" else "done",
-                commit=repository.commit("HEAD"),
-                tasks=[task_result(task, verdict) for task in subject.tasks],
-            )
+        layers = SettingsLayers.read(options, change.base, change.tree)
+        settings = layers.settings(plan)
+        ignored_files = repository.ignored_files()
+        inputs = EvaluationInput(change, settings, plan, tasks, ignored_files=ignored_files)
+        with start_command("check", "check", repository, base, settings, listener) as context:
+            evaluate = partial(_evaluate_working_tree, context, options, layers, inputs)
+            return check_change(context, change, evaluate, commit=repository.commit("HEAD"))
 
 
-def _judge(session: RunContext, sources: SettingsLayers, subject: EvaluationInput) -> Verdict:
-    change, record = subject.change, session.record
-    ledger = Ledger(ArtifactDir(record, "evidence"))
-    record.keep("change.diff", change.patch())
-    if not change.paths:
-        ledger.notes.append("Nothing differs from the base, so no finding is excused as old")
-    if sources.base is not None and own_settings(change.base) != own_settings(change.tree):
-        ledger.notes.append("The change edits proofmill's settings; the base's were used")
-    if subject.plan:
-        session.lock(subject.plan)
-        ledger.notes += plan_warnings(session, subject, subject.plan)
-    _question_own_settings(session, sources, subject, ledger)
-    review = find_item_reviewer(session, subject.plan, sources)
-    session.backend.in_background(prepare_report)
-    verdict = evaluate_with_ledger(session.runtime(subject.settings), subject, ledger, review)
-    revision = 1 if subject.plan else None
-    record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
-    return verdict
+def check_change(
+    context: RunContext,
+    change: Change,
+    evaluate: Callable[[ArtifactSink], Verdict],
+    *,
+    commit: str | None,
+) -> Result:
+    """Call `evaluate` once, record its verdict, and write the result and the report.
 
-
-def own_settings(tree: Tree) -> object:
-    return read_toml(tree, "proofmill.toml"), table(
-        read_toml(tree, "pyproject.toml"), "tool", "proofmill"
-    )
-
-
-def plan_warnings(session: RunContext, subject: EvaluationInput, plan: Plan) -> list[str]:
-    """Guards are about to be run on the change, so only the other items are tried on the base."""
-    tasks = [
-        task.model_copy(update={"checklist": checklist})
-        for task in plan.tasks
-        if (checklist := [item for item in task.checklist if not item.guard])
-    ]
-    if not tasks or not subject.change.paths:
-        return []
+    An infrastructure error gives the outcome `error`. On Ctrl-C, the result is written before the
+    interrupt is raised again.
+    """
+    record = context.record
     try:
-        problems = session.try_plan(plan.model_copy(update={"tasks": tasks}), subject.settings)
+        record.keep("change.diff", change.patch())
+        verdict = evaluate(ArtifactDir(record, "evidence"))
+        revision = 1 if context.plan else None
+        record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
     except INFRASTRUCTURE_ERRORS as error:
-        problems = [f"It could not be tried on the base: {str(error).partition(chr(10))[0]}"]
-    return [f"{PLAN_WARNING} {problem}" for problem in problems]
+        verdict = Verdict(outcome="error", error=describe_error(error))
+    except KeyboardInterrupt:
+        verdict = Verdict(outcome="unresolved")
+        save_result(record, check_result(record.folder, record.state, verdict, "interrupted", None))
+        raise
+
+    stop: StopReason = "done"
+    if verdict.outcome == "error":
+        stop = "error"
+    result = check_result(record.folder, record.state, verdict, stop, commit)
+    save_result(record, result)
+    return result
 
 
-def _question_own_settings(
-    session: RunContext, sources: SettingsLayers, subject: EvaluationInput, ledger: Ledger
-) -> None:
-    """Settings that the change itself brings do apply, but must not be why it passes."""
-    stricter = sources.without_own_leniency().settings(subject.plan)
-    if stricter == subject.settings or not subject.change.base or subject.accept_test_changes:
-        return
-    session.record.say("The change brings its own settings. Checking it without them first.")
-    plain = replace(subject, settings=stricter, plan=None, tasks=())
-    verdict = evaluate_with_ledger(session.runtime(stricter), plain, Ledger(session.aside("plain")))
-    if found := [f for f in verdict.findings if f.status == "failed" or f.check == "integrity"]:
-        ledger.concern(
-            "Without the proofmill settings that it adds, the change does not pass",
-            observed=f"{found[0].check}: {found[0].message}",
-            evidence=found[0].evidence,
-        )
+def _evaluate_working_tree(
+    context: RunContext,
+    options: Options,
+    layers: SettingsLayers,
+    inputs: EvaluationInput,
+    artifacts: ArtifactSink,
+) -> Verdict:
+    notes = []
+    if not inputs.change.paths:
+        text = "No changes against the base, so all existing problems are reported"
+        notes.append(Note(code=Code.NO_CHANGES, text=text))
+    if layers.base is not None and edits_own_settings(inputs.change):
+        text = "The change edits proofmill's settings; the base's were used"
+        notes.append(Note(code=Code.SETTINGS_EDITED, text=text))
+    if inputs.plan:
+        context.lock_plan(inputs.plan)
+        notes += plan_warnings(context, inputs, inputs.plan)
+
+    findings = []
+    if not options.accept_test_changes:
+        findings = _check_without_own_settings(context, layers, inputs)
+    policy = Policy(
+        accept_test_changes=options.accept_test_changes, notes=notes, integrity_findings=findings
+    )
+    review = find_item_reviewer(context, inputs.plan, layers)
+    return context.evaluate(inputs, policy, artifacts, review)
 
 
-def task_result(task: Task, verdict: Verdict) -> TaskResult:
-    keys = {item.key for item in task.checklist}
-    seen = {check.status for check in verdict.checks if check.key in keys} or {"not_run"}
-    status = next(s for s in ("failed", "not_run", "unresolved", "passed") if s in seen)
-    return TaskResult.model_validate({"key": task.key, "status": status})
+def _check_without_own_settings(
+    context: RunContext, layers: SettingsLayers, inputs: EvaluationInput
+) -> list[Finding]:
+    """Return a finding if the change passes only thanks to the settings that it brings.
+
+    Such settings do apply, but they must not hide a failure.
+    """
+    stricter = layers.without_own_leniency().settings(inputs.plan)
+    if stricter == inputs.settings or not inputs.change.base:
+        return []
+    context.record.say("The change brings its own settings. Checking it without them first.")
+    strict_inputs = EvaluationInput(inputs.change, stricter, ignored_files=inputs.ignored_files)
+    verdict = context.evaluate(strict_inputs, Policy(), context.side_artifacts("plain"))
+    for finding in verdict.findings:
+        if finding.status == "failed" or finding.check == INTEGRITY:
+            own_settings_finding = integrity_finding(
+                Code.PASSES_ONLY_WITH_OWN_SETTINGS,
+                "Without the proofmill settings that it adds, the change does not pass",
+                observed=f"{finding.check}: {finding.message}",
+                evidence=finding.evidence,
+            )
+            return [own_settings_finding]
+    return []
+
+
+def edits_own_settings(change: Change) -> bool:
+    """Return whether the change edits proofmill's settings for the project."""
+    return _own_settings(change.base) != _own_settings(change.tree)
+
+
+def _own_settings(tree: Tree) -> tuple[object, object]:
+    in_pyproject = table(read_toml(tree, "pyproject.toml"), "tool", "proofmill")
+    return read_toml(tree, "proofmill.toml"), in_pyproject
+
+
+def plan_warnings(
+    context: RunContext, inputs: EvaluationInput, plan: Plan, *, redact_hidden: bool = False
+) -> list[Note]:
+    """Try the plan's items on the base, and return a warning for each problem.
+
+    Guards are left out, because they are about to run on the change anyway. A warning about a
+    hidden item can quote it, so with `redact_hidden` it gives only the item's key.
+    """
+    tasks = []
+    for task in plan.tasks:
+        checklist = [item for item in task.checklist if not item.guard]
+        if checklist:
+            tasks.append(task.model_copy(update={"checklist": checklist}))
+    if not tasks or not inputs.change.paths:
+        return []
+
+    try:
+        problems = context.validate_plan(plan.model_copy(update={"tasks": tasks}), inputs.settings)
+    except INFRASTRUCTURE_ERRORS as error:
+        first_line = str(error).partition("\n")[0]
+        problems = [f"It could not be tried on the base: {first_line}"]
+    if redact_hidden:
+        problems = [_redact_hidden_item(problem, plan) for problem in problems]
+    return [
+        Note(code=Code.PLAN_WARNING, text=f"Warning about the plan: {problem}")
+        for problem in problems
+    ]
+
+
+def _redact_hidden_item(problem: str, plan: Plan) -> str:
+    words = re.findall(r"[\w.-]+", problem)
+    for item in plan.items:
+        if plan.is_hidden(item) and item.key in words:
+            return f"try the hidden item {item.key} on the base"
+    return problem
+
+
+own_settings = task_result = None  # Going

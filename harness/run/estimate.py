@@ -1,4 +1,4 @@
-"""What building a plan may cost, from list prices and assumed sizes of conversations."""
+"""Estimates what building a plan will cost, from list prices and assumed conversation sizes."""
 
 from dataclasses import dataclass
 
@@ -8,29 +8,30 @@ from proofmill.harness.models.protocol import TokenUsage
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.settings.model import RoleSettings, Settings
 
-_CHARACTERS_IN_A_TOKEN = 4
+_CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
-class _Conversation:
-    """Assumed, not measured. All but `turns` count tokens."""
+class _ConversationSize:
+    """The size of one conversation. The figures are assumed, not measured."""
 
     turns: int
-    opening: int
-    """Instructions and tools, before the plan's own text."""
-    reply: int
-    results: int
-    """What tools add after each reply."""
+    opening_tokens: int
+    """The instructions and tools, without the plan's own text."""
+    reply_tokens: int
+    result_tokens: int
+    """What the tools return after each reply."""
 
 
-_SHORT = _Conversation(turns=3, opening=1500, reply=200, results=300)
-_LONG = _Conversation(turns=30, opening=8000, reply=800, results=2000)
+_SHORT = _ConversationSize(turns=3, opening_tokens=1500, reply_tokens=200, result_tokens=300)
+_LONG = _ConversationSize(turns=30, opening_tokens=8000, reply_tokens=800, result_tokens=2000)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
+    """A range of costs in USD. Both ends are None if the cost cannot be known."""
+
     low: float | None
-    """USD. Both are None if the cost cannot be known."""
     high: float | None
     why_unknown: str = ""
 
@@ -40,80 +41,96 @@ class Estimate:
         return f"{_dollars(self.low)} to {_dollars(self.high)} (a rough guess from list prices)"
 
 
-class _Unknown(Exception):
-    pass
+class _UnknownPrice(Exception):
+    """A model that the run would use has no known price."""
 
 
-def estimate(plan: Plan, settings: Settings, *, agent_generates: bool = False) -> Estimate:
-    """Low: each task passes at a first, short attempt. High: each uses every attempt, at length."""
-    if agent_generates or _is_program(settings.roles.generator):
-        return Estimate(None, None, "an agent program generates, and pays its own way")
+def estimate(plan: Plan, settings: Settings, *, agent_generates: bool = False) -> CostEstimate:
+    """Return the range of what building the plan may cost.
+
+    At the low end each task passes after one short attempt. At the high end each task uses every
+    attempt, and each is long.
+    """
+    if agent_generates or _is_agent(settings.roles.generator):
+        return CostEstimate(None, None, "an agent program generates, and pays its own way")
     try:
         low = _run_cost(plan, settings, _SHORT, attempts=1)
-        return Estimate(low, _run_cost(plan, settings, _LONG, settings.max_iterations))
-    except _Unknown as reason:
-        return Estimate(None, None, str(reason))
+        high = _run_cost(plan, settings, _LONG, attempts=settings.max_iterations)
+    except _UnknownPrice as error:
+        return CostEstimate(None, None, str(error))
+    return CostEstimate(low, high)
 
 
 def over_budget(
     plan: Plan, settings: Settings, *, agent_generates: bool = False, spent: float = 0
 ) -> str | None:
-    """A refusal, if even the low estimate is more than `max_usd` leaves after `spent`."""
+    """Return a refusal if even the low estimate is more than `max_usd` leaves after `spent`."""
     if settings.max_usd is None:
         return None
     low = estimate(plan, settings, agent_generates=agent_generates).low
     if low is None or spent + low <= settings.max_usd:
         return None
-    gone = f", of which {_dollars(spent)} is spent" if spent else ""
+    budget = f"${settings.max_usd:g}"
+    if spent:
+        budget += f", of which {_dollars(spent)} is spent"
     return (
         f"Even if each task passes at once, this plan will cost about {_dollars(low)}. "
-        f"The budget is ${settings.max_usd:g}{gone}. "
+        f"The budget is {budget}. "
         "Raise --max-usd, choose a cheaper --model, or build fewer tasks at a time."
     )
 
 
-def _run_cost(plan: Plan, settings: Settings, shape: _Conversation, attempts: int) -> float:
-    roles = settings.roles
-    turns = min(shape.turns, settings.max_turns)
-    is_reviewed = settings.review and not _is_program(roles.reviewer)
+def _run_cost(plan: Plan, settings: Settings, size: _ConversationSize, attempts: int) -> float:
+    """Return the cost of a run with `attempts` conversations of this size for each task."""
+    generator = settings.roles.generator
+    reviewer = settings.roles.reviewer
+    generator_turns = min(size.turns, settings.max_turns)
+    pays_for_review = settings.review and not _is_agent(reviewer)
+
     total = 0.0
     for task in plan.tasks:
-        size = _task_size(plan, task)
-        total += attempts * _conversation_cost(roles.generator, shape, turns, size)
-        if is_reviewed and any(item.review for item in task.checklist):
-            total += attempts * _conversation_cost(roles.reviewer, shape, shape.turns, size)
-    if is_reviewed:  # The last pass over the whole spec.
-        size = len(plan.model_dump_json(exclude_unset=True))
-        total += _conversation_cost(roles.reviewer, shape, shape.turns, size)
+        characters = _task_characters(plan, task)
+        total += attempts * _conversation_cost(generator.model, size, generator_turns, characters)
+        if pays_for_review and any(item.review for item in task.checklist):
+            total += attempts * _conversation_cost(reviewer.model, size, size.turns, characters)
+    if pays_for_review:  # The final review reads the whole plan.
+        characters = len(plan.model_dump_json(exclude_unset=True))
+        total += _conversation_cost(reviewer.model, size, size.turns, characters)
     return total
 
 
-def _is_program(role: RoleSettings) -> bool:
+def _conversation_cost(model: str, size: _ConversationSize, turns: int, characters: int) -> float:
+    """Return the cost of one conversation, in which each request finds the last in the cache."""
+    cached_tokens = 0
+    new_tokens = size.opening_tokens + characters // _CHARACTERS_PER_TOKEN
+    total = 0.0
+    for _ in range(turns):
+        usage = TokenUsage(
+            output_tokens=size.reply_tokens,
+            cache_read_tokens=cached_tokens,
+            cache_write_tokens=new_tokens,
+        )
+        price = cost(model, usage)
+        if price is None:
+            raise _UnknownPrice(f"no price is known for {model}")
+        total += price
+        cached_tokens += new_tokens
+        new_tokens = size.reply_tokens + size.result_tokens
+    return total
+
+
+def _task_characters(plan: Plan, task: Task) -> int:
+    """Return the length of a task's text and of the test files that its items name."""
+    test_files = {path for item in task.checklist for path in item.test_files}
+    in_tests = sum(len(plan.files.get(path, "")) for path in test_files)
+    return len(task.model_dump_json(exclude_unset=True)) + in_tests
+
+
+def _is_agent(role: RoleSettings) -> bool:
     return role.agent not in (None, BUILTIN)
 
 
-def _task_size(plan: Plan, task: Task) -> int:
-    files = {path for item in task.checklist for path in item.test_files}
-    tests = sum(len(plan.files.get(path, "")) for path in files)
-    return len(task.model_dump_json(exclude_unset=True)) + tests
-
-
-def _conversation_cost(
-    role: RoleSettings, shape: _Conversation, turns: int, characters: int
-) -> float:
-    """Each request reads the one before it from the cache, and writes what is new."""
-    model = role.model
-    cached, new, total = 0, shape.opening + characters // _CHARACTERS_IN_A_TOKEN, 0.0
-    for _ in range(turns):
-        usage = TokenUsage(
-            output_tokens=shape.reply, cache_read_tokens=cached, cache_write_tokens=new
-        )
-        if (price := cost(model, usage)) is None:
-            raise _Unknown(f"no price is known for {model}")
-        total += price
-        cached, new = cached + new, shape.reply + shape.results
-    return total
-
-
 def _dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
+    if 0 < amount < 0.01:
+        return f"${amount:.4f}"
+    return f"${amount:,.2f}"

@@ -1,109 +1,113 @@
-"""Generate, judge, critique, and again, task by task. It prints nothing and emits events."""
+"""The loop: generate, evaluate, critique and generate again, one task after another."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from proofmill.evaluators.critique import critique
-from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.record.budget import Budget
-from proofmill.harness.record.events import Attempted, Critiqued, Emit, IterationStarted, Repeated
+from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.events import Critiqued, IterationStarted, Repeated
 from proofmill.harness.record.result import StopReason
-from proofmill.harness.record.state import Attempt, RunState, best_attempt
-from proofmill.harness.roles.generator_attempt import AttemptContext, Generator
-from proofmill.sandbox.exec.collect_changes import CollectedChanges
-from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.harness.record.state import TaskState
+from proofmill.harness.roles.generator_attempt import Generator
+from proofmill.harness.run.branch import RunBranch
 from proofmill.tasks.plan.model import Task
 
 
-class Work(Protocol):
-    """The branch in the making. Each step but `brief` is recorded, and so enters the history."""
-
-    def brief(
-        self, due: Sequence[Task], iteration: int, critique: str | None
-    ) -> AttemptContext: ...
-
-    def commit(self, brief: AttemptContext, harvest: CollectedChanges) -> Attempted: ...
-
-    def judge(self, brief: AttemptContext, made: Attempted) -> Verdict: ...
-
-    def judge_again(self, due: Sequence[Task]) -> Verdict:
-        """The task's last attempt, on the terms that hold now."""
-
-    def keep(self, task: Task, attempt: Attempt) -> None:
-        """Make the attempt the task's one commit on the branch."""
-
-
-@dataclass
+@dataclass(frozen=True)
 class Loop:
-    """It has no state but the history, so a resumed run takes the same path as a new one."""
+    """Builds tasks. All its state is in the record, so a resumed run takes a new run's path."""
 
+    context: RunContext
     generator: Generator
-    work: Work
-    history: RunState
-    budget: Budget
+    branch: RunBranch
     max_iterations: int
-    emit: Emit
-    settle_doubts: Callable[[str], bool] = lambda task: False
-    """Has the task's doubted items ruled on. True if that gives the generator news."""
+    resolve_disputes: Callable[[str], bool] | None = None
+    """Resolves a task's disputed items. It returns True if the next prompt changes."""
 
     def run(self, tasks: Sequence[Task]) -> StopReason:
+        """Build the tasks in order, until all are done or one stops the run."""
+        state = self.context.state
         for number, task in enumerate(tasks, 1):
-            if task.key in self.history.finished:
+            progress = state.task(task.key)
+            if progress.finished:
                 continue
-            if self.history.blocked and task.key not in self.history.attempts:
+            if state.blocked and not progress.started:
                 break
             try:
-                stop = self._iterate(tasks[:number], len(tasks))
+                with self.context.record.task_scope(task.key):
+                    stop = self._build_task(progress, tasks[:number], len(tasks))
             finally:
-                if attempts := self.history.attempts.get(task.key):
-                    self.work.keep(task, best_attempt(attempts))
+                if progress.attempts:
+                    self.branch.keep_best_attempt(task.key)
             if stop != "done":
                 return stop
-        return "blocked" if self.history.blocked else "done"
+        if state.blocked:
+            return "blocked"
+        return "done"
 
-    def _iterate(self, due: Sequence[Task], tasks: int) -> StopReason:
-        key, cap = due[-1].key, self.max_iterations
-        attempts = self.history.attempts.setdefault(key, [])
-        is_stuck = False
+    def _build_task(self, task: TaskState, due: Sequence[Task], total: int) -> StopReason:
+        """Make attempts at the last of the `due` tasks, until one needs no more work."""
+        repeated = False
         while True:
-            has_news = bool(attempts) and self._settle(due, attempts)
-            if attempts and not attempts[-1].verdict.needs_work:
+            prompt_changed = self._apply_rulings(task, due)
+            if task.attempts and not task.attempts[-1].verdict.needs_work:
                 return "done"
-            if (iteration := len(attempts) + 1) > cap:
+            if len(task.attempts) >= self.max_iterations:
                 return "iteration_cap"
-            self.budget.check()
-            if is_stuck and not has_news:
+            self.context.budget.check()
+            if repeated and not prompt_changed:
                 return "cycle"
-            brief = self.work.brief(due, iteration, self._critique(attempts))
-            self.emit(
-                IterationStarted(
-                    task=key, number=len(due), tasks=tasks, iteration=iteration, cap=cap
-                )
+            repeated = self._iterate(task, due, total)
+
+    def _iterate(self, task: TaskState, due: Sequence[Task], total: int) -> bool:
+        """Generate and evaluate one attempt. Return True if it repeats an earlier one."""
+        iteration = len(task.attempts) + 1
+        attempt = self.branch.prepare_attempt(due, iteration, self._write_critique(task))
+        self.context.record.emit(
+            IterationStarted(
+                task=task.key,
+                number=len(due),
+                tasks=total,
+                iteration=iteration,
+                cap=self.max_iterations,
             )
-            made = self.history.unjudged or self.work.commit(brief, self.generator.attempt(brief))
-            if is_stuck := self.history.same_as(made.tree) is not None:
-                self.emit(Repeated(tree=made.tree))
-            elif error := self.work.judge(brief, made).error:
-                raise SandboxError(error)
+        )
+        committed = task.pending  # Left by a run that stopped before it had the verdict.
+        if committed is None:
+            committed = self.branch.commit(attempt, self.generator.attempt(attempt))
+        if self.context.state.find_evaluated(task.key, committed.tree):
+            self.context.record.emit(Repeated(tree=committed.tree))
+            return True
+        self.branch.evaluate(attempt, committed)
+        return False
 
-    def _settle(self, due: Sequence[Task], attempts: Sequence[Attempt]) -> bool:
-        """Brings the last attempt's verdict up to date with every ruling."""
-        has_news = False
+    def _apply_rulings(self, task: TaskState, due: Sequence[Task]) -> bool:
+        """Resolve disputes, and evaluate the last attempt again while its verdict is outdated.
+
+        Return True if the next prompt changes.
+        """
+        if not task.attempts:
+            return False
+        state = self.context.state
+        prompt_changed = False
         while True:
-            if not self.history.is_outdated(attempts[-1]):
-                has_news |= self.settle_doubts(due[-1].key)
-            if not self.history.is_outdated(attempts[-1]):
-                return has_news
-            if not attempts[-1].whole:  # Otherwise even a spent run is owed a verdict that holds.
-                self.budget.check()
-            if error := self.work.judge_again(due).error:
-                raise SandboxError(error)
+            if self.resolve_disputes and not state.is_outdated(task.attempts[-1]):
+                prompt_changed |= self.resolve_disputes(task.key)
+            if not state.is_outdated(task.attempts[-1]):
+                return prompt_changed
+            # Completing a review costs money. A verdict under a revised plan is given regardless.
+            if not task.attempts[-1].complete:
+                self.context.budget.check()
+            self.branch.reevaluate_last_attempt(due)
 
-    def _critique(self, attempts: Sequence[Attempt]) -> str | None:
-        if not attempts:
+    def _write_critique(self, task: TaskState) -> str | None:
+        """Record and return the critique of the last attempt, if there is one."""
+        if not task.attempts:
             return None
-        last, earlier = attempts[-1], attempts[-2].verdict if len(attempts) > 1 else None
-        text = critique(last.verdict, earlier, last.made.left_out, last.made.ignored)
-        self.emit(Critiqued(text=text))
+        last = task.attempts[-1]
+        previous_verdict = None
+        if len(task.attempts) > 1:
+            previous_verdict = task.attempts[-2].verdict
+        text = critique(last.verdict, previous_verdict, last.event.left_out, last.event.ignored)
+        self.context.record.emit(Critiqued(text=text))
         return text

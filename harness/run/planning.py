@@ -1,4 +1,4 @@
-"""From a spec or a person's plan to the locked plan, with all that is asked of a person."""
+"""The first phase of a run: from a spec or a user's plan to a plan that is valid and locked."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,9 @@ from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Answered
 from proofmill.harness.review.plan_review import PlanReviewer
 from proofmill.harness.roles.planner import NoPlan, Planner
-from proofmill.harness.run import preflight
 from proofmill.harness.run.assign_roles import RoleAssignment
 from proofmill.harness.run.estimate import estimate, over_budget
+from proofmill.harness.run.preflight import check_browser
 from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
@@ -22,79 +22,116 @@ from proofmill.tasks.spec.load import Spec
 
 @dataclass(frozen=True)
 class PlanningPhase:
-    session: RunContext
-    order: RunSpec
-    sources: SettingsLayers
-    cast: RoleAssignment
+    """Obtains the plan, checks it against the budget, and asks the user what needs asking."""
+
+    context: RunContext
+    run_spec: RunSpec
+    layers: SettingsLayers
+    roles: RoleAssignment
 
     def lock_plan(self) -> Plan:
-        session, source = self.session, self.order.source
+        """Lock the plan that the run will build, and return it."""
+        source = self.run_spec.source
         if isinstance(source, Spec):
-            plan = self.ask_planner(source)
-            session.lock(plan, approved=self._approve(plan))
-            if shortfall := self._shortfall(plan):  # The plan is paid for, so `resume` keeps it.
-                raise BudgetSpent(shortfall)
-            return plan
-        if not self.order.proven:
-            if shortfall := self._shortfall(source):
-                raise InputError(shortfall)
-            if problems := session.try_plan(source, self.sources.settings(source)):
-                raise InputError("\n- ".join(["The plan is not valid:", *problems]))
-        self._approve(source)
-        session.lock(source)
-        return source
+            return self._lock_planners_plan(source)
+        return self._lock_users_plan(source)
 
     def ask_planner(self, spec: Spec) -> Plan:
-        session, ask = self.session, self._ask if self.order.person else None
-        session.record.keep("spec.md", spec.text)
-        for question in spec.unknowns.values() if ask else ():
-            self._ask(question)
-        planner = self.cast.structured_agent("planner", session)
-        assert planner is not None
-        reviewer = self.cast.structured_agent("reviewer", session)
-        review = PlanReviewer(session, reviewer) if reviewer else None
-        planning = Planner(session, self.sources, spec, self._has_browser(), review, ask)
-        return planning.make_plan(planner)
+        """Have the planner write a valid plan. The user answers the spec's open questions first."""
+        self.context.record.keep("spec.md", spec.text)
+        ask_user = None
+        if self.run_spec.prompter:
+            ask_user = self._ask_user
+            for question in spec.unknowns.values():
+                ask_user(question)
+
+        planner_agent = self.roles.structured_agent("planner", self.context)
+        assert planner_agent is not None
+        plan_reviewer = None
+        reviewer_agent = self.roles.structured_agent("reviewer", self.context)
+        if reviewer_agent:
+            plan_reviewer = PlanReviewer(self.context, reviewer_agent)
+        has_browser = self._has_browser()
+        planner = Planner(self.context, self.layers, spec, has_browser, plan_reviewer, ask_user)
+        return planner.make_plan(planner_agent)
+
+    def _lock_planners_plan(self, spec: Spec) -> Plan:
+        plan = self.ask_planner(spec)
+        approved = self._ask_approval(plan)
+        # The plan is paid for, so it is locked even if it is over budget. `resume` then keeps it.
+        self.context.lock_plan(plan, approved=approved)
+        refusal = self._budget_refusal(plan)
+        if refusal:
+            raise BudgetSpent(refusal)
+        return plan
+
+    def _lock_users_plan(self, plan: Plan) -> Plan:
+        if self.run_spec.policy.validate_plan:
+            refusal = self._budget_refusal(plan)
+            if refusal:
+                raise InputError(refusal)
+            problems = self.context.validate_plan(plan, self.layers.settings(plan))
+            if problems:
+                raise InputError("\n- ".join(["The plan is not valid:", *problems]))
+        self._ask_approval(plan)
+        self.context.lock_plan(plan)
+        return plan
 
     def _has_browser(self) -> bool:
-        session, runtime = self.session, self.session.runtime(self.sources.settings())
-        require_environment(runtime, session.repository.tree(session.base))
+        """Return whether the plan can have browser items. Raise if the base cannot be installed."""
+        runtime = self.context.runtime.with_settings(self.layers.settings())
+        require_environment(runtime, self.context.repository.tree(self.context.base))
         try:
-            preflight.check_browser(runtime)
+            check_browser(runtime)
         except SandboxError as error:
-            if self.order.replayed:  # Replayed replies cannot plan around it.
+            if self.run_spec.policy.replayed:  # Replayed replies cannot plan around it.
                 raise
-            session.record.say(f"The plan will have no browser items. {error}")
+            self.context.record.say(f"The plan will have no browser items. {error}")
             return False
         return True
 
-    def _ask(self, question: str) -> str:
-        record, person = self.session.record, self.order.person
-        if person and question not in record.history.answers:
-            with self.session.budget.paused():
-                answer = person.answer(question).strip()
-            record.emit(Answered(question=question, answer=answer))
-        return record.history.answers.get(question, "")
+    def _ask_user(self, question: str) -> str:
+        """Return the user's answer to a question. No question is asked twice in a run."""
+        answers = self.context.state.answers
+        prompter = self.run_spec.prompter
+        if prompter and question not in answers:
+            with self.context.budget.paused():
+                answer = prompter.answer(question).strip()
+            self.context.record.emit(Answered(question=question, answer=answer))
+        return answers.get(question, "")
+
+    def _ask_approval(self, plan: Plan) -> bool:
+        """Return True if the user approved, and False if nobody was asked. Raise if declined."""
+        prompter = self.run_spec.prompter
+        if prompter is None or not self._will_build:
+            return False
+        cost = estimate(plan, self.layers.settings(plan), agent_generates=self._agent_generates)
+        record = self.context.record
+        saved = record.folder / record.keep("proposed-plan.yaml", dump_plan(plan))
+        with self.context.budget.paused():
+            approved = prompter.approve(plan, str(cost))
+        if not approved:
+            raise NoPlan(f"You declined the plan. Edit {saved}, and pass it to --plan.")
+        return True
+
+    def _budget_refusal(self, plan: Plan) -> str | None:
+        """Return why the budget cannot pay for building the plan, if it cannot."""
+        if not self._will_build or self.run_spec.policy.replayed:
+            return None
+        return over_budget(
+            plan,
+            self.layers.settings(plan),
+            agent_generates=self._agent_generates,
+            spent=self.context.budget.known_usd,
+        )
 
     @property
-    def _builds(self) -> bool:
-        started = self.session.record.history.started
+    def _will_build(self) -> bool:
+        """False for `plan` and `pr`, which want only the plan."""
+        started = self.context.state.started
         return started is not None and started.command == "run"
 
-    def _shortfall(self, plan: Plan) -> str | None:
-        if not self._builds or self.order.replayed:
-            return None
-        settings, spent = self.sources.settings(plan), self.session.budget.known_usd
-        return over_budget(plan, settings, agent_generates=bool(self.cast.agent), spent=spent)
-
-    def _approve(self, plan: Plan) -> bool:
-        """False if nobody was asked."""
-        record, person = self.session.record, self.order.person
-        if person is None or not self._builds:
-            return False
-        cost = estimate(plan, self.sources.settings(plan), agent_generates=bool(self.cast.agent))
-        saved = record.folder / record.keep("proposed-plan.yaml", dump_plan(plan))
-        with self.session.budget.paused():
-            if not person.approve(plan, str(cost)):
-                raise NoPlan(f"You declined the plan. Edit {saved}, and pass it to --plan.")
-        return True
+    @property
+    def _agent_generates(self) -> bool:
+        """True if the generator is not a model that this run pays for."""
+        return self.roles.agent is not None or self.run_spec.generator is not None

@@ -1,193 +1,319 @@
-"""`run` and `plan`: from a spec or a plan to a checked branch."""
+"""`run` and `plan`: sets up a run, takes it through planning and the loop, and ends it."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import ItemReview
+from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import join_truncated
+from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.config import Options, SettingsLayers
-from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
-from proofmill.harness.judge import Judge
+from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, classify_error, describe_error
 from proofmill.harness.record.budget import BudgetSpent
 from proofmill.harness.record.context import RunContext, open_context
 from proofmill.harness.record.events import Emit
-from proofmill.harness.record.outcome import conclude, standing
+from proofmill.harness.record.outcome import RunStop, run_result
 from proofmill.harness.record.result import Result, StopReason
 from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.harness.review.disputes import DisputeResolver, Replanner
 from proofmill.harness.review.final_review import run_final_review
 from proofmill.harness.review.item_review import ItemReviewer
+from proofmill.harness.roles import planner as planner_module
+from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.roles.planner import NoPlan
 from proofmill.harness.roles.prompt_templates import spec_text
 from proofmill.harness.roles.structured_agent import StructuredAgent
-from proofmill.harness.run import preflight
 from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
 from proofmill.harness.run.autofix import AutofixGenerator
-from proofmill.harness.run.branch import RunBranch
+from proofmill.harness.run.branch import Candidate, RunBranch, check_branch_folder
+from proofmill.harness.run.finish import FinishHook, save_result
 from proofmill.harness.run.loop import Loop
 from proofmill.harness.run.planning import PlanningPhase
 from proofmill.harness.run.spec import RunManifest, RunSpec
+from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
+from proofmill.tasks.settings.model import Settings
 from proofmill.tasks.spec.load import Spec
 
-__all__ = ["RunSpec", "Runner", "attempt", "open_run", "plan", "run"]
-
-_STOPS: dict[type[BaseException], StopReason] = {
-    BudgetSpent: "budget",
-    NoPlan: "no_plan",
-    KeyboardInterrupt: "interrupted",
-    **dict.fromkeys(INFRASTRUCTURE_ERRORS, "error"),
-}
+logger = logging.getLogger(__name__)
 
 
-def run(request: Options, order: RunSpec, listener: Emit) -> Result:
-    with _new_run("run", request, order, listener) as work:
-        return work.finish(work.build)
+def run(
+    options: Options, spec: RunSpec, listener: Emit, on_finish: FinishHook | None = None
+) -> Result:
+    """Plan and build a spec, or build a plan, on a new branch."""
+    with _new_run("run", options, spec, listener, on_finish) as runner:
+        return runner.build()
 
 
-def plan(request: Options, order: RunSpec, listener: Emit) -> tuple[Plan | None, Result]:
-    def settle() -> StopReason:
-        work.settle_plan()
-        return "done"
-
-    with _new_run("plan", request, order, listener) as work:
-        result = work.finish(settle)
-        return work.session.plan, result
+def plan(options: Options, spec: RunSpec, listener: Emit) -> tuple[Plan | None, Result]:
+    """Write the plan for a spec, and build nothing. The plan is None if none was made."""
+    with _new_run("plan", options, spec, listener, None) as runner:
+        result = runner.plan_only()
+        return runner.context.plan, result
 
 
-def attempt(work: Callable[[], StopReason]) -> tuple[StopReason, str]:
-    """How the work stopped and, if it was cut short, why."""
+def build_from(
+    context: RunContext,
+    plan: Plan,
+    settings: Settings,
+    generator: Generator,
+    evaluate: Callable[[Candidate], Verdict],
+    *,
+    start: str | None,
+) -> Result:
+    """Run the loop on top of the commit `start`, with no planner and no reviewer.
+
+    This is `pr --fix`. It writes the result and the report.
+    """
+    runtime = context.runtime.with_settings(settings)
+    with_autofix = AutofixGenerator(generator, runtime, context.base, context.record.emit)
+    with closing(RunBranch(context, plan, evaluate, start)) as branch:
+        loop = Loop(context, with_autofix, branch, settings.max_iterations)
+        stop = _run_until_stopped(partial(loop.run, plan.tasks))
+    result = run_result(context.record.folder, context.state, plan, stop)
+    save_result(context.record, result)
+    return result
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A run that has been set up, whether it is new or resumed."""
+
+    context: RunContext
+    options: Options
+    spec: RunSpec
+    layers: SettingsLayers
+    roles: RoleAssignment
+
+    def build(self) -> Result:
+        """Lock a plan if there is none yet, build its tasks, and write the result."""
+        return self._finish(_run_until_stopped(self._build))
+
+    def plan_only(self) -> Result:
+        """Lock a plan, and write the result."""
+
+        def lock() -> StopReason:
+            self._locked_plan()
+            return "done"
+
+        return self._finish(_run_until_stopped(lock))
+
+    def _locked_plan(self) -> Plan:
+        """Return the latest revision of the plan, after planning if that is still to do."""
+        if self.context.plan:
+            return self.context.plan
+        return PlanningPhase(self.context, self.spec, self.layers, self.roles).lock_plan()
+
+    def _build(self) -> StopReason:
+        context = self.context
+        plan = self._locked_plan()
+        settings = self.layers.settings(plan)
+        context.budget.set_caps(settings)
+        runtime = context.runtime.with_settings(settings)
+        generator = self._generator(runtime)
+
+        reviewer = self.roles.structured_agent("reviewer", context)
+        item_review = None
+        resolve_disputes = None
+        if reviewer:
+            item_review = ItemReviewer(context, reviewer)
+            resolve_disputes = self._dispute_resolver(reviewer, settings).resolve
+
+        evaluate = partial(self._evaluate, settings, item_review)
+        with closing(RunBranch(context, plan, evaluate, context.base)) as branch:
+            branch.publish()  # A killed run may have recorded a commit without moving the branch.
+            loop = Loop(context, generator, branch, settings.max_iterations, resolve_disputes)
+            while True:
+                stop = loop.run(ordered_tasks(self._locked_plan()))
+                if stop != "done" or reviewer is None or not self._needs_final_review():
+                    return stop
+                added_task = run_final_review(context, runtime, reviewer, self._spec_text())
+                if not added_task:
+                    return stop
+
+    def _generator(self, runtime: EvaluationRuntime) -> Generator:
+        if self.spec.generator:
+            return self.spec.generator
+        generator = self.roles.generator(self.context, runtime)
+        return AutofixGenerator(generator, runtime, self.context.base, self.context.record.emit)
+
+    def _dispute_resolver(self, reviewer: StructuredAgent, settings: Settings) -> DisputeResolver:
+        replanner = None
+        if isinstance(self.spec.source, Spec):  # A user's own plan is never rewritten.
+            planner = self.roles.structured_agent("planner", self.context)
+            if planner:
+                replanner = Replanner(self.context, planner, settings)
+        return DisputeResolver(self.context, reviewer, self._spec_text(), replanner)
+
+    def _spec_text(self) -> str:
+        return spec_text(self.spec.source, self.context.state.answers)
+
+    def _needs_final_review(self) -> bool:
+        """Return whether the work has passed, and there are requirements to review it by."""
+        kept = self.context.state.kept
+        if kept is None or kept.outcome != "passed":
+            return False
+        source = self.spec.source
+        return isinstance(source, Spec) or bool(source.requirements)
+
+    def _evaluate(
+        self, settings: Settings, review: ItemReview | None, candidate: Candidate
+    ) -> Verdict:
+        """Evaluate a tree of the generator's against the run's base."""
+        attempt = candidate.attempt
+        inputs = EvaluationInput(
+            Change(self.context.repository, self.context.base, candidate.tree),
+            settings,
+            attempt.plan,
+            attempt.due,
+            task_start=attempt.progress.base,
+            ignored_files=candidate.ignored,
+        )
+        enabled = self.spec.policy.evaluate
+        awaiting_confirmation = None
+        if candidate.with_hidden:
+            # The generator's own checks leave this out, since it can do nothing about it.
+            awaiting_confirmation = self._unconfirmed_retirement()
+        elif not self.spec.policy.self_check:
+            enabled = False
+        policy = Policy(
+            enabled=enabled,
+            include_hidden=candidate.with_hidden,
+            accept_test_changes=self.options.accept_test_changes,
+            settings_fit_base=True,
+            blocked_items=self.context.state.blocked,
+            awaiting_confirmation=awaiting_confirmation,
+        )
+        return self.context.evaluate(inputs, policy, candidate.artifacts, review)
+
+    def _unconfirmed_retirement(self) -> Note | None:
+        """Return a note if the planner retires existing tests, and no person has agreed."""
+        plan = self.context.plan
+        locked = self.context.state.locked
+        if plan is None or locked is None or not plan.retires:
+            return None
+        if locked.approved or self.options.accept_test_changes:
+            return None
+        retired = join_truncated(plan.retires)
+        text = f"The planner retires {retired}, and no person has confirmed that"
+        return Note(code=Code.RETIREMENT_UNCONFIRMED, text=text)
+
+    def _finish(self, stop: RunStop) -> Result:
+        record = self.context.record
+        unconfirmed = self._unconfirmed_retirement()
+        result = run_result(record.folder, record.state, self.context.plan, stop, unconfirmed)
+        save_result(record, result)
+        return result
+
+
+def _run_until_stopped(work: Callable[[], StopReason]) -> RunStop:
+    """Call `work`, and return why it stopped. Bad input and our own bugs are raised."""
     try:
-        return work(), ""
-    except tuple(_STOPS) as error:
-        stop = next(stop for kind, stop in _STOPS.items() if isinstance(error, kind))
-        return stop, describe_error(error)
+        stop = RunStop(work())
+    except BudgetSpent as error:
+        note = Note(code=Code.BUDGET_SPENT, text=str(error))
+        stop = RunStop("budget", note, reached_cap=error.cap)
+    except getattr(planner_module, "NoValidPlan", NoPlan) as error:
+        stop = RunStop("no_plan", Note(code=Code.NO_VALID_PLAN, text=str(error)))
+    except NoPlan as error:
+        stop = RunStop("no_plan", Note(code=Code.RUN_STOPPED, text=str(error)))
+    except KeyboardInterrupt:
+        stop = RunStop("interrupted")
+    except INFRASTRUCTURE_ERRORS as error:
+        stop = RunStop("error", error=describe_error(error), error_kind=classify_error(error))
+    logger.info("The run stopped: %s", stop.reason)
+    return stop
 
 
 @contextmanager
-def _new_run(command: str, request: Options, order: RunSpec, listener: Emit) -> Iterator["Runner"]:
-    with open_repository(request.repo, init=order.init) as repository:
+def _new_run(
+    command: str, options: Options, spec: RunSpec, listener: Emit, on_finish: FinishHook | None
+) -> Iterator[Runner]:
+    """Set up a run on the repository's HEAD, with a new record."""
+    with open_repository(options.repo, init=spec.init) as repository:
         base = repository.commit("HEAD")
-        if order.plan_file:
-            repository.withheld.update(repository.copies_of(order.plan_file, base))
-        title = order.source.title or (order.plan_file.stem if order.plan_file else command)
-        with (
-            new_record(repository.common_dir, title, listener) as record,
-            open_run(command, request, order, repository, base, record) as work,
-        ):
-            yield work
+        if spec.plan_file:  # Going
+            repository.withheld.update(repository.copies_of(spec.plan_file, base))
+        benchmark = spec.policy.benchmark_settings
+        layers = SettingsLayers.read(options, repository.tree(base), benchmark=benchmark)
+        with new_record(repository.common_dir, _title(command, spec), listener) as record:
+            if on_finish:
+                on_finish.arm(layers, record)
+            with open_run(command, options, spec, layers, repository, base, record) as runner:
+                yield runner
+
+
+def _title(command: str, spec: RunSpec) -> str:
+    if spec.source.title:
+        return spec.source.title
+    if spec.plan_file:
+        return spec.plan_file.stem
+    return command
 
 
 @contextmanager
 def open_run(
     command: str,
-    request: Options,
-    order: RunSpec,
+    options: Options,
+    spec: RunSpec,
+    layers: SettingsLayers,
     repository: Repository,
     base: str | None,
     record: RunRecord,
-) -> Iterator["Runner"]:
-    """Tries all that the run will need, before anything is spent."""
-    source = order.source
-    sources = SettingsLayers.read(request, repository.tree(base))
-    if request.notice:
-        request.notice.expect(sources.callers, sources.base, record)
-    settings = sources.settings(source if isinstance(source, Plan) else None)
+) -> Iterator[Runner]:
+    """Set up a new or a resumed run. All that it will need is tried before anything is spent."""
+    source_spec = None
+    plan_text = None
+    if isinstance(spec.source, Spec):
+        source_spec = spec.source
+        settings = layers.settings()
+    else:
+        plan_text = dump_plan(spec.source)
+        settings = layers.settings(spec.source)
     if command == "run":
-        preflight.check_branch_folder(repository)
-    cast = assign_roles(command, order, settings)
-    terms = RunManifest(
-        spec=source if isinstance(source, Spec) else None,
-        plan=dump_plan(source) if isinstance(source, Plan) else None,
-        agent=cast.agent or order.agent,
-        callers=sources.to_record,
-        accept_test_changes=request.accept_test_changes,
+        check_branch_folder(repository)
+    roles = assign_roles(command, spec, settings)
+
+    manifest = RunManifest(
+        spec=source_spec,
+        plan=plan_text,
+        agent=roles.agent or spec.agent,
+        callers=layers.to_saved(),
+        accept_test_changes=options.accept_test_changes,
         prefix=repository.prefix,
         withheld=sorted(repository.withheld),
     )
-    if record.history.started is None:  # So that a run which has started can always be resumed.
-        terms.save(record.folder)
+    # A new run saves it first, so that every run which has started can be resumed. A resumed run
+    # saves it once it has started, so that flags which do not work are not kept.
+    is_resumed = record.state.started is not None
+    if not is_resumed:
+        manifest.save(record.folder)
     with open_context(
-        command, record, repository, base, settings, replayed=order.replayed
-    ) as session:
-        terms.save(record.folder)
-        if not record.history.locked and repository.is_dirty():
+        command,
+        record,
+        repository,
+        base,
+        settings,
+        replayed=spec.policy.replayed,
+        pin_environment=spec.policy.pin_environment,
+    ) as context:
+        if is_resumed:
+            manifest.save(record.folder)
+        if record.state.locked is None and repository.is_dirty():
             start = f"commit {base[:10]}" if base else "an empty tree"
             record.say(f"Starting from {start}. Your uncommitted work is not in it.")
-        if not order.replayed:
-            record.say(session.budget.terms(with_agent=cast.agent is not None))
-        yield Runner(session, request, order, sources, cast)
+        if not spec.policy.replayed:
+            record.say(context.budget.describe_caps(with_agent=roles.agent is not None))
+        yield Runner(context, options, spec, layers, roles)
 
 
-@dataclass
-class Runner:
-    session: RunContext
-    request: Options
-    order: RunSpec
-    sources: SettingsLayers
-    cast: RoleAssignment
-
-    def settle_plan(self) -> Plan:
-        preparation = PlanningPhase(self.session, self.order, self.sources, self.cast)
-        return self.session.plan or preparation.lock_plan()
-
-    def build(self) -> StopReason:
-        plan = self.settle_plan()
-        session, settings = self.session, self.sources.settings(plan)
-        runtime, budget, record = session.runtime(settings), session.budget, session.record
-        budget.set_caps(settings)
-        tidied = AutofixGenerator(
-            self.cast.generator(session, runtime), runtime, session.base, record.emit
-        )
-        reviewer = self.cast.structured_agent("reviewer", session)
-        judge = Judge(
-            runtime,
-            session.base,
-            self.request.accept_test_changes,
-            self._doubt(),
-            is_on=self.order.judged,
-            blocked=record.history.blocked,
-            review=ItemReviewer(session, reviewer) if reviewer else None,
-        )
-        with closing(RunBranch(session, plan, judge)) as branch:
-            branch.publish()
-            generator, cap = self.order.recast(tidied), settings.max_iterations
-            loop = Loop(generator, branch, record.history, budget, cap, record.emit)
-            if reviewer is None:
-                return loop.run(ordered_tasks(plan))
-            return self._build_reviewed(loop, runtime, reviewer)
-
-    def _build_reviewed(
-        self, loop: Loop, runtime: EvaluationRuntime, reviewer: StructuredAgent
-    ) -> StopReason:
-        session, source, history = self.session, self.order.source, self.session.record.history
-        spec = spec_text(source, history.answers)
-        planner = (
-            self.cast.structured_agent("planner", session) if isinstance(source, Spec) else None
-        )
-        replanner = Replanner(session, planner, runtime.settings) if planner else None
-        loop.settle_doubts = DisputeResolver(session, reviewer, spec, replanner).settle
-        has_spec = isinstance(source, Spec) or bool(source.requirements)
-        while True:
-            stop = loop.run(ordered_tasks(self.settle_plan()))
-            has_passed = stop == "done" and history.kept and history.kept.outcome == "passed"
-            if not (has_passed and has_spec and run_final_review(session, runtime, reviewer, spec)):
-                return stop
-
-    def _doubt(self) -> str | None:
-        plan, locked = self.session.plan, self.session.record.history.locked
-        if plan and plan.retires and locked:
-            if locked.approved or self.request.accept_test_changes:
-                return None
-            return f"The planner retires {join_truncated(plan.retires)}, and no person has confirmed that"
-        return None
-
-    def finish(self, work: Callable[[], StopReason]) -> Result:
-        stop, reason = attempt(work)
-        history, plan = self.session.record.history, self.session.plan
-        verdict, fields = standing(history, plan, stop, reason, self._doubt())
-        return conclude(self.session, verdict, **fields)
+attempt = None  # Going

@@ -1,72 +1,104 @@
-"""What a run is asked to build and with whom, and the form in which its record keeps that."""
+"""What a run is asked to build, and the manifest that stores this for `resume`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 from pydantic import BaseModel
 
 from proofmill.harness.agents.cli_agent import DEFAULT
-from proofmill.harness.config import Layer
+from proofmill.harness.config import Layer, SavedLayers
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings
 from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.text_files import write_atomically
 
-_TERMS = "order.json"
+_MANIFEST_FILE = "order.json"
 
 
 class Prompter(Protocol):
-    """Someone at a terminal."""
+    """Puts questions to the person who started the run."""
 
     def answer(self, question: str) -> str:
-        """Empty to leave it to the planner."""
+        """Ask a question that the spec leaves open. An empty answer leaves it to the planner."""
 
-    def approve(self, plan: Plan, estimate: str) -> bool: ...
+    def approve(self, plan: Plan, estimate: str) -> bool:
+        """Show the plan with its estimated cost, and return whether to build it."""
+
+
+@dataclass(frozen=True)
+class RunPolicy:
+    """How a run of `bench` or of the demo differs from one that a user starts."""
+
+    validate_plan: bool = True
+    """False if the plan is already known to fail on this base, and need not be tried there."""
+    evaluate: bool = True
+    """If false, each task's first attempt is kept unchecked."""
+    self_check: bool = True
+    """If false, the generator learns nothing when it asks for the visible checks."""
+    pin_environment: bool = False
+    """Give every sandbox the base's dependencies, so that no answer can be installed."""
+    replayed: bool = False
+    """True if the models' replies were written beforehand."""
+    benchmark_settings: Layer | None = None
+    """A benchmark task's settings. If given, the repository may set only what a plan may."""
 
 
 @dataclass(frozen=True)
 class RunSpec:
+    """What to build, and who builds it."""
+
     source: Spec | Plan
     agent: str | AgentSettings = DEFAULT
     init: bool = False
-    person: Prompter | None = None
-    """None where nobody is asked."""
-    open_model: Callable[[str], Model] = open_model
-    replayed: bool = False
+    """Create the repository if there is none."""
     plan_file: Path | None = None
-    """Kept from every sandbox, should the repository hold it."""
-    recast: Callable[[Generator], Generator] = lambda generator: generator
-    """Wraps the generator, or stands in for it."""
-    proven: bool = False
-    """The plan is known to fail first on this base, and is not tried there again."""
-    judged: bool = True
-    """If false, each task's first attempt is kept, and nothing checks it."""
+    """Where the plan was read from. Copies of it in the repository are kept from every sandbox."""
+    prompter: Prompter | None = None
+    """None if nobody is asked."""
+    generator: Generator | None = None
+    """A ready generator. It is used as it is, and no model or agent is opened for that role."""
+    open_model: Callable[[str], Model] = open_model
+    policy: RunPolicy = field(default_factory=RunPolicy)
+
+    @property
+    def replayed(self) -> bool:  # Going
+        return self.policy.replayed
 
 
 class RunManifest(BaseModel):
-    """All that `resume` needs beyond the events. Of an agent's variables it has only the names."""
+    """All that `resume` needs besides the events. Of an agent's variables it has only the names."""
 
     spec: Spec | None
     plan: str | None
+    """The plan's text, if the run was started from a plan and not from a spec."""
     agent: str | AgentSettings
-    callers: tuple[Layer | None, ...]
+    callers: SavedLayers
     accept_test_changes: bool
     prefix: str
     withheld: list[str]
 
-    def save(self, folder: Path) -> None:
-        draft = folder / f"{_TERMS}.new"
-        draft.write_text(self.model_dump_json(indent=2), "utf-8")
-        draft.replace(folder / _TERMS)
+    def read_source(self) -> Spec | Plan:
+        """Return the spec or the plan that the run was started from."""
+        if self.spec:
+            return self.spec
+        return parse_plan(self.plan or "", "plan")
 
-    @staticmethod
-    def load(folder: Path) -> "RunManifest":
+    def save(self, folder: Path) -> None:
+        """Write the manifest into a record's folder."""
+        write_atomically(folder / _MANIFEST_FILE, self.model_dump_json(indent=2))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read the manifest from a record's folder."""
+        file = folder / _MANIFEST_FILE
         try:
-            return RunManifest.model_validate_json((folder / _TERMS).read_bytes())
+            return cls.model_validate_json(file.read_bytes())
         except (ValueError, FileNotFoundError):
-            raise InputError(f"{folder / _TERMS} is missing or damaged. Start a new run.") from None
+            raise InputError(f"{file} is missing or damaged. Start a new run.") from None

@@ -1,0 +1,35 @@
+"""`proofmill doctor`: tests the set-up, and shows each check as it finishes."""
+
+from pathlib import Path
+
+from proofmill.harness.cli.options import Json, Model, Repo, Sandbox, SettingsFile, build_options
+
+
+def doctor(
+    model: Model = None,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    settings: SettingsFile = None,
+    as_json: Json = False,
+) -> None:
+    """Test the set-up, and name the fix for what fails."""
+    from proofmill.harness.cli import exits
+    from proofmill.harness.cli.progress import show_check
+    from proofmill.harness.cli.summary import CommandOutput
+    from proofmill.harness.commands.doctor import diagnose
+    from proofmill.harness.record.result import ExitCode
+    from proofmill.harness.report.terminal import Screen
+
+    options = build_options(repo, settings, sandbox, model=model)
+
+    def command(screen: Screen) -> CommandOutput:
+        checks = []
+        for check in diagnose(options, lambda text: screen.line((text, "dim"))):
+            show_check(screen, check, whole=True)
+            checks.append(check)
+        document = {"version": 1, "checks": [check.model_dump() for check in checks]}
+        if any(check.status == "failed" for check in checks):
+            return ExitCode.ERROR, document
+        return ExitCode.PASSED, document
+
+    exits.finish(as_json, command)
