@@ -14,9 +14,8 @@ from proofmill.harness.bench.trial import PATCH, TrialResult
 from proofmill.harness.bench.trial_repo import TrialRepo, as_edit
 from proofmill.harness.bench.variants import Strategy, Variant, strategy_named
 from proofmill.harness.bench.watching import EventCollector
-from proofmill.harness.config import Layer, Options, SettingsLayers
+from proofmill.harness.config import DEFAULT_MINUTES, DEFAULT_USD, Layer, Options, SettingsLayers
 from proofmill.harness.models.prices import has_price
-from proofmill.harness.record.budget import DEFAULT_MINUTES, DEFAULT_USD
 from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.run import runner

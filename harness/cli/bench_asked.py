@@ -8,7 +8,7 @@ from pathlib import Path
 from proofmill.harness.bench.clones import with_clones
 from proofmill.harness.bench.secrecy import check_sandbox
 from proofmill.harness.bench.workers import TotalBudget
-from proofmill.harness.cli.commands import agent_of
+from proofmill.harness.cli.options import parse_agent
 from proofmill.harness.config import Options
 from proofmill.harness.report.terminal import Screen
 from proofmill.tasks.benchmark.load import load_suite
@@ -43,6 +43,6 @@ class BenchOptions:
 
 
 def programs_of(commands: list[str], network: bool, env: list[str]) -> list[AgentSettings]:
-    chosen = [agent_of(None, command, network, env) for command in commands]
-    chosen = chosen or [agent_of(None, None, network, env)]
+    chosen = [parse_agent(None, command, network, env) for command in commands]
+    chosen = chosen or [parse_agent(None, None, network, env)]
     return [agent for agent in chosen if isinstance(agent, AgentSettings)]

@@ -24,9 +24,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document; all else 
 Verbose = Annotated[bool, Option("--verbose", help="Log what proofmill does, to stderr.")]
 Sandbox = Annotated[SandboxName | None, Option(help="Default: docker, or bwrap if no engine runs.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit for one check.")]
-SettingsFile = Annotated[
-    Path | None, Option(metavar="FILE", help="Settings that beat the base's.")
-]
+SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Settings that beat the base's.")]
 Accept = Annotated[
     bool,
     Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
@@ -85,7 +83,7 @@ def build_options(
     return Options(repo, settings, accept, flags)
 
 
-def agent_of(
+def parse_agent(
     name: str | None, command: str | None, network: bool, env: list[str]
 ) -> "str | AgentSettings":
     """Return the agent's name or settings, from the --agent and --agent-* options."""

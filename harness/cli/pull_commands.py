@@ -10,7 +10,7 @@ from proofmill.harness.ci.github.client import GitHub
 from proofmill.harness.ci.github.event import read_event
 from proofmill.harness.ci.github.outputs import annotations, claim_folder, publish
 from proofmill.harness.ci.result import PullFacts, PullResult
-from proofmill.harness.cli.commands import agent_of
+from proofmill.harness.cli.options import parse_agent
 from proofmill.harness.cli.progress import Progress
 from proofmill.harness.cli.summary import CommandOutput, show_result
 from proofmill.harness.config import Options
@@ -39,7 +39,7 @@ def pr(
     fix: bool,
     chosen: tuple[str | None, str | None, bool, list[str]],
 ) -> CommandOutput:
-    agent = agent_of(*chosen)
+    agent = parse_agent(*chosen)
     if agent != DEFAULT and not fix:
         raise InputError("--agent and --agent-command go with --fix.")
     event = read_event("pull_request", "merge_group")

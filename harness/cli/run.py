@@ -24,8 +24,8 @@ from proofmill.harness.cli.options import (
     SettingsFile,
     Timeout,
     Yes,
-    agent_of,
     build_options,
+    parse_agent,
 )
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def run(
     on_finish = FinishHook()
 
     def command(screen: Screen) -> CommandOutput:
-        chosen_agent = agent_of(agent, agent_command, agent_network, agent_env or [])
+        chosen_agent = parse_agent(agent, agent_command, agent_network, agent_env or [])
         run_spec = RunSpec(
             _load_source(spec, plan),
             chosen_agent,

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import ReviewClaim
+from proofmill.harness.record.events import ReviewClaim, Reviewed
 from proofmill.harness.report.excerpts import Allowance
 from proofmill.harness.report.html import limits
 from proofmill.harness.report.html.timeline import Hearing

@@ -10,8 +10,7 @@ from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.context import RunContext
-from proofmill.harness.record.events import Blocked, Disputed, PlanRefused, Reviewed
-from proofmill.harness.record.remarks import ReviewClaim
+from proofmill.harness.record.events import Blocked, Disputed, PlanRefused, ReviewClaim, Reviewed
 from proofmill.harness.review.plan_review import spec_passages
 from proofmill.harness.review.plan_revisions import revise
 from proofmill.harness.review.session import (

@@ -11,8 +11,7 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.record.context import RunContext
-from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import ReviewClaim
+from proofmill.harness.record.events import ReviewClaim, Reviewed
 from proofmill.harness.review.item_review import DIFF, DIFF_LIMIT, finding_of
 from proofmill.harness.review.plan_revisions import fresh_key, revise
 from proofmill.harness.review.reviewer_tools import Explorer, ProposedCheck, Replayer

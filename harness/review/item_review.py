@@ -13,7 +13,7 @@ from proofmill.evaluators.verdict import Finding
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent
 from proofmill.harness.record.context import RunContext
-from proofmill.harness.record.remarks import ReviewClaim
+from proofmill.harness.record.events import ReviewClaim
 from proofmill.harness.review.session import Citation, CitationVerifier, ReviewSession, rejected
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.tasks.plan.model import Item

@@ -7,8 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from proofmill.harness.record.context import RunContext
-from proofmill.harness.record.events import Reviewed
-from proofmill.harness.record.remarks import ReviewClaim, accepted_claims
+from proofmill.harness.record.events import ReviewClaim, Reviewed, accepted_claims
 from proofmill.harness.review.plan_revisions import fresh_key
 from proofmill.harness.review.session import (
     SPEC,

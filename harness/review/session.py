@@ -9,8 +9,14 @@ from pydantic import BaseModel, Field
 
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.events import Reviewed, ReviewPurpose, RoleName
-from proofmill.harness.record.remarks import Quote, ReviewClaim, accepted_claims
+from proofmill.harness.record.events import (
+    Quote,
+    ReviewClaim,
+    Reviewed,
+    ReviewPurpose,
+    RoleName,
+    accepted_claims,
+)
 from proofmill.harness.roles.prompt_templates import render, version_of
 from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, lean_schema
 from proofmill.sandbox.git.tree import Tree

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from proofmill.harness.run.on_finish import deliver
+from proofmill.harness.run.finish import deliver
 from support.live import PAUSE, all_gone, eventually, live
 from support.repos import make_repo, write
 from support.runs import CALC, ITEMS_ONLY, beside, command, holds, plan_of, put, run_plan, task
