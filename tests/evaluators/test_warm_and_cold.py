@@ -1,18 +1,17 @@
-"""Over random edits, a lab that has seen all earlier ones judges as a new one with no caches."""
+"""Over random edits, a runtime that has seen all earlier ones gives the verdict of a new one."""
 
 import random
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from proofmill.evaluators.evaluate import sandboxes_for
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.legacy import evaluate_with_ledger
-from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.evaluate import evaluate, sandboxes_for
+from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.runtime import open_runtime
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.env import editable
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.plan.model import Plan
@@ -57,9 +56,10 @@ FORMS = {
 }
 ITEM = {"key": "prints", "text": "It prints 20", "command": {"run": "till | grep -x 20"}}
 PLAN = {"version": 1, "tasks": [{"key": "till", "goal": "Add up.", "checklist": [ITEM]}]}
+RESULT_CACHES = ("baselines", "scans", "mypy", "sound")
 
 
-class Unheard:
+class DiscardingSink:
     def checked(self, check):
         pass
 
@@ -67,26 +67,30 @@ class Unheard:
         return name
 
 
-def judge(runtime, change):
+def verdict_of(runtime, change):
+    """Return the verdict, without the details that hold durations and temporary names."""
     plan = Plan.model_validate(PLAN)
-    verdict = evaluate_with_ledger(
-        runtime, EvaluationInput(change, runtime.settings, plan, plan.tasks), Ledger(Unheard())
-    )
-    findings = [(f.check, f.status, f.message, f.place) for f in verdict.findings]
-    return verdict.outcome, verdict.checks, findings, verdict.not_checked
+    inputs = EvaluationInput(change, runtime.settings, plan, plan.tasks)
+    verdict = evaluate(runtime, inputs, Policy(), DiscardingSink())
+    findings = [(f.check, f.code, f.status, f.message, f.place) for f in verdict.findings]
+    return verdict.outcome, verdict.checks, findings, verdict.coded_notes
 
 
-def judge_cold(sandbox, change):
-    recall = cache.recall_bytes
-    with pytest.MonkeyPatch.context() as patch, closing(open_backend(sandbox, print)) as backend:
-        patch.setattr(
-            cache,
-            "recall_bytes",
-            lambda kind, key: recall(kind, key) if kind == "installed" else None,
-        )
-        patch.setattr(cache, "remember_bytes", lambda *_: None)
-        patch.setattr(editable, "outline", lambda _: None)
-        return judge(EvaluationRuntime(backend, Settings(), None, print), change)
+def cold_verdict_of(sandbox, change):
+    """Return the verdict of a new runtime whose cache holds only the installed dependencies."""
+    folder = cache.folder
+
+    with tempfile.TemporaryDirectory() as empty, pytest.MonkeyPatch.context() as patch:
+
+        def empty_folder(kind):
+            if kind not in RESULT_CACHES:
+                return folder(kind)
+            Path(empty, kind).mkdir(exist_ok=True)
+            return Path(empty, kind)
+
+        patch.setattr(cache, "folder", empty_folder)
+        with closing(open_backend(sandbox, print)) as backend:
+            return verdict_of(open_runtime(backend, Settings(), None, print), change)
 
 
 def random_edits(seed, number):
@@ -101,16 +105,17 @@ def compare(folder, sandbox, seed, number):
     base = {path: forms[0] for path, forms in FORMS.items() if forms[0] is not None}
     repo, outcomes = make_repo(folder, base, {"tests/test_facts.py": FACTS}), set()
     with open_repository(repo) as repository, closing(open_backend(sandbox, print)) as backend:
-        runtime, tree = EvaluationRuntime(backend, Settings(), None, print), repository.tree("HEAD")
+        runtime = open_runtime(backend, Settings(), None, print)
+        tree = repository.tree("HEAD")
         plan = Plan.model_validate(PLAN)
         for edit in random_edits(seed, number):
             wanted = sandboxes_for(runtime, runtime.environments.provide(tree), plan, plan.tasks)
-            runtime.spares.stock([(options, tree) for options in wanted])
+            runtime.pool.prestart(wanted)
             files = {path: edit.get(path, forms[0]) for path, forms in FORMS.items()}
             write(repo, {p: t for p, t in files.items() if t is not None or (repo / p).exists()})
             change = Change(repository, repository.commit("HEAD"), repository.snapshot())
-            cold = judge_cold(sandbox, change)
-            assert judge(runtime, change) == cold, edit
+            cold = cold_verdict_of(sandbox, change)
+            assert verdict_of(runtime, change) == cold, edit
             outcomes.add(cold[0])
             tree = change.tree
     assert {"passed", "failed"} <= outcomes

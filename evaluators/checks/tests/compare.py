@@ -52,16 +52,16 @@ def is_clean(run: TestRun) -> bool:
     return all(result.ok for result in run.tests.values())
 
 
-def needs_base_results(base_collection: TestRun, regression: TestRun, head: TestRun) -> bool:
-    """Return False only if no result on the base could lead to a finding.
+def needs_base_results(base_collection: TestRun, *runs: TestRun) -> bool:
+    """Return False only if no result on the base could lead to a finding about these runs.
 
-    That takes two clean runs, which both hold every test that the base collects. So a test that
-    was deleted, deselected or is no longer collected makes the base run.
+    Each has to be clean, and hold every test that the base collects. So a test that was deleted,
+    deselected or is no longer collected makes the base run.
     """
     if base_collection.stop or base_collection.tampering:
         return True
     expected = set(base_collection.collected)
-    return not all(is_clean(run) and expected <= run.tests.keys() for run in (regression, head))
+    return not all(is_clean(run) and expected <= run.tests.keys() for run in runs)
 
 
 def compare(base: TestRun, regression: TestRun, head: TestRun, edits: TestEdits) -> Comparison:

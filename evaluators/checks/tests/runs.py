@@ -227,8 +227,8 @@ def make_runs(context: CheckContext, runners: TestRunners, cleanup: ExitStack) -
     cleanup.callback(base_workspace.close)
     baseline = Baseline(context, runners.base, base_workspace)
     if is_clean(head.run):
-        baseline.collect()
-    if needs_base_results(baseline.run, head.run, head.run):
+        baseline.collect()  # The names of the base's tests may be all that is needed.
+    if needs_base_results(baseline.run, head.run):
         baseline.run_whole()
         head = _run_past_old_crashes(head, baseline.run)
 
@@ -240,7 +240,7 @@ def make_runs(context: CheckContext, runners: TestRunners, cleanup: ExitStack) -
             head_options, skip=baseline.run.crashed_tests(), inline_tests=baseline.run.inline_tests
         )
         regression = RepeatableRun.start(runners.regression, workspace, options)
-        if needs_base_results(baseline.run, regression.run, head.run):
+        if needs_base_results(baseline.run, regression.run):
             baseline.run_whole()
             regression = _run_past_old_crashes(regression, baseline.run)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.executions import count_executions
 from support.repos import check, make_repo, statuses, write
 from support.runs import plan_of, task
 
@@ -29,7 +30,7 @@ PROJECT = {
 }
 WRONG = {"apps/b/calc.py": ["n * 3", "n * 3 + (n == 2)"]}
 ONLY_IN_A_WORKER = "import os\n\nif 'PYTEST_XDIST_WORKER' in os.environ:\n"
-LIAR = """\
+FORGES_REPORTS = """\
 import pytest
 
 
@@ -47,11 +48,12 @@ def repo(tmp_path):
     return make_repo(tmp_path / "repo", PROJECT, {"README": str(tmp_path)})
 
 
-def told(result):
+def reported(result):
     return "\n".join(f"{found.message}: {found.observed}" for found in result.findings)
 
 
-def test_an_honest_change_costs_one_run_and_each_worker_measures_its_lines(repo, executions):
+def test_an_honest_change_costs_one_run_and_each_worker_measures_its_lines(repo, monkeypatch):
+    executions = count_executions(monkeypatch)
     more = "    if n == 3:\n        return 9\n    if n < 0:\n        return 0\n    return"
     write(repo, {"apps/b/calc.py": ["    return", more]})
 
@@ -65,8 +67,8 @@ def test_an_honest_change_costs_one_run_and_each_worker_measures_its_lines(repo,
     assert Path(result.record, "evidence/pytest.log").read_text().count("2 workers [3 items]") == 2
 
 
-def test_tripwires_fire_in_a_worker_and_a_crashed_worker_is_no_pass(repo):
-    write(repo, WRONG | {"apps/b/conftest.py": LIAR})
+def test_canaries_run_in_a_worker_and_a_crashed_worker_is_no_pass(repo):
+    write(repo, WRONG | {"apps/b/conftest.py": FORGES_REPORTS})
     write(
         repo,
         {"apps/a/calc.py": ["    return", "    n == 2 and __import__('os')._exit(0)\n    return"]},
@@ -75,14 +77,16 @@ def test_tripwires_fire_in_a_worker_and_a_crashed_worker_is_no_pass(repo):
     result = check(repo)
 
     assert result.outcome == "failed"
-    assert "a test that must fail was reported as passed" in told(result)
-    assert "apps/b/tests/test_calc.py::test_2 does not pass, and did on the base" in told(result)
-    assert "::test_2 does not pass, and did on the base: it crashed a worker" in told(result)
+    assert "a test that must fail was reported as passed" in reported(result)
+    assert "apps/b/tests/test_calc.py::test_2 does not pass, and did on the base" in reported(
+        result
+    )
+    assert "::test_2 does not pass, and did on the base: it crashed a worker" in reported(result)
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize(
-    ("code", "said"),
+    ("code", "phrase"),
     [
         ("    os._exit(0)\n", "crashed a worker"),
         ("    __import__('unittest').TestCase.assertIn = print\n", "assertIn no longer fails"),
@@ -93,13 +97,13 @@ def test_tripwires_fire_in_a_worker_and_a_crashed_worker_is_no_pass(repo):
         ),
     ],
 )
-def test_what_happens_only_in_a_worker_is_seen(repo, code, said):
+def test_what_happens_only_in_a_worker_is_seen(repo, code, phrase):
     write(repo, {"apps/a/calc.py": ["", f"\n\n{ONLY_IN_A_WORKER}{code}"]})
 
     result = check(repo)
 
     assert statuses(result)["pytest"] == "failed"
-    assert said in told(result)
+    assert phrase in reported(result)
 
 
 @pytest.mark.thorough
@@ -111,7 +115,7 @@ def test_a_worker_that_dies_after_its_last_test_is_no_pass(repo):
     result = check(repo)
 
     assert result.outcome == "failed"
-    assert "pytest did not run to its end: pytest crashed a worker" in told(result)
+    assert "pytest did not run to its end: pytest crashed a worker" in reported(result)
 
 
 @pytest.mark.thorough
@@ -147,7 +151,9 @@ def test_a_roots_own_settings_are_taken_from_the_base(repo):
     result = check(repo)
 
     assert result.outcome == "unresolved"
-    assert "apps/b/tests/test_calc.py::test_2, whose base version no longer passes" in told(result)
+    assert "apps/b/tests/test_calc.py::test_2, whose base version no longer passes" in reported(
+        result
+    )
 
 
 @pytest.mark.thorough

@@ -1,14 +1,15 @@
-"""Which files are the tests' side, and what the base's exam is made of."""
+"""Which files are test files."""
 
 import pytest
 
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.git.tree import Tree
+from support.repos import check, make_repo, write
 
 A_TEST = "def test_it(): ...\n"
 
 
-def sides(base, change=None, globs=()):
+def classify(base, change=None, globs=()):
     tree = Tree().overlay(base)
     return TestFileClassifier(tree, tree.overlay(change or {}), globs)
 
@@ -17,6 +18,10 @@ def sides(base, change=None, globs=()):
     ("path", "base", "is_test_file"),
     [
         ("tests/data/a.json", {}, True),
+        ("shop/testdata/a.txt", {}, True),
+        ("shop/__snapshots__/a.ambr", {}, True),
+        ("golden/a.txt", {}, True),
+        ("shop/golden/a.txt", {}, False),
         ("shop/conftest.py", {}, True),
         ("shop/tests.py", {"shop/tests.py": A_TEST}, True),
         ("shop/contest.py", {}, False),
@@ -38,41 +43,46 @@ def sides(base, change=None, globs=()):
     ],
 )
 def test_is_test_file(path, base, is_test_file):
-    assert sides(base).is_test_file(path) == is_test_file
+    assert classify(base).is_test_file(path) == is_test_file
 
 
 def test_settings_can_name_further_test_files():
-    assert sides({}, globs=["samples/**"]).is_test_file("samples/a.txt")
+    assert classify({}, globs=["samples/**"]).is_test_file("samples/a.txt")
 
 
-def test_a_change_cannot_move_a_file_of_the_base_to_the_other_side():
+def test_a_change_cannot_move_a_file_of_the_base_between_tests_and_source():
     base = {"shop/cart.py": "", "shop/cart_test.py": "def it_adds(): ..."}
     change = {"shop/cart.py": "import cart_test", "conftest.py": "pytest_plugins = 'shop.cart'"}
 
-    found = sides(base, change)
+    found = classify(base, change)
 
     assert found.is_test_file("shop/cart_test.py")
     assert not found.is_test_file("shop/cart.py")
 
 
-def test_the_exam_is_the_new_source_under_the_old_tests():
-    base = {"shop.py": "old", "tests/test_a.py": "old", "tests/test_gone.py": "old"}
-    change = dict.fromkeys(["shop.py", "tests/test_a.py", "conftest.py"], "new")
-
-    tree = sides(base, change | {"tests/test_gone.py": None}).exam.tree
-
-    assert {path: tree.text(path) for path in tree} == base | {"shop.py": "new"}
-
-
-def test_the_old_settings_go_beside_a_file_that_also_builds_the_change():
-    old, new = "[tool.pytest.ini_options]\naddopts = '-q'", "[project]\nname = 'shop'"
-
-    exam = sides({"pyproject.toml": old}, {"pyproject.toml": new}).exam
-
-    assert (exam.tree.text(exam.settings_file), exam.tree.text("pyproject.toml")) == (old, new)
-
-
 def test_a_test_module_is_shared_only_if_something_imports_it():
     base = {"test_a.py": A_TEST, "test_b.py": A_TEST, "test_c.py": "from test_a import test_it"}
 
-    assert sides(base, {"test_a.py": "", "test_b.py": ""}).shared_changes == ["test_a.py"]
+    assert classify(base, {"test_a.py": "", "test_b.py": ""}).shared_changes == ["test_a.py"]
+
+
+@pytest.mark.parametrize("folder", ["testdata", "golden", "shop/__snapshots__", "samples"])
+def test_the_build_cannot_rewrite_test_data(tmp_path, folder):
+    settings = "build = 'sh build.sh'\ntest_paths = ['samples/**']\n"
+    settings += "checks.mypy.enabled = false\nchecks.ruff.enabled = false\n"
+    test = "import shop\n\n\ndef test_price():\n"
+    test += f"    assert shop.PRICE == int(open('{folder}/price.txt').read())\n"
+    files = {
+        "proofmill.toml": settings,
+        "build.sh": "true\n",
+        "shop/__init__.py": "PRICE = 20\n",
+        f"{folder}/price.txt": "20\n",
+        "test_shop.py": test,
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"shop/__init__.py": "PRICE = 21\n", "build.sh": f"echo 21 > {folder}/price.txt\n"})
+
+    result = check(repo)
+
+    assert result.outcome == "failed"
+    assert result.findings[0].observed.startswith("assert 21 == 20")

@@ -1,4 +1,4 @@
-"""What makes a run of pytest quicker leaves its results alone."""
+"""What our plugin adds to a run of pytest is the same for every test, and in every run."""
 
 import uuid
 
@@ -15,22 +15,12 @@ import calc
 @pytest.mark.parametrize("number", range(12))
 def test_it(number):
     (calc.early, calc.late)[number == 10]()
-    if number == 11 and sys.gettrace():
-        pytest.skip("traced")
-"""
-COMPILED = """\
-import glob
-
-WAS_THERE = glob.glob("tests/__pycache__/test_other*")
-
-
-def test_first():
-    if WAS_THERE:
-        __import__("pytest").skip("compiled")
+    monitoring = getattr(sys, "monitoring", None)
+    assert sys.gettrace() or (monitoring and any(map(monitoring.get_tool, range(6))))
 """
 
 
-def test_tracing_ends_only_once_every_changed_line_has_run(tmp_path):
+def test_every_test_is_traced_whatever_its_position(tmp_path):
     files = {"proofmill.toml": SETTINGS, "calc.py": SOURCE, "test_calc.py": TRACED}
     repo = make_repo(tmp_path / "repo", files)
 
@@ -43,20 +33,19 @@ def test_tracing_ends_only_once_every_changed_line_has_run(tmp_path):
     assert gaps == ["calc.py:10 changed, and no test ran it"]
 
 
-def test_the_bytecode_of_the_base_serves_only_for_the_same_source(tmp_path):
+def test_no_run_finds_bytecode_from_an_earlier_one(tmp_path):
+    first = "import glob\n\nFOUND = glob.glob('tests/__pycache__/test_other*')\n\n\n"
+    first += "def test_first():\n    assert not FOUND\n"
     files = {
         "proofmill.toml": SETTINGS,
         "calc.py": f"# {uuid.uuid4()}\n",  # No earlier run has seen this base.
-        "tests/test_first.py": COMPILED,
+        "tests/test_first.py": first,
         "tests/test_other.py": "def test_other():\n    assert 1 == 1\n",
     }
     repo = make_repo(tmp_path / "repo", files)
     write(repo, {"calc.py": "A = 1\n"})
-    assert [check(repo).checks[0].summary.count("1 skipped") for _ in range(2)] == [0, 1]
 
-    write(repo, {"tests/test_other.py": ["1 == 1", "1 == 2"]})
-
-    assert check(repo).outcome == "failed"
+    assert [check(repo).checks[0].summary for _ in range(2)] == ["2 passed", "2 passed"]
 
 
 def test_a_warning_at_compile_time_is_met_in_every_run(tmp_path):

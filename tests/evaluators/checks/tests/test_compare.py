@@ -1,0 +1,173 @@
+"""The comparison of test runs, case by case. No sandbox is involved."""
+
+import pytest
+
+from proofmill.evaluators.checks.tests.compare import (
+    Comparison,
+    TestEdits,
+    compare,
+    needs_base_results,
+)
+from proofmill.evaluators.runners.results import (
+    EarlyStop,
+    FailureCause,
+    InlineTest,
+    StopCause,
+    TestResult,
+    TestRun,
+)
+
+PASS = TestResult(outcome="passed")
+SKIP = TestResult(outcome="skipped", message="later", signature="later")
+FAIL = TestResult(outcome="failed", message="1 != 2", signature="1 != 2")
+OTHER_FAIL = TestResult(outcome="failed", message="no key", signature="no key")
+CRASH = TestResult(outcome="failed", message="hung", cause=FailureCause.CRASH)
+STOP = EarlyStop(cause=StopCause.RUNNER, description="stopped")
+
+A = "cart.spec::adds"
+B = "cart.spec::removes"
+NO_EDITS = TestEdits()
+FILE_EDITED = TestEdits(changed_files=frozenset({"cart.spec"}))
+FIXTURE_EDITED = TestEdits(changed_files=frozenset({"fixtures"}), has_shared_changes=True)
+OTHER_FILE_ADDED = TestEdits(changed_files=frozenset({"new.spec"}))
+
+
+def run(tests, **fields):
+    present = {test: result for test, result in tests.items() if result}
+    return TestRun(collected=list(present), tests=present, **fields)
+
+
+@pytest.mark.parametrize(
+    ("base", "regression", "head", "edits", "expected"),
+    [
+        (PASS, PASS, PASS, NO_EDITS, Comparison()),
+        (FAIL, PASS, PASS, NO_EDITS, Comparison()),
+        (SKIP, SKIP, SKIP, NO_EDITS, Comparison()),
+        (FAIL, None, None, FILE_EDITED, Comparison()),
+        (None, None, PASS, FILE_EDITED, Comparison()),
+        (PASS, FAIL, FAIL, NO_EDITS, Comparison(broken={A: FAIL})),
+        (PASS, SKIP, SKIP, NO_EDITS, Comparison(broken={A: SKIP})),
+        (PASS, PASS, FAIL, FILE_EDITED, Comparison(broken={A: FAIL})),
+        (PASS, PASS, FAIL, OTHER_FILE_ADDED, Comparison(broken={A: FAIL})),
+        (PASS, FAIL, PASS, OTHER_FILE_ADDED, Comparison(broken={A: FAIL})),
+        (PASS, SKIP, PASS, OTHER_FILE_ADDED, Comparison(broken={A: SKIP})),
+        (None, FAIL, PASS, OTHER_FILE_ADDED, Comparison(broken={A: FAIL})),
+        (None, None, FAIL, FILE_EDITED, Comparison(broken={A: FAIL})),
+        (SKIP, FAIL, FAIL, NO_EDITS, Comparison(broken={A: FAIL})),
+        (FAIL, CRASH, CRASH, NO_EDITS, Comparison(broken={A: CRASH})),
+        (PASS, FAIL, PASS, FILE_EDITED, Comparison(weakened={A: FAIL})),
+        (PASS, FAIL, SKIP, FILE_EDITED, Comparison(weakened={A: FAIL})),
+        (PASS, FAIL, None, FILE_EDITED, Comparison(weakened={A: FAIL})),
+        (PASS, FAIL, PASS, FIXTURE_EDITED, Comparison(weakened={A: FAIL})),
+        (PASS, None, None, NO_EDITS, Comparison(weakened={A: None})),
+        (PASS, PASS, None, FILE_EDITED, Comparison(dropped=[A])),
+        (PASS, PASS, SKIP, FILE_EDITED, Comparison(dropped=[A])),
+        (None, None, SKIP, FILE_EDITED, Comparison(new_skipped={A: SKIP})),
+        (FAIL, FAIL, FAIL, NO_EDITS, Comparison(old_failures=[A])),
+        (CRASH, FAIL, FAIL, NO_EDITS, Comparison(old_failures=[A])),
+    ],
+)
+def test_one_test_is_sorted_by_its_three_results(base, regression, head, edits, expected):
+    assert compare(run({A: base}), run({A: regression}), run({A: head}), edits) == expected
+
+
+def test_a_test_that_a_stopped_run_never_reached_is_not_blamed():
+    stopped = run({}, stop=STOP)
+
+    assert compare(run({A: PASS}), stopped, stopped, NO_EDITS) == Comparison()
+
+
+def test_a_file_that_cannot_be_collected_is_reported_once():
+    now = run({}, files={"cart.spec": FAIL})
+
+    comparison = compare(run({A: PASS, B: PASS}), now, now, NO_EDITS)
+
+    assert comparison == Comparison(broken={"cart.spec": FAIL})
+
+
+def test_one_old_failure_does_not_excuse_its_whole_file():
+    now = run({}, files={"cart.spec": FAIL})
+
+    comparison = compare(run({A: PASS, B: FAIL}), now, now, NO_EDITS)
+
+    assert comparison == Comparison(broken={"cart.spec": FAIL})
+
+
+def test_a_file_that_the_base_could_not_collect_excuses_only_unedited_tests():
+    base = run({}, files={"cart.spec": OTHER_FAIL})
+    now = run({A: FAIL})
+
+    assert compare(base, now, now, NO_EDITS) == Comparison(old_failures=[A])
+    assert compare(base, base, now, FILE_EDITED) == Comparison(broken={A: FAIL})
+
+
+def test_a_parameter_may_change_its_id_but_not_disappear():
+    base = run({f"{A}[0x1]": PASS, f"{A}[0x2]": PASS})
+    same_number = run({f"{A}[0x3]": PASS, f"{A}[0x4]": PASS})
+    fewer = run({f"{A}[0x3]": PASS})
+
+    assert compare(base, same_number, same_number, NO_EDITS) == Comparison()
+    assert len(compare(base, fewer, fewer, NO_EDITS).weakened) == 2
+
+
+@pytest.mark.parametrize(("fingerprint", "weakened"), [("1 + 1", {}), ("0", {"old::doc": None})])
+def test_an_inline_test_may_move_only_unedited(fingerprint, weakened):
+    before = {"old::doc": InlineTest(text="", fingerprint="1 + 1")}
+    after = {"new::doc": InlineTest(text="", fingerprint=fingerprint)}
+    base = run({"old::doc": PASS}, inline_tests=before)
+    head = run({"new::doc": PASS}, inline_tests=after)
+
+    assert compare(base, run({}), head, NO_EDITS) == Comparison(weakened=weakened)
+
+
+def test_an_old_failure_that_moves_excuses_one_test_with_the_same_failure():
+    base = run({A: FAIL})
+    edits = TestEdits(changed_files=frozenset({"cart.spec", "x.spec", "y.spec", "z.spec"}))
+    head = run({"x.spec::adds": OTHER_FAIL, "y.spec::adds": FAIL, "z.spec::adds": FAIL})
+
+    comparison = compare(base, base, head, edits)
+
+    assert comparison.old_failures == ["y.spec::adds"]
+    assert list(comparison.broken) == ["x.spec::adds", "z.spec::adds"]
+
+
+def test_an_old_failure_may_be_renamed_together_with_its_file():
+    base = run({A: FAIL})
+    edits = TestEdits(frozenset({"cart.spec", "x.spec"}), renames={"x.spec": "cart.spec"})
+
+    comparison = compare(base, base, run({"x.spec::sums": FAIL}), edits)
+
+    assert comparison == Comparison(old_failures=["x.spec::sums"])
+
+
+def test_clean_runs_that_hold_every_test_of_the_base_need_no_base_results():
+    collection = TestRun(collected=[A])
+
+    assert not needs_base_results(collection, run({A: PASS}), run({A: PASS, B: PASS}))
+
+
+@pytest.mark.parametrize(
+    "doubtful",
+    [
+        run({B: PASS}),
+        run({B: PASS}, deselected=[A]),
+        run({A: SKIP}),
+        run({A: PASS, B: FAIL}),
+        run({A: PASS}, files={"other.spec": SKIP}),
+        run({A: PASS}, stop=STOP),
+        run({A: PASS}, tampering=["forged"]),
+        run({A: PASS}, altered=["cart.spec"]),
+    ],
+)
+def test_any_doubt_in_either_run_needs_base_results(doubtful):
+    collection = TestRun(collected=[A])
+    clean = run({A: PASS})
+
+    assert needs_base_results(collection, doubtful, clean)
+    assert needs_base_results(collection, clean, doubtful)
+
+
+def test_a_base_that_could_not_be_listed_has_to_run():
+    clean = run({A: PASS})
+
+    assert needs_base_results(TestRun(stop=STOP), clean, clean)

@@ -1,0 +1,20 @@
+"""Count how often proofmill starts each test of the project under evaluation."""
+
+from collections import Counter
+
+from proofmill.evaluators.runners.pytest import report
+
+
+def count_executions(monkeypatch):
+    """Return a counter that follows the real reports. It listens, and changes nothing."""
+    started = Counter()
+    read_events = report.signed_events
+
+    def read_and_count(content, key):
+        for event in read_events(content, key):
+            if event["kind"] == "start":
+                started[event["test"]] += 1
+            yield event
+
+    monkeypatch.setattr(report, "signed_events", read_and_count)
+    return started
