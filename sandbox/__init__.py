@@ -1,1 +1,1 @@
-"""Private. Where code runs: sandboxes, the project's environment, git snapshots and worktrees."""
+"""Where the project's code runs: git trees, sandboxes, their back ends and environments."""

@@ -1,76 +1,101 @@
-"""proofmill's cache folder, shared safely by processes that run at the same time."""
+"""proofmill's cache folder, its "home", which processes can share safely.
+
+Each process that uses the home holds a lease: a lock file that is released when the process ends
+in any way. `proofmill clean` removes nothing while another process holds one.
+"""
 
 import atexit
 import hashlib
 import json
+import logging
 import os
 import secrets
-import tempfile
 import threading
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
+from proofmill.tasks.text_files import write_atomically
+
+logger = logging.getLogger(__name__)
+
 # Backup programs know this file too. `clean` empties only the folders that hold it.
-_TAG = "CACHEDIR.TAG"
+_TAG_FILE = "CACHEDIR.TAG"
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# A cache of proofmill's.\n"
-_LEASES = "leases"
-_held: dict[Path, tuple[str, BaseFileLock]] = {}
-_joining = threading.Lock()
+_LEASES_FOLDER = "leases"
+
+
+class _Lease(NamedTuple):
+    name: str
+    lock: BaseFileLock
+
+
+_own_leases: dict[Path, _Lease] = {}  # By home.
+_own_leases_lock = threading.Lock()
 
 
 def home() -> Path:
-    return Path(
-        os.environ.get("PROOFMILL_HOME") or platformdirs.user_cache_dir("proofmill")
-    ).absolute()
+    """Return PROOFMILL_HOME, or else the user's cache folder for proofmill."""
+    path = os.environ.get("PROOFMILL_HOME") or platformdirs.user_cache_dir("proofmill")
+    return Path(path).absolute()
 
 
 def folder(name: str) -> Path:
-    """For what can be made again: `clean` removes it, once no process is using this home."""
+    """Return a folder in the home, for data that can be made again. `clean` may remove it."""
     lease()
     path = home() / name
-    with suppress(FileExistsError):
+    try:
         path.mkdir(parents=True)
-        (path / _TAG).write_text(_TAG_TEXT)
+    except FileExistsError:
+        return path
+    (path / _TAG_FILE).write_text(_TAG_TEXT)
     return path
 
 
 def is_tagged(path: Path) -> bool:
-    """Other programs tag their caches too, in other words."""
+    """Return whether `folder` made this folder. Other programs' tags have another text."""
     try:
-        return (path / _TAG).read_text(errors="replace") == _TAG_TEXT
+        return (path / _TAG_FILE).read_text(errors="replace") == _TAG_TEXT
     except OSError:
         return False
 
 
 def lease_lock() -> BaseFileLock:
-    """While one process holds this, no other begins to use the home."""
-    (home() / _LEASES).mkdir(parents=True, exist_ok=True)
-    return FileLock(home() / _LEASES / "gate")
+    """Return the lock that, while it is held, stops other processes from taking a lease."""
+    leases = home() / _LEASES_FOLDER
+    leases.mkdir(parents=True, exist_ok=True)
+    return FileLock(leases / "gate")
 
 
 def lease() -> str:
-    """The name under which this process uses the home, from now until it ends in any way."""
-    with _joining:
-        if home() not in _held:
-            with lease_lock():
-                other_leases()
-                name = secrets.token_hex(8)
-                held = FileLock(home() / _LEASES / f"{name}.lock", thread_local=False)
-                held.acquire()
-                _held[home()] = (name, held)
-                atexit.register(held.release)
-        return _held[home()][0]
+    """Return the name of this process's lease on the home, which is taken on first use."""
+    with _own_leases_lock:
+        if home() not in _own_leases:
+            _take_lease()
+        return _own_leases[home()].name
+
+
+def _take_lease() -> None:
+    with lease_lock():
+        other_leases()  # Removes the files of ended processes.
+        name = secrets.token_hex(8)
+        held = FileLock(home() / _LEASES_FOLDER / f"{name}.lock", thread_local=False)
+        held.acquire()
+        _own_leases[home()] = _Lease(name, held)
+        atexit.register(held.release)
 
 
 def other_leases() -> set[str]:
-    """Those of other processes that are alive. The rest are forgotten. Hold the `gate`."""
-    own, alive = _held.get(home(), ("",))[0], set()
-    for path in (home() / _LEASES).glob("*.lock"):
-        if path.stem == own:
+    """Return the leases of other live processes, and remove those of ended ones.
+
+    The caller must hold `lease_lock`.
+    """
+    own = _own_leases.get(home())
+    alive = set()
+    for path in (home() / _LEASES_FOLDER).glob("*.lock"):
+        if own and path.stem == own.name:
             continue
         try:
             FileLock(path).acquire(0).lock.release()
@@ -81,41 +106,47 @@ def other_leases() -> set[str]:
 
 
 def home_id() -> str:
-    """Tells this home's containers and images from those of others on the same engine."""
-    path = home() / _LEASES / "home"
+    """Return the id that tells this home's containers and images from others on one engine."""
+    path = home() / _LEASES_FOLDER / "home"
     if not path.exists():
         with lease_lock():
             if not path.exists():
-                path.with_suffix(".new").write_text(secrets.token_hex(4))
-                path.with_suffix(".new").replace(path)
+                write_atomically(path, secrets.token_hex(4))
     return path.read_text()
 
 
 def key_of(*parts: object) -> str:
+    """Return a cache key: a short hash of values that can be written as JSON."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def lock(key: str) -> BaseFileLock:
+    """Return the lock that lets one process at a time make the entry with this key."""
     return FileLock(folder("locks") / f"{key}.lock")
 
 
 def recall_bytes(kind: str, key: str) -> bytes | None:
+    """Return the bytes stored under this key, or None."""
     try:
-        return (folder(kind) / key).read_bytes()
+        data = (folder(kind) / key).read_bytes()
     except FileNotFoundError:
+        logger.debug("Cache miss: %s/%s", kind, key)
         return None
+    logger.debug("Cache hit: %s/%s", kind, key)
+    return data
 
 
 def remember_bytes(kind: str, key: str, data: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir=folder(kind), delete=False) as file:
-        file.write(data)
-    Path(file.name).replace(folder(kind) / key)
+    write_atomically(folder(kind) / key, data)
 
 
 def load_json(kind: str, key: str) -> Any:
-    """What `remember` stored; None if nothing was, or if the file is damaged."""
+    """Return what `store_json` stored, or None if there is no such entry or it is damaged."""
+    data = recall_bytes(kind, f"{key}.json")
+    if data is None:
+        return None
     try:
-        return json.loads(recall_bytes(kind, f"{key}.json") or b"")
+        return json.loads(data)
     except ValueError:
         return None
 

@@ -1,1 +1,1 @@
-"""Private. One module for each way to make a sandbox."""
+"""The ways to make a sandbox: Docker, bubblewrap, or no isolation at all."""

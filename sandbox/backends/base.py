@@ -1,5 +1,6 @@
-"""What all back ends share: they keep track of their sandboxes, so that none is left behind."""
+"""The base class of all back ends. It keeps track of their sandboxes, so none is left behind."""
 
+import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,11 +10,17 @@ from typing import TypeVar
 
 from proofmill.sandbox.exec.protocol import Sandbox, SandboxError, SandboxOptions
 
+logger = logging.getLogger(__name__)
+
 _T = TypeVar("_T")
 _STOPPED = "The work has been stopped."
 
 
 class TrackingBackend(ABC):
+    """Implements the part of `Backend` that opens and closes sandboxes."""
+
+    name: str
+
     def __init__(self) -> None:
         self._sandboxes: list[Sandbox] = []
         self._closed = False
@@ -22,17 +29,26 @@ class TrackingBackend(ABC):
 
     @abstractmethod
     def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
-        """With `installing`, the environment is writable."""
+        """Start a sandbox. With `installing`, its environment is writable."""
 
     def open(self, options: SandboxOptions, *, installing: bool = False) -> Sandbox:
-        if not self._closed:
-            sandbox = self._launch(options, installing=installing)
-            with self._lock:
-                self._sandboxes = [*(s for s in self._sandboxes if not s.closed), sandbox]
-                if not self._closed:
-                    return sandbox
+        if self._closed:
+            raise SandboxError(_STOPPED)
+        logger.debug(
+            "Starting a %s sandbox: environment %s, network %s",
+            self.name,
+            options.environment,
+            options.network,
+        )
+        sandbox = self._launch(options, installing=installing)
+        with self._lock:
+            still_open = [other for other in self._sandboxes if not other.closed]
+            self._sandboxes = [*still_open, sandbox]
+            closed_meanwhile = self._closed
+        if closed_meanwhile:
             sandbox.close()
-        raise SandboxError(_STOPPED)
+            raise SandboxError(_STOPPED)
+        return sandbox
 
     def in_background(self, work: Callable[[], _T]) -> Future[_T]:
         try:
@@ -41,16 +57,16 @@ class TrackingBackend(ABC):
             raise SandboxError(_STOPPED) from None
 
     def discard(self, sandbox: Sandbox) -> None:
-        with suppress(SandboxError):  # Then `close` is seeing to it.
+        with suppress(SandboxError):  # The back end is closing, and closes the sandbox too.
             self.in_background(sandbox.close)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
         self._background.shutdown(wait=False, cancel_futures=True)
-        closers = [threading.Thread(target=s.close) for s in self._sandboxes]
-        for closer in closers:
-            closer.start()
-        for closer in closers:
-            closer.join()
+        threads = [threading.Thread(target=sandbox.close) for sandbox in self._sandboxes]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
         self._background.shutdown()

@@ -1,37 +1,47 @@
-"""Sandboxes that are Docker containers. Files are streamed, so the engine may be remote."""
+"""Sandboxes that are Docker containers, and the sidecar containers of their services.
 
-import contextlib
+Files are streamed and never mounted, so the engine may be remote. An environment is an image.
+"""
+
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import docker
-from docker.errors import DockerException
+from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig
 from docker.utils.socket import STDOUT, frames_iter
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.backends import companions, docker_engine, system
 from proofmill.sandbox.backends.base import TrackingBackend
 from proofmill.sandbox.backends.docker_engine import (
-    build_image,
+    build_system_image,
     check_context,
+    container_labels,
     docker_client,
     ensure_image,
     image_id,
+    own_image,
+    pull_service_image,
+    remove_orphans,
 )
-from proofmill.sandbox.exec.client import Channel, SandboxClient, resident_argv
+from proofmill.sandbox.exec.client import Channel, SandboxClient, server_argv
 from proofmill.sandbox.exec.protocol import (
     CONFINED_ROOT,
+    NOT_FOUND_STATUS,
+    OUTPUT_LIMIT,
+    CommandResult,
     Layout,
     Sandbox,
     SandboxError,
     SandboxOptions,
     Sidecar,
+    UnsupportedConfig,
 )
 
 _LAYOUT = Layout(
@@ -42,43 +52,53 @@ _LAYOUT = Layout(
     chromium="/usr/bin/chromium",
     system_path="/env/node/bin:/usr/local/bin:/usr/bin:/bin",
 )
-# The resident stops a command at its limit and says so. The engine's own limits lie above that.
+# The exec server stops a command at its limit and says so. The engine's own limits lie above that.
 _SPARE_MEMORY = 2**30
 _SPARE_PROCESSES = 64
-_LEAVING_SECONDS = 2
+_EXIT_SECONDS = 2
+# What an entry point needs to hand its files and its process over to the image's own user.
+_SIDECAR_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"]
+_NOT_EXECUTABLE_STATUS = 126
 
 
 def environment_image(key: str) -> str:
-    return docker_engine.own_image("proofmill-environment", key)
+    """Return the name of the image that holds an environment."""
+    return own_image("proofmill-environment", key)
 
 
 @dataclass
 class _Container:
+    """What the back end knows of one sandbox's container."""
+
     id: str
-    network: str
-    """The container that owns its loopback."""
+    network_owner_id: str
+    """The container whose loopback it uses, which may be itself."""
     options: SandboxOptions
     cleanup: ExitStack
-    keeper: Sandbox | None = None
-    """Ends its services, whichever user they run as, when it ends."""
+    """Runs when the sandbox closes."""
+    sidecar_anchor: Sandbox | None = None
+    """An idle sandbox in whose process namespace its sidecars run. When that ends, the kernel ends
+    them, whichever user they run as."""
 
 
 class DockerBackend(TrackingBackend):
+    """Runs the exec server as the main process of a container."""
+
     name = "docker"
 
     def __init__(self) -> None:
         super().__init__()
-        self._image = ""
+        self._sandbox_image = ""
         self._containers: WeakKeyDictionary[Sandbox, _Container] = WeakKeyDictionary()
 
     def prepare(self, say: Callable[[str], None]) -> None:
         check_context()
-        self._image = ensure_image(say)
+        self._sandbox_image = ensure_image(say)
         with docker_client() as client:
-            docker_engine.remove_orphans(client)
+            remove_orphans(client)
 
     def identity(self) -> str:
-        return self._image
+        return self._sandbox_image
 
     def interpreters(self) -> dict[str, str]:
         return {"3.11": "/usr/bin/python3.11"}
@@ -101,126 +121,233 @@ class DockerBackend(TrackingBackend):
                 client.api.commit(self._containers[sandbox].id, repository, tag)
 
     def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> str:
-        key = cache.key_of("system", self._image, packages)
+        key = cache.key_of("system", self._sandbox_image, packages)
         with cache.lock(key):
             if not self.has_environment(key):
                 say(f"Installing {', '.join(packages)}.")
-                files = {"Dockerfile": system.system_dockerfile(self._image, packages)}
-                build_image(environment_image(key), files)
+                build_system_image(environment_image(key), self._sandbox_image, packages)
         return key
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
         if image:
-            companions.pull(name, image, say)
+            pull_service_image(name, image, say)
 
-    def start_image(
+    def start_sidecar(
         self, network_of: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
     ) -> Sidecar:
-        own = self._containers[network_of]
-        if own.keeper is None:
-            own.keeper = self.open(SandboxOptions())
-            own.cleanup.callback(own.keeper.close)
-        keeper = self._containers[own.keeper].id
-        service = companions.ImageService(image, args, variables, keeper, own.network, own.options)
-        own.cleanup.callback(service.close)
-        return service
+        container = self._containers[network_of]
+        if container.sidecar_anchor is None:
+            container.sidecar_anchor = self.open(SandboxOptions())
+            container.cleanup.callback(container.sidecar_anchor.close)
+        anchor_id = self._containers[container.sidecar_anchor].id
+        sidecar = _DockerSidecar(image, args, variables, container, anchor_id)
+        container.cleanup.callback(sidecar.close)
+        return sidecar
 
     def shares_host_network(self, options: SandboxOptions) -> bool:
         return False
 
     def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
-        with ExitStack() as cleanup:
-            client = cleanup.enter_context(docker_client())
-            container = self._create(client, options, installing)
-            cleanup.callback(_remove, client, container)
+        with ExitStack() as on_error:
+            client = on_error.enter_context(docker_client())
+            container_id = self._create_container(client, options, installing)
+            on_error.callback(_force_removal, client, container_id)
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-            stream = client.api.attach_socket(container, params=streams)
-            cleanup.callback(_close, stream)
-            client.api.start(container)
-            cleanup.callback(_await_removal, client, container)
-            at_close = cleanup.pop_all()
-            channel = _channel(stream, at_close)
-        sandbox = SandboxClient(channel, _LAYOUT, options)
-        network = self._containers[options.network_of].id if options.network_of else container
-        self._containers[sandbox] = _Container(container, network, options, at_close)
+            stream = client.api.attach_socket(container_id, params=streams)
+            on_error.callback(_close_stream, stream)
+            client.api.start(container_id)
+            on_error.callback(_wait_for_removal, client, container_id)
+            cleanup = on_error.pop_all()  # It has started, so these now run when it closes.
+        sandbox = SandboxClient(_channel_over(stream, cleanup), _LAYOUT, options)
+        network_owner_id = container_id
+        if options.network_of:
+            network_owner_id = self._containers[options.network_of].id
+        self._containers[sandbox] = _Container(container_id, network_owner_id, options, cleanup)
         return sandbox
 
-    def _create(
+    def _network_mode(self, options: SandboxOptions) -> str:
+        if options.network_of:
+            return f"container:{self._containers[options.network_of].id}"
+        if options.network:
+            return "default"
+        return "none"
+
+    def _create_container(
         self, client: docker.DockerClient, options: SandboxOptions, installing: bool
     ) -> str:
-        network = "default" if options.network else "none"
-        if options.network_of:
-            network = f"container:{self._containers[options.network_of].id}"
-        scratch = f"rw,exec,nosuid,nodev,mode=1777,size={options.memory}"
-        host = client.api.create_host_config(
+        image = self._sandbox_image
+        if options.environment:
+            image = environment_image(options.environment)
+        tmpfs_options = f"rw,exec,nosuid,nodev,mode=1777,size={options.memory}"
+        host_config = client.api.create_host_config(
             auto_remove=True,
             init=False,
             read_only=not installing,
-            network_mode=network,
+            network_mode=self._network_mode(options),
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             mem_limit=options.memory + _SPARE_MEMORY,
             memswap_limit=options.memory + _SPARE_MEMORY,
             pids_limit=options.processes + _SPARE_PROCESSES,
             shm_size="512m",
-            tmpfs={_LAYOUT.root: scratch, "/tmp": scratch},
+            tmpfs={_LAYOUT.root: tmpfs_options, "/tmp": tmpfs_options},
             log_config=LogConfig(type="none"),
         )
-        # With stdin_open and no detach, the engine closes the resident's input when we vanish.
+        # With stdin_open and no detach, the engine closes the server's input if this process dies.
         created = client.api.create_container(
-            environment_image(options.environment) if options.environment else self._image,
-            resident_argv(_LAYOUT),
+            image,
+            server_argv(_LAYOUT),
             user="1000:1000",
             stdin_open=True,
-            labels=docker_engine.container_labels("sandbox"),
-            host_config=host,
+            labels=container_labels("sandbox"),
+            host_config=host_config,
             use_config_proxy=False,
         )
         return str(created["Id"])
 
 
-def _socket_of(stream: Any) -> Any:
-    return getattr(stream, "_sock", stream)
-
-
-def _close(stream: Any) -> None:
-    with contextlib.suppress(OSError, AttributeError, ValueError), closing(stream):
-        stream._response.close()
-
-
-def _await_removal(client: docker.DockerClient, container: str) -> None:
-    """The resident ends with its input. That costs the engine less than to kill it."""
-    with contextlib.suppress(DockerException, OSError):
-        client.api.wait(container, timeout=_LEAVING_SECONDS, condition="removed")
-
-
-def _remove(client: docker.DockerClient, container: str) -> None:
-    with contextlib.suppress(DockerException, OSError):
-        client.api.remove_container(container, force=True)
-
-
-def _channel(stream: Any, cleanup: ExitStack) -> Channel:
-    errors = bytearray()
-    has_stopped_reading = threading.Event()
+def _channel_over(stream: Any, cleanup: ExitStack) -> Channel:
+    """Return a channel over a container's attached streams. Closing it runs `cleanup`."""
+    connection = getattr(stream, "_sock", stream)  # The SDK wraps some kinds of socket.
+    error_output = bytearray()
+    reader_has_stopped = threading.Event()
 
     def chunks() -> Iterator[bytes]:
         try:
-            for number, data in frames_iter(stream, tty=False):
-                if number == STDOUT:
+            for stream_number, data in frames_iter(stream, tty=False):
+                if stream_number == STDOUT:
                     yield data
                 else:
-                    errors.extend(data)
+                    error_output.extend(data)
         finally:
-            has_stopped_reading.set()
+            reader_has_stopped.set()
 
-    def end() -> str:
+    def shut_down() -> str:
         # The reader goes first: one left polling a closed descriptor would hold on to whichever
         # pipe is next given that number, and its owner would never see the end of it.
-        with contextlib.suppress(OSError, AttributeError):
-            _socket_of(stream).shutdown(socket.SHUT_RDWR)
-        has_stopped_reading.wait(10)
-        with contextlib.suppress(SandboxError):
+        with suppress(OSError, AttributeError):
+            connection.shutdown(socket.SHUT_RDWR)
+        reader_has_stopped.wait(10)
+        with suppress(SandboxError):
             cleanup.close()
-        return errors.decode(errors="replace")
+        return error_output.decode(errors="replace")
 
-    return Channel(chunks(), _socket_of(stream).sendall, end)
+    return Channel(chunks(), connection.sendall, shut_down)
+
+
+def _close_stream(stream: Any) -> None:
+    with suppress(OSError, AttributeError, ValueError), closing(stream):
+        stream._response.close()
+
+
+def _wait_for_removal(client: docker.DockerClient, container_id: str) -> None:
+    """Give the server a moment to exit by itself, which costs the engine less than a kill."""
+    with suppress(DockerException, OSError):
+        client.api.wait(container_id, timeout=_EXIT_SECONDS, condition="removed")
+
+
+def _force_removal(client: docker.DockerClient, container_id: str) -> None:
+    with suppress(DockerException, OSError):
+        client.api.remove_container(container_id, force=True)
+
+
+class _DockerSidecar:
+    """Implements `Sidecar`: a container that shares a sandbox's loopback and limits."""
+
+    def __init__(
+        self,
+        image: str,
+        args: Sequence[str],
+        variables: Mapping[str, str],
+        sandbox_container: _Container,
+        anchor_id: str,
+    ) -> None:
+        """Start it among the processes of the container `anchor_id`, which it cannot outlive."""
+        self._log = b""
+        self._ended = threading.Event()
+        self._exit_code = -1
+        limits = sandbox_container.options
+        with ExitStack() as on_error:
+            api = on_error.enter_context(docker_client()).api
+            host_config = api.create_host_config(
+                auto_remove=True,
+                network_mode=f"container:{sandbox_container.network_owner_id}",
+                pid_mode=f"container:{anchor_id}",
+                cap_drop=["ALL"],
+                cap_add=_SIDECAR_CAPABILITIES,
+                security_opt=["no-new-privileges"],
+                mem_limit=limits.memory,
+                memswap_limit=limits.memory,
+                pids_limit=limits.processes,
+                shm_size="256m",
+                log_config=LogConfig(type="none"),
+            )
+            created = api.create_container(
+                image,
+                list(args) or None,
+                environment=dict(variables),
+                labels=container_labels("service"),
+                host_config=host_config,
+                use_config_proxy=False,
+            )
+            self._id = created["Id"]
+            on_error.callback(self._remove)
+            output = api.attach(self._id, stream=True)
+            # Asked before the start, or the engine could have removed it along with its status.
+            wait_url = f"{api.base_url}/v{api.api_version}/containers/{self._id}/wait"
+            exit_response = api.post(wait_url, params={"condition": "next-exit"}, stream=True)
+            try:
+                api.start(self._id)
+            except APIError as error:
+                raise UnsupportedConfig(
+                    f"The image {image} cannot be started: {error.explanation}"
+                ) from None
+            self._cleanup = on_error.pop_all()
+        threading.Thread(target=self._follow, args=(output, exit_response), daemon=True).start()
+
+    def _follow(self, output: Any, exit_response: Any) -> None:
+        """Keep the tail of its output until it ends, and then its status."""
+        with suppress(Exception), exit_response:  # However a stream broke, the service is gone.
+            for chunk in output:
+                self._log = (self._log + chunk)[-OUTPUT_LIMIT:]
+            self._exit_code = int(exit_response.json()["StatusCode"])
+        with suppress(Exception):
+            output._response.close()
+        self._ended.set()
+
+    def poll(self) -> CommandResult:
+        exit_code = self._exit_code if self._ended.is_set() else None
+        return CommandResult(exit_code, self._log.decode(errors="replace"))
+
+    def run(self, command: str, timeout: float) -> CommandResult:
+        with docker_client() as client:
+            try:
+                exit_code = self._exec(client, command, timeout)
+            except NotFound:
+                return CommandResult(exit_code=1)
+            except APIError:  # It has just ended, or it has no shell.
+                return CommandResult(NOT_FOUND_STATUS)
+        if exit_code is None:
+            return CommandResult(None, seconds=timeout, limit="time")
+        if exit_code == _NOT_EXECUTABLE_STATUS:
+            return CommandResult(NOT_FOUND_STATUS)
+        return CommandResult(exit_code)
+
+    def _exec(self, client: docker.DockerClient, command: str, timeout: float) -> int | None:
+        """Run a shell command and return its status, or None if it takes too long."""
+        deadline = time.monotonic() + timeout
+        exec_id = client.api.exec_create(self._id, ["sh", "-c", command])["Id"]
+        client.api.exec_start(exec_id, detach=True)
+        while True:
+            exit_code: int | None = client.api.exec_inspect(exec_id)["ExitCode"]
+            if exit_code is not None or time.monotonic() > deadline:
+                return exit_code
+            time.sleep(0.02)
+
+    def _remove(self) -> None:
+        with suppress(SandboxError), docker_client() as client:
+            client.api.remove_container(self._id, force=True, v=True)
+        self._ended.wait(_EXIT_SECONDS)
+
+    def close(self) -> None:
+        self._cleanup.close()

@@ -1,5 +1,9 @@
-"""What the two back ends that use this machine's own programs share."""
+"""The base class of the back ends that use this machine's own programs, and finds those programs.
 
+Their environments are folders in the cache.
+"""
+
+import functools
 import os
 import re
 import shutil
@@ -8,12 +12,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
-from proofmill.sandbox import cache as store
+from proofmill.sandbox import cache
 from proofmill.sandbox.backends.base import TrackingBackend
-from proofmill.sandbox.backends.system import insist_on_host
 from proofmill.sandbox.exec.protocol import (
     Sandbox,
     SandboxError,
@@ -22,61 +24,75 @@ from proofmill.sandbox.exec.protocol import (
     UnsupportedConfig,
 )
 
-_INSTALLED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
+_OLDEST_PYTHON_MINOR = 9
+_CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome")
+# Globs under the user's home folder.
+_MANAGED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
 _PLAYWRIGHT_BROWSERS = ".cache/ms-playwright/chromium-*/chrome-linux*/chrome"
 
 
 def own_python() -> Path:
-    """The interpreter under proofmill's virtual environment."""
+    """Return the interpreter that proofmill's virtual environment is built on."""
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 
 
-@cache
+@functools.cache
 def find_interpreters() -> dict[str, str]:
-    found = {f"{sys.version_info.major}.{sys.version_info.minor}": str(own_python())}
+    """Return this machine's Pythons by version: our own first, and then the oldest first."""
+    # pyenv's shims are scripts, which would not work in a sandbox.
     folders = [Path(folder) for folder in os.get_exec_path() if Path(folder).name != "shims"]
-    folders += [folder for pattern in _INSTALLED_PYTHONS for folder in Path.home().glob(pattern)]
-    others: dict[int, str] = {}
+    for pattern in _MANAGED_PYTHONS:
+        folders += Path.home().glob(pattern)
+
+    by_minor: dict[int, str] = {}
     for folder in folders:
-        for path in folder.glob("python3.*") if os.access(folder, os.R_OK | os.X_OK) else ():
-            if (named := re.fullmatch(r"python3\.(\d+)", path.name)) and path.exists():
-                others.setdefault(int(named[1]), str(path.resolve()))
-    for minor in sorted(others):
-        if minor >= 9:
-            found.setdefault(f"3.{minor}", others[minor])
-    return found
+        if not os.access(folder, os.R_OK | os.X_OK):
+            continue
+        for path in folder.glob("python3.*"):
+            match = re.fullmatch(r"python3\.(\d+)", path.name)
+            if match and path.exists():
+                by_minor.setdefault(int(match[1]), str(path.resolve()))
+
+    interpreters = {f"{sys.version_info.major}.{sys.version_info.minor}": str(own_python())}
+    for minor in sorted(by_minor):
+        if minor >= _OLDEST_PYTHON_MINOR:
+            interpreters.setdefault(f"3.{minor}", by_minor[minor])
+    return interpreters
 
 
 def find_chromium() -> Path | None:
-    names = [os.environ.get("PROOFMILL_CHROMIUM")] if "PROOFMILL_CHROMIUM" in os.environ else []
-    for name in names or ["chromium", "chromium-browser", "google-chrome"]:
-        if path := shutil.which(name or ""):
-            return Path(path).resolve()
-    return None if names else max(Path.home().glob(_PLAYWRIGHT_BROWSERS), default=None)
+    """Return the browser in PROOFMILL_CHROMIUM if that is set, else one on PATH or Playwright's."""
+    if "PROOFMILL_CHROMIUM" in os.environ:
+        return _which(os.environ["PROOFMILL_CHROMIUM"])
+    for name in _CHROMIUM_NAMES:
+        path = _which(name)
+        if path:
+            return path
+    return max(Path.home().glob(_PLAYWRIGHT_BROWSERS), default=None)
 
 
-def _copy(source: Path, target: Path) -> None:
-    """`cp` is several times quicker than shutil, and can share blocks with the original."""
-    done = subprocess.run(["cp", "-RPp", f"{source}/.", target], capture_output=True, check=False)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace")[-500:]
-        raise SandboxError(f"An environment could not be copied. Is the disk full?\n{said}")
+def _which(name: str) -> Path | None:
+    path = shutil.which(name)
+    if path is None:
+        return None
+    return Path(path).resolve()
 
 
 class LocalBackend(TrackingBackend):
-    name: str
+    """Implements the part of `Backend` that bubblewrap and `--sandbox none` have in common."""
 
     def identity(self) -> str:
-        return store.key_of(self.name, sys.version, str(own_python()))
+        return cache.key_of(self.name, sys.version, str(own_python()))
 
     def interpreters(self) -> dict[str, str]:
         return find_interpreters()
 
     def environment_folder(self, key: str) -> Path:
-        return store.folder("environments") / key
+        return cache.folder("environments") / key
 
     def _done_marker(self, key: str) -> Path:
-        return store.folder("environments") / f"{key}.done"
+        """Return the file that shows an environment to be complete."""
+        return cache.folder("environments") / f"{key}.done"
 
     def has_environment(self, key: str) -> bool:
         return self._done_marker(key).exists() and self.environment_folder(key).is_dir()
@@ -94,7 +110,7 @@ class LocalBackend(TrackingBackend):
         folder.mkdir()
         try:
             if parent:
-                _copy(self.environment_folder(parent), folder)
+                _copy_environment(self.environment_folder(parent), folder)
             options = replace(limits or SandboxOptions(), environment=key, network=True)
             with closing(self.open(options, installing=True)) as sandbox:
                 install(sandbox)
@@ -104,7 +120,19 @@ class LocalBackend(TrackingBackend):
         self._done_marker(key).touch()
 
     def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> None:
-        insist_on_host(self.name, packages, say)
+        """Install nothing, and only check that this machine has the packages."""
+        dpkg_query = shutil.which("dpkg-query")
+        if dpkg_query is None:
+            say(f"This is not a Debian system, so {', '.join(packages)} must be installed already.")
+            return
+        installed = _installed_debian_packages(dpkg_query)
+        missing = " ".join(name for name in packages if name not in installed)
+        if missing:
+            raise UnsupportedConfig(
+                f"--sandbox {self.name} uses this machine's programs, and these system_packages "
+                f"are not installed: {missing}. Run `sudo apt-get install {missing}`, or use "
+                "--sandbox docker."
+            )
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
         if image:
@@ -113,10 +141,30 @@ class LocalBackend(TrackingBackend):
                 "Use --sandbox docker, or give the service a `start` command in place of `image`."
             )
 
-    def start_image(
+    def start_sidecar(
         self, network_of: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
     ) -> Sidecar:
         raise UnsupportedConfig(f"The image {image} needs --sandbox docker.")
 
     def shares_host_network(self, options: SandboxOptions) -> bool:
         return options.network
+
+
+def _copy_environment(source: Path, target: Path) -> None:
+    # `cp` is several times quicker than shutil, and can share blocks with the original.
+    result = subprocess.run(["cp", "-RPp", f"{source}/.", target], capture_output=True, check=False)
+    if result.returncode:
+        errors = result.stderr.decode(errors="replace")[-500:]
+        raise SandboxError(f"An environment could not be copied. Is the disk full?\n{errors}")
+
+
+def _installed_debian_packages(dpkg_query: str) -> set[str]:
+    """Return the names of the installed packages, and of the virtual ones that they provide."""
+    argv = [dpkg_query, "--show", "--showformat", "${db:Status-Status} ${Package} ${Provides}\n"]
+    listing = subprocess.run(argv, capture_output=True, text=True, check=False).stdout
+    installed = set()
+    for row in listing.splitlines():
+        status, *names = re.split("[ ,]", row)
+        if status == "installed":
+            installed.update(names)
+    return installed

@@ -5,12 +5,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from proofmill.sandbox.backends.local import LocalBackend, find_chromium
-from proofmill.sandbox.exec.client import SandboxClient, process_channel, resident_argv
+from proofmill.sandbox.exec.client import SandboxClient, process_channel, server_argv
 from proofmill.sandbox.exec.protocol import (
     Layout,
     Sandbox,
@@ -21,6 +22,8 @@ from proofmill.sandbox.exec.protocol import (
 
 
 class UnconfinedBackend(LocalBackend):
+    """Runs the exec server as an ordinary child process."""
+
     name = "none"
 
     def prepare(self, say: Callable[[str], None]) -> None:
@@ -46,7 +49,6 @@ class UnconfinedBackend(LocalBackend):
             system_path=f"{env}/node/bin:{os.environ.get('PATH', os.defpath)}",
             tmp=str(root / "tmp"),
         )
-        channel = process_channel(
-            resident_argv(layout), lambda: shutil.rmtree(root, ignore_errors=True)
-        )
-        return SandboxClient(channel, layout, options, writable=[str(root)], remove_root=True)
+        remove_root = partial(shutil.rmtree, root, ignore_errors=True)
+        channel = process_channel(server_argv(layout), after_exit=remove_root)
+        return SandboxClient(channel, layout, options, temporary_root=True)

@@ -1,1 +1,1 @@
-"""sandbox/env."""
+"""A project's environment: installing its dependencies, building it, and running its services."""

@@ -1,18 +1,16 @@
-"""What the settings ask for around the project, and how providing it can fail."""
+"""What the settings require beyond Python packages, and how one of their commands can fail."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-SETUP_SECONDS = 1800
-BUILD_SECONDS = 900
-_COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_PASSWORD = re.compile(r"://[^/@\s]+@")
+from proofmill.sandbox.exec.protocol import NOT_FOUND_STATUS
 
 
 @dataclass(frozen=True)
 class ServiceSpec:
+    """One table under `[services]`. It has either `start` or `image`."""
+
     name: str
     start: str | None = None
     prepare: str | None = None
@@ -25,6 +23,8 @@ class ServiceSpec:
 
 @dataclass(frozen=True)
 class AppRequirements:
+    """The settings of these names."""
+
     system_packages: Sequence[str] = ()
     node: str | None = None
     setup: Sequence[str] = ()
@@ -36,30 +36,48 @@ class AppRequirements:
 
 @dataclass(frozen=True)
 class SetupFailure:
-    """A command of the settings failed. Who is to blame is not known yet."""
+    """A command of `setup`, `build` or a service failed. Who is to blame is not known yet."""
 
     setting: Literal["setup", "build", "services"]
-    subject: str
-    """Starts a sentence that `ending` completes."""
     ending: str
+    """What happened, as words that follow `subject`."""
     command: str
     log: str
+    exit_code: int | None = None
+    """The command's status. None if it was stopped at a limit, or was still running."""
+    service: str | None = None
     has_inputs: bool = True
     """False if no file matches `setup_inputs`."""
+
+    @property
+    def step(self) -> str:
+        """What failed, for comparing failures: "setup", "build" or "services.NAME"."""
+        if self.service is not None:
+            return f"services.{self.service}"
+        return self.setting
+
+    @property
+    def subject(self) -> str:
+        """What failed, as the words that start a sentence."""
+        if self.service is not None:
+            return f"The service {self.service}"
+        if self.setting == "build":
+            return "The build"
+        return "setup"
 
     @property
     def summary(self) -> str:
         return f"{self.subject} {self.ending}"
 
     @property
+    def program_missing(self) -> bool:
+        """Whether the shell could not find a program."""
+        return self.exit_code == NOT_FOUND_STATUS
+
+    @property
     def lacks_code(self) -> bool:
-        """A service may be the project's own code, which is yet to be written."""
+        """Whether Python found no such module or script. A service may be yet to be written."""
         return "No module named" in self.log or "can't open file" in self.log
 
     def __str__(self) -> str:
         return f"{self.summary}. It runs: {self.command}\n{self.log[-2000:]}".strip()
-
-
-def clean_log(log: str) -> str:
-    """Without colours, and without the password in an index's address."""
-    return _PASSWORD.sub("://***@", _COLOURS.sub("", log)).strip()

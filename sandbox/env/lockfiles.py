@@ -1,191 +1,249 @@
-"""Keeps the address of the caller's private index out of a lock file that did not name it."""
+"""Updates lock files after a generator has edited the dependency files that they are made from.
+
+npm or uv runs with network, in a sandbox that holds only those files. The address of the caller's
+private registry is kept out of a lock file that did not name it before.
+"""
 
 import json
+import logging
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import replace
 
-from proofmill.sandbox.env.app_requirements import AppRequirements, clean_log
+from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.environments import Environments
-from proofmill.sandbox.env.python.metadata import read_metadata
-from proofmill.sandbox.env.setup_and_build import NPM_FILES, setup_inputs
-from proofmill.sandbox.exec import package_registries
+from proofmill.sandbox.env.python.metadata import PYTHON_LOCKFILES, read_metadata
+from proofmill.sandbox.env.setup_and_build import NPM_LOCKFILES, setup_inputs
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
-from proofmill.sandbox.exec.package_registries import host_of, npm_registries, online_variables
+from proofmill.sandbox.exec.package_registries import (
+    clean_log,
+    host_of,
+    index_url,
+    npm_registries,
+    online_variables,
+    uv_variables,
+)
 from proofmill.sandbox.exec.protocol import Sandbox, SandboxOptions
 from proofmill.sandbox.git.tree import Tree, folders_of
 
-_ADDRESS = re.compile(r'"(https?://[^"]+)"')
-_REGISTRY = re.compile(r'registry = "(https?://[^"]+)"')
-_FILE = re.compile(r'(https?://[^"]+?)(/packages/\w\w/\w\w/\w+/[^"/]+)')
-
-
-class WouldLeak(Exception):
-    """The lock file cannot be written without a private address."""
-
-
-def _hosts(text: str) -> set[str]:
-    return set(map(host_of, _ADDRESS.findall(text)))
-
-
-def npm_lock_without(new: str, known: str, registries: Collection[str]) -> str:
-    """npm fetches an entry with no `resolved` from whichever registry its user has set."""
-    private = set(map(host_of, registries)) - _hosts(known)
-
-    def keep(entry: dict[str, object]) -> dict[str, object]:
-        address = entry.get("resolved")
-        if isinstance(address, str) and host_of(address) in private:
-            del entry["resolved"]
-        return entry
-
-    if not private & _hosts(new):
-        return new
-    indent = re.search(r'\n([ \t]+)"', new)
-    lock = json.loads(new, object_hook=keep)
-    return json.dumps(lock, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-
-
-def uv_registry(lock: str) -> str | None:
-    """The index that most of a uv.lock comes from."""
-    counted = Counter(_REGISTRY.findall(lock)).most_common(1)
-    return counted[0][0] if counted else None
-
-
-def uv_lock_without(new: str, old: str, known: str, mirror: str) -> str:
-    """A lock made through a mirror, with the addresses of the index that `old` names."""
-    allowed, registry = _hosts(old + known), uv_registry(old)
-    files = {address.rpartition("/")[2]: address for address in _ADDRESS.findall(old)}
-    store = _FILE.search(old)
-
-    def public(found: re.Match[str]) -> str:
-        address = found[1]
-        if host_of(address) in allowed:
-            return found[0]
-        if registry and address.rstrip("/") == mirror.rstrip("/"):
-            return f'"{registry}"'
-        if (name := address.rpartition("/")[2]).endswith((".whl", ".gz", ".zip")) and name in files:
-            return f'"{files[name]}"'
-        if store and (file := _FILE.fullmatch(address)):
-            return f'"{store[1]}{file[2]}"'
-        raise WouldLeak("it would name your private index. Run `uv lock` yourself")
-
-    return _ADDRESS.sub(public, new)
-
-
-# Brings lock files up to date with edited dependency files, in a sandbox that holds only those.
+logger = logging.getLogger(__name__)
 
 _SECONDS = 600
-_LOCKS = {
-    "package.json": (*NPM_FILES[1:], "pnpm-lock.yaml", "yarn.lock"),
-    "pyproject.toml": ("uv.lock", "poetry.lock", "pdm.lock"),
+_LOCKFILES_BY_MANIFEST = {
+    "package.json": (*NPM_LOCKFILES, "pnpm-lock.yaml", "yarn.lock"),
+    "pyproject.toml": PYTHON_LOCKFILES,
 }
-_IS_WORKSPACE = re.compile(r'"workspaces"\s*:|\[tool\.uv\.workspace\]')
+_DECLARES_WORKSPACE = re.compile(r'"workspaces"\s*:|\[tool\.uv\.workspace\]')
+_QUOTED_URL = re.compile(r'"(https?://[^"]+)"')
+_UV_REGISTRY = re.compile(r'registry = "(https?://[^"]+)"')
+_PYPI_FILE_URL = re.compile(r'(?P<server>https?://[^"]+?)(?P<path>/packages/\w\w/\w\w/\w+/[^"/]+)')
 
 
-class NotUpdated(Exception):
-    """The message says why, as a clause."""
-
-
-def stale_locks(start: Tree, tree: Tree, needs: AppRequirements) -> list[str]:
-    """Those whose dependency files differ from `start`, and those that `setup` is waiting for."""
-    edited = [p for p in tree.named(*_LOCKS) if tree[p] != start.get(p)]
-    return sorted({lock for path in edited for lock in _lock_of(path, tree, needs)})
-
-
-def _lock_of(manifest: str, tree: Tree, needs: AppRequirements) -> Iterator[str]:
-    own, name = posixpath.split(manifest)
-    above = [*folders_of(own), ""] if own else []
-    roots = [own, *(f for f in above if _IS_WORKSPACE.search(tree.text(posixpath.join(f, name))))]
-    locks = [posixpath.join(root, lock) for root in roots for lock in _LOCKS[name]]
-    if existing := [lock for lock in locks if lock in tree]:
-        yield existing[0]
-    elif name == "package.json" and re.search(r"\bnpm\b", " ".join(needs.setup)):
-        new = posixpath.join(roots[-1], "package-lock.json")
-        if new in setup_inputs(tree.overlay({new: ""}), needs):
-            yield new
-
-
-def lock_inputs(tree: Tree, lock: str, needs: AppRequirements) -> Tree:
-    is_npm = posixpath.basename(lock) in NPM_FILES
-    manifest = "package.json" if is_npm else "pyproject.toml"
-    paths = [path for path in tree if path == lock or posixpath.basename(path) == manifest]
-    paths += [p for p in setup_inputs(tree, needs) if is_npm and p.endswith((".npmrc", ".tgz"))]
-    return Tree({path: tree[path] for path in paths})
-
-
-def update_lock(open_sandbox: Callable[[], Sandbox], inputs: Tree, lock: str, python: str) -> str:
-    """The lock file's new text. Raises NotUpdated."""
-    name = posixpath.basename(lock)
-    if name not in (*NPM_FILES, "uv.lock"):
-        raise NotUpdated("only npm's and uv's lock files are kept up to date")
-    known = "".join(map(inputs.text, inputs))
-    with closing(open_sandbox()) as sandbox:
-        sandbox.load(inputs)
-        if name == "uv.lock":
-            return _uv_lock(sandbox, lock, inputs.text(lock), known, python)
-        new = _run(sandbox, lock, ["npm", "install", "--package-lock-only", "--ignore-scripts"])
-        return npm_lock_without(new, known, list(npm_registries().values()))
-
-
-def _uv_lock(sandbox: Sandbox, lock: str, old: str, known: str, python: str) -> str:
-    argv = [sandbox.layout.uv, "lock", *(["--python", python] if python else [])]
-    if not any(
-        name.startswith("UV_") and "INDEX" in name for name in package_registries.uv_variables()
-    ):
-        return _run(sandbox, lock, argv)
-    mirror = re.sub(r"://[^/@]+@", "://", package_registries.index_url())
-    if mirror and (registry := uv_registry(old)) and registry not in known.replace(old, ""):
-        # uv keeps a locked version only if it comes from the index in use.
-        sandbox.write(lock, old.replace(f'"{registry}"', f'"{mirror}"').encode())
-    try:
-        return uv_lock_without(_run(sandbox, lock, argv), old, known, mirror)
-    except WouldLeak as leak:
-        raise NotUpdated(str(leak)) from None
-
-
-def _run(sandbox: Sandbox, lock: str, argv: list[str]) -> str:
-    there = ["sh", "-c", 'cd "./$0" && exec "$@"', posixpath.dirname(lock), *argv]
-    variables = online_variables(sandbox)
-    done = sandbox.run(there, timeout=_SECONDS, variables=variables, merge_output=True)
-    data = sandbox.read(lock)
-    if not done.ok or data is None:
-        said = " ".join(clean_log(done.stdout).replace("npm error", "").split())[:600]
-        raise NotUpdated(f"{posixpath.basename(argv[0])} {done.ending}: {said}")
-    return data.decode(errors="replace")
-
-
-# Gives a generator's work the lock files that go with its dependency files.
+class LockfileNotUpdated(Exception):
+    """A lock file could not be updated. The message says why, as a clause."""
 
 
 class LockfileUpdater:
+    """Adds updated lock files to a generator's changes."""
+
     def __init__(self, environments: Environments) -> None:
         self._environments = environments
-        self._known: dict[tuple[str, str], str] = {}
+        self._texts: dict[tuple[str, str], str] = {}  # By path, and the digest of the inputs.
 
-    def __call__(self, start: Tree, harvest: CollectedChanges) -> CollectedChanges:
-        """A lock file that cannot be updated stays as it is, and is named with the reason."""
-        needs, tree, left_out = self._environments.needs, harvest.tree, dict(harvest.left_out)
-        for lock in stale_locks(start, tree, needs):
+    def __call__(self, start: Tree, changes: CollectedChanges) -> CollectedChanges:
+        """Update the lock files whose dependency files differ from `start`.
+
+        One that cannot be updated stays as it is, and is reported with the reason.
+        """
+        tree = changes.tree
+        left_out = dict(changes.left_out)
+        stale = {}
+        for lockfile in stale_locks(start, tree, self._environments.app_requirements):
             try:
-                text = self._updated(lock_inputs(tree, lock, needs), lock)
-            except NotUpdated as why:
-                left_out[f"the update of {lock}"] = str(why)
-            else:
-                tree = tree if text == tree.text(lock) else tree.overlay({lock: text})
-        return replace(harvest, tree=tree, left_out=left_out)
+                text = self._updated_text(tree, lockfile)
+            except LockfileNotUpdated as error:
+                stale[lockfile] = str(error)
+                left_out[f"the update of {lockfile}"] = str(error)
+                continue
+            if text != tree.text(lockfile):
+                tree = tree.overlay({lockfile: text})
+        return replace(changes, tree=tree, left_out=left_out, stale_lockfiles=stale)
 
-    def _updated(self, inputs: Tree, lock: str) -> str:
-        if (key := (lock, inputs.digest())) not in self._known:
-            python = self._environments.interpreter(read_metadata(inputs).python)
-            text = self._known[key] = update_lock(self._open, inputs, lock, python)
-            self._known[lock, inputs.overlay({lock: text}).digest()] = text
-        return self._known[key]
+    def _updated_text(self, tree: Tree, lockfile: str) -> str:
+        inputs = _inputs_of(tree, lockfile, self._environments.app_requirements)
+        key = (lockfile, inputs.digest())
+        if key not in self._texts:
+            text = self._update(inputs, lockfile)
+            self._texts[key] = text
+            # The next attempt starts from this result, which needs no second update.
+            self._texts[lockfile, inputs.overlay({lockfile: text}).digest()] = text
+        return self._texts[key]
 
-    def _open(self) -> Sandbox:
+    def _update(self, inputs: Tree, lockfile: str) -> str:
+        name = posixpath.basename(lockfile)
+        if name not in (*NPM_LOCKFILES, "uv.lock"):
+            raise LockfileNotUpdated("only npm's and uv's lock files are kept up to date")
+        logger.debug("Updating %s", lockfile)
         environments = self._environments
-        return environments.backend.open(
-            SandboxOptions(environments.layers.foundation, network=True)
-        )
+        options = SandboxOptions(environment=environments.base_layer, network=True)
+        committed = "".join(inputs.text(path) for path in inputs)
+        with closing(environments.backend.open(options)) as sandbox:
+            sandbox.load(inputs)
+            if name == "uv.lock":
+                python = environments.interpreter(read_metadata(inputs).python)
+                return _update_uv_lock(sandbox, lockfile, inputs.text(lockfile), committed, python)
+            argv = ["npm", "install", "--package-lock-only", "--ignore-scripts"]
+            new = _run_locker(sandbox, lockfile, argv)
+            return scrub_npm_lock(new, committed, npm_registries().values())
+
+
+# Which lock files are stale
+
+
+def stale_locks(start: Tree, tree: Tree, app_requirements: AppRequirements) -> list[str]:
+    """Return the lock files whose dependency files differ from `start`.
+
+    That includes an npm lock file which does not exist yet, if `setup` is going to need it.
+    """
+    lockfiles = set()
+    for manifest in tree.named(*_LOCKFILES_BY_MANIFEST):
+        if tree[manifest] == start.get(manifest):
+            continue
+        lockfile = _lockfile_of(manifest, tree, app_requirements)
+        if lockfile:
+            lockfiles.add(lockfile)
+    return sorted(lockfiles)
+
+
+def _lockfile_of(manifest: str, tree: Tree, app_requirements: AppRequirements) -> str | None:
+    """Return the lock file beside a manifest, or else that of a workspace above it."""
+    folder, name = posixpath.split(manifest)
+    roots = [folder]
+    if folder:
+        for parent in (*folders_of(folder), ""):
+            if _DECLARES_WORKSPACE.search(tree.text(posixpath.join(parent, name))):
+                roots.append(parent)
+    for root in roots:
+        for lockfile_name in _LOCKFILES_BY_MANIFEST[name]:
+            lockfile = posixpath.join(root, lockfile_name)
+            if lockfile in tree:
+                return lockfile
+
+    if name == "package.json" and re.search(r"\bnpm\b", " ".join(app_requirements.setup)):
+        lockfile = posixpath.join(roots[-1], "package-lock.json")
+        if lockfile in setup_inputs(tree.overlay({lockfile: ""}), app_requirements):
+            return lockfile
+    return None
+
+
+def _inputs_of(tree: Tree, lockfile: str, app_requirements: AppRequirements) -> Tree:
+    """Return the files that the update of a lock file may see."""
+    if posixpath.basename(lockfile) in NPM_LOCKFILES:
+        paths = set(tree.named("package.json"))
+        for path in setup_inputs(tree, app_requirements):
+            if path.endswith((".npmrc", ".tgz")):
+                paths.add(path)
+    else:
+        paths = set(tree.named("pyproject.toml"))
+    if lockfile in tree:
+        paths.add(lockfile)
+    return tree.select(sorted(paths))
+
+
+# Running npm and uv
+
+
+def _update_uv_lock(sandbox: Sandbox, lockfile: str, old: str, committed: str, python: str) -> str:
+    argv = [sandbox.layout.uv, "lock"]
+    if python:
+        argv += ["--python", python]
+    has_own_index = any(name.startswith("UV_") and "INDEX" in name for name in uv_variables())
+    if not has_own_index:
+        return _run_locker(sandbox, lockfile, argv)
+
+    mirror = re.sub(r"://[^/@]+@", "://", index_url())
+    registry = _main_uv_registry(old)
+    manifests = committed.replace(old, "")
+    if mirror and registry and registry not in manifests:
+        # uv keeps a locked version only if it comes from the index in use.
+        sandbox.write(lockfile, old.replace(f'"{registry}"', f'"{mirror}"').encode())
+    return scrub_uv_lock(_run_locker(sandbox, lockfile, argv), old, committed, mirror)
+
+
+def _run_locker(sandbox: Sandbox, lockfile: str, argv: list[str]) -> str:
+    """Run a command in the lock file's folder, and return the file's new text."""
+    in_folder = ["sh", "-c", 'cd "./$0" && exec "$@"', posixpath.dirname(lockfile), *argv]
+    variables = online_variables(sandbox)
+    result = sandbox.run(in_folder, timeout=_SECONDS, variables=variables, merge_output=True)
+    data = sandbox.read(lockfile)
+    if not result.ok or data is None:
+        words = clean_log(result.stdout).replace("npm error", "").split()
+        program = posixpath.basename(argv[0])
+        raise LockfileNotUpdated(f"{program} {result.ending}: {' '.join(words)[:600]}")
+    return data.decode(errors="replace")
+
+
+# Keeping private addresses out. A host that the `committed` text names is not private.
+
+
+def _hosts_in(text: str) -> set[str]:
+    return {host_of(url) for url in _QUOTED_URL.findall(text)}
+
+
+def scrub_npm_lock(new: str, committed: str, registries: Collection[str]) -> str:
+    """Return an npm lock file without the addresses of private registries.
+
+    npm fetches an entry that has no `resolved` from whichever registry its user has set.
+    """
+    private_hosts = {host_of(url) for url in registries} - _hosts_in(committed)
+    if not private_hosts & _hosts_in(new):
+        return new
+
+    def without_private_address(entry: dict[str, object]) -> dict[str, object]:
+        url = entry.get("resolved")
+        if isinstance(url, str) and host_of(url) in private_hosts:
+            del entry["resolved"]
+        return entry
+
+    content = json.loads(new, object_hook=without_private_address)
+    first_indent = re.search(r'\n([ \t]+)"', new)
+    indent = first_indent[1] if first_indent else "  "
+    return json.dumps(content, indent=indent, ensure_ascii=False) + "\n"
+
+
+def _main_uv_registry(text: str) -> str | None:
+    """Return the index that most of a uv.lock comes from."""
+    counts = Counter(_UV_REGISTRY.findall(text))
+    if not counts:
+        return None
+    registry: str = counts.most_common(1)[0][0]
+    return registry
+
+
+def scrub_uv_lock(new: str, old: str, committed: str, mirror: str) -> str:
+    """Return a uv.lock that was made through a mirror, with the addresses of `old`'s index.
+
+    Raises LockfileNotUpdated if an address has no public form that can be worked out.
+    """
+    public_hosts = _hosts_in(old + committed)
+    registry = _main_uv_registry(old)
+    old_urls = {url.rpartition("/")[2]: url for url in _QUOTED_URL.findall(old)}
+    old_file_url = _PYPI_FILE_URL.search(old)
+
+    def public_form(url: str) -> str:
+        if host_of(url) in public_hosts:
+            return url
+        if registry and url.rstrip("/") == mirror.rstrip("/"):
+            return registry
+        file_name = url.rpartition("/")[2]
+        if file_name.endswith((".whl", ".gz", ".zip")) and file_name in old_urls:
+            return str(old_urls[file_name])
+        file_url = _PYPI_FILE_URL.fullmatch(url)
+        if old_file_url and file_url:
+            return old_file_url["server"] + file_url["path"]
+        raise LockfileNotUpdated("it would name your private index. Run `uv lock` yourself")
+
+    return _QUOTED_URL.sub(lambda match: f'"{public_form(match[1])}"', new)

@@ -1,128 +1,179 @@
-"""`setup`: commands with network, which see only their inputs, and whose results are cached."""
+"""Runs the commands of the settings `setup` and `build`.
+
+`setup` has network, sees only its input files, and what it makes is cached in the environment.
+`build` runs offline, in the work folder of each commit. Neither may change what the tests are.
+"""
 
 import json
+import logging
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.sandbox.env.app_requirements import (
-    BUILD_SECONDS,
-    SETUP_SECONDS,
-    AppRequirements,
-    SetupFailure,
-    clean_log,
-)
-from proofmill.sandbox.exec.client import inside_source
-from proofmill.sandbox.exec.package_registries import is_outage, online_variables
-from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
+from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
+from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
+from proofmill.sandbox.exec.package_registries import clean_log, is_outage, online_variables
+from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
 from proofmill.sandbox.git.tree import FILE, Tree
 
-NPM_FILES = ("package.json", "package-lock.json", "npm-shrinkwrap.json")
-_MANIFESTS = (*NPM_FILES, "pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock")
+logger = logging.getLogger(__name__)
+
+NPM_LOCKFILES = ("package-lock.json", "npm-shrinkwrap.json")
+_DEFAULT_INPUTS = (
+    "package.json",
+    *NPM_LOCKFILES,
+    "pnpm-lock.yaml",
+    "pnpm-workspace.yaml",
+    "yarn.lock",
+)
+_SETUP_SECONDS = 1800
+_BUILD_SECONDS = 900
+
+_SOURCE_AND_SETTINGS_SUFFIXES = (".py", ".toml", ".ini", ".cfg")
+# Files that pytest or Python loads without being asked to.
+_AUTOLOADED_FILE = re.compile(
+    r"(^|/)(conftest\.pyc?|(site|user)customize\.pyc?|\.?pytest\.(ini|toml)|pyproject\.toml|tox\.ini"
+    r"|setup\.cfg|[^/]*\.pth|[^/]*\.(dist|egg)-info/entry_points\.txt)$"
+)
+_LIST_FILES = "find . -name node_modules -prune -o -name .git -prune -o ! -type d -print0"
 
 
-class SetupFailed(Exception):
-    def __init__(self, fault: SetupFailure) -> None:
-        self.fault = fault
+class SetupError(Exception):
+    """Carries a failure of `setup` out of `Backend.build_environment`, which then keeps nothing."""
+
+    def __init__(self, failure: SetupFailure) -> None:
+        self.failure = failure
 
 
 def paths_in_command(command: str) -> set[str]:
-    """Each word of a shell line, as the path that it may be."""
+    """Return each word of a shell command as the path that it may be."""
     return {posixpath.normpath(word) for word in re.findall(r"[\w./@+-]+", command)}
 
 
-def setup_inputs(tree: Tree, needs: AppRequirements) -> Tree:
-    """With no globs: package managers' files, and the files that the commands name."""
-    if needs.setup_inputs:
-        globs = [glob.removeprefix("./") for glob in needs.setup_inputs]
-        paths = list(GitIgnoreSpec.from_lines(globs).match_files(tree))
-    else:
-        named = paths_in_command(" ".join(needs.setup))
-        paths = [path for path in tree if path in named or posixpath.basename(path) in _MANIFESTS]
-    return Tree({path: tree[path] for path in map(str, paths)})
+def setup_inputs(tree: Tree, app_requirements: AppRequirements) -> Tree:
+    """Return the files that `setup` sees.
+
+    By default, those are the package managers' files and the files that its commands name.
+    """
+    if app_requirements.setup_inputs:
+        globs = [glob.removeprefix("./") for glob in app_requirements.setup_inputs]
+        return tree.select(str(path) for path in GitIgnoreSpec.from_lines(globs).match_files(tree))
+    named = paths_in_command(" ".join(app_requirements.setup))
+    return tree.select(
+        path for path in tree if path in named or posixpath.basename(path) in _DEFAULT_INPUTS
+    )
 
 
-def run_setup(sandbox: Sandbox, inputs: Tree, needs: AppRequirements) -> None:
-    """For the `install` of `Backend.build_environment`.
+def run_setup(sandbox: Sandbox, inputs: Tree, app_requirements: AppRequirements) -> None:
+    """Run `setup` in a sandbox of `Backend.build_environment`, and save what it makes.
 
-    It is not given `env`, since a pull request's plan can add to that.
+    Raises SetupError if a command fails. It is not given the setting `env`, since a pull request's
+    plan can add to that.
     """
     layout = sandbox.layout
-    path = f"{layout.env}/venv/bin:{layout.system_path}:{posixpath.dirname(layout.uv)}"
-    variables = online_variables(sandbox) | {"PATH": path}
+    variables = online_variables(sandbox)
+    variables["PATH"] = f"{layout.env}/venv/bin:{layout.system_path}:{posixpath.dirname(layout.uv)}"
     sandbox.load(inputs)
-    seconds = needs.timeout or SETUP_SECONDS
-    for command in needs.setup:
+    seconds = app_requirements.timeout or _SETUP_SECONDS
+    for command in app_requirements.setup:
         argv = ["sh", "-c", command]
-        done = sandbox.run(argv, timeout=seconds, variables=variables, merge_output=True)
-        log = clean_log(done.stdout).replace(f"{layout.work}/", "")
-        if is_outage(done):
+        result = sandbox.run(argv, timeout=seconds, variables=variables, merge_output=True)
+        if result.ok:
+            continue
+        log = _log_of(sandbox, result)
+        if is_outage(result):
             raise SandboxError(
                 f"setup could not fetch or store what it needs: {command}\nCheck the network, the "
                 f"disk and your registry settings (~/.npmrc, HTTPS_PROXY).\n{log[-1500:]}"
             )
-        if not done.ok:
-            raise SetupFailed(
-                SetupFailure("setup", "setup", done.ending, command, log, bool(inputs))
-            )
-    _move_files(sandbox, "keep", list(inputs))
+        failure = SetupFailure(
+            "setup", result.ending, command, log, result.own_exit_code, has_inputs=bool(inputs)
+        )
+        raise SetupError(failure)
+    _copy_setup_files(sandbox, "save", list(inputs))
 
 
-def lay_out_setup(sandbox: Sandbox) -> None:
+def extract_setup(sandbox: Sandbox, tree: Tree, is_test_file: Callable[[str], bool]) -> None:
     """Put what `setup` made into the work folder, wherever no file of the tree stands."""
-    _move_files(sandbox, "lay_out", [])
+    _copy_setup_files(sandbox, "extract", [])
+    _remove(sandbox, _uncommitted_test_code(sandbox, tree, is_test_file))
 
 
-def _move_files(sandbox: Sandbox, action: str, inputs: Sequence[str]) -> None:
+def _copy_setup_files(sandbox: Sandbox, action: str, inputs: Sequence[str]) -> None:
     layout = sandbox.layout
-    script = inside_source("proofmill.sandbox.exec.inside", "setup_files")
+    script = inside_source(INSIDE_PACKAGE, "setup_files")
     argv = [layout.python, "-I", "-S", "-c", script, action, layout.root, f"{layout.env}/setup"]
-    done = sandbox.run(argv, timeout=SETUP_SECONDS, stdin=json.dumps(inputs).encode())
-    if not done.ok:
-        raise SandboxError(f"What setup made could not be copied: {done.output[-500:]}")
+    result = sandbox.run(argv, timeout=_SETUP_SECONDS, stdin=json.dumps(inputs).encode())
+    if not result.ok:
+        raise SandboxError(f"The files that setup made could not be copied: {result.output[-500:]}")
 
 
-# `build`: runs offline, in the work folder of each commit.
+def run_build(
+    sandbox: Sandbox,
+    tree: Tree,
+    app_requirements: AppRequirements,
+    is_test_file: Callable[[str], bool],
+) -> SetupFailure | None:
+    """Run `build`, if it is set, and undo what it did to Python source, settings and tests.
 
-# A build may renew a committed bundle. It may not rewrite what the tests are made of.
-_JUDGED_AS_COMMITTED = re.compile(r"\.(py|toml|ini|cfg)$|(^|/)(tests?|testing|fixtures)/")
-_SWAYS_THE_TESTS = re.compile(
-    r"(^|/)(conftest\.pyc?|(site|user)customize\.pyc?|\.?pytest\.(ini|toml)|pyproject\.toml|tox\.ini"
-    r"|setup\.cfg|[^/]*\.pth|[^/]*\.(dist|egg)-info/entry_points\.txt|tests?/(.*/)?[^/]*\.pyc?)$"
-)
-_LIST = "find . -name node_modules -prune -o -name .git -prune -o ! -type d -print0"
-
-
-def exam_files(sandbox: Sandbox, tree: Tree) -> set[str]:
-    """Files that pytest or Python would load unasked, and that the commit does not hold."""
-    listed = sandbox.run(["sh", "-c", _LIST], timeout=BUILD_SECONDS, output_limit=2**27).stdout
-    paths = (path.removeprefix("./") for path in listed.split("\0"))
-    return {path for path in paths if path not in tree and _SWAYS_THE_TESTS.search(path)}
-
-
-def remove_exam_files(sandbox: Sandbox, tree: Tree, spared: set[str]) -> None:
-    """A script in package.json must not be a way to add fixtures to the base's tests."""
-    if added := exam_files(sandbox, tree) - spared:
-        names = "\0".join(sorted(added)).encode()
-        sandbox.run(["xargs", "-0", "rm", "-f", "--"], timeout=BUILD_SECONDS, stdin=names)
-
-
-def run_build(sandbox: Sandbox, tree: Tree, needs: AppRequirements) -> SetupFailure | None:
-    if needs.build is None:
+    A build may renew a committed bundle. But a script in package.json must not be a way to rewrite
+    the base's tests, or to add fixtures to them.
+    """
+    command = app_requirements.build
+    if command is None:
         return None
-    installed = exam_files(sandbox, tree)
+    made_by_installing = _uncommitted_test_code(sandbox, tree, is_test_file)
     sandbox.mark()
-    seconds = needs.timeout or BUILD_SECONDS
-    done = sandbox.run(["sh", "-c", needs.build], timeout=seconds, merge_output=True)
-    for path in filter(_JUDGED_AS_COMMITTED.search, sandbox.altered()):
-        if (entry := tree.get(path)) and (data := tree.read(path)) is not None:
-            sandbox.write(path, data)
-            if entry.mode != FILE:
-                sandbox.run(["chmod", "+x", f"./{path}"], timeout=seconds)
-    remove_exam_files(sandbox, tree, installed)
-    if done.ok:
+    seconds = app_requirements.timeout or _BUILD_SECONDS
+    result = sandbox.run(["sh", "-c", command], timeout=seconds, merge_output=True)
+
+    for path in sandbox.altered():
+        if path in tree and (path.endswith(_SOURCE_AND_SETTINGS_SUFFIXES) or is_test_file(path)):
+            _restore(sandbox, tree, path)
+    _remove(sandbox, _uncommitted_test_code(sandbox, tree, is_test_file) - made_by_installing)
+    if result.ok:
         return None
-    log = clean_log(done.stdout).replace(f"{sandbox.layout.work}/", "")
-    return SetupFailure("build", "The build", done.ending, needs.build, log)
+    log = _log_of(sandbox, result)
+    return SetupFailure("build", result.ending, command, log, result.own_exit_code)
+
+
+def _restore(sandbox: Sandbox, tree: Tree, path: str) -> None:
+    """Write a file's committed content back."""
+    data = tree.read(path)
+    if data is None:
+        return
+    sandbox.write(path, data)
+    if tree[path].mode != FILE:
+        sandbox.run(["chmod", "+x", f"./{path}"], timeout=_BUILD_SECONDS)
+
+
+def _uncommitted_test_code(
+    sandbox: Sandbox, tree: Tree, is_test_file: Callable[[str], bool]
+) -> set[str]:
+    """Return the work folder's files that the tree does not hold, and that a test run may load."""
+    listing = sandbox.run(["sh", "-c", _LIST_FILES], timeout=_BUILD_SECONDS, output_limit=2**27)
+    found = set()
+    for entry in listing.stdout.split("\0"):
+        path = entry.removeprefix("./")
+        if path in tree:
+            continue
+        # Bytecode counts as the module that it stands for.
+        is_test_code = path.endswith((".py", ".pyc")) and is_test_file(path.removesuffix("c"))
+        if is_test_code or _AUTOLOADED_FILE.search(path):
+            found.add(path)
+    return found
+
+
+def _remove(sandbox: Sandbox, paths: set[str]) -> None:
+    if not paths:
+        return
+    logger.debug("Removing %d generated files that could affect the tests", len(paths))
+    listing = "\0".join(sorted(paths)).encode()
+    sandbox.run(["xargs", "-0", "rm", "-f", "--"], timeout=_BUILD_SECONDS, stdin=listing)
+
+
+def _log_of(sandbox: Sandbox, result: CommandResult) -> str:
+    """Return a command's output for display, with paths relative to the project."""
+    return clean_log(result.stdout).replace(f"{sandbox.layout.work}/", "")

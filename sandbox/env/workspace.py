@@ -1,18 +1,21 @@
-"""One tree, installed offline in a sandbox that nothing else has touched."""
+"""A tree that is installed and built, offline, in a sandbox that nothing else has touched."""
 
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
-from proofmill.sandbox.env.editable import install_project
-from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.environments import (
+    Environment,
+    _old_test_files,  # OLD
+    build_variables,
+)
 from proofmill.sandbox.env.services import Services
-from proofmill.sandbox.env.setup_and_build import lay_out_setup, remove_exam_files, run_build
-from proofmill.sandbox.exec.git_folder import stage_the_rest
+from proofmill.sandbox.env.setup_and_build import extract_setup, run_build
 from proofmill.sandbox.exec.pool import SandboxPool
 from proofmill.sandbox.exec.protocol import (
-    Backend,
+    Backend,  # OLD
     CommandResult,
     Sandbox,
     SandboxError,
@@ -20,77 +23,201 @@ from proofmill.sandbox.exec.protocol import (
 )
 from proofmill.sandbox.git.tree import Tree
 
+logger = logging.getLogger(__name__)
 
-def provision(
-    backend: Backend, sandbox: Sandbox, environment: Environment, tree: Tree, needs: AppRequirements
-) -> tuple[CommandResult | None, SetupFailure | None]:
-    """Install and build the loaded tree. Returns what failed: its installation, and a setting."""
-    if environment.has_setup:
-        lay_out_setup(sandbox)
-        remove_exam_files(sandbox, tree, set())
-        stage_the_rest(sandbox)
-    failure = install_project(backend, sandbox, environment, tree)
-    fault = environment.setup_failure or run_build(sandbox, tree, needs)
-    if failure and needs.build and not fault:  # The package may bundle what the build makes.
-        failure = install_project(backend, sandbox, environment, tree)
-    return failure, fault
+_SECONDS = 900
+# Not `git commit`, which would look at every file once more.
+_MAKE_GIT_FOLDER = """\
+set -e
+if test -f .git/refs/heads/main; then exit; fi
+git init -q -b main --template=
+git config gc.auto 0
+git config user.name proofmill
+git config user.email proofmill@localhost
+git -c core.compression=0 add -Af
+git update-ref HEAD "$(git commit-tree -m Start "$(git write-tree)")"
+git tag -a -m "$1" "v$1"
+git tag "$1"
+"""
+
+
+class BuildFailures(NamedTuple):
+    """What went wrong in `install_and_build`."""
+
+    install: CommandResult | None
+    """The failed installation of a project that names a way to be built."""
+    setup: SetupFailure | None
+    """The failure of `setup` or of `build`."""
 
 
 class Workspace:
+    """Hands out one tree's sandbox again and again, each time as it was right after the build."""
+
     def __init__(
         self,
-        backend: Backend,
+        pool: SandboxPool | Backend,
         environment: Environment,
         tree: Tree,
         options: SandboxOptions,
-        needs: AppRequirements | None = None,
-        spares: SandboxPool | None = None,
+        app_requirements: AppRequirements | None = None,
+        spares: SandboxPool | None = None,  # OLD
+        *,
+        is_test_file: Callable[[str], bool] = _old_test_files(Tree()),  # noqa: B008
+        on_failure: Callable[[SetupFailure], None] | None = None,
     ) -> None:
+        """`fresh` calls `on_failure` with each of the `failures`, and it may raise."""
+        if not isinstance(pool, SandboxPool):  # OLD
+            pool = spares or SandboxPool(pool)  # OLD
         self.tree = tree
         self.environment = environment
-        self.build_failure: CommandResult | None = None
-        self.faults: list[SetupFailure] = []
-        """Of `setup`, `build` and the services."""
-        self.on_fault: Callable[[SetupFailure], None] = lambda _: None
-        self._backend = backend
-        self._spares = spares or SandboxPool(backend)
+        self._pool = pool
         self._options = replace(options, environment=environment.key)
-        self._needs = needs or AppRequirements()
+        self._app_requirements = app_requirements or AppRequirements()
+        self._is_test_file = is_test_file
+        self.on_fault = on_failure
         self._sandbox: Sandbox | None = None
         self._services: Services | None = None
+        self._install_failure: CommandResult | None = None
+        self._failures: list[SetupFailure] = []
+
+    @property
+    def install_failure(self) -> CommandResult | None:
+        """The project's failed installation, if it names a way to be built. Known after `fresh`."""
+        return self._install_failure
+
+    @property
+    def failures(self) -> list[SetupFailure]:
+        """The failures of `setup`, `build` and the services. Known after `fresh`."""
+        return list(self._failures)
+
+    faults = failures  # OLD
+    build_failure = install_failure  # OLD
 
     def fresh(self) -> Sandbox:
-        """The sandbox as it stood right after the build, with empty services and nothing else."""
+        """Return the sandbox as it stood right after the build, with newly started services."""
         if self._sandbox is None or not self._sandbox.reset():
+            if self._sandbox is not None:
+                logger.debug("A file in the sandbox was altered, so it is replaced")
             self.close()
-            self._sandbox = self._spares.open(self._options, self.tree)
+            self._sandbox = self._pool.open(self._options, self.tree)
             self._set_up(self._sandbox)
-        if self._services and all(fault.setting != "services" for fault in self.faults):
-            self.faults += filter(None, [self._services.start()])
-        for fault in self.faults:
-            self.on_fault(fault)
+        self._start_services()
+        if self.on_fault:
+            for failure in self._failures:
+                self.on_fault(failure)
         return self._sandbox
 
     def _set_up(self, sandbox: Sandbox) -> None:
-        self.build_failure, fault = provision(
-            self._backend, sandbox, self.environment, self.tree, self._needs
+        failures = install_and_build(
+            sandbox, self.environment, self.tree, self._app_requirements, self._is_test_file
         )
-        self._services = Services(self._backend, sandbox, self._needs.services)
-        self.faults = list(filter(None, [fault, self._services.prepare()]))
+        self._install_failure = failures.install
+        self._services = Services(self._pool.backend, sandbox, self._app_requirements.services)
+        service_failure = self._services.prepare()
+        self._failures = [failure for failure in (failures.setup, service_failure) if failure]
         sandbox.mark()
 
+    def _start_services(self) -> None:
+        has_failed_before = any(failure.setting == "services" for failure in self._failures)
+        if self._services is None or has_failed_before:
+            return
+        failure = self._services.start()
+        if failure:
+            self._failures.append(failure)
+
     def service_logs(self) -> dict[str, str]:
-        return self._services.logs() if self._services else {}
+        """Return each service's output since the last `fresh`."""
+        if self._services is None:
+            return {}
+        return self._services.logs()
 
     def close(self) -> None:
-        sandbox, self._sandbox, self._services = self._sandbox, None, None
+        """End the sandbox's processes at once. The sandbox itself may close in the background."""
+        sandbox = self._sandbox
+        self._sandbox = None
+        self._services = None
         if sandbox is None:
             return
-        if any(service.image for service in self._needs.services):
+        if any(service.image for service in self._app_requirements.services):
             sandbox.close()  # Their containers hold ports that the next workspace needs.
             return
-        with suppress(SandboxError):
+        try:
             sandbox.halt()
-            self._backend.discard(sandbox)
-            return
-        sandbox.close()
+        except SandboxError:
+            sandbox.close()
+        else:
+            self._pool.backend.discard(sandbox)
+
+
+def provision(  # OLD
+    backend: Backend, sandbox: Sandbox, environment: Environment, tree: Tree, needs: AppRequirements
+) -> BuildFailures:
+    return install_and_build(sandbox, environment, tree, needs, _old_test_files(tree))
+
+
+def install_and_build(
+    sandbox: Sandbox,
+    environment: Environment,
+    tree: Tree,
+    app_requirements: AppRequirements,
+    is_test_file: Callable[[str], bool],
+) -> BuildFailures:
+    """Extract what `setup` made, install the loaded tree, and run `build`."""
+    if environment.has_setup:
+        extract_setup(sandbox, tree, is_test_file)
+    make_git_folder(sandbox, environment.version)  # Builds and tests alike may ask git.
+    install_failure = _install_project(sandbox, environment, tree)
+    if environment.setup_failure:
+        return BuildFailures(install_failure, environment.setup_failure)
+
+    build_failure = run_build(sandbox, tree, app_requirements, is_test_file)
+    if install_failure and app_requirements.build and not build_failure:
+        # The package may bundle what the build makes.
+        install_failure = _install_project(sandbox, environment, tree)
+    return BuildFailures(install_failure, build_failure)
+
+
+def make_git_folder(sandbox: Sandbox, version: str) -> None:
+    """Give the work folder a `.git`, unless it has one: one commit, tagged with the version.
+
+    It holds none of the real history.
+    """
+    sandbox.run(["sh", "-c", _MAKE_GIT_FOLDER, "sh", version], timeout=_SECONDS)
+
+
+def _install_project(
+    sandbox: Sandbox, environment: Environment, tree: Tree
+) -> CommandResult | None:
+    """Install the project, so that the work folder is what gets imported.
+
+    Returns the result of a failed installation, unless the project names no way to be built.
+    """
+    layout = sandbox.layout
+    install_plan = environment.install_plan
+    failure = None
+    if install_plan.local:
+        result = _install_local_packages(sandbox, environment, tree)
+        if not result.ok:
+            failure = result
+    if failure or "." not in install_plan.local:
+        import_folders = f"{layout.work}\n{layout.work}/src\n"
+        sandbox.write(f"{layout.own}/site/project.pth", import_folders.encode())
+    if not install_plan.must_build:
+        return None
+    return failure
+
+
+def _install_local_packages(
+    sandbox: Sandbox, environment: Environment, tree: Tree
+) -> CommandResult:
+    layout = sandbox.layout
+    argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
+    argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
+    argv += ["--python", f"{layout.env}/venv/bin/python", "--target", f"{layout.own}/site"]
+    for path in sorted(environment.install_plan.local):
+        is_folder = path not in tree
+        if is_folder:
+            argv.append("--editable")
+        argv.append(f"./{path}")
+    variables = build_variables(layout, environment.version)
+    return sandbox.run(argv, timeout=_SECONDS, variables=variables)

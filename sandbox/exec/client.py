@@ -1,8 +1,13 @@
-"""The single stream between the host and a sandbox's resident process."""
+"""The host's client for the exec server: the one `Sandbox` that every back end hands out.
+
+A message in either direction is two 32-bit sizes, a JSON header and a block of bytes.
+"""
 
 import contextlib
 import json
+import logging
 import os
+import posixpath
 import queue
 import signal
 import struct
@@ -12,33 +17,71 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 from proofmill.sandbox.exec.protocol import (
     OUTPUT_LIMIT,
+    READ_LIMIT,
     CommandResult,
     Layout,
+    Listing,
     NoAnswer,
     SandboxError,
     SandboxOptions,
 )
-from proofmill.sandbox.git.tree import FILE, Tree
+from proofmill.sandbox.git.tree import FILE, Entry, Tree
+
+logger = logging.getLogger(__name__)
+
+INSIDE_PACKAGE = "proofmill.sandbox.exec.inside"
+
+_SERVER_MODULES = ("jobs", "files", "exec_server")  # Each may import those before it.
+_SIZES = struct.Struct(">II")
+_GRACE_SECONDS = 120  # How long a reply may take beyond the request's own time limit.
+_BATCH_BYTES = 8 * 2**20
+_SHA1_DIGITS = 40
+
+# The server's source arrives as its first line of input, so no image has to hold it.
+_BOOTSTRAP = """\
+import json, sys, types
+sources, config = json.loads(sys.stdin.buffer.readline())
+for name, source in sources:
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(compile(source, name, "exec"), vars(module))
+module.main(config)
+"""
+
+
+def server_argv(layout: Layout) -> list[str]:
+    """Return the command with which a back end starts the exec server."""
+    return [layout.python, "-I", "-S", "-B", "-X", "utf8", "-c", _BOOTSTRAP]
+
+
+@cache
+def inside_source(package: str, module: str) -> str:
+    """Return the source of a module that is to run inside a sandbox."""
+    return resources.files(package).joinpath(f"{module}.py").read_text("utf-8")
 
 
 class Channel:
-    def __init__(
-        self, chunks: Iterator[bytes], send: Callable[[bytes], object], end: Callable[[], str]
-    ) -> None:
-        """`end` tears the sandbox down, and returns whatever it printed as errors."""
-        self._send = send
-        self._end = end
-        self._received = bytearray()
-        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._closing = threading.Lock()
-        self._last_words: str | None = None
-        threading.Thread(target=self._pump, args=(chunks,), daemon=True).start()
+    """The single stream between the host and an exec server."""
 
-    def _pump(self, chunks: Iterator[bytes]) -> None:
+    def __init__(
+        self,
+        chunks: Iterator[bytes],
+        send: Callable[[bytes], object],
+        shut_down: Callable[[], str],
+    ) -> None:
+        """`shut_down` removes the sandbox, and returns what the server printed as errors."""
+        self._send = send
+        self._shut_down = shut_down
+        self._buffer = bytearray()
+        self._chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()  # b"" marks the end.
+        self._close_lock = threading.Lock()
+        self._error_output: str | None = None
+        threading.Thread(target=self._read_stream, args=(chunks,), daemon=True).start()
+
+    def _read_stream(self, chunks: Iterator[bytes]) -> None:
         try:
             with contextlib.suppress(Exception):  # However the stream broke, it has ended.
                 for chunk in chunks:
@@ -47,65 +90,80 @@ class Channel:
             self._chunks.put(b"")
 
     def exchange(self, request: bytes, seconds: float) -> Any:
+        """Send a request, and return the reply's value or its bytes."""
         try:
             self._send(request)
         except (OSError, ValueError):
-            raise self._broken("ended unexpectedly") from None
-        header_size, data_size = struct.unpack(">II", self._take(8, seconds))
-        header = json.loads(self._take(header_size, seconds))
-        data = self._take(data_size, seconds)
+            raise self._close_with_error("ended unexpectedly") from None
+        header_size, data_size = _SIZES.unpack(self._receive(_SIZES.size, seconds))
+        header = json.loads(self._receive(header_size, seconds))
+        data = self._receive(data_size, seconds)
         if "error" in header:
             raise SandboxError(f"The sandbox could not do its work: {header['error']}")
-        return data if "bytes" in header else header["value"]
+        if "bytes" in header:
+            return data
+        return header["value"]
 
-    def _take(self, size: int, seconds: float) -> bytes:
-        while len(self._received) < size:
+    def _receive(self, size: int, seconds: float) -> bytes:
+        while len(self._buffer) < size:
             try:
                 chunk = self._chunks.get(timeout=seconds)
             except queue.Empty:
-                raise self._broken("stopped answering") from None
+                raise self._close_with_error("stopped answering") from None
             if not chunk:
-                self._chunks.put(b"")
-                raise self._broken("ended unexpectedly")
-            self._received += chunk
-        taken = bytes(self._received[:size])
-        del self._received[:size]
-        return taken
+                self._chunks.put(b"")  # For the next reader.
+                raise self._close_with_error("ended unexpectedly")
+            self._buffer += chunk
+        received = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return received
 
-    def _broken(self, how: str) -> SandboxError:
-        return SandboxError(f"The sandbox {how}. {self.close()[-2000:]}".strip())
+    def _close_with_error(self, what_happened: str) -> SandboxError:
+        error_output = self.close()
+        return SandboxError(f"The sandbox {what_happened}. {error_output[-2000:]}".strip())
 
     def close(self) -> str:
-        with self._closing:
-            if self._last_words is None:
+        """Remove the sandbox, once, and return what the server printed as errors."""
+        with self._close_lock:
+            if self._error_output is None:
                 self._chunks.put(b"")
-                self._last_words = self._end()
-            return self._last_words
+                self._error_output = self._shut_down()
+            return self._error_output
 
 
 def process_channel(
-    argv: Sequence[str], after: Callable[[], None], fds: Sequence[int] = ()
+    argv: Sequence[str], after_exit: Callable[[], None], fds: Sequence[int] = ()
 ) -> Channel:
-    """A channel to a local program. It exits when its input closes, also if we are killed."""
-    pipe = subprocess.PIPE
+    """Start a local program and return a channel to it.
+
+    The server exits when its input closes, which also happens if this process is killed.
+    """
     # A file, since reading a pipe to its end would wait for any process that still holds it.
     errors = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the channel
     process = subprocess.Popen(
-        argv, stdin=pipe, stdout=pipe, stderr=errors, env={}, start_new_session=True, pass_fds=fds
+        argv,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        env={},
+        start_new_session=True,
+        pass_fds=fds,
     )
-    stdin, stdout = process.stdin, process.stdout
+    stdin = process.stdin
+    stdout = process.stdout
     assert stdin is not None
     assert stdout is not None
 
     def chunks() -> Iterator[bytes]:
         with stdout:
-            yield from iter(lambda: os.read(stdout.fileno(), 2**20), b"")
+            while chunk := os.read(stdout.fileno(), 2**20):
+                yield chunk
 
     def send(data: bytes) -> None:
         stdin.write(data)
         stdin.flush()
 
-    def end() -> str:
+    def shut_down() -> str:
         with contextlib.suppress(OSError):
             stdin.close()
         try:
@@ -113,75 +171,92 @@ def process_channel(
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        after()
+        after_exit()
         with errors:
             errors.seek(0)
             return errors.read(2**16).decode(errors="replace")
 
-    return Channel(chunks(), send, end)
+    return Channel(chunks(), send, shut_down)
 
 
-# The host's side of the resident process: the one `Sandbox` that every back end hands out.
+class _FileHeader(NamedTuple):
+    """Describes one file in the bytes of a `put` request."""
 
-_GRACE_SECONDS = 120
-_BATCH_BYTES = 8 * 2**20
-_SHA1_DIGITS = 40
-_INSIDE = "proofmill.sandbox.exec.inside"
-
-# The resident's source arrives as its first line of input, so no image has to hold it.
-BOOTSTRAP = """\
-import json, sys, types
-sources, setup = json.loads(sys.stdin.buffer.readline())
-for name, source in sources:
-    module = sys.modules[name] = types.ModuleType(name)
-    exec(compile(source, name, "exec"), vars(module))
-module.main(setup)
-"""
-
-
-def resident_argv(layout: Layout) -> list[str]:
-    return [layout.python, "-I", "-S", "-B", "-X", "utf8", "-c", BOOTSTRAP]
-
-
-@cache
-def inside_source(package: str, module: str) -> str:
-    return resources.files(package).joinpath(f"{module}.py").read_text("utf-8")
+    path: str
+    mode: str
+    size: int
+    mtime: int | None = None
+    sha: str | None = None
+    """Given only for a file of the loaded tree."""
 
 
 class SandboxClient:
+    """Implements `Sandbox` as requests to an exec server."""
+
     def __init__(
-        self, channel: Channel, layout: Layout, options: SandboxOptions, **setup: Any
+        self,
+        channel: Channel,
+        layout: Layout,
+        options: SandboxOptions,
+        *,
+        uid: int | None = None,
+        limit_processes: bool = False,
+        temporary_root: bool = False,
     ) -> None:
+        """Send the server its source and its configuration, and wait until it is ready.
+
+        The server switches to `uid`, if one is given. With `limit_processes`, it also has the
+        kernel limit that user's processes. A `temporary_root` is a folder of the host: the server
+        takes it for the only writable folder, and removes it when it exits.
+        """
         self.layout = layout
         self.closed = False
         self._channel = channel
         self._lock = threading.Lock()
         self._loaded = Tree()
         self._variables = {**_base_variables(layout), **options.variables}
-        modules = ("jobs", "files", "exec_server")
-        sources = [(f"{_INSIDE}.{name}", inside_source(_INSIDE, name)) for name in modules]
-        defaults = {
+
+        writable = [layout.root]
+        if not temporary_root:
+            writable += ["/tmp", "/dev/shm"]
+        config = {
             "root": layout.root,
-            "writable": [layout.root, "/tmp", "/dev/shm"],
+            "writable": writable,
             "memory": options.memory,
             "processes": options.processes,
-            "uid": None,
-            "limit_processes": False,
-            "remove_root": False,
+            "uid": uid,
+            "limit_processes": limit_processes,
+            "remove_root": temporary_root,
         }
-        greeting = json.dumps([sources, defaults | setup]).encode() + b"\n"
+        sources = [
+            (f"{INSIDE_PACKAGE}.{name}", inside_source(INSIDE_PACKAGE, name))
+            for name in _SERVER_MODULES
+        ]
+        first_line = json.dumps([sources, config]).encode() + b"\n"
+        server_time = channel.exchange(first_line, _GRACE_SECONDS)
         # By the sandbox's own clock, and early enough that anything written later is newer.
-        self._birth = int(channel.exchange(greeting, _GRACE_SECONDS)) - 2
+        self._first_load_mtime = int(server_time) - 2
 
     def _call(self, name: str, data: bytes = b"", **arguments: Any) -> Any:
         header = json.dumps([name, arguments]).encode()
-        request = struct.pack(">II", len(header), len(data)) + header + data
+        request = _SIZES.pack(len(header), len(data)) + header + data
+        seconds = arguments.get("seconds", 0) + _GRACE_SECONDS
         with self._lock:
             try:
-                return self._channel.exchange(request, arguments.get("seconds", 0) + _GRACE_SECONDS)
+                return self._channel.exchange(request, seconds)
             except KeyboardInterrupt:
-                self.close()  # What it said next would answer the wrong request.
+                self.close()  # The next reply would answer the wrong request.
                 raise
+
+    def _command(
+        self, argv: Sequence[str], variables: Mapping[str, str] | None, merge: bool, limit: int
+    ) -> dict[str, Any]:
+        return {
+            "argv": list(argv),
+            "variables": {**self._variables, **(variables or {})},
+            "merge_output": merge,
+            "output_limit": limit,
+        }
 
     def run(
         self,
@@ -194,7 +269,11 @@ class SandboxClient:
         output_limit: int = OUTPUT_LIMIT,
     ) -> CommandResult:
         command = self._command(argv, variables, merge_output, output_limit)
-        return CommandResult(**self._call("run", stdin, seconds=timeout, **command))
+        result = CommandResult(**self._call("run", stdin, command=command, seconds=timeout))
+        # Only the program's name: its arguments may be a hidden check, or hold a secret.
+        program = posixpath.basename(argv[0])
+        logger.debug("%s %s after %.2f s", program, result.ending, result.seconds)
+        return result
 
     def start(
         self,
@@ -203,71 +282,80 @@ class SandboxClient:
         *,
         merge_output: bool = False,
     ) -> int:
-        return int(
-            self._call("start", **self._command(argv, variables, merge_output, OUTPUT_LIMIT))
-        )
-
-    def _command(
-        self, argv: Sequence[str], variables: Mapping[str, str] | None, merge: bool, limit: int
-    ) -> dict[str, Any]:
-        merged = {**self._variables, **(variables or {})}
-        return {"argv": list(argv), "variables": merged, "merge": merge, "limit": limit}
+        command = self._command(argv, variables, merge_output, OUTPUT_LIMIT)
+        return int(self._call("start", command=command))
 
     def poll(self, job: int) -> CommandResult:
-        return CommandResult(**self._call("poll", job=job))
+        return CommandResult(**self._call("poll", job_id=job))
 
     def ask(self, job: int, question: Any, timeout: float) -> Any:
-        answer = self._call("ask", json.dumps(question).encode() + b"\n", job=job, seconds=timeout)
-        if answer is None:
-            state = self.poll(job)
-            self.stop(job)
-            if state.exit_code is None or state.limit:
-                raise NoAnswer(f"no answer within the limit on {state.limit or 'time'}")
-            raise SandboxError(f"A program of ours {state.ending}. {state.stderr[-2000:]}".strip())
-        return json.loads(answer)
+        line = json.dumps(question).encode() + b"\n"
+        answer = self._call("ask", line, job_id=job, seconds=timeout)
+        if answer is not None:
+            return json.loads(answer)
+        state = self.poll(job)
+        self.stop(job)
+        if state.exit_code is None or state.limit:
+            raise NoAnswer(f"no answer within the limit on {state.limit or 'time'}")
+        raise SandboxError(
+            f"One of proofmill's programs {state.ending}. {state.stderr[-2000:]}".strip()
+        )
 
     def stop(self, job: int) -> CommandResult:
-        return CommandResult(**self._call("stop", job=job))
+        return CommandResult(**self._call("stop", job_id=job))
 
-    def load(self, tree: Tree, *, content_times: bool = False, as_new: bool = False) -> None:
-        mtime = self._birth if as_new or not self._loaded else None
+    def load(self, tree: Tree, *, content_times: bool = False) -> None:
         differing = self._loaded.differences(tree)
+        logger.debug("Loading a tree that differs in %d files", len(differing))
         removed = [path for path in differing if path not in tree]
-        files: list[tuple[str, str, int, int | None, str]] = []
+        if removed:
+            self._call("remove", paths=removed)
+
+        headers: list[_FileHeader] = []
         batch = bytearray()
         for path in differing:
-            if entry := tree.get(path):
-                data = entry.fetch()
-                if content_times:
-                    mtime = 2**29 + int(entry.sha[:8], 16) % 2**30
-                files.append((path, entry.mode, len(data), mtime, entry.sha))
-                batch += data
+            entry = tree.get(path)
+            if entry is None:
+                continue
+            data = entry.fetch()
+            mtime = self._mtime_for(entry, content_times)
+            headers.append(_FileHeader(path, entry.mode, len(data), mtime, entry.sha))
+            batch += data
             if len(batch) > _BATCH_BYTES:
-                self._call("put", bytes(batch), files=files, removed=removed)
-                files, removed, batch = [], [], bytearray()
-        self._call("put", bytes(batch), files=files, removed=removed)
-        self._call("end_load", to_put_in_order=[p for p in differing if as_new and p in tree])
+                self._call("put", bytes(batch), headers=headers)
+                headers = []
+                batch = bytearray()
+        self._call("put", bytes(batch), headers=headers)
+        self._call("end_load")
         self._loaded = tree
 
-    def write(self, path: str, data: bytes) -> None:
-        self._call("put", data, files=[(path, FILE, len(data), None, None)], removed=[])
+    def _mtime_for(self, entry: Entry, content_times: bool) -> int | None:
+        """Return the modification time to give a loaded file, or None for the present time."""
+        if content_times:
+            return 2**29 + int(entry.sha[:8], 16) % 2**30
+        if not self._loaded:
+            return self._first_load_mtime
+        return None
 
-    def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
+    def write(self, path: str, data: bytes) -> None:
+        self._call("put", data, headers=[_FileHeader(path, FILE, len(data))])
+
+    def read(self, path: str, limit: int = READ_LIMIT) -> bytes | None:
         data: bytes | None = self._call("read", path=path, limit=limit)
         return data
 
-    def scan(
-        self, pruned: Sequence[str], limit: int, *, by_times: bool = False
-    ) -> dict[str, tuple[str, str | None]]:
-        listing: dict[str, tuple[str, str | None]]
-        listing = {path: (entry.mode, entry.sha) for path, entry in self._loaded.items()}
-        # The resident's ids are SHA-1, and a repository's may not be.
-        is_comparable = all(len(sha or "") == _SHA1_DIGITS for _, sha in listing.values())
-        by_times = by_times and is_comparable
+    def scan(self, pruned: Sequence[str], limit: int, *, by_times: bool = False) -> Listing:
+        # The server computes SHA-1 ids, and a repository's may be SHA-256.
+        if any(len(entry.sha) != _SHA1_DIGITS for _, entry in self._loaded.items()):
+            by_times = False
+        # The server sends only what differs from the loaded tree.
         differing, gone = self._call("scan", pruned=list(pruned), limit=limit, by_times=by_times)
+        listing: Listing = {path: (entry.mode, entry.sha) for path, entry in self._loaded.items()}
         for path in gone:
             del listing[path]
-        return listing | {path: (mode, sha) for path, (mode, sha) in differing.items()}
+        for path, (mode, sha) in differing.items():
+            listing[path] = (mode, sha)
+        return listing
 
     def mark(self) -> None:
         self._call("mark")
@@ -287,6 +375,7 @@ class SandboxClient:
 
 
 def _base_variables(layout: Layout) -> dict[str, str]:
+    """Return the variables that every command gets. None comes from the caller's environment."""
     return {
         "PATH": f"{layout.own}/site/bin:{layout.env}/venv/bin:{layout.system_path}",
         "HOME": f"{layout.root}/home",

@@ -1,84 +1,86 @@
-"""Sandboxes that are started and filled ahead of need.
+"""Starts empty sandboxes ahead of need.
 
-Each is handed out once. Until then only our own git has run in it, so it is as good as a new one.
+Each is handed out once, and nothing has been loaded or run in it until then. So it cannot be told
+from one that is started on demand.
 """
 
+import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
-from proofmill.sandbox.exec.git_folder import restage_files, stage_files
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 
-_Spare = tuple[SandboxOptions, Tree, Future[Sandbox]]
+logger = logging.getLogger(__name__)
+
+
+class _Prestarted(NamedTuple):
+    options: SandboxOptions
+    future: Future[Sandbox]
 
 
 class SandboxPool:
+    """Opens sandboxes on one back end, using a pre-started one where the options match."""
+
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._stock: list[_Spare] = []
+        self.backend = backend
+        self._prestarted: list[_Prestarted] = []
         self._lock = threading.Lock()
 
-    def stock(self, wanted: Sequence[tuple[SandboxOptions, Tree]]) -> None:
-        """Keep one for each of these, and no others. A tree need only be like the one to come."""
+    def prestart(self, wanted: Iterable[SandboxOptions]) -> None:
+        """Keep one empty sandbox ready for each of these options, and discard all others."""
         with self._lock:
-            old, self._stock = self._stock, []
-            for options, tree in wanted:
-                self._stock.append(_pick(old, options) or self._start(options, tree))
-        for _, _, coming in old:
-            if not coming.cancel():
-                coming.add_done_callback(self._drop)
+            unwanted = self._prestarted
+            self._prestarted = []
+            for options in wanted:
+                future = _take(unwanted, options)
+                if future is None:
+                    future = self.backend.in_background(partial(self.backend.open, options))
+                self._prestarted.append(_Prestarted(options, future))
+        for prestarted in unwanted:
+            if not prestarted.future.cancel():
+                prestarted.future.add_done_callback(self._discard)
 
-    def _start(self, options: SandboxOptions, tree: Tree) -> _Spare:
-        def fill() -> Sandbox:
-            sandbox = self._open_new(options, tree)
-            if tree:
-                stage_files(sandbox)
-            return sandbox
+    def stock(self, wanted: Iterable[tuple[SandboxOptions, Tree]]) -> None:  # OLD
+        self.prestart(options for options, _ in wanted)  # OLD
 
-        return options, tree, self._backend.in_background(fill)
-
-    def _drop(self, came: Future[Sandbox]) -> None:
-        if came.exception() is None:
-            self._backend.discard(came.result())
+    def _discard(self, future: Future[Sandbox]) -> None:
+        if future.exception() is None:
+            self.backend.discard(future.result())
 
     def open(self, options: SandboxOptions, tree: Tree) -> Sandbox:
-        """A sandbox that holds this tree, and in which no code of the project has run."""
+        """Return a sandbox that holds this tree, and in which nothing has run."""
         with self._lock:
-            spare = _pick(self._stock, options)
-        if spare and not spare[2].cancel():
-            # One that has died while it waited is no reason to fail.
-            with suppress(SandboxError, CancelledError):
-                return self._refill(spare[2].result(), spare[1], tree)
-        return self._open_new(options, tree)
+            future = _take(self._prestarted, options)
+        # If its start is still queued, cancelling succeeds, and starting one here is quicker.
+        if future is not None and not future.cancel():
+            try:
+                return _load(future.result(), tree)
+            except (SandboxError, CancelledError):
+                logger.debug("A pre-started sandbox has died. Starting another.")
+        return _load(self.backend.open(options), tree)
 
-    def _refill(self, sandbox: Sandbox, old: Tree, tree: Tree) -> Sandbox:
-        with _closed_on_error(sandbox):
-            sandbox.load(tree, as_new=bool(old))
-            if old:
-                restage_files(sandbox, old, tree)
-        return sandbox
-
-    def _open_new(self, options: SandboxOptions, tree: Tree) -> Sandbox:
-        sandbox = self._backend.open(options)
-        with _closed_on_error(sandbox):
-            sandbox.load(tree)
-        return sandbox
+    def close(self) -> None:
+        """Discard the sandboxes that were not handed out."""
+        self.prestart([])
 
 
-@contextmanager
-def _closed_on_error(sandbox: Sandbox) -> Iterator[None]:
+def _take(prestarted: list[_Prestarted], options: SandboxOptions) -> Future[Sandbox] | None:
+    """Remove the first sandbox with these options from the list, and return it."""
+    for index, candidate in enumerate(prestarted):
+        if candidate.options == options:
+            del prestarted[index]
+            return candidate.future
+    return None
+
+
+def _load(sandbox: Sandbox, tree: Tree) -> Sandbox:
     try:
-        yield
+        sandbox.load(tree)
     except SandboxError:
         sandbox.close()
         raise
-
-
-def _pick(spares: list[_Spare], options: SandboxOptions) -> _Spare | None:
-    for number, spare in enumerate(spares):
-        if spare[0] == options:
-            return spares.pop(number)
-    return None
+    return sandbox

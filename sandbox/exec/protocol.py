@@ -1,4 +1,4 @@
-"""What every sandbox offers, whichever back end runs it."""
+"""The interfaces of a sandbox and of a back end, with their values and errors."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -8,7 +8,13 @@ from typing import Any, Literal, Protocol, TypeVar
 from proofmill.sandbox.git.tree import Tree
 
 Limit = Literal["time", "memory", "processes"]
+Listing = dict[str, tuple[str, str | None]]
+"""Maps each path to its git mode and its blob id, if it has one."""
+
 OUTPUT_LIMIT = 200_000
+READ_LIMIT = 64 * 2**20
+NOT_FOUND_STATUS = 127
+"""The status with which a shell reports a missing program."""
 CONFINED_ROOT = "/sandbox"
 """`Layout.root` wherever a sandbox has a file system of its own."""
 _T = TypeVar("_T")
@@ -19,15 +25,15 @@ class SandboxError(Exception):
 
 
 class NoEngine(SandboxError):
-    """No Docker engine is within reach."""
+    """No Docker engine can be reached."""
 
 
 class UnsupportedConfig(SandboxError):
-    """The settings ask for something that cannot be had here. The message names the fix."""
+    """The settings ask for something that is not available here. The message names the fix."""
 
 
 class NoAnswer(SandboxError):
-    """A job ran into a limit before it answered. It has been stopped."""
+    """A job reached a limit before it answered. It has been stopped."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class CommandResult:
     stderr: str = ""
     seconds: float = 0
     limit: Limit | None = None
+    """The limit at which it was stopped."""
     truncated: bool = False
 
     @property
@@ -47,12 +54,23 @@ class CommandResult:
         return self.exit_code == 0 and self.limit is None
 
     @property
+    def own_exit_code(self) -> int | None:
+        """The status, or None if the command was stopped at a limit."""
+        return None if self.limit else self.exit_code
+
+    @property
+    def program_missing(self) -> bool:
+        """Whether it ended as a shell does that cannot find a program."""
+        return self.own_exit_code == NOT_FOUND_STATUS
+
+    @property
     def output(self) -> str:
+        """Standard output, followed by standard error."""
         return "\n".join(text for text in (self.stdout, self.stderr) if text)
 
     @property
     def ending(self) -> str:
-        """Completes a sentence such as "The command ..."."""
+        """How it ended, as words that complete the sentence "The command ..."."""
         if self.limit == "time":
             return f"was stopped at the time limit of {self.seconds:.0f} s"
         if self.limit:
@@ -64,13 +82,15 @@ class CommandResult:
 
 @dataclass(frozen=True)
 class SandboxOptions:
+    """What a sandbox is opened with."""
+
     environment: str | None = None
-    """The key of an environment that the back end has built; it is read-only here."""
+    """The key of an environment that the back end has built. It is read-only in the sandbox."""
     network: bool = False
     browser: bool = False
-    """Holds Playwright, and lets other sandboxes join its loopback."""
+    """Whether it holds Playwright, and lets other sandboxes join its loopback."""
     network_of: "Sandbox | None" = None
-    """A browser sandbox whose loopback this one shares, and nothing else."""
+    """A browser sandbox with which this one shares the loopback, and nothing else."""
     memory: int = 4 * 2**30
     processes: int = 1024
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -78,31 +98,34 @@ class SandboxOptions:
 
 @dataclass(frozen=True)
 class Layout:
-    """Where things are, as seen from inside."""
+    """Where things are, as seen from inside a sandbox."""
 
     root: str
     env: str
+    """The environment's folder."""
     python: str
     """An interpreter of our own, which never sees the project's dependencies."""
     uv: str
     chromium: str | None
     system_path: str
+    """PATH, without the project and its Python packages."""
     tmp: str = "/tmp"
     libraries: str = ""
     """A further folder that `python` needs on its path to import Playwright."""
 
     @property
     def work(self) -> str:
+        """The folder that holds the project's files."""
         return f"{self.root}/work"
 
     @property
     def own(self) -> str:
-        """For our scripts, and the installed form of the project."""
+        """The folder for our scripts, and for the installed form of the project."""
         return f"{self.root}/own"
 
 
 class Sandbox(Protocol):
-    """Relative paths and commands start at `layout.work`."""
+    """A place to run commands. Relative paths and commands start at `layout.work`."""
 
     layout: Layout
     closed: bool
@@ -126,85 +149,94 @@ class Sandbox(Protocol):
         *,
         merge_output: bool = False,
     ) -> int:
-        """Start a background job."""
+        """Start a background job and return its id."""
 
-    def poll(self, job: int) -> CommandResult: ...
+    def poll(self, job: int) -> CommandResult:
+        """Return a job's output so far, and its status if it has ended."""
 
     def ask(self, job: int, question: Any, timeout: float) -> Any:
-        """Send a job one line of JSON and return its one-line answer."""
+        """Send a job one line of JSON and return its one-line answer. Raises NoAnswer."""
 
-    def stop(self, job: int) -> CommandResult: ...
+    def stop(self, job: int) -> CommandResult:
+        """End a job, with all that it started."""
 
-    def load(self, tree: Tree, *, content_times: bool = False, as_new: bool = False) -> None:
+    def load(self, tree: Tree, *, content_times: bool = False) -> None:
         """Make the work folder hold this tree, sending only what differs from the last one.
 
-        With `content_times`, a file's modification time follows from its content, so that a
-        cache which trusts times cannot miss an edit of the same size.
-
-        The files of a first load all have one time. With `as_new`, neither times nor the order
-        in a folder show that this is a later one.
+        The files of a first load all have one modification time. With `content_times`, a file's
+        time follows from its content, so that a cache which trusts times cannot miss an edit of
+        the same size.
         """
 
-    def write(self, path: str, data: bytes) -> None: ...
+    def write(self, path: str, data: bytes) -> None:
+        """Write a regular file in place of whatever is at the path."""
 
-    def read(self, path: str, limit: int = 64 * 2**20) -> bytes | None:
-        """A file's bytes or a link's target; None for anything else, or over the limit."""
+    def read(self, path: str, limit: int = READ_LIMIT) -> bytes | None:
+        """Return a file's bytes or a link's target; None for anything else, or over the limit."""
 
-    def scan(
-        self, pruned: Sequence[str], limit: int, *, by_times: bool = False
-    ) -> dict[str, tuple[str, str | None]]:
-        """The git mode and blob id of each file in the work folder.
+    def scan(self, pruned: Sequence[str], limit: int, *, by_times: bool = False) -> Listing:
+        """Return the git mode and blob id of each file in the work folder.
 
         Files over the limit have no id. Nor have virtual environments and the folders named in
         `pruned`, which are listed with a final slash and not entered. With `by_times`, a file
-        that has not changed since the last load is taken to be as it was loaded.
+        whose change time is older than the last load is not read.
         """
 
     def mark(self) -> None:
-        """Remember the present files for `reset`."""
+        """Record the present files, for `altered` and `reset`."""
 
     def altered(self) -> list[str]:
-        """The work folder's files that were written or removed since `mark`, even if put back."""
+        """Return the work folder's files that were written or removed since `mark`.
+
+        A file counts even if its content was put back.
+        """
 
     def halt(self) -> None:
         """Kill every process."""
 
     def reset(self) -> bool:
-        """Kill every process and remove files made since `mark`. False if one was altered."""
+        """Kill every process and remove the files made since `mark`.
+
+        Returns False if an older file was altered, which cannot be undone.
+        """
 
     def close(self) -> None: ...
 
 
 class Sidecar(Protocol):
-    """A container from someone else's image, on a sandbox's loopback."""
+    """A service's container, made from its own image, on a sandbox's loopback."""
 
-    def poll(self) -> CommandResult: ...
+    def poll(self) -> CommandResult:
+        """Return its output so far, and its status if it has ended."""
 
     def run(self, command: str, timeout: float) -> CommandResult:
-        """Run a shell line in it. The status is 127 if it lacks the program."""
+        """Run a shell command in it. The status is 127 if it lacks the program, or a shell."""
 
     def close(self) -> None: ...
 
 
 class Backend(Protocol):
+    """One way to make sandboxes and to store their environments."""
+
     name: str
 
     def prepare(self, say: Callable[[str], None]) -> None:
         """Make the back end ready, or raise a SandboxError that names the fix."""
 
     def identity(self) -> str:
-        """Changes whenever environments built earlier can no longer be used."""
+        """Return a value that changes whenever earlier environments can no longer be used."""
 
     def interpreters(self) -> dict[str, str]:
-        """Python versions at hand, the preferred first, each with its path inside."""
+        """Return the available Python versions, the preferred first, with their paths inside."""
 
-    def open(self, options: SandboxOptions) -> Sandbox: ...
+    def open(self, options: SandboxOptions) -> Sandbox:
+        """Start an empty sandbox."""
 
     def discard(self, sandbox: Sandbox) -> None:
-        """Close it without waiting. Its processes may live on for a moment."""
+        """Close a sandbox without waiting. Its processes may live on for a moment."""
 
     def in_background(self, work: Callable[[], _T]) -> Future[_T]:
-        """`close` cancels such work, or waits for it."""
+        """Run a function on another thread. `close` cancels such work, or waits for it."""
 
     def has_environment(self, key: str) -> bool: ...
 
@@ -221,17 +253,18 @@ class Backend(Protocol):
         """
 
     def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> str | None:
-        """The `parent` that gives environments these Debian packages; None if they need none."""
+        """Return the `parent` that gives environments these Debian packages, if they need one."""
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
-        """Fetch what a service needs, or raise Unfit if this back end cannot run it."""
+        """Fetch what a service needs, or raise UnsupportedConfig if it cannot run here."""
 
-    def start_image(
+    def start_sidecar(
         self, network_of: Sandbox, image: str, args: Sequence[str], variables: Mapping[str, str]
     ) -> Sidecar:
-        """It ends when `beside` does, at the latest."""
+        """Start an image on a sandbox's loopback. It ends with that sandbox, at the latest."""
 
-    def shares_host_network(self, options: SandboxOptions) -> bool: ...
+    def shares_host_network(self, options: SandboxOptions) -> bool:
+        """Return whether a sandbox with these options would be on this machine's own loopback."""
 
     def close(self) -> None:
         """Close every sandbox that is still open, and open no more."""

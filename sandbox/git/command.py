@@ -1,5 +1,6 @@
 """Runs git on the host so that it obeys no hook, and no variable left by a calling hook."""
 
+import logging
 import os
 import tempfile
 import threading
@@ -7,12 +8,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-_SAFE = (
-    *("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"),
+logger = logging.getLogger(__name__)
+
+_SAFE_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "gc.auto=0",
     # Or a committed folder that is laid out like a repository would bring its own settings.
-    *("-c", "safe.bareRepository=explicit"),
+    "safe.bareRepository=explicit",
 )
-_REDIRECTS = (
+_REDIRECTING_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -27,20 +32,33 @@ class GitError(Exception):
 
 
 class RepositoryError(Exception):
-    """The repository or the ref that the caller named cannot be used. Names the fix."""
+    """The repository or the ref that the caller named cannot be used. The message names the fix."""
 
 
 @contextmanager
 def without_redirects() -> Iterator[None]:
-    """Inside a git hook these variables are set, and would redirect every call."""
-    saved = {name: os.environ.pop(name) for name in _REDIRECTS if name in os.environ}
+    """Unset, for a while, the variables by which a calling git hook would redirect every call."""
+    saved = {}
+    for name in _REDIRECTING_VARIABLES:
+        if name in os.environ:
+            saved[name] = os.environ.pop(name)
     try:
         yield
     finally:
         os.environ.update(saved)
 
 
+def config_options(*settings: str) -> list[str]:
+    """Return the options that give one git command these `key=value` settings."""
+    options = []
+    for setting in settings:
+        options += ["-c", setting]
+    return options
+
+
 class Git:
+    """Runs git commands in one folder."""
+
     def __init__(self, folder: Path) -> None:
         # GitPython looks for the git program as it is imported.
         try:
@@ -55,33 +73,37 @@ class Git:
     def __call__(
         self, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None
     ) -> str:
-        """The command's output, less its last newline."""
-        with tempfile.TemporaryFile() as source:
-            source.write(stdin)
-            source.seek(0)
+        """Run a command and return its output without the last newline. Raises GitError."""
+        with tempfile.TemporaryFile() as input_file:
+            input_file.write(stdin)
+            input_file.seek(0)
             status, output, errors = self._git.execute(
-                ["git", *_SAFE, *args],
-                istream=source,
+                ["git", *config_options(*_SAFE_SETTINGS), *args],
+                istream=input_file,
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
                 env=variables,
             )
+        # Only the first word, since a later one may be an address with a token in it.
+        logger.debug("git %s in %s: status %s", args[0], self.folder, status)
         if status:
             raise GitError(f"git {' '.join(args[:2])} failed: {errors.strip()}")
         return os.fsdecode(output)
 
     def maybe(self, *args: str) -> str | None:
+        """Run a command and return its output, or None if it fails."""
         try:
             return self(*args)
         except GitError:
             return None
 
     def fields(self, *args: str, variables: Mapping[str, str] | None = None) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a command that is given `-z`, and return its NUL-terminated fields."""
         return self(*args, variables=variables).split("\0")[:-1]
 
     def blob(self, sha: str) -> bytes:
+        """Return a blob's content, through one long-lived `git cat-file`."""
         with self._blob_lock:
             try:
                 return self._git.get_object_data(sha)[3]
@@ -89,4 +111,5 @@ class Git:
                 raise GitError(f"git cannot read the object {sha}. Run `git fsck`.") from None
 
     def close(self) -> None:
+        """End the process that `blob` started."""
         self._git.clear_cache()

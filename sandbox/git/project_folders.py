@@ -1,64 +1,106 @@
-"""The projects inside a repository: the members of a uv workspace, and folders that globs name."""
+"""Finds the folders that hold Python projects: the main one, and the members of a uv workspace."""
 
 import fnmatch
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
+from proofmill.sandbox.git.command import Git
 from proofmill.sandbox.git.toml_and_ini import read_toml, strings, table
 from proofmill.sandbox.git.tree import Entry, Tree
 
 PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+PROJECT_FILES = ("proofmill.toml", *PACKAGING_FILES, "manage.py")
 
 
-def _matches(parts: list[str], glob: list[str]) -> bool:
-    if glob[:1] == ["**"]:
-        return any(_matches(parts[start:], glob[1:]) for start in range(len(parts) + 1))
-    if not (parts and glob):
-        return parts == glob
-    return fnmatch.fnmatchcase(parts[0], glob[0]) and _matches(parts[1:], glob[1:])
+def find_project_folder(git: Git, start: Path) -> Path:
+    """Return the project's folder on disk, in the repository at whose top `git` runs.
+
+    That is the nearest project at or above `start`. If there is none, it is the one folder below
+    the top that holds all the Python and is a project, or else the top.
+    """
+    top = git.folder
+    for folder in (start, *start.parents):
+        if folder.is_relative_to(top) and _is_project(folder):
+            return workspace_around(folder, top)
+
+    list_files = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    python_files = git.fields(*list_files, "--", "*.py", "requirements*.txt")
+    top_names = {path.partition("/")[0] for path in python_files}
+    if len(top_names) == 1:
+        only_folder = top / top_names.pop()
+        if _is_project(only_folder):
+            return only_folder
+    return top
 
 
-def match_folders(folders: Iterable[str], globs: Iterable[str]) -> list[str]:
-    """A `*` stays within one name. The project's own folder is "", and its glob `.`."""
-    split = [[part for part in glob.split("/") if part not in ("", ".")] for glob in globs]
-    return sorted(
-        folder
-        for folder in folders
-        if any(_matches(folder.split("/") if folder else [], glob) for glob in split)
-    )
+def _is_project(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in PROJECT_FILES)
 
 
-def package_folders(tree: Tree) -> set[str]:
-    """Each folder with a packaging file, and the project's own."""
-    return {"", *map(posixpath.dirname, tree.named(*PACKAGING_FILES))}
+def workspace_around(folder: Path, top: Path) -> Path:
+    """Return the root of the uv workspace that a folder on disk belongs to, or else the folder."""
+    for parent in folder.parents:
+        pyproject = parent / "pyproject.toml"
+        if not parent.is_relative_to(top) or not pyproject.is_file():
+            continue
+        member = folder.relative_to(parent).as_posix()
+        files = {
+            "pyproject.toml": Entry.of(pyproject.read_bytes()),
+            f"{member}/pyproject.toml": Entry.of(b""),
+        }
+        if member in workspace_members(Tree(files)):
+            return parent
+    return folder
 
 
 def workspace_members(tree: Tree) -> list[str]:
+    """Return the folders of the members of the tree's uv workspace, if it has one."""
     workspace = table(read_toml(tree, "pyproject.toml"), "tool", "uv", "workspace")
     if not workspace:
         return []
     folders = [folder for folder in package_folders(tree) if f"{folder}/pyproject.toml" in tree]
+    included = match_folders(folders, strings(workspace.get("members")))
     excluded = match_folders(folders, strings(workspace.get("exclude")))
-    return [
-        f for f in match_folders(folders, strings(workspace.get("members"))) if f not in excluded
-    ]
+    return [folder for folder in included if folder not in excluded]
 
 
-def workspace_around(folder: Path, top: Path) -> Path:
-    """The top of the workspace that a folder on disk is a member of, or else the folder."""
-    for above in folder.parents:
-        if above.is_relative_to(top) and (file := above / "pyproject.toml").is_file():
-            inner = folder.relative_to(above).as_posix()
-            files = {"pyproject.toml": file.read_bytes(), f"{inner}/pyproject.toml": b""}
-            if inner in workspace_members(Tree({p: Entry.of(data) for p, data in files.items()})):
-                return above
-    return folder
+def package_folders(tree: Tree) -> set[str]:
+    """Return each folder that has a packaging file, and the top, ""."""
+    return {""} | {posixpath.dirname(path) for path in tree.named(*PACKAGING_FILES)}
+
+
+def match_folders(folders: Iterable[str], globs: Iterable[str]) -> list[str]:
+    """Return the folders that match one of the globs, sorted.
+
+    `*` stays within one name, and `**` stands for any number of names. The top is "", and its
+    glob is `.`.
+    """
+    patterns = [_split(glob) for glob in globs]
+    matched = []
+    for folder in folders:
+        if any(_matches(_split(folder), pattern) for pattern in patterns):
+            matched.append(folder)
+    return sorted(matched)
+
+
+def _split(path: str) -> list[str]:
+    return [name for name in path.split("/") if name not in ("", ".")]
+
+
+def _matches(names: list[str], pattern: list[str]) -> bool:
+    if not pattern:
+        return not names
+    if pattern[0] == "**":
+        return any(_matches(names[start:], pattern[1:]) for start in range(len(names) + 1))
+    if not names:
+        return False
+    return fnmatch.fnmatchcase(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
 
 
 def subtree(tree: Tree, folder: str) -> Tree:
-    """The folder as a tree of its own."""
+    """Return a folder as a tree of its own."""
     if not folder:
         return tree
     prefix = f"{folder}/"
-    return Tree({p.removeprefix(prefix): tree[p] for p in tree if p.startswith(prefix)})
+    return Tree({path.removeprefix(prefix): tree[path] for path in tree if path.startswith(prefix)})

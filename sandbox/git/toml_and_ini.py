@@ -1,4 +1,8 @@
-"""Reads a project's settings files. One that does not parse is empty here: its tool says why."""
+"""Reads the TOML and INI files of a tree, leniently.
+
+A file that does not parse, or a value of the wrong type, counts as empty here. The tool that the
+file is meant for will report the mistake.
+"""
 
 import configparser
 import tomllib
@@ -26,25 +30,19 @@ def read_ini(tree: Tree, path: str) -> dict[str, dict[str, str]]:
 
 
 def table(data: object, *keys: str) -> Table:
-    for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data if isinstance(data, dict) else {}
+    """Return the table at this path of keys, or an empty one."""
+    if not isinstance(data, dict):
+        return {}
+    if not keys:
+        return data
+    return table(data.get(keys[0]), *keys[1:])
 
 
 def entries(value: object) -> list[Any]:
+    """Return the value if it is a list, or else an empty list."""
     return value if isinstance(value, list) else []
 
 
 def strings(value: object) -> list[str]:
+    """Return the strings in a list."""
     return [entry for entry in entries(value) if isinstance(entry, str)]
-
-
-def pytest_settings_text(tree: Tree) -> str:
-    """All that the files at the top tell pytest, on one line, for searching."""
-    sections = [
-        table(read_toml(tree, "pyproject.toml"), "tool", "pytest"),
-        *(read_toml(tree, path) for path in ("pytest.toml", ".pytest.toml")),
-        *(read_ini(tree, path).get("pytest") for path in ("pytest.ini", ".pytest.ini", "tox.ini")),
-        read_ini(tree, "setup.cfg").get("tool:pytest"),
-    ]
-    return repr(sections).replace("\\n", " ")

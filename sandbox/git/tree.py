@@ -1,41 +1,81 @@
 """An immutable set of files, read lazily from git or held in memory."""
 
+import codecs
 import hashlib
 import posixpath
+import tokenize
 from collections import defaultdict
-from collections.abc import Callable, ItemsView, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
+from proofmill.tasks.text_files import decode_lossy
+
+# Git's file modes.
+FILE = "100644"
+EXECUTABLE = "100755"
+LINK = "120000"
+
+_MAX_LINK_DEPTH = 8
+_PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One file of a tree. Entries are equal if their mode and blob id are."""
+
     mode: str
     sha: str
     fetch: Callable[[], bytes] = field(compare=False, repr=False)
     derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The results that `Tree.derive` has cached."""
 
     @staticmethod
     def of(data: bytes, mode: str = FILE) -> "Entry":
+        """Return an entry that holds these bytes in memory."""
         sha = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
         return Entry(mode, sha, lambda: data)
 
 
 def folders_of(path: str) -> Iterator[str]:
-    """`a/b` and then `a`, for `a/b/c`."""
-    while path := path.rpartition("/")[0].rstrip("/"):
+    """Yield the folders above a path, innermost first: `a/b` and then `a`, for `a/b/c`."""
+    while True:
+        path = path.rpartition("/")[0].rstrip("/")
+        if not path:
+            return
         yield path
 
 
 def is_safe_path(path: str) -> bool:
+    """Return whether a path is relative, stays below its top and keeps out of `.git`."""
     return not any(part.lower() in ("", ".", "..", ".git") for part in path.split("/"))
 
 
+def decode_python(data: bytes) -> str:
+    """Decode source as Python does: by its coding line, or else as UTF-8, with universal newlines.
+
+    Nothing is guessed. If a check read other text than Python runs, code could hide from it, for
+    example in what looks like a comment under `# coding: utf-7`.
+    """
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return decode_lossy(data)  # Python refuses such a file, so it is only ever shown.
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    # Python finds a coding line beside invalid UTF-8, where `tokenize` would give up.
+    first_lines = [line.decode(errors="replace").encode() for line in data.split(b"\n", 2)[:2]]
+    try:
+        encoding, _ = tokenize.detect_encoding(iter(first_lines).__next__)
+        text = data.decode(encoding)
+        text.encode()  # Python refuses lone surrogates, which some codecs can produce.
+    except (SyntaxError, LookupError, ValueError):
+        return data.decode("utf-8-sig", "replace")
+    return text
+
+
 class Tree(Mapping[str, Entry]):
+    """Maps each file's path, relative and with forward slashes, to its entry."""
+
     def __init__(self, entries: Mapping[str, Entry] | None = None) -> None:
         self._entries = dict(entries or {})
 
@@ -60,74 +100,108 @@ class Tree(Mapping[str, Entry]):
 
     @cached_property
     def folders(self) -> frozenset[str]:
-        """The top is ""."""
+        """Every folder that holds a file at any depth. The top is ""."""
         innermost = {path.rpartition("/")[0] for path in self._entries}
-        return frozenset({"", *innermost, *(f for path in innermost for f in folders_of(path))})
+        folders = {"", *innermost}
+        for folder in innermost:
+            folders.update(folders_of(folder))
+        return frozenset(folders)
 
     def named(self, *names: str) -> list[str]:
-        """The files, in any folder, with one of these names."""
-        return sorted(path for name in set(names) for path in self._by_name.get(name, ()))
+        """Return the paths of the files, in any folder, that have one of these names."""
+        paths: list[str] = []
+        for name in set(names):
+            paths += self._paths_by_name.get(name, [])
+        return sorted(paths)
 
     @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
+    def _paths_by_name(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
         for path in self._entries:
-            found[path.rpartition("/")[2]].append(path)
-        return found
+            paths[path.rpartition("/")[2]].append(path)
+        return paths
 
     def read(self, path: str) -> bytes | None:
-        """A file's bytes. Links are followed, but never out of the tree."""
-        for _ in range(8):
+        """Return a file's bytes, or None. Links are followed, but never out of the tree."""
+        for _ in range(_MAX_LINK_DEPTH):
             entry = self._entries.get(path)
-            if entry is None or entry.mode != LINK:
-                return entry.fetch() if entry else None
+            if entry is None:
+                return None
+            if entry.mode != LINK:
+                return entry.fetch()
             target = entry.fetch().decode(errors="replace")
             path = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
         return None
 
     def text(self, path: str) -> str:
-        """A file's text with plain line ends; empty if there is no such file."""
-        data = self.read(path) or b""
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return data.decode(encoding, "replace").replace("\r\n", "\n")
+        """Return a file's text with LF line ends, or "" if there is no such file."""
+        data = self.read(path)
+        if not data:
+            return ""
+        if path.endswith(_PYTHON_SUFFIXES):
+            return decode_python(data)
+        return decode_lossy(data)
 
     def derive(self, path: str, from_text: Callable[[str], _T]) -> _T:
-        """Worked out once for all the trees that share the file."""
+        """Return `from_text` of a file's text, computed once for all trees that share the file."""
         entry = self._entries[path]
-        known = {} if entry.mode == LINK else entry.derived
-        if from_text not in known:
-            known[from_text] = from_text(self.text(path))
-        result: _T = known[from_text]
+        if entry.mode == LINK:  # Its target may differ from tree to tree.
+            return from_text(self.text(path))
+        # The same entry can stand under another name, and Python source is decoded differently.
+        key = (from_text, path.endswith(_PYTHON_SUFFIXES))
+        if key not in entry.derived:
+            entry.derived[key] = from_text(self.text(path))
+        result: _T = entry.derived[key]
         return result
 
+    def select(self, paths: Iterable[str]) -> "Tree":
+        """Return a tree of only these files."""
+        return Tree({path: self._entries[path] for path in paths})
+
     def overlay(self, changes: Mapping[str, Entry | str | None]) -> "Tree":
-        """A copy with these files put in, or removed where None. What is in their way goes."""
+        """Return a copy with these files put in, or removed where the value is None.
+
+        A file or folder that is in the way of a new file is removed.
+        """
         if not changes:
             return self
-        added = {
-            path: Entry.of(new.encode()) if isinstance(new, str) else new
-            for path, new in changes.items()
-            if new is not None
-        }
-        kept = self._entries.copy()
-        for gone in (*changes, *(folder for path in added for folder in folders_of(path))):
-            kept.pop(gone, None)
-        if buried := tuple(f"{p}/" for p in added if p not in self._entries and p in self.folders):
-            kept = {path: entry for path, entry in kept.items() if not path.startswith(buried)}
-        return Tree(kept | added)
+        entries = self._entries.copy()
+        added: dict[str, Entry] = {}
+        for path, content in changes.items():
+            entries.pop(path, None)
+            if isinstance(content, str):
+                added[path] = Entry.of(content.encode())
+            elif content is not None:
+                added[path] = content
+
+        replaced_folders = []
+        for path in added:
+            for folder in folders_of(path):
+                entries.pop(folder, None)
+            if path not in self._entries and path in self.folders:
+                replaced_folders.append(f"{path}/")
+        if replaced_folders:
+            prefixes = tuple(replaced_folders)
+            entries = {
+                path: entry for path, entry in entries.items() if not path.startswith(prefixes)
+            }
+        return Tree(entries | added)
 
     def differences(self, other: "Tree") -> list[str]:
-        """The paths that are not the same in both trees."""
-        ours, theirs = self._entries, other._entries
-        # Related trees share most of their entries, and identity is far quicker to compare.
-        unshared = [path for path, entry in ours.items() if theirs.get(path) is not entry]
-        changed = [path for path in unshared if theirs.get(path) != ours[path]]
-        return sorted([*changed, *(theirs.keys() - ours.keys())])
+        """Return the sorted paths that are not the same in both trees."""
+        paths = list(other._entries.keys() - self._entries.keys())
+        for path, entry in self._entries.items():
+            theirs = other._entries.get(path)
+            # Related trees share most of their entries, and identity is far quicker to compare.
+            if theirs is not entry and theirs != entry:
+                paths.append(path)
+        return sorted(paths)
 
     def digest(self) -> str:
+        """Return a hash of every path, mode and blob id."""
         return self._digest
 
     @cached_property
     def _digest(self) -> str:
-        rows = sorted([f"{path}\0{e.mode}{e.sha}\0" for path, e in self._entries.items()])
-        return hashlib.sha256("".join(rows).encode(errors="surrogatepass")).hexdigest()
+        rows = [f"{path}\0{entry.mode}{entry.sha}\0" for path, entry in self._entries.items()]
+        return hashlib.sha256("".join(sorted(rows)).encode(errors="surrogatepass")).hexdigest()

@@ -1,1 +1,1 @@
-"""sandbox/env/python."""
+"""Works out which Python packages a project needs, and installs them."""

@@ -1,51 +1,27 @@
-"""What `manage.py test` would set up, for a Django project that tells pytest nothing."""
+"""Detects what a project's tests need, from the names and conventions that projects use."""
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.python import requirements
-from proofmill.sandbox.env.python.metadata import ProjectMetadata
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
-from proofmill.sandbox.env.python.requirements import name_of, tox_setting
-from proofmill.sandbox.git.toml_and_ini import pytest_settings_text
+from proofmill.sandbox.env.python.metadata import (
+    expand_pip_lines,
+    name_of,
+    read_requirements_file,
+)
+from proofmill.sandbox.git.toml_and_ini import read_ini, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
-_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*(?:,|\]\s*=)\s*['"]([\w.]+)""")
-_TOLD = re.compile(r"(?i:django_settings_module)|--ds\b|django\.setup|settings\.configure")
-_NOT_THE_PROJECT = re.compile(r"example|demo")
+# Names of extras, groups and requirements files. "" is a plain requirements.txt.
+_TEST_NAMES = ("test", "tests", "testing", "unittest", "unittests", "pytest")
+_TYPING_NAMES = ("typing", "types", "type", "mypy", "typecheck", "type-check")
+_DEVELOPMENT_NAMES = ("dev", "develop", "development", "devel", "ci", "local")
+_RUNTIME_NAMES = ("", "base", "main", "common", "prod", "production")
 
-
-def manage_script(tree: Tree) -> str | None:
-    """The `manage.py` nearest the top, if no other is as near."""
-    scripts = [path for path in tree.named("manage.py") if not _NOT_THE_PROJECT.search(path)]
-    for depth in range(3):
-        if nearest := [path for path in scripts if path.count("/") == depth]:
-            return nearest[0] if len(nearest) == 1 else None
-    return None
-
-
-def django_variables(tree: Tree) -> dict[str, str]:
-    script = manage_script(tree)
-    named = _SETTINGS.search(tree.text(script)) if script else None
-    if script is None or named is None:
-        return {}
-    conftests = map(tree.text, tree.named("conftest.py"))
-    if any(map(_TOLD.search, (pytest_settings_text(tree), *conftests))):
-        return {}
-    return {"DJANGO_SETTINGS_MODULE": named[1], "PYTHONPATH": posixpath.dirname(script) or "."}
-
-
-# Guesses what a project's tests need, from the names and habits that projects have.
-
-_TEST = ("test", "tests", "testing", "unittest", "unittests", "pytest")
-_TYPING = ("typing", "types", "type", "mypy", "typecheck", "type-check")
-_DEVELOPMENT = ("dev", "develop", "development", "devel", "ci", "local")
-_RUNTIME = ("", "base", "main", "common", "prod", "production")
 # pytest refuses to start, or passes over tests, if its settings use a plugin that is missing.
-_PLUGIN_SIGNS = {
+_PLUGIN_PATTERNS = {
     "pytest-cov": r"--(no-)?cov\b",
     "pytest-xdist": r"(?<![\w-])(-n[ ',\"=]*(auto|logical|\d)|--numprocesses|--dist\b)",
     "pytest-timeout": r"--timeout\b|'timeout':",
@@ -54,101 +30,228 @@ _PLUGIN_SIGNS = {
     "pytest-django": r"(?i)django_settings_module|--ds\b",
     "pytest-rerunfailures": r"--reruns\b",
 }
-_MODULES = {"pillow": "pil", "beautifulsoup4": "bs4", "scikit-learn": "sklearn", "attrs": "attr"}
-_TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test|conftest)\.py$")
-# Not the indented ones: tests can usually do without those, and they may be huge.
-_PLAIN_IMPORT = re.compile(r"(?m)^(?:from (\w+)|import ([\w., ]+))")
-_TEST_FILES_READ = 1000
+_IMPORT_NAMES = {
+    "pillow": "pil",
+    "beautifulsoup4": "bs4",
+    "scikit-learn": "sklearn",
+    "attrs": "attr",
+}
+# Not indented imports: tests can usually do without those, and they may be huge.
+_TOP_LEVEL_IMPORT = re.compile(r"(?m)^(?:from (\w+)|import ([\w., ]+))")
+_MAX_TEST_FILES = 1000
+
+_TOX_REFERENCE = re.compile(r"\{\[(?P<section>[^\]]+)\](?P<key>\w+)\}")
+_TOX_ROOT = re.compile(r"\{tox_?(inidir|root)\}")
+_TOX_CONDITION = re.compile(r"[\w{}!,.\- ]+:\s")
+
+_DJANGO_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*(?:,|\]\s*=)\s*['"]([\w.]+)""")
+_CONFIGURES_DJANGO = re.compile(
+    r"(?i:django_settings_module)|--ds\b|django\.setup|settings\.configure"
+)
+_EXAMPLE_PATH = re.compile(r"example|demo")
 
 
-class Guesses:
-    """Each kind of source is passed over if the settings choose for it."""
+class DependencyDetector:
+    """Picks requirement lines out of one project's extras, groups, requirements files and tox."""
 
     def __init__(
-        self, tree: Tree, project: ProjectMetadata, overrides: EnvironmentOverrides
+        self,
+        tree: Tree,
+        extras: dict[str, list[str]],
+        groups: dict[str, list[str]],
+        is_test_file: Callable[[str], bool],
+        *,
+        use_files: bool,
     ) -> None:
+        """Without `use_files`, requirements files and tox's `deps` are passed over."""
         self._tree = tree
-        self._extras = project.extras if overrides.extras is None else {}
-        self._groups = project.groups if overrides.groups is None else {}
-        self._files = _requirement_files(tree) if overrides.requirements is None else {}
-        self._uses_tox = overrides.requirements is None
+        self._extras = extras
+        self._groups = groups
+        self._is_test_file = is_test_file
+        self._use_files = use_files
+        self._files = _requirements_files(tree) if use_files else {}
 
     def runtime(self) -> list[str]:
-        """For a project that declares no dependencies in its packaging."""
-        return self._in_files(_RUNTIME)
+        """Return the runtime requirements of a project that lists none in its packaging."""
+        return self._from_files(_RUNTIME_NAMES)
 
     def for_tests(self) -> list[str]:
-        tree = self._tree
-        in_tox = [*tox_setting(tree, "extras"), *tox_setting(tree, "dependency_groups")]
-        lines = self._named([*_TEST, *in_tox])
-        tox = requirements.from_lines(tree, tox_setting(tree, "deps")) if self._uses_tox else ()
-        lines += _not_among(tox, lines)
+        """Return what the tests, mypy and ruff need."""
+        lines = self._declared_for_tests()
         if lines:
             lines += self._groups.get("dev", [])
         else:
-            lines = self._named(_DEVELOPMENT) + self._in_files([""])
-        lines += self._named(_TYPING)
-        plugins = [*_plugins_in_use(tree), *["pytest-django"] * bool(django_variables(tree))]
-        sought = {"mypy", "ruff", *plugins, *_imported_by_tests(tree)}
-        lines += _not_among((line for line in self._anywhere() if sought & _aliases(line)), lines)
-        return lines + _not_among(plugins, lines)
+            lines = self._named(_DEVELOPMENT_NAMES) + self._from_files([""])
+        lines += self._named(_TYPING_NAMES)
 
-    def tools(self, programs: Collection[str]) -> list[str]:
-        """The lines that declare these programs, in whichever group or file."""
-        return _not_among((line for line in self._anywhere() if name_of(line) in programs), [])
+        plugins = _pytest_plugins(self._tree)
+        used = {"mypy", "ruff", *plugins, *self._imported_by_tests()}
+        declared_elsewhere = [line for line in self._all_lines() if used & _import_names(line)]
+        lines += _new_packages(declared_elsewhere, lines)
+        lines += _new_packages(plugins, lines)
+        return lines
 
-    def _anywhere(self) -> list[str]:
+    def for_programs(self, programs: Collection[str]) -> list[str]:
+        """Return the lines that declare these programs, in whichever group or file."""
+        lines = [line for line in self._all_lines() if name_of(line) in programs]
+        return _new_packages(lines, [])
+
+    def _declared_for_tests(self) -> list[str]:
+        tree = self._tree
+        names_in_tox = [*_tox_setting(tree, "extras"), *_tox_setting(tree, "dependency_groups")]
+        lines = self._named([*_TEST_NAMES, *names_in_tox])
+        if self._use_files:
+            lines += _new_packages(expand_pip_lines(tree, _tox_setting(tree, "deps")), lines)
+        return lines
+
+    def _all_lines(self) -> list[str]:
         return self._named([*self._groups, *self._extras, *self._files])
 
     def _named(self, names: Iterable[str]) -> list[str]:
-        names = list(dict.fromkeys(map(canonicalize_name, names)))
-        tables = (self._extras, self._groups)
-        declared = [line for name in names for known in tables for line in known.get(name, [])]
-        return declared + self._in_files(names)
+        """Return the lines of the extras, groups and requirements files with these names."""
+        unique_names = list(dict.fromkeys(canonicalize_name(name) for name in names))
+        lines = []
+        for name in unique_names:
+            lines += self._extras.get(name, [])
+            lines += self._groups.get(name, [])
+        return lines + self._from_files(unique_names)
 
-    def _in_files(self, purposes: Iterable[str]) -> list[str]:
-        paths = [path for purpose in purposes for path in self._files.get(purpose, [])]
-        return [line for path in paths for line in requirements.from_file(self._tree, path)]
+    def _from_files(self, names: Iterable[str]) -> list[str]:
+        lines: list[str] = []
+        for name in names:
+            for path in self._files.get(name, []):
+                lines += read_requirements_file(self._tree, path)
+        return lines
+
+    def _imported_by_tests(self) -> set[str]:
+        tree = self._tree
+        paths = [path for path in tree if path.endswith(".py") and self._is_test_file(path)]
+        imported = set()
+        for path in sorted(paths)[:_MAX_TEST_FILES]:
+            imported.update(tree.derive(path, _top_level_imports))
+        return imported
 
 
-def _not_among(lines: Iterable[str], known: list[str]) -> list[str]:
-    """The first line for each further package, since two files may pin it differently."""
-    have = set(map(name_of, known))
-    firsts: dict[str, str] = {}
+def _new_packages(lines: Iterable[str], known_lines: list[str]) -> list[str]:
+    """Return the first line for each package not yet known. Two files may pin it differently."""
+    seen = {name_of(line) for line in known_lines}
+    new_lines = []
     for line in lines:
-        firsts.setdefault(name_of(line), line)
-    return [line for name, line in firsts.items() if name not in have]
+        name = name_of(line)
+        if name not in seen:
+            seen.add(name)
+            new_lines.append(line)
+    return new_lines
 
 
-def _aliases(line: str) -> set[str]:
-    """A package's name, and the names by which it is likely to be imported."""
+def _import_names(line: str) -> set[str]:
+    """Return a package's name, and the lower-case names by which it is likely to be imported."""
     name = name_of(line)
-    module = _MODULES.get(name) or re.sub(r"^py(thon-)?", "", name)
+    module = _IMPORT_NAMES.get(name) or re.sub(r"^py(thon-)?", "", name)
     return {name, name.replace("-", "_"), module.replace("-", "_")}
 
 
-def _requirement_files(tree: Tree) -> dict[str, list[str]]:
-    """By purpose: `requirements-dev.txt` is under "dev", and `tests/requirements.txt` "tests"."""
-    found: dict[str, list[str]] = {}
+def _top_level_imports(source: str) -> list[str]:
+    """Return the packages that a module imports unconditionally, in lower case."""
+    names = []
+    for after_from, after_import in _TOP_LEVEL_IMPORT.findall(source):
+        names += re.findall(r"(?:^|,) *(\w+)", (after_from or after_import).lower())
+    return names
+
+
+def _requirements_files(tree: Tree) -> dict[str, list[str]]:
+    """Group requirements files by name: "dev" for requirements-dev.txt, and so on.
+
+    The folder counts too, so tests/requirements.txt has the name "tests".
+    """
+    files: dict[str, list[str]] = {}
     for path in tree:
         if path.endswith(".txt") and "requirements" in path and path.count("/") <= 1:
             words = re.split(r"[-_./]", path.removesuffix(".txt"))
-            purpose = "-".join(dict.fromkeys(word for word in words if word != "requirements"))
-            found.setdefault(purpose, []).append(path)
-    return found
+            unique_words = dict.fromkeys(word for word in words if word != "requirements")
+            files.setdefault("-".join(unique_words), []).append(path)
+    return files
 
 
-def _imported_by_tests(tree: Tree) -> Iterator[str]:
-    tests = filter(_TEST_FILE.search, (path for path in tree if "test" in path))
-    for path in sorted(tests)[:_TEST_FILES_READ]:
-        yield from tree.derive(path, _plainly_imported)
+# tox
 
 
-def _plainly_imported(text: str) -> list[str]:
-    lines = ((package or modules).lower() for package, modules in _PLAIN_IMPORT.findall(text))
-    return [name for line in lines for name in re.findall(r"(?:^|,) *(\w+)", line)]
+def _tox_setting(tree: Tree, key: str) -> list[str]:
+    """Return a list from tox's default environment, without lines for particular environments."""
+    pyproject = read_toml(tree, "pyproject.toml")
+    for settings in (read_toml(tree, "tox.toml"), table(pyproject, "tool", "tox")):
+        values = strings(table(settings, "env_run_base").get(key))
+        if values:
+            return values
+
+    sections = read_ini(tree, "tox.ini") or read_ini(tree, "setup.cfg")
+
+    def referenced_value(reference: re.Match[str]) -> str:
+        return sections.get(reference["section"], {}).get(reference["key"], "")
+
+    text = _TOX_REFERENCE.sub(referenced_value, sections.get("testenv", {}).get(key, ""))
+    values = []
+    for raw_line in _TOX_ROOT.sub(".", text).splitlines():
+        line = raw_line.strip()
+        if not line or _TOX_CONDITION.match(line) or "{" in line:
+            continue
+        if key == "deps":  # A comma is part of a version range there.
+            values.append(line)
+        else:
+            values += [part.strip() for part in line.split(",")]
+    return values
 
 
-def _plugins_in_use(tree: Tree) -> Iterator[str]:
-    text = pytest_settings_text(tree)
-    return (plugin for plugin, sign in _PLUGIN_SIGNS.items() if re.search(sign, text))
+# pytest's plugins, and Django
+
+
+def _pytest_settings_text(tree: Tree) -> str:
+    """Return all that the files at the top tell pytest, on one line, for searching."""
+    sections = [
+        table(read_toml(tree, "pyproject.toml"), "tool", "pytest"),
+        read_toml(tree, "pytest.toml"),
+        read_toml(tree, ".pytest.toml"),
+        read_ini(tree, "pytest.ini").get("pytest"),
+        read_ini(tree, ".pytest.ini").get("pytest"),
+        read_ini(tree, "tox.ini").get("pytest"),
+        read_ini(tree, "setup.cfg").get("tool:pytest"),
+    ]
+    return repr(sections).replace("\\n", " ")
+
+
+def _pytest_plugins(tree: Tree) -> list[str]:
+    """Return the plugins that pytest's settings rely on, or that a Django project needs."""
+    text = _pytest_settings_text(tree)
+    plugins = [plugin for plugin, pattern in _PLUGIN_PATTERNS.items() if re.search(pattern, text)]
+    if django_variables(tree):
+        plugins.append("pytest-django")
+    return plugins
+
+
+def manage_script(tree: Tree) -> str | None:
+    """Return the path of Django's `manage.py` nearest the top, if no other is as near."""
+    scripts = [path for path in tree.named("manage.py") if not _EXAMPLE_PATH.search(path)]
+    for depth in range(3):
+        at_depth = [path for path in scripts if path.count("/") == depth]
+        if len(at_depth) == 1:
+            return at_depth[0]
+        if at_depth:
+            return None
+    return None
+
+
+def django_variables(tree: Tree) -> dict[str, str]:
+    """Return what `manage.py test` would set up, for a Django project that tells pytest nothing."""
+    script = manage_script(tree)
+    if script is None:
+        return {}
+    settings_module = _DJANGO_SETTINGS.search(tree.text(script))
+    if settings_module is None:
+        return {}
+    texts = [_pytest_settings_text(tree), *(tree.text(path) for path in tree.named("conftest.py"))]
+    if any(_CONFIGURES_DJANGO.search(text) for text in texts):
+        return {}
+    return {
+        "DJANGO_SETTINGS_MODULE": settings_module[1],
+        "PYTHONPATH": posixpath.dirname(script) or ".",
+    }

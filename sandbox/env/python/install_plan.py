@@ -1,177 +1,262 @@
-"""Decides what to install so that a project's tests can run."""
+"""Decides which packages to install so that a project's tests can run."""
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.python import requirements
-from proofmill.sandbox.env.python.detect_test_deps import Guesses
-from proofmill.sandbox.env.python.metadata import ProjectMetadata, read_metadata
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.detect_test_deps import DependencyDetector
+from proofmill.sandbox.env.python.metadata import (
+    CONSTRAINT_PREFIX,
+    ProjectMetadata,
+    lockfile_pins,
+    name_of,
+    parse_requirement,
+    pre_commit_pins,
+    read_metadata,
+    read_requirements_file,
+    with_uv_source,
+)
 from proofmill.sandbox.git.project_folders import subtree, workspace_members
 from proofmill.sandbox.git.toml_and_ini import table
 from proofmill.sandbox.git.tree import Tree
 
 _TOOLS = ("pytest", "mypy", "ruff", "coverage")
-# Without its extra, pyright would fetch Node each time that it runs.
-_OFFLINE_FORMS = {"pyright": "pyright[nodejs]"}
-_LOCAL = re.compile(
-    r"(?:[\w.-]+\s*@\s*)?(?:file:(?://)?)?(?:/?\$\{PROJECT_ROOT\}/?)?(.*?)(?:\[(.*)\])?"
-)
 _INDEX_OPTIONS = ("-i ", "--index-url", "--extra-index-url", "-f http", "--find-links http")
+_LOCAL_PATH = re.compile(
+    r"(?:[\w.-]+\s*@\s*)?"  # The package's name.
+    r"(?:file:(?://)?)?"
+    r"(?:/?\$\{PROJECT_ROOT\}/?)?"  # As PDM writes it.
+    r"(?P<path>.*?)"
+    r"(?:\[(?P<extras>.*)\])?"
+)
+_ROOT = "."
 
 
 class InstallPlanError(Exception):
     """A setting names something that the project does not have."""
 
 
+@dataclass(frozen=True)
+class EnvironmentOverrides:
+    """The `[environment]` settings. Where one is None, it is detected."""
+
+    python: str | None = None
+    extras: Sequence[str] | None = None
+    groups: Sequence[str] | None = None
+    requirements: Sequence[str] | None = None
+    packages: Sequence[str] = ()
+    locked: bool = True
+    install_project: bool = True
+    version: str | None = None
+    programs: Sequence[str] = ()
+    """The programs that the commands of custom tools call."""
+
+
 @dataclass
 class InstallPlan:
+    """What to install, as lines in pip's format."""
+
     python: str = ""
     needed: set[str] = field(default_factory=set)
+    """Each of these must be installed."""
     wanted: set[str] = field(default_factory=set)
     """For tests and development. One that cannot be installed is left out and reported."""
     pins: set[str] = field(default_factory=set)
     build: set[str] = field(default_factory=set)
+    """What the builds of the `local` packages require."""
     index_options: set[str] = field(default_factory=set)
     local: set[str] = field(default_factory=set)
     """Folders and wheels of the repository itself, which are installed offline."""
     must_build: bool = False
+    """Whether a failure to install those counts against the project."""
 
 
 def make_install_plan(
-    tree: Tree, project: ProjectMetadata, overrides: EnvironmentOverrides
+    tree: Tree,
+    project: ProjectMetadata,
+    overrides: EnvironmentOverrides,
+    is_test_file: Callable[[str], bool],
 ) -> InstallPlan:
-    install_plan = InstallPlan(
-        python=overrides.python or project.python, must_build=project.must_build
-    )
-    members = {folder: read_metadata(tree, folder) for folder in workspace_members(tree)}
-    gatherer = _Gatherer(tree, project, members, install_plan)
-    # As uv does, leave alone a workspace's root that names no build.
-    if overrides.install_project and project.build and (project.must_build or not members):
-        install_plan.local.add(".")
-        install_plan.build.update(project.build)
-    guesses = Guesses(tree, project, overrides)
-    gatherer.add(
-        [*(project.runtime or guesses.runtime()), *overrides.packages], install_plan.needed
-    )
-    gatherer.add(_chosen(tree, project, overrides), install_plan.needed)
-    gatherer.add(guesses.for_tests(), install_plan.wanted)
-    programs = set(map(canonicalize_name, overrides.programs))
-    gatherer.add(guesses.tools(programs), install_plan.wanted)
-    install_plan.wanted.update(form for name, form in _OFFLINE_FORMS.items() if name in programs)
-    for folder, member in members.items():
-        gatherer.add_member(folder, overrides)
-        install_plan.python = install_plan.python or member.python
-
-    if overrides.locked:
-        install_plan.pins.update(requirements.locked_versions(tree))
-        named = {
-            requirements.name_of(r)
-            for r in install_plan.needed | install_plan.wanted | install_plan.pins
-        }
-        hooks = requirements.hook_versions(tree)
-        install_plan.pins.update(pin for pin in hooks if requirements.name_of(pin) not in named)
-    else:
-        install_plan.pins.clear()
-    install_plan.wanted = (install_plan.wanted | set(_TOOLS)) - install_plan.needed
-    return install_plan
+    """Return what to install for a project and the members of its workspace."""
+    return _PlanBuilder(tree, project, overrides, is_test_file).build()
 
 
-def _chosen(tree: Tree, project: ProjectMetadata, overrides: EnvironmentOverrides) -> Iterator[str]:
-    for setting, known in (("extras", project.extras), ("groups", project.groups)):
-        for name in getattr(overrides, setting) or ():
-            if canonicalize_name(name) not in known:
-                raise InstallPlanError(
-                    f"environment.{setting} names {name!r}, but the project has only: "
-                    f"{', '.join(known) or 'none'}."
-                )
-            yield from known[canonicalize_name(name)]
-    for path in overrides.requirements or ():
-        if path not in tree:
-            raise InstallPlanError(
-                f"environment.requirements names {path}, which git does not hold."
-            )
-        yield from requirements.from_file(tree, path)
-
-
-class _Gatherer:
+class _PlanBuilder:
     """Sorts requirement lines, so that the repository's own code is never fetched or run online."""
 
     def __init__(
         self,
         tree: Tree,
         project: ProjectMetadata,
-        members: dict[str, ProjectMetadata],
-        install_plan: InstallPlan,
+        overrides: EnvironmentOverrides,
+        is_test_file: Callable[[str], bool],
     ) -> None:
         self._tree = tree
-        self._recipe = install_plan
-        self._members = members
-        self._projects = {".": project}
-        self._seen: set[tuple[str, str]] = set()
-        self._folders = {project.name: "."} | {m.name: folder for folder, m in members.items()}
+        self._project = project
+        self._overrides = overrides
+        self._is_test_file = is_test_file
+        self._plan = InstallPlan(
+            python=overrides.python or project.python, must_build=project.must_build
+        )
+        self._members = {folder: read_metadata(tree, folder) for folder in workspace_members(tree)}
+        self._folders_by_name = {project.name: _ROOT}
+        for folder, member in self._members.items():
+            self._folders_by_name[member.name] = folder
+        self._added_projects = {_ROOT: project}  # By folder.
+        self._added_extras: set[tuple[str, str]] = set()  # Folder and extra.
 
-    def add_member(self, folder: str, overrides: EnvironmentOverrides) -> None:
-        """Whether or not anything depends on it: its tests are to run."""
-        member, install_plan = self._members[folder], self._recipe
-        if member.must_build and overrides.install_project:
-            install_plan.must_build |= self._add_local(folder, (), install_plan.needed)
-        self.add(member.runtime, install_plan.needed, folder)
-        guesses = Guesses(subtree(self._tree, folder), member, overrides)
-        self.add(guesses.for_tests(), install_plan.wanted, folder)
+    def build(self) -> InstallPlan:
+        self._add_root_project()
+        for folder, member in self._members.items():
+            self._add_member(folder, member)
+        plan = self._plan
+        if self._overrides.locked:
+            plan.pins.update(lockfile_pins(self._tree))
+            named = {name_of(line) for line in plan.needed | plan.wanted | plan.pins}
+            plan.pins.update(
+                pin for pin in pre_commit_pins(self._tree) if name_of(pin) not in named
+            )
+        else:
+            plan.pins.clear()
+        plan.wanted.update(_TOOLS)
+        plan.wanted -= plan.needed
+        return plan
 
-    def add(self, lines: Iterable[str], into: set[str], folder: str = ".") -> None:
+    def _add_root_project(self) -> None:
+        project = self._project
+        overrides = self._overrides
+        plan = self._plan
+        # As uv does, leave alone a workspace's root that names no build.
+        is_virtual_root = bool(self._members) and not project.must_build
+        if overrides.install_project and project.build and not is_virtual_root:
+            plan.local.add(_ROOT)
+            plan.build.update(project.build)
+
+        detector = self._detector("", project)
+        self._add_lines(project.runtime or detector.runtime(), plan.needed)
+        self._add_lines(overrides.packages, plan.needed)
+        self._add_lines(_lines_named_in_settings(self._tree, project, overrides), plan.needed)
+        self._add_lines(detector.for_tests(), plan.wanted)
+        programs = {canonicalize_name(program) for program in overrides.programs}
+        self._add_lines(detector.for_programs(programs), plan.wanted)
+        if "pyright" in programs:  # Without this extra, it would fetch Node each time that it runs.
+            plan.wanted.add("pyright[nodejs]")
+
+    def _add_member(self, folder: str, member: ProjectMetadata) -> None:
+        """Add a workspace member even if nothing depends on it, since its tests are to run."""
+        plan = self._plan
+        if member.must_build and self._overrides.install_project:
+            is_package = self._add_local(folder, (), plan.needed)
+            plan.must_build = plan.must_build or is_package
+        self._add_lines(member.runtime, plan.needed, folder)
+        self._add_lines(self._detector(folder, member).for_tests(), plan.wanted, folder)
+        plan.python = plan.python or member.python
+
+    def _detector(self, folder: str, project: ProjectMetadata) -> DependencyDetector:
+        """Return a detector that passes over each kind of source for which the settings choose."""
+        overrides = self._overrides
+        return DependencyDetector(
+            subtree(self._tree, folder),
+            extras=project.extras if overrides.extras is None else {},
+            groups=project.groups if overrides.groups is None else {},
+            is_test_file=lambda path: self._is_test_file(posixpath.join(folder, path)),
+            use_files=overrides.requirements is None,
+        )
+
+    def _add_lines(self, lines: Iterable[str], into: set[str], folder: str = _ROOT) -> None:
+        """Add the lines that the project in `folder` declares. Those to fetch go `into` a set."""
         for line in lines:
-            if line.startswith("-c "):
-                self._recipe.pins.add(line[3:])
+            if line.startswith(CONSTRAINT_PREFIX):
+                self._plan.pins.add(line.removeprefix(CONSTRAINT_PREFIX))
             elif line.startswith(_INDEX_OPTIONS):
-                self._recipe.index_options.add(line)
-            elif not line.startswith("-"):
-                self._add_requirement(line, into, folder)
+                self._plan.index_options.add(line)
+            elif not line.startswith("-"):  # Other options are dropped.
+                requirement = parse_requirement(line)
+                if requirement is None or (requirement.url or "").startswith(("file:", ".")):
+                    self._add_path(line, into, folder)
+                else:
+                    self._add_requirement(requirement, into, folder)
 
-    def _add_requirement(self, line: str, into: set[str], folder: str) -> None:
-        requirement = requirements.parse(line)
-        if requirement is None or (requirement.url or "").startswith(("file:", ".")):
-            local = _LOCAL.fullmatch(line.partition("#")[0])
-            extras = re.findall(r"[\w.-]+", local[2] or "") if local else []
-            if not (local and self._add_local(posixpath.join(folder, local[1]), extras, into)):
-                into.add(line)
-            return
+    def _add_path(self, line: str, into: set[str], folder: str) -> None:
+        """Add a line that may be a path. If no package is there, the line is left to uv."""
+        match = _LOCAL_PATH.fullmatch(line.partition("#")[0])
+        if match:
+            extras = re.findall(r"[\w.-]+", match["extras"] or "")
+            if self._add_local(posixpath.join(folder, match["path"]), extras, into):
+                return
+        into.add(line)
+
+    def _add_requirement(self, requirement: Requirement, into: set[str], folder: str) -> None:
         name = canonicalize_name(requirement.name)
-        source = table((self._members.get(folder) or self._projects[folder]).sources, name)
+        if name in self._folders_by_name:
+            self._add_local(self._folders_by_name[name], requirement.extras, into)
+            return
+        declaring_project = self._members.get(folder) or self._added_projects[folder]
+        source = table(declaring_project.sources, name)
         if not source and folder in self._members:  # A member inherits the root's sources.
-            source, folder = table(self._projects["."].sources, name), "."
-        if name in self._folders:
-            self._add_local(self._folders[name], requirement.extras, into)
-        elif source.get("workspace"):  # The index may hold a stranger's package of that name.
+            source = table(self._project.sources, name)
+            folder = _ROOT
+        if source.get("workspace"):  # The index may hold a stranger's package of that name.
             raise InstallPlanError(
                 f"{name} is to come from the uv workspace, which has no such member here. "
                 "List it under tool.uv.workspace, and run proofmill from the workspace's top."
             )
-        elif "path" in source:
+        if "path" in source:
             self._add_local(posixpath.join(folder, str(source["path"])), requirement.extras, into)
         else:
-            into.add(requirements.with_source(requirement, source))
+            into.add(with_uv_source(requirement, source))
 
     def _add_local(self, path: str, extras: Iterable[str], into: set[str]) -> bool:
+        """Add a wheel or folder of the repository, with its dependencies.
+
+        Returns False if there is no package at the path.
+        """
         path = posixpath.normpath(path)
         if path in self._tree:
-            self._recipe.local.add(path)
+            self._plan.local.add(path)
             return True
-        if path not in self._projects:
-            member = read_metadata(self._tree, path)
-            if not member.build:
+        if path not in self._added_projects:
+            project = read_metadata(self._tree, path)
+            if not project.build:
                 return False
-            self._projects[path] = member
-            self._recipe.local.add(path)
-            self._recipe.build.update(member.build)
-            self.add(member.runtime, into, path)
-        for extra in map(canonicalize_name, extras):
-            if (path, extra) not in self._seen:
-                self._seen.add((path, extra))
-                self.add(self._projects[path].extras.get(extra, []), into, path)
+            self._added_projects[path] = project
+            self._plan.local.add(path)
+            self._plan.build.update(project.build)
+            self._add_lines(project.runtime, into, path)
+        for written_name in extras:
+            extra = canonicalize_name(written_name)
+            if (path, extra) not in self._added_extras:
+                self._added_extras.add((path, extra))
+                self._add_lines(self._added_projects[path].extras.get(extra, []), into, path)
         return True
+
+
+def _lines_named_in_settings(
+    tree: Tree, project: ProjectMetadata, overrides: EnvironmentOverrides
+) -> list[str]:
+    """Return the lines of the extras, groups and requirements files that the settings name."""
+    lines = _select("extras", overrides.extras or (), project.extras)
+    lines += _select("groups", overrides.groups or (), project.groups)
+    for path in overrides.requirements or ():
+        if path not in tree:
+            raise InstallPlanError(
+                f"environment.requirements names {path}, which git does not hold."
+            )
+        lines += read_requirements_file(tree, path)
+    return lines
+
+
+def _select(setting: str, names: Sequence[str], declared: dict[str, list[str]]) -> list[str]:
+    lines = []
+    for name in names:
+        if canonicalize_name(name) not in declared:
+            raise InstallPlanError(
+                f"environment.{setting} names {name!r}, but the project has only: "
+                f"{', '.join(declared) or 'none'}."
+            )
+        lines += declared[canonicalize_name(name)]
+    return lines

@@ -1,97 +1,350 @@
-"""What one Python project declares about itself, in whichever files it uses."""
+"""Reads the dependencies that a project declares, in whichever files and formats it uses.
 
+Every format is turned into lines as pip takes them: PEP 508 requirements, paths and options.
+"""
+
+import email
 import posixpath
-from dataclasses import dataclass, field
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.python import requirements
-from proofmill.sandbox.git.toml_and_ini import Table, read_ini, read_toml, strings, table
+from proofmill.sandbox.git.toml_and_ini import Table, entries, read_ini, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
+
+PYTHON_LOCKFILES = ("uv.lock", "poetry.lock", "pdm.lock")
+CONSTRAINT_PREFIX = "-c "
+"""Marks a line that only limits a package's version."""
+
+_COMMENT_OR_HASH = re.compile(r"(^|\s)#.*|\s--hash[= ]\S+")
+_INCLUDE_OPTION = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
+_CONSTRAINT_OPTION = re.compile(r"(?:-c|--constraint)[ =]*(\S+)")
+_EDITABLE_OPTION = re.compile(r"^(-e|--editable)[ =]*")
+_EXTRA_MARKER = re.compile(r"""extra\s*==\s*["']([^"']+)["']""")
+_HATCH_GROUP_NAMES = {"default": "dev", "hatch-test": "test"}
+_PRE_COMMIT_REPOSITORIES = {"ruff": "ruff-pre-commit", "mypy": "mirrors-mypy"}
 
 
 @dataclass
 class ProjectMetadata:
+    """What one project declares. Names of the project, extras and groups are normalised."""
+
     name: str = ""
     python: str = ""
+    """The range of Python versions."""
     runtime: list[str] = field(default_factory=list)
     extras: dict[str, list[str]] = field(default_factory=dict)
     groups: dict[str, list[str]] = field(default_factory=dict)
     build: list[str] = field(default_factory=list)
-    """Empty for a folder that is no package."""
-    backend: Table = field(default_factory=dict)
+    """What its build requires. Empty for a folder that is no package."""
+    build_system: Table = field(default_factory=dict)
     must_build: bool = False
     """False for an application that lists its dependencies and names no way to be built."""
     sources: Table = field(default_factory=dict)
-    computed: bool = False
-    """Only its build can tell its dependencies."""
+    """`tool.uv.sources`."""
+    is_dynamic: bool = False
+    """Whether only its build can tell its dependencies."""
+
+
+def parse_requirement(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except InvalidRequirement:
+        return None
+
+
+def name_of(line: str) -> str:
+    """Return a requirement's normalised name, or the line itself if it is no requirement."""
+    requirement = parse_requirement(line)
+    if requirement is None:
+        return line
+    return canonicalize_name(requirement.name)
+
+
+# pyproject.toml, setup.cfg and the build's own answer
 
 
 def read_metadata(tree: Tree, folder: str = "") -> ProjectMetadata:
+    """Return what the packaging files in a folder declare, without running any of them."""
     pyproject = read_toml(tree, posixpath.join(folder, "pyproject.toml"))
-    project, tools = table(pyproject, "project"), table(pyproject, "tool")
-    poetry = table(tools, "poetry")
     setup_cfg = read_ini(tree, posixpath.join(folder, "setup.cfg"))
-    has_setup = posixpath.join(folder, "setup.py") in tree or "options" in setup_cfg
-    backend = table(pyproject, "build-system")
-    is_package = (
-        bool(project or backend or has_setup)
-        and poetry.get("package-mode") is not False
-        and table(tools, "uv").get("package") is not False
-    )
-    dynamic = {"dependencies", "optional-dependencies"} & set(strings(project.get("dynamic")))
-    poetry_runtime = table(poetry, "dependencies")
+    project = table(pyproject, "project")
+    build_system = table(pyproject, "build-system")
+    uv = table(pyproject, "tool", "uv")
+    poetry = table(pyproject, "tool", "poetry")
+    poetry_dependencies = table(poetry, "dependencies")
+
+    uses_setuptools = posixpath.join(folder, "setup.py") in tree or "options" in setup_cfg
+    must_build = bool(build_system) or uses_setuptools
+    opts_out = poetry.get("package-mode") is False or uv.get("package") is False
+    is_package = (bool(project) or must_build) and not opts_out
+    build = []
+    if is_package:
+        build = strings(build_system.get("requires")) or ["setuptools"]
+
+    dynamic = set(strings(project.get("dynamic"))) & {"dependencies", "optional-dependencies"}
+    lists_dependencies = bool(poetry_dependencies) or (bool(project) and not dynamic)
     python = (
         project.get("requires-python")
-        or requirements.poetry_range(str(poetry_runtime.get("python", "")))
+        or poetry_range(str(poetry_dependencies.get("python", "")))
         or setup_cfg.get("options", {}).get("python_requires", "")
     )
     return ProjectMetadata(
         name=canonicalize_name(str(project.get("name") or poetry.get("name") or "")),
         python=str(python),
-        runtime=strings(project.get("dependencies")) or [*requirements.from_poetry(poetry_runtime)],
-        extras=_extras(project, poetry),
-        groups=_groups(pyproject),
-        build=(strings(backend.get("requires")) or ["setuptools"]) if is_package else [],
-        backend=backend,
-        must_build=bool(backend or has_setup),
-        sources={canonicalize_name(k): v for k, v in table(tools, "uv", "sources").items()},
-        computed=is_package and not poetry_runtime and (not project or bool(dynamic)),
+        runtime=strings(project.get("dependencies")) or _from_poetry(poetry_dependencies),
+        extras=_read_extras(project, poetry),
+        groups=_read_groups(pyproject),
+        build=build,
+        build_system=build_system,
+        must_build=must_build,
+        sources={canonicalize_name(name): source for name, source in table(uv, "sources").items()},
+        is_dynamic=is_package and not lists_dependencies,
     )
 
 
-def _extras(project: Table, poetry: Table) -> dict[str, list[str]]:
-    known = list(requirements.from_poetry(table(poetry, "dependencies"), optional=True))
+def _read_extras(project: Table, poetry: Table) -> dict[str, list[str]]:
     extras: dict[str, list[str]] = {}
-    for extra, names in table(poetry, "extras").items():
-        wanted = {requirements.name_of(name) for name in strings(names)}
-        extras[canonicalize_name(extra)] = [r for r in known if requirements.name_of(r) in wanted]
+    poetry_lines = _from_poetry(table(poetry, "dependencies"), with_optional=True)
+    for extra, packages in table(poetry, "extras").items():
+        names = {name_of(package) for package in strings(packages)}
+        extras[canonicalize_name(extra)] = [line for line in poetry_lines if name_of(line) in names]
     for extra, lines in table(project, "optional-dependencies").items():
         extras[canonicalize_name(extra)] = strings(lines)
     return extras
 
 
-def _groups(pyproject: Table) -> dict[str, list[str]]:
-    """Standard dependency groups, and their forerunners in PDM, uv, Rye, Poetry and Hatch."""
+def _read_groups(pyproject: Table) -> dict[str, list[str]]:
+    """Return standard dependency groups, and their forerunners in PDM, uv, Rye, Poetry, Hatch."""
     tools = table(pyproject, "tool")
-    groups: dict[str, list[str]] = {}
-
-    def add(name: str, lines: list[str]) -> None:
-        groups.setdefault(canonicalize_name(name), []).extend(lines)
-
+    groups: dict[str, list[str]] = defaultdict(list)
     for source in (table(pyproject, "dependency-groups"), table(tools, "pdm", "dev-dependencies")):
         for name in source:
-            add(name, [*requirements.from_group(source, name)])
-    for tool in ("uv", "rye"):
-        add("dev", strings(table(tools, tool).get("dev-dependencies")))
-    add("dev", [*requirements.from_poetry(table(tools, "poetry", "dev-dependencies"))])
+            groups[canonicalize_name(name)] += _expand_group(source, name)
+    groups["dev"] += strings(table(tools, "uv").get("dev-dependencies"))
+    groups["dev"] += strings(table(tools, "rye").get("dev-dependencies"))
+    groups["dev"] += _from_poetry(table(tools, "poetry", "dev-dependencies"))
     for name, group in table(tools, "poetry", "group").items():
-        add(name, [*requirements.from_poetry(table(group, "dependencies"))])
-    for name, environment in table(tools, "hatch", "envs").items():
-        lines = [
-            *strings(table(environment).get("dependencies")),
-            *strings(table(environment).get("extra-dependencies")),
-            *(f".[{feature}]" for feature in strings(table(environment).get("features"))),
-        ]
-        add({"default": "dev", "hatch-test": "test"}.get(name, name), lines)
+        groups[canonicalize_name(name)] += _from_poetry(table(group, "dependencies"))
+    for name in table(tools, "hatch", "envs"):
+        environment = table(tools, "hatch", "envs", name)
+        lines = groups[canonicalize_name(_HATCH_GROUP_NAMES.get(name, name))]
+        lines += strings(environment.get("dependencies"))
+        lines += strings(environment.get("extra-dependencies"))
+        lines += [f".[{feature}]" for feature in strings(environment.get("features"))]
     return {name: lines for name, lines in groups.items() if lines}
+
+
+def _expand_group(groups: Table, name: str, seen: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Yield a dependency group's lines, with those of the groups that it includes."""
+    for key, members in groups.items():
+        if canonicalize_name(key) != canonicalize_name(name) or key in seen:
+            continue
+        for member in entries(members):
+            if isinstance(member, str):
+                yield member.removeprefix("-e ")
+            elif isinstance(member, dict):
+                yield from _expand_group(groups, str(member.get("include-group")), seen | {key})
+
+
+def with_built_metadata(
+    project: ProjectMetadata, metadata_text: str, build_requirements: list[str]
+) -> ProjectMetadata:
+    """Return the project as the METADATA file from its build describes it."""
+    headers = email.message_from_string(metadata_text)
+    runtime = []
+    extras: dict[str, list[str]] = {}
+    for extra in headers.get_all("Provides-Extra", []):
+        extras[canonicalize_name(extra)] = []
+    for line in headers.get_all("Requires-Dist", []):
+        extras_of_line = _EXTRA_MARKER.findall(line)
+        if not extras_of_line:
+            runtime.append(line)
+        # A marker that always holds takes the place of the one for the extra.
+        unconditional = _EXTRA_MARKER.sub("python_version >= '3'", line)
+        for extra in extras_of_line:
+            extras.setdefault(canonicalize_name(extra), []).append(unconditional)
+    return replace(
+        project,
+        name=canonicalize_name(headers["Name"] or ""),
+        python=project.python or headers["Requires-Python"] or "",
+        runtime=runtime,
+        extras=extras,
+        build=[*project.build, *build_requirements],
+    )
+
+
+# Requirements files
+
+
+def read_requirements_file(
+    tree: Tree, path: str, seen: frozenset[str] = frozenset()
+) -> Iterator[str]:
+    """Yield a requirements file's lines, as `expand_pip_lines` does."""
+    if path in seen:
+        return
+    lines = tree.text(path).replace("\\\n", " ").splitlines()
+    yield from expand_pip_lines(tree, lines, posixpath.dirname(path), seen | {path})
+
+
+def expand_pip_lines(
+    tree: Tree, lines: Iterable[str], folder: str = "", seen: frozenset[str] = frozenset()
+) -> Iterator[str]:
+    """Yield lines in pip's format without comments, and with included files in their place.
+
+    Each line of a constraints file gets `CONSTRAINT_PREFIX`.
+    """
+
+    def lines_of(path: str) -> Iterator[str]:
+        return read_requirements_file(tree, posixpath.normpath(posixpath.join(folder, path)), seen)
+
+    for raw_line in lines:
+        line = _COMMENT_OR_HASH.sub("", raw_line).strip()
+        include = _INCLUDE_OPTION.fullmatch(line)
+        constraints = _CONSTRAINT_OPTION.fullmatch(line)
+        if include:
+            yield from lines_of(include[1])
+        elif constraints:
+            for pin in lines_of(constraints[1]):
+                if parse_requirement(pin):
+                    yield CONSTRAINT_PREFIX + pin
+        elif line:
+            yield _EDITABLE_OPTION.sub("", line)
+
+
+# Poetry's and uv's tables
+
+
+def _from_poetry(dependencies: Table, *, with_optional: bool = False) -> list[str]:
+    lines = []
+    for name, value in dependencies.items():
+        if name == "python":
+            continue
+        alternatives = value if isinstance(value, list) else [value]
+        for details in alternatives:
+            if not isinstance(details, dict):
+                details = {"version": details}
+            if with_optional or not details.get("optional"):
+                lines.append(_poetry_requirement(name, details))
+    return lines
+
+
+def _poetry_requirement(name: str, details: Table) -> str:
+    extras = _format_extras(strings(details.get("extras")))
+    if "path" in details:
+        return f"./{details['path']}{extras}"
+    markers = []
+    if "markers" in details:
+        markers.append(f"({details['markers']})")
+    for operator, version in _poetry_bounds(str(details.get("python", "*"))):
+        markers.append(f"python_version {operator} '{version}'")
+    if "platform" in details:
+        markers.append(f"sys_platform == '{details['platform']}'")
+    version_or_url = _url_suffix(details) or poetry_range(str(details.get("version", "*")))
+    line = f"{name}{extras}{version_or_url}"
+    if markers:
+        line += f" ; {' and '.join(markers)}"
+    return line
+
+
+def poetry_range(text: str) -> str:
+    """Return one of Poetry's version ranges, with its carets and tildes, in PEP 440's form."""
+    return ",".join(operator + version for operator, version in _poetry_bounds(text))
+
+
+def _poetry_bounds(text: str) -> list[tuple[str, str]]:
+    if "|" in text:
+        return []  # PEP 440 has no "or", so any version is allowed.
+    bounds = []
+    for operator, version in re.findall(r"([\^~<>=!]*)\s*(\d[\w.*+]*)", text):
+        if operator in ("^", "~"):
+            bounds.append((">=", version))
+            bounds.append(("<", _upper_bound(operator, version)))
+        elif operator in ("", "="):
+            bounds.append(("==", version))
+        else:
+            bounds.append((operator, version))
+    return bounds
+
+
+def _upper_bound(operator: str, version: str) -> str:
+    """Return the first version that `^version` or `~version` excludes."""
+    numbers = [int(part) for part in re.findall(r"(?:^|\.)(\d+)", version)]
+    last = len(numbers) - 1
+    if operator == "~":
+        position = min(1, last)
+    else:
+        position = 0
+        while position < last and numbers[position] == 0:
+            position += 1
+    bound = [*numbers[:position], numbers[position] + 1]
+    return ".".join(str(number) for number in bound)
+
+
+def with_uv_source(requirement: Requirement, source: Table) -> str:
+    """Return a requirement's line. An address in uv's `sources` takes the place of its version."""
+    url_suffix = _url_suffix(source)
+    if not url_suffix:
+        return str(requirement)
+    line = f"{requirement.name}{_format_extras(sorted(requirement.extras))}{url_suffix}"
+    if requirement.marker:
+        line += f" ; {requirement.marker}"
+    return line
+
+
+def _format_extras(extras: list[str]) -> str:
+    if not extras:
+        return ""
+    return f"[{','.join(extras)}]"
+
+
+def _url_suffix(source: Table) -> str:
+    """Return the ` @ URL` part for a source in Poetry's or uv's tables, or ""."""
+    if "git" in source:
+        url = f"git+{source['git']}"
+        revision = source.get("rev") or source.get("tag") or source.get("branch")
+        if revision:
+            url += f"@{revision}"
+        if "subdirectory" in source:
+            url += f"#subdirectory={source['subdirectory']}"
+        return f" @ {url}"
+    if "url" in source:
+        return f" @ {source['url']}"
+    return ""
+
+
+# Pinned versions
+
+
+def lockfile_pins(tree: Tree) -> Iterator[str]:
+    """Yield a pin for each package that the project's lock file takes from an index."""
+    lockfiles = [name for name in PYTHON_LOCKFILES if name in tree]
+    if not lockfiles:
+        return
+    packages = [table(entry) for entry in entries(read_toml(tree, lockfiles[0]).get("package"))]
+    counts = Counter(str(package.get("name")) for package in packages)
+    for package in packages:
+        is_from_index = table(package, "source").keys() <= {"registry", "reference"}
+        if "version" not in package or not is_from_index:
+            continue
+        name = str(package.get("name"))
+        pin = f"{name}=={package['version']}"
+        markers = strings(package.get("resolution-markers"))
+        if counts[name] == 1:
+            yield pin
+        elif markers:  # It is locked at several versions, each for some platforms.
+            condition = " or ".join(f"({marker})" for marker in markers)
+            yield f"{pin} ; {condition}"
+
+
+def pre_commit_pins(tree: Tree) -> Iterator[str]:
+    """Yield pins for the versions of ruff and mypy that the pre-commit settings name."""
+    text = tree.text(".pre-commit-config.yaml")
+    for tool, repository in _PRE_COMMIT_REPOSITORIES.items():
+        match = re.search(rf"{repository}\S*\s+rev:.*?\bv(\d+\.\d+(\.\d+)?)\b", text)
+        if match:
+            yield f"{tool}=={match[1]}"

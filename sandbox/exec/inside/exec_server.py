@@ -16,174 +16,196 @@ import signal
 import struct
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from proofmill.sandbox.exec.inside.files import (
+    FileSnapshot,
     Listing,
-    Mark,
-    put_in_order,
-    read,
-    remove,
-    scan,
-    write,
+    read_file,
+    remove_path,
+    scan_folder,
+    write_file,
 )
-from proofmill.sandbox.exec.inside.jobs import Capture, Jobs
+from proofmill.sandbox.exec.inside.jobs import JobRunner, OutputBuffer
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
+_SIZES = struct.Struct(">II")
 _IDLE_SECONDS = 6 * 3600
 _ANSWER_LIMIT = 32 * 2**20
+_SPARE_PROCESSES = 64
 
 
-class Resident:
-    """Each public method is a request: its arguments arrive as JSON, beside one block of bytes."""
+class ExecServer:
+    """Handles the host's requests. `Sandbox`, on the host, says what each of them does."""
 
-    def __init__(self, setup: dict[str, Any]) -> None:
-        self.work = Path(setup["root"], "work")
-        self.writable = [Path(folder) for folder in setup["writable"]]
-        self.jobs = Jobs(setup["memory"], setup["processes"])
-        self.data = b""
-        self._mark = Mark([])
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.runner = JobRunner(config["memory"], config["processes"])
+        self._work = Path(config["root"], "work")
+        self._writable = [Path(folder) for folder in config["writable"]]
+        self._payload = b""  # The block of bytes that came with the present request.
+        self._snapshot = FileSnapshot([])
         self._loaded: Listing = {}
-        self._loaded_at = 0
+        self._loaded_at_ns = 0
+        self._handlers: dict[str, Callable[..., object]] = {
+            "run": self._run,
+            "start": self._start,
+            "poll": self._poll,
+            "ask": self._ask,
+            "stop": self._stop,
+            "put": self._put,
+            "remove": self._remove,
+            "end_load": self._end_load,
+            "read": self._read,
+            "scan": self._scan,
+            "mark": self._mark,
+            "altered": self._altered,
+            "halt": self.runner.finish_all,
+            "reset": self._reset,
+        }
         for name in ("home", "own", "tmp", "work"):
-            Path(setup["root"], name).mkdir(exist_ok=True)
+            Path(config["root"], name).mkdir(exist_ok=True)
 
-    def _enter_work(self) -> None:
-        self.work.mkdir(exist_ok=True)
-        os.chdir(self.work)
+    def serve(self) -> None:
+        """Answer requests until the host closes the stream, or is silent for hours."""
+        stream = sys.stdin.buffer
+        while self.runner.wait(lambda: self.runner.host_has_input, _IDLE_SECONDS):
+            sizes = stream.read(_SIZES.size)
+            if len(sizes) < _SIZES.size:
+                return
+            header_size, payload_size = _SIZES.unpack(sizes)
+            name, arguments = json.loads(stream.read(header_size))
+            self._payload = stream.read(payload_size)
+            try:
+                value = self._handlers[name](**arguments)
+            except (OSError, ValueError) as error:
+                _reply({"error": str(error)})
+                continue
+            if isinstance(value, bytes):
+                _reply({"bytes": True}, value)
+            else:
+                _reply({"value": value})
 
-    def run(self, seconds: float, **command: Any) -> dict[str, Any]:
-        self._enter_work()
-        job = self.jobs.start(**command)
-        self.jobs.send(job, self.data)
-        if not self.jobs.wait(lambda: job.ended, seconds):
+    def _enter_work_folder(self) -> None:
+        self._work.mkdir(exist_ok=True)  # An earlier command may have removed it.
+        os.chdir(self._work)
+
+    def _run(self, command: dict[str, Any], seconds: float) -> dict[str, Any]:
+        self._enter_work_folder()
+        job = self.runner.start(**command)
+        self.runner.send(job, self._payload)
+        if not self.runner.wait(lambda: job.ended, seconds):
             job.limit = "time"
-        return self.jobs.finish(job)
+        return self.runner.finish(job)
 
-    def start(self, **command: Any) -> int:
-        self._enter_work()
-        job = self.jobs.start(**command)
-        job.keeps_stdin = True
+    def _start(self, command: dict[str, Any]) -> int:
+        self._enter_work_folder()
+        job = self.runner.start(**command)
+        job.keep_stdin_open = True
         return job.process.pid
 
-    def poll(self, job: int) -> dict[str, Any]:
-        self.jobs.wait(lambda: False, 0.001)
-        return self.jobs.jobs[job].report()
+    def _poll(self, job_id: int) -> dict[str, Any]:
+        self.runner.wait(lambda: False, 0.001)  # Picks up new output.
+        return self.runner.jobs[job_id].result()
 
-    def ask(self, job: int, seconds: float) -> str | None:
-        asked = self.jobs.jobs[job]
-        answer = asked.stdout = Capture(2 * _ANSWER_LIMIT)
-        self.jobs.send(asked, self.data)
-        self.jobs.wait(lambda: answer.head.endswith(b"\n") or asked.ended, seconds)
-        return answer.text() if answer.head.endswith(b"\n") else None
+    def _ask(self, job_id: int, seconds: float) -> str | None:
+        job = self.runner.jobs[job_id]
+        answer = OutputBuffer(2 * _ANSWER_LIMIT)  # The answer must fit into the first half.
+        job.stdout = answer
+        self.runner.send(job, self._payload)
+        self.runner.wait(lambda: answer.head.endswith(b"\n") or job.ended, seconds)
+        if not answer.head.endswith(b"\n"):
+            return None
+        return answer.text()
 
-    def stop(self, job: int) -> dict[str, Any]:
-        stopped = self.jobs.jobs[job]
+    def _stop(self, job_id: int) -> dict[str, Any]:
+        job = self.runner.jobs[job_id]
         with contextlib.suppress(OSError):
-            os.killpg(job, signal.SIGTERM)
-        self.jobs.wait(lambda: stopped.ended, 2)
-        return self.jobs.finish(stopped)
+            os.killpg(job_id, signal.SIGTERM)
+        self.runner.wait(lambda: job.ended, 2)
+        return self.runner.finish(job)
 
-    def put(
-        self, files: list[tuple[str, str, int, int | None, str | None]], removed: list[str]
-    ) -> None:
-        """A file of the tree comes with its blob id."""
-        for path in removed:
-            self._loaded.pop(path, None)
-            remove(self.work / path)
-            with contextlib.suppress(OSError):
-                for folder in list(Path(path).parents)[:-1]:
-                    (self.work / folder).rmdir()
+    def _put(self, headers: list[tuple[str, str, int, int | None, str | None]]) -> None:
+        """Write the files in the payload. One of the loaded tree comes with its blob id."""
         offset = 0
-        for path, mode, size, mtime, sha in files:
+        for path, mode, size, mtime, sha in headers:
             if sha:
                 self._loaded[path] = (mode, sha)
-            write(self.work / path, self.data[offset : offset + size], mode, mtime)
+            write_file(self._work / path, self._payload[offset : offset + size], mode, mtime)
             offset += size
 
-    def end_load(self, to_put_in_order: list[str]) -> None:
-        put_in_order(self.work, to_put_in_order)
+    def _remove(self, paths: list[str]) -> None:
+        """Remove files of the loaded tree, and the folders that this leaves empty."""
+        for path in paths:
+            self._loaded.pop(path, None)
+            remove_path(self._work / path)
+            folders_below_top = list(Path(path).parents)[:-1]
+            with contextlib.suppress(OSError):
+                for folder in folders_below_top:
+                    (self._work / folder).rmdir()
+
+    def _end_load(self) -> None:
         # By the file system's own clock, which lags behind the machine's.
-        self.work.touch()
-        self._loaded_at = self.work.stat().st_ctime_ns
+        self._work.touch()
+        self._loaded_at_ns = self._work.stat().st_ctime_ns
 
-    def read(self, path: str, limit: int) -> bytes | None:
-        return read(self.work / path, limit)
+    def _read(self, path: str, limit: int) -> bytes | None:
+        return read_file(self._work / path, limit)
 
-    def scan(self, pruned: list[str], limit: int, by_times: bool) -> object:
-        return scan(self.work, pruned, limit, self._loaded, self._loaded_at if by_times else 0)
+    def _scan(self, pruned: list[str], limit: int, by_times: bool) -> tuple[Listing, list[str]]:
+        unchanged_before_ns = self._loaded_at_ns if by_times else 0
+        return scan_folder(self._work, pruned, limit, self._loaded, unchanged_before_ns)
 
-    def mark(self) -> None:
-        self._mark = Mark(self.writable)
+    def _mark(self) -> None:
+        self._snapshot = FileSnapshot(self._writable)
 
-    def altered(self) -> list[str]:
-        return self._mark.altered(self.work)
+    def _altered(self) -> list[str]:
+        return self._snapshot.altered(self._work)
 
-    def halt(self) -> None:
-        self.jobs.finish_all()
-
-    def reset(self) -> bool:
-        self.halt()
+    def _reset(self) -> bool:
+        self.runner.finish_all()
         try:
-            return self._mark.restore()
+            return self._snapshot.restore()
         except (OSError, RecursionError):
             return False
 
 
-def _confine(setup: dict[str, Any]) -> None:
-    if setup["uid"] is not None:
+def _reply(header: dict[str, Any], payload: bytes = b"") -> None:
+    encoded = json.dumps(header).encode()
+    sys.stdout.buffer.write(_SIZES.pack(len(encoded), len(payload)) + encoded + payload)
+    sys.stdout.buffer.flush()
+
+
+def _confine(config: dict[str, Any]) -> None:
+    """Drop privileges, and protect this process from the commands that it will run."""
+    if config["uid"] is not None:
         os.setgroups([])
-        os.setgid(setup["uid"])
-        os.setuid(setup["uid"])
+        os.setgid(config["uid"])
+        os.setuid(config["uid"])
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if setup["limit_processes"]:
-        # A backstop above the watched limit, for a fork loop that outruns the watch.
+    if config["limit_processes"]:
+        # A backstop above the polled limit, for a fork loop that outruns the polling.
+        maximum = config["processes"] + _SPARE_PROCESSES
         with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NPROC, (setup["processes"] + 64,) * 2)
+            resource.setrlimit(resource.RLIMIT_NPROC, (maximum, maximum))
     if sys.platform == "linux":
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
         libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _answer(header: dict[str, Any], data: bytes = b"") -> None:
-    encoded = json.dumps(header).encode()
-    sys.stdout.buffer.write(struct.pack(">II", len(encoded), len(data)) + encoded + data)
-    sys.stdout.buffer.flush()
-
-
-def _serve(resident: Resident) -> None:
-    source = sys.stdin.buffer
-    while resident.jobs.wait(lambda: resident.jobs.host_spoke, _IDLE_SECONDS):
-        sizes = source.read(8)
-        if len(sizes) < 8:
-            return
-        header_size, data_size = struct.unpack(">II", sizes)
-        name, arguments = json.loads(source.read(header_size))
-        resident.data = source.read(data_size)
-        try:
-            value = getattr(resident, name)(**arguments)
-        except (OSError, ValueError) as error:
-            _answer({"error": str(error)})
-            continue
-        if isinstance(value, bytes):
-            _answer({"bytes": True}, value)
-        else:
-            _answer({"value": value})
-
-
-def main(setup: dict[str, Any]) -> None:
-    _confine(setup)
-    resident = Resident(setup)
+def main(config: dict[str, Any]) -> None:
+    _confine(config)
+    server = ExecServer(config)
     try:
-        _answer({"value": time.time()})
-        _serve(resident)
+        _reply({"value": time.time()})
+        server.serve()
     finally:
-        resident.jobs.finish_all()
-        if setup["remove_root"]:
-            shutil.rmtree(setup["root"], ignore_errors=True)
-    os._exit(0)  # There is nothing for the interpreter to tidy, and the host is waiting.
+        server.runner.finish_all()
+        if config["remove_root"]:
+            shutil.rmtree(config["root"], ignore_errors=True)
+    os._exit(0)  # There is nothing for the interpreter to clean up, and the host is waiting.

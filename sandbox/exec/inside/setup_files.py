@@ -1,4 +1,4 @@
-"""Keeps what `setup` made in the environment, and lays it out again in a work folder."""
+"""Saves the files that `setup` made into the environment, and extracts them in later sandboxes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ import shutil
 import sys
 from pathlib import Path
 
+# Folders in node_modules that are no packages: scopes, programs and caches.
+_NODE_MODULES_GROUPS = ("@", ".bin", ".cache")
 
-def keep(root: Path, store: Path) -> None:
-    for name in json.load(sys.stdin):  # The inputs: the commit's own are what counts.
+
+def save(root: Path, store: Path, inputs: list[str]) -> None:
+    """Copy the work and home folders to the store, without the inputs: each commit has its own."""
+    for name in inputs:
         path = root / "work" / name
         if path.is_symlink() or path.is_file():
             path.unlink()
@@ -18,34 +22,46 @@ def keep(root: Path, store: Path) -> None:
         shutil.copytree(root / name, store / name, symlinks=True)
 
 
-def lay_out(root: Path, store: Path) -> None:
-    _mirror(store / "work", root / "work", levels=None)
-    _mirror(store / "home", root / "home", levels=1)
+def extract(root: Path, store: Path) -> None:
+    """Put the stored files into the work and home folders, wherever nothing stands yet."""
+    _mirror(store / "work", root / "work", copy_depth=None)
+    _mirror(store / "home", root / "home", copy_depth=1)
 
 
-def _mirror(source: Path, target: Path, levels: int | None) -> None:
-    """Copies, but for what lies below `levels` more folders, which is linked.
+def _mirror(source: Path, target: Path, copy_depth: int | None) -> None:
+    """Copy `copy_depth` levels of folders, or all if it is None, and link those below.
 
-    node_modules is a real folder of links, since tools keep their caches in it. Links that it
+    node_modules becomes a real folder of links, since tools keep their caches in it. Links that it
     holds stay relative, so that those of a workspace lead to the commit's own packages.
     """
     for entry in source.iterdir():
-        place = target / entry.name
-        is_folder = entry.is_dir() and not entry.is_symlink()
-        is_group = source.name == "node_modules" and entry.name.startswith(("@", ".bin", ".cache"))
-        if is_folder and (levels != 0 or is_group):
-            if not os.path.lexists(place):
-                place.mkdir()
-            if place.is_dir() and not place.is_symlink():
-                below = 0 if entry.name == "node_modules" or levels is not None else None
-                _mirror(entry, place, below)
-        elif os.path.lexists(place):
-            continue
-        elif is_folder:
-            place.symlink_to(entry)
+        destination = target / entry.name
+        exists = os.path.lexists(destination)
+        is_group = source.name == "node_modules" and entry.name.startswith(_NODE_MODULES_GROUPS)
+        if not _is_real_folder(entry):
+            if not exists:
+                shutil.copy(entry, destination, follow_symlinks=False)
+        elif copy_depth == 0 and not is_group:
+            if not exists:
+                destination.symlink_to(entry)
         else:
-            shutil.copy(entry, place, follow_symlinks=False)
+            if not exists:
+                destination.mkdir()
+            if _is_real_folder(destination):
+                copies_all = copy_depth is None and entry.name != "node_modules"
+                _mirror(entry, destination, None if copies_all else 0)
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def main(action: str, root: Path, store: Path) -> None:
+    if action == "save":
+        save(root, store, inputs=json.load(sys.stdin))
+    else:
+        extract(root, store)
 
 
 if __name__ == "__main__":
-    {"keep": keep, "lay_out": lay_out}[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
