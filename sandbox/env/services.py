@@ -80,8 +80,6 @@ class Services:
                     "give the service another port, or use --sandbox docker."
                 )
 
-    refuse_strangers = require_ports_unused  # OLD
-
     def logs(self) -> dict[str, str]:
         """Return what each service has printed since it started, and how it ended if it did."""
         logs = {}

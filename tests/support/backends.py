@@ -12,7 +12,8 @@ ISOLATED = ("docker", "bwrap")
 
 
 @cache
-def _why_not(name):
+def _why_unavailable(name):
+    """Return why a back end cannot be used here, or None."""
     try:
         open_backend(name, print).close()
     except SandboxError as error:
@@ -21,7 +22,9 @@ def _why_not(name):
 
 
 def require(name, *, browser=False):
-    if reason := _why_not(name):
+    """Return the back end's name, or skip the test if this machine lacks it."""
+    reason = _why_unavailable(name)
+    if reason:
         pytest.skip(f"MISSING {name}: {reason}")
     if browser and name != "docker" and find_chromium() is None:
         pytest.skip("MISSING browser: Chromium was not found")
@@ -29,5 +32,5 @@ def require(name, *, browser=False):
 
 
 def quickest(*, browser=False):
-    """For tests of what lies above the sandbox, which the contract suite makes all alike."""
-    return require("docker" if _why_not("bwrap") else "bwrap", browser=browser)
+    """Return the quickest isolated back end. The contract suite shows that they behave alike."""
+    return require("docker" if _why_unavailable("bwrap") else "bwrap", browser=browser)

@@ -1,18 +1,23 @@
-"""Which of a generator's edits are carried out of its sandbox."""
+"""Which of a generator's edits are collected from its sandbox."""
 
 from contextlib import closing
 
 import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.exec.collect_changes import harvest, list_files
+from proofmill.sandbox.exec.collect_changes import collect_changes, list_files
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import EXECUTABLE, LINK, Tree
 from support.backends import quickest
 
 
+def off_limits(path):
+    return "barred" if path.startswith("sub/") else ""
+
+
 @pytest.fixture
 def after():
+    """Return a function that runs a script on some files, and collects the changes."""
     with closing(open_backend(quickest(), print)) as backend:
 
         def edit(files, script, build="true"):
@@ -21,7 +26,7 @@ def after():
             assert sandbox.run(["sh", "-ec", build], timeout=60).ok
             before = list_files(sandbox)
             assert sandbox.run(["sh", "-ec", script], timeout=60).ok
-            return harvest(sandbox, tree, before, lambda path: "barred" * path.startswith("sub/"))
+            return collect_changes(sandbox, tree, before, off_limits)
 
         yield edit
 

@@ -7,7 +7,7 @@ import pytest
 
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import RepositoryError
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.repository import WHOLE_REPOSITORY, ProjectView, open_repository
 from support.repos import git, make_repo, write
 from support.runs import everything_in
 
@@ -123,6 +123,47 @@ def test_a_file_is_found_in_a_commit_by_its_place_or_by_its_content(repo):
 
     with open_repository(repo) as repository:
         assert repository.copies_of(repo / "a.py", "HEAD") == ["a.py", "copy"]
+
+
+def test_every_copy_of_a_withheld_file_is_left_out_of_the_trees(repo):
+    commit(repo, {"plan.yaml": "secret\n", "old-copy": "secret\n"})
+    write(repo, {"old-copy": None, "new-copy": "secret\n"})
+
+    with open_repository(repo) as whole:
+        snapshot = whole.snapshot()
+        assert "plan.yaml" in whole.tree(snapshot), "a tree cached earlier must not be reused"
+        repository = whole.withholding(repo / "plan.yaml", "HEAD", snapshot, None)
+
+        assert repository.withheld == {"plan.yaml", "old-copy", "new-copy"}
+        assert set(repository.tree("HEAD")) == set(repository.tree(snapshot)) == {"a.py", "b.py"}
+        assert repository.off_limits("new-copy")
+        assert repository.withholding(None).view == repository.view
+        assert whole.view == WHOLE_REPOSITORY
+
+
+def test_a_view_selects_a_folder_and_withholds_by_the_path_from_the_top(repo):
+    commit(repo, {"api/a.py": "", "api/plan.yaml": ""})
+    view = ProjectView(prefix="api/", withheld=frozenset({"api/plan.yaml"}))
+
+    with open_repository(repo, view=view) as repository:
+        assert list(repository.tree("HEAD")) == ["a.py"]
+        assert "api/plan.yaml" in repository.with_view(WHOLE_REPOSITORY).tree("HEAD")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [b"# a\rhidden = 1\n", b"# a+AAo-hidden = 1\n"],
+    ids=["carriage-return", "utf-7"],
+)
+def test_added_lines_are_numbered_as_python_reads_the_file(tmp_path, edit):
+    head = b"# coding: utf-7\nfirst = 1\n"
+    repo = make_repo(tmp_path, {"a.py": head + b"last = 1\n"})
+    write(repo, {"a.py": head + edit + b"last = 1\n"})
+
+    with open_repository(repo) as repository:
+        change = Change(repository, "HEAD", repository.snapshot())
+        assert change.tree.text("a.py").split("\n")[3] == "hidden = 1"
+        assert change.added_lines("a.py") == {3, 4}
 
 
 def test_lines_are_followed_through_a_rename_and_an_insertion(tmp_path):

@@ -1,18 +1,19 @@
-"""Which lock files need updating, and what they and the installers may be told."""
+"""Which lock files need updating, and that they gain no private address."""
 
 import json
-import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.lockfiles import (
-    WouldLeak,
-    npm_lock_without,
+    LockfileNotUpdated,
+    LockfileUpdater,
+    scrub_npm_lock,
+    scrub_uv_lock,
     stale_locks,
-    uv_lock_without,
 )
-from proofmill.sandbox.exec import package_registries
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Tree
 
 NPM = AppRequirements(setup=["npm ci --prefix web"], setup_inputs=["web/package*.json"])
@@ -58,9 +59,9 @@ def test_an_npm_lock_gains_no_private_address():
         "b": {"resolved": "https://me:secret@corp.example/npm/b.tgz", "integrity": "sha512-b"},
     }
     new, registries = json.dumps({"packages": packages}, indent=2), ["https://corp.example/npm/"]
-    cleaned = json.loads(npm_lock_without(new, "", registries))["packages"]
+    cleaned = json.loads(scrub_npm_lock(new, "", registries))["packages"]
     assert cleaned == {"a": packages["a"], "b": {"integrity": "sha512-b"}}
-    assert npm_lock_without(new, '"https://corp.example/npm/c.tgz"', registries) == new
+    assert scrub_npm_lock(new, '"https://corp.example/npm/c.tgz"', registries) == new
 
 
 def test_a_uv_lock_made_through_a_mirror_names_the_index_that_it_did():
@@ -68,27 +69,19 @@ def test_a_uv_lock_made_through_a_mirror_names_the_index_that_it_did():
     public = [f"https://files.example{file}" for file in files]
     new = uv_lock(PRIVATE, *(f"https://corp.example/api{file}" for file in files))
     old = uv_lock(PUBLIC, public[0])
-    assert uv_lock_without(new, old, "", PRIVATE) == uv_lock(PUBLIC, *public)
-    with pytest.raises(WouldLeak):
-        uv_lock_without(uv_lock(PRIVATE, "https://corp.example/+f/1/new-1.whl"), old, "", PRIVATE)
+    assert scrub_uv_lock(new, old, "", PRIVATE) == uv_lock(PUBLIC, *public)
+    with pytest.raises(LockfileNotUpdated):
+        scrub_uv_lock(uv_lock(PRIVATE, "https://corp.example/+f/1/new-1.whl"), old, "", PRIVATE)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_npm_is_given_the_token_of_a_private_registry_and_no_other(tmp_path, monkeypatch, encoding):
-    wanted = ["@corp:registry=https://corp.example/npm/", "//corp.example/npm/:_authToken=read"]
-    others = ["//elsewhere.example/:_authToken=publish", "; a comment", "ignore-scripts = false"]
-    (tmp_path / "npmrc").write_bytes("\r\n".join([*wanted, *others]).encode(encoding))
-    monkeypatch.setattr(
-        package_registries.os, "environ", {"NPM_CONFIG_USERCONFIG": str(tmp_path / "npmrc")}
-    )
-    assert package_registries.npmrc().splitlines() == wanted
+def test_a_lock_file_that_cannot_be_updated_is_kept_and_reported():
+    start = Tree().overlay({"package.json": "{}", "yarn.lock": "old"})
+    edited = start.overlay({"package.json": '{"name": "new"}'})
+    update = LockfileUpdater(SimpleNamespace(app_requirements=AppRequirements()))
 
+    changes = update(start, CollectedChanges(edited))
 
-@pytest.mark.parametrize(
-    ("ignoring", "command", "runs"),
-    [("true", "ci", False), ("true", "install", False), ("true", "run", True), ("", "ci", True)],
-)
-def test_npm_runs_an_install_script_only_if_the_command_opts_in(ignoring, command, runs):
-    told = {"npm_config_ignore_scripts": ignoring, "npm_command": command}
-    argv = ["/bin/sh", "-c", package_registries.SCRIPT_SHELL, "shell", "-c", "echo ran"]
-    assert subprocess.check_output(argv, env=told) == b"ran\n" * runs
+    reason = "only npm's and uv's lock files are kept up to date"
+    assert changes.tree == edited
+    assert changes.stale_lockfiles == {"yarn.lock": reason}
+    assert changes.left_out == {"the update of yarn.lock": reason}

@@ -17,6 +17,14 @@ from support.repos import check, git, make_repo, statuses, write
 NO_TYPES = "[tool.proofmill.checks.mypy]\nenabled = false\n"
 
 
+def make_environments(backend, **options):
+    def no_test_files(tree):
+        return lambda path: False
+
+    overrides = EnvironmentOverrides()
+    return Environments(backend, overrides, None, print, test_files=no_test_files, **options)
+
+
 @pytest.mark.parametrize("sandbox", [*ISOLATED, "none"])
 def test_a_version_from_git_tags_and_the_file_that_the_build_writes(tmp_path, sandbox):
     files = {
@@ -120,11 +128,20 @@ def test_adding_a_dependency_upgrades_no_other(tmp_path, monkeypatch):
     monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(install_plan, "_TOOLS", ())
     with closing(open_backend(quickest(), print)) as backend:
-        environments = Environments(backend, EnvironmentOverrides(), None, print)
+        environments = make_environments(backend)
         base = environments.provide(Tree().overlay({"requirements.txt": "six"}))
         base.installed.versions["six"] = "1.15.0"  # As if it had been installed long ago.
         change = environments.provide(Tree().overlay({"requirements.txt": "six\nmdurl==0.1.2"}))
     assert change.installed.versions == {"six": "1.15.0", "mdurl": "0.1.2"}
+
+
+def test_pinned_environments_ignore_what_a_later_tree_declares(monkeypatch):
+    monkeypatch.setattr(install_plan, "_TOOLS", ())
+    start = Tree().overlay({"requirements.txt": "six"})
+    with closing(open_backend(quickest(), print)) as backend:
+        environments = make_environments(backend, pinned_to=start)
+        environment = environments.provide(start.overlay({"requirements.txt": "mdurl"}))
+    assert list(environment.installed.versions) == ["six"]
 
 
 def test_django_needs_no_settings(tmp_path):

@@ -3,18 +3,23 @@
 import pytest
 
 from proofmill.sandbox.env.python.install_plan import InstallPlanError, make_install_plan
-from proofmill.sandbox.env.python.metadata import read_metadata
+from proofmill.sandbox.env.python.metadata import poetry_range, read_metadata
 from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
-from proofmill.sandbox.env.python.requirements import poetry_range
 from proofmill.sandbox.git.tree import Entry, Tree
 
 TOOLS = {"pytest", "mypy", "ruff", "coverage"}
 PROJECT = '[project]\nname = "My.App"\nversion = "1"\ndependencies = ["flask"]\n'
 
 
+def is_test_file(path):
+    return "tests" in path.split("/")
+
+
 def install_plan(files, **overrides):
     tree = Tree().overlay(files)
-    return make_install_plan(tree, read_metadata(tree), EnvironmentOverrides(**overrides))
+    return make_install_plan(
+        tree, read_metadata(tree), EnvironmentOverrides(**overrides), is_test_file
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,6 +63,29 @@ def test_what_the_tests_import_is_taken_from_wherever_it_is_declared():
         "def test_big():\n    import torch\n",
     }
     assert install_plan(files).wanted - TOOLS == {"mock", "PyYAML>=6", "python-dateutil"}
+
+
+def test_the_given_predicate_decides_whose_imports_count():
+    files = {
+        "pyproject.toml": PROJECT + "optional-dependencies = {a = ['alpha'], b = ['beta']}",
+        "tests/helpers.py": "import alpha\n",
+        "app/test_mode.py": "import beta\n",
+    }
+    assert install_plan(files).wanted - TOOLS == {"alpha"}
+
+
+def test_the_predicate_is_asked_about_a_members_files_by_their_whole_path():
+    tree = Tree().overlay(
+        {
+            "pyproject.toml": "[tool.uv.workspace]\nmembers = ['lib']",
+            "lib/pyproject.toml": "[project]\nname = 'lib'\noptional-dependencies.a = ['alpha']",
+            "lib/checks.py": "import alpha\n",
+        }
+    )
+    plan = make_install_plan(
+        tree, read_metadata(tree), EnvironmentOverrides(), lambda path: path == "lib/checks.py"
+    )
+    assert plan.wanted - TOOLS == {"alpha"}
 
 
 def test_plugins_that_pytests_settings_need():
@@ -162,7 +190,7 @@ def test_a_source_in_git_keeps_the_extras_and_the_marker():
     }
 
 
-def test_settings_override_each_guess():
+def test_settings_override_what_is_detected():
     files = {
         "pyproject.toml": PROJECT + "optional-dependencies = {test = ['mock'], pg = ['psycopg']}",
         "requirements-test.txt": "nose",
