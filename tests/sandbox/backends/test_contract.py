@@ -207,9 +207,9 @@ def test_nothing_outlives_a_killed_host(backend):
     sleep = sleeper()
     host = (
         "import sys\n"
-        "from proofmill.sandbox.backends.table import open_backend\n"
-        "from proofmill.sandbox.protocol import Options\n"
-        f"sandbox = open_backend({backend.name!r}, print).open(Options())\n"
+        "from proofmill.sandbox.backends.registry import open_backend\n"
+        "from proofmill.sandbox.exec.protocol import SandboxOptions\n"
+        f"sandbox = open_backend({backend.name!r}, print).open(SandboxOptions())\n"
         "sandbox.run(sys.stdin.read().split(), timeout=600)\n"
     )
     with subprocess.Popen([sys.executable, "-c", host], stdin=subprocess.PIPE) as process:
