@@ -19,6 +19,7 @@ LINK = "120000"
 
 _MAX_LINK_DEPTH = 8
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
+_UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _T = TypeVar("_T")
 
 
@@ -53,13 +54,23 @@ def is_safe_path(path: str) -> bool:
     return not any(part.lower() in ("", ".", "..", ".git") for part in path.split("/"))
 
 
-def decode_python(data: bytes) -> str:
+def _decode_other(data: bytes) -> str:
+    """Decode a file that is not Python source. The encoding is guessed only if it is not UTF-8."""
+    if not data.startswith(_UTF_16_MARKS):
+        text = data.decode("utf-8-sig", "replace")
+        # Zero bytes in one comment must not get the rest read as UTF-16, which no tool would do.
+        if "\ufffd" not in text or "\0" in text:
+            return text.replace("\r\n", "\n")
+    return decode_lossy(data)
+
+
+def _decode_python(data: bytes) -> str:
     """Decode source as Python does: by its coding line, or else as UTF-8, with universal newlines.
 
     Nothing is guessed. If a check read other text than Python runs, code could hide from it, for
     example in what looks like a comment under `# coding: utf-7`.
     """
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if data.startswith(_UTF_16_MARKS):
         return decode_lossy(data)  # Python refuses such a file, so it is only ever shown.
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     # Python finds a coding line beside invalid UTF-8, where `tokenize` would give up.
@@ -139,8 +150,8 @@ class Tree(Mapping[str, Entry]):
         if not data:
             return ""
         if path.endswith(_PYTHON_SUFFIXES):
-            return decode_python(data)
-        return decode_lossy(data)
+            return _decode_python(data)
+        return _decode_other(data)
 
     def derive(self, path: str, from_text: Callable[[str], _T]) -> _T:
         """Return `from_text` of a file's text, computed once for all trees that share the file."""
