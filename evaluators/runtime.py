@@ -9,7 +9,7 @@ from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec, SetupFailure
 from proofmill.sandbox.env.environments import Environment, Environments
 from proofmill.sandbox.env.lockfiles import LockfileUpdater
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.env.services import Services
 from proofmill.sandbox.env.workspace import Workspace, provision
 from proofmill.sandbox.exec.pool import SandboxPool
@@ -143,7 +143,7 @@ class EvaluationRuntime:
         failure, fault = provision(self.backend, sandbox, environment, tree, self.needs)
         services = Services(self.backend, sandbox, self.needs.services)
         if self.backend.shares_host_network(options):
-            services.refuse_strangers()
+            services.require_ports_unused()
         down = services.prepare() or services.start()
         return failure or (CommandResult(1, str(fault or down)) if fault or down else None)
 

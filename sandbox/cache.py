@@ -125,7 +125,7 @@ def lock(key: str) -> BaseFileLock:
     return FileLock(folder("locks") / f"{key}.lock")
 
 
-def recall_bytes(kind: str, key: str) -> bytes | None:
+def load_bytes(kind: str, key: str) -> bytes | None:
     """Return the bytes stored under this key, or None."""
     try:
         data = (folder(kind) / key).read_bytes()
@@ -136,13 +136,13 @@ def recall_bytes(kind: str, key: str) -> bytes | None:
     return data
 
 
-def remember_bytes(kind: str, key: str, data: bytes) -> None:
+def store_bytes(kind: str, key: str, data: bytes) -> None:
     write_atomically(folder(kind) / key, data)
 
 
 def load_json(kind: str, key: str) -> Any:
     """Return what `store_json` stored, or None if there is no such entry or it is damaged."""
-    data = recall_bytes(kind, f"{key}.json")
+    data = load_bytes(kind, f"{key}.json")
     if data is None:
         return None
     try:
@@ -152,4 +152,4 @@ def load_json(kind: str, key: str) -> Any:
 
 
 def store_json(kind: str, key: str, value: object) -> None:
-    remember_bytes(kind, f"{key}.json", json.dumps(value).encode())
+    store_bytes(kind, f"{key}.json", json.dumps(value).encode())

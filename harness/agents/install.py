@@ -6,9 +6,8 @@ from packaging.specifiers import SpecifierSet
 
 from proofmill.harness.agents.cli_agent import CliAgent, agent_home, with_agent_on_path
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.app_requirements import clean_log
 from proofmill.sandbox.env.node import install_node
-from proofmill.sandbox.exec.package_registries import online_variables
+from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError
 
 _FORMAT = 1

@@ -21,8 +21,8 @@ from proofmill.harness.record.events import Emit
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.structured_agent import AgentRequest
 from proofmill.harness.roles.transcript import Transcript
+from proofmill.sandbox.env.workspace import make_git_folder
 from proofmill.sandbox.exec.client import inside_source
-from proofmill.sandbox.exec.git_folder import make_git_folder
 from proofmill.sandbox.exec.protocol import Backend, CommandResult, Sandbox, SandboxOptions
 
 CALL_LIMIT = 2 * LIMIT  # Room for the name of the tool.

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 from proofmill.harness.ci.github.event import Event
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.git.command import GitError, RepositoryError
-from proofmill.sandbox.git.repository import PROJECT_FILES, Repository
+from proofmill.sandbox.git.project_folders import PROJECT_FILES
+from proofmill.sandbox.git.repository import Repository
 from proofmill.sandbox.git.tree import Entry, Tree, folders_of
 from proofmill.tasks.errors import InputError
 

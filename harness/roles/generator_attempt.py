@@ -16,8 +16,8 @@ from proofmill.harness.roles.prompt_templates import project_instructions, rende
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.env.workspace import make_git_folder
 from proofmill.sandbox.exec.collect_changes import CollectedChanges, harvest, list_files
-from proofmill.sandbox.exec.git_folder import make_git_folder
 from proofmill.sandbox.exec.protocol import CommandResult, SandboxOptions
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree

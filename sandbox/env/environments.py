@@ -21,18 +21,18 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
 from proofmill.sandbox.env.node import install_node
+from proofmill.sandbox.env.python.declared_deps import (
+    ProjectMetadata,
+    name_of,
+    read_metadata,
+    with_built_metadata,
+)
 from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
     make_install_plan,
 )
 from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
-from proofmill.sandbox.env.python.metadata import (
-    ProjectMetadata,
-    name_of,
-    read_metadata,
-    with_built_metadata,
-)
 from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
 from proofmill.sandbox.exec.protocol import Backend, Layout, Sandbox, SandboxOptions

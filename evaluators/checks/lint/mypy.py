@@ -314,7 +314,7 @@ def _seeded_cache(request: ScanRequest) -> Iterator[None]:
     if not is_first_scan:
         yield
         return
-    archive = cache.recall_bytes("mypy", key)
+    archive = cache.load_bytes("mypy", key)
     if archive:
         logger.debug("mypy: starting from the saved cache %s", key)
         sandbox.run(["tar", "-xC", folder], timeout=300, stdin=archive)
@@ -324,7 +324,7 @@ def _seeded_cache(request: ScanRequest) -> Iterator[None]:
     if sandbox.run(["tar", "-cf", f"{folder}/seed", "-C", folder, _CACHE_FOLDER], timeout=300).ok:
         archive = sandbox.read(f"{folder}/seed", _CACHE_SIZE_LIMIT)
         if archive:
-            cache.remember_bytes("mypy", key, archive)
+            cache.store_bytes("mypy", key, archive)
 
 
 def _top_folder(path: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.python.metadata import (
+from proofmill.sandbox.env.python.declared_deps import (
     expand_pip_lines,
     name_of,
     read_requirements_file,

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.python.detect_test_deps import DependencyDetector
-from proofmill.sandbox.env.python.metadata import (
+from proofmill.sandbox.env.python.declared_deps import (
     CONSTRAINT_PREFIX,
     ProjectMetadata,
     lockfile_pins,
@@ -20,6 +19,7 @@ from proofmill.sandbox.env.python.metadata import (
     read_requirements_file,
     with_uv_source,
 )
+from proofmill.sandbox.env.python.detect_test_deps import DependencyDetector
 from proofmill.sandbox.git.project_folders import subtree, workspace_members
 from proofmill.sandbox.git.toml_and_ini import table
 from proofmill.sandbox.git.tree import Tree

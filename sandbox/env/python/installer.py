@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlan
-from proofmill.sandbox.env.python.metadata import name_of
 from proofmill.sandbox.exec.package_registries import certificates, clean_log, uv_variables
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError, UnsupportedConfig
 

@@ -9,7 +9,7 @@ import pytest
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python import install_plan
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.git.tree import Tree
 from support.backends import ISOLATED, quickest, require
 from support.repos import check, git, make_repo, statuses, write

@@ -2,10 +2,13 @@
 
 import pytest
 
+from proofmill.sandbox.env.python.declared_deps import read_metadata
 from proofmill.sandbox.env.python.detect_test_deps import django_variables
-from proofmill.sandbox.env.python.install_plan import InstallPlanError, make_install_plan
-from proofmill.sandbox.env.python.metadata import read_metadata
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.install_plan import (
+    EnvironmentOverrides,
+    InstallPlanError,
+    make_install_plan,
+)
 from proofmill.sandbox.git.project_folders import workspace_around
 from proofmill.sandbox.git.tree import Tree
 from support.repos import write

@@ -2,9 +2,12 @@
 
 import pytest
 
-from proofmill.sandbox.env.python.install_plan import InstallPlanError, make_install_plan
-from proofmill.sandbox.env.python.metadata import poetry_range, read_metadata
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.declared_deps import poetry_range, read_metadata
+from proofmill.sandbox.env.python.install_plan import (
+    EnvironmentOverrides,
+    InstallPlanError,
+    make_install_plan,
+)
 from proofmill.sandbox.git.tree import Entry, Tree
 
 TOOLS = {"pytest", "mypy", "ruff", "coverage"}
