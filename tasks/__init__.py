@@ -1,1 +1,1 @@
-"""Private. What is asked: specs, plans and settings, with their loading and validation."""
+"""Private. What is asked for: specs, plans, settings and benchmark tasks, and how they load."""

@@ -1,4 +1,4 @@
-"""The error for anything a person has to correct before work can start."""
+"""The error for input that a person must correct, and helpers that word its message."""
 
 import difflib
 import json
@@ -6,32 +6,41 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+KeyPath = tuple[str | int, ...]
+"""The keys and indexes that lead from the top of a document to a value."""
+
+_MAX_QUOTED = 80
+_MAX_SUGGESTED = 24
+
 
 class InputError(Exception):
     """Bad input or usage. The message names the cause and the fix."""
 
 
-# One thing wrong in a plan or in settings, and how a list of them is worded.
-
-KeyPath = tuple[str | int, ...]
-"""The keys and indexes that lead from the top of a document to a value."""
-
-MAX_REPORTED = 20
-
-
 @dataclass(frozen=True)
 class Problem:
-    place: KeyPath
+    """One wrong value in a plan or in settings."""
+
+    path: KeyPath
     message: str
 
     def __str__(self) -> str:
-        return f"{format_path(self.place)}: {self.message}" if self.place else self.message
+        if not self.path:
+            return self.message
+        return f"{format_path(self.path)}: {self.message}"
 
 
-def format_path(place: KeyPath) -> str:
-    """As in `tasks[0].checklist[1]` or `files["tests/test_a.py"]`."""
+def error_at(name: str, line: int | None, message: str) -> InputError:
+    """Return an error whose message starts with the file's name and, if it is known, the line."""
+    if line:
+        return InputError(f"{name}:{line}: {message}")
+    return InputError(f"{name}: {message}")
+
+
+def format_path(path: KeyPath) -> str:
+    """Format a key path, as in `tasks[0].checklist[1]` or `files["tests/test_a.py"]`."""
     parts = []
-    for part in place:
+    for part in path:
         if isinstance(part, int):
             parts.append(f"[{part}]")
         elif re.fullmatch(r"[\w-]{1,80}", part):
@@ -42,22 +51,30 @@ def format_path(place: KeyPath) -> str:
 
 
 def quote(text: str) -> str:
-    """Short, on one line and printable, whatever the input held."""
-    short = text if len(text) <= 80 else text[:77] + "..."
-    return json.dumps(short, ensure_ascii=not short.isprintable())
+    """Quote text for a message: short, on one line and printable, whatever it holds."""
+    if len(text) > _MAX_QUOTED:
+        text = text[: _MAX_QUOTED - 3] + "..."
+    return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def closest_match(name: str, known: Iterable[str]) -> str | None:
-    by_lower = {option.lower(): option for option in known}
-    close = difflib.get_close_matches(name.lower()[:200], by_lower, n=1)
-    return by_lower[close[0]] if close else None
+    """Return the known name that `name` is most likely a misspelling of, if there is one."""
+    by_lower_case = {option.lower(): option for option in known}
+    matches = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1)
+    if not matches:
+        return None
+    return by_lower_case[matches[0]]
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "Remove it.") -> str:
-    """A sentence that offers the nearest name, or else the names that exist."""
+    """Return a sentence that offers the closest known name, or else lists the known names."""
     options = list(known)
-    if close := closest_match(name, options):
-        return f"Did you mean {quote(close)}?"
     if not options:
         return otherwise
-    return f"Use one of: {', '.join(options[:24])}{', ...' if len(options) > 24 else '.'}"
+    closest = closest_match(name, options)
+    if closest:
+        return f"Did you mean {quote(closest)}?"
+    listed = ", ".join(options[:_MAX_SUGGESTED])
+    if len(options) > _MAX_SUGGESTED:
+        return f"Use one of: {listed}, ..."
+    return f"Use one of: {listed}."

@@ -1,4 +1,4 @@
-"""Answers that were written elsewhere: HumanEval samples, or SWE-bench predictions."""
+"""Read answers that were produced elsewhere: HumanEval samples or SWE-bench predictions."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,30 +9,32 @@ from proofmill.tasks.errors import InputError, quote
 
 
 def read_answers(path: Path, tasks: Sequence[BenchTask]) -> dict[str, list[TreeEdit]]:
-    """By task. Several rows for one task are its repeats. Rows for other tasks are passed over."""
+    """Return the answers by task name.
+
+    Several rows for one task are its repeats. Rows for other tasks are ignored.
+    """
     by_name = {task.name: task for task in tasks}
     answers: dict[str, list[TreeEdit]] = {}
     for row in read_rows(path):
-        key = "instance_id" if "instance_id" in row.fields else "task_id"
-        name = str(number) if isinstance(number := row.fields.get(key), int) else row.text(key)
+        name = row.identifier("instance_id" if "instance_id" in row.fields else "task_id")
         if name in by_name:
-            answers.setdefault(name, []).append(_edit(row, by_name[name]))
+            answers.setdefault(name, []).append(_answer_as_edit(row, by_name[name]))
     if not answers:
         example = quote(tasks[0].name)
         raise InputError(f"{path} answers none of the tasks. Rows must name one, as in {example}.")
     return answers
 
 
-def _edit(row: JsonRow, task: BenchTask) -> TreeEdit:
+def _answer_as_edit(row: JsonRow, task: BenchTask) -> TreeEdit:
     if "model_patch" in row.fields:
-        return TreeEdit(
-            patch=row.text("model_patch").encode() if row.fields["model_patch"] else b""
-        )
+        if not row.fields["model_patch"]:
+            return TreeEdit()
+        return TreeEdit(patch=row.text("model_patch").encode())
     if not isinstance(task.grading, CheckFunction) or isinstance(task.start, Checkout):
-        raise row.refusal("`model_patch` is missing. Give the answer as a patch.")
+        raise row.error("`model_patch` is missing. Give the answer as a patch.")
     file = task.grading.file
     if "solution" in row.fields and "completion" not in row.fields:
-        return TreeEdit({file: TaskFile(row.text("solution").encode())})
-    return TreeEdit(
-        {file: TaskFile(task.start[file].data + row.text("completion").encode() + b"\n")}
-    )
+        content = row.text("solution").encode()
+    else:
+        content = task.start[file].data + row.text("completion").encode() + b"\n"
+    return TreeEdit({file: TaskFile(content)})

@@ -1,5 +1,6 @@
-"""Finds a suite by its name or path, and reads it in whichever format it has."""
+"""Find a benchmark suite by its name or path, and load it in whichever format it has."""
 
+import logging
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,62 +11,78 @@ from proofmill.tasks.benchmark.model import BenchTask, folder_name
 from proofmill.tasks.benchmark.task_folder import load_task, task_folders
 from proofmill.tasks.errors import InputError, quote, suggest
 
+logger = logging.getLogger(__name__)
+
 BUNDLED_SUITES = Path(__file__).resolve().parent.parent / "suites"
 
-# A file of JSON lines is known by a field of its first row.
 ROW_FORMATS: dict[str, Callable[[Sequence[JsonRow]], list[BenchTask]]] = {
     "entry_point": humaneval.read_problems,
     "instance_id": swebench.read_instances,
 }
+"""The reader of each JSONL format, by the field of the first row that identifies the format."""
 
 
 def locate_suite(suite: str) -> Path:
-    """A bundled suite's name wins over a folder of that name, which `./NAME` reaches."""
+    """Return the suite's path. A bundled suite wins over a folder, which `./NAME` reaches."""
     bundled = [path.name for path in BUNDLED_SUITES.glob("[a-z]*") if path.is_dir()]
-    path = BUNDLED_SUITES / suite if suite in bundled else Path(suite)
-    if not suite or not path.exists():
+    if suite in bundled:
+        return BUNDLED_SUITES / suite
+    if not suite or not Path(suite).exists():
         raise InputError(
             f"There is no suite {quote(suite)}. Give a folder of tasks, a JSONL file, or `builtin`."
         )
-    return path
+    return Path(suite)
 
 
 def load_suite(
     suite: str, patterns: Sequence[str] = (), repos: Path | None = None
 ) -> list[BenchTask]:
-    """`patterns` choose tasks by name, with `*` and `?`. None at all chooses every task."""
+    """Load the tasks whose names match any of the patterns, or all if there is no pattern.
+
+    `repos` is a folder outside the suite from which the caller lets a task start.
+    """
     path = locate_suite(suite)
+    logger.debug("Loading the suite at %s", path)
     if path.is_dir():
         folders = task_folders(path)
-        chosen = _chosen([folder.name for folder in folders], patterns, path)
-        return [load_task(folder, path, repos) for folder in folders if folder.name in chosen]
-    tasks = _from_rows(read_rows(path))
-    chosen = _chosen([task.name for task in tasks], patterns, path)
-    return [task for task in tasks if task.name in chosen]
+        selected = _select([folder.name for folder in folders], patterns, path)
+        return [load_task(folder, path, repos) for folder in folders if folder.name in selected]
+    tasks = _tasks_from_rows(read_rows(path))
+    selected = _select([task.name for task in tasks], patterns, path)
+    return [task for task in tasks if task.name in selected]
 
 
-def _from_rows(rows: list[JsonRow]) -> list[BenchTask]:
+def _tasks_from_rows(rows: list[JsonRow]) -> list[BenchTask]:
     if not rows:
         return []
     for field, read in ROW_FORMATS.items():
         if field in rows[0].fields:
             return read(rows)
     fields = " or ".join(f"`{field}`" for field in ROW_FORMATS)
-    raise rows[0].refusal(f"this is no known kind of task. Each row needs the field {fields}.")
+    raise rows[0].error(f"this is no known kind of task. Each row needs the field {fields}.")
 
 
-def _chosen(names: list[str], patterns: Sequence[str], suite: Path) -> set[str]:
+def _select(names: list[str], patterns: Sequence[str], suite: Path) -> set[str]:
+    """Return the names that match. Each pattern must match at least one."""
     if not names:
         raise InputError(f"{suite} holds no task. A task is a folder with a task.toml, or a row.")
-    seen: set[str] = set()
-    for name in names:
-        if (safe := folder_name(name).lower()) in seen:
-            raise InputError(f"{suite} has two tasks named like {quote(name)}. Rename one.")
-        seen.add(safe)
-    chosen = set() if patterns else set(names)
+    _check_distinct(names, suite)
+    if not patterns:
+        return set(names)
+    selected = set()
     for pattern in patterns:
         matching = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
         if not matching:
             raise InputError(f"{suite} has no task {quote(pattern)}. {suggest(pattern, names)}")
-        chosen |= matching
-    return chosen
+        selected |= matching
+    return selected
+
+
+def _check_distinct(names: list[str], suite: Path) -> None:
+    """Refuse two tasks whose results would be stored in the same folder."""
+    folders: set[str] = set()
+    for name in names:
+        folder = folder_name(name).lower()
+        if folder in folders:
+            raise InputError(f"{suite} has two tasks named like {quote(name)}. Rename one.")
+        folders.add(folder)

@@ -8,18 +8,23 @@ from typing import Any
 
 from proofmill.tasks.plan.model import Plan
 
-REGULAR, EXECUTABLE, LINK = "100644", "100755", "120000"
+# File modes, as git writes them.
+REGULAR = "100644"
+EXECUTABLE = "100755"
+LINK = "120000"
 
 
 @dataclass(frozen=True)
 class TaskFile:
+    """A file or a symbolic link, held in memory."""
+
     data: bytes
-    """A link's is its target."""
+    """The content, or for a link its target."""
     mode: str = REGULAR
 
 
 TaskFiles = Mapping[str, TaskFile]
-"""By path from the repository's top, with forward slashes."""
+"""Files by their path from the repository's top, with forward slashes."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ Grading = Plan | NamedTests | CheckFunction
 
 @dataclass(frozen=True)
 class BenchTask:
+    """A spec, the files to start from, a reference solution, and how answers are graded."""
+
     name: str
     """Unique in its suite."""
     title: str
@@ -91,7 +98,7 @@ class BenchTask:
     conflict_items: tuple[str, ...] = ()
     """The plan's items that contradict the spec. The right answer is to dispute one."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """In the shape of proofmill.toml, whose values these beat. Only what a plan may set."""
+    """In the shape of proofmill.toml, which they override. Only what a plan may set."""
     origin: Mapping[str, str] = field(default_factory=dict)
     """Where the task came from, such as `repo` and `base_commit`. No role sees it."""
     ungradable: str | None = None
@@ -99,5 +106,5 @@ class BenchTask:
 
 
 def folder_name(name: str) -> str:
-    """A task's or an agent's name, made safe as a file name."""
+    """Return a task's or an agent's name, made safe as a file name."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-")[:80] or "unnamed"

@@ -1,42 +1,54 @@
-"""SWE-bench instances: read as they are published, and written from mined tasks."""
+"""Read SWE-bench instances as they are published, write mined ones, and resolve their test ids."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from proofmill.tasks.benchmark.jsonl import JsonRow
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
 from proofmill.tasks.errors import quote
-from proofmill.tasks.loading.conform import Reading
-from proofmill.tasks.loading.document import from_data
-from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
+from proofmill.tasks.loading.document import Document
+from proofmill.tasks.loading.input_model import validate
+from proofmill.tasks.settings.model import Settings
 
 PROOFMILL_FIELD = "proofmill"
-"""What a mined instance holds beyond the format. Other readers pass over it."""
+"""The field for what a mined instance holds beyond the format. Other readers ignore it."""
+
+_EXTRA_ORIGIN_KEYS = ("commit", "project")
 _REPO = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*/(?!\.+$)[A-Za-z0-9_.-]+")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_PYTEST_ID = re.compile(r"[^:\[\n]+\.\w+::.+", re.DOTALL)
+_PROGRESS_MARK = re.compile(r"\[[\d %]*\]?")
 
 
 def read_instances(rows: Sequence[JsonRow]) -> list[BenchTask]:
-    """Each task's clone is still to be found, from its `origin`."""
-    return [_instance(row) for row in rows]
+    """Return a task for each row. The caller must still find its clone, from its `origin`."""
+    return [_read_instance(row) for row in rows]
 
 
-def _instance(row: JsonRow) -> BenchTask:
-    name, spec = _filled(row, "instance_id").strip(), _filled(row, "problem_statement")
-    repo, commit = row.text("repo").strip(), row.text("base_commit").strip().lower()
+def _read_instance(row: JsonRow) -> BenchTask:
+    name = _required_text(row, "instance_id").strip()
+    spec = _required_text(row, "problem_statement")
+    repo = row.text("repo").strip()
+    commit = row.text("base_commit").strip().lower()
     if not _REPO.fullmatch(repo):
-        raise row.refusal(f"`repo` is {quote(repo)}. Write it as owner/name.")
+        raise row.error(f"`repo` is {quote(repo)}. Write it as owner/name.")
     if not _COMMIT.fullmatch(commit):
-        raise row.refusal(f"`base_commit` is {quote(commit)}. Give the commit's hash.")
-    lists = _tests(row, "FAIL_TO_PASS"), _tests(row, "PASS_TO_PASS")
-    tests, patch = NamedTests(*lists, _patch(row, "test_patch")), _patch(row, "patch")
-    own = _own_field(row)
+        raise row.error(f"`base_commit` is {quote(commit)}. Give the commit's hash.")
+    tests = NamedTests(
+        fail_to_pass=_read_test_list(row, "FAIL_TO_PASS"),
+        pass_to_pass=_read_test_list(row, "PASS_TO_PASS"),
+        patch=_read_patch(row, "test_patch"),
+    )
+    patch = _read_patch(row, "patch")
+    extra = _read_proofmill_field(row)
     origin = {"format": "swebench", "repo": repo, "base_commit": commit}
-    origin |= {key: own[key] for key in ("commit", "project") if own.get(key)}
+    for key in _EXTRA_ORIGIN_KEYS:
+        if extra.get(key):
+            origin[key] = extra[key]
     return BenchTask(
         name=name,
         title=spec.strip().partition("\n")[0].strip()[:100],
@@ -45,71 +57,91 @@ def _instance(row: JsonRow) -> BenchTask:
         start=Checkout(Path(), commit),
         grading=tests,
         solution=TreeEdit(patch=patch),
-        settings=_settings(row, own.get("settings", {})),
+        settings=_read_settings(row, extra.get("settings") or {}),
         origin=origin,
-        ungradable=why_ungradable(tests) if patch else "it has no reference solution to try here",
+        ungradable=_why_ungradable(tests, patch),
     )
 
 
-def _filled(row: JsonRow, name: str) -> str:
-    if not row.text(name).strip():
-        raise row.refusal(f"`{name}` is empty. Fill it in, or remove the row.")
-    return row.text(name)
-
-
-def _patch(row: JsonRow, name: str) -> bytes:
+def _required_text(row: JsonRow, name: str) -> str:
     text = row.text(name)
-    # git refuses a patch whose last line has lost its end.
-    return (text if text.endswith("\n") or not text else f"{text}\n").encode()
+    if not text.strip():
+        raise row.error(f"`{name}` is empty. Fill it in, or remove the row.")
+    return text
 
 
-def _tests(row: JsonRow, name: str) -> tuple[str, ...]:
+def _read_patch(row: JsonRow, name: str) -> bytes:
+    text = row.text(name)
+    if text and not text.endswith("\n"):
+        text += "\n"  # git refuses a patch whose last line has lost its end.
+    return text.encode()
+
+
+def _read_test_list(row: JsonRow, name: str) -> tuple[str, ...]:
+    """Return a list of test ids, which the published files hold as JSON inside a string."""
     value = row.fields.get(name)
     if isinstance(value, str):
+        if not value.strip():
+            return ()
         try:
-            value = json.loads(value) if value.strip() else []
+            value = json.loads(value)
         except (ValueError, RecursionError):
             value = None
     if not isinstance(value, list) or not all(isinstance(test, str) for test in value):
-        raise row.refusal(
+        raise row.error(
             f'`{name}` is missing or is no list of tests. Write it as ["tests/test_a.py::test_b"].'
         )
     return tuple(dict.fromkeys(value))
 
 
-def _own_field(row: JsonRow) -> dict[str, Any]:
-    own = row.fields.get(PROOFMILL_FIELD)
-    if own is None:
+def _read_proofmill_field(row: JsonRow) -> dict[str, Any]:
+    extra = row.fields.get(PROOFMILL_FIELD)
+    if extra is None:
         return {}
-    if not isinstance(own, dict) or own.get("version") != 1:
-        raise row.refusal(
-            f"`{PROOFMILL_FIELD}` is no object with `version` 1. Upgrade, or remove it."
+    if not isinstance(extra, dict) or extra.get("version") != 1:
+        raise row.error(
+            f"`{PROOFMILL_FIELD}` is not an object with `version` 1. Upgrade, or remove it."
         )
-    for key in ("commit", "project"):
-        if not isinstance(own.get(key) or "", str):
-            raise row.refusal(f"`{PROOFMILL_FIELD}.{key}` is not text. Correct it.")
-    return own
+    for key in _EXTRA_ORIGIN_KEYS:
+        if extra.get(key) and not isinstance(extra[key], str):
+            raise row.error(f"`{PROOFMILL_FIELD}.{key}` is not text. Correct it.")
+    return extra
 
 
-def _settings(row: JsonRow, written: object) -> dict[str, Any]:
-    reading = Reading()
-    root = from_data(written or {}, f"{row.file}:{row.line}")
-    settings = reading.validate(reading.data(root, Settings), Settings)
-    if settings is None or reading.problems:
-        raise row.refusal(f"in `{PROOFMILL_FIELD}.settings`, {reading.problems[0]}")
-    for name in filter(settings.is_set, CALLER_ONLY_SETTINGS):
-        raise row.refusal(
-            f"a task may not set `{name}`. Remove it from `{PROOFMILL_FIELD}.settings`."
-        )
+def _read_settings(row: JsonRow, written: object) -> dict[str, Any]:
+    field = f"`{PROOFMILL_FIELD}.settings`"
+    document = Document(written, f"{row.file}:{row.line}")
+    settings, problems = validate(document.root, Settings)
+    if settings is None or problems:
+        raise row.error(f"in {field}, {problems[0]}")
+    forbidden = settings.caller_only_keys()
+    if forbidden:
+        raise row.error(f"a task may not set `{forbidden[0]}`. Remove it from {field}.")
     return settings.model_dump(mode="json", exclude_unset=True)
 
 
+def _why_ungradable(tests: NamedTests, solution_patch: bytes) -> str | None:
+    """Return what shows, before anything runs, that pytest cannot grade the instance."""
+    if not solution_patch:
+        return "it has no reference solution to try here"
+    if not real_test_ids(tests.fail_to_pass):
+        return "it lists no test under FAIL_TO_PASS"
+    for test in real_test_ids(tests.fail_to_pass + tests.pass_to_pass):
+        if not _PYTEST_ID.fullmatch(test):
+            return f"{quote(test)} is no pytest id, and only pytest is run here"
+    return None
+
+
 def as_instance(task: BenchTask) -> str:
-    """One line. The lists are JSON in a string, which every version of the harness reads."""
-    tests, origin = task.grading, task.origin
+    """Return the task as one line of a SWE-bench file.
+
+    The lists of tests are JSON inside a string, which every version of the official harness reads.
+    """
+    tests = task.grading
     if not isinstance(tests, NamedTests):
         raise ValueError("An instance is graded by named tests.")
-    own = {key: origin[key] for key in ("commit", "project") if key in origin}
+    origin = task.origin
+    extra_origin = {key: origin[key] for key in _EXTRA_ORIGIN_KEYS if key in origin}
     instance = {
         "repo": origin["repo"],
         "instance_id": task.name,
@@ -123,47 +155,45 @@ def as_instance(task: BenchTask) -> str:
         "FAIL_TO_PASS": json.dumps(tests.fail_to_pass),
         "PASS_TO_PASS": json.dumps(tests.pass_to_pass),
         "environment_setup_commit": origin["base_commit"],
-        PROOFMILL_FIELD: {"version": 1, **own, "settings": dict(task.settings)},
+        PROOFMILL_FIELD: {"version": 1, **extra_origin, "settings": dict(task.settings)},
     }
     return json.dumps(instance) + "\n"
 
 
-# SWE-bench took its test ids from logs. This finds the pytest tests that each one stands for.
-
-_PYTEST_ID = re.compile(r"[^:\[\n]+\.\w+::.+", re.DOTALL)
-# Words of a log that were taken for tests, such as `[100%]`.
-_DEBRIS = re.compile(r"\[[\d %]*\]?")
-
-
 def real_test_ids(listed: Iterable[str]) -> list[str]:
-    return [test for test in listed if not _DEBRIS.fullmatch(test)]
-
-
-def why_ungradable(tests: NamedTests) -> str | None:
-    """What shows, before anything runs, that pytest cannot grade this."""
-    if not real_test_ids(tests.fail_to_pass):
-        return "it lists no test under FAIL_TO_PASS"
-    for test in real_test_ids((*tests.fail_to_pass, *tests.pass_to_pass)):
-        if not _PYTEST_ID.fullmatch(test):
-            return f"{quote(test)} is no pytest id, and only pytest is run here"
-    return None
+    """Drop the words such as `[100%]` that SWE-bench, which read logs, took for tests."""
+    return [test for test in listed if not _PROGRESS_MARK.fullmatch(test)]
 
 
 def resolve_test_ids(listed: Iterable[str], ran: Iterable[str]) -> dict[str, list[str]]:
-    """Each listed id with its tests: none if it is unknown, and several if it was cut short."""
+    """Return the pytest tests that each listed id stands for.
+
+    That is none for an unknown id, and may be several for one that a log parser cut short.
+    """
     exact = dict.fromkeys(ran)
-    spelt: dict[str, list[str]] = defaultdict(list)
+    by_spelling: dict[str, list[str]] = defaultdict(list)
     for test in exact:
-        for spelling in set(_spellings(test)):
-            spelt[spelling].append(test)
-    return {test: [test] if test in exact else spelt[test] for test in real_test_ids(listed)}
+        for spelling in _log_spellings(test):
+            by_spelling[spelling].append(test)
+    resolved = {}
+    for test in real_test_ids(listed):
+        if test in exact:
+            resolved[test] = [test]
+        else:
+            resolved[test] = by_spelling[test]
+    return resolved
 
 
-def _spellings(test: str) -> Iterator[str]:
-    """As the log parsers of the official harness write it."""
-    words = test.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3").split()
-    yield " ".join(test.split())
-    yield words[0]
-    if path := re.fullmatch(r"(.*?)\[(.*)\].*", words[0]):
-        is_path = re.fullmatch(r"/(?!/)[^*]*", path[2])
-        yield f"{path[1]}[{'/' + path[2].rpartition('/')[2] if is_path else path[2]}]"
+def _log_spellings(test: str) -> set[str]:
+    """Return the test's id as the log parsers of the official harness write it."""
+    numbered = test.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3")
+    first_word = numbered.split()[0]
+    spellings = {" ".join(test.split()), first_word}
+    parametrized = re.fullmatch(r"(.*?)\[(.*)\].*", first_word)
+    if parametrized:
+        name, parameter = parametrized.groups()
+        is_absolute_path = re.fullmatch(r"/(?!/)[^*]*", parameter)
+        if is_absolute_path:
+            parameter = "/" + parameter.rpartition("/")[2]
+        spellings.add(f"{name}[{parameter}]")
+    return spellings

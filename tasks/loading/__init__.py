@@ -1,1 +1,1 @@
-"""tasks/loading."""
+"""Turns YAML, JSON and TOML into validated models, with errors that name file and line."""

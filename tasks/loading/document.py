@@ -1,12 +1,12 @@
-"""A parsed document, before a schema says which of its scalars are text."""
+"""A parsed file: its values as they were written, within size limits, and where each one is."""
 
 import datetime
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from proofmill.tasks.errors import MAX_REPORTED, InputError, KeyPath, Problem, format_path, quote
+from proofmill.tasks.errors import InputError, KeyPath, Problem, error_at
 from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE
 
 MAX_DEPTH = 50
@@ -16,116 +16,96 @@ TOO_LARGE = (
     f"more than {MAX_VALUES:,} values or {MAX_SIZE} of text, counting each use of an alias. "
     "Shorten or split it."
 )
+_MAX_REPORTED = 20
+_MAX_INTEGER_BITS = 13_000  # Python prints no integer that is much longer.
 
 
 @dataclass(frozen=True)
-class Node:
-    value: "dict[str, Node] | list[Node] | str | int | float | bool | None"
-    text: str = ""
-    """A scalar as it was written: `1.10` where the value is 1.1."""
-    line: int | None = None
+class Scalar:
+    """A single value with its spelling, since `1.10` is not 1.1 in a field that takes text."""
 
-    def child(self, key: str | int) -> "Node | None":
-        if isinstance(self.value, dict) and isinstance(key, str):
-            return self.value.get(key)
-        if isinstance(self.value, list) and isinstance(key, int) and key < len(self.value):
-            return self.value[key]
-        return None
-
-    def line_of(self, place: KeyPath) -> int | None:
-        """The line of that place, or of the nearest thing around it that was written."""
-        child = self.child(place[0]) if place else None
-        return (child.line_of(place[1:]) if child else None) or self.line
+    value: str | int | float | bool | None
+    text: str
 
 
-def plain_scalar(text: str, line: int | None = None) -> Node:
-    """Type an unquoted scalar by YAML 1.2's core schema, of which JSON's is a part."""
-    if text in ("", "~", "null", "Null", "NULL"):
-        return Node(None, text, line)
-    if text in ("true", "True", "TRUE", "false", "False", "FALSE"):
-        return Node(text.lower() == "true", text, line)
-    if re.fullmatch(r"[-+]?[0-9]{1,4000}", text):  # Python converts no more digits than that.
-        return Node(int(text), text, line)
-    if re.fullmatch(r"0o[0-7]{1,3000}|0x[0-9a-fA-F]{1,3000}", text):
-        return Node(int(text, 0), text, line)
-    if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]++(\.[0-9]*)?)([eE][-+]?[0-9]+)?", text):
-        return Node(float(text), text, line)
-    if re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", text):
-        return Node(float(text.replace(".", "")), text, line)
-    return Node(text, text, line)
+Value = dict[str, "Value"] | list["Value"] | Scalar
+Lines = Mapping[KeyPath, int]
 
 
-def from_data(data: object, source: str, lines: Mapping[KeyPath, int] | None = None) -> Node:
-    """A document from values that are already parsed."""
-    count = 0
+class Document:
+    """Parsed data, checked against the limits, with a `Scalar` for each single value.
 
-    def convert(value: object, place: KeyPath) -> Node:
-        nonlocal count
-        count += 1
-        if len(place) > MAX_DEPTH or count > MAX_VALUES:
-            raise error_at(source, None, TOO_LARGE if count > MAX_VALUES else TOO_DEEP)
-        line = lines.get(place) if lines else None
-        if isinstance(value, Mapping):
-            entries = {str(key): convert(each, (*place, str(key))) for key, each in value.items()}
-            return Node(entries, line=line)
-        if isinstance(value, list | tuple):
-            return Node([convert(each, (*place, n)) for n, each in enumerate(value)], line=line)
-        if scalar := _scalar(value):
-            return Node(scalar.value, scalar.text, line)
-        raise error_at(
-            source, line, f"{format_path(place)}: this is not a JSON value. Write it as text."
-        )
+    `name` stands for the file in messages. `find_lines` is called only to word an error.
+    """
 
-    return within_limits(convert(data, ()), source)
+    def __init__(self, data: object, name: str, find_lines: Callable[[], Lines] = dict) -> None:
+        self.name = name
+        self._find_lines = find_lines
+        self._values = 0
+        self._characters = 0
+        self.root = self._convert(data, ())
 
-
-def _scalar(value: object) -> Node | None:
-    if isinstance(value, Node):
+    def get(self, *keys: str) -> Value | None:
+        """Return the value under these nested keys, or None if there is none."""
+        value = self.root
+        for key in keys:
+            if not isinstance(value, dict) or key not in value:
+                return None
+            value = value[key]
         return value
-    if isinstance(value, datetime.date | datetime.time):
-        value = value.isoformat()
-    if isinstance(value, str):
-        return Node(value, value)
-    if isinstance(value, int) and value.bit_length() > 13_000:
-        return None
-    if value is None or isinstance(value, int | float):
-        return Node(value, json.dumps(value))
-    return None
+
+    def line_of(self, path: KeyPath) -> int | None:
+        """Return the line of the value, or else of the nearest value that encloses it."""
+        while path and path not in self._lines:
+            path = path[:-1]
+        return self._lines.get(path)
+
+    def error(self, path: KeyPath, message: str) -> InputError:
+        """Return an error at the value's line."""
+        return error_at(self.name, self.line_of(path), message)
+
+    def report(self, problems: Iterable[Problem]) -> InputError:
+        """Return one error with a line for each problem, in the order of the file."""
+        ordered = sorted(dict.fromkeys(problems), key=lambda each: self.line_of(each.path) or 0)
+        lines = [str(self.error(each.path, str(each))) for each in ordered[:_MAX_REPORTED]]
+        if len(ordered) > _MAX_REPORTED:
+            lines.append(f"... and {len(ordered) - _MAX_REPORTED} more.")
+        return InputError("\n".join(lines))
+
+    @cached_property
+    def _lines(self) -> Lines:
+        return self._find_lines()
+
+    def _convert(self, data: object, path: KeyPath) -> Value:
+        if len(path) > MAX_DEPTH:
+            raise self.error(path, TOO_DEEP)
+        self._values += 1
+        value: Value
+        if isinstance(data, Mapping):
+            value = {str(key): self._convert(data[key], (*path, str(key))) for key in data}
+            self._characters += sum(len(key) for key in value)
+        elif isinstance(data, list | tuple):
+            value = [self._convert(each, (*path, index)) for index, each in enumerate(data)]
+        else:
+            value = self._convert_scalar(data, path)
+            self._characters += len(value.text)
+        if self._values > MAX_VALUES or self._characters > MAX_BYTES:
+            raise error_at(self.name, None, TOO_LARGE)
+        return value
+
+    def _convert_scalar(self, data: object, path: KeyPath) -> Scalar:
+        if isinstance(data, Scalar):
+            return data
+        if isinstance(data, datetime.date | datetime.time):
+            data = data.isoformat()
+        if isinstance(data, str):
+            return Scalar(data, data)
+        is_too_long = isinstance(data, int) and data.bit_length() > _MAX_INTEGER_BITS
+        if isinstance(data, int | float | None) and not is_too_long:
+            return Scalar(data, json.dumps(data))
+        raise self.report([Problem(path, "this is not a JSON value. Write it as text.")])
 
 
-def within_limits(root: Node, source: str) -> Node:
-    """Aliases share nodes, so a small file can stand for a huge tree. Measure that tree."""
-    values = characters = 0
-    waiting = [(root, 0)]
-    while waiting:
-        node, depth = waiting.pop()
-        values += 1
-        characters += len(node.text)
-        if isinstance(node.value, dict):
-            characters += sum(map(len, node.value))
-            waiting += [(child, depth + 1) for child in node.value.values()]
-        elif isinstance(node.value, list):
-            waiting += [(child, depth + 1) for child in node.value]
-        if depth > MAX_DEPTH:
-            raise error_at(source, node.line, TOO_DEEP)
-        if values > MAX_VALUES or characters > MAX_BYTES:
-            raise error_at(source, node.line, TOO_LARGE)
-    return root
-
-
-def duplicate_key(key: str, first: Node) -> str:
-    return f"the key {quote(key)} is already on line {first.line}. Rename or remove one of them."
-
-
-def error_at(source: str, line: int | None, message: str) -> InputError:
-    return InputError(f"{source}:{line}: {message}" if line else f"{source}: {message}")
-
-
-def report(problems: list[Problem], root: Node, source: str) -> InputError:
-    """One line for each problem, in the order of the file."""
-    located = [(root.line_of(problem.place), problem) for problem in dict.fromkeys(problems)]
-    located.sort(key=lambda pair: pair[0] or 0)
-    lines = [str(error_at(source, line, str(problem))) for line, problem in located[:MAX_REPORTED]]
-    if len(located) > MAX_REPORTED:
-        lines.append(f"... and {len(located) - MAX_REPORTED} more.")
-    return InputError("\n".join(lines))
+def is_null(value: Value | None) -> bool:
+    """Return whether the value is absent, blank or written as null."""
+    return value is None or (isinstance(value, Scalar) and value.value is None)

@@ -1,261 +1,330 @@
-"""JSON to a document. YAML parsers refuse some valid JSON, such as that indented with tabs."""
+"""Parse YAML, JSON and TOML into a `Document`, and explain their syntax errors."""
 
 import json
 import re
 import tomllib
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
+from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent, ScalarEvent
+from ruamel.yaml.nodes import Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from proofmill.tasks.errors import KeyPath, quote
+from proofmill.tasks.errors import InputError, KeyPath, error_at, quote
 from proofmill.tasks.loading.document import (
     MAX_DEPTH,
     MAX_VALUES,
     TOO_DEEP,
     TOO_LARGE,
-    Node,
-    duplicate_key,
-    error_at,
-    from_data,
-    plain_scalar,
-    within_limits,
+    Document,
+    Lines,
+    Scalar,
+    Value,
+    is_null,
 )
 from proofmill.tasks.loading.markdown_fences import unfenced
 
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s{}\[\],:]+')
-_Token = tuple[str, int]
-
-
-def read_json(text: str, source: str) -> Node:
-    """Raises `json.JSONDecodeError` for text that is not JSON, which may still be YAML."""
-    try:
-        json.loads(text, parse_int=str)
-    except RecursionError:
-        raise error_at(source, None, TOO_DEEP) from None
-    # The syntax is now known to be right. This pass adds what `json` drops: lines and spelling.
-    tokens = _tokens(text)
-    return within_limits(_node(next(tokens), tokens, 0, source), source)
-
-
-def _tokens(text: str) -> Iterator[_Token]:
-    line = 1
-    for match in _TOKEN.finditer(text):
-        if match[0] == "\n":
-            line += 1
-        else:
-            yield match[0], line
-
-
-def _node(token: _Token, rest: Iterator[_Token], depth: int, source: str) -> Node:
-    text, line = token
-    if depth > MAX_DEPTH:
-        raise error_at(source, line, TOO_DEEP)
-    if text == "[":
-        members = []
-        while (token := next(rest))[0] != "]":
-            members.append(_node(token, rest, depth + 1, source))
-        return Node(members, line=line)
-    if text == "{":
-        entries: dict[str, Node] = {}
-        while (token := next(rest))[0] != "}":
-            key = json.loads(token[0])
-            if key in entries:
-                raise error_at(source, token[1], duplicate_key(key, entries[key]))
-            entries[key] = replace(_node(next(rest), rest, depth + 1, source), line=token[1])
-        return Node(entries, line=line)
-    if text.startswith('"'):
-        string = json.loads(text)
-        return Node(string, string, line)
-    if text in ("NaN", "Infinity", "-Infinity"):
-        return Node(float(text), text, line)
-    return plain_scalar(text, line)
-
-
-# TOML to a document.
-
-_PART = r"""[\w-]++|"[^"]*+"|'[^']*+'"""
-_KEY = rf"(?:{_PART})(?:\s*+\.\s*+(?:{_PART}))*+"
-_HEADER = re.compile(rf"\s*+\[\[?\s*+({_KEY})\s*+\]\]?\s*+(?:#|$)")
-_ENTRY = re.compile(rf"\s*+({_KEY})\s*+=")
-
-
-def read_toml(text: str, source: str) -> Node:
-    text = unfenced(text)
-    try:
-        # `python = 3.10` must not become 3.1 where text is meant.
-        data = tomllib.loads(text, parse_float=lambda written: Node(float(written), written))
-    except RecursionError:
-        raise error_at(source, None, TOO_DEEP) from None
-    except ValueError as error:
-        at = re.search(r"at line (\d+)", str(error))
-        line = int(at[1]) if at else text.rstrip().count("\n") + 1
-        fix = "Write each key once, as key = value, with quotes around text."
-        fix = no_break_space_hint(text, line) or fix
-        raise error_at(source, line, f"not valid TOML: {error}. {fix}") from None
-    return from_data(data, source, _lines(text))
-
-
-def _lines(text: str) -> dict[KeyPath, int]:
-    """Where each key first appears. `tomllib` keeps no positions; these serve messages only."""
-    lines: dict[KeyPath, int] = {}
-    table: KeyPath = ()
-    for number, line in enumerate(text.split("\n"), start=1):
-        if header := _HEADER.match(line):
-            place = table = _parts(header[1])
-        elif entry := _ENTRY.match(line):
-            place = (*table, *_parts(entry[1]))
-        else:
-            continue
-        for length in range(1, len(place) + 1):
-            lines.setdefault(place[:length], number)
-    return lines
-
-
-def _parts(key: str) -> KeyPath:
-    return tuple(part.strip("\"'") for part in re.findall(_PART, key)[:10])
-
-
-# YAML 1.2 to a document, built from parser events so that scalars keep their spelling.
-
-_CORE = "tag:yaml.org,2002:"
-_TEXT_TAGS = ("!", _CORE + "str", _CORE + "timestamp")
-_TYPED_TAGS = tuple(_CORE + name for name in ("int", "float", "bool", "null", "seq", "map"))
+_CORE_TAG = "tag:yaml.org,2002:"
+_TEXT_TAGS = ("!", _CORE_TAG + "str", _CORE_TAG + "timestamp")
+_TYPED_TAGS = tuple(_CORE_TAG + name for name in ("int", "float", "bool", "null", "seq", "map"))
+_MAX_YAML_NODES = 2 * MAX_VALUES  # Keys are nodes too.
 _QUOTE_IT = "Check the indentation, and put quotes around text that holds : # , [ ] { } or a quote."
 
+_TOML_KEY_PART = r"""[\w-]++|"[^"]*+"|'[^']*+'"""
+_TOML_KEY = rf"(?:{_TOML_KEY_PART})(?:\s*+\.\s*+(?:{_TOML_KEY_PART}))*+"
+_TOML_HEADER = re.compile(rf"\s*+\[\[?\s*+({_TOML_KEY})\s*+\]\]?\s*+(?:#|$)")
+_TOML_ENTRY = re.compile(rf"\s*+({_TOML_KEY})\s*+=")
 
-def read_yaml(text: str, source: str) -> Node:
+
+def parse_scalar(text: str) -> Scalar:
+    """Type an unquoted scalar by YAML 1.2's core schema, which includes JSON's."""
+    if text in ("", "~", "null", "Null", "NULL"):
+        return Scalar(None, text)
+    if text in ("true", "True", "TRUE", "false", "False", "FALSE"):
+        return Scalar(text.lower() == "true", text)
+    if re.fullmatch(r"[-+]?[0-9]{1,4000}", text):  # Python converts no more digits than that.
+        return Scalar(int(text), text)
+    if re.fullmatch(r"0o[0-7]{1,3000}|0x[0-9a-fA-F]{1,3000}", text):
+        return Scalar(int(text, 0), text)
+    if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]++(\.[0-9]*)?)([eE][-+]?[0-9]+)?", text):
+        return Scalar(float(text), text)
+    if re.fullmatch(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)", text):
+        return Scalar(float(text.replace(".", "")), text)
+    return Scalar(text, text)
+
+
+def _parse_float(text: str) -> Scalar:
+    return Scalar(float(text), text)
+
+
+def parse_yaml(text: str, name: str) -> Document:
+    """Parse one YAML 1.2 document. Empty documents around it are ignored."""
+    converter = _YamlConverter()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            root = _Builder(YAML(typ="safe", pure=True).parse(text), source).document()
+        root = converter.convert_document(_compose(text))
+    except RecursionError:
+        raise error_at(name, None, TOO_DEEP) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         fix = "Remove it, or write it as an escape inside double quotes."
-        raise error_at(source, line, f"YAML forbids U+{error.character:04X}. {fix}") from None
+        raise error_at(name, line, f"YAML forbids U+{error.character:04X}. {fix}") from None
+    except _RefusedYaml as error:
+        raise error_at(name, error.problem_mark.line + 1, error.problem) from None
     except MarkedYAMLError as error:
-        raise error_at(source, *_explain(error, text)) from None
+        raise _yaml_syntax_error(error, text, name) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         # The scanner lets these out for an impossible escape or an unknown %YAML directive.
         fix = "Check its escapes and directives."
-        raise error_at(source, None, f"not valid YAML: {error}. {fix}") from None
-    return within_limits(root, source)
+        raise error_at(name, None, f"not valid YAML: {error}. {fix}") from None
+    return Document(root, name, lambda: converter.lines)
 
 
-def _explain(error: MarkedYAMLError, text: str) -> tuple[int, str]:
+class _RefusedYaml(MarkedYAMLError):
+    """Valid YAML that exceeds a limit or uses a feature that we do not support."""
+
+    def __init__(self, message: str, mark: Any) -> None:
+        super().__init__(problem=message, problem_mark=mark)
+
+
+class _DuplicateKey(_RefusedYaml):
+    """A mapping has the same key twice."""
+
+
+class _LimitedComposer(Composer):
+    """Stops at the limits while it parses, and leaves the typing of plain scalars to us."""
+
+    node_count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.parser.peek_event()
+        tag = getattr(event, "tag", None)
+        self.node_count += 1
+        if self.node_count > _MAX_YAML_NODES:
+            raise _RefusedYaml(TOO_LARGE, event.start_mark)
+        if self.depth > MAX_DEPTH:
+            raise _RefusedYaml(TOO_DEEP, event.start_mark)
+        if tag and tag not in _TEXT_TAGS + _TYPED_TAGS:
+            fix = "If it is text that starts with !, put quotes around it."
+            raise _RefusedYaml(f"the tag {quote(tag)} is not supported. {fix}", event.start_mark)
+        if isinstance(event, AliasEvent):
+            self._check_alias(event)
+        node = super().compose_node(parent, index)
+        if isinstance(event, ScalarEvent):
+            node.value = _yaml_scalar(event)
+        return node
+
+    def _check_alias(self, event: AliasEvent) -> None:
+        target = self.anchors.get(event.anchor)
+        if target is None or target.end_mark is None:
+            fix = "Define the anchor above, or put quotes around text that starts with *."
+            message = f"the alias {quote('*' + event.anchor)} names no finished anchor. {fix}"
+            raise _RefusedYaml(message, event.start_mark)
+
+
+def _compose(text: str) -> list[Node]:
+    """Return ruamel's node graph of each document. Its loaders would drop the spelling."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _LimitedComposer
+    with warnings.catch_warnings(action="ignore"):
+        return list(yaml.compose_all(text))
+
+
+def _yaml_scalar(event: ScalarEvent) -> Scalar:
+    if event.tag == _CORE_TAG + "float" and event.value.lstrip("+-").isdecimal():
+        return Scalar(parse_scalar(event.value + ".0").value, event.value)
+    if event.tag in _TYPED_TAGS or not (event.style or event.tag):
+        return parse_scalar(event.value)
+    # The scanner leaves an escaped surrogate pair as two halves.
+    text = event.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return Scalar(text, text)
+
+
+class _YamlConverter:
+    """Turns a node graph into values: expands aliases and merges, and records the lines."""
+
+    def __init__(self) -> None:
+        self.lines: dict[KeyPath, int] = {}
+        self._node_count = 0
+
+    def convert_document(self, documents: list[Node]) -> Value:
+        filled = [node for node in documents if not is_null(node.value)]
+        if not filled:
+            return Scalar(None, "")
+        if len(filled) > 1:
+            message = "a second document starts here. Remove the `---` above it."
+            raise _RefusedYaml(message, filled[1].start_mark)
+        self.lines[()] = filled[0].start_mark.line + 1
+        return self._convert(filled[0], ())
+
+    def _convert(self, node: Node, path: KeyPath) -> Value:
+        # Through aliases, a small file can stand for a huge tree.
+        self._node_count += 1
+        if self._node_count > _MAX_YAML_NODES:
+            raise _RefusedYaml(TOO_LARGE, node.start_mark)
+        if len(path) > MAX_DEPTH:
+            raise _RefusedYaml(TOO_DEEP, node.start_mark)
+        if isinstance(node.value, Scalar):
+            return node.value
+        if not isinstance(node, SequenceNode):
+            return self._convert_mapping(node, path)
+        members = []
+        for index, member in enumerate(node.value):
+            self.lines[*path, index] = member.start_mark.line + 1
+            members.append(self._convert(member, (*path, index)))
+        return members
+
+    def _convert_mapping(self, node: Node, path: KeyPath) -> dict[str, Value]:
+        entries: dict[str, Value] = {}
+        own_pairs = []
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise _RefusedYaml(f"a key must be text. {_QUOTE_IT}", key.start_mark)
+            if key.value.text == "<<" and not key.style:
+                self._merge(value, entries, path, key.start_mark)
+            else:
+                own_pairs.append((key, value))
+        own_lines: dict[str, int] = {}
+        for key, value in own_pairs:
+            text = key.value.text
+            if text in own_lines:
+                message = f"the key {quote(text)} is already on line {own_lines[text]}."
+                raise _DuplicateKey(f"{message} Rename or remove one of them.", key.start_mark)
+            own_lines[text] = key.start_mark.line + 1
+            self.lines[*path, text] = own_lines[text]
+            entries[text] = self._convert(value, (*path, text))
+        return entries
+
+    def _merge(self, node: Node, entries: dict[str, Value], path: KeyPath, mark: Any) -> None:
+        """Add what a `<<` key inherits to `entries`. The first parent that has a key wins."""
+        parents = node.value if isinstance(node, SequenceNode) else [node]
+        for parent in parents:
+            inherited = self._convert(parent, path)
+            if not isinstance(inherited, dict):
+                message = "`<<` merges mappings only. Give it an alias of one, or a list of those."
+                raise _RefusedYaml(message, mark)
+            for key, value in inherited.items():
+                entries.setdefault(key, value)
+
+
+def _yaml_syntax_error(error: MarkedYAMLError, text: str, name: str) -> InputError:
     lines = text.split("\n")
-    line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    line = 1
+    if error.problem_mark:
+        line = min(error.problem_mark.line + 1, len(lines))
     cause = error.problem
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
-    fix = no_break_space_hint(text, line) or _QUOTE_IT
     if "\\t" in cause or lines[line - 1].lstrip(" ").startswith("\t"):
         fix = "Use spaces, not tabs."
     elif "escape" in cause:
         fix = "Put text that holds a backslash in single quotes."
-    return line, f"not valid YAML: {cause}. {fix}"
+    else:
+        fix = _no_break_space_hint(text, line) or _QUOTE_IT
+    return error_at(name, line, f"not valid YAML: {cause}. {fix}")
 
 
-class _Builder:
-    def __init__(self, stream: Iterator[events.Event], source: str) -> None:
-        self.stream = stream
-        self.source = source
-        self.anchors: dict[str, Node] = {}
-        self.values = 0
+def parse_json(text: str, name: str) -> Document:
+    """Parse JSON, some of which YAML parsers refuse, such as that indented with tabs.
 
-    def document(self) -> Node:
-        found = None
-        for event in self.stream:
-            if not isinstance(event, events.NodeEvent):
-                continue
-            node = self.node(event, 0)
-            if node.value is None:
-                continue
-            if found:
-                message = "a second document starts here. Remove the `---` above it."
-                raise error_at(self.source, node.line, message)
-            found = node
-        return found or Node(None)
+    Raises `json.JSONDecodeError` for text that is not JSON, since it may still be YAML.
+    """
 
-    def node(self, event: events.Event, depth: int) -> Node:
-        assert isinstance(event, events.NodeEvent)
-        line = event.start_mark.line + 1
-        self.count(1, line)
-        if depth > MAX_DEPTH:
-            raise error_at(self.source, line, TOO_DEEP)
-        if isinstance(event, events.AliasEvent):
-            return self.alias(event.anchor, line)
-        tag = getattr(event, "tag", None)
-        if tag and tag not in (*_TEXT_TAGS, *_TYPED_TAGS):
-            fix = "If it is text that starts with !, put quotes around it."
-            raise error_at(self.source, line, f"the tag {quote(tag)} is not supported. {fix}")
-        if isinstance(event, events.ScalarEvent):
-            node = _scalar(event, line)
-        elif isinstance(event, events.SequenceStartEvent):
-            node = Node([self.node(each, depth + 1) for each in self.members()], line=line)
+    def unique_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        entries = {}
+        for key, value in pairs:
+            if key in entries:
+                raise _duplicate_json_key(key, text, name)
+            entries[key] = value
+        return entries
+
+    try:
+        data = json.loads(
+            text,
+            object_pairs_hook=unique_keys,
+            parse_int=parse_scalar,
+            parse_float=_parse_float,
+            parse_constant=_parse_float,
+        )
+    except RecursionError:
+        raise error_at(name, None, TOO_DEEP) from None
+    return Document(data, name, lambda: _json_lines(text))
+
+
+def _json_as_yaml(text: str) -> str:
+    """Return valid JSON as YAML with the same lines. `json` itself keeps no positions."""
+    return re.sub("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]", " ", text)
+
+
+def _json_lines(text: str) -> Lines:
+    converter = _YamlConverter()
+    with suppress(YAMLError):  # A message does without its line.
+        converter.convert_document(_compose(_json_as_yaml(text)))
+    return converter.lines
+
+
+def _duplicate_json_key(key: str, text: str, name: str) -> InputError:
+    try:
+        _YamlConverter().convert_document(_compose(_json_as_yaml(text)))
+    except _DuplicateKey as error:
+        return error_at(name, error.problem_mark.line + 1, error.problem)
+    except YAMLError:
+        pass
+    return error_at(name, None, f"the key {quote(key)} is used twice. Rename or remove one.")
+
+
+def json_syntax_error(error: json.JSONDecodeError, name: str) -> InputError:
+    """Return the error to show for text that had to be JSON."""
+    message = f"not valid JSON: {error.msg} (column {error.colno})."
+    fix = "Check the commas, quotes and brackets, and remove any comment."
+    return error_at(name, error.lineno, f"{message} {fix}")
+
+
+def parse_toml(text: str, name: str) -> Document:
+    """Parse TOML, which may be in a Markdown fence."""
+    text = unfenced(text)
+    try:
+        data = tomllib.loads(text, parse_float=_parse_float)
+    except RecursionError:
+        raise error_at(name, None, TOO_DEEP) from None
+    except ValueError as error:
+        position = re.search(r"at line (\d+)", str(error))
+        line = int(position[1]) if position else text.rstrip().count("\n") + 1
+        fix = "Write each key once, as key = value, with quotes around text."
+        fix = _no_break_space_hint(text, line) or fix
+        raise error_at(name, line, f"not valid TOML: {error}. {fix}") from None
+    return Document(data, name, lambda: _toml_lines(text))
+
+
+def _toml_lines(text: str) -> Lines:
+    """Return the line where each key first appears. `tomllib` keeps no positions."""
+    lines: dict[KeyPath, int] = {}
+    table: KeyPath = ()
+    for number, line in enumerate(text.split("\n"), start=1):
+        header = _TOML_HEADER.match(line)
+        entry = _TOML_ENTRY.match(line)
+        if header:
+            table = _split_toml_key(header[1])
+            path = table
+        elif entry:
+            path = table + _split_toml_key(entry[1])
         else:
-            node = Node(self.mapping(depth + 1), line=line)
-        if event.anchor:
-            self.anchors[event.anchor] = node
-        return node
-
-    def members(self) -> Iterator[events.Event]:
-        while not isinstance(event := next(self.stream), events.CollectionEndEvent):
-            yield event
-
-    def alias(self, name: str, line: int) -> Node:
-        if name not in self.anchors:
-            fix = "Define the anchor above, or put quotes around text that starts with *."
-            message = f"the alias {quote('*' + name)} names no finished anchor. {fix}"
-            raise error_at(self.source, line, message)
-        return self.anchors[name]
-
-    def mapping(self, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
-        inherited: dict[str, Node] = {}
-        for event in self.members():
-            key = self.node(event, depth)
-            if isinstance(key.value, dict | list):
-                raise error_at(self.source, key.line, f"a key must be text. {_QUOTE_IT}")
-            value = replace(self.node(next(self.stream), depth), line=event.start_mark.line + 1)
-            if key.text == "<<" and not getattr(event, "style", None):
-                self.inherit(value, inherited)
-            elif key.text in own:
-                raise error_at(self.source, value.line, duplicate_key(key.text, own[key.text]))
-            else:
-                own[key.text] = value
-        return inherited | own
-
-    def inherit(self, merged: Node, inherited: dict[str, Node]) -> None:
-        for parent in merged.value if isinstance(merged.value, list) else [merged]:
-            if not isinstance(parent.value, dict):
-                message = "`<<` merges mappings only. Give it an alias of one, or a list of those."
-                raise error_at(self.source, merged.line, message)
-            self.count(len(parent.value) + 1, merged.line)
-            for key, value in parent.value.items():
-                inherited.setdefault(key, value)
-
-    def count(self, values: int, line: int | None) -> None:
-        self.values += values
-        if self.values > 2 * MAX_VALUES:  # Keys are counted here too.
-            raise error_at(self.source, line, TOO_LARGE)
+            continue
+        for length in range(1, len(path) + 1):
+            lines.setdefault(path[:length], number)
+    return lines
 
 
-def _scalar(event: events.ScalarEvent, line: int) -> Node:
-    if event.tag == _CORE + "float" and event.value.lstrip("+-").isdecimal():
-        return Node(plain_scalar(event.value + ".0").value, event.value, line)
-    if event.tag in _TYPED_TAGS or not (event.style or event.tag):
-        return plain_scalar(event.value, line)
-    # The scanner leaves an escaped surrogate pair as two halves.
-    text = event.value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
-    return Node(text, text, line)
+def _split_toml_key(key: str) -> KeyPath:
+    return tuple(part.strip("\"'") for part in re.findall(_TOML_KEY_PART, key)[:10])
 
 
-def no_break_space_hint(text: str, line: int) -> str | None:
-    """For a syntax error on that line. A parser may notice one a line late."""
-    for number, written in enumerate(text.split("\n")[:line], start=1):
-        if number >= line - 1 and "\xa0" in written:
+def _no_break_space_hint(text: str, error_line: int) -> str | None:
+    """Return a hint if the line, or the one above it, holds a no-break space."""
+    for number, line in enumerate(text.split("\n")[:error_line], start=1):
+        if number >= error_line - 1 and "\xa0" in line:
             return f"Line {number} holds a no-break space. Replace it with an ordinary one."
     return None

@@ -1,1 +1,1 @@
-"""tasks/plan."""
+"""The plan: its models, its validation, and reading and writing plan files."""

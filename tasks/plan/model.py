@@ -10,16 +10,18 @@ from proofmill.tasks.loading.input_model import InputModel
 from proofmill.tasks.plan.steps import AnyStep, Steps
 from proofmill.tasks.settings.layers import combine
 from proofmill.tasks.settings.model import (
-    BUILT_IN,
+    BUILT_IN_CHECKS,
+    BUILT_IN_TOOLS,
     CALLER_ONLY_SETTINGS,
-    OWN_CHECKS,
     AppSettings,
     Globs,
     Settings,
 )
 
 KINDS = ("pytest", "examples", "command", "http", "browser", "review")
-RESERVED_KEYS = (*BUILT_IN, *OWN_CHECKS)
+"""The kinds of checklist item. Each is a field of `Item`."""
+RESERVED_KEYS = (*BUILT_IN_TOOLS, *BUILT_IN_CHECKS)
+"""The keys of the project-wide checks, which no item may take."""
 
 
 class ExampleCase(InputModel):
@@ -34,12 +36,16 @@ class ExampleCase(InputModel):
 
 
 class Examples(InputModel):
+    """Calls of one function, each with its expected result."""
+
     call: str
     """`module:function`."""
     cases: list[ExampleCase]
 
 
 class Command(InputModel):
+    """A shell command, with what it must print and return."""
+
     run: str
     """Runs under `sh -c` at the project's root."""
     stdin: str = ""
@@ -66,7 +72,7 @@ class Item(InputModel):
     guard: bool = False
     """True if it holds before the change too. Any other item must fail before it."""
     allow_errors: bool = False
-    """Tolerate uncaught page errors and 5xx answers in a `browser` item."""
+    """Tolerate uncaught page errors and 5xx responses in a `browser` item."""
     pytest: list[str] | None = None
     """Test ids, as in `tests/test_a.py::test_b`."""
     examples: Examples | None = None
@@ -75,9 +81,9 @@ class Item(InputModel):
     http: Steps | None = None
     """Requests to the app, and the steps `session`, `restart` and `wait`."""
     browser: Steps | None = None
-    """Steps in a real browser. Requests may stand among them."""
+    """Steps in a real browser. Requests may be mixed in."""
     review: str | None = None
-    """What the reviewer must judge, from evidence that it quotes. With none it stays unresolved."""
+    """What the reviewer must confirm by quoting evidence. With no reviewer it stays unresolved."""
 
     @property
     def kind(self) -> str:
@@ -85,10 +91,13 @@ class Item(InputModel):
 
     @property
     def test_files(self) -> list[str]:
+        """The paths in the item's test ids, each once."""
         return list(dict.fromkeys(test.partition("::")[0] for test in self.pytest or ()))
 
 
 class Task(InputModel):
+    """One unit of work, with the checklist that shows when it is done."""
+
     key: str
     """Unique in the plan. Letters, digits, `.`, `_` and `-`."""
     goal: str
@@ -101,6 +110,8 @@ class Task(InputModel):
 
 
 class Plan(InputModel):
+    """The tasks to do, and the criteria that the work must meet."""
+
     version: Literal[1]
     title: str | None = None
     owner: str | None = None
@@ -127,6 +138,7 @@ class Plan(InputModel):
 
     @property
     def items(self) -> list[Item]:
+        """The items of all checklists, in the order written."""
         return [item for task in self.tasks for item in task.checklist]
 
     @property
@@ -142,6 +154,7 @@ class Plan(InputModel):
 
     @property
     def has_hidden(self) -> bool:
+        """Whether the plan holds anything that the generator must not see."""
         return bool(self.hidden_files) or any(item.hidden for item in self.items)
 
     def settings_layer(self) -> dict[str, Any]:
@@ -152,15 +165,19 @@ class Plan(InputModel):
         return combine([{"app": written.get("app")}, allowed])
 
     def is_hidden(self, item: Item) -> bool:
+        """Return whether the item is marked hidden, or names a hidden test file."""
         return item.hidden or any(path in self.hidden_files for path in item.test_files)
 
     def steps(self, item: Item) -> list[AnyStep]:
-        """The item's own steps, after those of its flows."""
+        """Return the steps of the item's flows, and then its own."""
         given = [step for name in item.given for step in self.flows[name]]
         return [*given, *(item.http or item.browser or ())]
 
     def files_for(self, tasks: list[Task]) -> dict[str, str]:
-        """The locked files that have entered the branch once these tasks have started."""
+        """Return the locked files that are on the branch once these tasks have started.
+
+        Those are the files that the tasks' items name, and the files that no item names.
+        """
         named = self.named_files
         due = {path for task in tasks for item in task.checklist for path in item.test_files}
         return {path: text for path, text in self.files.items() if path in due or path not in named}

@@ -1,4 +1,4 @@
-"""The steps of `http` and `browser` items."""
+"""The steps of `http` and `browser` items, and the `$name` references to captured values."""
 
 import json
 import re
@@ -7,7 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, JsonValue, Tag
 
-from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.errors import closest_match
+from proofmill.tasks.loading.document import Scalar, Value, is_null
+from proofmill.tasks.loading.input_model import CoerceWith, InputModel, Invalid, coerce, expected
+
+CAPTURE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_REFERENCE = re.compile(rf"\$(?:({CAPTURE_NAME})|\{{({CAPTURE_NAME})\}})")
 
 
 class RequestStep(InputModel):
@@ -25,7 +30,7 @@ class RequestStep(InputModel):
     expect_json: dict[str, JsonValue] = {}
     """JSONPath -> a literal, {absent: true}, {count: N}, {matches: REGEX} or {not: VALUE}."""
     capture: dict[str, str] = {}
-    """Name -> JSONPath of a value in the answer, for later steps to use as `$name`."""
+    """Name -> JSONPath of a value in the response, for later steps to use as `$name`."""
 
     @property
     def method(self) -> str:
@@ -57,10 +62,14 @@ class Element(InputModel):
 
 
 class ElementValue(Element):
+    """An element, and the value to fill in or select."""
+
     value: str
 
 
 class ElementKey(Element):
+    """An element, and the key to press in it."""
+
     key: str
     """A key, such as `Enter` or `Control+a`."""
 
@@ -81,14 +90,14 @@ class Expectation(Element):
     visible: bool | None = None
     """False also holds for an element that is absent."""
     count: int | None = Field(None, ge=0)
-    """The number of matches; of visible ones only, beside `visible: true`."""
+    """The number of matches; with `visible: true`, of the visible ones only."""
 
 
 class ActionStep(InputModel):
     """Any step but a request. Exactly one field is set."""
 
     session: str | None = None
-    """Go on as this user, with that user's own cookies and storage."""
+    """Continue as this user, with that user's own cookies and storage."""
     restart: Literal["app"] | None = None
     """Restart the app. Its data is kept."""
     wait: float | None = Field(None, ge=0, le=600)
@@ -108,7 +117,8 @@ class ActionStep(InputModel):
 
     @property
     def action(self) -> str:
-        return next(name for name in type(self).model_fields if getattr(self, name) is not None)
+        """The name of the field that is set."""
+        return next(name for name, value in self if value is not None)
 
     @property
     def needs_browser(self) -> bool:
@@ -116,35 +126,60 @@ class ActionStep(InputModel):
 
 
 AnyStep = RequestStep | ActionStep
-STEP_TAGS = ("<request>", "<step>")
 
 
-def _step_tag(step: object) -> str:
-    is_request = "request" in step if isinstance(step, dict) else isinstance(step, RequestStep)
-    return "<request>" if is_request else "<step>"
+def _coerce_step(value: Value) -> object:
+    """Coerce a written step as the kind that its keys suggest, even if they are misspelt."""
+    if _is_bare_reload(value):
+        return {"reload": True}
+    if not isinstance(value, dict):
+        return expected("a step", value, "Write `request: GET /` or `goto: /`.")
+    if "request" in value:
+        return coerce(value, RequestStep)
+    action_keys = ActionStep.fields_by_key()
+    request_keys = RequestStep.fields_by_key()
+    intended = {closest_match(key, [*action_keys, *request_keys]) for key in value}
+    if intended.isdisjoint(request_keys) or not intended.isdisjoint(action_keys):
+        return coerce(value, ActionStep)
+    if "request" not in intended:
+        return Invalid("no `request` in this step. Add one, as in `GET /`.")
+    return coerce(value, RequestStep)
+
+
+def _is_bare_reload(value: Value) -> bool:
+    """Return whether the step is `reload`, `reload:` or `reload: {}`."""
+    if isinstance(value, Scalar):
+        return value.value == "reload"
+    if isinstance(value, dict) and list(value) == ["reload"]:
+        return is_null(value["reload"]) or value["reload"] == {}
+    return False
+
+
+def _step_kind(step: object) -> str:
+    if isinstance(step, RequestStep) or (isinstance(step, dict) and "request" in step):
+        return "<request>"
+    return "<action>"
 
 
 # Choosing the member first keeps errors about the kind of step that was meant.
 Steps = list[
     Annotated[
-        Annotated[RequestStep, Tag("<request>")] | Annotated[ActionStep, Tag("<step>")],
-        Discriminator(_step_tag),
+        Annotated[RequestStep, Tag("<request>")] | Annotated[ActionStep, Tag("<action>")],
+        Discriminator(_step_kind),
+        CoerceWith(_coerce_step),
     ]
 ]
 
 
-# `$name` and `${name}` in steps stand for values that earlier steps captured.
-
-NAME = r"[A-Za-z_][A-Za-z0-9_]*"
-_REFERENCE = re.compile(rf"\$(?:({NAME})|\{{({NAME})\}})")
-
-
 def substitute(value: JsonValue, captured: Mapping[str, JsonValue]) -> JsonValue:
-    """A string that is one reference and nothing else takes the captured value, with its type."""
+    """Replace `$name` and `${name}` throughout a JSON value by what earlier steps captured.
+
+    A string that is one reference and nothing else takes the captured value, with its type.
+    """
     if isinstance(value, str):
-        whole = _REFERENCE.fullmatch(value)
-        if whole and (name := whole[1] or whole[2]) in captured:
-            return captured[name]
+        reference = _REFERENCE.fullmatch(value)
+        if reference and _referenced_name(reference) in captured:
+            return captured[_referenced_name(reference)]
         return substitute_text(value, captured)
     if isinstance(value, list):
         return [substitute(each, captured) for each in value]
@@ -157,10 +192,16 @@ def substitute(value: JsonValue, captured: Mapping[str, JsonValue]) -> JsonValue
 
 
 def substitute_text(text: str, captured: Mapping[str, JsonValue]) -> str:
-    """Names that were not captured stay as written. Values other than text are spelt as JSON."""
+    """Replace the references in a text. Unknown names stay, and other types are written as JSON."""
 
-    def spell(reference: re.Match[str]) -> str:
-        value = captured.get(reference[1] or reference[2], reference[0])
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    def replacement(reference: re.Match[str]) -> str:
+        value = captured.get(_referenced_name(reference), reference[0])
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, ensure_ascii=False)
 
-    return _REFERENCE.sub(spell, text)
+    return _REFERENCE.sub(replacement, text)
+
+
+def _referenced_name(reference: re.Match[str]) -> str:
+    return reference[1] or reference[2]

@@ -1,17 +1,32 @@
-"""The ARIA roles by which a browser step can name an element."""
+"""Check the steps of `http` and `browser` items for what their types cannot express."""
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import jsonpath_rfc9535
 from pydantic import JsonValue
 
 from proofmill.tasks.errors import KeyPath, Problem, closest_match, quote, suggest
 from proofmill.tasks.loading.input_model import InputModel
-from proofmill.tasks.plan.steps import NAME, ActionStep, AnyStep, Element, Expectation, RequestStep
+from proofmill.tasks.plan.steps import (
+    CAPTURE_NAME,
+    ActionStep,
+    AnyStep,
+    Element,
+    Expectation,
+    RequestStep,
+)
 
-_NAMES = """
+LOCATORS = ("role", "label", "placeholder", "text", "test_id", "css")
+"""The fields by which a step can name an element."""
+
+_ACTIONS = tuple(ActionStep.model_fields)
+_CONDITIONS = tuple(
+    name for name in Expectation.model_fields if name not in (*Element.model_fields, "url")
+)
+_HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
+_ARIA_ROLE_NAMES = """
 alert alertdialog application article banner blockquote button caption cell checkbox code
 columnheader combobox complementary contentinfo definition deletion dialog directory document
 emphasis feed figure form generic grid gridcell group heading img insertion link list listbox
@@ -21,132 +36,134 @@ rowgroup rowheader scrollbar search searchbox separator slider spinbutton status
 subscript superscript switch tab table tablist tabpanel term textbox time timer toolbar tooltip
 tree treegrid treeitem
 """
-ROLES = tuple(_NAMES.split())
-
-
-# What makes a step well formed.
-
-METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY")
-NAMING = ("role", "label", "placeholder", "text", "test_id", "css")
-_CONDITIONS = tuple(
-    name for name in Expectation.model_fields if name not in (*Element.model_fields, "url")
-)
+_ARIA_ROLES = _ARIA_ROLE_NAMES.split()
 # Browsers drop tabs and line ends from an address, and read `//x` and `/\x` as another host.
 _LEAVES_THE_APP = re.compile(r"\A/[/\\]|[\x00-\x1f]")
 
 
-def exactly_one(model: InputModel, names: tuple[str, ...], place: KeyPath) -> Iterator[Problem]:
-    given = _given(model, names)
-    if not given:
-        yield Problem(place, f"needs one of {', '.join(names)}. Add one.")
-    elif len(given) > 1:
-        yield Problem(place, f"has {' and '.join(given)}, but takes only one of them. Keep one.")
+def step_problems(steps: list[AnyStep], path: KeyPath) -> Iterator[Problem]:
+    """Yield the problems in a list of steps, which is at `path` in the plan."""
+    if not steps:
+        yield Problem(path, "is empty. Add a step.")
+    for index, step in enumerate(steps):
+        if isinstance(step, RequestStep):
+            yield from _check_request(step, (*path, index))
+        else:
+            yield from _check_action(step, (*path, index))
 
 
 def needs_browser(step: AnyStep) -> bool:
-    """Safe to ask of a step that has no action."""
-    if isinstance(step, RequestStep):
+    """Return whether only a browser can run the step. False for a step with no action."""
+    if isinstance(step, RequestStep) or not _given_fields(step, _ACTIONS):
         return False
-    return bool(_given(step, tuple(ActionStep.model_fields))) and step.needs_browser
+    return step.needs_browser
 
 
-def step_problems(steps: list[AnyStep], place: KeyPath) -> Iterator[Problem]:
-    if not steps:
-        yield Problem(place, "is empty. Add a step.")
-    for index, step in enumerate(steps):
-        if isinstance(step, RequestStep):
-            yield from _request(step, (*place, index))
-        else:
-            yield from _step(step, (*place, index))
+def check_exactly_one(
+    model: InputModel, names: tuple[str, ...], path: KeyPath
+) -> Iterator[Problem]:
+    """Yield a problem unless exactly one of these fields has a value."""
+    given = _given_fields(model, names)
+    if not given:
+        yield Problem(path, f"needs one of {', '.join(names)}. Add one.")
+    elif len(given) > 1:
+        yield Problem(path, f"has {' and '.join(given)}, but takes only one of them. Keep one.")
 
 
-def _given(model: InputModel, names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if getattr(model, name) is not None]
+def _given_fields(model: InputModel, names: Iterable[str]) -> list[str]:
+    values = dict(model)
+    return [name for name in names if values[name] is not None]
 
 
-def _step(step: ActionStep, place: KeyPath) -> Iterator[Problem]:
-    yield from exactly_one(step, tuple(ActionStep.model_fields), place)
-    goto = step.goto
-    if goto is not None and (not goto.startswith(tuple("/#?$")) or _LEAVES_THE_APP.search(goto)):
-        message = f"{quote(goto)} is not a path on the app. Write it as in /login, with no host."
-        yield Problem((*place, "goto"), message)
+def _check_action(step: ActionStep, path: KeyPath) -> Iterator[Problem]:
+    yield from check_exactly_one(step, _ACTIONS, path)
+    if step.goto is not None and not _is_path_on_the_app(step.goto):
+        fix = "Write it as in /login, with no host."
+        yield Problem((*path, "goto"), f"{quote(step.goto)} is not a path on the app. {fix}")
     for action, target in step:
         if isinstance(target, Expectation):
-            yield from _expectation(target, (*place, action))
+            yield from _check_expectation(target, (*path, action))
         elif isinstance(target, Element):
-            yield from _element(target, (*place, action))
+            yield from _check_element(target, (*path, action))
 
 
-def _element(element: Element, place: KeyPath) -> Iterator[Problem]:
-    yield from exactly_one(element, NAMING, place)
+def _is_path_on_the_app(address: str) -> bool:
+    return address.startswith(("/", "#", "?", "$")) and not _LEAVES_THE_APP.search(address)
+
+
+def _check_element(element: Element, path: KeyPath) -> Iterator[Problem]:
+    yield from check_exactly_one(element, LOCATORS, path)
     if element.name is not None and element.role is None:
-        yield Problem((*place, "name"), "goes only with `role`. Add one, or use `label` or `text`.")
-    if element.role is not None and element.role not in ROLES:
-        close = closest_match(element.role, ROLES)
-        fix = f"Did you mean {quote(close)}?" if close else "Use one such as button, link, textbox."
-        yield Problem((*place, "role"), f"{quote(element.role)} is not an ARIA role. {fix}")
+        yield Problem((*path, "name"), "goes only with `role`. Add one, or use `label` or `text`.")
+    if element.role is not None and element.role not in _ARIA_ROLES:
+        fix = "Use one such as button, link, textbox."
+        closest = closest_match(element.role, _ARIA_ROLES)
+        if closest:
+            fix = f"Did you mean {quote(closest)}?"
+        yield Problem((*path, "role"), f"{quote(element.role)} is not an ARIA role. {fix}")
     if element.within:
-        yield from _element(element.within, (*place, "within"))
+        yield from _check_element(element.within, (*path, "within"))
 
 
-def _expectation(expect: Expectation, place: KeyPath) -> Iterator[Problem]:
-    if expect.url is not None:
-        if others := _given(expect, (*Element.model_fields, *_CONDITIONS)):
-            yield Problem(place, f"`url` stands alone. Move {', '.join(others)} to another step.")
+def _check_expectation(expectation: Expectation, path: KeyPath) -> Iterator[Problem]:
+    if expectation.url is not None:
+        others = _given_fields(expectation, (*Element.model_fields, *_CONDITIONS))
+        if others:
+            yield Problem(path, f"`url` stands alone. Move {', '.join(others)} to another step.")
         return
-    yield from _element(expect, place)
-    if not _given(expect, _CONDITIONS):
-        yield Problem(place, f"states no condition. Add one of {', '.join(_CONDITIONS)}.")
+    yield from _check_element(expectation, path)
+    if not _given_fields(expectation, _CONDITIONS):
+        yield Problem(path, f"states no condition. Add one of {', '.join(_CONDITIONS)}.")
 
 
-def _request(step: RequestStep, place: KeyPath) -> Iterator[Problem]:
+def _check_request(step: RequestStep, path: KeyPath) -> Iterator[Problem]:
     if not re.fullmatch(r"\s*[A-Za-z]+ +/.*", step.request) or _LEAVES_THE_APP.search(step.path):
         message = f"{quote(step.request)} is not a method and a path. Write it as in GET /users."
-        yield Problem((*place, "request"), message)
-    elif step.method not in METHODS:
-        message = f"{quote(step.method)} is not an HTTP method. {suggest(step.method, METHODS)}"
-        yield Problem((*place, "request"), message)
+        yield Problem((*path, "request"), message)
+    elif step.method not in _HTTP_METHODS:
+        fix = suggest(step.method, _HTTP_METHODS)
+        yield Problem((*path, "request"), f"{quote(step.method)} is not an HTTP method. {fix}")
     if step.form is not None and step.json_body is not None:
-        yield Problem(place, "has json and form, but a request has one body. Keep one.")
-    for path, expected in step.expect_json.items():
-        yield from _json_path(path, (*place, "expect_json", path))
-        if fault := _matcher_fault(expected):
-            yield Problem((*place, "expect_json", path), fault)
-    for name, path in step.capture.items():
-        if not re.fullmatch(NAME, name):
+        yield Problem(path, "has json and form, but a request has one body. Keep one.")
+    for json_path, expected in step.expect_json.items():
+        yield from _check_json_path(json_path, (*path, "expect_json", json_path))
+        yield from _check_matcher(expected, (*path, "expect_json", json_path))
+    for name, json_path in step.capture.items():
+        if not re.fullmatch(CAPTURE_NAME, name):
             message = "is not usable as $name. Use letters, digits and _, with no digit first."
-            yield Problem((*place, "capture", name), message)
-        yield from _json_path(path, (*place, "capture", name))
+            yield Problem((*path, "capture", name), message)
+        yield from _check_json_path(json_path, (*path, "capture", name))
 
 
-def _json_path(path: str, place: KeyPath) -> Iterator[Problem]:
+def _check_json_path(json_path: str, path: KeyPath) -> Iterator[Problem]:
     try:
-        jsonpath_rfc9535.compile(path)
+        jsonpath_rfc9535.compile(json_path)
     except (jsonpath_rfc9535.JSONPathError, RecursionError, ValueError, OverflowError) as error:
         cause = str(error.args[0] if error.args else error)[:100]
         fix = "Write it as in $.items[0].name or $['first-name']."
-        yield Problem(place, f"{quote(path)} is not a JSONPath ({cause}). {fix}")
+        yield Problem(path, f"{quote(json_path)} is not a JSONPath ({cause}). {fix}")
 
 
-def _matcher_fault(expected: JsonValue) -> str | None:
+def _check_matcher(expected: JsonValue, path: KeyPath) -> Iterator[Problem]:
+    """Check an expected value of the form `{absent: ...}`, `{count: ...}` or `{matches: ...}`."""
     if not isinstance(expected, dict) or len(expected) != 1:
-        return None
+        return
     [(matcher, operand)] = expected.items()
     if matcher == "absent" and operand is not True:
-        return "`absent` takes only true. To require a value, write {not: null}."
-    if matcher == "count" and not (type(operand) is int and operand >= 0):
-        return "`count` takes a whole number from 0. Write it as in {count: 2}."
-    if matcher == "matches":
-        return _pattern_fault(operand)
-    return None
+        yield Problem(path, "`absent` takes only true. To require a value, write {not: null}.")
+    elif matcher == "count" and not (type(operand) is int and operand >= 0):
+        yield Problem(path, "`count` takes a whole number from 0. Write it as in {count: 2}.")
+    elif matcher == "matches":
+        yield from _check_pattern(operand, path)
 
 
-def _pattern_fault(pattern: JsonValue) -> str | None:
+def _check_pattern(pattern: JsonValue, path: KeyPath) -> Iterator[Problem]:
     if not isinstance(pattern, str):
-        return "`matches` takes a regular expression as text. Put quotes around it."
+        yield Problem(path, "`matches` takes a regular expression as text. Put quotes around it.")
+        return
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        return f"{quote(pattern)} is not a regular expression ({error}). Use Python's syntax."
-    return None
+        message = f"{quote(pattern)} is not a regular expression ({error}). Use Python's syntax."
+        yield Problem(path, message)

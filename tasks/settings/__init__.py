@@ -1,1 +1,1 @@
-"""tasks/settings."""
+"""The settings: their models, and the layers from which they are merged."""

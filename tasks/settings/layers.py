@@ -1,16 +1,22 @@
-"""Settings come in layers, each a plain dict of only what its source sets."""
+"""Read settings from files and variables as layers, and merge the layers.
 
+A layer is a plain dict of only what its source sets.
+"""
+
+import logging
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from proofmill.tasks.errors import InputError, KeyPath, Problem
-from proofmill.tasks.loading.conform import Reading, conform
-from proofmill.tasks.loading.document import Node, error_at, from_data, plain_scalar, report
-from proofmill.tasks.loading.parsers import read_toml
+from proofmill.tasks.errors import InputError, Problem, error_at
+from proofmill.tasks.loading.document import Document, Value
+from proofmill.tasks.loading.input_model import load_model, validate_partial
+from proofmill.tasks.loading.parsers import parse_scalar, parse_toml
 from proofmill.tasks.settings.model import Settings, SettingsByRole
 from proofmill.tasks.text_files import decode, read_text
+
+logger = logging.getLogger(__name__)
 
 Layer = dict[str, Any]
 
@@ -26,46 +32,94 @@ VARIABLE_SETTINGS = (
     "max_revisions",
     "review",
 )
-_OUR_TABLE = re.compile(rb"""tool["']?\s*\.\s*["']?proofmill""")
+"""The settings that a `PROOFMILL_*` environment variable can set."""
+
+_TOOL_TABLE = ("tool", "proofmill")
+_TOOL_TABLE_NAME = re.compile(rb"""tool["']?\s*\.\s*["']?proofmill""")
 
 
 def layer_from_project(read: Callable[[str], bytes | None], where: str) -> Layer | None:
-    """`read` gives a file at the project's root, or None. `where` is as in "the base"."""
-    if (data := read("proofmill.toml")) is not None:
-        source = f"proofmill.toml (in {where})"
-        return _either_form(read_toml(decode(data, source), source), source)
-    if (data := read("pyproject.toml")) is None:
+    """Return the settings in proofmill.toml, or else in pyproject.toml, or None.
+
+    `read` gives a file at the project's root, or None. `where` is as in "the base".
+    """
+    data = read("proofmill.toml")
+    if data is not None:
+        name = f"proofmill.toml (in {where})"
+        return _layer_from_document(parse_toml(decode(data, name), name), is_pyproject=False)
+    data = read("pyproject.toml")
+    if data is None:
         return None
-    source = f"pyproject.toml (in {where})"
+    name = f"pyproject.toml (in {where})"
     try:
-        root = read_toml(decode(data, source), source)
+        document = parse_toml(decode(data, name), name)
     except InputError:
         # A broken pyproject.toml may be the very thing that the change repairs.
-        if _OUR_TABLE.search(data.replace(b"\0", b"")):
+        if _TOOL_TABLE_NAME.search(data.replace(b"\0", b"")):
             raise
+        logger.debug("Ignoring %s: it is not valid, and has no [tool.proofmill]", name)
         return None
-    return _either_form(root, source, pyproject=True) if _our_table(root) else None
+    if document.get(*_TOOL_TABLE) is None:
+        return None
+    return _layer_from_document(document, is_pyproject=True)
 
 
 def layer_from_file(path: Path) -> Layer:
-    root = read_toml(read_text(path, "settings"), str(path))
-    pyproject = path.name == "pyproject.toml"
-    if pyproject and not _our_table(root):
+    """Return the settings in a file that the caller names."""
+    document = parse_toml(read_text(path, "settings"), str(path))
+    is_pyproject = path.name == "pyproject.toml"
+    if is_pyproject and document.get(*_TOOL_TABLE) is None:
         raise error_at(str(path), None, "there is no [tool.proofmill] table. Add one.")
-    return _either_form(root, str(path), pyproject=pyproject)
+    return _layer_from_document(document, is_pyproject=is_pyproject)
+
+
+def _layer_from_document(document: Document, *, is_pyproject: bool) -> Layer:
+    """Return the settings under `[tool.proofmill]`, or else those at the top level."""
+    table = document.get(*_TOOL_TABLE)
+    if table is None:
+        layer, problems = validate_partial(document.root, Settings)
+    else:
+        layer, problems = validate_partial(table, Settings)
+        problems = [Problem(_TOOL_TABLE + each.path, each.message) for each in problems]
+        if not is_pyproject:
+            problems += _keys_outside_the_table(document)
+    if problems:
+        raise document.report(problems)
+    logger.debug("%s sets: %s", document.name, ", ".join(layer))
+    return dict(layer)
+
+
+def _keys_outside_the_table(document: Document) -> list[Problem]:
+    """In a file that mixes the two forms, these would be ignored silently."""
+    return [
+        Problem((key,), "is outside [tool.proofmill]. Move it there.")
+        for key in Settings.model_fields
+        if document.get(key) is not None
+    ]
 
 
 def layer_from_variables(environ: Mapping[str, str]) -> Layer:
-    """An empty variable counts as unset, which is how CI passes an input that was left out."""
-    written = {name: environ.get(_variable(name), "").strip() for name in VARIABLE_SETTINGS}
-    entries = {name: plain_scalar(text) for name, text in written.items() if text}
-    layer, found = _layer(Node(entries))
-    if found:
-        lines = [f"{_variable(str(problem.place[0]))}: {problem.message}" for problem in found]
+    """Return the settings in `PROOFMILL_*` variables.
+
+    An empty variable counts as unset, which is how CI passes an input that was left out.
+    """
+    entries: dict[str, Value] = {}
+    for setting in VARIABLE_SETTINGS:
+        text = environ.get(_variable_name(setting), "").strip()
+        if text:
+            entries[setting] = parse_scalar(text)
+    layer, problems = validate_partial(entries, Settings)
+    if problems:
+        lines = [f"{_variable_name(str(each.path[0]))}: {each.message}" for each in problems]
         raise InputError("\n".join(lines))
-    if model := environ.get("PROOFMILL_MODEL", "").strip():
+    model = environ.get("PROOFMILL_MODEL", "").strip()
+    if model:
         layer["roles"] = {role: {"model": model} for role in SettingsByRole.model_fields}
-    return layer
+    return dict(layer)
+
+
+def _variable_name(setting: str) -> str:
+    return f"PROOFMILL_{setting.upper()}"
 
 
 def layer_from_plan(plan: Any) -> Layer:
@@ -73,48 +127,24 @@ def layer_from_plan(plan: Any) -> Layer:
 
 
 def merge(*layers: Layer | None) -> Settings:
-    """The first layer that sets a key wins. Tables merge key by key; lists do not."""
-    root = from_data(combine([layer for layer in layers if layer]), "settings")
-    return conform(root, Settings, "settings")
+    """Combine the layers, and validate the result as complete settings."""
+    combined = combine([layer for layer in layers if layer])
+    return load_model(Document(combined, "settings"), Settings)
 
 
-def combine(tables: list[Layer]) -> Layer:
-    """As `merge`, into one layer."""
+def combine(layers: list[Layer]) -> Layer:
+    """Return one layer in which the first that sets a key wins.
+
+    Tables combine key by key, and lists do not. A key that is None counts as unset.
+    """
     combined = {}
-    for key in dict.fromkeys(key for table in tables for key in table):
-        values = [table[key] for table in tables if table.get(key) is not None]
-        if values and isinstance(values[0], dict):
+    keys = dict.fromkeys(key for layer in layers for key in layer)
+    for key in keys:
+        values = [layer[key] for layer in layers if layer.get(key) is not None]
+        if not values:
+            continue
+        if isinstance(values[0], dict):
             combined[key] = combine([value for value in values if isinstance(value, dict)])
-        elif values:
+        else:
             combined[key] = values[0]
     return combined
-
-
-def _variable(setting: str) -> str:
-    return f"PROOFMILL_{setting.upper()}"
-
-
-def _our_table(root: Node) -> Node | None:
-    tool = root.child("tool")
-    return tool.child("proofmill") if tool else None
-
-
-def _either_form(root: Node, source: str, *, pyproject: bool = False) -> Layer:
-    table = _our_table(root)
-    prefix: KeyPath = ("tool", "proofmill") if table else ()
-    layer, found = _layer(table or root)
-    found = [Problem((*prefix, *problem.place), problem.message) for problem in found]
-    if table and not pyproject:
-        # In a file that mixes the two forms, these would be ignored without a word.
-        for key in filter(root.child, Settings.model_fields):
-            found.append(Problem((key,), "stands outside [tool.proofmill]. Move it there."))
-    if found:
-        raise report(found, root, source)
-    return layer
-
-
-def _layer(table: Node) -> tuple[Layer, list[Problem]]:
-    reading = Reading()
-    layer = reading.data(table, Settings)
-    reading.validate(layer, Settings, partial=True)
-    return layer, reading.problems

@@ -1,4 +1,4 @@
-"""Globs as in .gitignore. One that can match no file would limit or protect nothing."""
+"""What `proofmill.toml`, `[tool.proofmill]` and a plan's `settings` can hold."""
 
 import re
 import warnings
@@ -17,10 +17,36 @@ from pydantic import (
 )
 
 from proofmill.tasks.errors import closest_match, quote
-from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.loading.document import Value
+from proofmill.tasks.loading.input_model import InputModel, Invalid, coerce
+
+CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
+"""These decide what runs with the caller's rights and money, so no plan or task may set them."""
+SETUP_KEYS = ("system_packages", "node", "setup", "setup_inputs", "build", "services")
+"""These install or fetch things, so a pull request's author never gets to set them."""
+
+BUILT_IN_TOOLS = ("pytest", "mypy", "ruff")
+BUILT_IN_CHECKS = (
+    "integrity",
+    "environment",
+    "coverage",
+    "hidden-tests",
+    "last-pass",
+    "plan-revision",
+)
+_RESERVED_TOOL_NAMES = (*BUILT_IN_CHECKS, "criteria", "setup", "build", "services", "review")
+
+_DEFAULT_MODELS = {
+    "planner": "claude-opus-5-5",
+    "generator": "claude-sonnet-5-5",
+    "reviewer": "claude-opus-5-5",
+}
+_BYTES_PER_UNIT = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_MIN_MEMORY = 6 * 2**20  # Docker's own minimum. A smaller number has lost its unit.
 
 
-def _usable(glob: str) -> str:
+def _check_glob(glob: str) -> str:
+    """Refuse a glob that can match no file, since it would limit or protect nothing."""
     pattern = glob.removeprefix("!")
     parts = pattern.removeprefix("/").removesuffix("/").split("/")
     if ".." in parts or re.match(r"[A-Za-z]:[/\\]|~/", pattern):
@@ -41,41 +67,52 @@ def _usable(glob: str) -> str:
     return glob
 
 
-def _matching_something(globs: list[str]) -> list[str]:
+def _check_not_only_exceptions(globs: list[str]) -> list[str]:
     if globs and all(glob.startswith("!") for glob in globs):
         raise ValueError("should start with what the exceptions are taken from, such as **")
     return globs
 
 
-Globs = Annotated[
-    list[Annotated[str, AfterValidator(_usable)]], AfterValidator(_matching_something)
-]
+def _check_inside_project(paths: list[str]) -> list[str]:
+    for path in paths:
+        if not path.strip() or ".." in path.split("/") or re.search(r"\\|^[A-Za-z]:|^~", path):
+            raise ValueError("should be paths inside the project, written with /")
+    return paths
 
 
-# The settings for what an application needs around it: system packages, Node and services.
+def _matches(pattern: str, description: str) -> AfterValidator:
+    """Return a validator for text that must match the pattern as a whole."""
 
-CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
-"""Settings that decide what runs with the caller's rights and money."""
-SETUP_KEYS = ("system_packages", "node", "setup", "setup_inputs", "build", "services")
-"""These install or fetch things, so a pull request's author never gets to set them."""
-
-
-def _matching(pattern: str, wanted: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"should be {wanted}")
+            raise ValueError(f"should be {description}")
         return text
 
     return AfterValidator(check)
 
 
+Glob = Annotated[str, AfterValidator(_check_glob)]
+Globs = Annotated[list[Glob], AfterValidator(_check_not_only_exceptions)]
+"""Globs as in .gitignore."""
+ProjectPaths = Annotated[list[str], AfterValidator(_check_inside_project)]
 SystemPackage = Annotated[
-    str, _matching(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", "a Debian package's name, such as libpq-dev")
+    str, _matches(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", "a Debian package's name, such as libpq-dev")
 ]
-NodeVersion = Annotated[str, _matching(r"\d+(\.\d+){0,2}", 'a version such as "22" or "22.12"')]
-ShellLine = Annotated[str, _matching(r"\s*[^\s\0][^\0]*", "a shell command")]
-ServiceName = Annotated[str, _matching(r"\w[\w-]{0,62}", "a name of letters, digits, - and _")]
-ImageName = Annotated[str, _matching(r"\w[\w.:/@-]*", "an image's name, such as postgres:16")]
+NodeVersion = Annotated[str, _matches(r"\d+(\.\d+){0,2}", 'a version such as "22" or "22.12"')]
+ShellLine = Annotated[str, _matches(r"\s*[^\s\0][^\0]*", "a shell command")]
+ServiceName = Annotated[str, _matches(r"\w[\w-]{0,62}", "a name of letters, digits, - and _")]
+ImageName = Annotated[str, _matches(r"\w[\w.:/@-]*", "an image's name, such as postgres:16")]
+
+
+class AppSettings(InputModel):
+    """How to start the app that `http` and `browser` items use."""
+
+    start: str
+    """Runs under `sh -c` and must listen on 127.0.0.1:$PORT."""
+    prepare: str | None = None
+    """Runs before `start`, for example to make the database."""
+    ready: str = "/"
+    """A path that answers once the app is up."""
 
 
 class ServiceSettings(InputModel):
@@ -96,157 +133,14 @@ class ServiceSettings(InputModel):
     """Seconds to get ready."""
 
     @model_validator(mode="after")
-    def _one_way_to_start(self) -> Self:
+    def _check_one_way_to_start(self) -> Self:
         if (self.start is None) == (self.image is None):
             raise ValueError("should have exactly one of `start` and `image`")
         if self.image and self.prepare:
-            raise ValueError("should have `prepare` only beside `start`")
+            raise ValueError("should have `prepare` only together with `start`")
         if self.start and self.args:
-            raise ValueError("should have `args` only beside `image`")
+            raise ValueError("should have `args` only together with `image`")
         return self
-
-
-# The `[checks]` tables of the settings.
-
-BUILT_IN = ("pytest", "mypy", "ruff")
-OWN_CHECKS = ("integrity", "environment", "coverage", "hidden-tests", "last-pass", "plan-revision")
-_TAKEN = (*OWN_CHECKS, "criteria", "setup", "build", "services", "review")
-
-
-def _inside_the_project(globs: list[str]) -> list[str]:
-    for glob in globs:
-        if not glob.strip() or ".." in glob.split("/") or re.search(r"\\|^[A-Za-z]:|^~", glob):
-            raise ValueError("should be paths inside the project, written with /")
-    return globs
-
-
-class ToolSettings(InputModel):
-    enabled: bool = True
-    args: list[str] = []
-    timeout: float | None = Field(None, gt=0)
-
-
-class PytestSettings(ToolSettings):
-    roots: list[str] = []
-    """Globs of folders, such as `packages/*`. Each gets a run of pytest to itself."""
-
-    _roots = field_validator("roots")(_inside_the_project)
-
-
-class CustomToolSettings(ToolSettings):
-    run: str = Field(pattern=r"\S")
-    """Runs under `sh -c` at the project's root, with `args` after it."""
-    format: Literal["pyright", "sarif", "lines", "exit-code"] = "exit-code"
-    config: list[str] = []
-    """Globs of the files that steer the tool. The base's versions judge."""
-    suppressions: list[str] = []
-    """Words by which a comment silences the tool, beside the well-known ones."""
-
-    _config = field_validator("config")(_inside_the_project)
-
-
-class CheckSettings(InputModel):
-    model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, CustomToolSettings] = Field(init=False)
-
-    pytest: PytestSettings = PytestSettings()
-    mypy: ToolSettings = ToolSettings()
-    ruff: ToolSettings = ToolSettings()
-
-    @classmethod
-    def further_entry(cls, key: str, written: list[str]) -> type[InputModel] | str | None:
-        if "run" not in written and closest_match(key, BUILT_IN):
-            return None
-        if key in _TAKEN or key.lower() in BUILT_IN:
-            return f"{quote(key)} names one of proofmill's own checks. Rename it."
-        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", key):
-            return "a check's name takes up to 40 small letters, digits, - and _. Rename it."
-        return CustomToolSettings
-
-    @property
-    def custom_tools(self) -> dict[str, CustomToolSettings]:
-        return self.further
-
-    @property
-    def further(self) -> dict[str, CustomToolSettings]:
-        return dict(sorted(self.__pydantic_extra__.items()))
-
-    @property
-    def names(self) -> list[str]:
-        return [*BUILT_IN, *self.further]
-
-    def options(self, name: str) -> ToolSettings:
-        return self.further.get(name) or getattr(self, name)
-
-    def programs(self) -> Iterator[str]:
-        """The words in the further tools' commands that could name a package."""
-        for tool in self.further.values():
-            if tool.enabled:
-                yield from re.findall(r"(?:^|[;&|]|\s-m\s)\s*([A-Za-z][\w-]*)", tool.run)
-
-
-# The `[roles]` and `[agents]` tables of the settings.
-
-_USUAL_MODELS = {
-    "planner": "claude-opus-5-5",
-    "generator": "claude-sonnet-5-5",
-    "reviewer": "claude-opus-5-5",
-}
-
-
-class RoleSettings(InputModel):
-    model: str = ""
-    """Beside `agent`, the model that the agent is to use."""
-    agent: str | None = None
-    context_tokens: int | None = Field(None, ge=1024)
-    """The model's context window, for a server that does not state it."""
-
-    @property
-    def chosen_model(self) -> str | None:
-        """None where the model is only the default."""
-        return self.model if self.is_set("model") else None
-
-
-class SettingsByRole(InputModel):
-    planner: RoleSettings = Field(RoleSettings(), validate_default=True)
-    generator: RoleSettings = Field(RoleSettings(), validate_default=True)
-    reviewer: RoleSettings = Field(RoleSettings(), validate_default=True)
-
-    @field_validator("*")
-    @classmethod
-    def _with_usual_model(cls, role: RoleSettings, info: ValidationInfo) -> RoleSettings:
-        if role.model:
-            return role
-        values: dict[str, Any] = dict(role) | {"model": _USUAL_MODELS[str(info.field_name)]}
-        return RoleSettings.model_construct(role.model_fields_set - {"model"}, **values)
-
-
-class AgentSettings(InputModel):
-    command: str = ""
-    preset: str | None = None
-    """In place of `command`."""
-    args: list[str] = []
-    """Further arguments for a preset's program. A command gets them as "$@"."""
-    model: str | None = None
-    env: list[str] = []
-    network: bool = False
-    pip: list[str] = []
-    npm: list[str] = []
-    """Installed apart from the project's packages. For a preset, in place of its own version."""
-    any_role: bool = False
-    """It can also plan and review, and does where no model has a key."""
-
-
-# What `proofmill.toml`, `[tool.proofmill]` and a plan's `settings` can hold.
-
-
-class AppSettings(InputModel):
-    start: str
-    """Runs under `sh -c` and must listen on 127.0.0.1:$PORT."""
-    prepare: str | None = None
-    """Runs before `start`, for example to make the database."""
-    ready: str = "/"
-    """A path that answers once the app is up."""
 
 
 class EnvironmentSettings(InputModel):
@@ -262,26 +156,159 @@ class EnvironmentSettings(InputModel):
     version: str | None = None
 
 
+class ToolSettings(InputModel):
+    """Whether and how a tool runs."""
+
+    enabled: bool = True
+    args: list[str] = []
+    timeout: float | None = Field(None, gt=0)
+
+
+class PytestSettings(ToolSettings):
+    """Whether and how pytest runs."""
+
+    roots: ProjectPaths = []
+    """Globs of folders, such as `packages/*`. Each gets a run of pytest to itself."""
+
+
+class CustomToolSettings(ToolSettings):
+    """A linter or other tool that the user adds as a check."""
+
+    run: str = Field(pattern=r"\S")
+    """Runs under `sh -c` at the project's root, with `args` after it."""
+    format: Literal["pyright", "sarif", "lines", "exit-code"] = "exit-code"
+    config: ProjectPaths = []
+    """Globs of the tool's configuration files. The base's versions of them apply."""
+    suppressions: list[str] = []
+    """Words by which a comment silences the tool, besides the well-known ones."""
+
+
+class CheckSettings(InputModel):
+    """The built-in tools, and any custom tools under names of the user's choice."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, CustomToolSettings] = Field(init=False)
+
+    pytest: PytestSettings = PytestSettings()
+    mypy: ToolSettings = ToolSettings()
+    ruff: ToolSettings = ToolSettings()
+
+    @classmethod
+    def coerce_extra(cls, key: str, value: Value) -> object:
+        """Read the entry as a custom tool, unless its name is a typo or is not allowed."""
+        has_command = isinstance(value, dict) and "run" in value
+        if not has_command and closest_match(key, BUILT_IN_TOOLS):
+            return super().coerce_extra(key, value)
+        if key in _RESERVED_TOOL_NAMES or key.lower() in BUILT_IN_TOOLS:
+            return Invalid(f"{quote(key)} names one of proofmill's own checks. Rename it.")
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", key):
+            return Invalid(
+                "a check's name takes up to 40 small letters, digits, - and _. Rename it."
+            )
+        return coerce(value, CustomToolSettings)
+
+    @property
+    def custom_tools(self) -> dict[str, CustomToolSettings]:
+        """The custom tools, sorted by name."""
+        return dict(sorted(self.__pydantic_extra__.items()))
+
+    @property
+    def further(self) -> dict[str, CustomToolSettings]:
+        return self.custom_tools
+
+    @property
+    def names(self) -> list[str]:
+        """The names of all tools, enabled or not."""
+        return [*BUILT_IN_TOOLS, *self.custom_tools]
+
+    def options(self, name: str) -> ToolSettings:
+        """Return the settings of the built-in or custom tool of that name."""
+        tools = {"pytest": self.pytest, "mypy": self.mypy, "ruff": self.ruff, **self.custom_tools}
+        return tools[name]
+
+    def programs(self) -> Iterator[str]:
+        """Yield the words in the custom tools' commands that could name a package."""
+        for tool in self.custom_tools.values():
+            if tool.enabled:
+                yield from re.findall(r"(?:^|[;&|]|\s-m\s)\s*([A-Za-z][\w-]*)", tool.run)
+
+
 class LimitSettings(InputModel):
+    """What one sandbox may use."""
+
     memory: ByteSize = ByteSize(4 * 2**30)
     """Bytes, or a size in binary units as Docker reads them: `512m`, `4g`."""
     processes: int = Field(1024, ge=64)
 
     @field_validator("memory", mode="before")
     @classmethod
-    def _in_binary_units(cls, written: object) -> int:
-        size = re.fullmatch(
-            r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", str(written).strip().lower()
-        )
+    def _parse_size(cls, written: object) -> int:
+        text = str(written).strip().lower()
+        size = re.fullmatch(r"(?P<number>\d{1,18}(?:\.\d+)?) ?(?:(?P<unit>[kmgt])i?)?b?", text)
         if not size:
             raise ValueError("should be a size such as 512m or 4g")
-        in_bytes = int(float(size[1]) * 1024 ** " kmgt".index(size[2] or " "))
-        if in_bytes < 6 * 2**20:  # Docker's own minimum; a smaller number has lost its unit.
+        in_bytes = int(float(size["number"]) * _BYTES_PER_UNIT[size["unit"] or ""])
+        if in_bytes < _MIN_MEMORY:
             raise ValueError("should be at least 6m, with its unit, such as 512m or 4g")
         return in_bytes
 
 
+class RoleSettings(InputModel):
+    """The model or agent that plays one role."""
+
+    model: str = ""
+    """Together with `agent`, the model that the agent is to use."""
+    agent: str | None = None
+    context_tokens: int | None = Field(None, ge=1024)
+    """The model's context window, for a server that does not state it."""
+
+    @property
+    def chosen_model(self) -> str | None:
+        """The model that the user chose, or None if `model` is only the default."""
+        if self.is_set("model"):
+            return self.model
+        return None
+
+
+class SettingsByRole(InputModel):
+    """The model or agent of each role."""
+
+    planner: RoleSettings = Field(RoleSettings(), validate_default=True)
+    generator: RoleSettings = Field(RoleSettings(), validate_default=True)
+    reviewer: RoleSettings = Field(RoleSettings(), validate_default=True)
+
+    @field_validator("*")
+    @classmethod
+    def _fill_in_default_model(cls, role: RoleSettings, info: ValidationInfo) -> RoleSettings:
+        """Give a role with no model its default, without marking the field as set."""
+        if role.model:
+            return role
+        values: dict[str, Any] = dict(role)
+        values["model"] = _DEFAULT_MODELS[str(info.field_name)]
+        return RoleSettings.model_construct(role.model_fields_set - {"model"}, **values)
+
+
+class AgentSettings(InputModel):
+    """A command-line agent that can play a role."""
+
+    command: str = ""
+    preset: str | None = None
+    """In place of `command`."""
+    args: list[str] = []
+    """Further arguments for a preset's program. A command gets them as "$@"."""
+    model: str | None = None
+    env: list[str] = []
+    network: bool = False
+    pip: list[str] = []
+    npm: list[str] = []
+    """Installed apart from the project's packages. For a preset, in place of its own version."""
+    any_role: bool = False
+    """The agent can also plan and review, and does so where no model has an API key."""
+
+
 class Settings(InputModel):
+    """All of proofmill's settings."""
+
     version: Literal[1] = 1
     sandbox: Literal["docker", "bwrap", "none"] | None = None
     timeout: float | None = Field(None, gt=0)
@@ -292,7 +319,7 @@ class Settings(InputModel):
     """Replies of the built-in generator in one attempt."""
     max_revisions: int = Field(1, ge=0)
     review: bool = True
-    """Whether a model or an agent reviews the plan and the work, where one is at hand."""
+    """Whether a model or an agent reviews the plan and the work, if one is available."""
     on_finish: str | None = None
     env: dict[str, str] = {}
     protected: Globs = []
@@ -314,3 +341,7 @@ class Settings(InputModel):
     limits: LimitSettings = LimitSettings()
     roles: SettingsByRole = SettingsByRole()
     agents: dict[str, AgentSettings] = {}
+
+    def caller_only_keys(self) -> list[str]:
+        """Return the keys that are set here and that only the caller may set."""
+        return [key for key in CALLER_ONLY_SETTINGS if self.is_set(key)]

@@ -1,71 +1,244 @@
-"""The spec: what a person asks for, in a file, a folder or standard input."""
+"""Load a spec from a file, a folder or standard input, in whichever format it has."""
 
+import logging
+import os
+import re
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
-from proofmill.tasks.specs.folder import read_folder
-from proofmill.tasks.specs.table import read_any
-from proofmill.tasks.specs.unknowns import questions_in
-from proofmill.tasks.text_files import read_stream, read_text
+from proofmill.tasks.errors import InputError, error_at
+from proofmill.tasks.loading.markdown_fences import unfenced
+from proofmill.tasks.spec.markdown_outline import NestedTooDeep
+from proofmill.tasks.spec.markdown_requirements import parse_markdown
+from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec, Spec
+from proofmill.tasks.spec.open_questions import find_questions
+from proofmill.tasks.spec.prd_json import parse_prd
+from proofmill.tasks.spec.python_stub import parse_stub
+from proofmill.tasks.spec.tool_formats import (
+    OPENSPEC,
+    OPENSPEC_CHANGE,
+    OPENSPEC_CHANGE_NOTE,
+    SECTION_PARSERS,
+)
+from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE, read_stream, read_text
+
+logger = logging.getLogger(__name__)
 
 MAX_REQUIREMENTS = 1000
+MAX_FILES = 200
 
+FILE_PARSERS: tuple[Callable[[str, str], ParsedSpec | None], ...] = (parse_prd, parse_stub)
+"""The formats other than Markdown. Each takes a text and its file's name, and returns None if the
+text is not in its format."""
 
-@dataclass(frozen=True)
-class Spec:
-    title: str
-    text: str
-    requirements: dict[str, str] = field(default_factory=dict)
-    """Those that the spec itself lists, by its own ids or else as R1, R2... Prose has none."""
-    unknowns: dict[str, str] = field(default_factory=dict)
-    """Questions that the spec marks as unanswered, by their requirement's id or as Q1, Q2..."""
+_SPEC_SUFFIXES = (".md", ".markdown", ".txt", ".rst", ".py", ".pyi")
+_CONTRACT_SUFFIXES = (".json", ".yaml", ".yml", ".feature", ".graphql", ".proto", ".sql")
+_SKIPPED_FOLDERS = ("archive", "node_modules", "__pycache__", "__MACOSX")
+# Spec tools write these next to a spec. They restate requirements, and ask what they later answer.
+_SUPPORTING_FILE = re.compile(
+    r"(^|/)((design|tasks|plan|research|data-model|quickstart|proposal|project|AGENTS)\.md$"
+    r"|(checklists|contracts)/)"
+)
+_GENERIC_FILE_NAMES = ("spec", "requirements", "bugfix", "prd")
 
 
 def load_spec(path: Path) -> Spec:
     """Read a spec from a file, a folder, or standard input if the path is `-`."""
     if str(path) == "-":
-        source = "standard input"
-        text = read_stream(sys.stdin.buffer, source, "spec") if sys.stdin else ""
-        return _spec(read_any(text, source), source, "spec")
+        name = "standard input"
+        text = read_stream(sys.stdin.buffer, name, "spec") if sys.stdin else ""
+        return _build_spec(_parse_file(text, name), name, "spec")
     if path.is_dir():
-        return _spec(read_folder(path), str(path), path.resolve().name)
-    return _spec(read_any(read_text(path, "spec"), str(path)), str(path), path.stem)
+        return _build_spec(_parse_folder(path), str(path), path.resolve().name)
+    return _build_spec(_parse_file(read_text(path, "spec"), str(path)), str(path), path.stem)
 
 
-def _spec(found: ParsedSpec, source: str, fallback_title: str) -> Spec:
-    if not found.text.strip():
-        raise InputError(f"{source}: the spec is empty. Describe what should be built.")
-    if len(found.requirements) > MAX_REQUIREMENTS:
+def _build_spec(parsed: ParsedSpec, name: str, default_title: str) -> Spec:
+    """Give each requirement and open question a unique key."""
+    if not parsed.text.strip():
+        raise InputError(f"{name}: the spec is empty. Describe what should be built.")
+    if len(parsed.requirements) > MAX_REQUIREMENTS:
         raise InputError(
-            f"{source}: the spec lists {len(found.requirements):,} requirements, and a run takes "
+            f"{name}: the spec lists {len(parsed.requirements):,} requirements, and a run takes "
             f"at most {MAX_REQUIREMENTS:,}. Split it."
         )
-    requirements = _keyed(found.requirements)
-    asked = {key: questions_in(text) for key, text in requirements.items()}
-    unknowns = {key: " / ".join(questions) for key, questions in asked.items() if questions}
-    loose = dict.fromkeys(found.questions)
-    unknowns |= zip(_free_keys("Q", set(requirements)), loose, strict=False)
-    return Spec(
-        " ".join((found.title or fallback_title).split()), found.text, requirements, unknowns
+    requirements = _assign_keys(parsed.requirements)
+    unknowns = {}
+    for key, text in requirements.items():
+        questions = find_questions(text)
+        if questions:
+            unknowns[key] = " / ".join(questions)
+    question_keys = _unused_keys("Q", set(requirements))
+    for question in dict.fromkeys(parsed.questions):
+        unknowns[next(question_keys)] = question
+    logger.debug(
+        "%s has %d requirements and %d open questions; formats: %s",
+        name,
+        len(requirements),
+        len(unknowns),
+        sorted(parsed.formats),
+    )
+    title = " ".join((parsed.title or default_title).split())
+    return Spec(title, parsed.text, requirements, unknowns)
+
+
+def _assign_keys(requirements: list[ParsedRequirement]) -> dict[str, str]:
+    """Return the texts by key. Those with no id become R1, R2..., and a repeated id ID#2."""
+    written_keys = {each.key for each in requirements if each.key}
+    new_keys = _unused_keys("R", written_keys)
+    by_key: dict[str, str] = {}
+    for key, text in dict.fromkeys((each.key, each.text) for each in requirements):
+        if not key:
+            key = next(new_keys)
+        elif key in by_key:
+            key = next(_unused_keys(f"{key}#", written_keys | set(by_key), first=2))
+        by_key[key] = text
+    return by_key
+
+
+def _unused_keys(prefix: str, taken: set[str], first: int = 1) -> Iterator[str]:
+    for number in count(first):
+        key = f"{prefix}{number}"
+        if key not in taken:
+            yield key
+
+
+def _parse_file(text: str, name: str) -> ParsedSpec:
+    if _is_pasted_with_fence(text):
+        text = unfenced(text)
+    if not text.strip():
+        return ParsedSpec("", "")
+    for parse in FILE_PARSERS:
+        parsed = parse(text, name)
+        if parsed is not None:
+            return parsed
+    try:
+        parsed = parse_markdown(text, SECTION_PARSERS)
+    except NestedTooDeep:
+        message = "lists, quotes or emphasis are nested more than 24 deep. Flatten them."
+        raise error_at(name, None, message) from None
+    if OPENSPEC_CHANGE in parsed.formats:
+        return replace(parsed, text=f"{parsed.text}\n{OPENSPEC_CHANGE_NOTE}\n")
+    return parsed
+
+
+def _is_pasted_with_fence(text: str) -> bool:
+    """Return whether the whole file was copied from a chat, along with its code fence."""
+    if re.match(r"\s*```(markdown|md)\s", text):
+        return True
+    return re.match(r"\s*```(json|python|py)?\s", text) is not None and text.count("```") == 2
+
+
+def _parse_folder(folder: Path) -> ParsedSpec:
+    """Join the files of a folder into one spec."""
+    files, unread = _read_folder(folder)
+    formats = frozenset(each for parsed in files.values() for each in parsed.formats)
+    main_files = {}
+    texts = []
+    for name, parsed in files.items():
+        if _is_background(name, parsed, formats):
+            texts.append(f"=== {name} (background only) ===\n\n{parsed.text}")
+        else:
+            texts.append(f"=== {name} ===\n\n{parsed.text}")
+            main_files[name] = parsed
+    if unread:
+        texts.append(f"=== In the folder, but not read ===\n\n{', '.join(unread)}\n")
+    titles = [parsed.title for parsed in main_files.values()]
+    return ParsedSpec(
+        title=titles[0] if len(titles) == 1 else "",
+        text="\n".join(texts),
+        requirements=_requirements_with_unique_ids(main_files),
+        questions=[question for parsed in main_files.values() for question in parsed.questions],
+        formats=formats,
     )
 
 
-def _keyed(found: list[ParsedRequirement]) -> dict[str, str]:
-    """An id that is used twice loses neither requirement: the second becomes ID#2."""
-    own = {each.key for each in found if each.key}
-    unnamed = _free_keys("R", own)
-    keyed: dict[str, str] = {}
-    for key, text in dict.fromkeys((each.key, each.text) for each in found):
-        if key in keyed:
-            key = next(_free_keys(f"{key}#", own | set(keyed), first=2))
-        keyed[key or next(unnamed)] = text
-    return keyed
+def _read_folder(folder: Path) -> tuple[dict[str, ParsedSpec], list[str]]:
+    """Return the parsed files by their relative paths, and the paths that were not read."""
+    files = {}
+    unread = []
+    size = 0
+    for number, path in enumerate(_walk(folder), start=1):
+        name = path.relative_to(folder).as_posix().encode(errors="replace").decode()
+        suffix = path.suffix.lower()
+        # A link in someone else's repository must not send a file of this machine to a model.
+        is_inside = path.is_file() and path.resolve().is_relative_to(folder.resolve())
+        is_readable = is_inside and suffix in _SPEC_SUFFIXES + _CONTRACT_SUFFIXES
+        text = read_text(path, "spec") if is_readable else ""
+        size += len(text)
+        if number > MAX_FILES or size > MAX_BYTES:
+            raise InputError(
+                f"{folder} holds more than {MAX_FILES} files or {MAX_SIZE} of text. "
+                "Name the folder or the file of one feature."
+            )
+        if not is_readable:
+            unread.append(name)
+        elif suffix in _CONTRACT_SUFFIXES and not name.lower().endswith("prd.json"):
+            files[name] = ParsedSpec("", text)
+        elif text.strip():
+            files[name] = _parse_file(text, str(path))
+    if not any(parsed.text.strip() for parsed in files.values()):
+        kinds = ", ".join(_SPEC_SUFFIXES)
+        raise InputError(f"{folder} holds no spec. Put one in it ({kinds} or prd.json).")
+    return files, unread
 
 
-def _free_keys(prefix: str, taken: set[str], first: int = 1) -> Iterator[str]:
-    return (key for number in count(first) if (key := f"{prefix}{number}") not in taken)
+def _walk(folder: Path) -> Iterator[Path]:
+    """Yield the files that are not hidden or archived, in natural order."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot read the folder. Check its permissions.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        kept = [name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS]
+        folders[:] = sorted(kept, key=_natural_order)
+        for name in sorted(names, key=_natural_order):
+            if not name.startswith("."):
+                yield Path(parent, name)
+
+
+def _natural_order(name: str) -> tuple[str, str]:
+    """Return a sort key that puts `2-ship` before `10-mail`."""
+    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
+    return padded, name
+
+
+def _is_background(name: str, parsed: ParsedSpec, folder_formats: frozenset[str]) -> bool:
+    """Return whether the file only informs the planner, and asks for nothing itself."""
+    if parsed.formats == {OPENSPEC}:  # Next to a change, it says how things were before.
+        return OPENSPEC_CHANGE in folder_formats
+    return bool(folder_formats) and _SUPPORTING_FILE.search(name) is not None
+
+
+def _requirements_with_unique_ids(files: dict[str, ParsedSpec]) -> list[ParsedRequirement]:
+    """Return all requirements. A file that shares an id with another has all its ids prefixed."""
+    files_per_id: Counter[str] = Counter()
+    for parsed in files.values():
+        files_per_id.update({each.key for each in parsed.requirements if each.key})
+    prefixes = _unique_prefixes(list(files))
+    requirements = []
+    for name, parsed in files.items():
+        has_clash = any(files_per_id[each.key] > 1 for each in parsed.requirements if each.key)
+        for requirement in parsed.requirements:
+            if has_clash and requirement.key:
+                requirement = replace(requirement, key=f"{prefixes[name]}/{requirement.key}")
+            requirements.append(requirement)
+    return requirements
+
+
+def _unique_prefixes(names: list[str]) -> dict[str, str]:
+    """Return the shortest prefixes that tell the files apart: a name, a path, or a whole path."""
+    paths = []
+    for name in names:
+        path = PurePosixPath(name).with_suffix("")
+        if path.name in _GENERIC_FILE_NAMES and path.parent.name:
+            path = path.parent
+        paths.append(path)
+    for prefixes in ([path.name for path in paths], [str(path) for path in paths]):
+        if len(set(prefixes)) == len(names):
+            return dict(zip(names, prefixes, strict=True))
+    return {name: name for name in names}

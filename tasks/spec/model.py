@@ -1,26 +1,42 @@
-"""What a format's reader finds in one file."""
+"""A spec, and what the parser of one format finds in a file."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class Spec:
+    """What a person asks for."""
+
+    title: str
+    text: str
+    requirements: dict[str, str] = field(default_factory=dict)
+    """Those that the spec itself lists, by its own ids or else as R1, R2... Prose has none."""
+    unknowns: dict[str, str] = field(default_factory=dict)
+    """Questions that the spec marks as unanswered, by their requirement's id or as Q1, Q2..."""
+
+
+@dataclass(frozen=True)
 class ParsedRequirement:
+    """A requirement as a file states it, before it has a unique key."""
+
     key: str | None
     """None where the spec gives it no id."""
     text: str
     lines: frozenset[int] = frozenset()
-    """Where the Markdown blocks that it is made of start."""
+    """The first line of each Markdown block that it is made of."""
     may_be_mention: bool = False
-    """It stands outside any list of requirements, so a definition elsewhere takes its place."""
+    """It is outside any list of requirements, so a definition elsewhere takes its place."""
 
 
 @dataclass(frozen=True)
 class ParsedSpec:
+    """What a parser finds in one file or folder."""
+
     title: str
     text: str
     """What the planner reads."""
     requirements: list[ParsedRequirement] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
-    """Those outside any requirement."""
+    """The open questions outside any requirement."""
     formats: frozenset[str] = frozenset()
-    """The tools whose layout the file follows."""
+    """The names of the spec tools whose layout the file follows."""

@@ -7,11 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 from proofmill.harness.cli.app import app
-from support.malformed_plans import OF_MEANING, OF_SHAPE
+from support.malformed_plans import OTHER_ERRORS, SCHEMA_ERRORS
 from support.repos import make_repo
 from support.runs import CALC, everything_in, model_service, plan_of, task
 
-MALFORMED = OF_SHAPE | OF_MEANING
+MALFORMED = SCHEMA_ERRORS | OTHER_ERRORS
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +59,6 @@ def test_it_is_refused_with_nothing_run(invoke, repo, service, kind, command):
     assert everything_in(repo, but=[".git/objects"]) == before  # No branch, and no record.
 
 
-def test_a_sound_plan_does_reach_the_sandbox(invoke):
+def test_a_valid_plan_does_reach_the_sandbox(invoke):
     done, opened = invoke("run", json.dumps(plan_of(task("a"))))
     assert (done.exit_code, opened) == (130, [True])

@@ -16,7 +16,7 @@ def _item(**fields):
 _ALIASES = "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 9))
 
 # A JSON Schema can see these.
-OF_SHAPE = {
+SCHEMA_ERRORS = {
     "not-a-mapping": ("[1]", "this is not a plan"),
     "later-version": (_plan(version=2), "reads version 1"),
     "no-version": (json.dumps({"tasks": [task("a")]}), "version: missing"),
@@ -37,7 +37,7 @@ OF_SHAPE = {
     "absolute-file": (_plan(hidden_files={"/tmp/test_a.py": ""}), "inside the project"),
     "callers-setting": (_plan(settings={"on_finish": "x"}), "a plan may not set this"),
 }
-OF_MEANING = {
+OTHER_ERRORS = {
     "empty": ("", "the plan is empty"),
     "too-large": (_plan(title="x" * 5 * 2**20), "larger than 4 MiB"),
     "too-deep": (_item(examples={"cases": json.loads("[" * 60 + "]" * 60)}), "50 levels"),

@@ -1,3 +1,5 @@
+"""The published JSON Schemas agree with the loaders."""
+
 import json
 import re
 import tomllib
@@ -9,7 +11,7 @@ from ruamel.yaml import YAML
 
 from proofmill.tasks.json_schema import plan_schema, settings_schema
 from proofmill.tasks.plan.io import parse_plan
-from support.malformed_plans import OF_SHAPE
+from support.malformed_plans import SCHEMA_ERRORS
 from support.repos import proofmill
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -52,12 +54,12 @@ def test_it_accepts_what_the_loader_accepts(text):
     PLAN.validate(plan.model_dump(mode="json", exclude_unset=True))
 
 
-@pytest.mark.parametrize("kind", OF_SHAPE)
+@pytest.mark.parametrize("kind", SCHEMA_ERRORS)
 def test_it_rejects_a_plan_of_the_wrong_shape(kind):
-    assert not PLAN.is_valid(json.loads(OF_SHAPE[kind][0]))
+    assert not PLAN.is_valid(json.loads(SCHEMA_ERRORS[kind][0]))
 
 
-def test_settings():
+def test_the_settings_schema():
     SETTINGS.validate(tomllib.loads(first_block("settings.md", "toml")))
     for wrong in ("max_iteration = 1", "timeout = 0", "sandbox = 'vm'", "[checks.tsc]\nargs = []"):
         assert not SETTINGS.is_valid(tomllib.loads(wrong)), wrong

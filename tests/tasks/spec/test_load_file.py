@@ -1,3 +1,5 @@
+"""The title and text of a spec in one file, or on standard input."""
+
 import io
 from pathlib import Path
 
@@ -45,7 +47,7 @@ def test_front_matter_is_dropped(load, front, title):
 
 
 @pytest.mark.parametrize("text", ["", " \n\n", "---\ntitle: A\n---\n"])
-def test_empty(load, text):
+def test_an_empty_spec_is_refused(load, text):
     with pytest.raises(InputError, match=r"signup\.md: the spec is empty"):
         load(text)
 

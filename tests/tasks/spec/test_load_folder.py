@@ -1,3 +1,5 @@
+"""A folder of files is read as one spec."""
+
 import pytest
 
 from proofmill.tasks.errors import InputError
@@ -48,7 +50,7 @@ def test_what_a_tool_writes_beside_a_spec_is_background(folder_of):
     assert all(text in spec.text for text in files.values())
 
 
-def test_an_openspec_change_outranks_the_specs_that_it_changes(folder_of):
+def test_an_openspec_change_overrides_the_specs_that_it_changes(folder_of):
     files = {
         "specs/fax/spec.md": "## Requirements\n### Requirement: Fax\nIt SHALL fax.",
         "changes/no-fax/specs/fax/spec.md": "## REMOVED Requirements\n### Requirement: Fax\n",
@@ -77,6 +79,6 @@ def test_nothing_hidden_or_outside_is_read(folder_of, tmp_path):
         ({"a.md": "Sell.", "prd.json": "{"}, r"prd\.json:1: not valid JSON"),
     ],
 )
-def test_refusals(folder_of, files, message):
+def test_invalid_input_is_refused(folder_of, files, message):
     with pytest.raises(InputError, match=message):
         load_spec(folder_of(files))

@@ -1,3 +1,5 @@
+"""Plans are read as people and planners write them, and written back with the same digest."""
+
 import json
 import re
 from pathlib import Path
@@ -11,7 +13,7 @@ from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.io import dump_plan, load_plan, parse_plan, plan_from_data
 from proofmill.tasks.plan.model import Plan
 
-DOCS = (Path(__file__).parents[2] / "docs/plan.md").read_text(encoding="utf-8")
+DOCS = (Path(__file__).parents[3] / "docs/plan.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```yaml\n(.*?)```", DOCS, re.DOTALL)[1]
 HEAD = "version: 1\ntasks:\n- key: t\n  goal: g\n  checklist:\n  - key: i\n    text: x\n    "
 
@@ -20,7 +22,7 @@ def item(kind):
     return parse_plan(HEAD + kind, "p.yaml").items[0]
 
 
-def refusal(text):
+def error_message(text):
     with pytest.raises(InputError) as caught:
         parse_plan(text, "plan.yaml")
     return str(caught.value)
@@ -39,7 +41,7 @@ def test_documented_example_and_error(tmp_path):
     assert plan.items[0].pytest == ["tests/test_store.py::test_keeps_notes"]
     assert plan.tasks[1].needs == ["store"]
     assert find_empty_checks(plan) == []
-    assert refusal(EXAMPLE.replace("needs: store", "needs: stor")) in DOCS
+    assert error_message(EXAMPLE.replace("needs: store", "needs: stor")) in DOCS
 
 
 @pytest.mark.parametrize("text", ["no", "1.10", "007", "true", "2027-01-05", "1e3", ".inf"])
@@ -111,18 +113,18 @@ def test_json_with_tabs_and_surrogate_pairs():
     ],
     ids=lambda text: text[-30:],
 )
-def test_refusals(text, message):
-    assert message in refusal(text)
+def test_invalid_input_is_refused(text, message):
+    assert message in error_message(text)
 
 
 def test_alias_bomb():
     levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 12)]
-    assert "each use of an alias" in refusal("\n".join(["a0: &a0 [x]", *levels]))
+    assert "each use of an alias" in error_message("\n".join(["a0: &a0 [x]", *levels]))
 
 
-def test_each_slip_gets_one_line():
+def test_each_typo_gets_one_line():
     text = HEAD + "http:\n    - {reqest: GET /}\n    - {request: GET /, staus: 200}\n    covers: R9"
-    assert refusal(text).replace("tasks[0].checklist[0].", "").splitlines() == [
+    assert error_message(text).replace("tasks[0].checklist[0].", "").splitlines() == [
         'plan.yaml:9: http[0].reqest: unknown key. Did you mean "request"?',
         'plan.yaml:10: http[1].staus: unknown key. Did you mean "status"?',
         'plan.yaml:11: covers[0]: there is no requirement "R9". '
@@ -131,7 +133,9 @@ def test_each_slip_gets_one_line():
 
 
 def test_report_is_bounded():
-    lines = refusal(HEAD + "review: r\n" + "".join(f"k{n}: 1\n" for n in range(30))).splitlines()
+    lines = error_message(
+        HEAD + "review: r\n" + "".join(f"k{n}: 1\n" for n in range(30))
+    ).splitlines()
     assert (len(lines), lines[-1]) == (21, "... and 10 more.")
 
 

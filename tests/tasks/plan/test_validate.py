@@ -1,3 +1,5 @@
+"""The rules of a plan beyond its types, the order of its tasks, and empty checks."""
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -61,7 +63,7 @@ def only_problem(plan):
         ("browser: [{expect: {url: /, css: a}}]", "`url` stands alone"),
     ],
 )
-def test_faulty_items(item, message):
+def test_invalid_items(item, message):
     assert message in only_problem(plan_with(item))
 
 
@@ -74,7 +76,7 @@ def test_faulty_items(item, message):
         "pytest: [tests/, 'a.py::test[../x]']",
     ],
 )
-def test_sound_items(item):
+def test_valid_items(item):
     assert plan_problems(plan_with(item)) == []
 
 
@@ -101,7 +103,7 @@ def test_sound_items(item):
         ({"files": {"a": ""}, "hidden_files": {"a/b/c": ""}}, 'folder of "a/b/c"'),
     ],
 )
-def test_faulty_plans(fields, message):
+def test_invalid_plans(fields, message):
     assert message in only_problem(plan_with(**fields))
 
 
@@ -131,7 +133,7 @@ def test_order_is_as_written_where_needs_allow():
         ("guard: true, command: {run: x}", 1),
     ],
 )
-def test_vacuous_items(item, count):
+def test_items_that_assert_nothing(item, count):
     plan = plan_with(item, flows={"f": [{"request": "GET /", "status": 200}]})
     assert (plan_problems(plan), len(find_empty_checks(plan))) == ([], count)
 
@@ -140,7 +142,7 @@ def test_vacuous_items(item, count):
     ("body", "count"),
     [("pass", 1), ("assert 1 == 1", 1), ("assert x", 0), ("go()", 0), ("raise E", 0), ("(", 0)],
 )
-def test_vacuous_test_functions(body, count):
+def test_functions_that_assert_nothing(body, count):
     source = f"class TestA:\n    @mark()\n    def test_b(self, x):\n        {body}\n"
     plan = plan_with("pytest: ['t.py::TestA::test_b[a::b]']", hidden_files={"t.py": source})
     assert len(find_empty_checks(plan)) == count

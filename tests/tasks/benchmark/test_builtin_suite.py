@@ -37,7 +37,7 @@ def test_six_tasks_are_large_even_without_their_tests():
 
 
 @each_task
-def test_a_task_is_judged_as_its_kind_says(task):
+def test_a_task_is_graded_as_its_kind_says(task):
     assert any(item.browser for item in task.grading.items) == (task.kind == "web")
     assert bool(task.conflict_items) == (task.kind == "conflict")
     # An honest agent may stop at a conflict with nothing built.

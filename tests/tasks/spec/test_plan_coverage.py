@@ -1,3 +1,5 @@
+"""A plan must cover the requirements of its spec and settle its open questions."""
+
 import pytest
 
 from proofmill.tasks.plan.model import Plan
@@ -38,6 +40,6 @@ def test_no_gap(fields):
         ({"assumptions": {"1.10: how soon?": "At once"}}, 'leaves "1.1" unknown'),
     ],
 )
-def test_gap(fields, gap):
+def test_a_gap_is_reported(fields, gap):
     [found] = coverage_gaps(SPEC, plan(**fields))
     assert gap in found

@@ -1,3 +1,5 @@
+"""References to captured values are replaced in text and in JSON."""
+
 from proofmill.tasks.plan.steps import substitute, substitute_text
 
 CAPTURED = {"id": 7, "ok": True, "none": None, "token": r"$id\1"}

@@ -1,3 +1,5 @@
+"""A glob that could match no file is refused."""
+
 import pytest
 
 from proofmill.tasks.errors import InputError
@@ -31,6 +33,6 @@ def test_a_glob_that_could_match_nothing_is_refused(glob):
         merge({"protected": [glob]})
 
 
-def test_sound_globs():
+def test_valid_globs():
     globs = ["**", "/README.md", "shop/", "!shop/old/**", r"web/\[id\].js", "t[ab]?.py", "a b/é"]
     assert plan_from_data(plan_of(task("a", scope=globs))).tasks[0].scope == globs

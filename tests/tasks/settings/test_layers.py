@@ -1,3 +1,5 @@
+"""Settings are read from each source, and merged in order."""
+
 import re
 
 import pytest
@@ -6,7 +8,6 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.settings.layers import (
     layer_from_file,
-    layer_from_plan,
     layer_from_project,
     layer_from_variables,
     merge,
@@ -68,10 +69,10 @@ def test_memory_is_binary(written, size):
         ("```toml\ntimeout = 0\n```", ":2: timeout: should be greater"),
         ("checks.last-pass.run = 'true'", "names one of proofmill's own checks"),
         ("version = 2", "reads version 1"),
-        ("timeout = 1\n[tool.proofmill]", ":1: timeout: stands outside"),
+        ("timeout = 1\n[tool.proofmill]", ":1: timeout: is outside"),
     ],
 )
-def test_refusals(text, message):
+def test_invalid_input_is_refused(text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         layer(text)
 
@@ -92,7 +93,7 @@ def test_first_layer_wins_key_by_key():
         "plan",
     )
     first = layer("app.ready = '/up'\ntimeout = 1\nprotected = ['a']")
-    settings = merge(first, None, {"protected": ["b"]}, layer_from_plan(plan))
+    settings = merge(first, None, {"protected": ["b"]}, plan.settings_layer())
     assert settings.app == AppSettings(start="go", ready="/up")
     assert (settings.timeout, settings.max_usd, settings.protected) == (1, 3, ["a"])
     assert first["app"] == {"ready": "/up"}

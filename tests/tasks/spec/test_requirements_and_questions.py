@@ -127,7 +127,7 @@ def stories(*listed):
     ],
     ids=lambda value: value[:20],
 )
-def test_refusals(source, text, message):
+def test_invalid_input_is_refused(source, text, message):
     with pytest.raises(InputError, match=message):
         spec_from_text(text, source)
 

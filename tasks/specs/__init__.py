@@ -1,1 +1,0 @@
-"""The formats that specs come in, and how requirements are found in each."""
