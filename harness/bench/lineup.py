@@ -18,7 +18,7 @@ from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import layers
 from proofmill.tasks.settings.model import AgentSettings, Settings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 # What makes one entrant's trials comparable with its others. They may not change on a resume.
 _TERMS = {"max_iterations", "max_usd", "max_minutes", "max_turns", "max_revisions", "roles"}

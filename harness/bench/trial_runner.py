@@ -25,7 +25,7 @@ from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 # Cast in a scripted generator's place, so that no model is opened for that role. It never runs.
 NOBODY = AgentSettings(command="false")

@@ -21,7 +21,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import Settings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 _NAMED_SPEC = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`:]+\.\w+)`?[ \t]*\r?$")
 _COMMENTS = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)

@@ -30,7 +30,7 @@ from proofmill.harness.cli.options import (
 
 if TYPE_CHECKING:
     from proofmill.tasks.plan.model import Plan
-    from proofmill.tasks.spec.load import Spec
+    from proofmill.tasks.spec.model import Spec
 
 _SPEC_HELP = "What to build: a file, a folder of them, or - for standard input."
 

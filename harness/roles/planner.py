@@ -26,7 +26,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import SETUP_KEYS
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 from proofmill.tasks.spec.plan_coverage import coverage_gaps
 
 MAX_SUBMISSIONS = 5

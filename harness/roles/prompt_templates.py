@@ -12,7 +12,7 @@ from proofmill.evaluators.text import clip
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.loading.markdown_fences import fenced
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_LIMIT = 30_000

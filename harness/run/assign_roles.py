@@ -22,7 +22,7 @@ from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 
 @dataclass(frozen=True)

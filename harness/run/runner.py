@@ -41,7 +41,7 @@ from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 from proofmill.tasks.settings.model import Settings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 from proofmill.tasks.text_files import write_atomically
 
 _MANIFEST_FILE = "order.json"

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from proofmill.harness.agents.cli_agent import choose_agent
 from proofmill.harness.models.providers import provider_of
-from proofmill.tasks.benchmark.task_folder import load_manifest
+from proofmill.tasks.benchmark.task_manifest import load_manifest
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.io import parse_plan

@@ -11,7 +11,8 @@ from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
 from proofmill.tasks.benchmark.model import BenchTask, TaskFile
 from proofmill.tasks.benchmark.swebench import PROOFMILL_FIELD, as_instance
-from proofmill.tasks.benchmark.task_folder import MANIFEST, task_folders, write_task
+from proofmill.tasks.benchmark.task_folder import task_folders, write_task
+from proofmill.tasks.benchmark.task_manifest import MANIFEST
 from proofmill.tasks.errors import InputError
 
 _UNFINISHED = ".proofmill-unfinished-"

@@ -12,7 +12,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.layers import merge
 from proofmill.tasks.settings.model import AgentSettings
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 from support.chat_server import ChatServer
 from support.fake_anthropic import FakeAnthropic, scripted
 

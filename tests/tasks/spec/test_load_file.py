@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from proofmill.tasks.errors import InputError
-from proofmill.tasks.spec.load import Spec, load_spec
+from proofmill.tasks.spec.load import load_spec
+from proofmill.tasks.spec.model import Spec
 
 
 @pytest.fixture

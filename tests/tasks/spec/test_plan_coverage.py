@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.spec.load import Spec
+from proofmill.tasks.spec.model import Spec
 from proofmill.tasks.spec.plan_coverage import coverage_gaps
 
 SPEC = Spec("Shop", "", {"1.1": "Sell", "1.10": "Refund"}, {"1.1": "Which currency?"})
