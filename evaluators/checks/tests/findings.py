@@ -202,7 +202,7 @@ class TestFindings:
             self._add_for_run(Code.TESTS_AFTER_CRASH, "unresolved", message, observed, run.log)
 
     def _report_build(self) -> None:
-        failure = self._runs.head.workspace.build_failure
+        failure = self._runs.head.workspace.install_failure
         if failure is None:
             return
         if self._has_old_build_failure():
@@ -221,7 +221,7 @@ class TestFindings:
             return True
         with closing(self._context.runtime.workspace(environment, self._input.base)) as workspace:
             workspace.fresh()
-            return workspace.build_failure is not None
+            return workspace.install_failure is not None
 
     def _report_base_setup(self) -> None:
         """Refuse the excuses of a base whose service was down, or whose build was broken."""

@@ -153,7 +153,7 @@ class Baseline:
         logger.info("Running the base (collect only: %s)", options.collect_only)
         observed = RepeatableRun.start(self._runner, self._workspace, options)
         self._is_timed = not options.collect_only
-        self.setup_failures = [each for each in self._workspace.faults if each.has_inputs]
+        self.setup_failures = [each for each in self._workspace.failures if each.has_inputs]
         pass_alone = observed.find_passing_alone(observed.run.tests, _RERUNS_OF_OLD_FAILURES)
         return _CacheEntry(run=observed.run, pass_alone=sorted(pass_alone))
 
