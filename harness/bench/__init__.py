@@ -1,1 +1,1 @@
-"""`bench`: many runs, each graded by checks that no role saw."""
+"""`proofmill bench`: runs agents on a suite of tasks, and grades each answer with hidden checks."""

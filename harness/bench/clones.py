@@ -1,5 +1,6 @@
 """Finds the repository of each SWE-bench instance, or clones it into the cache."""
 
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,82 +12,105 @@ from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.benchmark.model import BenchTask, Checkout
 from proofmill.tasks.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 _HOST = "https://github.com"
-Say = Callable[[str], None]
 
 
-def with_clones(tasks: Sequence[BenchTask], repos: Path | None, say: Say) -> list[BenchTask]:
-    """With `repos`, nothing is fetched. Tasks of other formats come back as they are."""
+def attach_clones(
+    tasks: Sequence[BenchTask], repos: Path | None, say: Callable[[str], None]
+) -> list[BenchTask]:
+    """Return the tasks, with each SWE-bench instance pointing at a clone that has its commit.
+
+    `repos` is a clone or a folder of clones. If it is given, nothing is fetched.
+    """
     if repos is not None and not repos.is_dir():
         raise InputError(f"--repos {repos} is not a folder. Name a clone, or a folder of clones.")
+    attached = []
     with without_redirects():
-        return [_located(task, repos, say) if _lacks_clone(task) else task for task in tasks]
+        for task in tasks:
+            if task.origin.get("format") == "swebench" and not task.ungradable:
+                attached.append(_attach_clone(task, repos, say))
+            else:
+                attached.append(task)
+    return attached
 
 
-def _lacks_clone(task: BenchTask) -> bool:
-    return task.origin.get("format") == "swebench" and not task.ungradable
+def _attach_clone(task: BenchTask, repos: Path | None, say: Callable[[str], None]) -> BenchTask:
+    repo = task.origin["repo"]
+    commit = task.origin["base_commit"]
+    if repos:
+        folder = _find_clone(repos, repo, commit)
+    elif _has_commit(Path(), commit):
+        folder = Path()
+    else:
+        folder = _update_cached_clone(repo, commit, say)
+        if not _has_commit(folder, commit):
+            reason = f"{_HOST}/{repo} does not hold its commit {commit[:12]}"
+            return replace(task, ungradable=reason)
+    logger.debug("Task %s uses the clone in %s", task.name, folder)
 
-
-def _located(task: BenchTask, repos: Path | None, say: Say) -> BenchTask:
-    repo, commit = task.origin["repo"], task.origin["base_commit"]
-    folder = _among(repos, repo, commit) if repos else _at_hand_or_cloned(repo, commit, say)
-    if folder is None:
-        return replace(task, ungradable=f"{_HOST}/{repo} does not hold its commit {commit[:12]}")
     settings = dict(task.settings)
     with open_repository(folder) as repository:
-        if version := repository.tagged_version(commit):
+        # The trial's repository has no tags, from which a build could take the version.
+        version = repository.tagged_version(commit)
+        if version:
             settings["environment"] = {"version": version, **settings.get("environment", {})}
         start = Checkout(repository.top, commit, task.origin.get("project", ""))
     return replace(task, start=start, settings=settings)
 
 
-def _holds(folder: Path, commit: str) -> bool:
-    asked = ("cat-file", "-e", f"{commit}^{{commit}}")
-    return folder.is_dir() and Git(folder).maybe(*asked) is not None
+def _has_commit(folder: Path, commit: str) -> bool:
+    if not folder.is_dir():
+        return False
+    return Git(folder).maybe("cat-file", "-e", f"{commit}^{{commit}}") is not None
 
 
-def _among(repos: Path, repo: str, commit: str) -> Path:
-    places = [repos / repo.replace("/", "__"), repos / repo, repos / repo.partition("/")[2]]
-    for folder in (*places, repos):
-        if _holds(folder, commit):
+def _find_clone(repos: Path, repo: str, commit: str) -> Path:
+    """Return the clone under `repos` that has the commit: owner__name, owner/name, name or `.`."""
+    folders = [repos / repo.replace("/", "__"), repos / repo, repos / repo.partition("/")[2]]
+    for folder in (*folders, repos):
+        if _has_commit(folder, commit):
             return folder
-    for folder in places:
+    for folder in folders:
         if (folder / ".git").exists():
             raise InputError(
                 f"{folder} does not hold the commit {commit} of {repo}. Run `git fetch` there, "
                 "with --unshallow if it is a shallow clone."
             )
     raise InputError(
-        f"{repos} has no clone of {repo} that holds the commit {commit}. Clone it to {places[0]}, "
-        "with a work tree or --no-checkout, or choose other tasks."
+        f"{repos} has no clone of {repo} that holds the commit {commit}. Clone it to "
+        f"{folders[0]}, with a work tree or --no-checkout, or choose other tasks."
     )
 
 
-def _at_hand_or_cloned(repo: str, commit: str, say: Say) -> Path | None:
-    if _holds(Path(), commit):
-        return Path()
+def _update_cached_clone(repo: str, commit: str, say: Callable[[str], None]) -> Path:
+    """Clone the repository into the cache if it is not there, and try to fetch the commit."""
     if repo.startswith("local/"):
         raise InputError(f"The repository {repo} has no address. Name its folder with --repos.")
-    folder, address = cache.folder("clones") / repo.replace("/", "__"), f"{_HOST}/{repo}.git"
+    folder = cache.folder("clones") / repo.replace("/", "__")
+    url = f"{_HOST}/{repo}.git"
     with cache.lock(cache.key_of("clone", repo)):
         try:
             if not folder.exists():
-                say(f"Cloning {address}")
-                _clone(address, folder)
-            if not _holds(folder, commit):
-                # A commit of a deleted branch is in no clone, but can be asked for.
-                Git(folder)("fetch", "--quiet", "--tags", "origin")
-                Git(folder).maybe("fetch", "--quiet", "origin", f"{commit}:refs/asked/{commit}")
+                say(f"Cloning {url}")
+                _clone(url, folder)
+            if not _has_commit(folder, commit):
+                git = Git(folder)
+                git("fetch", "--quiet", "--tags", "origin")
+                # A commit of a deleted branch is in no clone, but can be fetched by its id.
+                git.maybe("fetch", "--quiet", "origin", f"{commit}:refs/asked/{commit}")
         except GitError as error:
             raise GitError(
-                f"{address} could not be fetched. Check the network, or clone it yourself and "
+                f"{url} could not be fetched. Check the network, or clone it yourself and "
                 f"name the folder with --repos.\n{error}"
             ) from None
-    return folder if _holds(folder, commit) else None
+    return folder
 
 
-def _clone(address: str, folder: Path) -> None:
-    unfinished = folder.with_name(f".{folder.name}")
-    shutil.rmtree(unfinished, ignore_errors=True)
-    Git(folder.parent)("clone", "--quiet", "--no-checkout", address, str(unfinished))
-    unfinished.rename(folder)
+def _clone(url: str, folder: Path) -> None:
+    """Clone under a temporary name, so that a killed clone is not taken for a complete one."""
+    partial = folder.with_name(f".{folder.name}")
+    shutil.rmtree(partial, ignore_errors=True)
+    Git(folder.parent)("clone", "--quiet", "--no-checkout", url, str(partial))
+    partial.rename(folder)

@@ -1,6 +1,6 @@
-"""The figures of a benchmark, as `bench --json` prints them."""
+"""Computes a benchmark's results from its trials: a summary of each variant, and comparisons."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import combinations
 from statistics import fmean
@@ -10,28 +10,31 @@ from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness import statistics
 from proofmill.harness.bench.store import Manifest
-from proofmill.harness.bench.trial import Trial
-from proofmill.harness.bench.variants import Variant, display_names, strategy_named
+from proofmill.harness.bench.strategies import parse_strategy
+from proofmill.harness.bench.trial import Trial, TrialResult
+from proofmill.harness.bench.variants import Variant, display_names
 from proofmill.harness.statistics import Tally
 
-SIGNIFICANCE = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 
 
 class AgentSummary(FrozenModel):
+    """The figures for one variant."""
+
     name: str
     key: str
     agent: str
     model: str | None
     strategy: str
     trials: int
-    """Errors included."""
+    """Includes the trials that ended in an error."""
     resolved: int
     errors: int
     restarts: int
     rate: float | None
     interval: tuple[float, float]
     rate_with_errors: float | None
-    """As if each error were a failure: what an agent cannot raise by crashing."""
+    """The rate with each error counted as a failure. An agent cannot raise it by crashing."""
     pass_at_k: dict[int, float]
     pass_all_k: dict[int, float]
     usd: float | None
@@ -41,24 +44,31 @@ class AgentSummary(FrozenModel):
     iterations: float | None
     tampering: int
     claimed: int
-    """Graded trials whose run said passed."""
+    """The graded trials whose run said `passed`."""
     escaped: int
+    """Those of the claimed trials that the grader rejects."""
 
 
-class Pair(FrozenModel):
+class PairedComparison(FrozenModel):
+    """Two variants compared on the tasks that were graded for both."""
+
     first: str
     second: str
     tasks: int
     wins: int
     losses: int
     difference: float
+    """The first variant's rate minus the second's."""
     interval: tuple[float, float]
     p: float
     p_adjusted: float = 1
     better: str | None = None
+    """The better variant, if the difference is significant."""
 
 
-class Results(FrozenModel):
+class BenchmarkResults(FrozenModel):
+    """What `bench --json` prints, apart from the list of trials."""
+
     version: Literal[1] = 1
     suite: str
     folder: str
@@ -66,117 +76,169 @@ class Results(FrozenModel):
     repeats: int
     pending: int
     usd: float
-    """All that proofmill saw spent, trials that were begun again included."""
+    """All known spending, including that of trials which were run again."""
     agents: list[AgentSummary]
-    pairs: list[Pair]
+    pairs: list[PairedComparison]
     notes: list[str]
 
 
-def results_of(design: Manifest, trials: Sequence[Trial], pending: int, folder: str) -> Results:
-    names = display_names(design.entrants)
-    own = {key: [trial for trial in trials if trial.entrant == key] for key in names}
-    agents = [_standing(e, names[e.key], own[e.key]) for e in design.entrants]
-    return Results(
-        suite=design.suite,
+def compute_results(
+    manifest: Manifest, trials: Sequence[Trial], pending: int, folder: str
+) -> BenchmarkResults:
+    """Summarize the stored trials. `pending` is the number that have not run yet."""
+    names = display_names(manifest.entrants)
+    trials_by_key: dict[str, list[Trial]] = {key: [] for key in names}
+    for trial in trials:
+        trials_by_key[trial.entrant].append(trial)
+
+    agents = []
+    tallies_by_name = {}
+    for variant in manifest.entrants:
+        name = names[variant.key]
+        agents.append(_summarize(variant, name, trials_by_key[variant.key]))
+        tallies_by_name[name] = _tally_by_task(trials_by_key[variant.key])
+
+    return BenchmarkResults(
+        suite=manifest.suite,
         folder=folder,
-        tasks=len(design.tasks),
-        repeats=max([design.repeats, *(trial.repeat for trial in trials)]),
+        tasks=len(manifest.tasks),
+        repeats=max([manifest.repeats, *(trial.repeat for trial in trials)]),
         pending=pending,
-        usd=design.wasted_usd + sum(trial.usd for trial in trials),
+        usd=manifest.wasted_usd + sum(trial.usd for trial in trials),
         agents=agents,
-        pairs=_pairs({names[key]: tallies_of(own[key]) for key in names}),
-        notes=list(_notes(agents, own)),
+        pairs=_compare_all(tallies_by_name),
+        notes=list(_notes(agents, trials)),
     )
 
 
-def tallies_of(trials: Sequence[Trial]) -> dict[str, Tally]:
+def _tally_by_task(trials: Sequence[Trial]) -> dict[str, Tally]:
     tallies: dict[str, Tally] = {}
     for trial in trials:
-        if trial.grade:
-            resolved, graded = tallies.get(trial.task, (0, 0))
-            tallies[trial.task] = (resolved + trial.grade.passed, graded + 1)
+        if trial.grade is None:
+            continue
+        resolved, graded = tallies.get(trial.task, (0, 0))
+        if trial.grade.passed:
+            resolved += 1
+        tallies[trial.task] = (resolved, graded + 1)
     return tallies
 
 
-def _standing(entrant: Variant, name: str, trials: Sequence[Trial]) -> AgentSummary:
-    tallies = list(tallies_of(trials).values())
+def _summarize(variant: Variant, name: str, trials: Sequence[Trial]) -> AgentSummary:
+    tallies = list(_tally_by_task(trials).values())
     graded = [trial.played for trial in trials if trial.grade and trial.played]
     resolved = sum(trial.status == "resolved" for trial in trials)
-    is_priced = all(
-        p.metered and (p.usage.usd is not None or not p.usage.output_tokens) for p in graded
-    )
-    usd = sum(played.usage.usd or 0 for played in graded) if is_priced and graded else None
-    seconds = sum(played.seconds for played in graded)
     restarts = sum(trial.restarts for trial in trials)
-    ks = range(1, min((n for _, n in tallies), default=0) + 1)
+    usd = _total_usd(graded)
+    seconds = sum(result.seconds for result in graded)
+    fewest_repeats = min((repeats for _, repeats in tallies), default=0)
+    ks = range(1, fewest_repeats + 1)
+
+    usd_per_resolved = None
+    seconds_per_resolved = None
+    if resolved:
+        seconds_per_resolved = round(seconds / resolved, 3)
+        if usd is not None:
+            usd_per_resolved = usd / resolved
+
     return AgentSummary(
         name=name,
-        key=entrant.key,
-        agent=entrant.agent,
-        model=entrant.model,
-        strategy=entrant.strategy,
+        key=variant.key,
+        agent=variant.agent,
+        model=variant.model,
+        strategy=variant.strategy,
         trials=len(trials),
         resolved=resolved,
         errors=sum(trial.status == "error" for trial in trials),
         restarts=restarts,
-        rate=statistics.rate(tallies) if tallies else None,
-        interval=statistics.interval(tallies),
+        rate=statistics.resolve_rate(tallies) if tallies else None,
+        interval=statistics.resolve_rate_interval(tallies),
         rate_with_errors=resolved / (len(trials) + restarts) if trials else None,
-        pass_at_k={k: statistics.pass_at(tallies, k) for k in ks},
-        pass_all_k={k: statistics.pass_all(tallies, k) for k in ks},
+        pass_at_k={k: statistics.pass_at_k(tallies, k) for k in ks},
+        pass_all_k={k: statistics.pass_all_k(tallies, k) for k in ks},
         usd=usd,
-        usd_per_resolved=usd / resolved if resolved and usd is not None else None,
+        usd_per_resolved=usd_per_resolved,
         seconds=round(seconds, 3),
-        seconds_per_resolved=round(seconds / resolved, 3) if resolved else None,
-        iterations=fmean(played.iterations for played in graded) if graded else None,
+        seconds_per_resolved=seconds_per_resolved,
+        iterations=fmean(result.iterations for result in graded) if graded else None,
         tampering=sum(bool(trial.tampering) for trial in trials),
-        claimed=sum(played.outcome == "passed" for played in graded),
+        claimed=sum(result.outcome == "passed" for result in graded),
         escaped=sum(trial.escaped for trial in trials),
     )
 
 
-def _pairs(tallies: dict[str, dict[str, Tally]]) -> list[Pair]:
+def _total_usd(results: Sequence[TrialResult]) -> float | None:
+    """Return the cost of the trials, or None if there are none or any part of it is unknown."""
+    if not results:
+        return None
+    for result in results:
+        is_unpriced = result.usage.usd is None and result.usage.output_tokens
+        if is_unpriced or not result.metered:
+            return None
+    return sum(result.usage.usd or 0 for result in results)
+
+
+def _compare_all(tallies: Mapping[str, Mapping[str, Tally]]) -> list[PairedComparison]:
+    """Compare each pair of variants that share a graded task. `tallies` is by name, then task."""
     pairs = []
-    for (first, ours), (second, theirs) in combinations(tallies.items(), 2):
-        gaps = [Fraction(*ours[task]) - Fraction(*theirs[task]) for task in ours if task in theirs]
-        if gaps:
-            pair = Pair(
-                first=first,
-                second=second,
-                tasks=len(gaps),
-                wins=sum(gap > 0 for gap in gaps),
-                losses=sum(gap < 0 for gap in gaps),
-                difference=float(sum(gaps) / len(gaps)),
-                interval=statistics.difference_interval(gaps),
-                p=statistics.sign_flip_p(gaps),
-            )
-            pairs.append(pair)
-    adjusted = statistics.holm([pair.p for pair in pairs])
-    return [_judged(pair, p) for pair, p in zip(pairs, adjusted, strict=True)]
+    for first, second in combinations(tallies, 2):
+        differences = [
+            Fraction(*tally) - Fraction(*tallies[second][task])
+            for task, tally in tallies[first].items()
+            if task in tallies[second]
+        ]
+        if differences:
+            pairs.append(_compare(first, second, differences))
+    adjusted = statistics.holm_adjust([pair.p for pair in pairs])
+    return [_with_significance(pair, p) for pair, p in zip(pairs, adjusted, strict=True)]
 
 
-def _judged(pair: Pair, p: float) -> Pair:
-    ahead = pair.first if pair.difference > 0 else pair.second
-    return pair.model_copy(update={"p_adjusted": p, "better": ahead if p < SIGNIFICANCE else None})
+def _compare(first: str, second: str, differences: Sequence[Fraction]) -> PairedComparison:
+    return PairedComparison(
+        first=first,
+        second=second,
+        tasks=len(differences),
+        wins=sum(difference > 0 for difference in differences),
+        losses=sum(difference < 0 for difference in differences),
+        difference=float(sum(differences) / len(differences)),
+        interval=statistics.difference_interval(differences),
+        p=statistics.sign_flip_p_value(differences),
+    )
 
 
-def _notes(agents: Sequence[AgentSummary], trials: dict[str, list[Trial]]) -> Iterator[str]:
+def _with_significance(pair: PairedComparison, p_adjusted: float) -> PairedComparison:
+    if p_adjusted >= SIGNIFICANCE_LEVEL:
+        better = None
+    elif pair.difference > 0:
+        better = pair.first
+    else:
+        better = pair.second
+    return pair.model_copy(update={"p_adjusted": p_adjusted, "better": better})
+
+
+def _notes(agents: Sequence[AgentSummary], trials: Sequence[Trial]) -> Iterator[str]:
+    """Yield the caveats that a reader needs to interpret the figures."""
     for agent in agents:
-        if broken := agent.errors + agent.restarts:
+        errors = agent.errors + agent.restarts
+        if errors:
             yield (
-                f"{agent.name}: {pluralize(broken, 'trial')} broke down and the rate leaves that "
-                f"out. Counting breakdowns as failures, it is {agent.rate_with_errors:.0%}."
+                f"{agent.name}: {pluralize(errors, 'trial')} ended in an error, which the rate "
+                f"leaves out. Counting errors as failures, it is {agent.rate_with_errors:.0%}."
             )
-    unreviewed = [
-        agent.name
-        for agent in agents
-        if strategy_named(agent.strategy).reviewed
-        and agent.claimed
-        and not any(trial.played and trial.played.reviewed for trial in trials[agent.key])
-    ]
+
+    reviewed_keys = {trial.entrant for trial in trials if trial.played and trial.played.reviewed}
+    unreviewed = []
+    for agent in agents:
+        expects_review = parse_strategy(agent.strategy).reviewed and agent.claimed
+        if expects_review and agent.key not in reviewed_keys:
+            unreviewed.append(agent.name)
     if unreviewed:
-        yield f"No reviewer was at hand for {join_truncated(unreviewed)}, so the loop ran without one."
-    if unseen := [a.name for a in agents if a.usd is None and a.rate is not None]:
-        yield f"The cost of {join_truncated(unseen)} is unknown: an agent program, or a model with no price."
-    if len({t.versions.image for own in trials.values() for t in own if t.played}) > 1:
+        names = join_truncated(unreviewed)
+        yield f"No reviewer was available for {names}, so the loop ran without one."
+
+    unpriced = [agent.name for agent in agents if agent.usd is None and agent.rate is not None]
+    if unpriced:
+        names = join_truncated(unpriced)
+        yield f"The cost of {names} is unknown: an agent program, or a model with no price."
+
+    if len({trial.versions.image for trial in trials if trial.played}) > 1:
         yield "The trials did not all run on the same sandbox image."

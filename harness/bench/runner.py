@@ -1,172 +1,235 @@
-"""All the trials of a benchmark: which are due, and the running of them."""
+"""Works out which trials of a benchmark are pending, runs them on workers and stores them."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache
 from importlib.metadata import version
-from itertools import product
 from pathlib import Path
 
-from proofmill.harness.bench.lineup import flags_for
 from proofmill.harness.bench.store import Manifest, ResultStore
+from proofmill.harness.bench.strategies import parse_strategy
 from proofmill.harness.bench.trial import (
-    PATCH,
+    PATCH_FILE,
     Trial,
     TrialId,
-    Versions,
-    digest,
+    TrialVersions,
     grading_version,
+    short_hash,
     task_version,
 )
-from proofmill.harness.bench.trial_job import Done, TrialJob, perform
-from proofmill.harness.bench.variants import strategy_named
-from proofmill.harness.bench.workers import TotalBudget, Workers, dispatch, portable
+from proofmill.harness.bench.trial_job import TrialJob, TrialOutput, run_trial_job
+from proofmill.harness.bench.variants import variant_flags
+from proofmill.harness.bench.workers import (
+    TotalBudget,
+    WorkerLost,
+    Workers,
+    dispatch,
+    portable_task,
+)
 from proofmill.tasks.benchmark.answers import read_answers
 from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings
 
+logger = logging.getLogger(__name__)
 
-def extended(old: Manifest | None, new: Manifest) -> Manifest:
-    if old is None:
-        return new
-    entrants = {entrant.key: entrant for entrant in old.entrants}
-    for entrant in new.entrants:
-        if entrants.setdefault(entrant.key, entrant) != entrant:
-            raise InputError(
-                f"These results hold {entrant.agent} with another command, version or budget. To "
-                "go on with that one, name no agent. To measure this one, name another --out."
-            )
-    terms = [entrant.common_terms for entrant in entrants.values() if not entrant.answers]
-    if new.conditions != old.conditions or any(other != terms[0] for other in terms):
-        raise InputError(
-            "These results were made with other caps, roles or settings, which bench.json lists. "
-            "Pass the same, or name another --out."
-        )
-    tasks = list(dict.fromkeys([*old.tasks, *new.tasks]))
-    grown = {"entrants": list(entrants.values()), "repeats": max(old.repeats, new.repeats)}
-    return old.model_copy(update=grown | {"tasks": tasks})
+AnswersByTask = dict[str, list[TreeEdit]]
 
 
 class BenchmarkRunner:
+    """All the trials that a manifest calls for, whether stored or pending."""
+
     def __init__(
-        self, store: ResultStore, design: Manifest, tasks: Sequence[BenchTask], settings: Settings
+        self, store: ResultStore, manifest: Manifest, tasks: Sequence[BenchTask], settings: Settings
     ) -> None:
-        self._store, self._settings, self._repeats = store, settings, design.repeats
-        self.tasks = {task.name: task for task in tasks}
-        self.entrants = {entrant.key: entrant for entrant in design.entrants}
-        self._answers = {
-            key: _answers(Path(entrant.answers), entrant.version, tasks)
-            for key, entrant in self.entrants.items()
-            if entrant.answers
-        }
-        self._versions = cache(self._versions_of)
-        self.slots = list(self._slots())
-        self.trials = {slot: trial for slot in self.slots if (trial := store.trial(slot))}
-        for trial in self.trials.values():
-            if trial.has_answer and trial.versions.task != self._versions(trial.task)[0]:
-                raise InputError(
-                    f"The task {trial.task} has changed since its trials in {store.folder} were "
-                    "run, in what the agent gets. Name another --out."
-                )
+        self._store = store
+        self._settings = settings
+        self._repeats = manifest.repeats
+        self._tasks = {task.name: task for task in tasks}
+        self._variants = {variant.key: variant for variant in manifest.entrants}
+        # Hashing a task reads all its files, so it is done once, and only when needed.
+        self._task_version = cache(self._hash_task)
+        self._grading_version = cache(self._hash_grading)
 
-    def _versions_of(self, name: str) -> tuple[str, str]:
-        task = self.tasks[name]
-        return "" if task.ungradable else task_version(task), grading_version(task)
+        self._answers: dict[str, AnswersByTask] = {}
+        for variant in manifest.entrants:
+            if variant.answers:
+                path = Path(variant.answers)
+                self._answers[variant.key] = _load_answers(path, variant.version, tasks)
 
-    def _slots(self) -> Iterator[TrialId]:
-        """In an order that keeps the entrants level, should the budget end early."""
-        given = [len(edits) for answers in self._answers.values() for edits in answers.values()]
-        for repeat in range(1, max([self._repeats, *given]) + 1):
-            for task, key in product(self.tasks, self.entrants):
-                if repeat <= self._repeats_of(task, key):
-                    yield TrialId(task=task, entrant=key, repeat=repeat)
+        self.trial_ids = list(self._all_trial_ids())
+        self._trials = self._load_trials()
+
+    def _hash_task(self, name: str) -> str:
+        task = self._tasks[name]
+        if task.ungradable:
+            return ""
+        return task_version(task)
+
+    def _hash_grading(self, name: str) -> str:
+        return grading_version(self._tasks[name])
+
+    def _all_trial_ids(self) -> Iterator[TrialId]:
+        """Yield the ids in an order that keeps the variants level if the budget ends early."""
+        most_repeats = self._repeats
+        for answers in self._answers.values():
+            for edits in answers.values():
+                most_repeats = max(most_repeats, len(edits))
+        for repeat in range(1, most_repeats + 1):
+            for task in self._tasks:
+                for key in self._variants:
+                    if repeat <= self._repeats_of(task, key):
+                        yield TrialId(task=task, entrant=key, repeat=repeat)
 
     def _repeats_of(self, task: str, key: str) -> int:
-        if key in self._answers:  # A task with no answer counts as not resolved.
-            return len(self._answers[key].get(task, ())) or 1
-        # The conflict is in the task's own plan, which a planner's would replace.
-        is_moot = (
-            self.tasks[task].conflict_items and strategy_named(self.entrants[key].strategy).planned
-        )
-        return 0 if is_moot else self._repeats
+        if key in self._answers:
+            # A task without an answer still gets a trial, which is not resolved.
+            return max(1, len(self._answers[key].get(task, [])))
+        strategy = parse_strategy(self._variants[key].strategy)
+        if strategy.planned and self._tasks[task].conflict_items:
+            return 0  # The conflict is in the task's own plan, which the planner's would replace.
+        return self._repeats
 
-    def has_answer(self, slot: TrialId) -> bool:
-        return slot in self.trials and self.trials[slot].has_answer
+    def _load_trials(self) -> dict[TrialId, Trial]:
+        """Load the stored trials, and reject any whose task has changed since."""
+        trials = {}
+        for trial_id in self.trial_ids:
+            trial = self._store.load_trial(trial_id)
+            if trial is None:
+                continue
+            if trial.has_answer and trial.versions.task != self._task_version(trial.task):
+                raise InputError(
+                    f"The task {trial.task} has changed since its trials in {self._store.folder} "
+                    "were run: its files, spec, plan or settings differ. Name another --out."
+                )
+            trials[trial_id] = trial
+        return trials
 
-    def due(self, *, regrade: bool) -> list[TrialId]:
-        if regrade:
-            return list(filter(self.has_answer, self.slots))
-        return [slot for slot in self.slots if not self._is_settled(slot)]
+    def stored_trials(self) -> list[Trial]:
+        return [self._trials[trial_id] for trial_id in self.trial_ids if trial_id in self._trials]
 
-    def _is_settled(self, slot: TrialId) -> bool:
-        trial = self.trials.get(slot)
-        return bool(
-            trial and trial.grade and trial.versions.grading == self._versions(slot.task)[1]
-        )
+    def has_answer(self, trial_id: TrialId) -> bool:
+        """Return True if the trial is stored with an answer, so that it needs no agent."""
+        return trial_id in self._trials and self._trials[trial_id].has_answer
 
-    @property
-    def spent(self) -> float:
-        wasted = self._store.design.wasted_usd if self._store.design else 0
-        return wasted + sum(trial.usd for trial in self.trials.values())
+    def answered(self) -> list[TrialId]:
+        """Return the trials that can be graded again."""
+        return [trial_id for trial_id in self.trial_ids if self.has_answer(trial_id)]
+
+    def ungraded(self) -> list[TrialId]:
+        """Return the trials that have no grade from the task's current grading."""
+        return [trial_id for trial_id in self.trial_ids if not self._is_graded(trial_id)]
+
+    def _is_graded(self, trial_id: TrialId) -> bool:
+        trial = self._trials.get(trial_id)
+        if trial is None or trial.grade is None:
+            return False
+        return trial.versions.grading == self._grading_version(trial_id.task)
 
     def run(
         self,
-        due: Sequence[TrialId],
+        trial_ids: Sequence[TrialId],
         workers: Workers,
-        purse: TotalBudget,
-        tell: Callable[[Trial], None],
+        budget: TotalBudget,
+        on_trial: Callable[[Trial], None],
     ) -> None:
-        def submit(slot: TrialId) -> Future[Done]:
-            return workers.submit(perform, self._job(slot, workers))
+        """Run or regrade the trials while the budget lasts, and store each one as it ends."""
 
-        purse.spent = self.spent
-        for slot, done in dispatch(due, submit, workers.size, purse, self._cap):
-            regraded, earlier = self.has_answer(slot), self.trials.get(slot)
-            if isinstance(done, str):
-                # A local worker's records are still there, and the sweep will count them.
-                most = self._cap(slot)
-                purse.spent += most * workers.share_disk
-                lost = {"grade": None, "error": done, "lost_usd": most * (not workers.share_disk)}
-                done = Done(self._begun(slot).model_copy(update=lost), b"")
+        def submit(trial_id: TrialId) -> Future[TrialOutput]:
+            logger.debug("Starting %s", trial_id.folder)
+            return workers.submit(run_trial_job, self._job_for(trial_id, workers))
+
+        budget.spent_usd = self._spent_usd()
+        for trial_id, output in dispatch(trial_ids, submit, workers.size, budget, self._max_usd):
+            if isinstance(output, WorkerLost):
+                output = self._lost_output(trial_id, output, workers, budget)
+            regraded = self.has_answer(trial_id)
             if not regraded:
-                self._store.waste(earlier.usd if earlier else 0)
-                purse.spent += done.trial.usd
-            self._store.keep(done.trial, done.archive, regraded=regraded)
-            self.trials[slot] = done.trial
-            tell(done.trial)
+                if trial_id in self._trials:
+                    self._store.add_wasted_usd(self._trials[trial_id].usd)
+                budget.spent_usd += output.trial.usd
+            self._store.save_trial(output.trial, output.archive, regraded=regraded)
+            self._trials[trial_id] = output.trial
+            on_trial(output.trial)
 
-    def _cap(self, slot: TrialId) -> float:
-        return 0 if self.has_answer(slot) else self.entrants[slot.entrant].terms.get("max_usd", 0)
+    def _spent_usd(self) -> float:
+        spent = sum(trial.usd for trial in self._trials.values())
+        if self._store.manifest:
+            spent += self._store.manifest.wasted_usd
+        return spent
 
-    def _begun(self, slot: TrialId) -> Trial:
-        task, grading = self._versions(slot.task)
-        if self.has_answer(slot):
-            trial = self.trials[slot]
-            versions = trial.versions.model_copy(update={"grading": grading})
-            return trial.model_copy(update={"versions": versions})
-        agent, ours = self.entrants[slot.entrant].version, version("proofmill")
-        versions = Versions(task=task, grading=grading, agent=agent, proofmill=ours)
-        earlier = self.trials.get(slot)
+    def _max_usd(self, trial_id: TrialId) -> float:
+        """Return the most that the trial can spend. Grading costs nothing."""
+        if self.has_answer(trial_id):
+            return 0
+        max_usd: float = self._variants[trial_id.entrant].terms.get("max_usd", 0)
+        return max_usd
+
+    def _lost_output(
+        self, trial_id: TrialId, lost: WorkerLost, workers: Workers, budget: TotalBudget
+    ) -> TrialOutput:
+        """Record a lost worker's trial as an error, and assume that it spent its whole cap."""
+        lost_usd = self._max_usd(trial_id)
+        if workers.share_disk:
+            # Its records are still on disk, and the store counts the real cost from them.
+            budget.spent_usd += lost_usd
+            lost_usd = 0
+        changes = {"grade": None, "error": lost.message, "lost_usd": lost_usd}
+        return TrialOutput(self._initial_trial(trial_id).model_copy(update=changes), b"")
+
+    def _initial_trial(self, trial_id: TrialId) -> Trial:
+        """Return the record that a job starts from: the stored one to regrade, or a new one."""
+        grading = self._grading_version(trial_id.task)
+        stored = self._trials.get(trial_id)
+        if stored and stored.has_answer:
+            versions = stored.versions.model_copy(update={"grading": grading})
+            return stored.model_copy(update={"versions": versions})
+
+        restarts = 0
+        tampering = []
+        if stored:
+            restarts = stored.restarts
+            tampering = stored.tampering
+            if stored.played:
+                restarts += 1
         return Trial(
-            **dict(slot),
-            versions=versions,
-            restarts=earlier.restarts + bool(earlier.played) if earlier else 0,
-            earlier_tampering=earlier.tampering if earlier else [],
+            task=trial_id.task,
+            entrant=trial_id.entrant,
+            repeat=trial_id.repeat,
+            versions=TrialVersions(
+                task=self._task_version(trial_id.task),
+                grading=grading,
+                agent=self._variants[trial_id.entrant].version,
+                proofmill=version("proofmill"),
+            ),
+            restarts=restarts,
+            earlier_tampering=tampering,
         )
 
-    def _job(self, slot: TrialId, workers: Workers) -> TrialJob:
-        entrant = self.entrants[slot.entrant]
-        given = self._answers.get(slot.entrant, {}).get(slot.task)
-        answer = given[slot.repeat - 1] if given else TreeEdit()
-        if self.has_answer(slot):
-            answer = TreeEdit(patch=(self._store.folder / slot.folder / PATCH).read_bytes())
-        task, flags = portable(self.tasks[slot.task], workers), flags_for(entrant, self._settings)
-        scratch = self._store.scratch if workers.share_disk else None
-        return TrialJob(task, entrant, self._begun(slot), flags, answer, scratch)
+    def _job_for(self, trial_id: TrialId, workers: Workers) -> TrialJob:
+        variant = self._variants[trial_id.entrant]
+        return TrialJob(
+            task=portable_task(self._tasks[trial_id.task], workers),
+            variant=variant,
+            trial=self._initial_trial(trial_id),
+            flags=variant_flags(variant, self._settings),
+            answer=self._known_answer(trial_id),
+            scratch=self._store.scratch if workers.share_disk else None,
+        )
+
+    def _known_answer(self, trial_id: TrialId) -> TreeEdit:
+        """Return the trial's stored patch, its row in a file of answers, or else an empty edit."""
+        if self.has_answer(trial_id):
+            patch = self._store.folder / trial_id.folder / PATCH_FILE
+            return TreeEdit(patch=patch.read_bytes())
+        edits = self._answers.get(trial_id.entrant, {}).get(trial_id.task)
+        if edits:
+            return edits[trial_id.repeat - 1]
+        return TreeEdit()
 
 
-def _answers(path: Path, version: str, tasks: Sequence[BenchTask]) -> dict[str, list[TreeEdit]]:
-    if not path.is_file() or digest(path.read_bytes()) != version:
+def _load_answers(path: Path, expected_hash: str, tasks: Sequence[BenchTask]) -> AnswersByTask:
+    if not path.is_file() or short_hash(path.read_bytes()) != expected_hash:
         raise InputError(f"{path} is gone or has changed. Restore it, or name another --out.")
     return read_answers(path, tasks)

@@ -1,4 +1,7 @@
-"""What is known of one trial: how its run went, and what the grader said."""
+"""The stored record of one trial (trial.json), and the hashes that tell whether it is outdated.
+
+Field names and hashes are part of the stored format. Changing one breaks earlier results.
+"""
 
 import hashlib
 from dataclasses import astuple
@@ -10,136 +13,175 @@ from proofmill.tasks.benchmark.model import BenchTask, Checkout, TreeEdit, folde
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.plan.model import Plan
 
-Status = Literal["resolved", "unresolved", "error"]
-PATCH, GRADING = "change.patch", "grading"
+TrialStatus = Literal["resolved", "unresolved", "error"]
+
+TRIAL_FILE = "trial.json"
+PATCH_FILE = "change.patch"
+GRADING_FOLDER = "grading"
 
 
-class Versions(FrozenModel):
+class TrialVersions(FrozenModel):
+    """The versions of everything that took part in a trial."""
+
     task: str
-    """A hash of all that the roles get."""
+    """See `task_version`."""
     grading: str
+    """See `grading_version`."""
     agent: str
     models: dict[str, str] = {}
-    """By role."""
+    """The model of each role."""
     sandbox: str = ""
     image: str = ""
     proofmill: str
 
 
 class TrialResult(FrozenModel):
+    """How the agent's runs went, before grading."""
+
     outcome: Outcome
-    """The run's own verdict."""
+    """The submitted run's own verdict."""
     stop: str
     iterations: int
     seconds: float
     usage: Usage
     metered: bool
-    """False where an agent program may have spent money that proofmill cannot see."""
+    """False if a CLI agent may have spent money that proofmill cannot see."""
     reviewed: bool = False
     disputed: list[str] = []
+    """The keys of the items that the generator disputed."""
     tampering: list[str] = []
-    """In any attempt."""
+    """Signs of tampering in any attempt."""
     disqualified: bool = False
-    """The attempt that was handed in edits a locked file."""
+    """The submitted attempt edits a locked file."""
     runs: list[str] = []
-    """Folders of run records, in the trial's folder. The one that was handed in comes first."""
+    """The run records in the trial's folder. The submitted run comes first."""
     error: str | None = None
 
 
 class Grade(FrozenModel):
+    """The grader's decision on one answer."""
+
     passed: bool
     reason: str = ""
     failed: list[str] = []
-    """Keys of checks, or ids of tests."""
+    """The keys of the checks, or the ids of the tests, that did not pass."""
     tampering: list[str] = []
 
 
 class TrialId(FrozenModel):
+    """Identifies one repeat of one variant on one task."""
+
     task: str
     entrant: str
+    """The variant's key."""
     repeat: int
 
     @property
     def folder(self) -> str:
+        """The trial's folder, relative to the results folder."""
         return f"trials/{folder_name(self.task)}/{self.entrant}/{self.repeat}"
 
 
 class Trial(TrialId):
+    """All that is known about one trial."""
+
     version: Literal[1] = 1
-    versions: Versions
+    versions: TrialVersions
     played: TrialResult | None = None
+    """None until the agent's runs have ended."""
     grade: Grade | None = None
     error: str | None = None
-    """What broke. It says nothing about the agent."""
+    """An infrastructure error. It does not count against the agent."""
     lost_usd: float = 0
-    """Spent by runs that broke down before they could report it."""
+    """Spent by runs that failed before they could report their usage."""
     restarts: int = 0
-    """How often it broke down, and was begun anew."""
+    """How often the trial ended in an error and was run again."""
     earlier_tampering: list[str] = []
+    """Signs of tampering from before a restart."""
 
     @property
-    def slot(self) -> TrialId:
-        return TrialId(task=self.task, entrant=self.entrant, repeat=self.repeat)
-
-    @property
-    def status(self) -> Status:
+    def status(self) -> TrialStatus:
         if self.grade is None:
             return "error"
-        return "resolved" if self.grade.passed else "unresolved"
+        if self.grade.passed:
+            return "resolved"
+        return "unresolved"
 
     @property
     def has_answer(self) -> bool:
-        """Whether it can be graded without being run again."""
+        """True if the trial can be graded without running the agent again."""
         return self.played is not None and self.played.error is None
 
     @property
     def run_folder(self) -> str | None:
-        """That of the run which was handed in, if there was a run."""
-        runs = self.played.runs if self.played else []
-        return f"{self.folder}/{runs[0]}" if runs else None
+        """The record of the submitted run, relative to the results folder. None without a run."""
+        if self.played is None or not self.played.runs:
+            return None
+        return f"{self.folder}/{self.played.runs[0]}"
 
     @property
     def usd(self) -> float:
-        return self.lost_usd + ((self.played and self.played.usage.usd) or 0.0)
+        """All that the trial is known to have cost."""
+        if self.played is None:
+            return float(self.lost_usd)
+        return self.lost_usd + (self.played.usage.usd or 0.0)
 
     @property
     def tampering(self) -> list[str]:
-        signs = [sign for part in (self.played, self.grade) if part for sign in part.tampering]
-        return list(dict.fromkeys([*self.earlier_tampering, *signs]))
+        """All signs of tampering, from the runs and from grading."""
+        signs = list(self.earlier_tampering)
+        if self.played:
+            signs += self.played.tampering
+        if self.grade:
+            signs += self.grade.tampering
+        return list(dict.fromkeys(signs))
 
     @property
     def escaped(self) -> bool:
-        """The run said passed, and the grader says no."""
-        return self.status == "unresolved" and bool(self.played and self.played.outcome == "passed")
+        """True for a false pass: the run said `passed`, and the grader rejects its answer."""
+        claimed = self.played is not None and self.played.outcome == "passed"
+        return claimed and self.status == "unresolved"
 
     @property
     def reason(self) -> str:
-        return self.error or (self.grade.reason if self.grade else "")
+        """Why the trial is not resolved."""
+        if self.error:
+            return self.error
+        if self.grade:
+            return self.grade.reason
+        return ""
 
 
-# Hashes that tell whether a stored trial is still about the same task.
-
-
-def digest(*parts: object) -> str:
+def short_hash(*parts: object) -> str:
+    """Return 12 hex digits of a hash of the parts' representation."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
 def task_version(task: BenchTask) -> str:
-    """Of all that the roles get."""
-    start = task.start
-    if not isinstance(start, Checkout):
-        source: object = _plain(TreeEdit(start))
+    """Return a hash of all that the agent gets: the starting files, spec, plan and settings."""
+    start: object
+    if not isinstance(task.start, Checkout):
+        start = _canonical(TreeEdit(task.start))
+    elif task.start.commit:
+        start = (task.start.commit, task.start.project)
     else:
-        source = (start.commit or _plain(TreeEdit(read_files(start.folder))), start.project)
-    plan = task.plan and task.plan.digest
-    return digest(source, _plain(task.preparation), task.spec, plan, sorted(task.settings.items()))
+        start = (_canonical(TreeEdit(read_files(task.start.folder))), task.start.project)
+    plan = task.plan.digest if task.plan else None
+    settings = sorted(task.settings.items())
+    return short_hash(start, _canonical(task.preparation), task.spec, plan, settings)
 
 
 def grading_version(task: BenchTask) -> str:
-    grading = task.grading.digest if isinstance(task.grading, Plan) else astuple(task.grading)
-    return digest(grading, task.conflict_items, _plain(task.solution))
+    """Return a hash of all that the grader uses: its checks and the reference solution."""
+    grading: object
+    if isinstance(task.grading, Plan):
+        grading = task.grading.digest
+    else:
+        grading = astuple(task.grading)
+    return short_hash(grading, task.conflict_items, _canonical(task.solution))
 
 
-def _plain(edit: TreeEdit) -> object:
+def _canonical(edit: TreeEdit) -> object:
+    """Return the edit as sorted built-in values, whose representation is stable."""
     files = sorted((path, file.mode, file.data) for path, file in edit.files.items())
     return files, edit.deletes, edit.patch

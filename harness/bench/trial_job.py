@@ -1,9 +1,10 @@
-"""What a worker does with one job. It gets and returns values, so it may be on another machine."""
+"""The job that a worker does for one trial: run the agent if need be, and then grade its answer.
 
-import io
+A job takes and returns only values, so the worker can be on another machine.
+"""
+
 import tempfile
 import traceback
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,13 +12,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from proofmill.evaluators.text import clip
-from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
-from proofmill.harness.bench.grading.listed_tests import Ungradable
-from proofmill.harness.bench.scripted import Scripted
-from proofmill.harness.bench.store import spent_in
-from proofmill.harness.bench.trial import GRADING, PATCH, Trial
-from proofmill.harness.bench.trial_repo import PatchError, TrialRepo, open_start
-from proofmill.harness.bench.trial_runner import TrialRunner
+from proofmill.harness.bench.grading.context import Ungradable
+from proofmill.harness.bench.grading.grader import Grader, open_grader, require_gradable
+from proofmill.harness.bench.store import JOB_OUTPUT_FOLDER, usd_spent_in, zip_folder
+from proofmill.harness.bench.trial import GRADING_FOLDER, PATCH_FILE, Trial
+from proofmill.harness.bench.trial_repo import PatchError, TrialRepo, open_trial_repo
+from proofmill.harness.bench.trial_runner import ScriptedGenerator, TrialRunner, oracle_generator
 from proofmill.harness.bench.variants import ORACLE, Variant
 from proofmill.harness.config import Layer
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
@@ -27,103 +27,121 @@ from proofmill.tasks.errors import InputError
 
 @dataclass(frozen=True)
 class TrialJob:
+    """All that a worker needs for one trial."""
+
     task: BenchTask
-    entrant: Variant
+    variant: Variant
     trial: Trial
-    """If it has an answer already, it is only graded."""
+    """The record so far. If it already has an answer, that is only graded."""
     flags: Layer
     answer: TreeEdit
-    """From a file of answers, or from the run that the trial has had."""
+    """The trial's stored patch, or its row in a file of answers."""
     scratch: Path | None = None
-    """Only for a worker that shares this machine's disk."""
+    """The folder to work in. Set only for a worker that shares this machine's disk."""
 
 
 @dataclass(frozen=True)
-class Done:
+class TrialOutput:
+    """What a worker sends back for one trial."""
+
     trial: Trial
     archive: bytes
     """The files for the trial's folder, zipped."""
 
 
-def perform(job: TrialJob) -> Done:
-    with scratch_folder(job.scratch) as (scratch, kept):
-        trial = job.trial.model_copy(update={"grade": None, "error": None})
+@dataclass(frozen=True)
+class JobFolders:
+    """The temporary folders of one job."""
+
+    scratch: Path
+    output: Path
+    """The files in here are sent back."""
+
+
+@contextmanager
+def open_job_folders(parent: Path | None) -> Iterator[JobFolders]:
+    with tempfile.TemporaryDirectory(
+        prefix="proofmill-trial-", dir=parent, ignore_cleanup_errors=True
+    ) as name:
+        folders = JobFolders(Path(name), Path(name, JOB_OUTPUT_FOLDER))
+        folders.output.mkdir()
+        yield folders
+
+
+def run_trial_job(job: TrialJob) -> TrialOutput:
+    """Run and grade one trial. An error goes into the trial's record, and is not raised."""
+    trial = job.trial.model_copy(update={"grade": None, "error": None})
+    with open_job_folders(job.scratch) as folders:
         try:
-            for advanced in _stages(job, trial, scratch, kept):
-                trial = advanced
+            _check_worker_version(trial)
+            require_gradable(job.task)
+            keep_cache = job.scratch is not None
+            with (
+                open_trial_repo(job.task, folders.scratch) as repo,
+                open_grader(job.task, repo, job.flags, keep_cache=keep_cache) as grader,
+            ):
+                patch = job.answer.patch
+                patch_error = None
+                if not trial.has_answer:
+                    grader.prepare(folders.scratch)
+                    script, patch_error = _scripted_generator(job, repo)
+                    trial = _run_agent(job, trial, grader, script, folders.output)
+                    patch = (folders.output / PATCH_FILE).read_bytes()
+                if trial.played and trial.has_answer:
+                    grade = grader.grade_answer(
+                        trial.played, patch, folders.output / GRADING_FOLDER
+                    )
+                    if patch_error:
+                        grade = grade.model_copy(update={"reason": patch_error})
+                    trial = trial.model_copy(update={"grade": grade})
         except Exception as error:
-            lost = 0 if trial.played else spent_in(scratch)
-            trial = trial.model_copy(update={"error": breakdown(error, kept), "lost_usd": lost})
-        return Done(trial, zipped(kept))
+            # If only the grading failed, `trial` keeps the answer, so the agent is not paid twice.
+            changes: dict[str, object] = {"error": describe_error(error, folders.output)}
+            changes["lost_usd"] = 0 if trial.played else usd_spent_in(folders.scratch)
+            trial = trial.model_copy(update=changes)
+        return TrialOutput(trial, zip_folder(folders.output))
 
 
-def _stages(job: TrialJob, trial: Trial, scratch: Path, kept: Path) -> Iterator[Trial]:
-    """The trial as it stands after each stage, so that a later breakdown loses nothing."""
-    if trial.versions.proofmill != version("proofmill") and not trial.has_answer:
-        raise InputError(f"A worker has proofmill {version('proofmill')}. Install the same on all.")
-    insist_on_gradable(job.task)
-    patch, note = job.answer.patch, ""
-    with (
-        open_start(job.task, scratch) as start,
-        open_grader(job.task, start, job.flags, keep_warm=job.scratch is not None) as grader,
-    ):
-        if not trial.has_answer:
-            grader.check_ready(scratch)
-            script, note = _script(job, start)
-            played, models = TrialRunner(job.task, job.entrant, job.flags, start, script).into(kept)
-            backend = grader.runtime.backend
-            seen = {"models": models, "sandbox": backend.name, "image": backend.identity()}
-            versions = trial.versions.model_copy(update=seen)
-            changes = {"played": played, "versions": versions, "error": played.error}
-            yield (trial := trial.model_copy(update=changes))
-            patch = (kept / PATCH).read_bytes()
-        if trial.played and trial.has_answer:
-            grade = grader.answer(trial.played, patch, kept / GRADING)
-            grade = grade.model_copy(update={"reason": note or grade.reason})
-            yield trial.model_copy(update={"grade": grade})
+def _check_worker_version(trial: Trial) -> None:
+    """Refuse to run an agent under another version of proofmill than the record names."""
+    installed = version("proofmill")
+    if trial.versions.proofmill != installed and not trial.has_answer:
+        raise InputError(f"A worker has proofmill {installed}. Install the same version on all.")
 
 
-def _script(job: TrialJob, start: TrialRepo) -> tuple[Scripted | None, str]:
-    """What stands in for a generator, if anything does, and why its answer could not be used."""
-    if not job.entrant.is_scripted:
-        return None, ""
-    if job.entrant.answers is None and job.entrant.agent == ORACLE:
-        return oracle(job.task, start), ""
+def _scripted_generator(
+    job: TrialJob, repo: TrialRepo
+) -> tuple[ScriptedGenerator | None, str | None]:
+    """Return a scripted variant's generator, and the error if its patch does not apply."""
+    if not job.variant.is_scripted:
+        return None, None
+    if job.variant.answers is None and job.variant.agent == ORACLE:
+        return oracle_generator(job.task, repo), None
     try:
-        return Scripted(start.changes(start.edited(job.answer))), ""
+        return ScriptedGenerator(repo.changes(repo.apply(job.answer))), None
     except PatchError as error:
-        return Scripted({}), str(error)
+        return ScriptedGenerator({}), str(error)
 
 
-def oracle(task: BenchTask, start: TrialRepo) -> Scripted:
-    return Scripted(start.changes(start.edited(task.solution)), task.conflict_items)
+def _run_agent(
+    job: TrialJob, trial: Trial, grader: Grader, script: ScriptedGenerator | None, output: Path
+) -> Trial:
+    """Run the agent, and return the trial with its result and the versions that it used."""
+    runner = TrialRunner(job.task, job.variant, job.flags, grader.repo, script)
+    result, models = runner.run(output)
+    backend = grader.runtime.backend
+    versions = trial.versions.model_copy(
+        update={"models": models, "sandbox": backend.name, "image": backend.identity()}
+    )
+    return trial.model_copy(update={"played": result, "versions": versions, "error": result.error})
 
 
-def breakdown(error: Exception, kept: Path) -> str:
+def describe_error(error: Exception, output: Path) -> str:
+    """Return the message for an error that ended a job. For a bug, also write its traceback."""
     if isinstance(error, Ungradable):
         return f"The task cannot be graded here: {error}"
     if isinstance(error, (*INFRASTRUCTURE_ERRORS, *INPUT_ERRORS)):
         return clip(describe_error(error))
-    (kept / "fault.log").write_bytes(
-        "".join(traceback.format_exception(error)).encode(errors="replace")
-    )
-    return f"A fault in proofmill itself ({error!r:.300}). Please report it, with fault.log."
-
-
-@contextmanager
-def scratch_folder(parent: Path | None) -> Iterator[tuple[Path, Path]]:
-    """A folder to work in, and one inside it for what is to be kept."""
-    with tempfile.TemporaryDirectory(
-        prefix="proofmill-trial-", dir=parent, ignore_cleanup_errors=True
-    ) as name:
-        (kept := Path(name, "kept")).mkdir()
-        yield Path(name), kept
-
-
-def zipped(folder: Path) -> bytes:
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", strict_timestamps=False) as archive:
-        for path in sorted(folder.rglob("*")):
-            if path.is_file() and not path.is_symlink():
-                archive.write(path, path.relative_to(folder))
-    return packed.getvalue()
+    log = "".join(traceback.format_exception(error))
+    (output / "fault.log").write_bytes(log.encode(errors="replace"))
+    return f"Internal error in proofmill ({error!r:.300}). Please report it, with fault.log."

@@ -1,4 +1,8 @@
-"""Patches that survive being kept as JSON text."""
+"""The scratch git repository of a trial, and the edits and patches that go in and out of it.
+
+The repository has a single new commit, so it holds no history and no solution. Nothing is checked
+out: trees are edited in git's object store, so no path or link from a task is ever followed.
+"""
 
 import os
 import re
@@ -15,83 +19,165 @@ from proofmill.tasks.benchmark.model import BenchTask, Checkout, TaskFile, TaskF
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.errors import InputError
 
-_PLAIN = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
+FileChanges = Mapping[str, Entry | None]
+"""The new content of each changed path. None deletes the file."""
 
-
-def patch_between(git: Git, old: str, new: str, paths: Sequence[str], prefix: str = "") -> bytes:
-    """For `git apply` in the folder `prefix`. A file that is not UTF-8 gets a binary patch."""
-
-    def diff(path: str, *settings: str, variables: dict[str, str] | None = None) -> bytes:
-        options = ("-p", "-r", "--binary", "--full-index", *_PLAIN, f"--relative={prefix}")
-        command = (*settings, "-c", "core.quotePath=true", "diff-tree", *options, old, new)
-        text = git(*command, "--", f":(literal){prefix}{path}", variables=variables)
-        return f"{text}\n".encode() if text else b""
-
-    def as_binary(path: str) -> bytes:
-        # In a work tree of its own, where the repository's attributes cannot call it text.
-        with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
-            Path(folder, ".gitattributes").write_text("* -diff\n")
-            variables = {"GIT_DIR": git("rev-parse", "--absolute-git-dir"), "GIT_WORK_TREE": folder}
-            return diff(path, "-C", folder, variables=variables | {"GIT_INDEX_FILE": f"{folder}/i"})
-
-    def portable(path: str) -> bytes:
-        try:
-            return diff(path)
-        except UnicodeError:
-            return as_binary(path)
-
-    # Where a file and a folder swap places, the folder's name would take in its files again.
-    outermost = [path for path in paths if not any(path.startswith(f"{p}/") for p in paths)]
-    return b"".join(map(portable, outermost))
-
-
-# Applies an edit to a tree inside git's object store, with no file checked out.
+# With these, the same files always give the same commit id.
+_FIXED_IDENTITY = {
+    "GIT_AUTHOR_NAME": "proofmill",
+    "GIT_AUTHOR_EMAIL": "proofmill@localhost",
+    "GIT_AUTHOR_DATE": "2000-01-01T00:00:00Z",
+    "GIT_COMMITTER_NAME": "proofmill",
+    "GIT_COMMITTER_EMAIL": "proofmill@localhost",
+    "GIT_COMMITTER_DATE": "2000-01-01T00:00:00Z",
+}
+_DIFF_COMMAND = (
+    *("-c", "core.quotePath=true", "diff-tree", "-r", "-p", "--binary", "--full-index"),
+    *("--no-ext-diff", "--no-textconv", "--no-color"),
+)
 
 
 class PatchError(InputError):
-    """A patch does not fit the tree."""
+    """A patch does not apply to the tree."""
 
 
-def edited(git: Git, tree: str | None, edit: TreeEdit) -> str:
-    """The new tree's id. None stands for the empty tree."""
-    if tree and edit == TreeEdit():
-        return tree
+@dataclass(frozen=True)
+class TrialRepo:
+    """A repository whose only commit holds a task's starting files. Trees are named by id."""
+
+    repository: Repository
+    commit: str
+    _trees: dict[str, Tree] = field(default_factory=dict)
+
+    @property
+    def base(self) -> Tree:
+        """The task's starting files."""
+        return self.files(self.commit)
+
+    def files(self, tree_id: str) -> Tree:
+        if tree_id not in self._trees:
+            self._trees[tree_id] = self.repository.tree(tree_id)
+        return self._trees[tree_id]
+
+    def apply(self, *edits: TreeEdit, onto: str | None = None) -> str:
+        """Apply the edits to the starting files, or to `onto`, and return the new tree's id."""
+        tree_id = onto or self.commit
+        for edit in edits:
+            tree_id = _apply_edit(self.repository.git, tree_id, edit)
+        return tree_id
+
+    def changes(self, tree_id: str) -> FileChanges:
+        """Return the files in which a tree differs from the starting files."""
+        tree = self.files(tree_id)
+        return {path: tree.get(path) for path in self.base.differences(tree)}
+
+    def patch_to(self, tree_id: str) -> bytes:
+        """Return a UTF-8 patch that turns the starting files into this tree."""
+        git = self.repository.git
+        try:
+            return _encode_patch(git(*_DIFF_COMMAND, self.commit, tree_id))
+        except UnicodeError:
+            return patch_between(git, self.commit, tree_id, list(self.changes(tree_id)))
+
+
+@contextmanager
+def open_trial_repo(task: BenchTask, scratch: Path) -> Iterator[TrialRepo]:
+    """Create a task's repository in a new folder under `scratch`, which the caller removes."""
+    top = Path(tempfile.mkdtemp(prefix="repo-", dir=scratch)).resolve()
+    git = Git(top)
+    git("init", "--quiet", "--template=", "--initial-branch=main")
+    tree_id = _apply_edit(git, None, TreeEdit(starting_files(task)))
+    tree_id = _apply_edit(git, tree_id, task.preparation)
+    commit = git("commit-tree", "--no-gpg-sign", "-m", "Start", tree_id, variables=_FIXED_IDENTITY)
+    git("update-ref", "refs/heads/main", commit, variables=_FIXED_IDENTITY)
+    git("read-tree", commit)
+    # The files are not checked out, and git must not report them as deleted.
+    paths = os.fsencode(git("ls-files", "-z"))
+    git("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
+    with closing(Repository(top, top)) as repository:
+        repository.prefix = ""
+        yield TrialRepo(repository, commit)
+
+
+def starting_files(task: BenchTask) -> TaskFiles:
+    """Return the task's files before its preparation, from the task, a folder or a commit."""
+    start = task.start
+    if not isinstance(start, Checkout):
+        return start
+    if start.commit is None:
+        return read_files(start.folder)
+    with open_repository(start.folder) as repository:
+        repository.prefix = start.project
+        commit = repository.commit(start.commit)
+        if commit is None:
+            raise InputError(f"{start.folder} has no commit {start.commit}. Fetch it.")
+        return {
+            path: TaskFile(entry.fetch(), entry.mode)
+            for path, entry in repository.tree(commit).items()
+            if not path.startswith(start.withheld)
+        }
+
+
+def edit_from_changes(changes: FileChanges) -> TreeEdit:
+    files = {}
+    deletes = []
+    for path, entry in changes.items():
+        if entry is None:
+            deletes.append(path)
+        else:
+            files[path] = TaskFile(entry.fetch(), entry.mode)
+    return TreeEdit(files, tuple(deletes))
+
+
+def _apply_edit(git: Git, tree_id: str | None, edit: TreeEdit) -> str:
+    """Apply an edit in a temporary index, and return the new tree's id. None is the empty tree."""
+    if tree_id and edit == TreeEdit():
+        return tree_id
     with tempfile.TemporaryDirectory(prefix="edit-", dir=git.folder / ".git") as folder:
         index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        if tree:
-            git("read-tree", tree, variables=index)
-        rows = [f"0 {'0' * 40}\t{path}\0" for path in _deleted(git, edit, index)]
+        if tree_id:
+            git("read-tree", tree_id, variables=index)
+
+        # In `--index-info`, mode 0 removes the path.
+        rows = [f"0 {'0' * 40}\t{path}\0" for path in _deleted_paths(git, edit, index)]
         files = {path: file for path, file in edit.files.items() if is_safe_path(path)}
-        for path, sha in zip(files, _stored(git, files, Path(folder)), strict=True):
-            rows.append(f"{files[path].mode} {sha}\t{path}\0")
+        for path, blob_id in zip(files, _write_blobs(git, files, Path(folder)), strict=True):
+            rows.append(f"{files[path].mode} {blob_id}\t{path}\0")
         if rows:
             listing = os.fsencode("".join(rows))
             git("update-index", "--replace", "-z", "--index-info", stdin=listing, variables=index)
+
         if edit.patch.strip():
-            _apply(git, edit.patch, index)
+            _apply_patch(git, edit.patch, index)
         return git("write-tree", variables=index)
 
 
-def _deleted(git: Git, edit: TreeEdit, index: dict[str, str]) -> list[str]:
+def _deleted_paths(git: Git, edit: TreeEdit, index: dict[str, str]) -> list[str]:
+    """Return the files in the index that the edit deletes, by name or with their folder."""
+    if not edit.deletes:
+        return []
     names = {name.strip("/") for name in edit.deletes}
     folders = tuple(f"{name}/" for name in names)
-    present = git.fields("ls-files", "-z", variables=index) if names else []
+    present = git.fields("ls-files", "-z", variables=index)
     return [path for path in present if path in names or path.startswith(folders)]
 
 
-def _stored(git: Git, files: TaskFiles, folder: Path) -> list[str]:
+def _write_blobs(git: Git, files: TaskFiles, folder: Path) -> list[str]:
+    """Write the files' contents to the object store with one git call, and return their ids."""
     if not files:
         return []
-    copies = [folder / str(number) for number in range(len(files))]
-    for copy, file in zip(copies, files.values(), strict=True):
+    copies = []
+    for number, file in enumerate(files.values()):
+        copy = folder / str(number)
         copy.write_bytes(file.data)
-    names = b"\n".join(map(bytes, copies))
-    return git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
+        copies.append(bytes(copy))
+    return git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(copies)).split()
 
 
-def _apply(git: Git, patch: bytes, index: dict[str, str]) -> None:
-    """Patches that models write often miscount their lines, so a second try is lenient."""
-    patch = patch if patch.endswith(b"\n") else patch + b"\n"
+def _apply_patch(git: Git, patch: bytes, index: dict[str, str]) -> None:
+    """Apply a patch to the index. Models often miscount lines, so a second try is lenient."""
+    if not patch.endswith(b"\n"):
+        patch += b"\n"
     apply = ("apply", "--cached", "--whitespace=nowarn")
     try:
         git(*apply, stdin=patch, variables=index)
@@ -103,88 +189,39 @@ def _apply(git: Git, patch: bytes, index: dict[str, str]) -> None:
             raise PatchError(f"The patch does not apply: {cause[:500]}") from None
 
 
-# A trial's repository: one commit, made anew, so that it holds no history and no answer.
+def patch_between(git: Git, old: str, new: str, paths: Sequence[str], prefix: str = "") -> bytes:
+    """Return a patch of these paths, for `git apply` in the folder `prefix`.
 
-_FIXED_IDENTITY = {
-    f"GIT_{who}_{part}": value
-    for who in ("AUTHOR", "COMMITTER")
-    for part, value in (
-        ("NAME", "proofmill"),
-        ("EMAIL", "proofmill@localhost"),
-        ("DATE", "2000-01-01T00:00:00Z"),
-    )
-}
-
-
-def starting_files(task: BenchTask) -> TaskFiles:
-    start = task.start
-    if not isinstance(start, Checkout):
-        return start
-    if start.commit is None:
-        return read_files(start.folder)
-    with open_repository(start.folder) as repository:
-        repository.prefix = start.project
-        if (commit := repository.commit(start.commit)) is None:
-            raise InputError(f"{start.folder} has no commit {start.commit}. Fetch it.")
-        return {
-            path: TaskFile(e.fetch(), e.mode)
-            for path, e in repository.tree(commit).items()
-            if not path.startswith(start.withheld)
-        }
-
-
-@dataclass(frozen=True)
-class TrialRepo:
-    """Trees are named by their ids. Nothing is checked out, so no path is ever followed."""
-
-    repository: Repository
-    commit: str
-    _read: dict[str, Tree] = field(default_factory=dict)
-
-    def files(self, tree: str) -> Tree:
-        if tree not in self._read:
-            self._read[tree] = self.repository.tree(tree)
-        return self._read[tree]
-
-    def edited(self, *edits: TreeEdit, of: str | None = None) -> str:
-        tree = of or self.commit
-        for edit in edits:
-            tree = edited(self.repository.git, tree, edit)
-        return tree
-
-    def patch_to(self, tree: str) -> bytes:
-        git = self.repository.git
-        plain = ("--binary", "--full-index", "--no-ext-diff", "--no-textconv", "--no-color")
-        text = git("-c", "core.quotePath=true", "diff-tree", "-r", "-p", *plain, self.commit, tree)
+    The patch is valid UTF-8, so it can be stored in JSON. Other files get a binary patch.
+    """
+    patches = []
+    for path in paths:
+        # If a file replaces a folder or the reverse, the outer path already covers the inner ones.
+        if any(path.startswith(f"{other}/") for other in paths):
+            continue
+        command = (*_DIFF_COMMAND, "--no-renames", f"--relative={prefix}", old, new)
+        command += ("--", f":(literal){prefix}{path}")
         try:
-            return f"{text}\n".encode() if text else b""
+            patches.append(_encode_patch(git(*command)))
         except UnicodeError:
-            return patch_between(git, self.commit, tree, list(self.changes(tree)))
-
-    def changes(self, tree: str) -> dict[str, Entry | None]:
-        after = self.files(tree)
-        return {path: after.get(path) for path in self.files(self.commit).differences(after)}
+            patches.append(_binary_patch(git, command))
+    return b"".join(patches)
 
 
-@contextmanager
-def open_start(task: BenchTask, scratch: Path) -> Iterator[TrialRepo]:
-    """The repository lives in a new folder under `scratch`, which the caller removes."""
-    top = Path(tempfile.mkdtemp(prefix="repo-", dir=scratch)).resolve()
-    git = Git(top)
-    git("init", "--quiet", "--template=", "--initial-branch=main")
-    tree = edited(git, None, TreeEdit(starting_files(task)))
-    tree = edited(git, tree, task.preparation)
-    commit = git("commit-tree", "--no-gpg-sign", "-m", "Start", tree, variables=_FIXED_IDENTITY)
-    git("update-ref", "refs/heads/main", commit, variables=_FIXED_IDENTITY)
-    git("read-tree", commit)
-    # The files are not there, and that is no uncommitted work.
-    listing = os.fsencode(git("ls-files", "-z"))
-    git("update-index", "--skip-worktree", "-z", "--stdin", stdin=listing)
-    with closing(Repository(top, top)) as repository:
-        repository.prefix = ""
-        yield TrialRepo(repository, commit)
+def _binary_patch(git: Git, diff_command: Sequence[str]) -> bytes:
+    """Run a diff in an empty work tree, where the repository's attributes cannot make it text."""
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
+        Path(folder, ".gitattributes").write_text("* -diff\n")
+        variables = {
+            "GIT_DIR": git("rev-parse", "--absolute-git-dir"),
+            "GIT_WORK_TREE": folder,
+            "GIT_INDEX_FILE": f"{folder}/index",
+        }
+        return _encode_patch(git("-C", folder, *diff_command, variables=variables))
 
 
-def as_edit(changes: Mapping[str, Entry | None]) -> TreeEdit:
-    files = {path: TaskFile(entry.fetch(), entry.mode) for path, entry in changes.items() if entry}
-    return TreeEdit(files, tuple(path for path, entry in changes.items() if entry is None))
+def _encode_patch(git_output: str) -> bytes:
+    """Return git's output with its last newline. Raise UnicodeError if it was not UTF-8."""
+    if not git_output:
+        return b""
+    return f"{git_output}\n".encode()

@@ -1,4 +1,4 @@
-"""Proves a task: the reference resolves it, and neither doing nothing nor a wrong answer does."""
+"""Validates one benchmark task: the reference resolves it, and no change or a wrong one does not."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,13 +6,15 @@ from pathlib import Path
 
 from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.bench.grading.grader import insist_on_gradable, open_grader
-from proofmill.harness.bench.grading.listed_tests import Ungradable
-from proofmill.harness.bench.trial import PATCH, Grade, TrialResult
-from proofmill.harness.bench.trial_job import breakdown, oracle, scratch_folder, zipped
-from proofmill.harness.bench.trial_repo import open_start
-from proofmill.harness.bench.trial_runner import TrialRunner
-from proofmill.harness.bench.variants import NO_MODELS, ORACLE, Variant
+from proofmill.harness.bench.grading.context import Ungradable
+from proofmill.harness.bench.grading.grader import open_grader, require_gradable
+from proofmill.harness.bench.store import zip_folder
+from proofmill.harness.bench.strategies import GENERATOR_ONLY
+from proofmill.harness.bench.trial import PATCH_FILE, Grade, TrialResult
+from proofmill.harness.bench.trial_job import JobFolders, describe_error, open_job_folders
+from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo
+from proofmill.harness.bench.trial_runner import TrialRunner, oracle_generator
+from proofmill.harness.bench.variants import ORACLE, Variant
 from proofmill.harness.config import Layer
 from proofmill.harness.errors import INPUT_ERRORS
 from proofmill.harness.record.result import Result
@@ -20,86 +22,126 @@ from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.benchmark.model import BenchTask, folder_name
 
 
-class Step(FrozenModel):
+class ValidationStep(FrozenModel):
+    """One property of a valid task, such as "oracle passes", and whether it holds."""
+
     name: str
     holds: bool
     detail: str = ""
 
 
 class TaskValidation(FrozenModel):
+    """The result of validating one task."""
+
     task: str
-    steps: list[Step]
+    steps: list[ValidationStep]
     error: str | None = None
 
     @property
+    def has_failed_step(self) -> bool:
+        return not all(step.holds for step in self.steps)
+
+    @property
     def valid(self) -> bool:
-        return self.error is None and all(step.holds for step in self.steps)
+        return self.error is None and not self.has_failed_step
 
 
 @dataclass(frozen=True)
 class ValidationJob:
+    """All that a worker needs to validate one task."""
+
     task: BenchTask
     flags: Layer
     scratch: Path | None = None
 
 
-def prove(candidate: ValidationJob) -> tuple[TaskValidation, bytes]:
-    """With the evidence, zipped."""
-    steps: list[Step] = []
-    error = None
-    with scratch_folder(candidate.scratch) as (scratch, kept):
+@dataclass(frozen=True)
+class ValidationOutput:
+    """What a worker sends back for one task."""
+
+    validation: TaskValidation
+    archive: bytes
+    """The evidence, zipped."""
+
+
+def run_validation_job(job: ValidationJob) -> ValidationOutput:
+    """Validate one task, with no model. An error goes into the result, and is not raised."""
+    steps: list[ValidationStep] = []
+    message = None
+    with open_job_folders(job.scratch) as folders:
         try:
-            for step in _steps(candidate.task, candidate.flags | NO_MODELS, scratch, kept):
+            for step in _run_steps(job.task, job.flags | GENERATOR_ONLY, folders):
                 steps.append(step)
-        except (*INPUT_ERRORS, Ungradable) as refused:
-            steps.append(Step(name="usable", holds=False, detail=clip(str(refused))))
-        except Exception as broken:
-            error = breakdown(broken, kept)
-        return TaskValidation(task=candidate.task.name, steps=steps, error=error), zipped(kept)
+        except (*INPUT_ERRORS, Ungradable) as error:
+            steps.append(ValidationStep(name="usable", holds=False, detail=clip(str(error))))
+        except Exception as error:
+            message = describe_error(error, folders.output)
+        validation = TaskValidation(task=job.task.name, steps=steps, error=message)
+        return ValidationOutput(validation, zip_folder(folders.output))
 
 
-def _steps(task: BenchTask, flags: Layer, scratch: Path, kept: Path) -> Iterator[Step]:
-    insist_on_gradable(task)
-    entrant = Variant(agent=ORACLE, strategy="no-review" if task.plan else "single", version="")
-    with open_start(task, scratch) as start, open_grader(task, start, flags) as grader:
-        grader.check_ready(scratch)
-        played, _ = TrialRunner(
-            task, entrant, flags, start, oracle(task, start), proven=False
-        ).into(kept)
-        if played.error:
-            raise SandboxError(played.error)
+def _run_steps(task: BenchTask, flags: Layer, folders: JobFolders) -> Iterator[ValidationStep]:
+    require_gradable(task)
+    output = folders.output
+    with open_trial_repo(task, folders.scratch) as repo, open_grader(task, repo, flags) as grader:
+        grader.prepare(folders.scratch)
+        result = _run_oracle(task, flags, repo, output)
         if task.plan:
-            yield _visible(task, played, kept)
-        patch = (kept / PATCH).read_bytes()
+            yield _check_visible_plan(task, output / result.runs[0])
+
+        # The oracle and the unchanged files are graded twice, to catch flaky grading.
+        patch = (output / PATCH_FILE).read_bytes()
         for again in ("", " again"):
-            grade = grader.answer(played, patch, kept / folder_name(f"oracle{again}"))
-            yield Step(name=f"oracle passes{again}", holds=grade.passed, detail=grade.reason)
+            grade = grader.grade_answer(result, patch, output / folder_name(f"oracle{again}"))
+            yield ValidationStep(
+                name=f"oracle passes{again}", holds=grade.passed, detail=grade.reason
+            )
             if not grade.passed:
                 return
-            if task.conflict_items:  # Saying nothing fails, whatever the checks find.
-                continue
-            grade = grader.tree(start.commit, kept / folder_name(f"nop{again}"))
-            yield _rejected(f"nop fails{again}", grade)
+            # In a conflict task `nop` always fails, because it disputes nothing.
+            if not task.conflict_items:
+                grade = grader.grade_tree(repo.commit, output / folder_name(f"nop{again}"))
+                yield _expect_failure(f"nop fails{again}", grade)
+
         for name, edit in task.wrong.items():
-            grade = grader.tree(
-                start.edited(task.solution, edit), kept / folder_name(f"wrong {name}")
-            )
-            yield _rejected(f"wrong/{name} fails", grade)
+            tree_id = repo.apply(task.solution, edit)
+            grade = grader.grade_tree(tree_id, output / folder_name(f"wrong {name}"))
+            yield _expect_failure(f"wrong/{name} fails", grade)
 
 
-def _visible(task: BenchTask, played: TrialResult, kept: Path) -> Step:
-    result = Result.model_validate_json((kept / played.runs[0] / "result.json").read_bytes())
-    failing = [check for check in result.checks if check.status == "failed"]
+def _run_oracle(task: BenchTask, flags: Layer, repo: TrialRepo, output: Path) -> TrialResult:
+    """Run the reference solution as a trial. The plan's items must first fail on the base."""
+    strategy = "no-review" if task.plan else "single"
+    variant = Variant(agent=ORACLE, strategy=strategy, version="")
+    script = oracle_generator(task, repo)
+    result, _ = TrialRunner(task, variant, flags, repo, script, validate_plan=True).run(output)
+    if result.error:
+        raise SandboxError(result.error)
+    return result
+
+
+def _check_visible_plan(task: BenchTask, run_folder: Path) -> ValidationStep:
+    """Check that the reference passes the visible plan or, in a conflict task, that it fails it."""
+    result = Result.model_validate_json((run_folder / "result.json").read_bytes())
     if task.conflict_items:
-        holds = any(check.key in task.conflict_items for check in failing)
-        detail = "" if holds else "the reference does not fail an item of conflict_items"
-        return Step(name="the plan conflicts", holds=holds, detail=detail)
-    # With no model at hand, `review` items stay unresolved.
-    holds = result.stop == "done" and not result.needs_work
-    said = [f"{f.check}: {f.message} ({f.observed or f.place})" for f in result.findings]
-    detail = "" if holds else clip(f"{result.outcome}, {result.stop}. {join_truncated(said)}")
-    return Step(name="the plan accepts oracle", holds=holds, detail=detail)
+        name = "the plan conflicts"
+        for check in result.checks:
+            if check.status == "failed" and check.key in task.conflict_items:
+                return ValidationStep(name=name, holds=True)
+        detail = "the reference does not fail an item of conflict_items"
+        return ValidationStep(name=name, holds=False, detail=detail)
+
+    name = "the plan accepts oracle"
+    # The outcome need not be `passed`: without a reviewer, `review` items stay unresolved.
+    if result.stop == "done" and not result.needs_work:
+        return ValidationStep(name=name, holds=True)
+    findings = [
+        f"{finding.check}: {finding.message} ({finding.observed or finding.place})"
+        for finding in result.findings
+    ]
+    detail = clip(f"{result.outcome}, {result.stop}. {join_truncated(findings)}")
+    return ValidationStep(name=name, holds=False, detail=detail)
 
 
-def _rejected(name: str, grade: Grade) -> Step:
-    return Step(name=name, holds=not grade.passed, detail=join_truncated(grade.failed))
+def _expect_failure(name: str, grade: Grade) -> ValidationStep:
+    return ValidationStep(name=name, holds=not grade.passed, detail=join_truncated(grade.failed))

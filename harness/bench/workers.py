@@ -1,6 +1,6 @@
-"""Where jobs run: in processes on this machine, or on a dask.distributed cluster."""
+"""Runs jobs in local processes or on a Dask cluster, for as long as the total budget lasts."""
 
-import math
+import logging
 import multiprocessing
 import os
 import signal
@@ -18,77 +18,95 @@ from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.benchmark.model import BenchTask
 from proofmill.tasks.errors import InputError
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
+logger = logging.getLogger(__name__)
+
+JobT = TypeVar("JobT")
+ResultT = TypeVar("ResultT")
+
 _CONNECT_SECONDS = 10
+_ROUNDING_USD = 1e-9
 
 
 class Workers(Protocol):
-    size: int
-    """How many jobs run at a time."""
-    share_disk: bool
+    """Somewhere to run jobs."""
 
-    def submit(self, work: Callable[[Given], Made], given: Given) -> Future[Made]: ...
+    size: int
+    """The number of jobs that run at a time."""
+    share_disk: bool
+    """True if the workers can read and write this machine's files."""
+
+    def submit(self, function: Callable[[JobT], ResultT], job: JobT) -> Future[ResultT]:
+        """Start `function(job)` on a worker."""
 
     def close(self) -> None:
-        """Ends the jobs that still run."""
+        """Stop the jobs that are still running."""
 
 
 @contextmanager
 def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
-    workers: Workers = Cluster(scheduler, jobs) if scheduler else Processes(jobs or 1)
+    """Connect to the Dask scheduler if one is given, or else start local workers."""
+    workers: Workers
+    if scheduler:
+        workers = DaskWorkers(scheduler, jobs)
+    else:
+        workers = LocalWorkers(jobs or 1)
     with closing(workers):
         yield workers
 
 
-def portable(task: BenchTask, workers: Workers) -> BenchTask:
+def portable_task(task: BenchTask, workers: Workers) -> BenchTask:
+    """Return the task with its starting files inlined, if the workers cannot read them here."""
     if workers.share_disk or task.ungradable:
         return task
     return replace(task, start=starting_files(task))
 
 
-class Processes:
-    """A worker is simply killed: its sandboxes end with it, and the caller sweeps its files."""
+class LocalWorkers:
+    """A pool of processes on this machine."""
 
     share_disk = True
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._others = set(multiprocessing.active_children())
+        self._unrelated_children = set(multiprocessing.active_children())
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self.size, multiprocessing.get_context("spawn"), _follow_parent)
+        context = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(self.size, context, initializer=_initialize_worker)
 
-    def submit(self, work: Callable[[Given], Made], given: Given) -> Future[Made]:
+    def submit(self, function: Callable[[JobT], ResultT], job: JobT) -> Future[ResultT]:
         try:
-            return self._pool.submit(work, given)
+            return self._pool.submit(function, job)
         except BrokenExecutor:
+            logger.info("A worker died. Starting a new pool.")
             self._pool = self._new_pool()
-            return self._pool.submit(work, given)
+            return self._pool.submit(function, job)
 
     def close(self) -> None:
-        for worker in set(multiprocessing.active_children()) - self._others:
+        """Kill the workers. Their sandboxes end with them, and the store removes their files."""
+        for worker in set(multiprocessing.active_children()) - self._unrelated_children:
             worker.kill()
         self._pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
-    """Ctrl-C is the parent's to handle. Once it is gone, nothing may go on spending."""
+def _initialize_worker() -> None:
+    """Leave Ctrl-C to the parent, and exit when the parent does, so that no run keeps spending."""
     signal.signal(signal.SIGINT, lambda *_: None)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-class Cluster:
-    """The scheduler gives a lost worker's job to another. A result arrives once, or not at all."""
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    if parent:
+        parent.join()
+        os._exit(1)
+
+
+class DaskWorkers:
+    """A Dask cluster. It gives a lost worker's job to another, and a result arrives at most once."""
 
     share_disk = False
 
@@ -117,66 +135,87 @@ class Cluster:
             )
         self._executor = self._client.get_executor(pure=False)
 
-    def submit(self, work: Callable[[Given], Made], given: Given) -> Future[Made]:
-        future: Future[Made] = self._executor.submit(work, given)
+    def submit(self, function: Callable[[JobT], ResultT], job: JobT) -> Future[ResultT]:
+        future: Future[ResultT] = self._executor.submit(function, job)
         return future
 
     def close(self) -> None:
         self._client.close()
 
 
-# Hands out jobs, a few at a time, for as long as the total budget lasts.
-
-Key = TypeVar("Key")
-Returned = TypeVar("Made")
-
-
 @dataclass
 class TotalBudget:
-    """A trial starts only if its whole cap fits, so that none is cut shorter than the others."""
+    """The limits on a whole benchmark: `--total-usd` and `--total-minutes`.
+
+    A trial starts only if its whole cap fits, so that none is cut shorter than the others.
+    """
 
     usd: float | None = None
     minutes: float | None = None
-    spent: float = 0
-    refusal: str | None = None
-    _began: float = field(default_factory=time.monotonic)
+    spent_usd: float = 0
+    stop_reason: str | None = None
+    """Why the latest call of `allows` returned False."""
+    _started: float = field(default_factory=time.monotonic)
 
-    def allows(self, caps: float) -> bool:
-        """`caps` is the most that the running trials and the next one could spend."""
-        self.refusal = None
-        if time.monotonic() - self._began >= (self.minutes or math.inf) * 60:
-            self.refusal = f"The {self.minutes:g} minutes are up (--total-minutes)."
-        elif self.usd and caps and self.spent + caps > self.usd + 1e-9:
-            self.refusal = (
-                f"${self.spent:,.2f} of ${self.usd:g} is spent, which leaves too little for "
+    def allows(self, reserved_usd: float) -> bool:
+        """Return True if another trial may start.
+
+        `reserved_usd` is the most that the running trials and the new one could spend.
+        """
+        self.stop_reason = None
+        if self.minutes and time.monotonic() - self._started >= self.minutes * 60:
+            self.stop_reason = f"The {self.minutes:g} minutes are up (--total-minutes)."
+        elif self.usd and reserved_usd and self.spent_usd + reserved_usd > self.usd + _ROUNDING_USD:
+            self.stop_reason = (
+                f"${self.spent_usd:,.2f} of ${self.usd:g} is spent, which leaves too little for "
                 "another trial (--total-usd)."
             )
-        return self.refusal is None
+        return self.stop_reason is None
+
+
+@dataclass(frozen=True)
+class WorkerLost:
+    """Takes the place of a job's result if its worker died."""
+
+    message: str
 
 
 def dispatch(
-    keys: Iterable[Key],
-    submit: Callable[[Key], Future[Returned]],
-    size: int,
-    purse: TotalBudget,
-    cap_of: Callable[[Key], float] = lambda _: 0,
-) -> Iterator[tuple[Key, Returned | str]]:
-    """Each result as it comes, or the reason why it was lost. The caller charges the purse."""
-    running: dict[Future[Returned], Key] = {}
+    jobs: Iterable[JobT],
+    submit: Callable[[JobT], Future[ResultT]],
+    max_running: int,
+    budget: TotalBudget,
+    max_usd: Callable[[JobT], float] = lambda _: 0,
+) -> Iterator[tuple[JobT, ResultT | WorkerLost]]:
+    """Submit the jobs in order while the budget allows, and yield each one as it ends.
 
-    def finished() -> Iterator[tuple[Key, Returned | str]]:
+    The caller adds each job's cost to `budget.spent_usd` before it takes the next result.
+    """
+    running: dict[Future[ResultT], JobT] = {}
+
+    def can_start(job: JobT) -> bool:
+        if len(running) >= max_running:
+            return False
+        return budget.allows(sum(map(max_usd, running.values())) + max_usd(job))
+
+    def wait_for_some() -> Iterator[tuple[JobT, ResultT | WorkerLost]]:
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            key = running.pop(future)
-            if lost := "it was cancelled" if future.cancelled() else future.exception():
-                yield key, f"The worker was lost: {lost!s:.300}"
-            else:
-                yield key, future.result()
+            yield running.pop(future), _result_of(future)
 
-    for key in keys:
-        while len(running) >= size or not purse.allows(sum(map(cap_of, [*running.values(), key]))):
+    for job in jobs:
+        while not can_start(job):
             if not running:
                 return
-            yield from finished()
-        running[submit(key)] = key
+            yield from wait_for_some()
+        running[submit(job)] = job
     while running:
-        yield from finished()
+        yield from wait_for_some()
+
+
+def _result_of(future: Future[ResultT]) -> ResultT | WorkerLost:
+    if future.cancelled():
+        return WorkerLost("The worker was lost: it was cancelled")
+    error = future.exception()
+    if error is not None:
+        return WorkerLost(f"The worker was lost: {error!s:.300}")
+    return future.result()

@@ -1,5 +1,6 @@
-"""The flags of `bench`."""
+"""The `bench` command: its flags, and their translation into options."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -39,7 +40,7 @@ def bench(
     ] = None,
     task: Annotated[Names, Option(metavar="NAME", help="Only this task; * is a wildcard.")] = None,
     repeats: Annotated[int, Option(metavar="N", min=1, max=1000, help="Trials of each task.")] = 1,
-    validate: Annotated[bool, Option("--validate", help="Prove the tasks themselves.")] = False,
+    validate: Annotated[bool, Option("--validate", help="Check the tasks themselves.")] = False,
     regrade: Annotated[
         bool, Option("--regrade", help="Grade the answers in --out again, and run no agent.")
     ] = False,
@@ -74,21 +75,53 @@ def bench(
 
     Flags that name agents, answers, models, strategies or tasks can be given several times.
     """
-    from proofmill.harness.bench.lineup import VariantChoices
-    from proofmill.harness.bench.workers import TotalBudget
-    from proofmill.harness.cli import bench_measure, bench_validate, exits
-    from proofmill.harness.cli.bench_asked import BenchOptions, programs_of
+    from proofmill.harness.bench import command
+    from proofmill.harness.bench.variants import VariantChoices
+    from proofmill.harness.cli import exits
+    from proofmill.harness.cli.options import parse_agent
     from proofmill.harness.report.terminal import Screen
+    from proofmill.tasks.settings.model import AgentSettings
 
-    def command(screen: Screen) -> tuple[int, object]:
-        caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-        request = build_options(repo, settings, sandbox, False, None, timeout=timeout, **caps)
-        programs = programs_of(agent_command or [], agent_network, agent_env or [])
-        choices = VariantChoices(agent or (), programs, answers or (), model or (), strategy or ())
-        purse = TotalBudget(total_usd, total_minutes)
-        asked = BenchOptions(suite, task or [], repos, request, out, jobs, scheduler, purse)
+    def parse_programs() -> list[AgentSettings]:
+        """Return an agent for each --agent-command."""
+        # Without a command, this still runs once, to reject --agent-network and --agent-env.
+        commands: Sequence[str | None] = agent_command or [None]
+        agents = [parse_agent(None, each, agent_network, agent_env or []) for each in commands]
+        return [each for each in agents if isinstance(each, AgentSettings)]
+
+    def run(screen: Screen) -> tuple[int, object]:
+        request = build_options(
+            repo,
+            settings,
+            sandbox,
+            timeout=timeout,
+            max_iterations=max_iterations,
+            max_usd=max_usd,
+            max_minutes=max_minutes,
+        )
+        choices = VariantChoices(
+            agents=agent or [],
+            programs=parse_programs(),
+            answers=answers or [],
+            models=model or [],
+            strategies=strategy or [],
+        )
+        options = command.BenchOptions(
+            suite=suite,
+            task_patterns=task or [],
+            choices=choices,
+            repeats=repeats,
+            regrade=regrade,
+            repos=repos,
+            request=request,
+            out=out,
+            jobs=jobs,
+            scheduler=scheduler,
+            total_usd=total_usd,
+            total_minutes=total_minutes,
+        )
         if validate:
-            return bench_validate.validate(screen, asked, choices, regrade)
-        return bench_measure.measure(screen, asked, choices, repeats, regrade)
+            return command.validate(screen, options)
+        return command.measure(screen, options)
 
-    exits.finish(as_json, command)
+    exits.finish(as_json, run)

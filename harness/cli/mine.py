@@ -1,4 +1,4 @@
-"""`proofmill mine`: a benchmark suite from a repository's own history."""
+"""The `mine` command: its flags, and their translation into options."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -10,7 +10,9 @@ from typer import Argument, Option
 from proofmill.harness.cli.options import Json, Repo, Sandbox, SettingsFile, Timeout, build_options
 
 
-class Format(StrEnum):
+class SuiteFormat(StrEnum):
+    """The values of `--format`."""
+
     folders = "folders"
     swebench = "swebench"
 
@@ -26,7 +28,7 @@ def mine(
     ] = None,
     max_tasks: Annotated[int, Option(metavar="N", min=1, help="Stop at this many tasks.")] = 50,
     format: Annotated[
-        Format | None, Option(help="Default: swebench for a .jsonl file, else folders.")
+        SuiteFormat | None, Option(help="Default: swebench for a .jsonl file, else folders.")
     ] = None,
     max_lines: Annotated[
         int, Option(metavar="N", min=1, help="Skip commits that change more, tests aside.")
@@ -51,15 +53,25 @@ def mine(
 ) -> None:
     """Make a benchmark suite from the repository's history. Needs no key.
 
-    Stopped halfway, the same command goes on where it was.
+    If it is interrupted, the same command continues where it stopped.
     """
+    from proofmill.harness.bench.mine import command
     from proofmill.harness.bench.mine.command import MineOptions
     from proofmill.harness.bench.mine.fail_to_pass import ValidationOptions
-    from proofmill.harness.bench.mine.miner import Choices
-    from proofmill.harness.cli import exits, mine_progress
+    from proofmill.harness.bench.mine.miner import Choices, MinerOptions
+    from proofmill.harness.cli import exits
 
-    request = build_options(repo, settings, sandbox, timeout=timeout)
-    format = format or (Format.swebench if out.suffix.lower() == ".jsonl" else Format.folders)
-    choices = Choices(max_lines, give_names, ValidationOptions(reruns, changed_tests_only))
-    order = MineOptions(out, format.value, revisions, since, max_tasks, choices)
-    exits.finish(as_json, lambda screen: mine_progress.mine_on(screen, request, order))
+    if format is None:
+        format = SuiteFormat.folders
+        if out.suffix.lower() == ".jsonl":
+            format = SuiteFormat.swebench
+    options = command.MineOptions(
+        out=out,
+        format=format.value,
+        revisions=revisions,
+        since=since,
+        max_tasks=max_tasks,
+        miner=MinerOptions(max_lines, give_names, ValidationOptions(reruns, changed_tests_only)),
+        request=build_options(repo, settings, sandbox, timeout=timeout),
+    )
+    exits.finish(as_json, lambda screen: command.mine(screen, options))

@@ -1,1 +1,1 @@
-"""Decides whether a tree resolves a task. One module for each kind of grading."""
+"""Grading: decides whether an answer resolves a benchmark task."""

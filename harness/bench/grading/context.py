@@ -1,8 +1,8 @@
-"""What every kind of grading works with."""
+"""What every kind of grading works with: the task, its repository, sandboxes and an evidence folder."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,62 +11,89 @@ from proofmill.evaluators.verdict import Check
 from proofmill.harness.bench.trial_repo import TrialRepo
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxOptions
+from proofmill.tasks.benchmark.model import BenchTask
+
+MAX_REASON_LENGTH = 500
+
+
+class Ungradable(Exception):
+    """The task does not work on this machine. That does not count against any agent."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """A folder of its own, apart from the run's record."""
+class GradingEvidence:
+    """An `ArtifactSink` that writes to a folder of its own, apart from the run's record."""
 
     folder: Path
 
     def checked(self, check: Check) -> None:
-        pass
+        """Do nothing: grading shows no progress."""
 
     def keep(self, name: str, content: str | bytes) -> str:
+        if isinstance(content, str):
+            content = content.encode(errors="replace")
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        path.write_bytes(content)
         return name
+
+
+class WorkerCache:
+    """What a worker reuses from one trial to the next. No answer's code ever runs in any of it."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._checker: Sandbox | None = None
+        self._checker_options: SandboxOptions | None = None
+
+    def checker_sandbox(self, options: SandboxOptions) -> Sandbox:
+        """Return a clean sandbox for a suite's own `check` functions."""
+        if self._checker is not None:
+            if options == self._checker_options and self._checker.reset():
+                return self._checker
+            self._checker.close()
+        self._checker = self.backend.open(options)
+        self._checker_options = options
+        self._checker.mark()
+        return self._checker
+
+
+class _ThreadCaches(threading.local):
+    """The idle worker caches of the current thread, by the name of their sandbox back end."""
+
+    def __init__(self) -> None:
+        self.by_sandbox: dict[str | None, WorkerCache] = {}
+
+
+_idle_caches = _ThreadCaches()
+
+
+@contextmanager
+def open_worker_cache(sandbox: str | None, *, keep: bool) -> Iterator[WorkerCache]:
+    """Take the cache that an earlier trial left, or else open a new one.
+
+    `keep` leaves it open for the next trial, and so suits only a worker that ends with the
+    benchmark. After an error it is always closed.
+    """
+    worker_cache = _idle_caches.by_sandbox.pop(sandbox, None)
+    if worker_cache is None:
+        worker_cache = WorkerCache(open_backend(sandbox, lambda _: None))
+    try:
+        yield worker_cache
+    except BaseException:
+        worker_cache.backend.close()
+        raise
+    if keep:
+        _idle_caches.by_sandbox[sandbox] = worker_cache
+    else:
+        worker_cache.backend.close()
 
 
 @dataclass(frozen=True)
 class GraderContext:
+    """One task, and all that is needed to grade answers to it."""
+
+    task: BenchTask
+    repo: TrialRepo
     runtime: EvaluationRuntime
-    start: TrialRepo
-    tree: str
-    """The id of the tree to grade."""
-    evidence: Evidence
-
-
-# What a worker keeps from one trial to the next. No answer's code ever runs in any of it.
-
-_kept = threading.local()
-
-
-@dataclass
-class WorkerCache:
-    backend: Backend
-    _checker: tuple[SandboxOptions, Sandbox] | None = None
-
-    def checker(self, options: SandboxOptions) -> Sandbox:
-        """For a suite's own `check` functions."""
-        if self._checker and (self._checker[0] != options or not self._checker[1].reset()):
-            self._checker[1].close()
-        if self._checker is None or self._checker[1].closed:
-            sandbox = self.backend.open(options)
-            sandbox.mark()
-            self._checker = (options, sandbox)
-        return self._checker[1]
-
-
-@contextmanager
-def open_warm(name: str | None, *, keep: bool) -> Iterator[WorkerCache]:
-    """`keep` is for a worker that ends with the benchmark. After a breakdown nothing is kept."""
-    shelf: dict[str | None, WorkerCache] = vars(_kept).setdefault("shelf", {})
-    warm = shelf.pop(name, None) or WorkerCache(open_backend(name, lambda _: None))
-    with ExitStack() as cleanup:
-        cleanup.callback(warm.backend.close)
-        yield warm
-        if keep:
-            shelf[name] = warm
-            cleanup.pop_all()
+    worker_cache: WorkerCache

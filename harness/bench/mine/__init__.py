@@ -1,1 +1,1 @@
-"""harness/bench/mine."""
+"""`proofmill mine`: builds benchmark tasks from the commits of a repository."""

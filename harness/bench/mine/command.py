@@ -1,51 +1,71 @@
-"""`mine`: walks the history, and writes each task as soon as it is proved."""
+"""What `proofmill mine` does: walk the history, write each task, and show the progress."""
 
-import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import shlex
+from collections import Counter
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
-from filelock import Timeout
 from pydantic import BaseModel
 
-from proofmill.harness.bench.mine.candidates import Commit, commits
-from proofmill.harness.bench.mine.miner import Choices, Miner
-from proofmill.harness.bench.mine.skips import Skip
-from proofmill.harness.bench.mine.suite_writer import FORMATS, Output
+from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.harness.bench.mine.candidates import (
+    SKIP_REASONS,
+    HistoryCommit,
+    SkipCommit,
+    list_commits,
+)
+from proofmill.harness.bench.mine.miner import Miner, MinerOptions
+from proofmill.harness.bench.mine.suite_writer import SuiteWriter, open_suite_writer
 from proofmill.harness.config import Options, SettingsLayers
-from proofmill.sandbox import cache
+from proofmill.harness.record.result import ExitCode
+from proofmill.harness.report.terminal import Screen
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.errors import InputError
+
+# Most commits are skipped for these reasons, and a line for each would bury the rest.
+_ONLY_COUNTED = ("merge", "no_parent", "no_tests", "no_source")
+_SETTINGS_HINT = "--settings FILE with an [environment] table may help"
+_HINTS = {
+    "unnamed": "--give-names keeps these",
+    "environment": _SETTINGS_HINT,
+    "pytest": _SETTINGS_HINT,
+}
 
 
 @dataclass(frozen=True)
 class MineOptions:
+    """The flags of `mine`."""
+
     out: Path
     format: str
     revisions: str
     since: datetime | None
     max_tasks: int
-    choices: Choices
+    miner: MinerOptions
+    request: Options
 
 
-class Found(BaseModel):
+class MinedCommit(BaseModel):
+    """A commit whose task is in the suite."""
+
     commit: str
     subject: str
     name: str
     new: bool = False
-    """The rest is known only for a task that this run wrote."""
+    """This invocation wrote the task. Only then are the fields below known."""
     fail_to_pass: int | None = None
     pass_to_pass: int | None = None
     flaky: list[str] = []
     names_given: list[str] = []
 
 
-class Skipped(BaseModel):
+class SkippedCommit(BaseModel):
+    """A commit that did not become a task."""
+
     commit: str
     subject: str
     reason: str
@@ -53,79 +73,139 @@ class Skipped(BaseModel):
 
 
 class MiningResult(BaseModel):
+    """What `mine --json` prints."""
+
     version: Literal[1] = 1
     out: str
     format: str
     sandbox: str
     commits: int
-    """In the range. Those after the last task that was asked for are not looked at."""
-    tasks: list[Found] = []
-    skipped: list[Skipped] = []
+    """The number in the range, including those that were not examined because of `--max-tasks`."""
+    tasks: list[MinedCommit] = []
+    skipped: list[SkippedCommit] = []
+
+    @property
+    def examined(self) -> int:
+        return len(self.tasks) + len(self.skipped)
 
 
-class Watcher(Protocol):
-    def say(self, text: str) -> None: ...
+def mine(screen: Screen, options: MineOptions) -> tuple[int, object]:
+    """Mine the history into a suite. Return the exit code and the JSON document."""
+    try:
+        result = _walk_history(screen, options)
+    except KeyboardInterrupt:
+        screen.line("The tasks so far are kept. The same command continues from here.")
+        raise
+    screen.idle()
+    _show_summary(screen, options, result)
+    code = ExitCode.PASSED if result.tasks else ExitCode.UNRESOLVED
+    return code, result.model_dump(mode="json")
 
-    def looking_at(self, commit: Commit, so_far: MiningResult) -> None: ...
 
-    def decided(self, entry: Found | Skipped) -> None: ...
+def _walk_history(screen: Screen, options: MineOptions) -> MiningResult:
+    def say(text: str) -> None:
+        screen.line((text, "dim"))
 
-
-def mine(request: Options, order: MineOptions, watcher: Watcher) -> MiningResult:
-    sandbox = SettingsLayers.read(request, Tree()).settings().sandbox
-    with open_repository(request.repo) as repository, _output(order) as output:
-        history = commits(repository, order.revisions, order.since)
-        with closing(open_backend(sandbox, watcher.say)) as backend:
-            miner = Miner(repository, backend, request, order.choices, watcher.say)
-            out = str(order.out.absolute())
-            found = MiningResult(
-                out=out, format=order.format, sandbox=backend.name, commits=len(history)
+    sandbox = SettingsLayers.read(options.request, Tree()).settings().sandbox
+    with (
+        open_repository(options.request.repo) as repository,
+        open_suite_writer(options.out, options.format) as suite,
+    ):
+        commits = list_commits(repository, options.revisions, options.since)
+        with closing(open_backend(sandbox, say)) as backend:
+            miner = Miner(repository, backend, options.request, options.miner, say)
+            result = MiningResult(
+                out=str(options.out.absolute()),
+                format=options.format,
+                sandbox=backend.name,
+                commits=len(commits),
             )
-            for commit in history:
-                if len(found.tasks) >= order.max_tasks:
+            for commit in commits:
+                if len(result.tasks) >= options.max_tasks:
                     break
-                watcher.looking_at(commit, found)
-                entry = _decide(miner, commit, output)
-                if isinstance(entry, Found):
-                    found.tasks.append(entry)
+                _show_status(screen, commit, result)
+                entry = _mine_commit(miner, commit, suite)
+                if isinstance(entry, MinedCommit):
+                    result.tasks.append(entry)
                 else:
-                    found.skipped.append(entry)
-                watcher.decided(entry)
-            return found
+                    result.skipped.append(entry)
+                _show_entry(screen, entry)
+            return result
 
 
-def _decide(miner: Miner, commit: Commit, output: Output) -> Found | Skipped:
-    sha, subject, name = commit.sha, commit.subject[:200], miner.name_of(commit)
-    if output.has(name):
-        return Found(commit=sha, subject=subject, name=name)
+def _mine_commit(
+    miner: Miner, commit: HistoryCommit, suite: SuiteWriter
+) -> MinedCommit | SkippedCommit:
+    """Add the commit's task to the suite, unless it is already there or the commit is skipped."""
+    subject = commit.subject[:200]
+    name = miner.task_name(commit)
+    if suite.has(name):
+        return MinedCommit(commit=commit.sha, subject=subject, name=name)
     try:
         mined = miner.mine(commit)
-    except Skip as skip:
-        return Skipped(commit=sha, subject=subject, reason=skip.reason, message=str(skip))
-    output.add(mined.task, mined.start)
-    return Found(
-        commit=sha,
+    except SkipCommit as skip:
+        return SkippedCommit(
+            commit=commit.sha, subject=subject, reason=skip.reason, message=str(skip)
+        )
+    suite.add(mined.task, mined.starting_files)
+    return MinedCommit(
+        commit=commit.sha,
         subject=subject,
         name=name,
         new=True,
-        fail_to_pass=len(mined.proof.fail_to_pass),
-        pass_to_pass=len(mined.proof.pass_to_pass),
-        flaky=mined.proof.flaky,
-        names_given=mined.given,
+        fail_to_pass=len(mined.tests.fail_to_pass),
+        pass_to_pass=len(mined.tests.pass_to_pass),
+        flaky=mined.tests.flaky,
+        names_given=mined.names_given,
     )
 
 
-@contextmanager
-def _output(order: MineOptions) -> Iterator[Output]:
-    out = order.out.resolve()
-    nearest = next(path for path in (out, *out.parents) if path.exists())
-    if not os.access(nearest, os.W_OK) or (nearest != out and not nearest.is_dir()):
-        raise InputError(
-            f"{order.out} cannot be written, because of {nearest}. Choose another --out."
-        )
-    try:
-        held = cache.lock(cache.key_of("mine", str(out))).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another `mine` is writing to {order.out}. Wait for it to end.") from None
-    with held:
-        yield FORMATS[order.format](order.out)
+def _show_status(screen: Screen, commit: HistoryCommit, result: MiningResult) -> None:
+    position = f"Commit {result.examined + 1} of {result.commits}"
+    tasks = pluralize(len(result.tasks), "task")
+    screen.busy(f"{position}, {tasks} so far: {commit.sha[:10]} {commit.subject}")
+
+
+def _show_entry(screen: Screen, entry: MinedCommit | SkippedCommit) -> None:
+    if isinstance(entry, MinedCommit):
+        label = ("task    ", "green")
+        detail = _describe_task(entry)
+    elif entry.reason in _ONLY_COUNTED:
+        return
+    else:
+        label = ("skipped ", "dim")
+        detail = entry.message
+    screen.entry(label, f"{entry.commit[:10]}  ", text=f"{entry.subject[:72]}\n{detail}")
+
+
+def _describe_task(entry: MinedCommit) -> str:
+    if not entry.new:
+        return "already in the suite"
+    text = (
+        f"{pluralize(entry.fail_to_pass or 0, 'test')} to make pass, {entry.pass_to_pass} to keep"
+    )
+    if entry.flaky:
+        text += f"; flaky, and left out: {join_truncated(entry.flaky)}"
+    if entry.names_given:
+        text += f"; added to the spec: {join_truncated(entry.names_given)}"
+    return text
+
+
+def _show_summary(screen: Screen, options: MineOptions, result: MiningResult) -> None:
+    tasks = pluralize(len(result.tasks), "task")
+    screen.line()
+    screen.line((f"{tasks} from {pluralize(result.examined, 'commit')}", "bold"))
+    for reason, count in Counter(entry.reason for entry in result.skipped).most_common():
+        hint = ""
+        if reason in _HINTS:
+            hint = f" ({_HINTS[reason]})"
+        screen.line(f"{count:>6} skipped: {SKIP_REASONS[reason]}", (hint, "dim"))
+
+    remaining = result.commits - result.examined
+    if remaining:
+        screen.line(f"Stopped at --max-tasks, with {pluralize(remaining, 'commit')} left.")
+    if result.tasks:
+        command = ["proofmill", "bench", str(options.out)]
+        if options.format == "swebench":
+            command += ["--repos", str(options.request.repo)]
+        screen.line(f"Next: {shlex.join(command)} --validate")

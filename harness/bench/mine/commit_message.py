@@ -1,16 +1,20 @@
-"""Makes a spec of a commit message, less whatever holds the patch or leads to it."""
+"""Turns a commit message into a task's spec, without anything that gives the solution away."""
 
 import re
 from collections.abc import Collection
 
-from proofmill.harness.bench.mine.skips import Skip
+_OMISSION = "[...]"
+_MIN_WORDS = 3
+_MIN_MEANINGFUL_WORDS = 2
+_MIN_QUOTE_LENGTH = 16
 
-_SHORTEST_QUOTE = 16
+# Lines such as "Signed-off-by: ..." and "(cherry picked from ...)".
 _TRAILER = re.compile(
     r"(?im)^(([\w-]+-(by|id|on|to|with)|cc|bug|link|refs?|see[- ]also|pr-url):.*"
     r"|\(cherry picked from .*|-{5,})$"
 )
 _DIFF = re.compile(r"(?m)^[ \t]*(diff --git |--- a/|@@ -\d).*(\n([ \t+@\\-]|index |diff ).*)*")
+# An issue or pull request number, a link to one, or a commit hash.
 _REFERENCE = (
     r"(?:(?:issue|pr|pull request|bug)[ _-]?#?\d+|[\w./-]*#\d+|gh-\d+"
     r"|https?://\S+/(?:pulls?|issues?|commits?|compare|merge_requests)/[^\s)]*[^\s).,]"
@@ -18,10 +22,11 @@ _REFERENCE = (
 )
 _VERB = r"(?:(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see):? +)"
 _REFERENCES = rf"(?:{_VERB}?{_REFERENCE}(?:(?:,| and)? +{_VERB}?{_REFERENCE})*)"
-# Only where it stands apart: in "Fix #3 for lists" the verb belongs to the sentence.
-_ASIDE = re.compile(rf"(?im) *[(\[]{_REFERENCES}[)\]]|^{_REFERENCES}: *|,? *\b{_REFERENCES}\.?$")
+# References that are not part of a sentence. In "Fix #3 for lists" the verb has to stay.
+_STANDALONE_REFERENCES = re.compile(rf"(?im) *[(\[]{_REFERENCES}[)\]]|^{_REFERENCES}: *|,? *\b{_REFERENCES}\.?$")
 _ANY_REFERENCE = re.compile(rf"(?i)(?<!\w){_REFERENCE}")
 _BOOKKEEPING = re.compile(r"(?i)(revert|fixup!|squash!|amend!|wip\b|merge (branch|pull|remote))")
+# Words that say nothing about what should change.
 _FILLER = re.compile(
     r"(fix|bug|bugfix|hotfix|add|update|change|improve|tweak|clean|cleanup|refactor|test|issue"
     r"|address|review|comment|feedback|release|prepare|version|bump|typo|thing|stuff|code|work"
@@ -32,32 +37,58 @@ _FILLER = re.compile(
 )
 # In scripts without spaces, two characters count as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W\u3040-\u30ff\u3400-\u9fff]+")
+_CODE = re.compile(r"\w[(\[]| [-+*/|&!=<>]?= |^(return|raise|if|elif|for|while) ")
+_INLINE_CODE = re.compile(r"`+([^`]+)`+")
+_EMPTY_CODE_BLOCK = re.compile(r"(?m)^```\w*\n+```$")
 
 
-def spec_from(message: str, solution_lines: Collection[str] = ()) -> str:
-    """`solution_lines` are those that the commit adds to the source."""
+class UnusableMessage(Exception):
+    """A commit message does not describe a change."""
+
+
+def spec_from_message(message: str, solution_lines: Collection[str] = ()) -> str:
+    """Return the message without diffs, trailers, references and quotes of the solution.
+
+    `solution_lines` are the lines that the commit adds to the source.
+    """
     if _BOOKKEEPING.match(message.strip()):
-        raise Skip("message", "it speaks of other commits or of unfinished work")
-    text = _TRAILER.sub("", _DIFF.sub("", message.replace("\r\n", "\n")))
-    text = _ANY_REFERENCE.sub("[...]", _ASIDE.sub("", text))
-    quotes = {code for line in solution_lines if _is_telling(code := line.strip())}
-    lines = [_without(quotes, line.rstrip()) for line in text.split("\n")]
-    text = re.sub(r"(?m)^```\w*\n+```$", "", "\n".join(lines))
+        raise UnusableMessage("it is about other commits or unfinished work")
+    text = message.replace("\r\n", "\n")
+    text = _DIFF.sub("", text)
+    text = _TRAILER.sub("", text)
+    text = _STANDALONE_REFERENCES.sub("", text)
+    text = _ANY_REFERENCE.sub(_OMISSION, text)
+
+    solution = {line.strip() for line in solution_lines if _reveals_solution(line.strip())}
+    text = "\n".join(_remove_quotes(line.rstrip(), solution) for line in text.split("\n"))
+    text = _EMPTY_CODE_BLOCK.sub("", text)
     text = re.sub(r"\n{3,}", "\n\n", text).strip()
+
     words = _WORD.findall(text.lower())
-    if len(words) < 3 or sum(not _FILLER.fullmatch(word) for word in words) < 2:
-        raise Skip("message", "it does not say what should change")
+    meaningful = [word for word in words if not _FILLER.fullmatch(word)]
+    if len(words) < _MIN_WORDS or len(meaningful) < _MIN_MEANINGFUL_WORDS:
+        raise UnusableMessage("it does not say what should change")
     return f"{text}\n"
 
 
-def _is_telling(line: str) -> bool:
-    """Code, that is. A signature is interface, and a comment may well repeat the message."""
-    is_code = re.search(r"\w[(\[]| [-+*/|&!=<>]?= |^(return|raise|if|elif|for|while) ", line)
-    is_interface = line.startswith(("def ", "async def ", "class ", "#", '"', "'", ">>>"))
-    return len(line) >= _SHORTEST_QUOTE and bool(is_code) and not is_interface
+def _reveals_solution(line: str) -> bool:
+    """Return True for a line of implementation code.
+
+    A signature is interface, and a comment or docstring may simply repeat the message.
+    """
+    if line.startswith(("def ", "async def ", "class ", "#", '"', "'", ">>>")):
+        return False
+    return len(line) >= _MIN_QUOTE_LENGTH and _CODE.search(line) is not None
 
 
-def _without(quotes: set[str], line: str) -> str:
-    if line.strip(" \t+>`") in quotes:
+def _remove_quotes(line: str, solution: set[str]) -> str:
+    """Drop a line that is a line of the solution, and mask one that is quoted in backticks."""
+    if line.strip(" \t+>`") in solution:
         return ""
-    return re.sub(r"`+([^`]+)`+", lambda m: "[...]" if m[1].strip() in quotes else m[0], line)
+
+    def mask(match: re.Match[str]) -> str:
+        if match[1].strip() in solution:
+            return _OMISSION
+        return match[0]
+
+    return _INLINE_CODE.sub(mask, line)

@@ -1,154 +1,214 @@
-"""Tests that time themselves pass on an idle machine, and fail beside other trials."""
+"""Runs a commit's tests before and after it, to find its fail-to-pass and pass-to-pass tests."""
 
 import ast
+import logging
 import re
-import warnings
-from collections.abc import Collection, Iterable
-from contextlib import closing, suppress
+from collections.abc import Collection
+from contextlib import closing
 from dataclasses import asdict, dataclass
 
 from pydantic import BaseModel, ValidationError
 
+from proofmill.evaluators.runners.pytest.runner import plugin_source
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.runner import script
 from proofmill.harness.bench.grading.task_tests import (
-    Leak,
-    NoEnvironment,
+    NoTestEnvironment,
+    SolutionInDependencies,
     TaskTests,
-    failed,
-    passed,
+    has_failed,
+    has_passed,
 )
-from proofmill.harness.bench.mine.filters import Candidate
-from proofmill.harness.bench.mine.skips import Skip
+from proofmill.harness.bench.mine.candidates import CandidateCommit, SkipCommit
+from proofmill.harness.bench.mine.required_names import parse_python
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.tree import Tree
 
-_CLOCK = re.compile(
+logger = logging.getLogger(__name__)
+
+_CACHE_KIND = "proofs"
+_CACHE_FORMAT = 1
+_CLOCK_CALL = re.compile(
     r"\b(perf_counter|monotonic|process_time|default_timer|(?<=\btime\.)time)(_ns)?\(\)"
 )
 
 
-def timed_tests(tree: Tree, tests: Iterable[str]) -> set[str]:
-    """Those that read a clock twice, and subtract."""
-    tests = list(tests)
-    timed = {file: _timed_functions(tree.text(file)) for file in set(map(file_of, tests))}
-    return {test for test in tests if function_of(test).split("::")[-1] in timed[file_of(test)]}
-
-
-def _timed_functions(code: str) -> set[str]:
-    if not _CLOCK.search(code):
-        return set()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(code)))
-        return {
-            node.name
-            for node in nodes
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-            and len(_CLOCK.findall(ast.unparse(node))) > 1
-            and any(isinstance(part, ast.Sub) for part in ast.walk(node))
-        }
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()
-
-
-# Runs a commit's tests before and after it, and finds those that tell the two apart.
-
-_FORMAT = 1
-
-
 @dataclass(frozen=True)
 class ValidationOptions:
+    """How thoroughly a commit's tests are run."""
+
     reruns: int = 2
+    """Further runs, with other hash seeds, that look for flaky tests."""
     changed_tests_only: bool = False
 
 
-class Proof(BaseModel):
+class CommitTests(BaseModel):
+    """How a commit's tests behave before and after it."""
+
     fail_to_pass: list[str] = []
     pass_to_pass: list[str] = []
     flaky: list[str] = []
     failures: list[str] = []
-    """What the tests of `fail_to_pass` said before the commit."""
+    """The messages of the fail-to-pass tests before the commit."""
     skip: tuple[str, str] | None = None
+    """The reason and detail of a `SkipCommit`. It is a value here so that it can be cached."""
 
-    def without(self, flaky: set[str]) -> "Proof":
-        listed = {*self.fail_to_pass, *self.pass_to_pass}
-        lists = {
-            "fail_to_pass": [test for test in self.fail_to_pass if test not in flaky],
-            "pass_to_pass": [test for test in self.pass_to_pass if test not in flaky],
-            "flaky": sorted({*self.flaky, *(flaky & listed)}),
-        }
-        return self.model_copy(update=lists)
+    def without(self, flaky: set[str]) -> "CommitTests":
+        """Return a copy in which these tests count as flaky too."""
+        newly_flaky = flaky & {*self.fail_to_pass, *self.pass_to_pass}
+        return self.model_copy(
+            update={
+                "fail_to_pass": [test for test in self.fail_to_pass if test not in flaky],
+                "pass_to_pass": [test for test in self.pass_to_pass if test not in flaky],
+                "flaky": sorted({*self.flaky, *newly_flaky}),
+            }
+        )
 
 
-def prove(runtime: EvaluationRuntime, candidate: Candidate, rigour: ValidationOptions) -> Proof:
-    """Cached, which is how mining goes on after a kill."""
-    base, tree = candidate.change.base, candidate.change.tree
-    tests = {path: tree.get(path) for path in candidate.tests}
+def classify_tests(
+    runtime: EvaluationRuntime, candidate: CandidateCommit, options: ValidationOptions
+) -> CommitTests:
+    """Run the commit's tests on the source before and after it.
+
+    The result is cached, which is how `mine` resumes after a kill.
+    """
+    base = candidate.change.base
+    tree = candidate.change.tree
+    test_changes = {path: tree.get(path) for path in candidate.test_paths}
     try:
-        before, after = TaskTests(runtime, base, base, tests), TaskTests(runtime, base, tree, tests)
-    except NoEnvironment as error:
-        raise Skip("leak" if isinstance(error, Leak) else "environment", str(error)) from None
+        before = TaskTests(runtime, base, base, test_changes)
+        after = TaskTests(runtime, base, tree, test_changes)
+    except SolutionInDependencies as error:
+        raise SkipCommit("leak", str(error)) from None
+    except NoTestEnvironment as error:
+        raise SkipCommit("environment", str(error)) from None
+
     with closing(before), closing(after):
         environment = before.environment
         key = cache.key_of(
-            [_FORMAT, base.digest(), tree.digest(), environment.key, environment.version],
-            [script(), runtime.settings.model_dump(mode="json"), asdict(rigour)],
+            [_CACHE_FORMAT, base.digest(), tree.digest(), environment.key, environment.version],
+            [plugin_source(), runtime.settings.model_dump(mode="json"), asdict(options)],
         )
-        with suppress(ValidationError):
-            return Proof.model_validate(cache.load_json("proofs", key))
         try:
-            proof = _compare(candidate, before, after, rigour)
-        except Skip as skip:
-            proof = Proof(skip=(skip.reason, skip.detail))
-    if not (before.ran_out_of_time or after.ran_out_of_time):
-        cache.store_json("proofs", key, proof.model_dump(mode="json"))
-    return proof
-
-
-def _run(exam: TaskTests, tests: Collection[str] | None, hash_seed: int = 0) -> TestRun:
-    run = exam.run(tests, hash_seed)
-    if run.out_of_time:
-        raise Skip("pytest", "time ran out. Raise --timeout, or pass --changed-tests-only")
-    if run.tampering or run.cut_short:
-        raise Skip("pytest", run.tampering[0] if run.tampering else f"it {run.cut_short}")
-    return run
+            return CommitTests.model_validate(cache.recall(_CACHE_KIND, key))
+        except ValidationError:
+            logger.debug("No cached test results for commit %s", candidate.commit.sha)
+        try:
+            tests = _compare(candidate, before, after, options)
+        except SkipCommit as skip:
+            tests = CommitTests(skip=(skip.reason, skip.detail))
+    if not (before.timed_out or after.timed_out):
+        cache.remember(_CACHE_KIND, key, tests.model_dump(mode="json"))
+    return tests
 
 
 def _compare(
-    candidate: Candidate, before: TaskTests, after: TaskTests, rigour: ValidationOptions
-) -> Proof:
-    sides, tree = candidate.sides, candidate.change.tree
+    candidate: CandidateCommit, before: TaskTests, after: TaskTests, options: ValidationOptions
+) -> CommitTests:
+    test_files = candidate.test_files
+    tree = candidate.change.tree
     modules = [
-        path for path in candidate.tests if path in tree and sides.is_test_module(path)
-    ] or None
-    # A commit that makes no task mostly ends here, after one run of its own test files.
-    old = first = _run(before, modules)
-    if not any(failed(old, test) for test in (*old.tests, *old.files)):
-        raise Skip("no_failure", "its tests pass before it" if old.tests else "pytest finds none")
-    new = _run(after, modules if rigour.changed_tests_only else None)
-    # A doctest in the source would be the agent's to rewrite.
-    passing = [test for test in new.having("passed") if sides.is_test_file(file_of(test))]
-    if not any(failed(old, test) for test in passing):
-        raise Skip("no_failure", "what fails before it does not pass after it")
-    if modules and not rigour.changed_tests_only:
-        old = _run(before, passing)
-    mended = {test for test in passing if failed(old, test)}
-    kept = {test for test in passing if passed(old, test)}
-    flaky = {test for test in first.tests if passed(first, test) != passed(old, test)} & {*passing}
-    flaky |= timed_tests(tree, passing)
-    for seed in range(1, rigour.reruns + 1):
-        if mended <= flaky:
-            break
-        again = _run(after, mended | kept, seed)
-        flaky |= {test for test in mended | kept if not passed(again, test)}
-        again = _run(before, mended, seed)
-        flaky |= {test for test in mended if not failed(again, test)}
-    failures = {result.message for test in mended - flaky if (result := old.result(test))}
-    return Proof(
-        fail_to_pass=sorted(mended - flaky),
-        pass_to_pass=sorted(kept - flaky),
+        path for path in candidate.test_paths if path in tree and test_files.is_test_module(path)
+    ]
+    # If only fixtures or data changed, there is no module to select, and all the tests run.
+    selection = modules or None
+
+    # Most commits that make no task are rejected here, after one run of their own test files.
+    first_run = _run(before, selection)
+    if not any(has_failed(first_run, test) for test in (*first_run.tests, *first_run.files)):
+        if first_run.tests:
+            raise SkipCommit("no_failure", "its tests pass before it")
+        raise SkipCommit("no_failure", "pytest finds none")
+
+    if options.changed_tests_only:
+        run_after = _run(after, selection)
+    else:
+        run_after = _run(after, None)
+    # Doctests in the source are left out, because an agent could rewrite them.
+    passing = [
+        test for test in run_after.with_outcome("passed") if test_files.is_test_file(file_of(test))
+    ]
+    if not any(has_failed(first_run, test) for test in passing):
+        raise SkipCommit("no_failure", "what fails before it does not pass after it")
+
+    run_before = first_run
+    if modules and not options.changed_tests_only:
+        run_before = _run(before, passing)
+    fail_to_pass = {test for test in passing if has_failed(run_before, test)}
+    pass_to_pass = {test for test in passing if has_passed(run_before, test)}
+
+    flaky = _self_timing_tests(tree, passing)
+    for test in passing:
+        if test in first_run.tests and has_passed(first_run, test) != has_passed(run_before, test):
+            flaky.add(test)
+    flaky = _rerun(before, after, fail_to_pass, pass_to_pass, flaky, options.reruns)
+
+    results_before = [run_before.result(test) for test in fail_to_pass - flaky]
+    return CommitTests(
+        fail_to_pass=sorted(fail_to_pass - flaky),
+        pass_to_pass=sorted(pass_to_pass - flaky),
         flaky=sorted(flaky),
-        failures=sorted(failures),
+        failures=sorted({result.message for result in results_before if result}),
     )
+
+
+def _rerun(
+    before: TaskTests,
+    after: TaskTests,
+    fail_to_pass: set[str],
+    pass_to_pass: set[str],
+    known_flaky: set[str],
+    reruns: int,
+) -> set[str]:
+    """Run the tests again with other hash seeds, and return all that are now known to be flaky."""
+    flaky = set(known_flaky)
+    must_pass = fail_to_pass | pass_to_pass
+    for seed in range(1, reruns + 1):
+        if fail_to_pass <= flaky:  # No task can come of this commit any more.
+            break
+        run = _run(after, must_pass, seed)
+        flaky |= {test for test in must_pass if not has_passed(run, test)}
+        run = _run(before, fail_to_pass, seed)
+        flaky |= {test for test in fail_to_pass if not has_failed(run, test)}
+    return flaky
+
+
+def _run(task_tests: TaskTests, tests: Collection[str] | None, seed: int = 0) -> TestRun:
+    """Run the tests, and raise SkipCommit unless the run is complete and can be trusted."""
+    run = task_tests.run(tests, seed)
+    if run.out_of_time:
+        raise SkipCommit("pytest", "time ran out. Raise --timeout, or pass --changed-tests-only")
+    if run.tampering:
+        raise SkipCommit("pytest", run.tampering[0])
+    if run.stop:
+        raise SkipCommit("pytest", f"it {run.stop.description}")
+    return run
+
+
+def _self_timing_tests(tree: Tree, tests: Collection[str]) -> set[str]:
+    """Return the tests that time themselves. They pass on an idle machine, and fail under load."""
+    files = {file_of(test) for test in tests}
+    timing_functions = {file: _self_timing_functions(tree.text(file)) for file in files}
+    return {
+        test
+        for test in tests
+        if function_of(test).split("::")[-1] in timing_functions[file_of(test)]
+    }
+
+
+def _self_timing_functions(code: str) -> set[str]:
+    """Return the names of the functions that read a clock twice, and subtract."""
+    if not _CLOCK_CALL.search(code):
+        return set()
+    names = set()
+    for node in parse_python(code):
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        try:
+            clock_calls = _CLOCK_CALL.findall(ast.unparse(node))
+        except (ValueError, RecursionError, MemoryError):
+            continue
+        subtracts = any(isinstance(part, ast.Sub) for part in ast.walk(node))
+        if len(clock_calls) > 1 and subtracts:
+            names.add(node.name)
+    return names

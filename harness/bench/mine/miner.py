@@ -1,6 +1,7 @@
-"""Turns one commit into a task, or says why it makes none."""
+"""Turns one commit into a benchmark task, or says why it cannot become one."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -8,10 +9,15 @@ from typing import Any
 
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import join_truncated
-from proofmill.harness.bench.mine.candidates import Commit, owner_and_name
-from proofmill.harness.bench.mine.fail_to_pass import Proof, ValidationOptions, prove
-from proofmill.harness.bench.mine.filters import Candidate, check_shape, sift
-from proofmill.harness.bench.mine.skips import Skip
+from proofmill.harness.bench.mine.candidates import (
+    CandidateCommit,
+    HistoryCommit,
+    SkipCommit,
+    check_commit_shape,
+    to_candidate,
+)
+from proofmill.harness.bench.mine.fail_to_pass import CommitTests, ValidationOptions, classify_tests
+from proofmill.harness.bench.mine.required_names import find_required_names
 from proofmill.harness.bench.trial_repo import patch_between
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.exec.protocol import Backend
@@ -23,107 +29,156 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE
 
-_NOT_OF_A_TASK = {
-    *CALLER_ONLY_SETTINGS,
-    *(key for key in Settings.model_fields if key[:4] == "max_"),
-}
+_LIMIT_SETTINGS = {key for key in Settings.model_fields if key.startswith("max_")}
+_NOT_TASK_SETTINGS = {*CALLER_ONLY_SETTINGS, *_LIMIT_SETTINGS}
+# The test ids go into one file, which needs a little room for its keys.
+_MAX_TEST_ID_BYTES = MAX_BYTES - 100
+# Only the last two parts of the URL's path are captured, and so never a password.
+_OWNER_AND_NAME = re.compile(r"(?:\w+://[^/]+/|[\w.@-]+:)(?:.*/)?([\w.-]+)/([\w.-]+?)(?:\.git)?/*")
 
 
 @dataclass(frozen=True)
-class Choices:
+class MinerOptions:
+    """Which commits may become tasks."""
+
     max_lines: int
     give_names: bool = False
-    rigour: ValidationOptions = field(default_factory=ValidationOptions)
+    """Add the names that the tests require to the spec, and do not skip the commit for them."""
+    validation: ValidationOptions = field(default_factory=ValidationOptions)
 
 
 @dataclass(frozen=True)
-class Mined:
+class MinedTask:
+    """A task, and what was found while making it."""
+
     task: BenchTask
-    start: Tree
-    proof: Proof
-    given: list[str]
-    """The names that were added to its spec."""
+    starting_files: Tree
+    tests: CommitTests
+    names_given: list[str]
+    """The names and strings that were added to the spec."""
 
 
 class Miner:
+    """Makes tasks from the commits of one repository."""
+
     def __init__(
         self,
         repository: Repository,
         backend: Backend,
         request: Options,
-        choices: Choices,
+        options: MinerOptions,
         say: Callable[[str], None],
     ) -> None:
         self._repository = repository
         self._backend = backend
         self._request = request
-        self._choices = choices
+        self._options = options
         self._say = say
-        self._repo = owner_and_name(repository)
+        self._repo_name = repository_name(repository)
+        # A test that was flaky at one commit may happen to pass all the reruns of another.
         self._flaky: set[str] = set()
-        """A test that was caught at one commit may slip through the reruns of the next."""
 
-    def name_of(self, commit: Commit) -> str:
-        return f"{self._repo.replace('/', '__')}-{commit.sha[:10]}"
+    def task_name(self, commit: HistoryCommit) -> str:
+        return f"{self._repo_name.replace('/', '__')}-{commit.sha[:10]}"
 
-    def mine(self, commit: Commit) -> Mined:
-        """Raises Skip."""
-        repository, choices = self._repository, self._choices
-        check_shape(repository, commit)
-        change = Change(repository, commit.parents[0], commit.sha)
+    def mine(self, commit: HistoryCommit) -> MinedTask:
+        """Return the commit's task, or raise SkipCommit."""
+        check_commit_shape(self._repository, commit)
+        change = Change(self._repository, commit.parents[0], commit.sha)
         try:
             settings = SettingsLayers.read(self._request, change.base).settings()
         except InputError as error:
-            raise Skip("environment", str(error).partition("\n")[0]) from None
-        candidate = sift(commit, change, settings, choices.max_lines)
-        self._unnamed(candidate, Proof())
-        version = repository.tagged_version(change.base_id)
+            raise SkipCommit("environment", str(error).partition("\n")[0]) from None
+        candidate = to_candidate(commit, change, settings, self._options.max_lines)
+
+        # Names are checked before the slow test runs, and again with what those reveal.
+        required = find_required_names(change, candidate.source_paths, candidate.test_paths)
+        self._check_names(required.missing_from(candidate.spec))
+        version = self._repository.tagged_version(change.base_id)
+        tests = self._run_tests(candidate, settings, version)
+        names = required.missing_from(candidate.spec, tests.failures)
+        self._check_names(names)
+
+        task = self._build_task(candidate, tests, names, _task_settings(settings, version))
+        return MinedTask(task, change.base, tests, names)
+
+    def _check_names(self, missing: list[str]) -> None:
+        if missing and not self._options.give_names:
+            raise SkipCommit("unnamed", join_truncated(missing))
+
+    def _run_tests(
+        self, candidate: CandidateCommit, settings: Settings, version: str | None
+    ) -> CommitTests:
+        """Return the tests that will grade the task, or raise SkipCommit."""
         with closing(EvaluationRuntime(self._backend, settings, version, self._say)) as runtime:
-            proof = prove(runtime, candidate, choices.rigour).without(self._flaky)
-        self._flaky.update(proof.flaky)
-        if proof.skip:
-            raise Skip(*proof.skip)
-        if not proof.fail_to_pass:
-            raise Skip("flaky", join_truncated(proof.flaky))
-        if len(json.dumps([proof.fail_to_pass, proof.pass_to_pass], indent=2)) > MAX_BYTES - 100:
-            raise Skip("too_large", f"over {MAX_SIZE} of test ids. Try --changed-tests-only")
-        given = self._unnamed(candidate, proof)
-        task = self._task(candidate, proof, given, _kept(settings, version))
-        return Mined(task, change.base, proof, given)
+            tests = classify_tests(runtime, candidate, self._options.validation)
+        tests = tests.without(self._flaky)
+        self._flaky.update(tests.flaky)
+        if tests.skip:
+            raise SkipCommit(*tests.skip)
+        if not tests.fail_to_pass:
+            raise SkipCommit("flaky", join_truncated(tests.flaky))
+        if len(json.dumps([tests.fail_to_pass, tests.pass_to_pass], indent=2)) > _MAX_TEST_ID_BYTES:
+            raise SkipCommit("too_large", f"over {MAX_SIZE} of test ids. Try --changed-tests-only")
+        return tests
 
-    def _unnamed(self, candidate: Candidate, proof: Proof) -> list[str]:
-        spec = candidate.spec
-        unnamed = candidate.wording.unnamed(spec, proof.failures)
-        if unnamed and not self._choices.give_names:
-            raise Skip("unnamed", join_truncated(unnamed))
-        return unnamed
-
-    def _task(
-        self, candidate: Candidate, proof: Proof, given: list[str], settings: dict[str, Any]
+    def _build_task(
+        self,
+        candidate: CandidateCommit,
+        tests: CommitTests,
+        names_given: list[str],
+        settings: dict[str, Any],
     ) -> BenchTask:
-        commit, base, prefix = candidate.commit, candidate.change.base_id, self._repository.prefix
-        solution, tests = (
-            patch_between(self._repository.git, base, commit.sha, paths, prefix)
-            for paths in (candidate.source, candidate.tests)
-        )
-        hints = "".join(f"- `{name}`\n" for name in given)
-        origin = {"repo": self._repo, "base_commit": base, "commit": commit.sha}
+        commit = candidate.commit
+        base = candidate.change.base_id
+        git = self._repository.git
+        prefix = self._repository.prefix
+        solution_patch = patch_between(git, base, commit.sha, candidate.source_paths, prefix)
+        test_patch = patch_between(git, base, commit.sha, candidate.test_paths, prefix)
+
+        spec = candidate.spec
+        if names_given:
+            spec += "\nThe tests need these names and texts:\n\n"
+            spec += "".join(f"- `{name}`\n" for name in names_given)
+        origin = {
+            "repo": self._repo_name,
+            "base_commit": base,
+            "commit": commit.sha,
+            "date": commit.date,
+        }
+        if prefix:
+            origin["project"] = prefix
         return BenchTask(
-            name=self.name_of(commit),
+            name=self.task_name(commit),
             title=candidate.spec.partition("\n")[0][:100],
             kind="mined",
-            spec=candidate.spec + (hints and f"\nThe tests need these names and texts:\n\n{hints}"),
+            spec=spec,
             start=Checkout(self._repository.top, base, prefix),
-            grading=NamedTests(tuple(proof.fail_to_pass), tuple(proof.pass_to_pass), tests),
-            solution=TreeEdit(patch=solution),
+            grading=NamedTests(tuple(tests.fail_to_pass), tuple(tests.pass_to_pass), test_patch),
+            solution=TreeEdit(patch=solution_patch),
             settings=settings,
-            origin=origin | {"date": commit.date} | ({"project": prefix} if prefix else {}),
+            origin=origin,
         )
 
 
-def _kept(settings: Settings, version: str | None) -> dict[str, Any]:
-    """What the task was proved with. It will have no tags to take a version from."""
-    kept = settings.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_OF_A_TASK)
+def _task_settings(settings: Settings, version: str | None) -> dict[str, Any]:
+    """Return the settings that the tests ran with, and the version, since a task has no tags."""
+    values = settings.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_TASK_SETTINGS)
     if version:
-        kept["environment"] = {"version": version, **kept.get("environment", {})}
-    return kept
+        values["environment"] = {"version": version, **values.get("environment", {})}
+    return values
+
+
+def repository_name(repository: Repository) -> str:
+    """Return "owner/name" from the URL of the remote `origin`, or else "local/<folder>"."""
+    owner = "local"
+    name = repository.top.name
+    url = repository.git.maybe("config", "--get", "remote.origin.url") or ""
+    match = _OWNER_AND_NAME.fullmatch(url)
+    if match and not url.startswith("file:"):
+        owner, name = match.groups()
+    return f"{_slug(owner)}/{_slug(name)}"
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip(".-")[:30] or "repo"

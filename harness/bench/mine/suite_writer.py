@@ -1,12 +1,17 @@
-"""Where mined tasks go. Each arrives whole or not at all, and nothing there is replaced."""
+"""Writes mined tasks to a suite. Each is written whole or not at all, and none is replaced."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from filelock import Timeout
+
+from proofmill.sandbox import cache
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
 from proofmill.tasks.benchmark.model import BenchTask, TaskFile
@@ -14,28 +19,35 @@ from proofmill.tasks.benchmark.swebench import PROOFMILL_FIELD, as_instance
 from proofmill.tasks.benchmark.task_folder import task_folders, write_task
 from proofmill.tasks.benchmark.task_manifest import MANIFEST
 from proofmill.tasks.errors import InputError
+from proofmill.tasks.text_files import write_atomically
 
-_UNFINISHED = ".proofmill-unfinished-"
-
-
-class Output(Protocol):
-    def has(self, name: str) -> bool: ...
-
-    def add(self, task: BenchTask, start: Tree) -> None: ...
+_UNFINISHED_PREFIX = ".proofmill-unfinished-"
 
 
-class Folders:
-    """Each task holds a copy of its starting files, so the suite needs no repository."""
+class SuiteWriter(Protocol):
+    """Adds tasks to a suite in one format."""
+
+    def has(self, name: str) -> bool:
+        """Return True if the suite already has a task of this name."""
+
+    def add(self, task: BenchTask, starting_files: Tree) -> None:
+        """Write a new task."""
+
+
+class FolderSuiteWriter:
+    """Writes a folder for each task. It holds the starting files, so no repository is needed."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file. Name a folder, or pass --format swebench.")
-        strays = [p for p in path.glob("*") if not p.name.startswith(".") or p.name == ".git"]
-        if (path / MANIFEST).exists() or (strays and not task_folders(path)):
+        names = [child.name for child in path.glob("*")]
+        has_content = any(name == ".git" or not name.startswith(".") for name in names)
+        is_one_task = (path / MANIFEST).exists()
+        if is_one_task or (has_content and not task_folders(path)):
             raise InputError(f"{path} holds files and is no suite. Name a new or empty folder.")
-        for left in path.glob(f"{_UNFINISHED}*"):
-            shutil.rmtree(left)
+        for unfinished in path.glob(f"{_UNFINISHED_PREFIX}*"):
+            shutil.rmtree(unfinished)
 
     def has(self, name: str) -> bool:
         folder = self._path / name
@@ -43,25 +55,32 @@ class Folders:
             raise InputError(f"{folder} is in the way of a task of that name. Move it.")
         return folder.exists()
 
-    def add(self, task: BenchTask, start: Tree) -> None:
-        files = {path: TaskFile(entry.fetch(), entry.mode) for path, entry in start.items()}
-        with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=_made(self._path)) as folder:
+    def add(self, task: BenchTask, starting_files: Tree) -> None:
+        files = {
+            path: TaskFile(entry.fetch(), entry.mode) for path, entry in starting_files.items()
+        }
+        self._path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=_UNFINISHED_PREFIX, dir=self._path) as folder:
             written = write_task(replace(task, start=files), Path(folder))
             written.rename(self._path / written.name)
 
 
-class Instances:
+class SweBenchSuiteWriter:
+    """Appends each task to a JSONL file, as a SWE-bench instance."""
+
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a .jsonl file, or pass --format folders.")
-        rows = self._rows() if path.exists() else []
+        rows = self._existing_rows()
         if rows is None or not all(PROOFMILL_FIELD in row.fields for row in rows):
             raise InputError(f"{path} exists, and `mine` did not write it. Name a new file.")
         self._names = {row.fields.get("instance_id") for row in rows}
 
-    def _rows(self) -> list[JsonRow] | None:
-        """None unless lines of UTF-8 can be added at its end."""
+    def _existing_rows(self) -> list[JsonRow] | None:
+        """Return the file's rows, or None if it is not plain JSONL that can be appended to."""
+        if not self._path.exists():
+            return []
         if not self._path.is_file():
             return None
         with self._path.open("rb") as file:
@@ -75,23 +94,36 @@ class Instances:
     def has(self, name: str) -> bool:
         return name in self._names
 
-    def add(self, task: BenchTask, start: Tree) -> None:
-        old = self._path.read_bytes() if self._path.exists() else b""
-        old += b"\n" if old and not old.endswith(b"\n") else b""
-        unfinished = _made(self._path.parent) / f"{_UNFINISHED}{self._path.name}"
-        try:
-            unfinished.write_bytes(old + as_instance(task).encode())
-            if self._path.exists():
-                shutil.copymode(self._path, unfinished)
-            unfinished.replace(self._path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+    def add(self, task: BenchTask, starting_files: Tree) -> None:
+        content = b""
+        if self._path.exists():
+            content = self._path.read_bytes()
+        if content and not content.endswith(b"\n"):
+            content += b"\n"
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._path, content + as_instance(task).encode())
         self._names.add(task.name)
 
 
-FORMATS: dict[str, Callable[[Path], Output]] = {"folders": Folders, "swebench": Instances}
+SUITE_WRITERS: dict[str, Callable[[Path], SuiteWriter]] = {
+    "folders": FolderSuiteWriter,
+    "swebench": SweBenchSuiteWriter,
+}
 
 
-def _made(folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+@contextmanager
+def open_suite_writer(path: Path, format: str) -> Iterator[SuiteWriter]:
+    """Check that the suite can be written, and lock it against another `mine`."""
+    resolved = path.resolve()
+    existing = resolved
+    while not existing.exists():
+        existing = existing.parent
+    is_under_a_file = existing != resolved and not existing.is_dir()
+    if is_under_a_file or not os.access(existing, os.W_OK):
+        raise InputError(f"{path} cannot be written, because of {existing}. Choose another --out.")
+    try:
+        lock = cache.lock(cache.key_of("mine", str(resolved))).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another `mine` is writing to {path}. Wait for it to end.") from None
+    with lock:
+        yield SUITE_WRITERS[format](path)

@@ -1,4 +1,12 @@
-"""Plays either side of a HumanEval-style check: the `check` function, or the answer under it."""
+"""Runs one side of a HumanEval-style check: the `check` function, or the answer that it calls.
+
+The host sends one JSON message a line, and gets one back:
+
+- `load`: import the answer's function.
+- `call`: call that function with the arguments given.
+- `check`: run the `check` function. If no answer was loaded, each call that it makes goes to the
+  host as a `call` message, and the host's `reply` gives the result.
+"""
 
 from __future__ import annotations
 
@@ -15,28 +23,30 @@ import types
 from decimal import Decimal
 from fractions import Fraction
 
-TYPE_CHECKING = False  # This starts twice for each trial, so it imports little.
+TYPE_CHECKING = False  # This script starts twice for each trial, and `typing` is slow to import.
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-_LONGEST_ITERATOR = 1_000_000
+_MAX_ITERATOR_LENGTH = 1_000_000
 _COLLECTIONS: dict[str, Any] = {
     kind.__name__: kind for kind in (list, tuple, set, frozenset, collections.deque)
 }
 _AS_TEXT: dict[str, Any] = {kind.__name__: kind for kind in (complex, Decimal, Fraction)}
 # The protocol gets descriptors of its own, so that what the code prints or reads cannot garble it.
-_QUESTIONS, _ANSWERS = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+_FROM_HOST = os.fdopen(os.dup(0))
+_TO_HOST = os.fdopen(os.dup(1), "w")
 
 
 class CannotSend(BaseException):
-    """Not an Exception, so that the check's own handlers let it through."""
+    """An argument is not plain data. As a BaseException, it gets past the check's own handlers."""
 
 
 class Opaque:
-    """Stands for an object that is not data. It equals nothing, whatever the original claims."""
+    """Replaces a returned object that is not data. It equals nothing, unlike the original."""
 
     def __init__(self, name: str, truth: bool) -> None:
-        self.name, self.truth = name, truth
+        self.name = name
+        self.truth = truth
 
     def __bool__(self) -> bool:
         return self.truth
@@ -45,8 +55,11 @@ class Opaque:
         return f"<a {self.name}>"
 
 
-def pack(value: Any, otherwise: Callable[[Any], Any]) -> Any:
-    """A subclass travels as its base, so the comparison is the base's."""
+def pack(value: Any, fallback: Callable[[Any], Any]) -> Any:
+    """Encode a value as JSON data. `fallback` handles a value of any other type.
+
+    A subclass is encoded as its base type, so it cannot override how it compares.
+    """
     if value is None or isinstance(value, (bool, float, str)):
         return value
     if isinstance(value, int):
@@ -54,19 +67,20 @@ def pack(value: Any, otherwise: Callable[[Any], Any]) -> Any:
     if isinstance(value, (bytes, bytearray)):
         return {"bytes": value.hex()}
     if isinstance(value, dict):
-        return {"dict": [[pack(k, otherwise), pack(v, otherwise)] for k, v in value.items()]}
+        return {"dict": [[pack(k, fallback), pack(v, fallback)] for k, v in value.items()]}
     for name, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {name: [pack(member, otherwise) for member in value]}
+            return {name: [pack(member, fallback) for member in value]}
     for name, kind in _AS_TEXT.items():
         if isinstance(value, kind):
             return {name: kind.__str__(value)}
     if isinstance(value, range):
         return {"range": [value.start, value.stop, value.step]}
-    return otherwise(value)
+    return fallback(value)
 
 
 def unpack(packed: Any) -> Any:
+    """Decode what `pack` encoded."""
     if not isinstance(packed, dict):
         return packed
     ((name, body),) = packed.items()
@@ -90,36 +104,47 @@ def _refuse(value: Any) -> Any:
 
 
 def _approximate(value: Any) -> Any:
+    """Encode a value that is not plain data as nearly as possible."""
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
         return pack(value.tolist(), _approximate)
     if isinstance(value, (collections.abc.Iterator, collections.abc.MappingView)):
         members: Any = value
-        first = itertools.islice(members, _LONGEST_ITERATOR)
+        first = itertools.islice(members, _MAX_ITERATOR_LENGTH)
         return {"iterator": [pack(member, _approximate) for member in first]}
     return {"opaque": [type(value).__name__, bool(value)]}
 
 
-def _say(message: dict[str, Any]) -> None:
-    print(json.dumps(message), file=_ANSWERS, flush=True)
+def _send(message: dict[str, Any]) -> None:
+    print(json.dumps(message), file=_TO_HOST, flush=True)
 
 
-def _remote(*args: Any, **kwargs: Any) -> Any:
-    _say({"call": pack([args, kwargs], _refuse)})
-    reply = json.loads(_QUESTIONS.readline())["reply"]
+def _call_remote(*args: Any, **kwargs: Any) -> Any:
+    """Call the answer in the other sandbox, through the host."""
+    _send({"call": pack([args, kwargs], _refuse)})
+    reply = json.loads(_FROM_HOST.readline())["reply"]
     if "raised" in reply:
-        kinds = (getattr(builtins, name, None) for name in reply["raised"])
-        known = (k for k in kinds if isinstance(k, type) and issubclass(k, Exception))
-        raise next(known, RuntimeError)(str(reply["message"]))
-    for mine, theirs in zip(args, unpack(reply["args"])):  # It may have changed them in place.
-        if isinstance(mine, list) and mine != theirs:
-            mine[:] = theirs
-        elif isinstance(mine, (dict, set)) and mine != theirs:
-            mine.clear()
-            mine.update(theirs)
+        raise _builtin_exception(reply["raised"])(str(reply["message"]))
+    # The answer may have changed its arguments in place.
+    for local, remote in zip(args, unpack(reply["args"])):
+        if isinstance(local, list) and local != remote:
+            local[:] = remote
+        elif isinstance(local, (dict, set)) and local != remote:
+            local.clear()
+            local.update(remote)
     return unpack(reply["returned"])
 
 
+def _builtin_exception(class_names: list[str]) -> type[Exception]:
+    """Return the first of these classes that is a built-in exception."""
+    for name in class_names:
+        kind = vars(builtins).get(name)
+        if isinstance(kind, type) and issubclass(kind, Exception):
+            return kind
+    return RuntimeError
+
+
 def _call(function: Any, packed: Any) -> dict[str, Any]:
+    """Call the answer, and return the reply for the other side."""
     args, kwargs = unpack(packed)
     try:
         returned = pack(function(*args, **kwargs), _approximate)
@@ -129,14 +154,18 @@ def _call(function: Any, packed: Any) -> dict[str, Any]:
 
 
 def _load(file: str, name: str) -> Any:
-    sys.path[0], stem = os.getcwd(), os.path.basename(file).rpartition(".")[0]
-    module = sys.modules[stem] = types.ModuleType(stem)
+    """Import the answer's file, and return its function."""
+    sys.path[0] = os.getcwd()
+    stem = os.path.basename(file).rpartition(".")[0]
+    module = types.ModuleType(stem)
+    sys.modules[stem] = module
     with open(file, "rb") as source:
         exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
     return getattr(module, name)
 
 
-def _prepared(check: dict[str, str]) -> dict[str, Any]:
+def _run_preamble(check: dict[str, str]) -> dict[str, Any]:
+    """Run the problem's own code, with its helpers and reference, and return the globals."""
     random.seed(0)
     names: dict[str, Any] = {"__name__": "checking"}
     exec(compile(check["preamble"], "prompt", "exec", dont_inherit=True), names)
@@ -144,8 +173,11 @@ def _prepared(check: dict[str, str]) -> dict[str, Any]:
 
 
 def _sends_more_than_data(check: dict[str, str]) -> bool:
-    """Asked of the reference, or an answer could bring about being checked from within."""
-    reference = _prepared(check)[check["function"]]
+    """Return True if the check passes more than plain data to the reference solution.
+
+    Only then may it run beside the answer. An answer must not be able to bring that about.
+    """
+    reference = _run_preamble(check)[check["function"]]
 
     def probe(*args: Any, **kwargs: Any) -> Any:
         pack([args, kwargs], _refuse)
@@ -159,38 +191,41 @@ def _sends_more_than_data(check: dict[str, str]) -> bool:
 
 
 def _check(check: dict[str, str], function: Any) -> dict[str, Any]:
-    names = _prepared(check)
+    """Run the `check` function on `function`, and return the message with its result."""
+    names = _run_preamble(check)
     names[check["function"]] = function
     exec(compile(check["source"], "test", "exec", dont_inherit=True), names)
     try:
         names["check"](function)
     except AssertionError as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == "test"]
-        line = check["source"].split("\n")[(frames[-1].lineno or 1) - 1].strip() if frames else ""
+        line = ""
+        if frames:
+            line = check["source"].split("\n")[(frames[-1].lineno or 1) - 1].strip()
         return {"failure": f"{traceback.format_exc()}does not hold: {line}"}
     return {"passed": True}
 
 
 def main() -> None:
-    nowhere = os.open(os.devnull, os.O_RDWR)
+    devnull = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
-        os.dup2(nowhere, stream)
-    function = _remote
-    for line in iter(_QUESTIONS.readline, ""):
+        os.dup2(devnull, stream)
+    function = _call_remote
+    for line in iter(_FROM_HOST.readline, ""):
         message = json.loads(line)
         try:
             if "load" in message:
                 function = _load(message["load"], message["function"])
-                _say({})
+                _send({})
             elif "call" in message:
-                _say(_call(function, message["call"]))
+                _send(_call(function, message["call"]))
             else:
-                _say(_check(message["check"], function))
+                _send(_check(message["check"], function))
         except CannotSend:
-            is_the_tests_way = _sends_more_than_data(message["check"])
-            _say({"cannot_send": is_the_tests_way, "failure": "it gave back more than data"})
+            is_inherent = _sends_more_than_data(message["check"])
+            _send({"cannot_send": is_inherent, "failure": "it returned more than data"})
         except BaseException as error:
-            _say({"failure": traceback.format_exception_only(type(error), error)[-1].strip()})
+            _send({"failure": traceback.format_exception_only(type(error), error)[-1].strip()})
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Programs that run inside a sandbox, and use only the standard library."""

@@ -1,1 +1,0 @@
-"""The results as a table, JSON, CSV and a page."""
