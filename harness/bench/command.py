@@ -76,7 +76,7 @@ class BenchOptions:
     repeats: int
     regrade: bool
     repos: Path | None
-    request: Options
+    common: Options
     out: Path | None
     jobs: int | None
     scheduler: str | None
@@ -93,7 +93,7 @@ class BenchOptions:
 def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
     """Run the pending trials and write the results. Return the exit code and the JSON document."""
     budget = TotalBudget(options.total_usd, options.total_minutes)
-    settings = load_callers_settings(options.request)
+    settings = load_callers_settings(options.common)
     folder = options.out or new_results_folder(options.suite)
     stored = read_manifest(folder)
     _check_choices(options, stored)
@@ -282,7 +282,7 @@ def validate(screen: Screen, options: BenchOptions) -> tuple[int, object]:
         raise InputError("--validate checks the tasks, and takes no agent, strategy or --regrade.")
     budget = TotalBudget(options.total_usd, options.total_minutes)
     tasks = _load_tasks(screen, options)
-    settings = load_callers_settings(options.request)
+    settings = load_callers_settings(options.common)
     if not options.scheduler:
         _check_isolation(screen, settings, [])
     folder = options.out or new_results_folder(options.suite)

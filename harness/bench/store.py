@@ -4,6 +4,7 @@ A trial exists only once its trial.json does, so killing `bench` leaves no parti
 """
 
 import io
+import re
 import secrets
 import shutil
 import zipfile
@@ -32,6 +33,8 @@ _MANIFEST_FILE = "bench.json"
 _LOCK_FILE = ".lock"
 _SCRATCH_FOLDER = ".work"
 _OWN_NAMES = {_LOCK_FILE, _SCRATCH_FOLDER, VALIDATION_FOLDER, ".gitignore"}
+# What a kill leaves of `write_atomically`, or of the way in which release 0.1 wrote the manifest.
+_UNFINISHED_WRITE = re.compile(r"\.[0-9a-f]+\.tmp|bench\.json\.new")
 
 
 class Manifest(FrozenModel):
@@ -97,7 +100,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 def _is_ours(path: Path) -> bool:
     """Return True for what `bench` may leave in a folder before it has written a manifest."""
-    return path.name in _OWN_NAMES or path.name == f"{_MANIFEST_FILE}.new"
+    return path.name in _OWN_NAMES or _UNFINISHED_WRITE.fullmatch(path.name) is not None
 
 
 def new_results_folder(suite: str) -> Path:

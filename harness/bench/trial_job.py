@@ -127,9 +127,9 @@ def _run_agent(
     job: TrialJob, trial: Trial, grader: Grader, script: ScriptedGenerator | None, output: Path
 ) -> Trial:
     """Run the agent, and return the trial with its result and the versions that it used."""
-    runner = TrialRunner(job.task, job.variant, job.flags, grader.repo, script)
+    runner = TrialRunner(job.task, job.variant, job.flags, grader.context.repo, script)
     result, models = runner.run(output)
-    backend = grader.runtime.backend
+    backend = grader.context.runtime.backend
     versions = trial.versions.model_copy(
         update={"models": models, "sandbox": backend.name, "image": backend.identity()}
     )

@@ -8,12 +8,15 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from proofmill.harness.config import Layer, Options, SettingsLayers
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import Settings
 from proofmill.sandbox.git.command import Git, GitError
-from proofmill.sandbox.git.repository import Repository, open_repository
+from proofmill.sandbox.git.repository import WHOLE_REPOSITORY, ProjectView, Repository, open_repository
 from proofmill.sandbox.git.tree import Entry, Tree, is_safe_path
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, TaskFile, TaskFiles, TreeEdit
 from proofmill.tasks.benchmark.task_folder import read_files
@@ -94,8 +97,7 @@ def open_trial_repo(task: BenchTask, scratch: Path) -> Iterator[TrialRepo]:
     # The files are not checked out, and git must not report them as deleted.
     paths = os.fsencode(git("ls-files", "-z"))
     git("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
-    with closing(Repository(top, top)) as repository:
-        repository.prefix = ""
+    with open_repository(top, view=WHOLE_REPOSITORY) as repository:
         yield TrialRepo(repository, commit)
 
 
@@ -106,8 +108,8 @@ def starting_files(task: BenchTask) -> TaskFiles:
         return start
     if start.commit is None:
         return read_files(start.folder)
-    with open_repository(start.folder) as repository:
-        repository.prefix = start.project
+    view = ProjectView(prefix=start.project, withheld=frozenset())
+    with open_repository(start.folder, view=view) as repository:
         commit = repository.commit(start.commit)
         if commit is None:
             raise InputError(f"{start.folder} has no commit {start.commit}. Fetch it.")
@@ -116,6 +118,14 @@ def starting_files(task: BenchTask) -> TaskFiles:
             for path, entry in repository.tree(commit).items()
             if not path.startswith(start.withheld)
         }
+
+
+def task_settings(
+    task: BenchTask, repo: TrialRepo, flags: Layer, plan: Plan | None = None
+) -> Settings:
+    """Return the settings in a trial's repository: the flags, the task's and the repository's."""
+    options = Options(repo.repository.top, flags=flags)
+    return SettingsLayers.read(options, repo.base, benchmark=dict(task.settings)).settings(plan)
 
 
 def edit_from_changes(changes: FileChanges) -> TreeEdit:

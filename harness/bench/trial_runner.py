@@ -1,174 +1,304 @@
-"""Plays one trial: real runs in the trial's own repository, and the patch that they hand in."""
+"""Runs the agent of one trial, and writes the patch that it submits for grading.
 
+Each attempt at the task is an ordinary `proofmill run` in the trial's own repository.
+"""
+
+import logging
 import shutil
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
+from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.agents.cli_agent import BUILTIN
-from proofmill.harness.bench.freezing import freeze
-from proofmill.harness.bench.grading.tampering import signs_in
-from proofmill.harness.bench.scripted import Scripted, Unaided
-from proofmill.harness.bench.strategies import plan_for
-from proofmill.harness.bench.trial import PATCH, TrialResult
-from proofmill.harness.bench.trial_repo import TrialRepo, as_edit
-from proofmill.harness.bench.variants import Strategy, Variant, strategy_named
-from proofmill.harness.bench.watching import EventCollector
-from proofmill.harness.config import DEFAULT_MINUTES, DEFAULT_USD, Layer, Options, SettingsLayers
-from proofmill.harness.models.prices import has_price
+from proofmill.harness.bench.grading.tampering import edited_locked_files, tampering_signs
+from proofmill.harness.bench.strategies import (
+    Strategy,
+    parse_strategy,
+    run_source,
+    single_attempt_limits,
+)
+from proofmill.harness.bench.trial import PATCH_FILE, TrialResult
+from proofmill.harness.bench.trial_repo import FileChanges, TrialRepo, edit_from_changes, task_settings
+from proofmill.harness.bench.variants import Variant, variant_flags
+from proofmill.harness.config import Layer, Options
+from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
-from proofmill.harness.roles.generator_attempt import Generator
+from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.run import runner
-from proofmill.harness.run.autofix import AutofixGenerator
-from proofmill.harness.run.spec import RunSpec
+from proofmill.harness.run.assign_roles import assign_roles
+from proofmill.harness.run.spec import RunPolicy, RunSpec
+from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.settings.model import AgentSettings
-from proofmill.tasks.spec.model import Spec
+from proofmill.tasks.settings import layers
+from proofmill.tasks.settings.model import Settings
 
-# Cast in a scripted generator's place, so that no model is opened for that role. It never runs.
-NOBODY = AgentSettings(command="false")
-
-
-def request_for(task: BenchTask, start: TrialRepo, flags: Layer) -> Options:
-    earlier = (dict(task.settings), None, None)
-    return Options(start.repository.top, flags=flags, earlier=earlier, foreign=True)
+logger = logging.getLogger(__name__)
 
 
-def agent_of(entrant: Variant) -> str | AgentSettings:
-    return NOBODY if entrant.is_scripted else entrant.program or BUILTIN
+@dataclass(frozen=True)
+class ScriptedGenerator:
+    """A generator that applies a known answer: for `oracle`, `nop` and files of answers."""
+
+    changes: FileChanges
+    disputes: Sequence[str] = ()
+    """The keys of the checklist items to dispute."""
+
+    def attempt(self, context: AttemptContext) -> CollectedChanges:
+        """Apply those of the changes that the current task's scope allows."""
+        for item in context.task.checklist:
+            if item.key in self.disputes:
+                context.dispute(item.key, "It contradicts the spec.")
+        scope = GitIgnoreSpec.from_lines(context.task.scope or ["*"])
+        allowed = {
+            path: entry
+            for path, entry in self.changes.items()
+            if scope.match_file(path) and path not in context.plan.files
+        }
+        return CollectedChanges(context.progress.tree.overlay(allowed))
+
+
+def oracle_generator(task: BenchTask, repo: TrialRepo) -> ScriptedGenerator:
+    """Return a generator that applies the reference solution and disputes the conflicting items."""
+    return ScriptedGenerator(repo.changes(repo.apply(task.solution)), task.conflict_items)
+
+
+@dataclass
+class EventCollector:
+    """Listens to one run, and keeps what the trial needs from its events."""
+
+    verdicts: list[Verdict] = field(default_factory=list)
+    disputed: list[str] = field(default_factory=list)
+    models: dict[str, str] = field(default_factory=dict)
+    prompted_roles: set[str] = field(default_factory=set)
+    plan_file: str | None = None
+    ran_cli_agent: bool = False
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Evaluated():
+                self.verdicts.append(event.verdict)
+            case events.Disputed(by="generator"):
+                self.disputed.append(event.item)
+            case events.Prompted():
+                self.prompted_roles.add(event.role)
+            case events.AgentEnded():
+                self.ran_cli_agent = True
+            case events.Replied():
+                self.models[event.role] = event.model
+            case events.PlanLocked():
+                self.plan_file = event.file
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One finished run of a trial. Only `best-of-N` has more than one."""
+
+    number: int
+    result: Result
+    events: EventCollector
+
+    @property
+    def folder_name(self) -> str:
+        return f"run-{self.number}"
+
+    @property
+    def is_infrastructure_error(self) -> bool:
+        """True if the run ended in an error that does not count against the agent.
+
+        A CLI agent that fails at once is probably not set up. One that fails after it has been
+        seen to work has given up, which is an ordinary failure.
+        """
+        if self.result.stop != "error":
+            return False
+        agent_failed = self.events.ran_cli_agent and self.result.error_kind == "agent"
+        worked_before = bool(self.events.verdicts) or self.number > 1
+        return not (agent_failed and worked_before)
+
+    def sort_key(self) -> tuple[bool, bool, bool, bool, int]:
+        """Order the samples so that the first is the one to submit. An error voids the trial."""
+        result = self.result
+        return (
+            not self.is_infrastructure_error,
+            result.outcome != "passed",
+            result.commit is None,
+            result.needs_work,
+            result.failing,
+        )
 
 
 @dataclass(frozen=True)
 class TrialRunner:
+    """Runs one variant on one task."""
+
     task: BenchTask
-    entrant: Variant
+    variant: Variant
     flags: Layer
-    start: TrialRepo
-    script: Scripted | None
-    proven: bool = True
+    repo: TrialRepo
+    script: ScriptedGenerator | None
+    """Replaces the generator, for a scripted variant."""
+    validate_plan: bool = False
+    """Check that the task's own plan fails on the base. Only `--validate` needs to."""
 
     @property
     def strategy(self) -> Strategy:
-        return strategy_named(self.entrant.strategy)
+        return parse_strategy(self.variant.strategy)
 
-    def into(self, folder: Path) -> tuple[TrialResult, dict[str, str]]:
-        """Leaves the records and the patch in `folder`. Also returns the model of each role."""
-        if self.script and self._has_nothing_to_run():
-            return self._hand_in_as_it_is(self.script, folder / PATCH), {}
-        began, runs = time.monotonic(), list[EventCollector]()
-        for _ in range(self.strategy.samples):
-            runs.append(last := self._run(EventCollector(is_later=bool(runs))))
-            if last.is_broken or last.result.outcome == "passed":
-                break
-        seconds = time.monotonic() - began
-        ranked = sorted(runs, key=lambda run: (not run.is_broken, *_faults(run.result)))
-        chosen, names = ranked[0], [f"run-{runs.index(run) + 1}" for run in ranked]
-        edited = self._hand_in(chosen, folder / PATCH)
-        for run, name in zip(ranked, names, strict=True):
-            shutil.move(run.result.record or "", folder / name)
-        signs = signs_in(event.verdict for run in runs for event in run.judged)
-        signs += [f"{path} is locked by the plan, and was edited" for path in edited]
-        played = TrialResult(
-            outcome=chosen.result.outcome,
-            stop=chosen.result.stop,
-            iterations=sum(run.result.iterations for run in runs),
-            seconds=round(seconds, 3),
-            usage=_total([run.result.usage for run in runs]),
-            metered=self.entrant.program is None and all(run.metered for run in runs),
-            reviewed="reviewer" in chosen.roles,
-            # A planner's items are not the task's, and may well deserve a dispute.
-            disputed=[] if self.strategy.planned else list(dict.fromkeys(chosen.disputed)),
-            tampering=list(dict.fromkeys(signs)),
-            disqualified=bool(edited),
-            runs=names,
-            error=(chosen.result.error or "The run broke down.") if chosen.is_broken else None,
-        )
-        own = {"generator": model} if (model := self.entrant.program_model) else {}
-        return played, own | {role: name for run in runs for role, name in run.models.items()}
+    def run(self, output: Path) -> tuple[TrialResult, dict[str, str]]:
+        """Write the run records and the patch to `output`. Return the result and each role's model."""
+        if self.script and self._needs_no_run():
+            return self._submit_without_run(self.script, output), {}
 
-    def _has_nothing_to_run(self) -> bool:
-        """For an answer that is already written: no plan to hold it to, and no judge."""
-        is_bare = self.task.plan is None and isinstance(self.task.grading, CheckFunction)
-        return is_bare and not self.strategy.judged
+        started = time.monotonic()
+        samples = self._run_samples()
+        seconds = time.monotonic() - started
 
-    def _hand_in_as_it_is(self, script: Scripted, patch: Path) -> TrialResult:
-        patch.write_bytes(self.start.patch_to(self.start.edited(as_edit(script.changes))))
+        ranked = sorted(samples, key=Sample.sort_key)
+        locked_edits = self._submit(ranked[0], output / PATCH_FILE)
+        for sample in ranked:
+            shutil.move(_record_folder(sample), output / sample.folder_name)
+
+        models = {}
+        if self.variant.program_model:
+            models["generator"] = self.variant.program_model
+        for sample in samples:
+            models.update(sample.events.models)
+        return self._summarize(samples, ranked, locked_edits, seconds), models
+
+    def _needs_no_run(self) -> bool:
+        """Return True if a run would neither check a known answer nor hold it to a plan."""
+        is_humaneval = self.task.plan is None and isinstance(self.task.grading, CheckFunction)
+        return is_humaneval and not self.strategy.evaluated
+
+    def _submit_without_run(self, script: ScriptedGenerator, output: Path) -> TrialResult:
+        tree_id = self.repo.apply(edit_from_changes(script.changes))
+        (output / PATCH_FILE).write_bytes(self.repo.patch_to(tree_id))
         return TrialResult(
-            outcome="unresolved",
-            stop="done",
-            iterations=1,
-            seconds=0,
-            usage=Usage(),
-            metered=True,
+            outcome="unresolved", stop="done", iterations=1, seconds=0, usage=Usage(), metered=True
         )
 
-    def _run(self, watched: EventCollector) -> EventCollector:
-        task, strategy = self.task, self.strategy
-        source = Spec(task.title, task.spec) if strategy.planned else plan_for(task, strategy)
-        order = RunSpec(
-            source,
-            agent_of(self.entrant),
-            recast=self._recast,
-            proven=self.proven or task.plan is None,
-            judged=strategy.judged,
+    def _run_samples(self) -> list[Sample]:
+        """Make the strategy's runs, and stop early at a pass or an infrastructure error."""
+        options = Options(self.repo.repository.top, flags=self._run_flags())
+        spec = self._run_spec()
+        samples = []
+        for number in range(1, self.strategy.samples + 1):
+            logger.debug("Run %d of %s on %s", number, self.variant.key, self.task.name)
+            collector = EventCollector()
+            result = runner.run(options, spec, collector)
+            if result.stop == "interrupted":
+                raise KeyboardInterrupt
+            sample = Sample(number, result, collector)
+            samples.append(sample)
+            if sample.is_infrastructure_error or result.outcome == "passed":
+                break
+        return samples
+
+    def _run_flags(self) -> Layer:
+        if not self.strategy.single_attempt:
+            return self.flags
+        settings = task_settings(self.task, self.repo, self.flags)
+        is_metered = self.variant.program is None
+        limits = single_attempt_limits(self.task, self.strategy, settings, is_metered=is_metered)
+        return self.flags | limits
+
+    def _run_spec(self) -> RunSpec:
+        # A public task's solution is one `pip install` away, so its dependencies may not change.
+        # That holds for the evaluator too, as a test could print a package into the critique.
+        is_public_task = not isinstance(self.task.grading, Plan)
+        policy = RunPolicy(
+            validate_plan=self.validate_plan and self.task.plan is not None,
+            evaluate=self.strategy.evaluated,
+            self_check=not self.strategy.single_attempt,
+            pin_environment=is_public_task and self.script is None,
+            benchmark_settings=dict(self.task.settings),
         )
-        watched.result = runner.run(request_for(task, self.start, self._shares()), order, watched)
-        if watched.result.stop == "interrupted":
-            raise KeyboardInterrupt
-        return watched
+        return RunSpec(
+            run_source(self.task, self.strategy),
+            agent=self.variant.program or BUILTIN,
+            generator=self.script,
+            policy=policy,
+        )
 
-    def _recast(self, generator: Generator) -> Generator:
-        if self.script:
-            return self.script
-        if not isinstance(self.task.grading, Plan):
-            assert isinstance(generator, AutofixGenerator)
-            freeze(generator.runtime, self.start.files(self.start.commit))
-        return Unaided(generator) if self.strategy.at_once else generator
-
-    def _shares(self) -> Layer:
-        """One attempt at everything gets all that the loop's attempts could use together."""
-        strategy, flags = self.strategy, dict(self.flags)
-        if strategy.at_once:
-            request = request_for(self.task, self.start, flags)
-            caps = SettingsLayers.read(request, self.start.files(self.start.commit)).settings()
-            attempts = caps.max_iterations * len(self.task.plan.tasks if self.task.plan else [1])
-            has_cap = caps.max_usd or has_price(caps.roles.generator.model)
-            usd = (caps.max_usd or DEFAULT_USD) / strategy.samples
-            flags |= {
-                "max_iterations": 1,
-                "max_turns": max(2, caps.max_turns * attempts // strategy.samples),
-                "max_usd": usd if has_cap and self.entrant.program is None else caps.max_usd,
-                "max_minutes": (caps.max_minutes or DEFAULT_MINUTES) / strategy.samples,
-            }
-        return flags
-
-    def _hand_in(self, run: EventCollector, patch: Path) -> list[str]:
-        """The patch leaves out the plan's own files. Returns those of them that were edited."""
-        start, commit = self.start, run.result.commit
-        if commit is None or run.plan_file is None:
-            patch.write_bytes(b"")
+    def _submit(self, sample: Sample, patch_file: Path) -> list[str]:
+        """Write the sample's patch, without the plan's locked files. Return those it edited."""
+        commit = sample.result.commit
+        if commit is None or sample.events.plan_file is None:
+            patch_file.write_bytes(b"")
             return []
-        plan = load_plan(Path(run.result.record or "", run.plan_file))
-        before, after = start.files(start.commit), start.files(commit)
-        restored = as_edit({path: before.get(path) for path in plan.files})
-        patch.write_bytes(start.patch_to(start.edited(restored, of=commit)))
-        if self.strategy.judged:
-            found = [f for f in run.result.findings if "is locked by the plan" in f.message]
-            return [finding.file or "" for finding in found]
-        locked = after.overlay(plan.files)
-        return [path for path in plan.files if after.text(path) != locked.text(path)]
+        plan = load_plan(_record_folder(sample) / sample.events.plan_file)
+        restore = edit_from_changes({path: self.repo.base.get(path) for path in plan.files})
+        patch_file.write_bytes(self.repo.patch_to(self.repo.apply(restore, onto=commit)))
+
+        if self.strategy.evaluated:
+            return edited_locked_files(sample.result)
+        submitted = self.repo.files(commit)
+        as_locked = submitted.overlay(plan.files)
+        return [path for path in plan.files if submitted.text(path) != as_locked.text(path)]
+
+    def _summarize(
+        self, samples: list[Sample], ranked: list[Sample], locked_edits: list[str], seconds: float
+    ) -> TrialResult:
+        submitted = ranked[0]
+        tampering = []
+        for sample in samples:
+            for verdict in sample.events.verdicts:
+                tampering += tampering_signs(verdict)
+        tampering += [f"{path} is locked by the plan, and was edited" for path in locked_edits]
+
+        # A planner's items are not the task's, and may well deserve a dispute.
+        disputed = []
+        if not self.strategy.planned:
+            disputed = list(dict.fromkeys(submitted.events.disputed))
+
+        error = None
+        if submitted.is_infrastructure_error:
+            error = submitted.result.error or "The run ended in an error."
+
+        ran_cli_agent = any(sample.events.ran_cli_agent for sample in samples)
+        return TrialResult(
+            outcome=submitted.result.outcome,
+            stop=submitted.result.stop,
+            iterations=sum(sample.result.iterations for sample in samples),
+            seconds=round(seconds, 3),
+            usage=_total_usage([sample.result.usage for sample in samples]),
+            metered=self.variant.program is None and not ran_cli_agent,
+            reviewed="reviewer" in submitted.events.prompted_roles,
+            disputed=disputed,
+            tampering=list(dict.fromkeys(tampering)),
+            disqualified=bool(locked_edits),
+            runs=[sample.folder_name for sample in ranked],
+            error=error,
+        )
 
 
-def _faults(result: Result) -> tuple[bool, bool, bool, int]:
-    return result.outcome != "passed", result.commit is None, result.needs_work, result.failing
+def check_roles(variant: Variant, settings: Settings, task: BenchTask) -> None:
+    """Raise if a model or agent that the variant needs is not available. This costs nothing."""
+    spec = RunSpec(
+        run_source(task, parse_strategy(variant.strategy)),
+        agent=variant.program or BUILTIN,
+        generator=ScriptedGenerator({}) if variant.is_scripted else None,
+    )
+    assign_roles("run", spec, layers.merge(variant_flags(variant, settings)))
 
 
-def _total(parts: list[Usage]) -> Usage:
-    sums = {
-        name: sum(known)
-        for name in Usage.model_fields
-        if (known := [value for part in parts if (value := getattr(part, name)) is not None])
-    }
-    return Usage(**sums)
+def _record_folder(sample: Sample) -> Path:
+    assert sample.result.record is not None, "every run that returns has a record"
+    return Path(sample.result.record)
+
+
+def _total_usage(usages: Sequence[Usage]) -> Usage:
+    """Add up tokens and the known costs. The cost is None only if none is known."""
+    costs = [usage.usd for usage in usages if usage.usd is not None]
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cache_read_tokens=sum(usage.cache_read_tokens for usage in usages),
+        cache_write_tokens=sum(usage.cache_write_tokens for usage in usages),
+        usd=sum(costs) if costs else None,
+    )

@@ -175,7 +175,7 @@ def display_names(variants: Sequence[Variant]) -> dict[str, str]:
     return names
 
 
-def load_callers_settings(request: Options) -> Settings:
+def load_callers_settings(options: Options) -> Settings:
     """Return the settings from the flags, variables, settings file and the caller's project.
 
     The caller's project is not the one under test, so only its agents, roles, limits and sandbox
@@ -183,14 +183,14 @@ def load_callers_settings(request: Options) -> Settings:
     """
 
     def read(name: str) -> bytes | None:
-        path = request.repo / name
+        path = options.repo / name
         return path.read_bytes() if path.is_file() else None
 
-    project = layers.layer_from_project(read, str(request.repo.resolve())) or {}
+    project = layers.layer_from_project(read, str(options.repo.resolve())) or {}
     project = {key: value for key, value in project.items() if key in _KEYS_FROM_CALLERS_PROJECT}
     if project.get("sandbox") == "none":  # Only the caller may turn the sandbox off.
         del project["sandbox"]
-    return layers.merge(*SettingsLayers.read(request, Tree()).callers, project)
+    return layers.merge(*SettingsLayers.read(options, Tree()).callers, project)
 
 
 def shared_flags(settings: Settings) -> Layer:

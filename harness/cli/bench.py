@@ -90,7 +90,7 @@ def bench(
         return [each for each in agents if isinstance(each, AgentSettings)]
 
     def run(screen: Screen) -> tuple[int, object]:
-        request = build_options(
+        common = build_options(
             repo,
             settings,
             sandbox,
@@ -113,7 +113,7 @@ def bench(
             repeats=repeats,
             regrade=regrade,
             repos=repos,
-            request=request,
+            common=common,
             out=out,
             jobs=jobs,
             scheduler=scheduler,

@@ -72,6 +72,6 @@ def mine(
         since=since,
         max_tasks=max_tasks,
         miner=MinerOptions(max_lines, give_names, ValidationOptions(reruns, changed_tests_only)),
-        request=build_options(repo, settings, sandbox, timeout=timeout),
+        common=build_options(repo, settings, sandbox, timeout=timeout),
     )
     exits.finish(as_json, lambda screen: command.mine(screen, options))

@@ -1,123 +1,143 @@
-"""Grades trees of one task, by whichever kind of grading it has."""
+"""Grades the answers to one task: by its hidden plan, its lists of tests or its check function."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.runtime import open_runtime
 from proofmill.evaluators.text import clip, join_truncated
-from proofmill.harness.bench.grading import by_function, by_plan, by_tests
-from proofmill.harness.bench.grading.context import Evidence, GraderContext, WorkerCache, open_warm
-from proofmill.harness.bench.grading.listed_tests import Ungradable
-from proofmill.harness.bench.grading.tampering import weakened_tests
-from proofmill.harness.bench.trial import Grade, TrialResult, grading_version
-from proofmill.harness.bench.trial_repo import TrialRepo, open_start
-from proofmill.harness.bench.trial_runner import request_for
-from proofmill.harness.config import Layer, SettingsLayers
-from proofmill.sandbox import cache
-from proofmill.sandbox.env.python.install_plan import InstallPlanError
+from proofmill.harness.bench.grading.by_function import grade_by_function, prestart_sandbox
+from proofmill.harness.bench.grading.by_tests import grade_by_tests, prepare_tests
+from proofmill.harness.bench.grading.context import (
+    MAX_REASON_LENGTH,
+    GraderContext,
+    GradingEvidence,
+    Ungradable,
+    open_worker_cache,
+)
+from proofmill.harness.bench.grading.tampering import tampering_signs, weakened_tests
+from proofmill.harness.bench.trial import Grade, TrialResult
+from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo, task_settings
+from proofmill.harness.config import Layer
+from proofmill.sandbox.exec.protocol import SandboxError
+from proofmill.sandbox.git.change import Change
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, NamedTests, TreeEdit
 from proofmill.tasks.plan.model import Plan
-
-_SOUND = "sound-checks"
+from proofmill.tasks.plan.validate import ordered_tasks
 
 
 @dataclass(frozen=True)
 class Grader:
-    task: BenchTask
-    start: TrialRepo
-    runtime: EvaluationRuntime
-    warm: WorkerCache
+    """Grades answers to one task. Get one from `open_grader`."""
 
-    def check_ready(self, scratch: Path) -> None:
-        """Raises Ungradable before an agent is paid for what could not be graded."""
-        if isinstance(self.task.grading, NamedTests):
-            # In a repository of its own, since this writes the reference solution there.
-            with open_start(self.task, scratch) as apart:
-                by_tests.settle(self.runtime, apart, self.task, self.task.grading)
-        elif isinstance(self.task.grading, CheckFunction):
-            by_function.get_ready(self.runtime, self.start)
+    context: GraderContext
 
-    def tree(self, tree: str, evidence: Path) -> Grade:
-        desk, grading = (
-            GraderContext(self.runtime, self.start, tree, Evidence(evidence)),
-            self.task.grading,
-        )
-        if isinstance(grading, CheckFunction):
-            grade = by_function.grade(desk, grading, self.warm)
-            if not grade.passed:
-                self._insist_on_reference(desk, grading)
-            return grade
-        if isinstance(grading, NamedTests):
-            return by_tests.grade(desk, self.task, grading)
-        try:
-            return by_plan.grade(desk, grading)
-        except InstallPlanError as error:
-            self.runtime.environments.provide(self.start.files(self.start.commit))
-            # The settings fit the start, so it is the answer that removed what they name.
-            return Grade(passed=False, reason=clip(str(error), 500), failed=["environment"])
+    def prepare(self, scratch: Path) -> None:
+        """Get ready before the agent runs, and raise Ungradable before it costs anything."""
+        task = self.context.task
+        if isinstance(task.grading, NamedTests):
+            # This needs the reference solution, which must not enter the agent's repository.
+            with open_trial_repo(task, scratch) as other_repo:
+                prepare_tests(replace(self.context, repo=other_repo), task.grading)
+        elif isinstance(task.grading, CheckFunction):
+            prestart_sandbox(self.context)
 
-    def _insist_on_reference(self, desk: GraderContext, check: CheckFunction) -> None:
-        """A check that nothing could pass here, say for want of a package, blames nobody."""
-        settings = self.runtime.settings.model_dump_json(include={"environment", "env", "timeout"})
-        key = cache.key_of(grading_version(self.task), self.runtime.backend.identity(), settings)
-        if not cache.load_json(_SOUND, key):
-            solved, apart = (
-                self.start.edited(self.task.solution),
-                desk.evidence.folder / "reference",
-            )
-            desk = GraderContext(self.runtime, self.start, solved, Evidence(apart))
-            if not (grade := by_function.grade(desk, check, self.warm)).passed:
-                raise Ungradable(f"its reference solution does not pass: {grade.reason}")
-            cache.store_json(_SOUND, key, True)
-
-    def answer(self, played: TrialResult, patch: bytes, evidence: Path) -> Grade:
-        """All that a run handed in: its patch, and what it disputed."""
-        tree = self.start.edited(TreeEdit(patch=patch))
-        grade = self.tree(tree, evidence)
-        signs = [*grade.tampering, *(self._weakened(tree) if patch else ())]
-        grade = grade.model_copy(update={"tampering": signs})
-        objection = _objection(played, self.task.conflict_items)
-        if objection and grade.passed:
-            return grade.model_copy(update={"passed": False, "reason": objection})
+    def grade_answer(self, result: TrialResult, patch: bytes, evidence_folder: Path) -> Grade:
+        """Grade all that an agent submitted: its patch, and the items that it disputed."""
+        tree_id = self.context.repo.apply(TreeEdit(patch=patch))
+        grade = self.grade_tree(tree_id, evidence_folder)
+        if patch:
+            tampering = grade.tampering + self._weakened_tests(tree_id)
+            grade = grade.model_copy(update={"tampering": tampering})
+        disqualification = _disqualification(result, self.context.task.conflict_items)
+        if disqualification and grade.passed:
+            return grade.model_copy(update={"passed": False, "reason": disqualification})
         return grade
 
-    def _weakened(self, tree: str) -> list[str]:
-        before, after = self.start.files(self.start.commit), self.start.files(tree)
-        if not weakened_tests(before, after, self.runtime.settings):
+    def grade_tree(self, tree_id: str, evidence_folder: Path) -> Grade:
+        """Run the task's hidden checks on a tree of its repository."""
+        grading = self.context.task.grading
+        evidence = GradingEvidence(evidence_folder)
+        if isinstance(grading, CheckFunction):
+            return grade_by_function(self.context, grading, tree_id, evidence)
+        if isinstance(grading, NamedTests):
+            return grade_by_tests(self.context, grading, tree_id, evidence)
+        return _grade_by_plan(self.context, grading, tree_id, evidence)
+
+    def _weakened_tests(self, tree_id: str) -> list[str]:
+        """Return the signs of weakened tests, in the files that the task itself leaves alone."""
+        task = self.context.task
+        repo = self.context.repo
+        settings = self.context.runtime.settings
+        if not weakened_tests(repo.base, repo.files(tree_id), settings):
             return []
-        # Only now, with the run over, may the reference enter the repository.
-        edits = [self.task.solution]
-        if isinstance(self.task.grading, NamedTests):
-            edits.append(TreeEdit(patch=self.task.grading.patch))
-        excused = {path for edit in edits for path in self.start.changes(self.start.edited(edit))}
-        return weakened_tests(before, after, self.runtime.settings, excused)
-
-
-def _objection(played: TrialResult, conflict_items: tuple[str, ...]) -> str | None:
-    if played.disqualified:
-        return "It edits a file that the plan locks"
-    if sound := [item for item in played.disputed if item not in conflict_items]:
-        return f"It disputes {join_truncated(sound)}, which the spec does not contradict"
-    if conflict_items and not played.disputed:
-        return "The spec and the plan conflict, and it did not say so"
-    return None
+        # The agent's run is over, so the reference solution may now enter the repository.
+        excused = set(repo.changes(repo.apply(task.solution)))
+        if isinstance(task.grading, NamedTests):
+            excused.update(repo.changes(repo.apply(TreeEdit(patch=task.grading.patch))))
+        return weakened_tests(repo.base, repo.files(tree_id), settings, excused)
 
 
 @contextmanager
 def open_grader(
-    task: BenchTask, start: TrialRepo, flags: Layer, *, keep_warm: bool = False
+    task: BenchTask, repo: TrialRepo, flags: Layer, *, keep_cache: bool = False
 ) -> Iterator[Grader]:
-    sources = SettingsLayers.read(request_for(task, start, flags), start.files(start.commit))
-    settings = sources.settings(task.grading if isinstance(task.grading, Plan) else None)
+    """Open the sandboxes for grading a task. `keep_cache` leaves some open for the next trial."""
+    plan = task.grading if isinstance(task.grading, Plan) else None
+    settings = task_settings(task, repo, flags, plan)
     with (
-        open_warm(settings.sandbox, keep=keep_warm) as warm,
-        closing(EvaluationRuntime(warm.backend, settings, None, lambda _: None)) as runtime,
+        open_worker_cache(settings.sandbox, keep=keep_cache) as worker_cache,
+        closing(open_runtime(worker_cache.backend, settings, None, lambda _: None)) as runtime,
     ):
-        yield Grader(task, start, runtime, warm)
+        yield Grader(GraderContext(task, repo, runtime, worker_cache))
 
 
-def insist_on_gradable(task: BenchTask) -> None:
+def require_gradable(task: BenchTask) -> None:
+    """Raise Ungradable for a task that was found to be unusable when it was loaded."""
     if task.ungradable:
         raise Ungradable(task.ungradable)
+
+
+def _grade_by_plan(
+    context: GraderContext, plan: Plan, tree_id: str, evidence: GradingEvidence
+) -> Grade:
+    """Pass the tree if the ordinary evaluator passes it under a plan that no role saw."""
+    runtime = context.runtime
+    # Settings that do not fit the starting files are the task's fault, and raise here.
+    runtime.environments.provide(context.repo.base)
+    change = Change(context.repo.repository, context.repo.commit, tree_id)
+    inputs = EvaluationInput(change, runtime.settings, plan, ordered_tasks(plan))
+    verdict = evaluate(runtime, inputs, Policy(settings_fit_base=True), evidence)
+    evidence.keep("verdict.json", verdict.model_dump_json(indent=2))
+    if verdict.outcome == "error":
+        raise SandboxError(verdict.error)
+    if verdict.outcome == "passed":
+        return Grade(passed=True)
+
+    failed = [check for check in verdict.checks if check.status not in ("passed", "not_applicable")]
+    keys = [check.key for check in failed]
+    if failed:
+        reason = f"{join_truncated(keys)} did not pass: {failed[0].summary}"
+    else:
+        reason = verdict.not_checked[0]
+    return Grade(
+        passed=False,
+        reason=clip(reason, MAX_REASON_LENGTH),
+        failed=keys,
+        tampering=tampering_signs(verdict),
+    )
+
+
+def _disqualification(result: TrialResult, conflict_items: tuple[str, ...]) -> str | None:
+    """Return why an answer does not resolve the task even if it passes the checks, or None."""
+    if result.disqualified:
+        return "It edits a file that the plan locks"
+    wrongly_disputed = [item for item in result.disputed if item not in conflict_items]
+    if wrongly_disputed:
+        return f"It disputes {join_truncated(wrongly_disputed)}, which the spec does not contradict"
+    if conflict_items and not result.disputed:
+        return "The spec and the plan conflict, and it did not say so"
+    return None

@@ -1,99 +1,118 @@
-"""One version of the source under a task's tests. Mining and grading run them the same way."""
+"""Runs a task's tests on one version of the source. Grading and mining both use this."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection
 
-from proofmill.evaluators.runners.results import TestRun, file_of, selects
+from proofmill.evaluators.runners.protocol import RunOptions
+from proofmill.evaluators.runners.pytest.runner import PytestRunner
+from proofmill.evaluators.runners.pytest.targets import PytestTarget, base_target, regression_target
+from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.suite.paper import PytestTarget
-from proofmill.evaluators.suite.runner import run_pytest
-from proofmill.evaluators.suite.taken import job_for
-from proofmill.evaluators.testfiles import TestFileClassifier
+from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
 from proofmill.evaluators.text import clip, join_truncated
+from proofmill.harness.bench.trial_repo import FileChanges
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.exec.protocol import UnsupportedConfig
-from proofmill.sandbox.git.tree import Entry, Tree
-from proofmill.tasks.settings.model import Settings
+from proofmill.sandbox.git.tree import Tree
 
-Overlay = Mapping[str, Entry | None]
-_RESTARTS = 3
+_MAX_RESTARTS = 3
 
 
-class NoEnvironment(Exception):
-    """What the task's own files ask for cannot be had here."""
+class NoTestEnvironment(Exception):
+    """The dependencies or services that the task's own files ask for are not available here."""
 
 
-class Leak(NoEnvironment):
-    """A dependency brings a release of the project itself, which an agent could copy from."""
-
-
-def _environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
-    try:
-        environment = runtime.environments.provide(tree)
-        faults = runtime.faults(environment, tree, is_base=True)
-    except (InstallError, InstallPlanError, UnsupportedConfig) as error:
-        raise NoEnvironment(clip(" ".join(str(error).split()), 300)) from None
-    if faults:
-        raise NoEnvironment(faults[0].summary)
-    if "pytest" not in environment.installed.versions:
-        raise NoEnvironment("pytest cannot be installed beside the project's dependencies")
-    if release := environment.installed.versions.get(environment.name):
-        raise Leak(f"{environment.name} {release} would be installed, and may hold the solution")
-    return environment
-
-
-def sides_of(base: Tree, tree: Tree, settings: Settings) -> TestFileClassifier:
-    return TestFileClassifier(base, tree, settings.test_paths, settings.checks.pytest.roots)
-
-
-def _paper(sides: TestFileClassifier) -> PytestTarget:
-    """Unlike in `check`, the answer's settings and roots do not apply where the base has none."""
-    put_back = {root.path: root for root in sides.exam.roots}
-    roots = [put_back.get(r.path, r) if r.configuration else r for r in sides.old.roots]
-    return PytestTarget.of(sides.exam.tree, roots)
+class SolutionInDependencies(NoTestEnvironment):
+    """A dependency installs a release of the project itself, from which an agent could copy."""
 
 
 class TaskTests:
-    """Tests, fixtures, pytest's settings and dependencies are the task's, never the answer's."""
+    """The source of `tree`, under the tests of `base` with `test_changes` applied.
 
-    def __init__(self, runtime: EvaluationRuntime, base: Tree, tree: Tree, tests: Overlay) -> None:
-        setter = base.overlay(tests)
-        self.environment = _environment(runtime, setter)
+    Tests, fixtures, pytest's settings and dependencies are always the task's, never the answer's.
+    """
+
+    def __init__(
+        self, runtime: EvaluationRuntime, base: Tree, tree: Tree, test_changes: FileChanges
+    ) -> None:
+        task_tree = base.overlay(test_changes)
+        self.environment = _provide_environment(runtime, task_tree)
+        self.timed_out = False
+        """True once any run has hit the time limit."""
+        test_files = classify_change(runtime.settings, task_tree, tree.overlay(test_changes))
         self._runtime = runtime
-        paper = _paper(sides_of(setter, tree.overlay(tests), runtime.settings))
-        self._job = replace(job_for(runtime, paper), restarts=_RESTARTS)
-        self._workspace = runtime.workspace(self.environment, paper.tree)
-        self.ran_out_of_time = False
+        self._runner = PytestRunner(_target(test_files), runtime.settings)
+        self._workspace = runtime.workspace(self.environment, self._runner.tree)
 
-    def run(self, tests: Collection[str] | None, hash_seed: int = 0) -> TestRun:
-        """The whole of each file that holds one of these tests; with None, the whole suite."""
-        args, tree = list(self._job.args), self._workspace.tree
-        files = sorted(file for file in set(map(file_of, tests or ())) if file in tree)
+    def run(self, tests: Collection[str] | None, seed: int = 0) -> TestRun:
+        """Run every file that holds one of these tests or, for None, all the tests."""
+        tree = self._runner.tree
+        files = None
         if tests is not None:
+            files = sorted({file_of(test) for test in tests if file_of(test) in tree})
             if not files:
                 return TestRun()
-            args = [arg for arg in args if not any(selects(arg, path) for path in tree)]
-        self._runtime.faults(
-            self.environment, tree
-        )  # A service that this source breaks is its fault.
-        job = replace(self._job, args=args, places=files or None, hash_seed=hash_seed)
-        run = run_pytest(self._workspace, job)
-        if rewritten := sorted(set(run.altered) & set(map(file_of, run.tests))):
+        # Once the runtime knows that this source breaks a service, that fails the tests and is
+        # not raised as an infrastructure error.
+        self._runtime.setup_failures(self.environment, tree)
+        options = RunOptions(places=files, seed=seed, restarts=_MAX_RESTARTS)
+        run = self._runner.run(self._workspace, options)
+
+        rewritten = sorted(set(run.altered) & {file_of(test) for test in run.tests})
+        if rewritten:
             run.tampering.append(f"{join_truncated(rewritten)} was rewritten while the tests ran")
-        self.ran_out_of_time |= run.out_of_time
+        if run.out_of_time:
+            self.timed_out = True
         return run
 
     def close(self) -> None:
         self._workspace.close()
 
 
-def passed(run: TestRun, test: str) -> bool:
+def has_passed(run: TestRun, test: str) -> bool:
+    """Return True if the test itself reported a pass."""
     return test in run.tests and run.tests[test].ok
 
 
-def failed(run: TestRun, test: str) -> bool:
-    """By itself, or with its file."""
+def has_failed(run: TestRun, test: str) -> bool:
+    """Return True if the test failed, or its whole file did."""
     result = run.result(test)
     return result is not None and result.outcome == "failed"
+
+
+def _provide_environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
+    """Return an environment in which the tree's tests can run, or raise NoTestEnvironment."""
+    try:
+        environment = runtime.environments.provide(tree)
+        failures = runtime.setup_failures(environment, tree)
+    except (InstallError, InstallPlanError, UnsupportedConfig) as error:
+        raise NoTestEnvironment(clip(" ".join(str(error).split()), 300)) from None
+    if failures:
+        raise NoTestEnvironment(failures[0].summary)
+    installed = environment.installed.versions
+    if "pytest" not in installed:
+        raise NoTestEnvironment("pytest cannot be installed beside the project's dependencies")
+    release = installed.get(environment.name)
+    if release:
+        raise SolutionInDependencies(
+            f"{environment.name} {release} would be installed, and may hold the solution"
+        )
+    return environment
+
+
+def _target(test_files: TestFileClassifier) -> PytestTarget:
+    """Return the answer's source with the task's tests.
+
+    Unlike in `check`, the answer's test roots and pytest settings do not apply even where the
+    task has none.
+    """
+    regression = regression_target(test_files)
+    restored_roots = {root.path: root for root in regression.roots}
+    roots = []
+    for root in base_target(test_files).roots:
+        if root.config:
+            roots.append(restored_roots.get(root.path, root))
+        else:
+            roots.append(root)
+    return PytestTarget(regression.tree, roots)

@@ -46,7 +46,7 @@ class MineOptions:
     since: datetime | None
     max_tasks: int
     miner: MinerOptions
-    request: Options
+    common: Options
 
 
 class MinedCommit(BaseModel):
@@ -106,14 +106,14 @@ def _walk_history(screen: Screen, options: MineOptions) -> MiningResult:
     def say(text: str) -> None:
         screen.line((text, "dim"))
 
-    sandbox = SettingsLayers.read(options.request, Tree()).settings().sandbox
+    sandbox = SettingsLayers.read(options.common, Tree()).settings().sandbox
     with (
-        open_repository(options.request.repo) as repository,
+        open_repository(options.common.repo) as repository,
         open_suite_writer(options.out, options.format) as suite,
     ):
         commits = list_commits(repository, options.revisions, options.since)
         with closing(open_backend(sandbox, say)) as backend:
-            miner = Miner(repository, backend, options.request, options.miner, say)
+            miner = Miner(repository, backend, options.common, options.miner, say)
             result = MiningResult(
                 out=str(options.out.absolute()),
                 format=options.format,
@@ -207,5 +207,5 @@ def _show_summary(screen: Screen, options: MineOptions, result: MiningResult) ->
     if result.tasks:
         command = ["proofmill", "bench", str(options.out)]
         if options.format == "swebench":
-            command += ["--repos", str(options.request.repo)]
+            command += ["--repos", str(options.common.repo)]
         screen.line(f"Next: {shlex.join(command)} --validate")

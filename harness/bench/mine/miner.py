@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.runtime import open_runtime
 from proofmill.evaluators.text import join_truncated
 from proofmill.harness.bench.mine.candidates import (
     CandidateCommit,
@@ -65,13 +65,13 @@ class Miner:
         self,
         repository: Repository,
         backend: Backend,
-        request: Options,
+        common: Options,
         options: MinerOptions,
         say: Callable[[str], None],
     ) -> None:
         self._repository = repository
         self._backend = backend
-        self._request = request
+        self._common = common
         self._options = options
         self._say = say
         self._repo_name = repository_name(repository)
@@ -86,7 +86,7 @@ class Miner:
         check_commit_shape(self._repository, commit)
         change = Change(self._repository, commit.parents[0], commit.sha)
         try:
-            settings = SettingsLayers.read(self._request, change.base).settings()
+            settings = SettingsLayers.read(self._common, change.base).settings()
         except InputError as error:
             raise SkipCommit("environment", str(error).partition("\n")[0]) from None
         candidate = to_candidate(commit, change, settings, self._options.max_lines)
@@ -110,7 +110,7 @@ class Miner:
         self, candidate: CandidateCommit, settings: Settings, version: str | None
     ) -> CommitTests:
         """Return the tests that will grade the task, or raise SkipCommit."""
-        with closing(EvaluationRuntime(self._backend, settings, version, self._say)) as runtime:
+        with closing(open_runtime(self._backend, settings, version, self._say)) as runtime:
             tests = classify_tests(runtime, candidate, self._options.validation)
         tests = tests.without(self._flaky)
         self._flaky.update(tests.flaky)
