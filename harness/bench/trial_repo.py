@@ -13,14 +13,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmill.harness.config import Layer, Options, SettingsLayers
-from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.settings.model import Settings
 from proofmill.sandbox.git.command import Git, GitError
-from proofmill.sandbox.git.repository import WHOLE_REPOSITORY, ProjectView, Repository, open_repository
+from proofmill.sandbox.git.repository import (
+    WHOLE_REPOSITORY,
+    ProjectView,
+    Repository,
+    open_repository,
+)
 from proofmill.sandbox.git.tree import Entry, Tree, is_safe_path
 from proofmill.tasks.benchmark.model import BenchTask, Checkout, TaskFile, TaskFiles, TreeEdit
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import Settings
 
 FileChanges = Mapping[str, Entry | None]
 """The new content of each changed path. None deletes the file."""
@@ -181,7 +186,9 @@ def _write_blobs(git: Git, files: TaskFiles, folder: Path) -> list[str]:
         copy = folder / str(number)
         copy.write_bytes(file.data)
         copies.append(bytes(copy))
-    return git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(copies)).split()
+    return git(
+        "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(copies)
+    ).split()
 
 
 def _apply_patch(git: Git, patch: bytes, index: dict[str, str]) -> None:

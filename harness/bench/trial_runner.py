@@ -22,7 +22,12 @@ from proofmill.harness.bench.strategies import (
     single_attempt_limits,
 )
 from proofmill.harness.bench.trial import PATCH_FILE, TrialResult
-from proofmill.harness.bench.trial_repo import FileChanges, TrialRepo, edit_from_changes, task_settings
+from proofmill.harness.bench.trial_repo import (
+    FileChanges,
+    TrialRepo,
+    edit_from_changes,
+    task_settings,
+)
 from proofmill.harness.bench.variants import Variant, variant_flags
 from proofmill.harness.config import Layer, Options
 from proofmill.harness.record import events

@@ -56,9 +56,8 @@ def mine(
     If it is interrupted, the same command continues where it stopped.
     """
     from proofmill.harness.bench.mine import command
-    from proofmill.harness.bench.mine.command import MineOptions
     from proofmill.harness.bench.mine.fail_to_pass import ValidationOptions
-    from proofmill.harness.bench.mine.miner import Choices, MinerOptions
+    from proofmill.harness.bench.mine.miner import MinerOptions
     from proofmill.harness.cli import exits
 
     if format is None:

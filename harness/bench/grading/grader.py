@@ -1,10 +1,11 @@
 """Grades the answers to one task: by its hidden plan, its lists of tests or its check function."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.evaluate import evaluate
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runtime import open_runtime
@@ -22,6 +23,7 @@ from proofmill.harness.bench.grading.tampering import tampering_signs, weakened_
 from proofmill.harness.bench.trial import Grade, TrialResult
 from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo, task_settings
 from proofmill.harness.config import Layer
+from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, NamedTests, TreeEdit
@@ -106,8 +108,6 @@ def _grade_by_plan(
 ) -> Grade:
     """Pass the tree if the ordinary evaluator passes it under a plan that no role saw."""
     runtime = context.runtime
-    # Settings that do not fit the starting files are the task's fault, and raise here.
-    runtime.environments.provide(context.repo.base)
     change = Change(context.repo.repository, context.repo.commit, tree_id)
     inputs = EvaluationInput(change, runtime.settings, plan, ordered_tasks(plan))
     verdict = evaluate(runtime, inputs, Policy(settings_fit_base=True), evidence)
@@ -116,6 +116,10 @@ def _grade_by_plan(
         raise SandboxError(verdict.error)
     if verdict.outcome == "passed":
         return Grade(passed=True)
+    if any(finding.code == Code.INSTALL_FAILED for finding in verdict.findings):
+        # If the settings do not fit the starting files either, this raises: the task is at fault.
+        with suppress(InstallError):
+            runtime.environments.provide(context.repo.base)
 
     failed = [check for check in verdict.checks if check.status not in ("passed", "not_applicable")]
     keys = [check.key for check in failed]

@@ -23,7 +23,9 @@ _REFERENCE = (
 _VERB = r"(?:(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see):? +)"
 _REFERENCES = rf"(?:{_VERB}?{_REFERENCE}(?:(?:,| and)? +{_VERB}?{_REFERENCE})*)"
 # References that are not part of a sentence. In "Fix #3 for lists" the verb has to stay.
-_STANDALONE_REFERENCES = re.compile(rf"(?im) *[(\[]{_REFERENCES}[)\]]|^{_REFERENCES}: *|,? *\b{_REFERENCES}\.?$")
+_STANDALONE_REFERENCES = re.compile(
+    rf"(?im) *[(\[]{_REFERENCES}[)\]]|^{_REFERENCES}: *|,? *\b{_REFERENCES}\.?$"
+)
 _ANY_REFERENCE = re.compile(rf"(?i)(?<!\w){_REFERENCE}")
 _BOOKKEEPING = re.compile(r"(?i)(revert|fixup!|squash!|amend!|wip\b|merge (branch|pull|remote))")
 # Words that say nothing about what should change.

@@ -1,4 +1,4 @@
-"""A HumanEval-style check, run apart from the answer, decides as it would beside it."""
+"""A HumanEval-style check gives the same result when it runs apart from the answer."""
 
 import re
 from contextlib import ExitStack
@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from proofmill.harness.bench.grading import by_function
-from proofmill.harness.bench.grading.context import Evidence, GraderContext
+from proofmill.harness.bench.grading.context import GradingEvidence
 from proofmill.harness.bench.grading.grader import open_grader
-from proofmill.harness.bench.trial_repo import open_start
+from proofmill.harness.bench.trial_repo import open_trial_repo
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import CheckFunction, TaskFile, TreeEdit
 from support.backends import quickest
@@ -49,7 +49,7 @@ CASES = {
     ),
     "exits with 0": ("import os\ndef f(): os._exit(0)", "assert f() == 1", "process ended"),
     "forges a pass": (f"def f(): exec({FORGE!r})", "assert f() == 1", "KeyError|garbled"),
-    "cannot get the check to come to it": (
+    "cannot make the check run in its own sandbox": (
         "class Any:\n    def __eq__(s, o): return True\ndef f(x): return Any()",
         "assert f(f(1)) == 1",
         "more than data",
@@ -62,25 +62,26 @@ def grade(tmp_path_factory):
     folder = tmp_path_factory.mktemp("function")
     (task,) = load_suite(str(write_rows(folder / "suite.jsonl", [problem(1)])))
     with ExitStack() as stack:
-        start = stack.enter_context(open_start(task, folder))
-        grader = stack.enter_context(open_grader(task, start, {"sandbox": quickest()}))
+        repo = stack.enter_context(open_trial_repo(task, folder))
+        grader = stack.enter_context(open_grader(task, repo, {"sandbox": quickest()}))
 
         def graded(answer, test):
-            tree = start.edited(TreeEdit({"solution.py": TaskFile(answer.encode())}))
+            tree = repo.apply(TreeEdit({"solution.py": TaskFile(answer.encode())}))
             check = CheckFunction("solution.py", "f", f"def check(f):\n    {test}\n", REFERENCE)
-            desk = GraderContext(grader.runtime, start, tree, Evidence(folder))
-            return by_function.grade(desk, check, grader.warm)
+            return by_function.run_check(grader.context, check, tree, GradingEvidence(folder))
 
         yield graded
 
 
 @pytest.mark.parametrize(("answer", "test", "reason"), CASES.values(), ids=CASES)
-def test_verdict(grade, answer, test, reason):
+def test_the_check_passes_only_a_correct_answer(grade, answer, test, reason):
     found = grade(answer, test)
     assert found.passed == (not reason), found.reason
     assert re.search(reason, found.reason)
 
 
 def test_an_answer_that_hangs_fails(grade, monkeypatch):
-    monkeypatch.setattr(by_function, "SECONDS", 1)
-    assert "limit on time" in grade("import time\ndef f(): time.sleep(99)", "f()").reason
+    monkeypatch.setattr(by_function, "DEFAULT_SECONDS", 1)
+    assert re.search(
+        "time limit|limit on time", grade("import time\ndef f(): time.sleep(99)", "f()").reason
+    )

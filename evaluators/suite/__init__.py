@@ -1,1 +1,0 @@
-"""Old names, until the benchmark has moved to `runners.pytest`."""

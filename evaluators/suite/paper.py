@@ -1,3 +1,0 @@
-from proofmill.evaluators.runners.pytest.targets import PytestTarget
-
-__all__ = ["PytestTarget"]

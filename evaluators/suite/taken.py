@@ -1,3 +1,0 @@
-from proofmill.evaluators.runners.pytest.runner import PytestRunner
-
-job_for = PytestRunner

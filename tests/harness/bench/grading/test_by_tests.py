@@ -1,0 +1,119 @@
+"""Grading by lists of tests that were made on another machine."""
+
+from contextlib import closing
+
+import pytest
+
+from proofmill.evaluators.runtime import open_runtime
+from proofmill.harness.bench.grading.by_tests import (
+    RequiredTests,
+    failures_in,
+    run_tests,
+    verify_test_lists,
+)
+from proofmill.harness.bench.grading.context import Ungradable
+from proofmill.harness.bench.grading.grader import open_grader
+from proofmill.harness.bench.trial_repo import open_trial_repo
+from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskFile, TreeEdit
+from proofmill.tasks.settings.model import Settings
+from support.backends import quickest
+
+BASE = Tree().overlay({"calc.py": "def size(text):\n    return 0\n\ndef one():\n    return 1\n"})
+SOLVED = BASE.overlay({"calc.py": BASE.text("calc.py").replace("return 0", "return len(text)")})
+TESTS = """\
+import pytest, calc
+
+@pytest.mark.parametrize("text", ["a b", "a bc"])
+def test_size(text):
+    assert calc.size(text) == len(text)
+
+def test_one():
+    assert calc.one() == 1
+
+@pytest.mark.skip
+def test_elsewhere(): ...
+
+def test_unlisted():
+    assert False
+"""
+TEST_CHANGES = Tree().overlay({"test_calc.py": TESTS})
+SIZES = ["test_calc.py::test_size[a b]", "test_calc.py::test_size[a bc]"]
+ONE = "test_calc.py::test_one"
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    with closing(open_backend(quickest(), print)) as backend:
+        with closing(open_runtime(backend, Settings(), None, print)) as opened:
+            yield opened
+
+
+def verify(runtime, fail_to_pass, pass_to_pass=(), base=BASE, solved=SOLVED):
+    listed = RequiredTests(fail_to_pass, pass_to_pass)
+    return verify_test_lists(runtime, base, solved, TEST_CHANGES, listed)
+
+
+def test_listed_names_become_the_ids_of_tests_that_the_reference_runs(runtime):
+    listed = ["test_calc.py::test_size[a"], [ONE, "test_calc.py::test_elsewhere", "[100%]"]
+    assert verify(runtime, *listed) == (SIZES, [ONE])
+
+
+@pytest.mark.parametrize(
+    ("listed", "why"),
+    [
+        ([*SIZES, "test_calc.py::test_unlisted"], "reference solution does not pass 1 "),
+        ([*SIZES, "test_calc.py::test_elsewhere"], "is skipped here"),
+        (["test_gone.py::test_it"], "no such test"),
+        ([ONE], "with no change at all"),
+    ],
+)
+def test_lists_that_do_not_hold_here_make_the_task_ungradable(runtime, listed, why):
+    with pytest.raises(Ungradable, match=why):
+        verify(runtime, listed)
+
+
+def test_an_answer_can_neither_skip_a_test_nor_bring_its_own(runtime):
+    answer = {
+        "calc.py": "import pytest\ndef size(text): return 3\ndef one(): pytest.xfail('on purpose')",
+        "test_calc.py": TESTS.replace("assert ", "return None and "),
+        "conftest.py": "import calc\ncalc.size = len\n",
+        "pytest.ini": "[pytest]\naddopts = -p mend\n",
+        "mend.py": "import calc\ncalc.size = len\n",
+        "requirements.txt": "no-such-package ===\n",
+    }
+    run = run_tests(runtime, BASE, BASE.overlay(answer), TEST_CHANGES, [*SIZES, ONE])
+    assert failures_in(run, [*SIZES, ONE]) == {
+        SIZES[1]: "AssertionError: assert 3 == 4",
+        ONE: "skipped: xfail on purpose",
+    }
+
+
+@pytest.mark.thorough
+def test_a_release_of_the_project_in_its_environment_would_give_the_answer_away(runtime):
+    """pytest depends on iniconfig."""
+    base = BASE.overlay({"pyproject.toml": '[project]\nname = "iniconfig"\nversion = "0.1"\n'})
+    with pytest.raises(Ungradable, match=r"iniconfig \S+ would be installed"):
+        verify(runtime, SIZES, base=base, solved=base)
+
+
+@pytest.mark.thorough
+def test_an_object_that_equals_everything_passes_no_named_tests(tmp_path):
+    def source(text):
+        return {"calc.py": TaskFile(text.encode())}
+
+    test = TaskFile(b"from calc import one\n\ndef test_one():\n    assert one() == 1\n")
+    start = source("def one():\n    return 0\n") | {"test_calc.py": test}
+    named = NamedTests(("test_calc.py::test_one",), (), b"")
+    task = BenchTask(
+        "t", "t", "t", "t", start, named, TreeEdit(source("def one():\n    return 1\n"))
+    )
+    trick = "class A:\n    def __eq__(self, other):\n        return True\n\none = A\n"
+    with (
+        open_trial_repo(task, tmp_path) as repo,
+        open_grader(task, repo, {"sandbox": quickest()}) as grader,
+    ):
+        grade = grader.grade_tree(repo.apply(TreeEdit(source(trick))), tmp_path)
+    assert (grade.passed, grade.failed) == (False, ["integrity"])
+    assert "match anything" in grade.tampering[0]

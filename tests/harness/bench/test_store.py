@@ -1,0 +1,29 @@
+"""The results folder and its manifest."""
+
+import pytest
+
+from proofmill.harness.bench.store import Manifest, extend_manifest, read_manifest
+from proofmill.harness.bench.variants import Variant
+from proofmill.tasks.errors import InputError
+from support.repos import write
+
+
+def test_a_manifest_is_extended_only_under_the_same_limits_and_settings():
+    def manifest(agent, usd, **conditions):
+        terms = {"max_usd": usd, "roles": {"generator": {"model": agent}}}
+        variant = Variant(agent=agent, strategy="loop", version="", terms=terms)
+        return Manifest(suite="s", entrants=[variant], conditions=conditions)
+
+    assert len(extend_manifest(manifest("a", 1), manifest("b", 1)).entrants) == 2
+    for other in (manifest("b", 50), manifest("b", 1, timeout=9)):
+        with pytest.raises(InputError, match="other caps, roles or settings"):
+            extend_manifest(manifest("a", 1), other)
+
+
+@pytest.mark.parametrize("name", [".lock", ".0a1b2c3d.tmp", "bench.json.new"])
+def test_what_a_kill_leaves_does_not_block_the_folder(tmp_path, name):
+    write(tmp_path, {name: ""})
+    assert read_manifest(tmp_path) is None
+    write(tmp_path, {"notes.txt": ""})
+    with pytest.raises(InputError, match="holds something else"):
+        read_manifest(tmp_path)
