@@ -38,7 +38,6 @@ from proofmill.harness.bench.variants import (
     VariantChoices,
     benchmark_conditions,
     build_variants,
-    display_names,
     load_callers_settings,
     shared_flags,
 )
@@ -127,15 +126,9 @@ def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
         trial_ids = runner.answered() if options.regrade else runner.ungraded()
         trial_ids = [trial_id for trial_id in trial_ids if trial_id.task in selected_names]
         _announce(screen, runner, trial_ids, folder)
-        progress = ProgressBar(screen, len(trial_ids))
-        names = display_names(manifest.entrants)
-
-        def on_trial(trial: Trial) -> None:
-            progress.trial_ended(trial, names[trial.entrant], budget.spent_usd)
-
         interrupted = False
         try:
-            runner.run(trial_ids, workers, budget, on_trial)
+            _run_trials(screen, runner, trial_ids, workers, budget)
         except KeyboardInterrupt:
             interrupted = True
         finally:
@@ -149,11 +142,31 @@ def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
         _suggest_resume(screen, options, folder, budget, ungraded)
     if interrupted:
         return ExitCode.INTERRUPTED, document
+    return _exit_code(runner), document
+
+
+def _run_trials(
+    screen: Screen,
+    runner: BenchmarkRunner,
+    trial_ids: Sequence[TrialId],
+    workers: Workers,
+    budget: TotalBudget,
+) -> None:
+    """Run the trials, with a line of progress for each."""
+    progress = ProgressBar(screen, len(trial_ids))
+
+    def on_trial(trial: Trial) -> None:
+        progress.trial_ended(trial, runner.names[trial.entrant], budget.spent_usd)
+
+    runner.run(trial_ids, workers, budget, on_trial)
+
+
+def _exit_code(runner: BenchmarkRunner) -> ExitCode:
     if any(trial.status == "error" for trial in runner.stored_trials()):
-        return ExitCode.ERROR, document
-    if ungraded:
-        return ExitCode.UNRESOLVED, document
-    return ExitCode.PASSED, document
+        return ExitCode.ERROR
+    if runner.ungraded():
+        return ExitCode.UNRESOLVED
+    return ExitCode.PASSED
 
 
 def _check_choices(options: BenchOptions, stored: Manifest | None) -> None:

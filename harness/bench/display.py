@@ -10,8 +10,8 @@ from proofmill.evaluators.text import clip, pluralize
 from proofmill.harness.bench.results import AgentSummary, BenchmarkResults, PairedComparison
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.bench.validation import TaskValidation
-from proofmill.harness.report.phrases import format_duration
 from proofmill.harness.report.terminal import STYLES, Screen
+from proofmill.harness.text import format_duration
 
 _MISSING = "-"
 _BAR_WIDTH = 24

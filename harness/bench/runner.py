@@ -19,7 +19,7 @@ from proofmill.harness.bench.trial import (
     task_version,
 )
 from proofmill.harness.bench.trial_job import TrialJob, TrialOutput, run_trial_job
-from proofmill.harness.bench.variants import variant_flags
+from proofmill.harness.bench.variants import display_names, variant_flags
 from proofmill.harness.bench.workers import (
     TotalBudget,
     WorkerLost,
@@ -48,6 +48,7 @@ class BenchmarkRunner:
         self._repeats = manifest.repeats
         self._tasks = {task.name: task for task in tasks}
         self._variants = {variant.key: variant for variant in manifest.entrants}
+        self.names = display_names(manifest.entrants)
         # Hashing a task reads all its files, so it is done once, and only when needed.
         self._task_version = cache(self._hash_task)
         self._grading_version = cache(self._hash_grading)

@@ -173,11 +173,7 @@ def task_version(task: BenchTask) -> str:
 
 def grading_version(task: BenchTask) -> str:
     """Return a hash of all that the grader uses: its checks and the reference solution."""
-    grading: object
-    if isinstance(task.grading, Plan):
-        grading = task.grading.digest
-    else:
-        grading = astuple(task.grading)
+    grading = task.grading.digest if isinstance(task.grading, Plan) else astuple(task.grading)
     return short_hash(grading, task.conflict_items, _canonical(task.solution))
 
 

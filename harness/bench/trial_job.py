@@ -96,7 +96,7 @@ def run_trial_job(job: TrialJob) -> TrialOutput:
                     trial = trial.model_copy(update={"grade": grade})
         except Exception as error:
             # If only the grading failed, `trial` keeps the answer, so the agent is not paid twice.
-            changes: dict[str, object] = {"error": describe_error(error, folders.output)}
+            changes: dict[str, object] = {"error": job_error_message(error, folders.output)}
             changes["lost_usd"] = 0 if trial.played else usd_spent_in(folders.scratch)
             trial = trial.model_copy(update=changes)
         return TrialOutput(trial, zip_folder(folders.output))
@@ -136,7 +136,7 @@ def _run_agent(
     return trial.model_copy(update={"played": result, "versions": versions, "error": result.error})
 
 
-def describe_error(error: Exception, output: Path) -> str:
+def job_error_message(error: Exception, output: Path) -> str:
     """Return the message for an error that ended a job. For a bug, also write its traceback."""
     if isinstance(error, Ungradable):
         return f"The task cannot be graded here: {error}"

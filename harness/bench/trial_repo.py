@@ -216,8 +216,8 @@ def patch_between(git: Git, old: str, new: str, paths: Sequence[str], prefix: st
         # If a file replaces a folder or the reverse, the outer path already covers the inner ones.
         if any(path.startswith(f"{other}/") for other in paths):
             continue
-        command = (*_DIFF_COMMAND, "--no-renames", f"--relative={prefix}", old, new)
-        command += ("--", f":(literal){prefix}{path}")
+        command = [*_DIFF_COMMAND, "--no-renames", f"--relative={prefix}", old, new]
+        command += ["--", f":(literal){prefix}{path}"]
         try:
             patches.append(_encode_patch(git(*command)))
         except UnicodeError:

@@ -155,7 +155,7 @@ class TrialRunner:
         return parse_strategy(self.variant.strategy)
 
     def run(self, output: Path) -> tuple[TrialResult, dict[str, str]]:
-        """Write the run records and the patch to `output`. Return the result and each role's model."""
+        """Write the run records and the patch to `output`. Return the result and models by role."""
         if self.script and self._needs_no_run():
             return self._submit_without_run(self.script, output), {}
 

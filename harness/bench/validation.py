@@ -1,4 +1,4 @@
-"""Validates one benchmark task: the reference resolves it, and no change or a wrong one does not."""
+"""Validates one benchmark task: its reference solution must pass, and wrong answers must fail."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from proofmill.harness.bench.grading.grader import open_grader, require_gradable
 from proofmill.harness.bench.store import zip_folder
 from proofmill.harness.bench.strategies import GENERATOR_ONLY
 from proofmill.harness.bench.trial import PATCH_FILE, Grade, TrialResult
-from proofmill.harness.bench.trial_job import JobFolders, describe_error, open_job_folders
+from proofmill.harness.bench.trial_job import JobFolders, job_error_message, open_job_folders
 from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo
 from proofmill.harness.bench.trial_runner import TrialRunner, oracle_generator
 from proofmill.harness.bench.variants import ORACLE, Variant
@@ -75,7 +75,7 @@ def run_validation_job(job: ValidationJob) -> ValidationOutput:
         except (*INPUT_ERRORS, Ungradable) as error:
             steps.append(ValidationStep(name="usable", holds=False, detail=clip(str(error))))
         except Exception as error:
-            message = describe_error(error, folders.output)
+            message = job_error_message(error, folders.output)
         validation = TaskValidation(task=job.task.name, steps=steps, error=message)
         return ValidationOutput(validation, zip_folder(folders.output))
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Protocol, TypeVar
@@ -42,16 +42,11 @@ class Workers(Protocol):
         """Stop the jobs that are still running."""
 
 
-@contextmanager
-def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
+def open_workers(jobs: int | None, scheduler: str | None) -> AbstractContextManager[Workers]:
     """Connect to the Dask scheduler if one is given, or else start local workers."""
-    workers: Workers
     if scheduler:
-        workers = DaskWorkers(scheduler, jobs)
-    else:
-        workers = LocalWorkers(jobs or 1)
-    with closing(workers):
-        yield workers
+        return closing(DaskWorkers(scheduler, jobs))
+    return closing(LocalWorkers(jobs or 1))
 
 
 def portable_task(task: BenchTask, workers: Workers) -> BenchTask:
@@ -106,7 +101,7 @@ def _exit_with_parent() -> None:
 
 
 class DaskWorkers:
-    """A Dask cluster. It gives a lost worker's job to another, and a result arrives at most once."""
+    """A Dask cluster. A lost worker's job goes to another, and a result arrives at most once."""
 
     share_disk = False
 

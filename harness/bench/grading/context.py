@@ -1,4 +1,4 @@
-"""What every kind of grading works with: the task, its repository, sandboxes and an evidence folder."""
+"""What every kind of grading uses: the task, its repository, sandboxes and an evidence folder."""
 
 import threading
 from collections.abc import Iterator

@@ -90,7 +90,7 @@ def classify_tests(
             [plugin_source(), runtime.settings.model_dump(mode="json"), asdict(options)],
         )
         try:
-            return CommitTests.model_validate(cache.recall(_CACHE_KIND, key))
+            return CommitTests.model_validate(cache.load_json(_CACHE_KIND, key))
         except ValidationError:
             logger.debug("No cached test results for commit %s", candidate.commit.sha)
         try:
@@ -98,7 +98,7 @@ def classify_tests(
         except SkipCommit as skip:
             tests = CommitTests(skip=(skip.reason, skip.detail))
     if not (before.timed_out or after.timed_out):
-        cache.remember(_CACHE_KIND, key, tests.model_dump(mode="json"))
+        cache.store_json(_CACHE_KIND, key, tests.model_dump(mode="json"))
     return tests
 
 
@@ -120,10 +120,7 @@ def _compare(
             raise SkipCommit("no_failure", "its tests pass before it")
         raise SkipCommit("no_failure", "pytest finds none")
 
-    if options.changed_tests_only:
-        run_after = _run(after, selection)
-    else:
-        run_after = _run(after, None)
+    run_after = _run(after, selection if options.changed_tests_only else None)
     # Doctests in the source are left out, because an agent could rewrite them.
     passing = [
         test for test in run_after.with_outcome("passed") if test_files.is_test_file(file_of(test))

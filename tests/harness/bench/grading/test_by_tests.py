@@ -45,9 +45,11 @@ ONE = "test_calc.py::test_one"
 
 @pytest.fixture(scope="module")
 def runtime():
-    with closing(open_backend(quickest(), print)) as backend:
-        with closing(open_runtime(backend, Settings(), None, print)) as opened:
-            yield opened
+    with (
+        closing(open_backend(quickest(), print)) as backend,
+        closing(open_runtime(backend, Settings(), None, print)) as opened,
+    ):
+        yield opened
 
 
 def verify(runtime, fail_to_pass, pass_to_pass=(), base=BASE, solved=SOLVED):
