@@ -120,7 +120,7 @@ def usd_spent_in(scratch: Path) -> float:
     for pattern in (f"*/.git/*/runs/*/{EVENTS}", f"{JOB_OUTPUT_FOLDER}/*/{EVENTS}"):
         for events in scratch.glob(pattern):
             with suppress(InputError):
-                usd += read_state(events.parent).spent.usd or 0
+                usd += read_state(events.parent).usage.usd or 0
     return usd
 
 

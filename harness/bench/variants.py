@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -190,7 +190,7 @@ def load_callers_settings(options: Options) -> Settings:
     project = {key: value for key, value in project.items() if key in _KEYS_FROM_CALLERS_PROJECT}
     if project.get("sandbox") == "none":  # Only the caller may turn the sandbox off.
         del project["sandbox"]
-    return layers.merge(*SettingsLayers.read(options, Tree()).callers, project)
+    return replace(SettingsLayers.read(options, Tree()), base=project).settings()
 
 
 def shared_flags(settings: Settings) -> Layer:
