@@ -11,63 +11,83 @@ from proofmill.sandbox.git.tree import is_safe_path
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_MAX_PATH_LENGTH = 1000
+_MAX_LINE_NUMBER = 2**31 - 1
 
 
 def escape_unprintable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """Replace each character that is unsafe in a terminal, a page or XML by its escape code."""
+    text = text.replace("\r\n", "\n")
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-# Divides room among texts, in a report or in a conversation.
+def clip_printable(text: str, limit: int) -> str:
+    """Return the text with unprintable characters escaped, cut to about `limit` characters."""
+    escaped = escape_unprintable(clip(text, limit))
+    # Escaping can lengthen it again. The margin leaves the mark of the first cut intact.
+    return clip(escaped, limit + 10)
 
 
 def fair_share(sizes: Sequence[int], room: int) -> int:
-    """The cap at which all fit, so that short texts stay whole beside one that floods."""
-    for done, size in enumerate(sorted(sizes)):
-        if size * (len(sizes) - done) > room:
-            return room // (len(sizes) - done)
+    """Return the largest cap on each size at which all of them fit in `room`.
+
+    Short texts then stay whole beside one that is very long.
+    """
+    remaining = len(sizes)
+    for size in sorted(sizes):
+        if size * remaining > room:
+            return room // remaining
         room -= size
+        remaining -= 1
     return max(sizes, default=0)
 
 
-# What the formats share: a finding in words, its place, and text that any of them can carry.
-
-
-def printable(text: str, limit: int) -> str:
-    return clip(escape_unprintable(clip(text, limit)), limit + 10)
-
-
-def account(finding: Finding, limit: int = 500) -> str:
-    facts = {
-        "Expected": finding.expected,
-        "Observed": finding.observed,
-        "Reproduce": finding.reproduce,
-    }
-    lines = [finding.message, *(f"{label}: {text}" for label, text in facts.items() if text)]
-    return "\n".join(printable(line, limit) for line in lines)
-
-
-def path_of(finding: Finding, project: str) -> str | None:
-    """From the top of the repository, if that is where the finding lies."""
-    path = project + (finding.file or "")
-    is_plain = len(path) < 1000 and path.isprintable() and is_safe_path(path)
-    return path if finding.file and is_plain else None
-
-
-def line_of(finding: Finding) -> int | None:
-    return finding.line if finding.line and 0 < finding.line < 2**31 else None
-
-
-def within(limit: int, most: int, write: Callable[[int], str]) -> str:
-    """What `write` makes of as many as `most` entries, or of fewer until it fits."""
-    while (size := len((text := write(most)).encode())) > limit and most:
-        most = min(most - 1, most * limit // size)
-    return text
+def render_within(max_bytes: int, count: int, render: Callable[[int], str]) -> str:
+    """Return `render(count)`, lowering the count of entries until the text fits."""
+    while True:
+        text = render(count)
+        size = len(text.encode())
+        if size <= max_bytes or count == 0:
+            return text
+        count = min(count - 1, count * max_bytes // size)
 
 
 def format_duration(seconds: float) -> str:
+    """Return a duration such as "1.5 s", "2 min 5 s" or "1 h 30 min"."""
     if seconds < 9.95:
         return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
+    minutes, whole_seconds = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    if minutes:
+        return f"{minutes} min {whole_seconds} s"
+    return f"{whole_seconds} s"
+
+
+def format_finding(finding: Finding, limit: int = 500) -> str:
+    """Return a finding as printable lines, each cut to about `limit` characters."""
+    lines = [finding.message]
+    if finding.expected:
+        lines.append(f"Expected: {finding.expected}")
+    if finding.observed:
+        lines.append(f"Observed: {finding.observed}")
+    if finding.reproduce:
+        lines.append(f"Reproduce: {finding.reproduce}")
+    return "\n".join(clip_printable(line, limit) for line in lines)
+
+
+def finding_path(finding: Finding, project_prefix: str) -> str | None:
+    """Return the finding's path from the top of the repository, if it is a plain path inside it."""
+    if not finding.file:
+        return None
+    path = project_prefix + finding.file
+    if len(path) < _MAX_PATH_LENGTH and path.isprintable() and is_safe_path(path):
+        return path
+    return None
+
+
+def finding_line(finding: Finding) -> int | None:
+    """Return the finding's line number, if it is one that other tools accept."""
+    if finding.line and 0 < finding.line <= _MAX_LINE_NUMBER:
+        return finding.line
+    return None

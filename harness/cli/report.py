@@ -1,4 +1,4 @@
-"""`proofmill report`: a run's HTML report, made again from its record."""
+"""`proofmill report`: write a run's HTML report again, from its record."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,22 +24,23 @@ def report(
     """Write a run's report, as one HTML file."""
     from proofmill.harness.cli import exits
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.report.rebuilding import rebuild
+    from proofmill.harness.report.html.page import rebuild_report
     from proofmill.harness.report.terminal import Screen
 
-    def write(screen: Screen) -> tuple[int, object]:
-        source, path = rebuild(repo, run, out, with_hidden)
-        running = source.state == "running"
-        if running:
-            screen.line(f"{source.result.run} is still running. The report shows it so far.")
+    def command(screen: Screen) -> tuple[int, object]:
+        stored, path = rebuild_report(repo, run, out, with_hidden)
+        is_running = stored.status == "running"
+        if is_running:
+            screen.line(f"{stored.result.run} is still running. The report shows it so far.")
         screen.line(f"Report: {path}")
-        return ExitCode.PASSED, {
+        document = {
             "version": 1,
-            "run": source.result.run,
-            "outcome": source.result.outcome,
-            "running": running,
-            "record": str(source.folder),
+            "run": stored.result.run,
+            "outcome": stored.result.outcome,
+            "running": is_running,
+            "record": str(stored.folder),
             "report": str(path.absolute()),
         }
+        return ExitCode.PASSED, document
 
-    exits.finish(as_json, write)
+    exits.finish(as_json, command)

@@ -1,14 +1,14 @@
-"""The checks as JUnit XML, one test case for each."""
+"""Write a result as JUnit XML, with one test case for each check."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from proofmill.evaluators.verdict import Finding
-from proofmill.harness.ci.result import PullResult
-from proofmill.harness.text import account, printable
+from proofmill.evaluators.verdict import Finding, Status
+from proofmill.harness.record.result import Result
+from proofmill.harness.text import clip_printable, format_finding
 
-_FOR_ONE_CHECK = 100
-# Readers count a skipped case as green, so only what does not block a pass is one.
-_TAGS = {
+_MAX_FINDINGS_PER_CHECK = 100
+# Readers count a skipped case as green, so a status that blocks a pass is never "skipped".
+_TAG_BY_STATUS = {
     "failed": "failure",
     "unresolved": "error",
     "not_run": "error",
@@ -16,30 +16,40 @@ _TAGS = {
 }
 
 
-def junit(result: PullResult) -> str:
+def render_junit(result: Result) -> str:
+    """Return the JUnit XML document for a result."""
     suite = Element("testsuite", name="proofmill")
     for check in result.checks:
         findings = [finding for finding in result.findings if finding.check == check.key]
-        _add_case(suite, check.key, check.status, check.summary, findings)
+        suite.append(_test_case(check.key, check.status, check.summary, findings))
     if result.outcome in ("error", "unresolved"):
-        why = result.error or "; ".join([result.outcome, *result.not_checked[:5]])
-        _add_case(suite, "outcome", "unresolved", why, [])
-    totals = {"failures": "failure", "errors": "error", "skipped": "skipped"}
-    counts = {name: str(len(suite.findall(f"*/{tag}"))) for name, tag in totals.items()}
-    suite.attrib |= {"tests": str(len(suite)), **counts}
+        reason = result.error or "; ".join([result.outcome, *result.not_checked[:5]])
+        suite.append(_test_case("outcome", "unresolved", reason, []))
+
+    suite.set("tests", str(len(suite)))
+    suite.set("failures", str(len(suite.findall("*/failure"))))
+    suite.set("errors", str(len(suite.findall("*/error"))))
+    suite.set("skipped", str(len(suite.findall("*/skipped"))))
     root = Element("testsuites", suite.attrib)
     root.append(suite)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_case(suite: Element, key: str, status: str, summary: str, findings: list[Finding]) -> None:
-    case = SubElement(suite, "testcase", classname="proofmill", name=printable(key, 200))
-    if status in _TAGS:
-        told = [
-            f"{printable(finding.place, 300)}\n{account(finding)}".strip()
-            for finding in findings[:_FOR_ONE_CHECK]
-        ]
-        told += [f"And {len(findings) - len(told)} more."] * (len(findings) > len(told))
-        ending = SubElement(case, _TAGS[status], type=status, message=printable(summary, 500))
-        ending.text = "\n\n".join(told)
+def _test_case(key: str, status: Status, summary: str, findings: list[Finding]) -> Element:
+    case = Element("testcase", classname="proofmill", name=clip_printable(key, 200))
+    if status in _TAG_BY_STATUS:
+        message = clip_printable(summary, 500)
+        problem = SubElement(case, _TAG_BY_STATUS[status], type=status, message=message)
+        problem.text = _describe_findings(findings)
+    return case
+
+
+def _describe_findings(findings: list[Finding]) -> str:
+    paragraphs = []
+    for finding in findings[:_MAX_FINDINGS_PER_CHECK]:
+        place = clip_printable(finding.place, 300)
+        paragraphs.append(f"{place}\n{format_finding(finding)}".strip())
+    if len(findings) > _MAX_FINDINGS_PER_CHECK:
+        paragraphs.append(f"And {len(findings) - _MAX_FINDINGS_PER_CHECK} more.")
+    return "\n\n".join(paragraphs)

@@ -1,143 +1,185 @@
-"""The comment and the step summary.
+"""Write a result as Markdown of a bounded size.
 
-Every word that is not ours stands in a code span or block. GitHub renders no markup there, makes
-no link and notifies nobody.
+Every word that is not ours goes in a code span or a code block. There, a renderer applies no
+markup, makes no link and notifies nobody.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check, Finding
-from proofmill.harness.ci.github.label import LABEL
-from proofmill.harness.ci.result import Fix, PullResult
-from proofmill.harness.text import printable
+from proofmill.harness.record.result import Result
+from proofmill.harness.text import clip_printable
 
-# GitHub allows 65,536 characters, and 1 MiB. Counting bytes is safe however it counts them.
-COMMENT_BYTES = 60_000
-SUMMARY_BYTES = 900_000
-_LONG_RUN = re.compile(r"(`{8})(?=`)")
-_MEANINGS = {
+_LONG_BACKTICK_RUN = re.compile(r"(`{8})(?=`)")
+_OUTCOME_MEANINGS = {
     "passed": "Every check that applies gave positive evidence.",
     "failed": "Evidence shows that the change is wrong.",
     "unresolved": "The change was shown neither wrong nor right.",
     "error": "Something other than the change broke. This says nothing about the code.",
 }
-_ORIGINS = {
-    "base": "The checklist is the base branch's plan.",
-    "workflow": "The checklist is the plan that the workflow supplied.",
-    "author": "**The checklist is the author's own.** It can only add checks.",
-    "planner": "A model planned the checklist, without sight of the change.",
+_ICONS = {
+    "passed": "✅",
+    "failed": "❌",
+    "unresolved": "⚠️",
+    "error": "⚠️",
+    "not_run": "⚠️",
+    "not_applicable": "⚪",
 }
-_EDITS = {
-    "settings": "proofmill's settings",
-    "plan": "the plan",
-    "tests": "tests",
-}
-_MARKS = {"passed": "✅", "failed": "❌", "unresolved": "⚠️", "not_run": "⚠️", "not_applicable": "⚪"}
 _WORST_FIRST = ("failed", "not_run", "unresolved", "passed", "not_applicable")
+_SEPARATOR = "\n\n"
+_RESERVED_BYTES = 200
+"""Room for the findings' heading, and for the line that counts those left out."""
 
 
-def _fenced(text: str, least: int) -> tuple[str, str]:
-    # Parsers give up on very long fences, so no run of backticks may call for one.
-    text = _LONG_RUN.sub(r"\1 ", text)
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))]), text
+def render_markdown(
+    result: Result,
+    max_bytes: int,
+    *,
+    commit: str | None = None,
+    intro: Sequence[str] = (),
+    item_texts: Mapping[str, str] | None = None,
+    findings_left_out: int = 0,
+    footer: str = "",
+) -> str:
+    """Return a result as Markdown of at most `max_bytes`.
+
+    Each list has its own share of the room, so that findings never crowd out the rest.
+
+    Args:
+        commit: The commit to name as evaluated, in place of the result's own.
+        intro: Paragraphs of Markdown to put under the outcome.
+        item_texts: The text of each checklist item, by its key.
+        findings_left_out: How many findings were dropped from the result before this call.
+        footer: A last paragraph of Markdown.
+    """
+    share = max_bytes // 8
+    before = [
+        *_heading(result, commit or result.commit),
+        *intro,
+        _checklist_section(result, item_texts or {}, 2 * share),
+        _requirements_section(result, share // 2),
+    ]
+    after = [
+        _text_section("Not checked", result.not_checked, share),
+        _text_section("Notes", result.notes, share),
+        footer,
+    ]
+    room = max_bytes - sum(_size(part) for part in before + after) - _RESERVED_BYTES
+    parts = [*before, _findings_section(result.findings, findings_left_out, room), *after]
+    return _SEPARATOR.join(part for part in parts if part) + "\n"
 
 
-def _span(text: str, limit: int = 300) -> str:
-    fence, text = _fenced(" ".join(printable(text, limit).split()) or "-", 1)
-    return f"{fence} {text} {fence}"
+def code_span(text: str, limit: int = 300) -> str:
+    """Return untrusted text as inline code, on one line of about `limit` characters at most."""
+    one_line = " ".join(clip_printable(text, limit).split()) or "-"
+    one_line = _break_backtick_runs(one_line)
+    fence = _fence_for(one_line, shortest=1)
+    return f"{fence} {one_line} {fence}"
 
 
-def _block(text: str) -> str:
-    fence, text = _fenced(text, 3)
+def _code_block(text: str) -> str:
+    text = _break_backtick_runs(text)
+    fence = _fence_for(text, shortest=3)
     return f"{fence}text\n{text}\n{fence}"
 
 
-def render(result: PullResult, head: str, address: str | None, limit: int) -> str:
-    """Each list has its share of the room, so that findings never crowd out the rest."""
-    share = limit // 8
-    checks = sorted(result.checks, key=lambda check: _WORST_FIRST.index(check.status))
-    needs = [f"- {need.status}: {_span(need.key)}" for need in result.requirements[:1000]]
-    before = [
-        *_lead(result, head),
-        _section("Checklist", (_check(c, result) for c in checks), len(checks), 2 * share),
-        _section("Requirements", needs, len(result.requirements), share // 2),
-    ]
-    after = [
-        _listed("Not checked", result.not_checked, share),
-        _listed("Notes", result.notes, share),
-        f"The [workflow run]({address}) has the log and the whole result." if address else "",
-    ]
-    room = limit - sum(len(part.encode()) + 2 for part in (*before, *after)) - 200
-    return "\n\n".join(filter(None, [*before, _findings(result, room), *after])) + "\n"
+def _break_backtick_runs(text: str) -> str:
+    """Put spaces in long runs of backticks. They would need a fence that parsers give up on."""
+    return _LONG_BACKTICK_RUN.sub(r"\1 ", text)
 
 
-def _lead(result: PullResult, head: str) -> Iterator[str]:
-    pull = result.pull_request
-    yield f"## {_MARKS.get(result.outcome, '⚠️')} proofmill: {result.outcome}"
-    against = f" against {_span(result.base[:10])}" if result.base else ""
-    yield f"{_MEANINGS[result.outcome]} Judged {_span(head[:10])}{against}."
+def _fence_for(text: str, shortest: int) -> str:
+    """Return a fence that nothing in the text can close."""
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest_run + 1)
+
+
+def _heading(result: Result, commit: str | None) -> list[str]:
+    meaning = _OUTCOME_MEANINGS[result.outcome]
+    if commit and result.base:
+        meaning += f" Evaluated {code_span(commit[:10])} against {code_span(result.base[:10])}."
+    elif commit:
+        meaning += f" Evaluated {code_span(commit[:10])}."
+    paragraphs = [f"## {_ICONS[result.outcome]} proofmill: {result.outcome}", meaning]
     if result.error:
-        yield _block(printable(result.error, 1000))
-    yield _ORIGINS.get(pull.criteria, "")
-    if edited := [words for kind, words in _EDITS.items() if kind in pull.edits]:
-        yield f"This pull request edits **{', '.join(edited)}**. The base's version judged it."
-    if "workflows" in pull.edits:
-        yield "This pull request edits **a workflow**, which can change how it is checked."
-    if pull.accepted_by:
-        yield f"{_span(pull.accepted_by, 50)} accepted its test changes."
-    if any(f.check == "integrity" and f.status == "unresolved" for f in result.findings):
-        yield f"If what `integrity` names is intended, a maintainer can give the label `{LABEL}`."
-    if pull.fix:
-        yield _fix(pull.fix)
+        paragraphs.append(_code_block(clip_printable(result.error, 1000)))
+    return paragraphs
 
 
-def _fix(fix: Fix) -> str:
-    if not fix.patch:
-        return "An attempt to fix it changed nothing."
-    return f"The run's artifact holds `fix.patch`. With it, the outcome is **{fix.outcome}**."
+def _checklist_section(result: Result, item_texts: Mapping[str, str], room: int) -> str:
+    checks = sorted(result.checks, key=lambda check: _WORST_FIRST.index(check.status))
+    lines = (_check_line(check, item_texts.get(check.key)) for check in checks)
+    return _list_section("Checklist", lines, len(checks), room)
 
 
-def _check(check: Check, result: PullResult) -> str:
-    text = result.pull_request.checklist.get(check.key)
-    words = [_span(check.key, 100), *([_span(text)] if text else []), _span(check.summary, 200)]
-    return f"- {_MARKS[check.status]} {check.status.replace('_', ' ')}: {' · '.join(words)}"
+def _check_line(check: Check, item_text: str | None) -> str:
+    spans = [code_span(check.key, 100)]
+    if item_text:
+        spans.append(code_span(item_text))
+    spans.append(code_span(check.summary, 200))
+    return f"- {_ICONS[check.status]} {check.status.replace('_', ' ')}: {' · '.join(spans)}"
 
 
-def _fitting(parts: Iterable[str], room: int) -> Iterator[str]:
-    for part in parts:
-        if (room := room - len(part.encode()) - 2) < 0:
-            return
-        yield part
+def _requirements_section(result: Result, room: int) -> str:
+    requirements = result.requirements
+    lines = (f"- {entry.status}: {code_span(entry.key)}" for entry in requirements[:1000])
+    return _list_section("Requirements", lines, len(requirements), room)
 
 
-def _section(title: str, lines: Iterable[str], total: int, room: int) -> str:
-    shown = list(_fitting(lines, room))
-    more = [f"- and {total - len(shown):,} more"] if total > len(shown) else []
-    return "\n".join([f"### {title}\n", *shown, *more]) if total else ""
+def _text_section(title: str, texts: Sequence[str], room: int) -> str:
+    lines = (f"- {code_span(text, 500)}" for text in texts)
+    return _list_section(title, lines, len(texts), room)
 
 
-def _listed(title: str, lines: Sequence[str], room: int) -> str:
-    return _section(title, (f"- {_span(line, 500)}" for line in lines), len(lines), room)
-
-
-def _findings(result: PullResult, room: int) -> str:
-    if not (total := len(result.findings) + max(result.pull_request.findings_left_out, 0)):
+def _list_section(title: str, lines: Iterable[str], total: int, room: int) -> str:
+    """Return a titled list of the lines that fit, or nothing if there are no lines."""
+    if total == 0:
         return ""
-    groups = group_by_cause(result.findings)
-    # A comment that is read needs an end; the summary has room for ten times as many.
-    shown = list(_fitting(islice(map(_finding, groups), max(room // 2000, 10)), room))
-    left = total - sum(map(len, groups[: len(shown)]))
-    more = [f"And {pluralize(left, 'more finding')}."] if left else []
-    return "\n\n".join(["### Findings", *shown, *more])
+    shown = _take_fitting(lines, room)
+    if len(shown) < total:
+        shown.append(f"- and {total - len(shown):,} more")
+    return "\n".join([f"### {title}\n", *shown])
 
 
-def _finding(group: list[Finding]) -> str:
+def _findings_section(findings: Sequence[Finding], already_left_out: int, room: int) -> str:
+    total = len(findings) + max(already_left_out, 0)
+    if total == 0:
+        return ""
+    # Short findings could all fit and still be too many to read, so the count is capped too.
+    groups = group_by_cause(findings)[: max(room // 2000, 10)]
+    shown = _take_fitting((_finding_group(group) for group in groups), room)
+    left_out = total - sum(len(group) for group in groups[: len(shown)])
+    if left_out:
+        shown.append(f"And {pluralize(left_out, 'more finding')}.")
+    return _SEPARATOR.join(["### Findings", *shown])
+
+
+def _finding_group(group: list[Finding]) -> str:
     first = group[0]
-    lines = [f"{label}: {printable(text, 500)}" for label, text in describe_group(group).items()]
-    lines += ["", printable(first.detail, 800)] if first.detail else []
-    title = f"{_MARKS[first.status]} {_span(first.check, 100)} · {_span(first.message)}"
-    return "\n\n".join([title, *([_block("\n".join(lines))] if lines else [])])
+    title = f"{_ICONS[first.status]} {code_span(first.check, 100)} · {code_span(first.message)}"
+    lines = []
+    for label, text in describe_group(group).items():
+        lines.append(f"{label}: {clip_printable(text, 500)}")
+    if first.detail:
+        lines += ["", clip_printable(first.detail, 800)]
+    if not lines:
+        return title
+    return title + _SEPARATOR + _code_block("\n".join(lines))
+
+
+def _take_fitting(parts: Iterable[str], room: int) -> list[str]:
+    """Return the first parts, as many as fit in `room` bytes."""
+    taken = []
+    for part in parts:
+        room -= _size(part)
+        if room < 0:
+            break
+        taken.append(part)
+    return taken
+
+
+def _size(part: str) -> int:
+    return len(part.encode()) + len(_SEPARATOR)

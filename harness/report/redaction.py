@@ -1,57 +1,97 @@
-"""What a report withholds. People share reports, and a hidden check that was read is spent."""
+"""Keep hidden checks out of what is published.
+
+People share reports, and a hidden check that has been read no longer tests anything.
+"""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from proofmill.harness.errors import NO_VALID_PLAN, PLAN_WARNING
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.verdict import Note
 from proofmill.harness.record.events import Replied
 from proofmill.harness.report.stored_run import StoredRun
+from proofmill.tasks.plan.model import Plan
 
-# As YAML, JSON or a Python repr spells them.
+# A plan's `hidden` and `hidden_files` fields, as YAML, JSON or a Python repr spells them.
 _HIDDEN_FIELD = re.compile(
     r"""\bhidden["']?\s*:\s*true|\bhidden_files["']?\s*:(?!\s*(\{\s*\}|null|None))""", re.IGNORECASE
 )
 _PLAN_SUFFIXES = (".yaml", ".yml", ".json")
+_REDACTED_NO_PLAN = (
+    "The planner gave no valid plan. The reasons can quote hidden checks, and are in result.json."
+)
+_REDACTED_WARNING = "Warning about the plan: it concerns a hidden check, and is in result.json."
 
 
 @dataclass(frozen=True)
-class Secrecy:
-    applies: bool = False
-    checks: frozenset[str] = frozenset()
-    files: frozenset[str] = frozenset()
+class Redaction:
+    """Decides what a report withholds. The default withholds nothing."""
+
+    is_active: bool = False
+    hidden_items: frozenset[str] = frozenset()
+    hidden_files: frozenset[str] = frozenset()
 
     @staticmethod
-    def of(source: StoredRun) -> "Secrecy":
-        """Where the plan cannot be read, it is taken to have hidden checks."""
-        plan = source.plan
-        replies = [e for e in source.events if isinstance(e, Replied) and e.role == "planner"]
-        if plan is None:
-            return Secrecy(bool(replies or source.history.locked))
-        checks = frozenset(item.key for item in plan.items if plan.is_hidden(item))
-        drafted = any(_HIDDEN_FIELD.search(f"{reply.text} {reply.calls}") for reply in replies)
-        return Secrecy(plan.has_hidden or drafted, checks, frozenset(plan.hidden_files))
+    def for_run(run: StoredRun) -> "Redaction":
+        """Return the redaction for a run. A plan that cannot be read is taken to hide checks."""
+        planner_replies = [
+            event for event in run.events if isinstance(event, Replied) and event.role == "planner"
+        ]
+        if run.plan is None:
+            return Redaction(is_active=bool(planner_replies or run.locked))
+        # A rejected draft may have had hidden checks that the final plan lacks.
+        drafts_hide_checks = any(
+            _HIDDEN_FIELD.search(f"{reply.text} {reply.calls}") for reply in planner_replies
+        )
+        return Redaction(
+            is_active=run.plan.has_hidden or drafts_hide_checks,
+            hidden_items=frozenset(hidden_item_keys(run.plan)),
+            hidden_files=frozenset(run.plan.hidden_files),
+        )
 
-    def covers_evidence(self, name: str) -> bool:
-        """At any depth, so that no command's layout can give one away."""
-        return self.applies and "hidden" in PurePosixPath(name).parts
+    def hides_evidence(self, name: str) -> bool:
+        """Return True for a file under a folder named `hidden`, at any depth in the record."""
+        return self.is_active and "hidden" in PurePosixPath(name).parts
 
-    def covers_file(self, path: str, patch: str) -> bool:
-        """A change can hold a hidden test, or the plan itself."""
-        if not self.applies:
+    def hides_patch(self, path: str, patch: str) -> bool:
+        """Return True if a changed file is a hidden test, or may be the plan itself."""
+        if not self.is_active:
             return False
+        if path in self.hidden_files:
+            return True
         if not path.endswith(_PLAN_SUFFIXES):
-            return path in self.files
-        is_plan = "plan" in path.lower() or _HIDDEN_FIELD.search(patch) or self._is_named(patch)
-        return bool(is_plan) or path in self.files
+            return False
+        if "plan" in path.lower() or _HIDDEN_FIELD.search(patch):
+            return True
+        return find_key_in(patch, self.hidden_items) is not None
 
-    def note(self, text: str) -> str:
-        """What is wrong with a plan can quote its hidden checks."""
-        if self.applies and text.startswith(NO_VALID_PLAN):
-            return f"{NO_VALID_PLAN} The reasons can quote hidden checks, and are in result.json."
-        if text.startswith(PLAN_WARNING) and self._is_named(text):
-            return f"{PLAN_WARNING} it concerns a hidden check, and is in result.json."
-        return text
+    def note_text(self, note: Note) -> str:
+        """Return the text to show for a note. A problem with a plan can quote its hidden checks."""
+        if not self.is_active:
+            return note.text
+        if note.code == Code.NO_VALID_PLAN:
+            return _REDACTED_NO_PLAN
+        if note.code != Code.PLAN_WARNING:
+            return note.text
+        # If the plan's file is lost, its hidden items are unknown, so any warning may quote one.
+        if not self.hidden_items or find_key_in(note.text, self.hidden_items):
+            return _REDACTED_WARNING
+        return note.text
 
-    def _is_named(self, text: str) -> bool:
-        return not self.checks.isdisjoint(re.findall(r"[\w.-]+", text))
+
+def hidden_item_keys(plan: Plan) -> list[str]:
+    """Return the keys of the plan's hidden items."""
+    return [item.key for item in plan.items if plan.is_hidden(item)]
+
+
+def find_key_in(text: str, keys: Collection[str]) -> str | None:
+    """Return the first of the item keys that the text holds as a whole word."""
+    words = set(re.findall(r"[\w.-]+", text))
+    # A key at the end of a sentence is followed by a full stop.
+    words |= {word.rstrip(".") for word in words}
+    for key in keys:
+        if key in words:
+            return key
+    return None

@@ -1,49 +1,66 @@
-"""Findings as SARIF 2.1.0, within the limits of GitHub's code scanning."""
+"""Write a result's findings as SARIF 2.1.0, within the limits of GitHub's code scanning."""
 
 import json
 from importlib.metadata import version
 from urllib.parse import quote
 
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.ci.result import PullResult
-from proofmill.harness.text import account, line_of, path_of, printable, within
+from proofmill.harness.record.result import Result
+from proofmill.harness.text import (
+    clip_printable,
+    finding_line,
+    finding_path,
+    format_finding,
+    render_within,
+)
 
 _MAX_BYTES = 9_000_000
 _MAX_RESULTS = 25_000
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+_LEVEL_BY_STATUS = {"failed": "error", "unresolved": "warning"}
 
 
-def sarif(result: PullResult) -> str:
-    entries = [_entry(f, result.pull_request.project) for f in result.findings[:_MAX_RESULTS]]
-    keys = dict.fromkeys(printable(finding.check, 200) for finding in result.findings)
-    rules = [{"id": key, "shortDescription": {"text": f"proofmill's {key} check"}} for key in keys]
+def render_sarif(result: Result, project_prefix: str = "") -> str:
+    """Return the SARIF log for a result. The findings' paths start in `project_prefix`."""
+    entries = [_sarif_result(finding, project_prefix) for finding in result.findings[:_MAX_RESULTS]]
+    rules = []
+    for rule_id in dict.fromkeys(_rule_id(finding) for finding in result.findings):
+        rules.append({"id": rule_id, "shortDescription": {"text": f"proofmill's {rule_id} check"}})
     driver = {"name": "proofmill", "version": version("proofmill"), "rules": rules}
 
-    def write(most: int) -> str:
-        left_out = len(result.findings) - most
+    def render(count: int) -> str:
+        left_out = len(result.findings) - count
         run = {
             "tool": {"driver": driver},
             "invocations": [{"executionSuccessful": result.error is None}],
-            "results": entries[:most],
+            "results": entries[:count],
             "properties": {"outcome": result.outcome, "findingsLeftOut": left_out},
         }
         return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
-    return within(_MAX_BYTES, len(entries), write)
+    return render_within(_MAX_BYTES, len(entries), render)
 
 
-def _entry(finding: Finding, project: str) -> dict[str, object]:
-    # Code scanning refuses a result with no place, so one with no file gets the project's folder.
-    path = path_of(finding, project) or project or "."
-    place = {
+def _rule_id(finding: Finding) -> str:
+    """Return the key of the finding's check. Code scanning tracks alerts by it, so it is stable."""
+    return clip_printable(finding.check, 200)
+
+
+def _sarif_result(finding: Finding, project_prefix: str) -> dict[str, object]:
+    # Code scanning refuses a result with no location, so the project's folder is the fallback.
+    path = finding_path(finding, project_prefix) or project_prefix or "."
+    location = {
         "artifactLocation": {"uri": quote(path)},
-        "region": {"startLine": line_of(finding) or 1},
+        "region": {"startLine": finding_line(finding) or 1},
     }
-    # In a SARIF message, [text](target) is a link.
-    text = account(finding, 300).replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
     return {
-        "ruleId": printable(finding.check, 200),
-        "level": "error" if finding.status == "failed" else "warning",
-        "message": {"text": text},
-        "locations": [{"physicalLocation": place}],
+        "ruleId": _rule_id(finding),
+        "level": _LEVEL_BY_STATUS[finding.status],
+        "message": {"text": _escape_links(format_finding(finding, 300))},
+        "locations": [{"physicalLocation": location}],
     }
+
+
+def _escape_links(text: str) -> str:
+    """Escape brackets, because [text](target) is a link in a SARIF message."""
+    return text.replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")

@@ -1,5 +1,6 @@
-"""Writes lines for people. Text from users, models and code under test stays text."""
+"""Write to a terminal or a CI log. Text from users, models and code under test stays text."""
 
+import io
 import os
 import re
 import sys
@@ -13,9 +14,6 @@ from rich.text import Text
 
 from proofmill.harness.text import escape_unprintable
 
-# What CI runners would obey at the start of a line, or anywhere in it.
-_RUNNER_COMMANDS = re.compile(r"(?m)(^\s*:)(:)|(#)(#(?:vso)?\[)")
-_NARROWEST = 30
 STYLES = {
     "passed": "green",
     "failed": "bold red",
@@ -24,73 +22,108 @@ STYLES = {
     "not_run": "yellow",
     "not_applicable": "dim",
 }
+"""The style for each status and outcome."""
 
+LinePart = str | tuple[str, str]
+"""Text, or text with its style."""
 
-def inert(text: str) -> str:
-    return _RUNNER_COMMANDS.sub(
-        lambda m: f"{m[1] or m[3]} {m[2] or m[4]}", escape_unprintable(text)
-    )
+# CI runners obey "::" at the start of a line, and "##[" or "##vso[" anywhere in it.
+_COLON_COMMAND = re.compile(r"(?m)^(\s*:):")
+_HASH_COMMAND = re.compile(r"#(#(?:vso)?\[)")
+_MIN_WRAP_WIDTH = 30
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader that leaves, such as `head`, neither ends the work nor changes the exit code."""
+        """Go quiet, so that a reader such as `head` changes neither the work nor the exit code."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 class Screen:
+    """An output stream for people, with styles, prompts and a live status line."""
+
     def __init__(self, stream: TextIO) -> None:
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
-        self._console = _Console(file=stream, soft_wrap=True, highlight=False)
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
         self.is_terminal = stream.isatty()
+        self._console = _Console(file=stream, soft_wrap=True, highlight=False)
         self._status: Status | None = None
 
     @staticmethod
     def for_output(as_json: bool) -> "Screen":
-        return Screen(sys.stderr if as_json else sys.stdout)
+        """Return the screen for a command. With --json, stdout is kept for the document."""
+        if as_json:
+            return Screen(sys.stderr)
+        return Screen(sys.stdout)
 
-    def line(self, *parts: str | tuple[str, str]) -> None:
-        """Each part is text, or text with its style."""
-        styled = [(part, "") if isinstance(part, str) else part for part in parts]
-        self._console.print(Text.assemble(*((inert(text), style) for text, style in styled)))
+    def line(self, *parts: LinePart) -> None:
+        """Write the parts as one line."""
+        line = Text()
+        for part in parts:
+            text, style = _text_and_style(part)
+            line.append(_sanitize(text), style)
+        self._console.print(line)
 
-    def entry(self, *head: str | tuple[str, str], text: str) -> None:
-        """On a terminal the text breaks between words, and stays to the right of its head."""
-        indent = sum(len(part if isinstance(part, str) else part[0]) for part in head)
-        lines, room = inert(text).split("\n"), self._console.width - indent
-        if self.is_terminal and room >= _NARROWEST:
-            wrap = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False).wrap
-            lines = [piece for line in lines for piece in wrap(line) or [""]]
+    def entry(self, *head: LinePart, text: str) -> None:
+        """Write a head, and text that stays to its right. A terminal wraps it between words."""
+        indent = sum(len(_text_and_style(part)[0]) for part in head)
+        width = self._console.width - indent
+        lines = _sanitize(text).split("\n")
+        if self.is_terminal and width >= _MIN_WRAP_WIDTH:
+            lines = _wrap(lines, width)
         self.line(*head, f"\n{' ' * indent}".join(lines))
 
     def runner_command(self, command: str) -> None:
-        """The one way to write a line that a CI runner obeys. The caller has escaped it."""
+        """Write a line for a CI runner to obey. The caller must have escaped its content."""
         self._console.out(command)
 
     def confirm(self, question: str) -> bool:
+        """Ask for yes or no. The end of the input means no."""
         try:
             return Confirm.ask(question, console=self._console)
         except EOFError:
             return False
 
     def ask(self, question: str) -> str:
+        """Ask for a line of text. The end of the input gives an empty answer."""
         try:
             return Prompt.ask(question, console=self._console)
         except EOFError:
             return ""
 
     def busy(self, text: str) -> None:
-        """A live line at the foot of a terminal. Elsewhere the plain lines are enough."""
+        """Show a live status line at the foot of a terminal. Other streams get nothing."""
         if not self.is_terminal:
             return
         if self._status is None:
             self._status = self._console.status("")
             self._status.start()
-        self._status.update(Text(inert(text), no_wrap=True, overflow="ellipsis"))
+        self._status.update(Text(_sanitize(text), no_wrap=True, overflow="ellipsis"))
 
     def idle(self) -> None:
+        """Remove the status line."""
         if self._status is not None:
             self._status.stop()
             self._status = None
+
+
+def _text_and_style(part: LinePart) -> tuple[str, str]:
+    if isinstance(part, str):
+        return part, ""
+    return part
+
+
+def _sanitize(text: str) -> str:
+    """Return the text with nothing left in it that a terminal or a CI runner would obey."""
+    text = escape_unprintable(text)
+    text = _COLON_COMMAND.sub(r"\1 :", text)
+    return _HASH_COMMAND.sub(r"# \1", text)
+
+
+def _wrap(lines: list[str], width: int) -> list[str]:
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    wrapped = []
+    for line in lines:
+        wrapped += wrapper.wrap(line) or [""]
+    return wrapped

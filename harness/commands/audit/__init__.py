@@ -1,1 +1,1 @@
-"""harness/commands/audit."""
+"""`proofmill audit`: measure the evaluator by labelling a blind sample of its verdicts."""

@@ -1,220 +1,282 @@
-"""Every verdict in a repository's run records, and what its reviewers cost."""
+"""The cases to audit: read from the run records, sampled, and shown without their verdicts."""
 
 import hashlib
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from pydantic import BaseModel
 
 from proofmill.evaluators.text import clip
+from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.store import UNREADABLE, read_events, record_folders
-from proofmill.harness.report.stored_run import Evidence, inside
+from proofmill.harness.report.stored_run import RecordFiles
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
 from proofmill.sandbox.git.repository import Repository
-from proofmill.tasks.errors import InputError
-from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks
 
-Decided = Literal["passed", "failed"]
-VERDICTS: tuple[Decided, ...] = ("passed", "failed")
-_REVIEWERS = ("reviewer", "plan_reviewer")
+DecidedOutcome = Literal["passed", "failed"]
+DECIDED_OUTCOMES: tuple[DecidedOutcome, ...] = ("passed", "failed")
+_REVIEWER_ROLES = ("reviewer", "plan_reviewer")
+
+# An item's own log or screenshot is kept only when it fails, so showing one would give that away.
+_BLIND_LOGS = ("pytest", "plan-tests", "mypy", "ruff")
+_CANARY = "assert len('ab') == 3"
+_CANARY_HINT = f"(proofmill adds a test with `{_CANARY}`, which must fail. Ignore that one.)"
+_MAX_TEXT_LENGTH = 200_000
+_MAX_LOG_LENGTH = 6000
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What a verdict was about, as the events before it tell."""
+class CaseContext:
+    """What a verdict was about, according to the events before it."""
 
-    start: str | None = None
-    """The commit that the change starts from."""
+    start_commit: str | None = None
     plan: events.PlanLocked | None = None
     task: str | None = None
-    diffs: tuple[str, ...] = ("change.diff",)
-    since: datetime | None = None
-    """When the verdict before it was given."""
+    diff_files: tuple[str, ...] = ("change.diff",)
+    previous_verdict_time: datetime | None = None
 
 
 @dataclass(frozen=True)
-class Case:
+class AuditCase:
+    """One verdict of passed or failed."""
+
     id: str
-    """Tells nothing of the run, the attempt or the verdict."""
+    """Reveals nothing of the run, the attempt or the verdict."""
     folder: Path
-    verdict: Decided
+    verdict: DecidedOutcome
     tree: str
     time: datetime
-    setting: Setting
+    context: CaseContext
 
 
 @dataclass
-class Costs:
+class ModelCost:
+    """The total of some model requests."""
+
     requests: int = 0
     tokens: int = 0
     usd: float | None = 0.0
     """None once a request has no known price."""
 
     def add(self, reply: events.Replied) -> None:
-        used = reply.usage
         self.requests += 1
-        self.tokens += used.as_usage().tokens
-        self.usd = None if self.usd is None or used.usd is None else self.usd + used.usd
+        self.tokens += reply.usage.as_usage().tokens
+        if self.usd is None or reply.usage.usd is None:
+            self.usd = None
+        else:
+            self.usd += reply.usage.usd
 
 
 @dataclass
-class Log:
-    cases: list[Case] = field(default_factory=list)
+class VerdictLog:
+    """Every verdict in a repository's run records, and what the models cost."""
+
+    cases: list[AuditCase] = field(default_factory=list)
     undecided: int = 0
     """Verdicts of `unresolved` or `error`. They claim nothing, so they cannot be wrong."""
-    reviewing: Costs = field(default_factory=Costs)
-    all_roles: Costs = field(default_factory=Costs)
+    reviewer_cost: ModelCost = field(default_factory=ModelCost)
+    total_cost: ModelCost = field(default_factory=ModelCost)
+
+    def count(self, verdict: DecidedOutcome) -> int:
+        return sum(case.verdict == verdict for case in self.cases)
 
 
-def read_log(git_common_dir: Path, warn: Callable[[str], None]) -> Log:
-    log = Log()
+def read_verdict_log(git_common_dir: Path, warn: Callable[[str], None]) -> VerdictLog:
+    """Read all run records. One that is damaged is left out, with a warning."""
+    log = VerdictLog()
     for folder in record_folders(git_common_dir):
         try:
             past = list(read_events(folder))
         except UNREADABLE:
             warn(f"Left out {folder.name}: its record is damaged, or from another version.")
             continue
-        # A later verdict on the same work and terms, as after `resume`, replaces the earlier.
-        latest = {_id(folder, judged, at): (judged, at) for judged, at in _verdicts(past)}
-        for name, (judged, setting) in latest.items():
-            outcome = judged.verdict.outcome
-            if (outcome == "passed" or outcome == "failed") and not judged.verdict.error:
-                log.cases.append(Case(name, folder, outcome, judged.tree, judged.time, setting))
-            else:
-                log.undecided += 1
-        for reply in (event for event in past if isinstance(event, events.Replied)):
-            log.all_roles.add(reply)
-            if reply.role in _REVIEWERS:
-                log.reviewing.add(reply)
+        _add_cases(log, folder, past)
+        for event in past:
+            if isinstance(event, events.Replied):
+                log.total_cost.add(event)
+                if event.role in _REVIEWER_ROLES:
+                    log.reviewer_cost.add(event)
     return log
 
 
-def _verdicts(past: list[events.Event]) -> Iterator[tuple[events.Evaluated, Setting]]:
-    now, tip = Setting(), None
-    starts: dict[str, str | None] = {}
-    diffs: dict[str | None, tuple[str, ...]] = {}
+def _add_cases(log: VerdictLog, folder: Path, past: list[events.Event]) -> None:
+    # A later verdict on the same tree and plan, as after `resume`, replaces the earlier one.
+    latest = {}
+    for event, context in _evaluations(past):
+        latest[_case_id(folder, event, context)] = (event, context)
+    for case_id, (event, context) in latest.items():
+        outcome = _decided_outcome(event.verdict)
+        if outcome is None:
+            log.undecided += 1
+        else:
+            log.cases.append(AuditCase(case_id, folder, outcome, event.tree, event.time, context))
+
+
+def _decided_outcome(verdict: Verdict) -> DecidedOutcome | None:
+    for outcome in DECIDED_OUTCOMES:
+        if verdict.outcome == outcome and not verdict.error:
+            return outcome
+    return None
+
+
+def _evaluations(past: list[events.Event]) -> Iterator[tuple[events.Evaluated, CaseContext]]:
+    """Yield each evaluation of a run, with what it was about."""
+    context = CaseContext()
+    branch_tip = None
+    start_by_task: dict[str, str | None] = {}
+    diffs_by_task: dict[str | None, list[str]] = {}
     for event in past:
-        if isinstance(event, events.Started) and not event.resumed:
-            now, tip = replace(now, start=event.base), event.base
-        elif isinstance(event, events.PlanLocked):
-            now = replace(now, plan=event)
-        elif isinstance(event, events.IterationStarted):
-            now = replace(now, task=event.task, start=starts.setdefault(event.task, tip))
-        elif isinstance(event, events.Attempted):
-            diffs[now.task] = (*diffs.get(now.task, ()), event.diff)
-            now = replace(now, diffs=diffs[now.task])
-        elif isinstance(event, events.TaskEnded):
-            tip = event.commit
-        elif isinstance(event, events.Evaluated):
-            yield event, now
-            now = replace(now, since=event.time)
+        match event:
+            case events.Started(resumed=False):
+                branch_tip = event.base
+                context = replace(context, start_commit=event.base)
+            case events.PlanLocked():
+                context = replace(context, plan=event)
+            case events.IterationStarted():
+                start = start_by_task.setdefault(event.task, branch_tip)
+                context = replace(context, task=event.task, start_commit=start)
+            case events.Attempted():
+                diffs = diffs_by_task.setdefault(context.task, [])
+                diffs.append(event.diff)
+                context = replace(context, diff_files=tuple(diffs))
+            case events.TaskEnded():
+                branch_tip = event.commit
+            case events.Evaluated():
+                yield event, context
+                context = replace(context, previous_verdict_time=event.time)
 
 
-def _id(folder: Path, judged: events.Evaluated, setting: Setting) -> str:
-    subject = f"{folder.name} {setting.task} {judged.tree} {judged.plan_revision}"
-    return hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:10]
+def _case_id(folder: Path, event: events.Evaluated, context: CaseContext) -> str:
+    """Return the case's id. Stored labels refer to it, so the formula must not change."""
+    identity = f"{folder.name} {context.task} {event.tree} {event.plan_revision}"
+    return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:10]
 
 
-# Draws passes and fails in equal numbers, each at random from its own kind.
+def draw_sample(
+    cases: Sequence[AuditCase], labelled_ids: Collection[str], count: int, seed: int
+) -> list[AuditCase]:
+    """Draw unlabelled passes and fails in equal numbers, each at random from its own kind.
 
+    The same records, labels and seed give the same sample. Its order reveals no verdict.
+    """
 
-def draw(cases: Sequence[Case], labelled: Collection[str], count: int, seed: int) -> list[Case]:
-    """The same for the same records, labels and seed. Its order tells nothing of the verdicts."""
-
-    def rank(case: Case) -> bytes:
+    def rank(case: AuditCase) -> bytes:
         return hashlib.sha256(f"{seed} {case.id}".encode()).digest()
 
-    waiting = sorted((case for case in cases if case.id not in labelled), key=rank)
-    strata = [[case for case in waiting if case.verdict == verdict] for verdict in VERDICTS]
-    chance = random.Random(b"".join(map(rank, waiting)))
-    chance.shuffle(strata)  # Or someone who takes one case at a time would see only passes.
-    drawn = [case for case in chain(*zip_longest(*strata)) if case][:count]
-    chance.shuffle(drawn)
-    return drawn
+    unlabelled = sorted((case for case in cases if case.id not in labelled_ids), key=rank)
+    strata = []
+    for outcome in DECIDED_OUTCOMES:
+        strata.append([case for case in unlabelled if case.verdict == outcome])
+    generator = random.Random(b"".join(rank(case) for case in unlabelled))
+    generator.shuffle(strata)  # Or someone who takes one case at a time would see only passes.
+
+    alternating: list[AuditCase] = []
+    for pair in zip_longest(*strata):
+        alternating += [case for case in pair if case]
+    sample = alternating[:count]
+    generator.shuffle(sample)
+    return sample
 
 
-# What a labeller is shown of one case: only kinds of evidence that passes and fails both have.
+class BlindTask(BaseModel):
+    """What a task asked for."""
 
-# An item's own log or screenshot is kept only when it fails, so showing one would tell.
-_LOGS = ("pytest", "plan-tests", "mypy", "ruff")
-_TRIPWIRE = "assert len('ab') == 3"
-_ABOUT_TRIPWIRE = f"(proofmill adds a test with `{_TRIPWIRE}`, which must fail. Ignore that one.)"
-_LONGEST_TEXT = 200_000
-_LONGEST_LOG = 6000
-
-
-class Asked(BaseModel):
     goal: str
     checklist: list[str]
     requirements: dict[str, str]
 
 
-class Exhibit(BaseModel):
+class BlindCase(BaseModel):
+    """What a labeller is shown: only the kinds of evidence that passes and fails both have."""
+
     id: str
     spec: str | None
-    tasks: list[Asked]
+    tasks: list[BlindTask]
     """What the change had to do."""
-    earlier_tasks: list[Asked]
+    earlier_tasks: list[BlindTask]
     """What it had to keep working."""
     diff: str
     output: dict[str, str]
 
 
-def exhibit(case: Case, repository: Repository) -> Exhibit:
-    files, plan = Evidence(case.folder), _plan(case)
-    due = ordered_tasks(plan) if plan else []
-    keys = [task.key for task in due]
-    first = keys.index(case.setting.task) if case.setting.task in keys else None
-    asked = [_asked(plan, task) for task in due if plan]
-    spec = files.text("spec.md")
-    return Exhibit(
+def blind_case(case: AuditCase, repository: Repository) -> BlindCase:
+    """Return a case with nothing in it that reveals its verdict."""
+    files = RecordFiles(case.folder)
+    plan = files.read_plan(case.context.plan)
+    tasks: list[BlindTask] = []
+    earlier_tasks: list[BlindTask] = []
+    if plan:
+        in_order = ordered_tasks(plan)
+        tasks = [_blind_task(plan, task) for task in in_order]
+        keys = [task.key for task in in_order]
+        if case.context.task in keys:
+            position = keys.index(case.context.task)
+            earlier_tasks = tasks[:position]
+            tasks = [tasks[position]]
+
+    spec = files.read_text("spec.md")
+    if spec:
+        spec = clip(spec, _MAX_TEXT_LENGTH)
+    return BlindCase(
         id=case.id,
-        spec=spec and clip(spec, _LONGEST_TEXT),
-        tasks=asked if first is None else [asked[first]],
-        earlier_tasks=asked[: first or 0],
-        diff=clip(_diff(case, repository, files), _LONGEST_TEXT),
-        output={name: clip(text, _LONGEST_LOG) for name, text in _output(case, files)},
+        spec=spec,
+        tasks=tasks,
+        earlier_tasks=earlier_tasks,
+        diff=clip(_task_diff(case, repository, files), _MAX_TEXT_LENGTH),
+        output=_tool_output(case, files),
     )
 
 
-def _plan(case: Case) -> Plan | None:
-    if (locked := case.setting.plan) and (file := inside(case.folder, locked.file)):
-        with suppress(InputError):
-            return load_plan(file)
-    return None
+def _blind_task(plan: Plan, task: Task) -> BlindTask:
+    requirements = {}
+    for item in task.checklist:
+        for key in item.covers:
+            requirements[key] = plan.requirements[key]
+    checklist = [item.text for item in task.checklist]
+    return BlindTask(goal=task.goal, checklist=checklist, requirements=requirements)
 
 
-def _asked(plan: Plan, task: Task) -> Asked:
-    covered = {key: plan.requirements[key] for item in task.checklist for key in item.covers}
-    return Asked(goal=task.goal, checklist=[i.text for i in task.checklist], requirements=covered)
+def _task_diff(case: AuditCase, repository: Repository, files: RecordFiles) -> str:
+    """Return the diff from the task's start. One attempt's own would show that others failed."""
+    if case.context.task:
+        try:
+            return Change(repository, case.context.start_commit, case.tree).patch()
+        except GitError:  # Git may have dropped the attempts of a run that was cleaned.
+            pass
+    return "\n".join(files.read_text(name) or "" for name in case.context.diff_files)
 
 
-def _diff(case: Case, repository: Repository, files: Evidence) -> str:
-    """From the task's start. One attempt's own diff would show that those before it failed."""
-    if case.setting.task:
-        with suppress(GitError):  # Git may have dropped the attempts of a run that was cleaned.
-            return Change(repository, case.setting.start, case.tree).patch()
-    return "\n".join(files.text(name) or "" for name in case.setting.diffs)
+def _tool_output(case: AuditCase, files: RecordFiles) -> dict[str, str]:
+    """Return the logs of the tests and linters, by name."""
+    output = {}
+    for name in _BLIND_LOGS:
+        paths = [path.relative_to(case.folder) for path in _log_files(case, name)]
+        text = "\n".join(files.read_text(str(path)) or "" for path in paths)
+        if _CANARY in text:
+            text = f"{_CANARY_HINT}\n{text}"
+        if text:
+            output[name] = clip(text, _MAX_LOG_LENGTH)
+    return output
 
 
-def _output(case: Case, files: Evidence) -> Iterator[tuple[str, str]]:
-    stage = PurePosixPath(case.setting.diffs[-1]).parent if case.setting.task else "evidence"
-    for name in _LOGS:
-        versions = sorted((case.folder / stage).glob(f"{name}.*log"))
-        if len(versions) > 1:  # The attempt was judged more than once.
-            since, until = case.setting.since, case.time.timestamp()
-            window = since.timestamp() if since else 0, until
-            versions = [path for path in versions if window[0] < path.stat().st_mtime <= window[1]]
-        texts = [files.text(str(path.relative_to(case.folder))) or "" for path in versions]
-        if text := "\n".join(texts):
-            yield name, f"{_ABOUT_TRIPWIRE}\n{text}" if _TRIPWIRE in text else text
+def _log_files(case: AuditCase, name: str) -> list[Path]:
+    folder = case.folder / "evidence"
+    if case.context.task:
+        folder = case.folder / PurePosixPath(case.context.diff_files[-1]).parent
+    paths = sorted(folder.glob(f"{name}.*log"))
+    if len(paths) <= 1:
+        return paths
+    # The attempt was evaluated more than once. Take the logs written since the previous verdict.
+    since = 0.0
+    if case.context.previous_verdict_time:
+        since = case.context.previous_verdict_time.timestamp()
+    return [path for path in paths if since < path.stat().st_mtime <= case.time.timestamp()]

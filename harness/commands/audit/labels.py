@@ -1,4 +1,4 @@
-"""The labels that were given, in one append-only file beside the run records."""
+"""Store the audit's labels, in one append-only file beside the run records."""
 
 import os
 from codecs import BOM_UTF8
@@ -10,74 +10,80 @@ from filelock import FileLock
 from pydantic import Field
 
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.commands.audit.cases import Decided
+from proofmill.harness.commands.audit.cases import DecidedOutcome
 from proofmill.sandbox.git.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 
-Opinion = Literal["right", "wrong", "unsure"]
-OPINIONS: tuple[Opinion, ...] = ("right", "wrong", "unsure")
+LabelValue = Literal["right", "wrong", "unsure"]
+LABEL_VALUES: tuple[LabelValue, ...] = ("right", "wrong", "unsure")
 
 
 class Labeller(FrozenModel):
+    """The person or model that gives labels."""
+
     name: str
     kind: Literal["person", "model"]
 
 
 class Label(FrozenModel):
+    """One labeller's answer for one case."""
+
     version: Literal[1] = 1
     case: str
     run: str
-    verdict: Decided
-    label: Opinion
-    """Of the change, not of the verdict, which the labeller has not seen."""
+    verdict: DecidedOutcome
+    label: LabelValue
+    """Whether the change is right. The labeller has not seen the verdict."""
     by: Labeller
     note: str = ""
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
+    @property
+    def contradicts_verdict(self) -> bool:
+        return (self.verdict, self.label) in (("passed", "wrong"), ("failed", "right"))
 
-class Labels:
+
+class LabelStore:
+    """The labels of one repository."""
+
     def __init__(self, git_common_dir: Path) -> None:
         self.file = git_common_dir / OWN_FOLDER / "audit" / "labels.jsonl"
 
     def read(self) -> list[Label]:
-        """Each labeller's latest for each case. A line that a kill cut short is passed over."""
-        lines = self.file.read_bytes().split(b"\n") if self.file.exists() else [b""]
-        labels = []
+        """Return each labeller's latest label for each case."""
+        if not self.file.exists():
+            return []
+        lines = self.file.read_bytes().split(b"\n")
+        latest = {}
         for number, line in enumerate(lines, 1):
-            try:
-                if line.strip():
-                    labels.append(_parse(line))
-            except ValueError:
-                if number < len(lines):
-                    raise InputError(
-                        f"{self.file}:{number}: this label is damaged, or a later proofmill "
-                        "wrote it. Mend or remove the line, or upgrade."
-                    ) from None
-        return list({(label.by, label.case): label for label in labels}.values())
+            label = _parse_label(line)
+            if label:
+                latest[label.by, label.case] = label
+            elif line.strip() and number < len(lines):  # A kill may have cut the last line short.
+                raise InputError(
+                    f"{self.file}:{number}: this label is damaged, or a later proofmill "
+                    "wrote it. Fix or remove the line, or upgrade."
+                )
+        return list(latest.values())
 
     def add(self, labels: list[Label]) -> None:
+        """Append labels, after repairing a last line that has no line end."""
         self.file.parent.mkdir(parents=True, exist_ok=True)
-        lines = b"".join(label.model_dump_json().encode() + b"\n" for label in labels)
+        new_lines = b"".join(label.model_dump_json().encode() + b"\n" for label in labels)
         with FileLock(self.file.with_suffix(".lock")), self.file.open("a+b") as file:
             file.seek(0)
-            unended = file.read().rpartition(b"\n")[2]
-            if unended and _is_whole(unended):
-                lines = b"\n" + lines
-            elif unended:
-                file.truncate(file.tell() - len(unended))
-            file.write(lines)
+            last_line = file.read().rpartition(b"\n")[2]
+            if _parse_label(last_line):  # An editor dropped only the line end.
+                new_lines = b"\n" + new_lines
+            elif last_line:  # A kill cut it short.
+                file.truncate(file.tell() - len(last_line))
+            file.write(new_lines)
             file.flush()
             os.fsync(file.fileno())
 
 
-def _parse(line: bytes) -> Label:
-    return Label.model_validate_json(line.removeprefix(BOM_UTF8))
-
-
-def _is_whole(line: bytes) -> bool:
-    """An editor may have dropped only the last line end."""
+def _parse_label(line: bytes) -> Label | None:
     try:
-        _parse(line)
+        return Label.model_validate_json(line.removeprefix(BOM_UTF8))
     except ValueError:
-        return False
-    return True
+        return None

@@ -1,1 +1,1 @@
-"""harness/report/html."""
+"""The HTML report: a run's record as one file that needs nothing else."""

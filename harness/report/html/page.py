@@ -1,8 +1,7 @@
-"""Renders a record as one HTML file, with no script and nothing to fetch."""
+"""Render a run's record as one HTML page, with no script and nothing to fetch, and write it."""
 
 import base64
 import hashlib
-import secrets
 from functools import cache
 from pathlib import Path
 
@@ -10,106 +9,244 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.harness.errors import is_disk_full
+from proofmill.harness.models.protocol import TokenUsage
+from proofmill.harness.record.events import Started
 from proofmill.harness.record.outcome import REPORT_FILE
-from proofmill.harness.report import phrases
-from proofmill.harness.report.chart import chart_of
-from proofmill.harness.report.excerpts import excerpt
-from proofmill.harness.report.findings import Exhibitor
+from proofmill.harness.record.result import Usage
+from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
 from proofmill.harness.report.html import limits
-from proofmill.harness.report.html.iterations import chapters_of
-from proofmill.harness.report.html.timeline import LOOPS, ROLES, Timeline
-from proofmill.harness.report.html.transcripts import transcript
-from proofmill.harness.report.html.verdict import Criteria
-from proofmill.harness.report.redaction import Secrecy
-from proofmill.harness.report.reviews import reviews_of
-from proofmill.harness.report.stored_run import Evidence, StoredRun, load_run
+from proofmill.harness.report.html.iterations import build_chart, build_iteration_views
+from proofmill.harness.report.html.limits import excerpt
+from proofmill.harness.report.html.timeline import LOOP_COMMANDS, ROLES, Timeline
+from proofmill.harness.report.html.transcripts import build_review_views, build_transcript
+from proofmill.harness.report.html.verdict import ChecklistView, EvidenceReader, list_findings
+from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.stored_run import RecordFiles, StoredRun, load_run
 from proofmill.harness.text import escape_unprintable, format_duration
+from proofmill.sandbox.git.repository import open_repository
+from proofmill.tasks.errors import InputError
+from proofmill.tasks.text_files import write_atomically
 
 _TEMPLATES = Path(__file__).parent / "templates"
+# For each status, a symbol so that none is told by colour alone, and its class in the style sheet.
+_SYMBOLS = {
+    "passed": ("✓", "good"),
+    "supported": ("✓", "good"),
+    "failed": ("✕", "bad"),
+    "unsupported": ("✕", "bad"),
+    "error": ("!", "bad"),
+    "unresolved": ("?", "open"),
+    "not_run": ("○", "open"),
+    "not_applicable": ("/", "quiet"),
+    "not_evaluated": ("○", "quiet"),
+    "running": ("…", "quiet"),
+    "planned": ("○", "quiet"),
+}
+_STATUS_MEANINGS = {
+    "passed": "Every check that applies gave positive evidence.",
+    "failed": "Evidence shows that the change is wrong.",
+    "unresolved": "The change was shown neither right nor wrong.",
+    "error": "Something other than the change broke. This says nothing about the code.",
+    "running": "The run is still going. This report shows it so far.",
+    "planned": "A plan was written. Nothing was built or evaluated.",
+}
+_STOP_MEANINGS = {
+    "iteration_cap": "The run stopped at the iteration cap.",
+    "cycle": "The run stopped when an attempt repeated an earlier one.",
+    "budget": "The run stopped when its budget was spent.",
+    "no_plan": "The run stopped without a plan.",
+    "blocked": "The run stopped at a blocked task.",
+    "interrupted": "The run was interrupted.",
+}
 
 
 def write_report(folder: Path, out: Path | None = None) -> Path:
     """Write the report of the record in `folder`, by default into it, and return its path."""
-    return save(render(load_run(folder)), folder, out)
+    return _save(render_page(load_run(folder)), folder, out)
 
 
-def load_templates() -> None:
-    for name in _environment().list_templates(["html"]):
-        _environment().get_template(name)
+def rebuild_report(
+    repo: Path, run_name: str | None, out: Path | None, with_hidden: bool
+) -> tuple[StoredRun, Path]:
+    """Write the report of the run that a user names, or of the newest run.
+
+    Return the run and the report's path.
+    """
+    with open_repository(repo) as repository:
+        folder = _find_record(repository.common_dir, run_name)
+    if out and out.resolve() == (folder / REPORT_FILE).resolve():
+        out = None
+    if out:
+        _check_destination(out, runs_folder=folder.parent)
+    elif with_hidden:
+        raise InputError(
+            "--with-hidden needs --out FILE, outside the record: "
+            "the record's own report never shows hidden checks."
+        )
+    run = load_run(folder)
+    page = render_page(run, with_hidden=with_hidden)
+    try:
+        return run, _save(page, folder, out)
+    except OSError as error:
+        if is_disk_full(error):
+            raise  # An infrastructure error, not a wrong argument.
+        raise InputError(
+            f"{out or folder / REPORT_FILE} cannot be written ({error.strerror}). "
+            "Name another file with --out."
+        ) from None
 
 
-def save(page: str, folder: Path, out: Path | None) -> Path:
+def render_page(run: StoredRun, *, with_hidden: bool = False) -> str:
+    """Return the report's HTML. Hidden checks are withheld unless `with_hidden` is set."""
+    result = run.result
+    redaction = Redaction.for_run(run)
+    shows_hidden = with_hidden and redaction.is_active
+    if with_hidden:
+        redaction = Redaction()
+
+    title = result.run
+    planned_keys: list[str] = []
+    if run.locked:
+        title = run.locked.title or result.run
+        for keys in run.locked.checklists.values():
+            planned_keys += keys
+
+    timeline = Timeline(run.events)
+    iterations = timeline.iterations[-limits.ITERATIONS :]
+    evidence = EvidenceReader(RecordFiles(run.folder), redaction)
+    # Before the iterations, so that the final findings' screenshots are the first to get room.
+    findings = list_findings(result.findings, evidence, limits.FINDINGS, limits.VERDICT_TEXT)
+    status, meaning = _headline(run)
+    style = (_TEMPLATES / "style.css").read_text("utf-8")
+    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+
+    template = _template_environment().get_template("page.html")
+    return template.render(
+        style=Markup(style),
+        style_hash=Markup(style_hash),
+        run=run,
+        is_loop=run.started.command in LOOP_COMMANDS,
+        result=result,
+        title=title,
+        status=status,
+        meaning=meaning,
+        is_redacted=redaction.is_active,
+        shows_hidden=shows_hidden,
+        checklist=ChecklistView(result, run.plan, redaction),
+        findings=findings,
+        notes=[redaction.note_text(note) for note in result.coded_notes if not note.not_checked],
+        timeline=timeline,
+        chart=build_chart(iterations, planned_keys),
+        iterations=build_iteration_views(iterations, evidence),
+        reviews=build_review_views(timeline.reviews, redaction),
+        planning=build_transcript(
+            timeline.planning, limits.PLANNING_TEXT, redacted=redaction.is_active
+        ),
+    )
+
+
+def _headline(run: StoredRun) -> tuple[str, str]:
+    """Return the status at the top of the page, and what it means."""
+    result = run.result
+    if run.status == "running":
+        return "running", _STATUS_MEANINGS["running"]
+    if result.command == "plan" and result.stop == "done":
+        return "planned", _STATUS_MEANINGS["planned"]
+    meaning = _STATUS_MEANINGS[result.outcome]
+    if run.status == "killed":
+        meaning += " The run was killed before it could end."
+    elif result.stop in _STOP_MEANINGS:
+        meaning += f" {_STOP_MEANINGS[result.stop]}"
+    return result.outcome, meaning
+
+
+def _save(page: str, folder: Path, out: Path | None) -> Path:
     if out is not None:
         out.write_bytes(page.encode())
         return out
     # A run and `proofmill report` may write it at the same moment.
-    draft = folder / f".{REPORT_FILE}.{secrets.token_hex(4)}"
+    write_atomically(folder / REPORT_FILE, page.encode())
+    return folder / REPORT_FILE
+
+
+def _check_destination(out: Path, runs_folder: Path) -> None:
+    if out.is_dir():
+        problem = "is a folder"
+    elif not out.parent.is_dir():
+        problem = "is in a folder that does not exist"
+    elif out.resolve().is_relative_to(runs_folder.resolve()):
+        problem = "is inside a run's record"
+    else:
+        return
+    raise InputError(f"{out} {problem}. Name another file with --out.")
+
+
+def _find_record(git_common_dir: Path, run_name: str | None) -> Path:
+    folders = record_folders(git_common_dir)
+    if not folders:
+        raise InputError("This repository has no runs yet. `proofmill check` or `run` makes one.")
+    if run_name is None:
+        return max(folders, key=_last_start_time)
+    return find_run(git_common_dir, run_name)
+
+
+def _last_start_time(folder: Path) -> float:
+    """Return when a run last started, which is the order of `proofmill runs`.
+
+    A damaged record gets its file's time, so that if it is the newest it is reported, not skipped.
+    """
     try:
-        draft.write_bytes(page.encode())
-        return draft.replace(folder / REPORT_FILE)
-    finally:
-        draft.unlink(missing_ok=True)
+        starts = [event.time for event in read_events(folder) if isinstance(event, Started)]
+        return max(starts).timestamp()
+    except UNREADABLE:
+        return (folder / EVENTS).stat().st_mtime
 
 
-def render(source: StoredRun, *, with_hidden: bool = False) -> str:
-    result, locked, timeline = source.result, source.history.locked, Timeline(source.events)
-    secrets_held = Secrecy.of(source)
-    secrecy = Secrecy() if with_hidden else secrets_held
-    exhibitor = Exhibitor(Evidence(source.folder), secrecy)
-    iterations = timeline.iterations[-limits.ITERATIONS :]
-    planned = [key for keys in locked.checklists.values() for key in keys] if locked else []
-    status, meaning = phrases.headline(source)
-    style = (_TEMPLATES / "style.css").read_text("utf-8")
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            style=Markup(style),
-            style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
-            source=source,
-            is_loop=source.started.command in LOOPS,
-            result=result,
-            title=(locked and locked.title) or result.run,
-            status=status,
-            meaning=meaning,
-            withholds=secrecy.applies,
-            reveals=with_hidden and secrets_held.applies,
-            criteria=Criteria(result, source.plan, secrecy),
-            # Before the chapters, so that these have the first claim on the room for screenshots.
-            findings=exhibitor.findings(result.findings, limits.FINDINGS, limits.VERDICT_TEXT),
-            notes=[secrecy.note(note) for note in result.notes],
-            timeline=timeline,
-            chart=chart_of(iterations, planned),
-            chapters=chapters_of(iterations, exhibitor),
-            reviews=reviews_of(timeline.hearings, secrecy),
-            planning=transcript(timeline.planning, limits.PLANNING_TEXT, withheld=secrecy.applies),
-        )
-    )
-
-
-def _as_text(value: object) -> object:
-    return escape_unprintable(value) if type(value) is str else value
+def load_templates() -> None:
+    """Compile the templates ahead of their use."""
+    for name in _template_environment().list_templates(["html"]):
+        _template_environment().get_template(name)
 
 
 @cache
-def _environment() -> Environment:
+def _template_environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_as_text,
+        finalize=_escape_plain_text,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(limits=limits, signs=phrases.SIGNS, roles=ROLES)
+    environment.globals.update(limits=limits, symbols=_SYMBOLS, roles=ROLES)
     environment.filters.update(
-        counted=pluralize,
-        some=join_truncated,
+        pluralize=pluralize,
+        join_truncated=join_truncated,
         excerpt=excerpt,
         line=lambda text: excerpt(text, limits.LINE),
-        grouped="{:,}".format,
+        thousands="{:,}".format,
         duration=format_duration,
-        price=phrases.price,
-        tokens_in=phrases.tokens_in,
+        price=_format_price,
+        tokens_in=_tokens_in,
     )
     return environment
+
+
+def _escape_plain_text(value: object) -> object:
+    """Escape the unprintable characters of each value that a template prints."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return escape_unprintable(value)
+    return value
+
+
+def _tokens_in(usage: TokenUsage | Usage) -> int:
+    return usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+
+
+def _format_price(usage: TokenUsage | Usage) -> str:
+    if usage.usd is None:
+        return "price unknown"
+    if 0 < usage.usd < 0.005:
+        return "under $0.01"
+    return f"${usage.usd:,.2f}"

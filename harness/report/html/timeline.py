@@ -1,4 +1,4 @@
-"""Sorts a run's events into iterations, and its time and cost into roles."""
+"""Sort a run's events into iterations, and its time and cost into roles."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,20 +10,22 @@ from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record import events
 from proofmill.harness.record.state import Attempt, best_attempt
 
-Message = events.Prompted | events.Replied
-LOOPS = ("run", "plan", "fix")
-"""Any other command judges one tree, once."""
+MessageEvent = events.Prompted | events.Replied
+LOOP_COMMANDS = ("run", "plan", "fix")
+"""Any other command evaluates one tree, once."""
 ROLES = ("planner", "plan_reviewer", "generator", "evaluator", "reviewer", "set-up")
 
 
 @dataclass
 class Effort:
+    """The time and the model requests that a role or an iteration used."""
+
     seconds: float = 0
     replies: int = 0
     usage: TokenUsage = field(default_factory=TokenUsage)
     models: list[str] = field(default_factory=list)
 
-    def add(self, reply: events.Replied) -> None:
+    def add_reply(self, reply: events.Replied) -> None:
         self.replies += 1
         self.usage += reply.usage.as_usage()
         if reply.model not in self.models:
@@ -32,151 +34,230 @@ class Effort:
 
 @dataclass
 class Iteration:
+    """One turn of the loop. `check` and `pr` have a single one, with an empty task."""
+
     number: int
-    """Within the run; `attempt` counts within the task."""
+    """Counted over the whole run."""
     task: str
-    attempt: int
-    messages: list[Message] = field(default_factory=list)
+    number_in_task: int
+    messages: list[MessageEvent] = field(default_factory=list)
     agent_runs: list[events.AgentEnded] = field(default_factory=list)
-    made: list[events.Attempted] = field(default_factory=list)
-    """More than one where work was cut off and resumed."""
+    attempts: list[events.Attempted] = field(default_factory=list)
+    """More than one if the work was cut off and resumed, or evaluated again."""
     checks: dict[str, Check] = field(default_factory=dict)
     verdict: Verdict | None = None
+    plan_epoch: int = 0
+    """The plan epoch when it was evaluated. Each revision and each blocked item starts one."""
     repeats: int | None = None
+    """The number of an earlier iteration that produced the same tree."""
     critique: str | None = None
-    kept: bool = False
-    terms: int = 0
-    """As in `History`."""
+    is_kept: bool = False
     effort: Effort = field(default_factory=Effort)
+
+    def status_of(self, check_key: str) -> str | None:
+        """Return the status of a check, or None if this iteration has none for it."""
+        if check_key in self.checks:
+            return self.checks[check_key].status
+        return None
+
+    def as_attempt(self) -> Attempt | None:
+        """Return its last attempt with the verdict, or None if no evaluation of it completed."""
+        if not self.attempts or self.verdict is None or self.verdict.error:
+            return None
+        return Attempt(self.attempts[-1], self.verdict, self.plan_epoch)
 
 
 @dataclass(frozen=True)
-class Hearing:
-    said: events.Reviewed
-    messages: list[Message]
+class RecordedReview:
+    """A review's claims, with the conversation that led to them."""
+
+    event: events.Reviewed
+    messages: list[MessageEvent]
 
 
 class Timeline:
-    """The time between two events goes to the role that was at work after the first."""
+    """A run's iterations, planning and reviews, and the effort of each role.
+
+    The time between two events goes to the role that was at work after the first.
+    """
 
     def __init__(self, past: Iterable[events.Event]) -> None:
         self.iterations: list[Iteration] = []
-        self.planning: list[Message] = []
-        self.hearings: list[Hearing] = []
+        self.planning: list[MessageEvent] = []
+        self.reviews: list[RecordedReview] = []
         self.efforts: dict[str, Effort] = defaultdict(Effort)
         self._role = "set-up"
         self._current: Iteration | None = None
-        self._heard: list[Message] = []
-        self._terms = 0
-        self._clock: datetime | None = None
+        self._review_messages: list[MessageEvent] = []
+        self._plan_epoch = 0
+        self._last_time: datetime | None = None
         for event in past:
-            self._pass_time(event)
-            if apply := getattr(self, f"_{event.type}", None):
-                apply(event)
+            self._charge_time(event)
+            self._add_run_event(event)
+            self._add_iteration_event(event)
 
     @property
     def seconds(self) -> float:
         return sum(effort.seconds for effort in self.efforts.values())
 
-    def _pass_time(self, event: events.Event) -> None:
-        """The pause before a resumed run is nobody's."""
-        if self._clock and not isinstance(event, events.Started):
-            seconds = max(0, (event.time - self._clock).total_seconds())
+    def _charge_time(self, event: events.Event) -> None:
+        """Charge the time since the last event. The pause before a resumed run is nobody's."""
+        if self._last_time and not isinstance(event, events.Started):
+            seconds = max(0, (event.time - self._last_time).total_seconds())
             self.efforts[self._role].seconds += seconds
             if self._current and self._role in ("generator", "evaluator"):
                 self._current.effort.seconds += seconds
-        self._clock = event.time
+        self._last_time = event.time
 
-    def _started(self, event: events.Started) -> None:
-        self._role, self._current, self._heard = "set-up", None, []
-        if event.command not in LOOPS:
-            self._role, self._current = "evaluator", Iteration(1, "", 1)
+    def _add_run_event(self, event: events.Event) -> None:
+        match event:
+            case events.Started():
+                self._start_run(event)
+            case events.PlanLocked():
+                self._lock_plan(event)
+            case events.Blocked():
+                self._plan_epoch += 1
+            case events.Prompted() | events.Replied():
+                self._add_message(event)
+            case events.Reviewed():
+                self.reviews.append(RecordedReview(event, self._review_messages))
+                self._review_messages = []
+
+    def _add_iteration_event(self, event: events.Event) -> None:
+        match event:
+            case events.IterationStarted():
+                self._start_iteration(event)
+            case events.AgentEnded():
+                self._add_agent_run(event)
+            case events.Attempted():
+                self._add_attempt(event)
+            case events.Checked():
+                self._add_check(event)
+            case events.Evaluated():
+                self._set_verdict(self._iteration_of(event.task), event.verdict)
+            case events.Repeated():
+                self._repeat_verdict(event)
+            case events.Critiqued():
+                self._add_critique(event)
+            case events.TaskEnded():
+                self._mark_kept(event.task.key)
+
+    def _start_run(self, event: events.Started) -> None:
+        self._review_messages = []
+        if event.command in LOOP_COMMANDS:
+            self._role = "set-up"
+            self._current = None
+        else:
+            self._role = "evaluator"
+            self._current = Iteration(number=1, task="", number_in_task=1)
             self.iterations = [self._current]
 
-    def _plan_locked(self, event: events.PlanLocked) -> None:
-        self._terms += event.change is not None
-        self._role = "evaluator" if self._current and not self._current.task else "set-up"
+    def _lock_plan(self, event: events.PlanLocked) -> None:
+        if event.change is not None:
+            self._plan_epoch += 1
+        if self._current and not self._current.task:
+            self._role = "evaluator"
+        else:
+            self._role = "set-up"
 
-    def _blocked(self, event: events.Blocked) -> None:
-        self._terms += 1
-
-    def _reviewed(self, event: events.Reviewed) -> None:
-        self.hearings.append(Hearing(event, self._heard))
-        self._heard = []
-
-    def _iteration_started(self, event: events.IterationStarted) -> None:
-        last = self.iterations[-1] if self.iterations else None
-        if not last or (last.task, last.attempt) != (event.task, event.iteration):
-            last = Iteration(len(self.iterations) + 1, event.task, event.iteration)
-            self.iterations.append(last)
-        self._current = last
-        self._role = "evaluator" if last.made and last.made[-1].finished else "generator"
-
-    def _prompted(self, event: Message) -> None:
-        if event.role == "planner":
-            self._role = "planner"
-            self.planning.append(event)
-        elif event.role != "generator":
+    def _add_message(self, event: MessageEvent) -> None:
+        iteration = None
+        if event.role == "generator":
+            iteration = self._iteration_of(event.task)
+            if iteration:
+                iteration.messages.append(event)
+        elif event.role == "planner":
             self._role = event.role
-            self._heard.append(event)
-        elif self._current:
-            self._current.messages.append(event)
+            self.planning.append(event)
+        else:
+            self._role = event.role
+            self._review_messages.append(event)
 
-    def _replied(self, event: events.Replied) -> None:
-        self._prompted(event)
-        self.efforts[event.role].add(event)
-        if self._current and event.role == "generator":
-            self._current.effort.add(event)
+        if isinstance(event, events.Replied):
+            self.efforts[event.role].add_reply(event)
+            if iteration:
+                iteration.effort.add_reply(event)
 
-    def _agent_ended(self, event: events.AgentEnded) -> None:
-        if self._current:
-            self._current.agent_runs.append(event)
+    def _start_iteration(self, event: events.IterationStarted) -> None:
+        """Start a new iteration, or go on with one that `resume` starts again."""
+        iteration = self._iteration_of(event.task)
+        if iteration is None or iteration.number_in_task != event.iteration:
+            iteration = Iteration(len(self.iterations) + 1, event.task, event.iteration)
+            self.iterations.append(iteration)
+        self._current = iteration
+        if iteration.attempts and iteration.attempts[-1].finished:
+            self._role = "evaluator"
+        else:
+            self._role = "generator"
 
-    def _attempted(self, event: events.Attempted) -> None:
+    def _add_agent_run(self, event: events.AgentEnded) -> None:
+        iteration = self._iteration_of(event.task)
+        if iteration:
+            iteration.agent_runs.append(event)
+
+    def _add_attempt(self, event: events.Attempted) -> None:
         self._role = "evaluator"
-        if event.again and self.iterations:  # After `resume`, no iteration has been started.
-            self._current = self.iterations[-1]
+        self._current = self._iteration_of(event.task)
         if self._current:
-            self._current.made.append(event)
+            self._current.attempts.append(event)
 
-    def _checked(self, event: events.Checked) -> None:
+    def _add_check(self, event: events.Checked) -> None:
         self._role = "evaluator"
-        if self._current:
-            self._current.checks[event.check.key] = event.check
+        iteration = self._iteration_of(event.task)
+        if iteration:
+            iteration.checks[event.check.key] = event.check
 
-    def _judged(self, event: events.Evaluated) -> None:
-        self._settle(event.verdict)
+    def _set_verdict(self, iteration: Iteration | None, verdict: Verdict) -> None:
+        self._role = "set-up"
+        if iteration is None:
+            return
+        iteration.verdict = verdict
+        iteration.plan_epoch = self._plan_epoch
+        for check in verdict.checks:
+            iteration.checks[check.key] = check
 
-    def _repeated(self, event: events.Repeated) -> None:
-        for earlier in (it for it in self._attempts()[:-1] if it.terms == self._terms):
-            if self._current and earlier.verdict and earlier.made[-1].tree == event.tree:
-                self._current.repeats = earlier.number
-                self._settle(earlier.verdict)
+    def _repeat_verdict(self, event: events.Repeated) -> None:
+        """Give an iteration the verdict of the earlier one that produced the same tree."""
+        iteration = self._iteration_of(event.task)
+        if iteration is None:
+            return
+        for earlier in self._iterations_of(iteration.task)[:-1]:
+            if earlier.verdict is None or earlier.plan_epoch != self._plan_epoch:
+                continue
+            if earlier.attempts[-1].tree == event.tree:
+                iteration.repeats = earlier.number
+                self._set_verdict(iteration, earlier.verdict)
                 return
 
-    def _settle(self, verdict: Verdict) -> None:
-        self._role = "set-up"
-        if self._current:
-            self._current.verdict, self._current.terms = verdict, self._terms
-            self._current.checks |= {check.key: check for check in verdict.checks}
+    def _add_critique(self, event: events.Critiqued) -> None:
+        """Attach a critique, which comes as the next iteration begins, to the last evaluated."""
+        for iteration in reversed(self._iterations_of(event.task)):
+            if iteration.as_attempt():
+                iteration.critique = event.text
+                return
 
-    def _critiqued(self, event: events.Critiqued) -> None:
-        """It comes as the next iteration begins, and is about the last one that was judged."""
-        if judged := self._judged_attempts():
-            judged[-1][0].critique = event.text
+    def _mark_kept(self, task: str) -> None:
+        iterations = self._iterations_of(task)
+        attempts = []
+        for iteration in iterations:
+            iteration.is_kept = False
+            attempt = iteration.as_attempt()
+            if attempt:
+                attempts.append(attempt)
+        if attempts:
+            best = best_attempt(attempts)
+            for iteration in iterations:
+                iteration.is_kept = best.event in iteration.attempts
 
-    def _task_ended(self, event: events.TaskEnded) -> None:
-        judged = [
-            Attempt(it.made[-1], verdict, it.terms) for it, verdict in self._judged_attempts()
-        ]
-        kept = best_attempt(judged) if judged else None
-        for iteration in self._attempts():
-            iteration.kept = kept is not None and kept.made in iteration.made
+    def _iteration_of(self, task: str | None) -> Iteration | None:
+        """Return the latest iteration of an event's task."""
+        iterations = self._iterations_of(task)
+        if not iterations:
+            return None
+        return iterations[-1]
 
-    def _attempts(self) -> list[Iteration]:
-        """Those of the task in hand."""
-        return [it for it in self.iterations if it.task == self.iterations[-1].task]
-
-    def _judged_attempts(self) -> list[tuple[Iteration, Verdict]]:
-        made = [it for it in self._attempts() if it.made]
-        return [(it, it.verdict) for it in made if it.verdict and not it.verdict.error]
+    def _iterations_of(self, task: str | None) -> list[Iteration]:
+        """Return a task's iterations. An event with no task belongs to the latest task."""
+        if task is None and self.iterations:
+            task = self.iterations[-1].task
+        return [iteration for iteration in self.iterations if iteration.task == task]

@@ -1,78 +1,183 @@
-"""A conversation as entries to read: prompts, replies, and each tool call with its result."""
+"""Prepare conversations with models for the page: transcripts, and what each review claimed."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
-from proofmill.harness.record.events import Prompted, RecordedCall
-from proofmill.harness.report.excerpts import excerpt, weight
+from proofmill.harness.record.events import Prompted, RecordedCall, ReviewClaim, Reviewed
 from proofmill.harness.report.html import limits
-from proofmill.harness.report.html.timeline import Message
+from proofmill.harness.report.html.limits import SizeBudget, excerpt, html_size
+from proofmill.harness.report.html.timeline import MessageEvent, RecordedReview
+from proofmill.harness.report.redaction import Redaction
 from proofmill.harness.text import fair_share
 
-_ENTRY_MARKUP = 400
-_LEAST_ENTRY_ROOM = 800
-_GIST = 100
+_ENTRY_MARKUP_BYTES = 400
+_MIN_ENTRY_BYTES = 800
+_MIN_ENTRIES = 4
+_PREVIEW_LENGTH = 100
+_REVIEW_TITLES = {
+    "plan": "Plan review",
+    "doubt": "Disputed item",
+    "items": "Review items",
+    "last_pass": "Final review",
+}
 
 
 @dataclass
-class Entry:
-    kind: str
-    """`prompt`, `reply`, `call`, or `gap` where entries are left out."""
+class TranscriptEntry:
+    """A prompt, a reply, a tool call with its result, or a gap where entries are left out."""
+
+    kind: Literal["prompt", "reply", "call", "gap"]
     label: str
-    gist: str = ""
+    preview: str = ""
     text: str = ""
     result: str = ""
 
 
-def transcript(messages: Sequence[Message], room: int, *, withheld: bool = False) -> list[Entry]:
-    entries = _entries(messages)
-    if withheld:
-        # The first prompt is all that was written before the planner had a say.
-        first = next((n for n, entry in enumerate(entries) if entry.kind != "prompt"), len(entries))
-        entries[first:] = [Entry("call", e.label) for e in entries[first:] if e.kind == "call"]
-    if (extra := len(entries) - (most := max(4, room // _LEAST_ENTRY_ROOM))) > 0:
-        entries[most // 2 : most // 2 + extra] = [Entry("gap", f"{extra:,} more in events.jsonl")]
-    texts = [text for entry in entries for text in (entry.text, entry.result)]
-    sizes = [min(limits.MESSAGE, weight(text[: limits.MESSAGE])) for text in texts]
-    share = fair_share(sizes, room - _ENTRY_MARKUP * len(entries))
+def build_transcript(
+    messages: Sequence[MessageEvent], room: int, *, redacted: bool = False
+) -> list[TranscriptEntry]:
+    """Return a conversation as entries that fit in `room`."""
+    entries = _to_entries(messages)
+    if redacted:
+        entries = _redact(entries)
+    entries = _drop_middle(entries, max(_MIN_ENTRIES, room // _MIN_ENTRY_BYTES))
+
+    sizes = []
     for entry in entries:
-        entry.text, entry.result = excerpt(entry.text, share), excerpt(entry.result, share)
+        for text in (entry.text, entry.result):
+            sizes.append(min(limits.MESSAGE, html_size(text[: limits.MESSAGE])))
+    share = fair_share(sizes, room - _ENTRY_MARKUP_BYTES * len(entries))
+    for entry in entries:
+        entry.text = excerpt(entry.text, share)
+        entry.result = excerpt(entry.result, share)
     return entries
 
 
-def _entries(messages: Sequence[Message]) -> list[Entry]:
-    entries: list[Entry] = []
-    unanswered: list[Entry] = []
+def _to_entries(messages: Sequence[MessageEvent]) -> list[TranscriptEntry]:
+    entries: list[TranscriptEntry] = []
+    pending_calls: list[TranscriptEntry] = []
     for message in messages:
-        if not isinstance(message, Prompted):
-            unanswered = [_call(call) for call in message.calls]
-            said = [Entry("reply", message.role, text=message.text)] if message.text else []
-            entries += [*said, *unanswered]
-            continue
-        if len(message.results) == len(unanswered):
-            for call, result in zip(unanswered, message.results, strict=True):
-                call.result = result
-        else:  # Which call each one answers is not recorded.
-            entries += [Entry("call", "result", _gist(r), result=r) for r in message.results]
-        unanswered = []
-        for label, text in (("system", message.system), ("prompt", message.text)):
-            entries += [Entry("prompt", label, _gist(text), text)] if text else []
+        if isinstance(message, Prompted):
+            entries += _attach_results(pending_calls, message.results)
+            pending_calls = []
+            for label, text in (("system", message.system), ("prompt", message.text)):
+                if text:
+                    entries.append(TranscriptEntry("prompt", label, _preview(text), text))
+        else:
+            if message.text:
+                entries.append(TranscriptEntry("reply", message.role, text=message.text))
+            pending_calls = [_call_entry(call) for call in message.calls]
+            entries += pending_calls
     return entries
 
 
-def _call(call: RecordedCall) -> Entry:
-    first = next((value for value in call.arguments.values() if isinstance(value, str)), "")
-    text = "\n".join(_argument(name, value) for name, value in call.arguments.items())
-    return Entry("call", _gist(call.name), _gist(first), text)
+def _attach_results(calls: list[TranscriptEntry], results: list[str]) -> list[TranscriptEntry]:
+    """Give each call its result. Return new entries for results that cannot be paired."""
+    if len(results) != len(calls):  # The record does not say which call a result answers.
+        return [TranscriptEntry("call", "result", _preview(text), result=text) for text in results]
+    for call, result in zip(calls, results, strict=True):
+        call.result = result
+    return []
 
 
-def _argument(name: str, value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False)
-    return f"{name}:\n{text}" if "\n" in text else f"{name}: {text}"
+def _call_entry(call: RecordedCall) -> TranscriptEntry:
+    first_text = next((value for value in call.arguments.values() if isinstance(value, str)), "")
+    text = "\n".join(_format_argument(name, value) for name, value in call.arguments.items())
+    return TranscriptEntry("call", _preview(call.name), _preview(first_text), text)
 
 
-def _gist(text: str) -> str:
+def _format_argument(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        value = json.dumps(value, indent=1, ensure_ascii=False)
+    if "\n" in value:
+        return f"{name}:\n{value}"
+    return f"{name}: {value}"
+
+
+def _preview(text: str) -> str:
+    """Return the start of the first line."""
     line = text.strip().partition("\n")[0]
-    return line if len(line) <= _GIST else f"{line[:_GIST]}…"
+    if len(line) > _PREVIEW_LENGTH:
+        return f"{line[:_PREVIEW_LENGTH]}…"
+    return line
+
+
+def _redact(entries: list[TranscriptEntry]) -> list[TranscriptEntry]:
+    """Keep the prompts from before the model first replied, and then only its tools' names."""
+    kept = []
+    has_replied = False
+    for entry in entries:
+        if entry.kind != "prompt":
+            has_replied = True
+        if not has_replied:
+            kept.append(entry)
+        elif entry.kind == "call":
+            kept.append(TranscriptEntry("call", entry.label))
+    return kept
+
+
+def _drop_middle(entries: list[TranscriptEntry], max_entries: int) -> list[TranscriptEntry]:
+    excess = len(entries) - max_entries
+    if excess <= 0:
+        return entries
+    start = max_entries // 2
+    gap = TranscriptEntry("gap", f"{excess:,} more in events.jsonl")
+    return [*entries[:start], gap, *entries[start + excess :]]
+
+
+@dataclass(frozen=True)
+class ClaimView:
+    """One claim of a reviewer."""
+
+    subject: str
+    claim: str
+    is_rejected: bool
+    reason: str = ""
+    why_rejected: str = ""
+    quotes: str = ""
+
+
+@dataclass(frozen=True)
+class ReviewView:
+    """One conversation with a reviewer."""
+
+    title: str
+    event: Reviewed
+    is_withheld: bool
+    claims: list[ClaimView]
+    transcript: list[TranscriptEntry]
+
+
+def build_review_views(reviews: Sequence[RecordedReview], redaction: Redaction) -> list[ReviewView]:
+    """Return a view of the latest reviews. Each has half its room for claims, half for the rest."""
+    shown = reviews[-limits.REVIEWS :]
+    room = limits.ALL_REVIEWS_TEXT // max(1, len(shown)) // 2
+    return [_review_view(review, redaction, room) for review in shown]
+
+
+def _review_view(review: RecordedReview, redaction: Redaction, room: int) -> ReviewView:
+    event = review.event
+    claims = event.remarks[: limits.FINDINGS]
+    is_withheld = event.secret and redaction.is_active
+    if is_withheld:
+        views = [ClaimView("", claim.claim, bool(claim.rejected)) for claim in claims]
+        transcript = []
+    else:
+        budget = SizeBudget(room)
+        views = [_claim_view(claim, budget) for claim in claims]
+        transcript = build_transcript(review.messages, min(room, limits.PLANNING_TEXT))
+    return ReviewView(_REVIEW_TITLES[event.purpose], event, is_withheld, views, transcript)
+
+
+def _claim_view(claim: ReviewClaim, budget: SizeBudget) -> ClaimView:
+    quotes = "\n".join(str(quote) for quote in claim.quotes)
+    return ClaimView(
+        subject=claim.subject,
+        claim=claim.claim,
+        is_rejected=bool(claim.rejected),
+        reason=budget.take(claim.reason, limits.PARAGRAPH),
+        why_rejected=budget.take(claim.rejected or "", limits.PARAGRAPH),
+        quotes=budget.take(quotes, limits.PARAGRAPH),
+    )

@@ -1,95 +1,260 @@
-"""Requirements and checks, each joined with what the plan says of it."""
+"""Prepare a verdict for the page: its requirements, checks, findings and evidence."""
 
+import base64
 import json
+import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from proofmill.evaluators.verdict import Check
-from proofmill.harness.record.result import Result
-from proofmill.harness.report.excerpts import Allowance
+from proofmill.evaluators.critique import describe_group, group_by_cause
+from proofmill.evaluators.verdict import Check, Finding, Requirement, Verdict
 from proofmill.harness.report.html import limits
-from proofmill.harness.report.redaction import Secrecy
+from proofmill.harness.report.html.limits import SizeBudget
+from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.stored_run import RecordFiles
 from proofmill.tasks.plan.model import Item, Plan
 
-_MARKUP = 500
+_CHECK_MARKUP_BYTES = 500
+_FINDING_MARKUP_BYTES = 700
+_MAX_QUOTES = 5
+_BINARY_PROBE_LENGTH = 1_000  # A NUL this early marks a file that is not text.
+_PNG_HEADER = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+_PNG_DIMENSIONS = struct.Struct(">II")
+_MAX_PIXELS = 20_000_000  # A small file can decode to gigabytes.
 
 
 @dataclass(frozen=True)
-class Criterion:
+class CheckView:
+    """A check, with what the plan says of it if it is a checklist item."""
+
     key: str
     status: str
     summary: str
     text: str = ""
-    marks: str = ""
+    kind: str = ""
     method: str = ""
-    """What the check does, as the plan has it."""
+    """What the item does, as the plan has it. Empty for a hidden item."""
 
 
 @dataclass(frozen=True)
-class Claim:
+class RequirementView:
+    """A requirement, with the checks that cover it."""
+
     key: str
     status: str
     text: str
-    question: str
-    evidence: list[Criterion]
-    left_out: int
+    open_question: str
+    checks: list[CheckView]
+    checks_left_out: int
     review: str
     quotes: list[str]
 
 
-class Criteria:
-    def __init__(self, result: Result, plan: Plan | None, secrecy: Secrecy) -> None:
-        self._secrecy = secrecy
-        self._items = {item.key: item for item in plan.items} if plan else {}
-        self._allowance = Allowance(limits.VERDICT_TEXT)
-        checks = {check.key: check for check in result.checks}
-        texts, questions = (plan.requirements, plan.open) if plan else ({}, {})
-        self.claims: list[Claim] = []
-        # Where not all fit, those that hold are the ones to go.
-        wanted = sorted(result.requirements, key=lambda found: found.status == "supported")
-        for found in wanted[: limits.LIST_ROWS]:
-            text = self._allowance.take(texts.get(found.key, ""), limits.FACT)
-            question = self._allowance.take(questions.get(found.key, ""), limits.FACT)
-            evidence = self._criteria([checks[key] for key in found.checks if key in checks])
-            left_out = len(found.checks) - len(evidence)
-            review = self._allowance.take(found.review or "", limits.FACT)
-            quotes = [self._allowance.take(quote, limits.LINE) for quote in found.quotes[:5]]
-            self.claims.append(
-                Claim(found.key, found.status, text, question, evidence, left_out, review, quotes)
-            )
-        covering = {key for found in result.requirements for key in found.checks}
-        others = [check for check in result.checks if check.key not in covering]
-        self.others = self._criteria(others)
-        self.others_left_out = len(others) - len(self.others)
+class ChecklistView:
+    """A verdict's requirements, and the checks that cover none of them."""
 
-    def _criteria(self, checks: list[Check]) -> list[Criterion]:
-        wanted = sorted(checks, key=lambda check: check.status in ("passed", "not_applicable"))
-        return [
-            self._criterion(check)
-            for check in wanted[: limits.LIST_ROWS]
-            if self._allowance.left > 0 or check.key not in self._items
-        ]
+    def __init__(self, verdict: Verdict, plan: Plan | None, redaction: Redaction) -> None:
+        self._plan = plan or Plan(version=1, tasks=[])
+        self._redaction = redaction
+        self._items = {item.key: item for item in self._plan.items}
+        self._checks = {check.key: check for check in verdict.checks}
+        self._budget = SizeBudget(limits.VERDICT_TEXT)
 
-    def _criterion(self, check: Check) -> Criterion:
-        take, item = self._allowance.take, self._items.get(check.key)
-        self._allowance.left -= _MARKUP
-        summary = take(check.summary, limits.LINE)
+        # If not all fit, the supported ones are left out first.
+        requirements = sorted(verdict.requirements, key=lambda entry: entry.status == "supported")
+        self.requirements = [self._requirement(entry) for entry in requirements[: limits.LIST_ROWS]]
+
+        covering = {key for requirement in verdict.requirements for key in requirement.checks}
+        others = [check for check in verdict.checks if check.key not in covering]
+        self.other_checks = self._check_list(others)
+        self.other_checks_left_out = len(others) - len(self.other_checks)
+
+    def _requirement(self, requirement: Requirement) -> RequirementView:
+        budget = self._budget
+        text = budget.take(self._plan.requirements.get(requirement.key, ""), limits.PARAGRAPH)
+        question = budget.take(self._plan.open.get(requirement.key, ""), limits.PARAGRAPH)
+        covering = [self._checks[key] for key in requirement.checks if key in self._checks]
+        checks = self._check_list(covering)
+        return RequirementView(
+            key=requirement.key,
+            status=requirement.status,
+            text=text,
+            open_question=question,
+            checks=checks,
+            checks_left_out=len(requirement.checks) - len(checks),
+            review=budget.take(requirement.review or "", limits.PARAGRAPH),
+            quotes=[budget.take(quote, limits.LINE) for quote in requirement.quotes[:_MAX_QUOTES]],
+        )
+
+    def _check_list(self, checks: list[Check]) -> list[CheckView]:
+        """Return the checks that fit, problems first. Project-wide checks are always shown."""
+        checks = sorted(checks, key=lambda check: check.status in ("passed", "not_applicable"))
+        views = []
+        for check in checks[: limits.LIST_ROWS]:
+            if self._budget.is_spent and check.key in self._items:
+                continue
+            views.append(self._check(check))
+        return views
+
+    def _check(self, check: Check) -> CheckView:
+        self._budget.charge(_CHECK_MARKUP_BYTES)
+        summary = self._budget.take(check.summary, limits.LINE)
+        item = self._items.get(check.key)
         if item is None:
-            return Criterion(check.key, check.status, summary)
-        marks = [item.kind, *["guard"] * item.guard]
-        method = "" if item.key in self._secrecy.checks else take(_method(item), limits.FACT)
-        text = take(item.text, limits.LINE)
-        return Criterion(check.key, check.status, summary, text, ", ".join(marks), method)
+            return CheckView(check.key, check.status, summary)
+        kind = item.kind
+        if item.guard:
+            kind += ", guard"
+        method = ""
+        if item.key not in self._redaction.hidden_items:
+            method = self._budget.take(_describe_method(item), limits.PARAGRAPH)
+        text = self._budget.take(item.text, limits.LINE)
+        return CheckView(check.key, check.status, summary, text, kind, method)
 
 
-def _method(item: Item) -> str:
+def _describe_method(item: Item) -> str:
+    """Return the item's steps as the plan has them, one to a line."""
     written = item.model_dump(mode="json", exclude_unset=True, by_alias=True)[item.kind]
     if item.examples:
-        written = [f"call: {item.examples.call}", *written["cases"]]
-    steps = written if isinstance(written, list) else [written]
-    return "\n".join([*(f"given: {flow}" for flow in item.given), *map(_step, steps)])
+        steps = [f"call: {item.examples.call}", *written["cases"]]
+    elif isinstance(written, list):
+        steps = written
+    else:
+        steps = [written]
+    lines = [f"given: {flow}" for flow in item.given]
+    lines += [_describe_step(step) for step in steps]
+    return "\n".join(lines)
 
 
-def _step(step: object) -> str:
+def _describe_step(step: object) -> str:
     if not isinstance(step, dict):
         return str(step)
-    return ", ".join(f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in step.items())
+    fields = [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in step.items()]
+    return ", ".join(fields)
+
+
+@dataclass(frozen=True)
+class Screenshot:
+    """A PNG file to embed."""
+
+    anchor: str
+    width: int
+    height: int
+    data: str | None
+    """Base64. None if the same image is in the page already."""
+
+
+@dataclass(frozen=True)
+class EvidenceView:
+    """A file of the record, or the reason why it is not shown."""
+
+    name: str
+    text: str | None = None
+    screenshot: Screenshot | None = None
+    why_not_shown: str | None = None
+
+
+@dataclass
+class FindingView:
+    """A group of findings with one cause."""
+
+    check: str
+    status: str
+    message: str
+    fields: dict[str, str]
+    detail: str
+    evidence: EvidenceView | None = None
+
+
+@dataclass(frozen=True)
+class FindingList:
+    """The findings that fit on the page."""
+
+    shown: list[FindingView]
+    total: int
+    left_out: int
+
+
+class EvidenceReader:
+    """Reads the evidence for one page. All its screenshots share one size limit."""
+
+    def __init__(self, files: RecordFiles, redaction: Redaction) -> None:
+        self.files = files
+        self.redaction = redaction
+        self._anchor_by_image: dict[bytes, str] = {}
+        self._image_budget = SizeBudget(limits.ALL_IMAGES)
+
+    def read(self, name: str, budget: SizeBudget, limit: int) -> EvidenceView:
+        """Return a log of at most `limit` bytes, a screenshot, or the reason for neither."""
+        if self.redaction.hides_evidence(name):
+            return EvidenceView("", why_not_shown="withheld, since the check is hidden")
+        if self.files.find(name) is None:
+            return EvidenceView(name, why_not_shown="not in the record")
+        if name.endswith(".png"):
+            screenshot = self._read_screenshot(name)
+            if screenshot:
+                return EvidenceView(name, screenshot=screenshot)
+        elif not budget.is_spent:
+            text = self.files.read_text(name)
+            if text is not None and "\0" not in text[:_BINARY_PROBE_LENGTH]:
+                return EvidenceView(name, text=budget.take(text, limit))
+        return EvidenceView(name, why_not_shown="in the record only")
+
+    def _read_screenshot(self, name: str) -> Screenshot | None:
+        """Return the image, or None if it is not a PNG or there is no room for it."""
+        data = self.files.read_start(name, limits.IMAGE) or b""
+        if not data.startswith(_PNG_HEADER) or len(data) < len(_PNG_HEADER) + _PNG_DIMENSIONS.size:
+            return None
+        width, height = _PNG_DIMENSIONS.unpack_from(data, len(_PNG_HEADER))
+        if data in self._anchor_by_image:
+            return Screenshot(self._anchor_by_image[data], width, height, data=None)
+        encoded = base64.b64encode(data).decode()
+        room = min(limits.IMAGE, self._image_budget.remaining)
+        if len(encoded) > room or width * height > _MAX_PIXELS:
+            return None
+        self._image_budget.charge(len(encoded))
+        anchor = f"screenshot-{len(self._anchor_by_image) + 1}"
+        self._anchor_by_image[data] = anchor
+        return Screenshot(anchor, width, height, encoded)
+
+
+def list_findings(
+    findings: Sequence[Finding], evidence: EvidenceReader, max_groups: int, room: int
+) -> FindingList:
+    """Return the findings that fit in `room`, with repeats folded and root causes first."""
+    budget = SizeBudget(room)
+    groups = group_by_cause(findings)[:max_groups]
+    shown = []
+    for group in groups:
+        if budget.is_spent:
+            break
+        detail_limit = min(limits.LOG, room // 2 // len(groups))
+        shown.append(_finding_view(group, budget, detail_limit))
+    groups = groups[: len(shown)]
+
+    # Logs come second, so they get only the room that the findings themselves leave.
+    logs_shown = set()
+    for view, group in zip(shown, groups, strict=True):
+        name = group[0].evidence
+        if not name:
+            continue
+        if name in logs_shown:
+            view.evidence = EvidenceView(name, why_not_shown="as above")
+            continue
+        view.evidence = evidence.read(name, budget, limits.LOG)
+        if view.evidence.text:
+            logs_shown.add(name)
+
+    left_out = len(findings) - sum(len(group) for group in groups)
+    return FindingList(shown, len(findings), left_out)
+
+
+def _finding_view(group: list[Finding], budget: SizeBudget, detail_limit: int) -> FindingView:
+    budget.charge(_FINDING_MARKUP_BYTES)
+    fields = {}
+    for label, text in describe_group(group).items():
+        fields[label] = budget.take(text, limits.PARAGRAPH)
+    first = group[0]
+    message = budget.take(first.message, limits.PARAGRAPH)
+    detail = budget.take(first.detail or "", detail_limit)
+    return FindingView(first.check, first.status, message, fields, detail)
