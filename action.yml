@@ -1,14 +1,14 @@
 name: proofmill
-description: Judge a pull request by the base branch's tests and settings, and say what was not checked.
+description: Evaluate a pull request by the base branch's tests and settings, and say what was not checked.
 
 # The event decides what is done:
-#   pull_request, merge_group          judge, upload the result, and comment if the token may
+#   pull_request, merge_group          evaluate, upload the result, and comment if the token may
 #   workflow_run                       post the result that a fork's run uploaded
 #   push, schedule, workflow_dispatch  fill the cache
 # Inputs reach scripts only as variables, so none is ever read as shell code.
 inputs:
   plan:
-    description: A plan file, from the top of the checkout. If the base has it, the base's version judges.
+    description: A plan file, from the top of the checkout. If the base has it, the base's version is used.
     default: ""
   settings:
     description: A settings file. One in the checkout is read from the base.
@@ -47,31 +47,31 @@ inputs:
 outputs:
   outcome:
     description: passed, failed, unresolved or error.
-    value: ${{ steps.judge.outputs.outcome }}
+    value: ${{ steps.evaluate.outputs.outcome }}
   findings:
     description: The number of findings.
-    value: ${{ steps.judge.outputs.findings }}
+    value: ${{ steps.evaluate.outputs.findings }}
   base:
-    description: The commit that the pull request was judged against.
-    value: ${{ steps.judge.outputs.base }}
+    description: The commit that the pull request was evaluated against.
+    value: ${{ steps.evaluate.outputs.base }}
   branch:
     description: The local branch with the fix, if there is one.
-    value: ${{ steps.judge.outputs.branch }}
+    value: ${{ steps.evaluate.outputs.branch }}
   report:
     description: The path of report.html, unless there may be hidden checks.
-    value: ${{ steps.judge.outputs.report }}
+    value: ${{ steps.evaluate.outputs.report }}
   result:
     description: The path of result.json.
-    value: ${{ steps.judge.outputs.result }}
+    value: ${{ steps.evaluate.outputs.result }}
   sarif:
     description: The path of the SARIF file.
-    value: ${{ steps.judge.outputs.sarif }}
+    value: ${{ steps.evaluate.outputs.sarif }}
   junit:
     description: The path of the JUnit XML file.
-    value: ${{ steps.judge.outputs.junit }}
+    value: ${{ steps.evaluate.outputs.junit }}
   patch:
     description: The path of fix.patch, if there is one.
-    value: ${{ steps.judge.outputs.patch }}
+    value: ${{ steps.evaluate.outputs.patch }}
 
 runs:
   using: composite
@@ -81,7 +81,7 @@ runs:
       shell: bash
       run: |
         case $GITHUB_EVENT_NAME in
-          pull_request | merge_group) mode=judge ;;
+          pull_request | merge_group) mode=evaluate ;;
           workflow_run) mode=comment ;;
           push | schedule | workflow_dispatch) mode=warm ;;
           *)
@@ -130,7 +130,7 @@ runs:
         # GitHub prefers a pull request's own entries, and an earlier push can have forged one.
         cd "$RUNNER_TEMP"
         keys=
-        if [ "$MODE" = judge ] && ! keys=$(
+        if [ "$MODE" = evaluate ] && ! keys=$(
           gh api --paginate --method GET "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/actions/caches" \
             --raw-field "ref=$GITHUB_REF" --jq '.actions_caches[].key'
         ); then
@@ -166,9 +166,9 @@ runs:
           echo "::warning::The cached images could not be loaded, so they will be built."
         rm -f "$RUNNER_TEMP/proofmill-images.tar"
 
-    - id: judge
-      name: Judge the pull request
-      if: steps.setup.outputs.mode == 'judge'
+    - id: evaluate
+      name: Evaluate the pull request
+      if: steps.setup.outputs.mode == 'evaluate'
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -197,7 +197,7 @@ runs:
         echo "code=$code" >> "$GITHUB_OUTPUT"
 
     - id: upload
-      if: steps.judge.outputs.result != ''
+      if: steps.evaluate.outputs.result != ''
       uses: actions/upload-artifact@v4
       with:
         name: ${{ inputs.name }}
@@ -217,7 +217,7 @@ runs:
       name: Post the comment
       if: >-
         steps.setup.outputs.mode == 'comment' ||
-        inputs.comment == 'true' && github.event_name == 'pull_request' && steps.judge.outputs.result != ''
+        inputs.comment == 'true' && github.event_name == 'pull_request' && steps.evaluate.outputs.result != ''
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -282,8 +282,8 @@ runs:
 
     - id: verdict
       name: End with the verdict
-      if: steps.setup.outputs.mode == 'judge'
+      if: steps.setup.outputs.mode == 'evaluate'
       shell: bash
       env:
-        CODE: ${{ steps.judge.outputs.code }}
+        CODE: ${{ steps.evaluate.outputs.code }}
       run: exit "${CODE:-4}"

@@ -1,51 +1,92 @@
-"""Finds a pull request's base in a checkout that may hold a single commit."""
+"""Find a pull request's base, project folder and files in a checkout, which may be shallow."""
 
+import logging
 import os
 import tempfile
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from proofmill.harness.ci.github.event import Event
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.git.command import GitError, RepositoryError
 from proofmill.sandbox.git.project_folders import PROJECT_FILES
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.repository import WHOLE_REPOSITORY, Repository
 from proofmill.sandbox.git.tree import Entry, Tree, folders_of
 from proofmill.tasks.errors import InputError
 
-_DEPTHS = (8, 64, 512, 4096, 2**31 - 1)
+logger = logging.getLogger(__name__)
+
+_FETCH_DEPTHS = (8, 64, 512, 4096, 2**31 - 1)
 
 
-def checkout_around(folder: Path) -> Path:
-    """Git never starts lower down: a pull request can make a folder look like a repository."""
-    written = Path(os.path.normpath(folder.absolute()))
-    if not written.is_dir():
-        return folder
-    return next((top for top in (written, *written.parents) if (top / ".git").exists()), folder)
+@dataclass(frozen=True)
+class PullRequest:
+    """A pull request as the CI service describes it."""
+
+    number: int | None
+    head: str
+    """The author's latest commit. In a merge queue, the commit that would be merged."""
+    base: str
+    merge_commit: str | None = None
+    """The merge of the head into the base branch that the service made for this job."""
+    in_merge_queue: bool = False
+    title: str = ""
+    description: str = ""
 
 
-def find_base(repository: Repository, event: Event) -> tuple[str, str]:
-    """The base, and the commit to judge."""
+def find_checkout_top(folder: Path) -> Path:
+    """Return the top of the checkout that holds `folder`.
+
+    Git must not start lower down, because a pull request can make a folder look like a repository.
+    """
+    path = _normalize(folder)
+    if path.is_dir():
+        for candidate in (path, *path.parents):
+            if (candidate / ".git").exists():
+                return candidate
+    return folder
+
+
+def find_base(repository: Repository, pull: PullRequest) -> tuple[str, str]:
+    """Return the base and the commit to evaluate, and fetch the base if it is missing."""
     commit = repository.commit("HEAD") or ""
-    if event.group and commit == event.head:
-        return _obtain(repository, event.group.base_sha), commit
-    if event.pull and commit == event.head:
-        return common_ancestor(repository, commit, event.pull.base.sha), commit
-    # An author can make a merge with any first parent, so only GitHub's own is believed.
-    if event.pull and commit and commit == os.environ.get("GITHUB_SHA"):
+    if commit == pull.head and pull.in_merge_queue:
+        _fetch_if_missing(repository, pull.base)
+        return pull.base, commit
+    if commit == pull.head:
+        return common_ancestor(repository, commit, pull.base), commit
+    # An author can make a merge with any first parent, so only the service's own is trusted.
+    if commit and commit == pull.merge_commit:
         parents = _parents(repository, commit)
-        # Not the event's base.sha, which can lag behind the branch that GitHub merged into.
-        if parents[1:] == [event.head]:
-            return _obtain(repository, parents[0]), commit
+        if parents[1:] == [pull.head]:
+            # Not `pull.base`, which can lag behind the commit that the service merged into.
+            _fetch_if_missing(repository, parents[0])
+            return parents[0], commit
     raise RepositoryError(
         f"The checkout is at {commit[:10] or 'no commit'}, which is neither this event's head "
-        f"({event.head[:10]}) nor GitHub's merge of it. Use actions/checkout without `ref`."
+        f"({pull.head[:10]}) nor GitHub's merge of it. Use actions/checkout without `ref`."
     )
 
 
+def common_ancestor(repository: Repository, one: str, other: str) -> str:
+    """Return the merge base of two commits, and fetch as much history as that takes."""
+    git = repository.git
+    for depth in _FETCH_DEPTHS:
+        ancestor = git.maybe("merge-base", one, other)
+        # If either history is cut off before it reaches this ancestor, a nearer one may exist.
+        if ancestor and not git("rev-list", "--max-parents=0", one, other, f"^{ancestor}"):
+            return ancestor
+        if not _is_shallow(repository) and repository.commit(one) and repository.commit(other):
+            break
+        _fetch(repository, depth, one, other)
+    ancestor = git.maybe("merge-base", one, other)
+    if not ancestor:
+        raise RepositoryError(f"{one[:10]} and {other[:10]} have no commit in common.")
+    return ancestor
+
+
 def _parents(repository: Repository, commit: str) -> list[str]:
-    """From the object itself, since a shallow clone hides them from every other command."""
+    """Read the parents from the commit object. A shallow clone hides them from other commands."""
     header = repository.git("cat-file", "commit", commit).partition("\n\n")[0]
     return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
 
@@ -54,17 +95,20 @@ def _is_shallow(repository: Repository) -> bool:
     return repository.git("rev-parse", "--is-shallow-repository") == "true"
 
 
-def _obtain(repository: Repository, commit: str) -> str:
+def _fetch_if_missing(repository: Repository, commit: str) -> None:
     if not repository.commit(commit):
         _fetch(repository, 1, commit)
-    return commit
 
 
 def _fetch(repository: Repository, depth: int, *commits: str) -> None:
+    remote = "origin"
     remotes = repository.git("remote").split()
-    remote = remotes[0] if remotes and "origin" not in remotes else "origin"
+    if remotes and remote not in remotes:
+        remote = remotes[0]
     options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
-    options += [f"--depth={depth}"] if _is_shallow(repository) else []
+    if _is_shallow(repository):
+        options.append(f"--depth={depth}")
+    logger.info("fetching %s from %s, to depth %d", ", ".join(commits), remote, depth)
     try:
         repository.git("fetch", *options, "--", remote, *commits)
     except GitError as error:
@@ -74,100 +118,112 @@ def _fetch(repository: Repository, depth: int, *commits: str) -> None:
         ) from None
 
 
-def common_ancestor(repository: Repository, one: str, other: str) -> str:
-    for depth in _DEPTHS:
-        found = repository.git.maybe("merge-base", one, other)
-        # Where either history is cut off above it, a nearer ancestor may be out of sight.
-        if found and not repository.git("rev-list", "--max-parents=0", one, other, f"^{found}"):
-            return found
-        if not _is_shallow(repository) and repository.commit(one) and repository.commit(other):
-            break
-        _fetch(repository, depth, one, other)
-    if found := repository.git.maybe("merge-base", one, other):
-        return found
-    raise RepositoryError(f"{one[:10]} and {other[:10]} have no commit in common.")
+def _normalize(path: Path) -> Path:
+    """Return the absolute path without `..` parts, and without following any link."""
+    return Path(os.path.normpath(path.absolute()))
 
 
-def whole_tree(repository: Repository, commit: str) -> Tree:
-    """Every file, from the top of the repository."""
-    kept = repository.prefix, repository.withheld
-    repository.prefix, repository.withheld = "", set()
-    try:
-        return repository.tree(commit)
-    finally:
-        repository.prefix, repository.withheld = kept
+class Checkout:
+    """All the files of the base and of the head, by their paths from the top of the repository.
 
+    A flag may name a file that the pull request can edit, so such files are read from here.
+    """
 
-def path_in_checkout(repository: Repository, path: Path) -> str | None:
-    """As it is written: no link that the pull request made can lead it out of the checkout."""
-    written = Path(os.path.normpath(path.absolute()))
-    for folder in (*reversed(written.parents), written):
-        if (place := folder.resolve()).is_relative_to(repository.top):
-            return (place.relative_to(repository.top) / written.relative_to(folder)).as_posix()
-    return None
+    def __init__(self, repository: Repository, base: str, head: str) -> None:
+        self._repository = repository.with_view(WHOLE_REPOSITORY)
+        self.base = self._repository.tree(base)
+        self.head = self._repository.tree(head)
 
+    def project_prefix(self, folder: Path) -> str:
+        """Return the project's folder with a closing slash, or "" for the top.
 
-def project_prefix(base: Tree, start: str) -> str:
-    """The project's folder by the base's files, or a change could move it away from the tests."""
-    homes = {str(p.parent) for p in map(PurePosixPath, base) if p.name in PROJECT_FILES}
-    for folder in (start, *folders_of(start), "."):
-        if folder in homes:
-            return "" if folder == "." else f"{folder}/"
-    # Only one that holds all the Python, or a small tool's tests would pass for the whole.
-    python = (p for p in base if p.endswith(".py") or fnmatchcase(p, "requirements*.txt"))
-    below = list({path.partition("/")[0] for path in python})
-    return f"{below[0]}/" if len(below) == 1 and below[0] in homes else ""
+        Only the base's files decide, or a change could move the project away from its tests.
+        """
+        projects = set()
+        for path in map(PurePosixPath, self.base):
+            if path.name in PROJECT_FILES:
+                projects.add(str(path.parent))
+        start = self._relative_path(folder) or "."
+        for candidate in (start, *folders_of(start)):
+            if candidate in projects and candidate != ".":
+                return f"{candidate}/"
+        if "." in projects:
+            return ""
 
-
-# The files that steer a verdict. A flag may name one that the pull request can edit.
-
-
-@dataclass(frozen=True)
-class Files:
-    """Both trees are whole, from the top of the repository."""
-
-    repository: Repository
-    base: Tree
-    head: Tree
+        # A folder further down must hold all the Python, or a small tool would pass for the whole.
+        with_python = set()
+        for name in self.base:
+            if name.endswith(".py") or fnmatchcase(name, "requirements*.txt"):
+                with_python.add(name.partition("/")[0])
+        if len(with_python) == 1 and with_python <= projects:
+            return f"{with_python.pop()}/"
+        return ""
 
     def path_of(self, file: Path | None) -> str | None:
-        """None for a file outside the checkout, which only the workflow can have put there."""
-        path = path_in_checkout(self.repository, file) if file else None
-        # Or moving the submodule would be enough to be rid of the base's version.
-        if path and (unseen := self.repository.missing_submodules & set(folders_of(path))):
+        """Return the path in the repository of a file that a flag names.
+
+        Return None for a file outside the checkout, which only the workflow can have put there.
+        """
+        if file is None:
+            return None
+        path = self._relative_path(file)
+        if not path:
+            return None
+        # Otherwise, moving the submodule would be enough to get rid of the base's version.
+        missing = self._repository.missing_submodules & set(folders_of(path))
+        if missing:
             raise InputError(
-                f"{file} is in the submodule {min(unseen)}, which the checkout does not hold as "
-                "both the base and the change have it. Fetch it with its history."
+                f"{file} is in the submodule {min(missing)}, and the checkout lacks the base's or "
+                "the change's commit of it. Fetch it with its history."
             )
-        if file and path and path not in self.base and path not in self.head and file.exists():
+        if path not in self.base and path not in self.head and file.exists():
             raise InputError(
-                f"{file} is in the checkout but not in git, so whose it is cannot be told. "
+                f"{file} is in the checkout but not in git, so it is unknown who wrote it. "
                 "Commit it, or keep it outside the checkout."
             )
         return path
 
     def is_edited(self, path: str | None) -> bool:
+        """Return True if the pull request adds, changes or removes the file."""
         return path is not None and self.base.read(path) != self.head.read(path)
 
-    def copies_of(self, path: str) -> set[str]:
-        """This path of the base, and its copies there that the pull request leaves alone.
+    def copies_in_base(self, path: str) -> frozenset[str]:
+        """Return the path, and those of its copies in the base that the pull request leaves alone.
 
-        A copy that the author made must not count, or any file could be taken out of sight.
+        A copy that the author made must not count, or any file could be hidden from the checks.
         """
         sha = Entry.of(self.base.read(path) or b"").sha
-        alike = (other for other, entry in self.base.items() if entry.sha == sha)
-        return {path, *(other for other in alike if self.head.get(other) == self.base[other])}
+        copies = {path}
+        for other, entry in self.base.items():
+            if entry.sha == sha and self.head.get(other) == entry:
+                copies.add(other)
+        return frozenset(copies)
 
-    def sources(self, request: Options, base: str) -> SettingsLayers:
-        """The change's own settings are no part of them, even where the base has none."""
-        project = self.repository.tree(base)
-        if (path := self.path_of(request.settings_file)) is None:
-            return SettingsLayers.read(request, project)
-        if (content := self.base.read(path)) is None:
+    def read_settings(self, options: Options, base_project: Tree) -> SettingsLayers:
+        """Read the settings. The change's own never apply, even if the base has none."""
+        path = self.path_of(options.settings_file)
+        if path is None:
+            return SettingsLayers.read(options, base_project)
+        content = self.base.read(path)
+        if content is None:
             if path not in self.head:
                 raise InputError(f"Neither the base nor the change has {path} (--settings).")
-            return SettingsLayers.read(replace(request, settings_file=None), project)
+            return SettingsLayers.read(replace(options, settings_file=None), base_project)
         with tempfile.TemporaryDirectory(prefix="proofmill-base-") as folder:
-            copy = Path(folder, Path(path).name)
-            copy.write_bytes(content)
-            return SettingsLayers.read(replace(request, settings_file=copy), project)
+            base_version = Path(folder, Path(path).name)
+            base_version.write_bytes(content)
+            return SettingsLayers.read(replace(options, settings_file=base_version), base_project)
+
+    def _relative_path(self, path: Path) -> str | None:
+        """Return the path from the top of the repository, or None if it lies outside.
+
+        Links are followed only until the path enters the checkout, so that none which the pull
+        request made can lead it out again.
+        """
+        top = self._repository.top
+        path = _normalize(path)
+        for folder in (*reversed(path.parents), path):
+            resolved = folder.resolve()
+            if resolved.is_relative_to(top):
+                return (resolved.relative_to(top) / path.relative_to(folder)).as_posix()
+        return None

@@ -1,13 +1,15 @@
-"""Where a pull request's checklist comes from, and how far that source is trusted."""
+"""Get a pull request's checklist, from a plan file or from the planner, and limit its trust."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from proofmill.evaluators.testfiles import TestFileClassifier
-from proofmill.harness.ci.checkout import Files
-from proofmill.harness.ci.github.event import Pull
-from proofmill.harness.ci.result import Origin
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.inputs import MissingCriteria
+from proofmill.evaluators.testfiles import classify_change
+from proofmill.evaluators.verdict import Note
+from proofmill.harness.ci.checkout import Checkout, PullRequest
+from proofmill.harness.ci.result import CriteriaOrigin
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent
@@ -23,105 +25,164 @@ from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import Settings
 from proofmill.tasks.spec.model import Spec
 
-_NAMED_SPEC = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`:]+\.\w+)`?[ \t]*\r?$")
-_COMMENTS = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
-_MAX_SPEC = 200_000
+_SPEC_LINE = re.compile(r"(?im)^[ \t]*spec:[ \t]*`?([^\s`:]+\.\w+)`?[ \t]*\r?$")
+_HTML_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+_MAX_SPEC_LENGTH = 200_000
 
 
 @dataclass(frozen=True)
 class Criteria:
-    origin: Origin = "none"
+    """A pull request's plan, if it has one, and where the plan came from."""
+
+    origin: CriteriaOrigin = "none"
     plan: Plan | None = None
-    notes: tuple[str, ...] = ()
-    not_checked: str | None = None
-    missing: str | None = None
-    """Why there is no checklist though there should be one. It prevents a pass."""
-    error: str | None = None
+    notes: tuple[Note, ...] = ()
+    missing: MissingCriteria | None = None
 
     @property
     def trusted_plan(self) -> Plan | None:
-        return self.plan if self.origin in ("base", "workflow") else None
+        """The plan, if the pull request's author had no say in it."""
+        if self.origin in ("base", "workflow"):
+            return self.plan
+        return None
 
     @property
     def has_hidden(self) -> bool:
         return self.plan is not None and self.plan.has_hidden
 
 
-def from_file(files: Files, file: Path, sources: SettingsLayers) -> Criteria:
-    if (path := files.path_of(file)) is None:
+def criteria_from_file(checkout: Checkout, file: Path, layers: SettingsLayers) -> Criteria:
+    """Load the plan that --plan names. If the base has that file, the base's version is used."""
+    path = checkout.path_of(file)
+    if path is None:
         return Criteria("workflow", load_plan(file))
-    if path in files.base:
-        return Criteria("base", parse_plan(files.base.text(path), f"{path} (in the base)"))
-    if path not in files.head:
+    if path in checkout.base:
+        return Criteria("base", parse_plan(checkout.base.text(path), f"{path} (in the base)"))
+    if path not in checkout.head:
         raise InputError(
             f"Neither the base nor the change has {path} (--plan). Correct the path, which starts "
             "in the current folder, or leave the flag out."
         )
     try:
-        plan = parse_plan(files.head.text(path), path)
-        sources.settings(plan)
+        plan = parse_plan(checkout.head.text(path), path)
+        layers.settings(plan)  # Raises if the plan does not fit the settings.
     except InputError as error:
-        return Criteria("author", missing=f"The author's plan is not valid. {error}")
-    return Criteria("author", plan, (f"The plan {path} is the author's own. It only adds checks",))
+        missing = MissingCriteria(f"The author's plan is not valid. {error}")
+        return Criteria("author", missing=missing)
+    text = f"The plan {path} is the author's own. It only adds checks"
+    return Criteria("author", plan, (Note(code=Code.CRITERIA_SOURCE, text=text),))
 
 
-def from_description(
-    session: RunContext, sources: SettingsLayers, files: Files, pull: Pull
+def criteria_from_description(
+    context: RunContext, layers: SettingsLayers, checkout: Checkout, pull: PullRequest
 ) -> Criteria:
-    """The planner is shown the spec and the base, never the change."""
-    description = _COMMENTS.sub("", pull.body or "").strip()
+    """Have the planner make a plan from the description, or from the spec file that it names.
+
+    The planner sees the spec and the base, never the change.
+    """
+    if pull.in_merge_queue:
+        return _not_checked("The description: a merge queue's event has none")
+    description = _HTML_COMMENT.sub("", pull.description).strip()
     if not description:
-        return Criteria(not_checked="What the change is for: it has no description and no plan")
-    text, source = f"# {pull.title}\n\n{description}\n", "the description"
-    if named := _NAMED_SPEC.search(description):
-        path = named[1].removeprefix("./")
-        tree, whose = (files.base, "base") if path in files.base else (files.head, "author")
-        text, source = tree.text(path), f"{path} (the {whose}'s version)"
-    settings = sources.settings()
+        return _not_checked("What the change is for: it has no description and no plan")
+
+    spec_line = _SPEC_LINE.search(description)
+    if spec_line is None:
+        spec = Spec(pull.title, f"# {pull.title}\n\n{description}\n")
+        return _ask_planner(context, layers, spec, "the description")
+
+    path = spec_line[1].removeprefix("./")
+    if path in checkout.base:
+        text = checkout.base.text(path)
+        source = f"{path} (the base's version)"
+    else:
+        text = checkout.head.text(path)
+        source = f"{path} (the author's version)"
+    problem = None
+    if not 0 < len(text.strip()) <= _MAX_SPEC_LENGTH:
+        problem = f"The spec {spec_line[1]} is missing, empty or too long"
+    return _ask_planner(context, layers, Spec(pull.title, text), source, problem)
+
+
+def _ask_planner(
+    context: RunContext,
+    layers: SettingsLayers,
+    spec: Spec,
+    source: str,
+    spec_problem: str | None = None,
+) -> Criteria:
+    """Plan a spec. A problem with the spec counts only if there is a planner to read it."""
+    question = f"Whether the change does what {source} says"
+    settings = layers.settings()
     try:
-        cast = assign_roles("pr", None, settings)
-        if cast.structured_agent("planner", session) is None:
-            why = "there is no key for a model to plan it"
-            return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
-        if named and not 0 < len(text.strip()) <= _MAX_SPEC:
-            return Criteria(missing=f"The spec {named[1]} is missing, empty or too long")
-        spec = Spec(pull.title, text)
-        plan = PlanningPhase(session, RunSpec(spec), sources, cast).ask_planner(spec)
+        roles = assign_roles("pr", None, settings)
+        if roles.structured_agent("planner", context) is None:
+            return _not_checked(f"{question}: there is no key for a model to plan it")
+        if spec_problem:
+            return _missing(spec_problem)
+        plan = PlanningPhase(context, RunSpec(spec), layers, roles).ask_planner(spec)
     except NothingToPlan:
-        why = "the planner finds no new behaviour in it"
-        return Criteria(not_checked=f"Whether the change does what {source} says: {why}")
+        return _not_checked(f"{question}: the planner finds no new behaviour in it")
     except NoPlan:  # Its message can quote hidden checks, so it stays in the record.
-        return Criteria(missing=f"The planner gave no valid plan for {source}")
+        return _missing(f"The planner gave no valid plan for {source}")
     except BudgetSpent as spent:
-        return Criteria(missing=f"No plan was made for {source}. {spent}")
+        return _missing(f"No plan was made for {source}. {spent}")
     except INFRASTRUCTURE_ERRORS as error:
-        return Criteria(missing=f"No plan was made for {source}", error=describe_error(error))
-    note = f"A model planned the checklist from {source}, without sight of the change"
-    return Criteria("planner", plan, (note,))
+        return _missing(f"No plan was made for {source}", describe_error(error))
+    text = f"A model planned the checklist from {source}, without seeing the change"
+    return Criteria("planner", plan, (Note(code=Code.CRITERIA_SOURCE, text=text),))
 
 
-def disarmed(criteria: Criteria, change: Change, settings: Settings) -> Criteria:
-    """An author's plan, or one made from an author's words, less all that could excuse a fault."""
+def _not_checked(text: str) -> Criteria:
+    """Return no plan, with a note. The change can still pass."""
+    return Criteria(notes=(Note(code=Code.DESCRIPTION_NOT_CHECKED, text=text, not_checked=True),))
+
+
+def _missing(summary: str, error: str | None = None) -> Criteria:
+    """Return no plan where there should be one. The change cannot pass."""
+    return Criteria(missing=MissingCriteria(summary, error))
+
+
+def restrict_untrusted(criteria: Criteria, change: Change, settings: Settings) -> Criteria:
+    """Remove from an untrusted plan everything that could excuse a fault, and note what went.
+
+    A plan is untrusted if the author wrote it, or if it was made from the author's words.
+    """
     plan = criteria.plan
     if plan is None or criteria.trusted_plan:
         return criteria
-    sides = TestFileClassifier(
-        change.base, change.tree, settings.test_paths, settings.checks.pytest.roots
+    classifier = classify_change(settings, change.base, change.tree)
+    source_files = {path for path in change.tree if not classifier.is_test_file(path)}
+    plan_settings = plan.settings or Settings()
+    env = {
+        name: value
+        for name, value in plan_settings.env.items()
+        if not name.startswith(("PYTEST", "PYTHON"))
+    }
+
+    ignored = []
+    if plan.retires:
+        ignored.append("retires")
+    if plan_settings.model_fields_set - {"env", "app"} or env != plan_settings.env:
+        ignored.append("settings")
+    if source_files & {*plan.files, *plan.hidden_files}:
+        ignored.append("files in place of the source")
+    notes = [
+        Note(code=Code.PLAN_PARTS_IGNORED, text=f"The plan's {part} were ignored")
+        for part in ignored
+    ]
+
+    restricted = plan.model_copy(
+        update={
+            "retires": [],
+            "app": plan.app or plan_settings.app,
+            "settings": Settings(env=env),
+            "files": _without(plan.files, source_files),
+            "hidden_files": _without(plan.hidden_files, source_files),
+        }
     )
-    source = {path for path in change.tree if not sides.is_test_file(path)}
-    own = plan.settings or Settings()
-    env = {k: v for k, v in own.env.items() if not k.startswith(("PYTEST", "PYTHON"))}
-    ignored = {
-        "retires": plan.retires,
-        "settings": own.model_fields_set - {"env", "app"} or env != own.env,
-        "files in place of the source": source & {*plan.files, *plan.hidden_files},
-    }
-    notes = [f"The plan's {what} were ignored" for what, found in ignored.items() if found]
-    kept: dict[str, object] = {
-        "retires": [],
-        "app": plan.app or own.app,
-        "settings": Settings(env=env),
-        "files": {p: text for p, text in plan.files.items() if p not in source},
-        "hidden_files": {p: text for p, text in plan.hidden_files.items() if p not in source},
-    }
-    return Criteria(criteria.origin, plan.model_copy(update=kept), (*criteria.notes, *notes))
+    return replace(criteria, plan=restricted, notes=(*criteria.notes, *notes))
+
+
+def _without(files: dict[str, str], paths: set[str]) -> dict[str, str]:
+    return {path: text for path, text in files.items() if path not in paths}

@@ -1,163 +1,198 @@
-"""`pr`: `check` for the pull request of an event, on the base's terms."""
+"""Evaluate a pull request: `check`, with the settings, the plan and the tests of its base."""
 
-import re
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.text import join_truncated
-from proofmill.evaluators.verdict import Verdict
+from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.agents.cli_agent import choose_agent
-from proofmill.harness.ci import checkout, criteria
-from proofmill.harness.ci.approval import Acceptance, changed_test_files, find_acceptance
-from proofmill.harness.ci.checkout import Files
-from proofmill.harness.ci.fix import with_fix
-from proofmill.harness.ci.github.event import Event
-from proofmill.harness.ci.policy import Case, assess
-from proofmill.harness.ci.result import PullFacts, PullResult
+from proofmill.harness.ci.approval import Approval, changed_test_files
+from proofmill.harness.ci.checkout import Checkout, PullRequest, find_base, find_checkout_top
+from proofmill.harness.ci.criteria import (
+    Criteria,
+    criteria_from_description,
+    criteria_from_file,
+    restrict_untrusted,
+)
+from proofmill.harness.ci.fix import fix_pull_request
+from proofmill.harness.ci.policy import PullChange
+from proofmill.harness.ci.result import EditKind, PullDetails, PullResult
 from proofmill.harness.config import Options
-from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, PLAN_WARNING, describe_error
-from proofmill.harness.record.context import RunContext, open_context
-from proofmill.harness.record.events import Emit, Evaluated
-from proofmill.harness.record.outcome import conclude
-from proofmill.harness.record.store import ArtifactDir, new_record
-from proofmill.harness.run.check import own_settings, plan_warnings, task_result
+from proofmill.harness.record.context import RunContext, start_command
+from proofmill.harness.record.events import Emit
+from proofmill.harness.run.check import check_change, edits_own_settings, plan_warnings
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import Repository, open_repository
-from proofmill.tasks.settings.model import AgentSettings
+from proofmill.sandbox.git.repository import ProjectView, Repository, open_repository
+from proofmill.tasks.settings.model import AgentSettings, Settings
 
-_WORKFLOWS = (".github/workflows/", ".github/actions/")
-_BEYOND_THE_HEAD = "The merge with the base branch: the checkout is of the head alone"
+logger = logging.getLogger(__name__)
+
+_MERGE_NOT_CHECKED = Note(
+    code=Code.MERGE_NOT_CHECKED,
+    text="The merge with the base branch: only the head was checked out",
+    not_checked=True,
+)
 
 
 @dataclass(frozen=True)
-class Job:
-    event: Event
-    request: Options
+class PullJob:
+    """What `pr` is asked to do, and what it needs from the CI service."""
+
+    pull: PullRequest
+    find_approval: Callable[[Change, Settings], Approval]
+    workflow_folders: tuple[str, ...]
+    """The folders whose files define the CI jobs, each with a closing slash."""
+    options: Options
     plan_file: Path | None = None
-    fixer: str | AgentSettings | None = None
+    fix_agent: str | AgentSettings | None = None
+    """The agent for --fix, or None to fix nothing."""
 
 
-def judge_pull(job: Job, listener: Emit) -> tuple[PullResult, bool]:
-    """The result, and whether its record may hold hidden checks."""
-    with open_repository(checkout.checkout_around(job.request.repo)) as repository:
-        files, case = prepare(job, repository)
-        settings, change = case.sources.settings(case.criteria.trusted_plan), case.change
-        agent = choose_agent(job.fixer, settings) if job.fixer else None
-        edits = dict(_edits(job, files, case))
-        with (
-            new_record(repository.common_dir, f"pr-{job.event.number or 0}", listener) as record,
-            open_context("pr", record, repository, change.base_id, settings) as session,
-        ):
-            try:
-                case = _with_criteria(job, session, files, case)
-                verdict = _judge(job, session, case, list(edits.values()))
-            except INFRASTRUCTURE_ERRORS as error:
-                verdict = Verdict(outcome="error", error=describe_error(error))
-            except KeyboardInterrupt:
-                conclude(session, Verdict(outcome="unresolved"), stop="interrupted")
-                raise
-            plan = case.criteria.plan
-            result = conclude(
-                session,
-                verdict,
-                stop="error" if verdict.outcome == "error" else "done",
-                commit=change.target_id,
-                tasks=[task_result(task, verdict) for task in (plan.tasks if plan else ())],
-            )
-        # A planner's refused plans are in the record too, whatever the last one holds.
-        has_hidden = case.criteria.has_hidden or (record.folder / "spec.md").exists()
-        facts = {
-            "number": job.event.number,
-            "head": job.event.head,
-            "project": repository.prefix,
-            "criteria": case.criteria.origin,
-            "checklist": {item.key: item.text for item in (plan.items if plan else ())},
-            "edits": list(edits),
-            "accepted_by": case.acceptance.by,
-        }
-        judged = PullResult(**dict(result), pull_request=PullFacts.model_validate(facts))
-        return with_fix(judged, case, agent, listener) if job.fixer else judged, has_hidden
+def evaluate_pull_request(job: PullJob, listener: Emit) -> tuple[PullResult, bool]:
+    """Return the result, and whether its record may hold hidden checks."""
+    with open_repository(find_checkout_top(job.options.repo)) as repository:
+        checkout, pull_change = read_pull_change(job, repository)
+        change = pull_change.change
+        settings = pull_change.layers.settings(pull_change.criteria.trusted_plan)
+        fix_agent = None
+        if job.fix_agent:  # Chosen now, so that a wrong name is refused before any work.
+            fix_agent = choose_agent(job.fix_agent, settings)
+        edits = _describe_edits(job, checkout, pull_change)
+
+        title = f"pr-{job.pull.number or 0}"
+        with start_command(
+            "pr", title, change.repository, change.base_id, settings, listener
+        ) as context:
+
+            def evaluate(artifacts: ArtifactSink) -> Verdict:
+                nonlocal pull_change
+                pull_change = _with_final_criteria(job, context, checkout, pull_change)
+                notes = [*edits.values(), *_lock_plan_and_list_notes(job, context, pull_change)]
+                return pull_change.evaluate(context, artifacts, notes=notes)
+
+            checked = check_change(context, change, evaluate, commit=change.target_id)
+
+        details = _pull_details(job, pull_change, list(edits))
+        result = PullResult(**dict(checked), pull_request=details)
+        if job.fix_agent:
+            result = fix_pull_request(result, pull_change, fix_agent, listener)
+    # If the planner was asked, its rejected drafts are in the record, whatever the last one holds.
+    was_planned = (context.record.folder / "spec.md").exists()
+    return result, pull_change.criteria.has_hidden or was_planned
 
 
-def prepare(job: Job, repository: Repository) -> tuple[Files, Case]:
-    request = job.request
-    base, commit = checkout.find_base(repository, job.event)
-    files = Files(repository, *(checkout.whole_tree(repository, c) for c in (base, commit)))
-    start = checkout.path_in_checkout(repository, request.repo) or "."
-    repository.prefix = checkout.project_prefix(files.base, start)
-    sources = files.sources(request, base)
-    found = criteria.Criteria()
+def read_pull_change(job: PullJob, repository: Repository) -> tuple[Checkout, PullChange]:
+    """Find the change, its settings, the plan that --plan names and the approval. Run nothing."""
+    options = job.options
+    base, commit = find_base(repository, job.pull)
+    checkout = Checkout(repository, base, commit)
+    prefix = checkout.project_prefix(options.repo)
+    logger.info("evaluating %s against %s, in the folder %r", commit, base, prefix)
+    repository = repository.with_view(ProjectView(prefix, frozenset()))
+
+    layers = checkout.read_settings(options, repository.tree(base))
+    criteria = Criteria()
     if job.plan_file:
-        found = criteria.from_file(files, job.plan_file, sources)
-    settings = sources.settings(found.trusted_plan)
-    unseen_edit = None
-    if found.origin == "base" and found.has_hidden and (path := files.path_of(job.plan_file)):
-        # Or code under test could print the hidden checks into a comment.
-        repository.withheld = files.copies_of(path)
-        inner = path.removeprefix(repository.prefix)
-        if files.is_edited(path) and GitIgnoreSpec.from_lines(settings.protected).match_file(inner):
-            unseen_edit = inner
+        criteria = criteria_from_file(checkout, job.plan_file, layers)
+    settings = layers.settings(criteria.trusted_plan)
+
+    edited_protected_plan = None
+    plan_path = checkout.path_of(job.plan_file)
+    if plan_path and criteria.origin == "base" and criteria.has_hidden:
+        # Withheld, or code under test could print the hidden checks into a comment.
+        repository = repository.with_view(ProjectView(prefix, checkout.copies_in_base(plan_path)))
+        in_project = plan_path.removeprefix(prefix)
+        is_protected = GitIgnoreSpec.from_lines(settings.protected).match_file(in_project)
+        if is_protected and checkout.is_edited(plan_path):
+            edited_protected_plan = in_project
+
     change = Change(repository, base, commit)
-    acceptance = Acceptance()
-    if not request.accept_test_changes:
-        acceptance = find_acceptance(job.event, change, settings)
-    return files, Case(change, sources, found, acceptance, request.accept_test_changes, unseen_edit)
+    approval = Approval()
+    if not options.accept_test_changes:
+        approval = job.find_approval(change, settings)
+    pull_change = PullChange(
+        change, layers, criteria, approval, options.accept_test_changes, edited_protected_plan
+    )
+    return checkout, pull_change
 
 
-def _with_criteria(job: Job, session: RunContext, files: Files, case: Case) -> Case:
-    found = case.criteria
-    if not job.plan_file and job.event.pull:
-        found = criteria.from_description(session, case.sources, files, job.event.pull)
-    elif not job.plan_file:
-        found = criteria.Criteria(not_checked="The description: a merge queue's event has none")
-    return replace(case, criteria=criteria.disarmed(found, case.change, case.sources.settings()))
+def _with_final_criteria(
+    job: PullJob, context: RunContext, checkout: Checkout, pull_change: PullChange
+) -> PullChange:
+    """Ask the planner if there is no plan file, and restrict a plan that is not trusted."""
+    layers = pull_change.layers
+    criteria = pull_change.criteria
+    if not job.plan_file:
+        criteria = criteria_from_description(context, layers, checkout, job.pull)
+    criteria = restrict_untrusted(criteria, pull_change.change, layers.settings())
+    return replace(pull_change, criteria=criteria)
 
 
-def _judge(job: Job, session: RunContext, case: Case, edits: list[str]) -> Verdict:
-    record, found, change = session.record, case.criteria, case.change
-    record.keep("change.diff", change.patch())
-    notes = [*edits, *found.notes, *filter(None, [case.acceptance.note])]
-    if found.plan:
-        session.lock(found.plan, approved=found.trusted_plan is not None)
-        notes += _warnings(session, case) if found.origin != "planner" else []
-    verdict = assess(session, case, ArtifactDir(record, "evidence"))
-    gaps = [found.not_checked] if found.not_checked else []
-    gaps += [_BEYOND_THE_HEAD] if job.event.pull and change.target_id == job.event.head else []
-    told = {"notes": [*notes, *verdict.notes], "not_checked": [*gaps, *verdict.not_checked]}
-    verdict = Verdict(**dict(verdict) | told)
-    revision = 1 if found.plan else None
-    record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
-    return verdict
+def _lock_plan_and_list_notes(
+    job: PullJob, context: RunContext, pull_change: PullChange
+) -> list[Note]:
+    criteria = pull_change.criteria
+    notes = list(criteria.notes)
+    if pull_change.approval.note:
+        notes.append(pull_change.approval.note)
+    if criteria.plan:
+        context.lock_plan(criteria.plan, approved=criteria.trusted_plan is not None)
+        if criteria.origin != "planner":  # A planner's plan has been validated on the base.
+            inputs = pull_change.evaluation_input(criteria.plan)
+            notes += plan_warnings(context, inputs, criteria.plan, redact_hidden=True)
+    if not job.pull.in_merge_queue and pull_change.change.target_id == job.pull.head:
+        notes.append(_MERGE_NOT_CHECKED)
+    return notes
 
 
-def _warnings(session: RunContext, case: Case) -> Iterator[str]:
-    """One about a hidden item can quote it."""
-    plan = case.criteria.plan
-    assert plan is not None
-    hidden = [item.key for item in plan.items if plan.is_hidden(item)]
-    for warning in plan_warnings(session, case.subject(plan), plan):
-        words = re.findall(r"[\w.-]+", warning)
-        key = next((key for key in hidden if key in words), None)
-        yield f"{PLAN_WARNING} try the hidden item {key} on the base" if key else warning
+def _describe_edits(
+    job: PullJob, checkout: Checkout, pull_change: PullChange
+) -> dict[EditKind, Note]:
+    """Return a note for each thing that the pull request edits and that bears on its verdict."""
+    change = pull_change.change
+    edits: dict[EditKind, Note] = {}
+
+    def add(kind: EditKind, code: Code, text: str) -> None:
+        edits[kind] = Note(code=code, text=f"The pull request edits {text}")
+
+    settings_path = checkout.path_of(job.options.settings_file)
+    if edits_own_settings(change) or checkout.is_edited(settings_path):
+        add("settings", Code.SETTINGS_EDITED, "proofmill's settings. Only the base's were used")
+
+    plan_path = checkout.path_of(job.plan_file)
+    if checkout.is_edited(plan_path) and plan_path in checkout.base:
+        add("plan", Code.PLAN_EDITED, f"the plan {plan_path}. The base's version was used")
+
+    settings = pull_change.layers.settings()
+    tests = changed_test_files(change.base, change.tree, change.paths, settings)
+    if tests:
+        text = f"tests or their settings: {join_truncated(tests)}. The base's versions ran too"
+        add("tests", Code.TEST_FILES_EDITED, text)
+
+    changed_paths = checkout.base.differences(checkout.head)
+    workflows = [path for path in changed_paths if path.startswith(job.workflow_folders)]
+    if workflows:
+        text = f"{join_truncated(workflows)}. A workflow decides how this check is run"
+        add("workflows", Code.WORKFLOWS_EDITED, text)
+    return edits
 
 
-def _edits(job: Job, files: Files, case: Case) -> Iterator[tuple[str, str]]:
-    change, lead = case.change, "The pull request edits"
-    named = files.path_of(job.request.settings_file)
-    if own_settings(change.base) != own_settings(change.tree) or files.is_edited(named):
-        yield "settings", f"{lead} proofmill's settings. Only the base's were used"
-    if files.is_edited(plan := files.path_of(job.plan_file)) and plan in files.base:
-        yield "plan", f"{lead} the plan {plan}. The base's version judged it"
-    if tests := changed_test_files(change.base, change.tree, change.paths, case.sources.settings()):
-        yield (
-            "tests",
-            f"{lead} tests or their settings: {join_truncated(tests)}. The base's versions ran too",
-        )
-    if flows := [p for p in files.base.differences(files.head) if p.startswith(_WORKFLOWS)]:
-        yield (
-            "workflows",
-            f"{lead} {join_truncated(flows)}. A workflow decides how this check is run",
-        )
+def _pull_details(job: PullJob, pull_change: PullChange, edits: list[EditKind]) -> PullDetails:
+    checklist = {}
+    if pull_change.criteria.plan:
+        checklist = {item.key: item.text for item in pull_change.criteria.plan.items}
+    return PullDetails(
+        number=job.pull.number,
+        head=job.pull.head,
+        project=pull_change.change.repository.prefix,
+        criteria=pull_change.criteria.origin,
+        checklist=checklist,
+        edits=edits,
+        accepted_by=pull_change.approval.by,
+    )

@@ -8,7 +8,6 @@ from typer import Option
 from proofmill.harness.cli.options import Json, Repo
 
 
-
 def audit(
     count: Annotated[int, Option(metavar="N", min=1, help="How many verdicts to draw.")] = 10,
     seed: Annotated[int, Option(metavar="N", help="The same seed draws the same ones.")] = 0,

@@ -1,11 +1,21 @@
-"""The commands for GitHub Actions. All else is imported late, so that --help answers at once."""
+"""`proofmill pr` and `proofmill comment`: the commands for GitHub Actions."""
 
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from proofmill.harness.cli import options
+
+if TYPE_CHECKING:  # These are slow to import, and --help should answer at once.
+    from proofmill.harness.ci.evaluate import PullJob
+    from proofmill.harness.ci.result import PullResult
+    from proofmill.harness.report.terminal import Screen
+
+# The reason itself can quote a hidden check, so it is not published.
+_INPUT_REFUSED = "proofmill refused its flags, its settings or the plan. The job's log says why."
 
 
 def pr(
@@ -31,13 +41,100 @@ def pr(
     accept: options.Accept = False,
     as_json: options.Json = False,
 ) -> None:
-    """Judge the pull request of a GitHub Actions job. Needs no key."""
-    from proofmill.harness.cli import exits, pull_commands
+    """Evaluate the pull request of a GitHub Actions job. Needs no key."""
+    from proofmill.harness.agents.cli_agent import DEFAULT
+    from proofmill.harness.ci.evaluate import PullJob
+    from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event
+    from proofmill.harness.ci.github.label import find_label_approval
+    from proofmill.harness.ci.github.outputs import create_output_folder
+    from proofmill.harness.cli import exits
+    from proofmill.harness.cli.options import parse_agent
+    from proofmill.tasks.errors import InputError
 
-    caps = {"max_iterations": max_iterations, "max_usd": max_usd, "max_minutes": max_minutes}
-    request = options.build_options(repo, settings, sandbox, accept, model, timeout=timeout, **caps)
-    chosen = (agent, agent_command, agent_network, agent_env or [])
-    exits.finish(as_json, lambda screen: pull_commands.pr(screen, request, plan, out, fix, chosen))
+    run_options = options.build_options(
+        repo,
+        settings,
+        sandbox,
+        accept,
+        model,
+        timeout=timeout,
+        max_iterations=max_iterations,
+        max_usd=max_usd,
+        max_minutes=max_minutes,
+    )
+
+    def command(screen: "Screen") -> tuple[int, object]:
+        fix_agent = parse_agent(agent, agent_command, agent_network, agent_env or [])
+        if fix_agent != DEFAULT and not fix:
+            raise InputError("--agent and --agent-command go with --fix.")
+        event = read_event("pull_request", "merge_group")
+        if out:
+            create_output_folder(out)
+        job = PullJob(
+            pull=event.pull_request(),
+            find_approval=partial(find_label_approval, event),
+            workflow_folders=WORKFLOW_FOLDERS,
+            options=run_options,
+            plan_file=plan,
+            fix_agent=fix_agent if fix else None,
+        )
+        result = _evaluate_and_publish(screen, job, out)
+        _show_pull_result(screen, result)
+        return result.exit_code, result.model_dump(mode="json")
+
+    exits.finish(as_json, command)
+
+
+def _evaluate_and_publish(screen: "Screen", job: "PullJob", out: Path | None) -> "PullResult":
+    """Evaluate the pull request, and publish a result however that ends."""
+    from proofmill.harness.ci.evaluate import evaluate_pull_request
+    from proofmill.harness.ci.github.outputs import publish
+    from proofmill.harness.ci.result import PullDetails, PullResult
+    from proofmill.harness.cli.progress import Progress
+    from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
+    from proofmill.harness.record.events import Event, PlanRefused
+    from proofmill.tasks.errors import InputError
+
+    progress = Progress(screen)
+
+    def show_event(event: Event) -> None:
+        # Many can read a job's log, and the reasons for refusing a plan can quote hidden checks.
+        if isinstance(event, PlanRefused):
+            screen.line(("The plan goes back to the planner.", "yellow"))
+        else:
+            progress(event)
+
+    details = PullDetails(number=job.pull.number, head=job.pull.head)
+    try:
+        result, may_hold_hidden = evaluate_pull_request(job, show_event)
+    except KeyboardInterrupt:
+        result_so_far = progress.interrupted()
+        if result_so_far is None:
+            raise
+        result = PullResult(**dict(result_so_far), pull_request=details)
+        may_hold_hidden = True  # It is not known here, so the report is not uploaded.
+    except (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS) as error:
+        # Published too, or the comment would go on showing the verdict on an earlier push.
+        message = _INPUT_REFUSED if isinstance(error, InputError) else describe_error(error)
+        failure = PullResult(outcome="error", stop="error", error=message, pull_request=details)
+        publish(failure, out, with_report=False)
+        raise
+    publish(result, out, with_report=not may_hold_hidden)
+    return result
+
+
+def _show_pull_result(screen: "Screen", result: "PullResult") -> None:
+    from proofmill.harness.ci.github.outputs import render_annotations
+    from proofmill.harness.cli.summary import show_result
+    from proofmill.harness.report.terminal import STYLES
+
+    show_result(screen, result)
+    fix = result.pull_request.fix
+    if fix and fix.patch:
+        screen.line("\nWith the fix: ", (fix.outcome.upper(), STYLES[fix.outcome]))
+        screen.line(f"  Branch: {fix.branch}\n  Patch:  {fix.patch}")
+    for annotation in render_annotations(result):
+        screen.runner_command(annotation)
 
 
 def comment(
@@ -51,6 +148,16 @@ def comment(
     as_json: options.Json = False,
 ) -> None:
     """Post a result on its pull request, or update the comment. Needs no checkout."""
-    from proofmill.harness.cli import exits, pull_commands
+    from proofmill.harness.ci.github.client import GitHubClient
+    from proofmill.harness.ci.github.comment import load_result, post_comment
+    from proofmill.harness.ci.github.event import read_event
+    from proofmill.harness.cli import exits
+    from proofmill.harness.record.result import ExitCode
 
-    exits.finish(as_json, lambda screen: pull_commands.comment(screen, result, name, author))
+    def command(screen: "Screen") -> tuple[int, object]:
+        event = read_event("pull_request", "workflow_run")
+        posted = post_comment(GitHubClient(), event, load_result(result), name, author)
+        screen.line(posted.message)
+        return ExitCode.PASSED, {"version": 1, **asdict(posted)}
+
+    exits.finish(as_json, command)

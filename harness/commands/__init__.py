@@ -1,1 +1,1 @@
-"""harness/commands."""
+"""The commands that stand apart from the loop: `audit`, `clean`, `demo` and `doctor`."""

@@ -1,4 +1,4 @@
-"""What one `clean` removed and kept."""
+"""`proofmill clean`: remove what runs leave behind, but nothing that a run or a person needs."""
 
 import os
 import re
@@ -7,15 +7,16 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import docker
 from docker.errors import DockerException
 from pydantic import BaseModel
+from rich.filesize import decimal
 
 from proofmill.harness.record.store import (
     BRANCH_FOLDER,
@@ -27,264 +28,361 @@ from proofmill.harness.record.store import (
     read_state,
     runs_folder,
 )
+from proofmill.harness.report.terminal import Screen
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends import docker_engine
-from proofmill.sandbox.backends.docker_engine import check_context, docker_client
 from proofmill.sandbox.exec.protocol import NoEngine, SandboxError
-from proofmill.sandbox.git.command import GitError
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.command import GitError, RepositoryError
+from proofmill.sandbox.git.repository import Repository, open_repository
 from proofmill.sandbox.git.worktree import remove_worktree
 from proofmill.tasks.errors import InputError
 
-Kind = Literal["worktree", "branch", "attempts", "record", "run", "container", "image", "cache"]
+CleanupKind = Literal[
+    "worktree", "branch", "attempts", "record", "run", "container", "image", "cache"
+]
+
+_ATTEMPT_REFS = "refs/proofmill/attempts"
+_RUN_TRAILER = "%(trailers:key=Proofmill-Run,valueonly,separator=%x20)"
+_STARTING_SECONDS = 60  # A new run makes its folder a moment before it takes the lock.
+_UNMERGED = "it holds unmerged work; --unmerged removes it"
+
+# Older versions did not tag these cache folders. Only their contents show that they are ours.
+_UNTAGGED_CACHES = ("environments", "installed", "metadata", "baselines", "scans", "mypy", "locks")
+_CACHE_ENTRY = re.compile(r"([0-9a-f]{24}|image)(\.\w+)?")
+_TRASH_PREFIX = ".proofmill-trash-"
 
 
-class Thing(BaseModel):
-    kind: Kind
+class CleanupItem(BaseModel):
+    """One thing that was removed or kept."""
+
+    kind: CleanupKind
     name: str
     bytes: int = 0
     note: str = ""
 
 
-class Sweep(BaseModel):
+class Cleanup(BaseModel):
+    """What one `clean` removed, kept and failed to remove. It is the command's JSON document."""
+
     version: Literal[1] = 1
     dry_run: bool
     freed_bytes: int = 0
-    removed: list[Thing] = []
-    kept: list[Thing] = []
-    failed: list[Thing] = []
+    removed: list[CleanupItem] = []
+    kept: list[CleanupItem] = []
+    failed: list[CleanupItem] = []
 
-    def remove(self, thing: Thing, how: Callable[[], object]) -> None:
+    def remove(self, item: CleanupItem, action: Callable[[], object]) -> bool:
+        """Run the action that removes an item, unless this is a dry run. Return if it worked."""
         try:
             if not self.dry_run:
-                how()
+                action()
         except (OSError, GitError, DockerException) as error:
-            self.failed.append(thing.model_copy(update={"note": str(error)}))
-        else:
-            self.removed.append(thing)
-            self.freed_bytes += thing.bytes
+            self.failed.append(item.model_copy(update={"note": str(error)}))
+            return False
+        self.removed.append(item)
+        self.freed_bytes += item.bytes
+        return True
 
-    def keep(self, kind: Kind, name: str, why: str) -> None:
-        self.kept.append(Thing(kind=kind, name=name, note=why))
-
-
-def size_of(folder: Path) -> int:
-    """Links are not followed, and a file with several names counts once."""
-    sizes = {}
-    for place, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):
-                found = os.lstat(Path(place, name))
-                sizes[found.st_ino] = found.st_size
-    return sum(sizes.values())
+    def keep(self, kind: CleanupKind, name: str, reason: str) -> None:
+        self.kept.append(CleanupItem(kind=kind, name=name, note=reason))
 
 
-def remove_folder(folder: Path) -> None:
-    """Installers leave folders that are read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        folder.chmod(stat.S_IRWXU)
-        for place, inner, _ in os.walk(folder):
-            for path in (Path(place, name) for name in inner):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder)
+def run_clean(
+    screen: Screen, repo: Path, runs: Sequence[str], *, records: bool, unmerged: bool, dry_run: bool
+) -> Cleanup:
+    """Clean the named runs, or else every run and the caches, and show what was done."""
+    cleanup = Cleanup(dry_run=dry_run)
+    try:
+        with open_repository(repo) as repository:
+            RunCleaner(repository, cleanup, records, unmerged).clean(runs)
+    except RepositoryError:
+        if repo != Path() or runs or records or unmerged:  # The arguments need a repository.
+            raise
+        screen.line(("No repository can be read here, so only the caches are cleaned.", "dim"))
+    if not runs:
+        screen.busy("Cleaning the caches")
+        _clean_home(cleanup)
+        screen.idle()
+    _show_cleanup(screen, cleanup)
+    return cleanup
 
 
-# What runs leave in a repository: worktrees, branches, attempts and records.
+def _show_cleanup(screen: Screen, cleanup: Cleanup) -> None:
+    removed = "would remove" if cleanup.dry_run else "removed"
+    for verb, style, items in (
+        (removed, "green", cleanup.removed),
+        ("kept", "yellow", cleanup.kept),
+        ("failed", "bold red", cleanup.failed),
+    ):
+        for item in items:
+            head = (verb.ljust(len(removed)), style)
+            screen.entry(head, f"  {item.kind:9}  ", text=_describe_item(item))
+    if not cleanup.removed and not cleanup.failed:
+        screen.line("Nothing to remove.")
+    elif cleanup.dry_run:
+        screen.line(f"Would free {decimal(cleanup.freed_bytes)}.")
+    else:
+        screen.line(f"Freed {decimal(cleanup.freed_bytes)}.")
 
-_ATTEMPTS = "refs/proofmill/attempts"
-_SIGNATURE = "%(trailers:key=Proofmill-Run,valueonly,separator=%x20)"
-# A new run makes its folder a moment before it takes the lock.
-_STARTING_SECONDS = 60
-_UNMERGED = "it holds unmerged work; --unmerged removes it"
+
+def _describe_item(item: CleanupItem) -> str:
+    details = []
+    if item.bytes:
+        details.append(decimal(item.bytes))
+    if item.note:
+        details.append(item.note)
+    if not details:
+        return item.name
+    return f"{item.name} ({'; '.join(details)})"
 
 
 @dataclass
 class RunCleaner:
+    """Removes what runs leave in a repository: worktrees, branches, attempts and records."""
+
     repository: Repository
-    sweep: Sweep
+    cleanup: Cleanup
     records: bool
+    """Remove the run records too."""
     unmerged: bool
+    """Remove branches and attempts even if their work is unmerged."""
 
     def clean(self, names: Sequence[str]) -> None:
-        """With no names, every run."""
-        known = self._runs()
+        """Clean the runs with these names or branches. With no names, clean every run."""
+        known = self._find_runs()
         chosen = [name.removeprefix(f"{BRANCH_FOLDER}/") for name in names]
-        if unknown := [name for name in chosen if name not in known]:
-            raise no_such_run(unknown[0])
+        for run in chosen:
+            if run not in known:
+                raise no_such_run(run)
         for run in dict.fromkeys(chosen or known):
-            folder = runs_folder(self.repository.common_dir) / run
             try:
-                if _is_starting(folder):
-                    raise StillRunning(run)
-                with lock_record(folder) if folder.exists() else nullcontext():
-                    self._clean_run(run, folder)
+                self._lock_and_clean(run)
             except StillRunning:
-                self.sweep.keep("run", run, "it is still running")
+                self.cleanup.keep("run", run, "it is still running")
 
-    def _runs(self) -> list[str]:
-        """A branch of the user's own may be named proofmill/NAME too. Ours say so in a commit."""
-        git, folder = self.repository.git, runs_folder(self.repository.common_dir)
-        found = {path.name for path in folder.glob("*") if path.is_dir() and not path.is_symlink()}
-        found.update(git("for-each-ref", "--format=%(refname:lstrip=3)", _ATTEMPTS).split())
-        shape = f"--format=%(refname:lstrip=3) {_SIGNATURE}"
-        for line in git("for-each-ref", shape, f"refs/heads/{BRANCH_FOLDER}/").splitlines():
-            name, _, signed = line.partition(" ")
-            found.update({name} & set(signed.split()))
-        return sorted(found)
+    def _find_runs(self) -> list[str]:
+        """Return each run that has left a record, attempts or a branch."""
+        git = self.repository.git
+        runs = set(git("for-each-ref", "--format=%(refname:lstrip=3)", _ATTEMPT_REFS).split())
+        for path in runs_folder(self.repository.common_dir).glob("*"):
+            if path.is_dir() and not path.is_symlink():
+                runs.add(path.name)
+        # A user's own branch may be called proofmill/NAME too. Ours name the run in a trailer.
+        name_and_trailer = f"--format=%(refname:lstrip=3) {_RUN_TRAILER}"
+        branches = git("for-each-ref", name_and_trailer, f"refs/heads/{BRANCH_FOLDER}/")
+        for line in branches.splitlines():
+            name, _, trailer = line.partition(" ")
+            if name in trailer.split():
+                runs.add(name)
+        return sorted(runs)
+
+    def _lock_and_clean(self, run: str) -> None:
+        folder = runs_folder(self.repository.common_dir) / run
+        if not folder.exists():
+            self._clean_run(run, folder)
+            return
+        if _is_starting(folder):
+            raise StillRunning(run)
+        with lock_record(folder):
+            self._clean_run(run, folder)
 
     def _clean_run(self, run: str, folder: Path) -> None:
-        size = size_of(folder) if self.records else 0
-        worktree = folder / "worktree"
-        if worktree.exists() or self._is_registered(worktree):
-            thing = Thing(kind="worktree", name=run, bytes=size_of(worktree))
-            self.sweep.remove(thing, partial(remove_worktree, self.repository, worktree))
-            size -= thing.bytes
-        had_branch, is_gone = self._clean_branch(run)
+        record_size = _folder_size(folder) if self.records else 0
+        worktree_size = self._clean_worktree(run, folder / "worktree")
+        branch_fate = self._clean_branch(run)
         if folder.exists() and not self.records:
-            return
-        if attempts := self.repository.commit(ref := f"{_ATTEMPTS}/{run}"):
-            is_spare = (
-                is_gone and not _was_cut_short(folder)
-                if had_branch
-                else _has_ended_for_good(folder)
-            )
-            if is_spare or self.unmerged:
-                thing = Thing(kind="attempts", name=ref, note=f"was {attempts[:10]}")
-                self.sweep.remove(thing, partial(self.repository.git, "update-ref", "-d", ref))
-            else:
-                self.sweep.keep("attempts", ref, _UNMERGED)
+            return  # A record that stays needs its attempts, for `resume`.
+        self._clean_attempts(run, folder, branch_fate)
         if folder.exists():
-            thing = Thing(kind="record", name=run, bytes=size)
-            self.sweep.remove(thing, partial(_remove_record, folder))
+            item = CleanupItem(kind="record", name=run, bytes=record_size - worktree_size)
+            self.cleanup.remove(item, partial(_remove_record, folder))
 
-    def _is_registered(self, worktree: Path) -> bool:
-        return f"worktree {worktree}\n" in self.repository.git("worktree", "list", "--porcelain")
+    def _clean_worktree(self, run: str, worktree: Path) -> int:
+        """Remove the run's worktree, and return its size."""
+        registered = self.repository.git("worktree", "list", "--porcelain")
+        if not worktree.exists() and f"worktree {worktree}\n" not in registered:
+            return 0
+        item = CleanupItem(kind="worktree", name=run, bytes=_folder_size(worktree))
+        self.cleanup.remove(item, partial(remove_worktree, self.repository, worktree))
+        return item.bytes
 
-    def _clean_branch(self, run: str) -> tuple[bool, bool]:
-        """Whether there was one, and whether it goes."""
-        repository, branch = self.repository, branch_name(run)
-        if (tip := repository.commit(f"refs/heads/{branch}")) is None:
-            return False, False
-        if place := repository.checkout_of(branch):
-            self.sweep.keep("branch", branch, f"it is checked out in {place}")
-        elif not (self.unmerged or self._is_merged(tip)):
-            self.sweep.keep("branch", branch, _UNMERGED)
+    def _clean_branch(self, run: str) -> Literal["absent", "kept", "removed"]:
+        branch = branch_name(run)
+        tip = self.repository.commit(f"refs/heads/{branch}")
+        if tip is None:
+            return "absent"
+        checkout = self.repository.checkout_of(branch)
+        if checkout:
+            self.cleanup.keep("branch", branch, f"it is checked out in {checkout}")
+            return "kept"
+        if not self.unmerged and not self._is_merged(tip):
+            self.cleanup.keep("branch", branch, _UNMERGED)
+            return "kept"
+        item = CleanupItem(kind="branch", name=branch, note=f"was {tip[:10]}")
+        if self.cleanup.remove(item, partial(self.repository.git, "branch", "-D", branch)):
+            return "removed"
+        return "kept"
+
+    def _clean_attempts(
+        self, run: str, folder: Path, branch_fate: Literal["absent", "kept", "removed"]
+    ) -> None:
+        ref = f"{_ATTEMPT_REFS}/{run}"
+        tip = self.repository.commit(ref)
+        if not tip:
+            return
+        if branch_fate == "absent":
+            # If a finished run has no branch, a person removed it and is done with the work.
+            is_needed = not _has_finished(folder)
         else:
-            thing = Thing(kind="branch", name=branch, note=f"was {tip[:10]}")
-            self.sweep.remove(thing, partial(repository.git, "branch", "-D", branch))
-            return True, thing in self.sweep.removed
-        return True, False
+            is_needed = branch_fate == "kept" or _has_attempt_off_branch(folder)
+        if is_needed and not self.unmerged:
+            self.cleanup.keep("attempts", ref, _UNMERGED)
+            return
+        item = CleanupItem(kind="attempts", name=ref, note=f"was {tip[:10]}")
+        self.cleanup.remove(item, partial(self.repository.git, "update-ref", "-d", ref))
 
-    def _is_merged(self, tip: str) -> bool:
-        """Into a local branch that is no run's. A copy that was only pushed may yet be dropped."""
-        listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", tip, "refs/heads")
-        holders = self.repository.git(*listing).split()
-        return any(not name.startswith(f"{BRANCH_FOLDER}/") for name in holders)
+    def _is_merged(self, commit: str) -> bool:
+        """Return True if a local branch that is no run's has the commit.
+
+        A copy that was only pushed does not count, because it may yet be dropped.
+        """
+        branches = self.repository.git(
+            "for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads"
+        )
+        return any(not name.startswith(f"{BRANCH_FOLDER}/") for name in branches.split())
 
 
 def _is_starting(folder: Path) -> bool:
-    is_empty = folder.exists() and not (folder / EVENTS).exists()
-    return is_empty and time.time() - folder.stat().st_mtime < _STARTING_SECONDS
+    if (folder / EVENTS).exists():
+        return False
+    return time.time() - folder.stat().st_mtime < _STARTING_SECONDS
 
 
-def _was_cut_short(folder: Path) -> bool:
-    """Then its last attempt has not reached the branch."""
+def _has_attempt_off_branch(folder: Path) -> bool:
+    """Return True if the run may have stopped before its last attempt reached the branch."""
+    if not folder.exists():
+        return False
     try:
-        return folder.exists() and read_state(folder).in_hand is not None
+        return read_state(folder).in_hand is not None
     except InputError:
         return True
 
 
-def _has_ended_for_good(folder: Path) -> bool:
-    """If such a run has no branch, a person has removed it, and is done with the work."""
+def _has_finished(folder: Path) -> bool:
+    """Return True if the run made a branch, ended, and cannot be resumed."""
     try:
-        history = read_state(folder)
+        state = read_state(folder)
     except InputError:
         return False
-    return bool(history.result and history.tip and not history.result.can_resume)
+    return bool(state.result and state.tip and not state.result.can_resume)
 
 
 def _remove_record(folder: Path) -> None:
     (folder / EVENTS).unlink(missing_ok=True)  # First, so that half a record is never listed.
-    remove_folder(folder)
+    _remove_folder(folder)
 
 
-# What runs leave for one PROOFMILL_HOME: caches on the disk, containers and images in Docker.
-
-# Made by versions that tagged no folder. Only their contents show that they are ours.
-_OLDER = ("environments", "installed", "metadata", "baselines", "scans", "mypy", "locks")
-_KEYED = re.compile(r"([0-9a-f]{24}|image)(\.\w+)?")
-_TRASH = ".proofmill-trash-"
-
-
-def clean_home(sweep: Sweep) -> None:
+def _clean_home(cleanup: Cleanup) -> None:
+    """Remove this PROOFMILL_HOME's orphaned containers and, if it is idle, images and caches."""
     home_id = cache.home_id()
     cache.lease()
     with ExitStack() as stack:
-        client = _reach_engine(stack, sweep)
+        client = _connect_to_docker(stack, cleanup)
         if client:
             for container in docker_engine.orphans(client):
-                thing = Thing(kind="container", name=container[:12])
-                sweep.remove(thing, partial(docker_engine.remove_container, client, container))
+                item = CleanupItem(kind="container", name=container[:12])
+                cleanup.remove(item, partial(docker_engine.remove_container, client, container))
         with cache.lease_lock():
             if cache.other_leases():
-                why = "another proofmill command is using it and its images; try again later"
-                sweep.keep("cache", str(cache.home()), why)
+                reason = "another proofmill command is using it and its images; try again later"
+                cleanup.keep("cache", str(cache.home()), reason)
                 return
             if client:
-                _remove_images(client, home_id, sweep)
-            for folder in filter(_is_ours, sorted(cache.home().iterdir())):
-                thing = Thing(kind="cache", name=str(folder), bytes=size_of(folder))
-                sweep.remove(thing, partial(_discard, folder))
+                _remove_images(client, home_id, cleanup)
+            for folder in sorted(cache.home().iterdir()):
+                if _is_our_cache(folder):
+                    item = CleanupItem(kind="cache", name=str(folder), bytes=_folder_size(folder))
+                    cleanup.remove(item, partial(_remove_cache, folder))
 
 
-def _reach_engine(stack: ExitStack, sweep: Sweep) -> docker.DockerClient | None:
+def _connect_to_docker(stack: ExitStack, cleanup: Cleanup) -> docker.DockerClient | None:
     try:
-        check_context()
-        return stack.enter_context(docker_client())
+        docker_engine.check_context()
+        return stack.enter_context(docker_engine.docker_client())
+    except NoEngine:
+        cleanup.keep("image", "(any)", "no Docker engine is within reach")
     except SandboxError as error:
-        why = "no Docker engine is within reach" if isinstance(error, NoEngine) else str(error)
-        sweep.keep("image", "(any)", why)
-        return None
+        cleanup.keep("image", "(any)", str(error))
+    return None
 
 
-def _remove_images(client: docker.DockerClient, home_id: str, sweep: Sweep) -> None:
-    mine = {"dangling": True, "label": f"{docker_engine.HOME_LABEL}={home_id}"}
-    images = [*client.api.images(f"proofmill-*:*-{home_id}"), *client.api.images(filters=mine)]
+def _remove_images(client: docker.DockerClient, home_id: str, cleanup: Cleanup) -> None:
+    """Remove this home's tags, and its untagged images. An image with other tags stays."""
+    untagged = {"dangling": True, "label": f"{docker_engine.HOME_LABEL}={home_id}"}
+    images = [*client.api.images(f"proofmill-*:*-{home_id}"), *client.api.images(filters=untagged)]
     # Newest first, since an image that others were made from cannot go before them.
     for image in sorted(images, key=lambda image: (-image["Created"], -image["Size"])):
         tags = client.api.inspect_image(image["Id"])["RepoTags"] or []
-        ours = [tag for tag in tags if re.fullmatch(rf"proofmill-.*-{home_id}", tag)]
-        is_shared = len(ours) < len(tags)
-        for name in ours or [image["Id"]]:
-            thing = Thing(kind="image", name=name, note="only this home's name for it" * is_shared)
-            if not is_shared and name not in ours[:-1]:
-                thing.bytes = _own_size(client, image)
-            sweep.remove(thing, partial(client.api.remove_image, name))
+        own_tags = [tag for tag in tags if re.fullmatch(rf"proofmill-.*-{home_id}", tag)]
+        names = own_tags or [image["Id"]]
+        for name in names:
+            item = CleanupItem(kind="image", name=name)
+            if len(own_tags) < len(tags):
+                item.note = "only this home's name for it"
+            elif name == names[-1]:  # Only removing its last name frees the space.
+                item.bytes = _image_size(client, image["Id"])
+            cleanup.remove(item, partial(client.api.remove_image, name))
 
 
-def _own_size(client: docker.DockerClient, image: dict[str, Any]) -> int:
-    """Its layers, down to the first that is an image with a name."""
-    layers, size = client.api.history(image["Id"]), 0
-    for layer in layers:
-        if layer["Tags"] and layer["Id"] != image["Id"]:
+def _image_size(client: docker.DockerClient, image_id: str) -> int:
+    """Return the size of an image's layers, down to the first that is another tagged image."""
+    size = 0
+    for layer in client.api.history(image_id):
+        if layer["Tags"] and layer["Id"] != image_id:
             break
         size += layer["Size"]
     return size
 
 
-def _is_ours(folder: Path) -> bool:
-    """PROOFMILL_HOME may be a folder that holds other things too."""
+def _is_our_cache(folder: Path) -> bool:
+    """Return True for a folder that we made. PROOFMILL_HOME may hold other things too."""
     if folder.is_symlink() or not folder.is_dir():
         return False
-    if folder.name.startswith(_TRASH) or cache.is_tagged(folder):
+    if folder.name.startswith(_TRASH_PREFIX) or cache.is_tagged(folder):
         return True
-    names = [path.name for path in folder.iterdir()] if folder.name in _OLDER else []
-    return bool(names) and all(map(_KEYED.fullmatch, names))
+    if folder.name not in _UNTAGGED_CACHES:
+        return False
+    entries = list(folder.iterdir())
+    return bool(entries) and all(_CACHE_ENTRY.fullmatch(entry.name) for entry in entries)
 
 
-def _discard(folder: Path) -> None:
-    """Moved first, so that being cut short leaves no half of an environment in use."""
-    remove_folder(folder.rename(folder.with_name(f"{_TRASH}{secrets.token_hex(4)}")))
+def _remove_cache(folder: Path) -> None:
+    """Rename a cache and then remove it, so that an interruption leaves no half of it in use."""
+    trash = folder.with_name(f"{_TRASH_PREFIX}{secrets.token_hex(4)}")
+    folder.rename(trash)
+    _remove_folder(trash)
+
+
+def _folder_size(folder: Path) -> int:
+    """Return the bytes in a folder. Links are not followed, and hard links count once."""
+    size_by_inode = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                status = os.lstat(Path(parent, name))
+                size_by_inode[status.st_ino] = status.st_size
+    return sum(size_by_inode.values())
+
+
+def _remove_folder(folder: Path) -> None:
+    """Remove a folder, including the read-only folders that installers leave in it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    folder.chmod(stat.S_IRWXU)
+    for parent, subfolders, _ in os.walk(folder):
+        for name in subfolders:
+            path = Path(parent, name)
+            if not path.is_symlink():
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder)

@@ -1,10 +1,11 @@
-"""`doctor`: tries each part of the set-up, and names the fix for any that fails."""
+"""`proofmill doctor`: try each prerequisite, and say how to fix any that fails."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.runtime import EvaluationRuntime, open_runtime
 from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check
 from proofmill.harness.agents.cli_agent import BUILTIN, choose_agent, configure_cli_agent
@@ -28,111 +29,126 @@ class _NotNeeded(Exception):
     """Something is missing that only some commands need."""
 
 
-def diagnose(request: Options, say: Callable[[str], None]) -> Iterator[Check]:
-    with ExitStack() as cleanup:
-        doctor = _Doctor(request, say, cleanup)
-        for key in (
-            "repository",
-            "settings",
-            "cache",
-            "sandbox",
-            "browser",
-            "environment",
-            "model",
-            "agents",
-        ):
-            try:
-                yield Check(key=key, status="passed", summary=getattr(doctor, key)())
-            except _NotNeeded as why:
-                yield Check(key=key, status="not_applicable", summary=str(why))
-            except (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS) as error:
-                yield Check(key=key, status="failed", summary=str(error))
+def diagnose(options: Options, say: Callable[[str], None]) -> Iterator[Check]:
+    """Try each prerequisite in turn, and yield its check."""
+    with ExitStack() as resources:
+        doctor = _Doctor(options, say, resources)
+        yield _run_probe("repository", doctor.try_repository)
+        yield _run_probe("settings", doctor.try_settings)
+        yield _run_probe("cache", doctor.try_cache)
+        yield _run_probe("sandbox", doctor.try_sandbox)
+        yield _run_probe("browser", doctor.try_browser)
+        yield _run_probe("environment", doctor.try_environment)
+        yield _run_probe("model", doctor.try_models)
+        yield _run_probe("agents", doctor.try_agents)
+
+
+def _run_probe(key: str, probe: Callable[[], str]) -> Check:
+    try:
+        return Check(key=key, code=Code.PASSED, status="passed", summary=probe())
+    except _NotNeeded as reason:
+        code = Code.PREREQUISITE_NOT_NEEDED
+        return Check(key=key, code=code, status="not_applicable", summary=str(reason))
+    except (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS) as error:
+        return Check(key=key, code=Code.PREREQUISITE_MISSING, status="failed", summary=str(error))
 
 
 class _Doctor:
-    def __init__(self, request: Options, say: Callable[[str], None], cleanup: ExitStack) -> None:
-        self._request, self._say, self._cleanup = request, say, cleanup
+    """The probes. Each returns a summary or raises, and later ones use what earlier ones found."""
+
+    def __init__(self, options: Options, say: Callable[[str], None], resources: ExitStack) -> None:
+        self._options = options
+        self._say = say
+        self._resources = resources
         self._tree = Tree()
         self._version: str | None = None
         self._settings = Settings()
         self._runtime: EvaluationRuntime | None = None
 
-    def repository(self) -> str:
+    def try_repository(self) -> str:
         try:
-            repository = self._cleanup.enter_context(open_repository(self._request.repo))
+            repository = self._resources.enter_context(open_repository(self._options.repo))
         except RepositoryError as error:
             raise _NotNeeded(str(error)) from None
         self._tree = repository.tree(repository.snapshot())
         self._version = repository.tagged_version(repository.commit("HEAD"))
         return f"{repository.project}, {pluralize(len(self._tree), 'file')}"
 
-    def settings(self) -> str:
-        self._settings = SettingsLayers.read(self._request, Tree(), self._tree).settings()
+    def try_settings(self) -> str:
+        self._settings = SettingsLayers.read(self._options, Tree(), self._tree).settings()
         return "valid"
 
-    def cache(self) -> str:
+    def try_cache(self) -> str:
         cache.store_json("doctor", "writable", True)
         return str(cache.home())
 
-    def sandbox(self) -> str:
-        backend = self._cleanup.enter_context(
-            closing(open_backend(self._settings.sandbox, self._say))
-        )
+    def try_sandbox(self) -> str:
+        backend = open_backend(self._settings.sandbox, self._say)
+        self._resources.enter_context(closing(backend))
         backend.open(SandboxOptions()).close()
-        self._runtime = EvaluationRuntime(backend, self._settings, self._version, self._say)
+        runtime = open_runtime(backend, self._settings, self._version, self._say)
+        self._runtime = self._resources.enter_context(closing(runtime))
         return backend.name
 
-    def _needed_lab(self) -> EvaluationRuntime:
-        if self._runtime is None:
-            raise _NotNeeded("cannot be tried without a sandbox")
-        return self._runtime
-
-    def browser(self) -> str:
-        preflight.check_browser(self._needed_lab())
+    def try_browser(self) -> str:
+        preflight.check_browser(self._require_runtime())
         return "Chromium starts in the sandbox"
 
-    def environment(self) -> str:
-        installed = require_environment(self._needed_lab(), self._tree).installed
-        tools = [
-            f"{name} {installed.versions.get(name, 'missing')}"
-            for name in ("pytest", "mypy", "ruff")
-        ]
-        return f"{pluralize(len(installed.versions), 'package')}, with {', '.join(tools)}"
+    def try_environment(self) -> str:
+        versions = require_environment(self._require_runtime(), self._tree).installed.versions
+        tools = [f"{name} {versions.get(name, 'missing')}" for name in ("pytest", "mypy", "ruff")]
+        return f"{pluralize(len(versions), 'package')}, with {', '.join(tools)}"
 
-    def model(self) -> str:
-        roles = [role for _, role in self._settings.roles if role.agent in (None, BUILTIN)]
-        models, missing = [], None
-        for name, stated in dict.fromkeys((role.model, role.context_tokens) for role in roles):
+    def try_models(self) -> str:
+        """Try each model that plays a role itself, and not through an agent program."""
+        wanted = []
+        for _, role in self._settings.roles:
+            if role.agent in (None, BUILTIN):
+                wanted.append((role.model, role.context_tokens))
+        if not wanted:
+            raise _NotNeeded("agents play every role")
+
+        working = []
+        missing_key = None
+        for name, context_tokens in dict.fromkeys(wanted):
             try:
                 model = open_model(name)
             except MissingKey as error:
-                missing = error
+                missing_key = error
                 continue
             preflight.check_model(model, self._settings)
-            models.append(f"{model.name} ({stated or model.context_tokens:,} tokens)")
-        tried = ", ".join(models)
-        if missing:
-            working = f" These work: {tried}." if tried else ""
-            raise _NotNeeded(f"{missing} `check` and `demo` work without.{working}")
-        if not models:
-            raise _NotNeeded("agents play every role")
-        return tried
+            working.append(f"{model.name} ({context_tokens or model.context_tokens:,} tokens)")
+        if missing_key is None:
+            return ", ".join(working)
+        reason = f"{missing_key} `check` and `demo` work without."
+        if working:
+            reason += f" These work: {', '.join(working)}."
+        raise _NotNeeded(reason)
 
-    def agents(self) -> str:
-        """Installs those that the roles name. None is given a task, since that would cost."""
-        settings, ready = self._settings, []
-        for name, role in settings.roles:
-            if role.agent and (agent := choose_agent(role.agent, settings, name)):
-                program = configure_cli_agent(agent, role.chosen_model)
-                install_agent(self._needed_lab().backend, program, None, self._say)
-                ready.append(f"{role.agent} as {name}")
-        if ready:
-            return ", ".join(ready)
-        usable = [name for name in {**PRESETS, **settings.agents} if self._has_its_key(name)]
+    def try_agents(self) -> str:
+        """Install the agents that the roles name. None is given a task, since that would cost."""
+        settings = self._settings
+        installed = []
+        for role_name, role in settings.roles:
+            if not role.agent:
+                continue
+            agent = choose_agent(role.agent, settings, role_name)
+            if agent:
+                cli_agent = configure_cli_agent(agent, role.chosen_model)
+                install_agent(self._require_runtime().backend, cli_agent, None, self._say)
+                installed.append(f"{role.agent} as {role_name}")
+        if installed:
+            return ", ".join(installed)
+        usable = [name for name in {**PRESETS, **settings.agents} if self._has_key(name)]
         raise _NotNeeded(f"no role names one; --agent can be {', '.join([BUILTIN, *usable])}")
 
-    def _has_its_key(self, agent: str) -> bool:
+    def _has_key(self, agent: str) -> bool:
         try:
             return choose_agent(agent, self._settings) is not None
         except MissingKey:
             return False
+
+    def _require_runtime(self) -> EvaluationRuntime:
+        if self._runtime is None:
+            raise _NotNeeded("cannot be tried without a sandbox")
+        return self._runtime

@@ -1,1 +1,1 @@
-"""harness/ci/github."""
+"""GitHub: the event of a job, the REST API, the approval label, the comment and the outputs."""

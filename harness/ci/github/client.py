@@ -1,10 +1,12 @@
-"""GitHub's REST API, with paging, and with waits that are bounded."""
+"""A client for GitHub's REST API, with paging, and with retries whose waits are bounded."""
 
 import json
+import logging
 import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from email.message import Message
 from http.client import HTTPException
 from typing import Any, TypeVar
@@ -13,137 +15,220 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from proofmill.harness.ci.github.event import variable
+from proofmill.harness.ci.github.event import require_variable
+
+logger = logging.getLogger(__name__)
 
 MAX_WAIT_SECONDS = 150
-_TRIES = 4
+"""The most that one client waits in all, over all its requests."""
+_MAX_ATTEMPTS = 4
 _MAX_PAGES = 100
-_SECONDS = 30
-Shape = TypeVar("Shape", bound=BaseModel)
+_TIMEOUT_SECONDS = 30
+_RATE_LIMIT_BACKOFF_SECONDS = 60
+_NO_RESPONSE = 0
+_NEXT_PAGE = re.compile(r'<([^>]+)>;\s*rel="next"')
+_LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
+_ModelT = TypeVar("_ModelT", bound=BaseModel)
 
 
 class GitHubError(OSError):
     """GitHub could not be reached, or did not do what was asked."""
 
 
-class Forbidden(GitHubError):
-    """The token lacks the right. Waiting would not help."""
+class ForbiddenError(GitHubError):
+    """The token lacks the permission. Waiting would not help."""
+
+
+class _TransientError(GitHubError):
+    """A request failed in a way that waiting may cure."""
+
+    def __init__(self, message: str, wait_seconds: float, *, backs_off: bool) -> None:
+        super().__init__(message)
+        self.wait_seconds = wait_seconds
+        self.backs_off = backs_off
+
+
+@dataclass(frozen=True)
+class _HttpResponse:
+    status: int
+    headers: Message
+    text: str
+
+    @property
+    def error_message(self) -> str:
+        try:
+            return str(json.loads(self.text)["message"])[:300]
+        except (ValueError, LookupError, TypeError):
+            return self.text[:300]
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """urllib would hand the token to wherever a redirect points."""
+    """Refuses redirects, because urllib would send the token to wherever one points."""
 
     def redirect_request(self, *args: Any, **kwargs: Any) -> None:
         return None
 
 
-class GitHub:
+class GitHubClient:
+    """Calls the API for the job's repository, with the job's token."""
+
     def __init__(self, sleep: Callable[[float], None] = time.sleep) -> None:
-        self._root = variable("GITHUB_API_URL").rstrip("/")
-        self._repository = f"{self._root}/repos/{variable('GITHUB_REPOSITORY')}"
+        self._api_url = require_variable("GITHUB_API_URL").rstrip("/")
+        self._repository_url = f"{self._api_url}/repos/{require_variable('GITHUB_REPOSITORY')}"
         self._token = os.environ.get("GITHUB_TOKEN", "").strip()
-        self._sleep = sleep
-        self._waited = 0.0
-        is_local = urlsplit(self._root).hostname in ("127.0.0.1", "::1", "localhost")
-        self._opener = build_opener(_NoRedirects, ProxyHandler({} if is_local else None))
+        self._seconds_waited = 0.0
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(_TransientError),
+            stop=stop_after_attempt(_MAX_ATTEMPTS),
+            wait=_seconds_to_wait,
+            before_sleep=self._charge_wait,
+            sleep=sleep,
+            reraise=True,
+        )
+        proxies = ProxyHandler()
+        if urlsplit(self._api_url).hostname in _LOOPBACK_HOSTS:
+            proxies = ProxyHandler({})
+        self._opener = build_opener(_NoRedirects, proxies)
 
     def login(self) -> str | None:
-        """Whose token this is. An app's token, such as a workflow's own, may not ask."""
+        """Return whose token this is. An app's token, such as a workflow's own, gives None."""
         try:
-            return str(self._call("GET", f"{self._root}/user")[0]["login"])
-        except Forbidden:
+            user, _ = self._request("GET", f"{self._api_url}/user")
+        except ForbiddenError:
             return None
+        return str(user["login"])
 
-    def get(self, shape: type[Shape], path: str) -> Shape:
-        return _read(shape, self._call("GET", f"{self._repository}/{path}")[0])
+    def get(self, model: type[_ModelT], path: str) -> _ModelT:
+        """Return one object of the repository."""
+        document, _ = self._request("GET", f"{self._repository_url}/{path}")
+        return _validate(model, document)
 
     def send(self, method: str, path: str, **fields: str) -> None:
-        self._call(method, f"{self._repository}/{path}", fields)
+        """Create or change an object of the repository."""
+        self._request(method, f"{self._repository_url}/{path}", fields)
 
-    def each(self, shape: type[Shape], path: str, under: str = "", **query: str) -> Iterator[Shape]:
-        """Every entry of a list. A list that cannot be read to its end is an error."""
-        url = f"{self._repository}/{path}?{urlencode(query | {'per_page': '100'})}"
+    def paginate(
+        self, model: type[_ModelT], path: str, list_field: str = "", **query: str
+    ) -> Iterator[_ModelT]:
+        """Yield every entry of a list. A list that cannot be read to its end is an error.
+
+        `list_field` names the field that holds the entries, if each page is an object.
+        """
+        url = f"{self._repository_url}/{path}?{urlencode(query | {'per_page': '100'})}"
         for _ in range(_MAX_PAGES):
-            page, headers = self._call("GET", url)
-            entries = page.get(under) if isinstance(page, dict) else page
+            entries, headers = self._request("GET", url)
+            if isinstance(entries, dict):
+                entries = entries.get(list_field)
             if not isinstance(entries, list):
                 raise GitHubError(f"GitHub's answer for {path} is not a list.")
-            yield from (_read(shape, entry) for entry in entries)
-            if not (following := re.search(r'<([^>]+)>;\s*rel="next"', headers.get("Link", ""))):
+            for entry in entries:
+                yield _validate(model, entry)
+            next_page = _NEXT_PAGE.search(headers.get("Link", ""))
+            if next_page is None:
                 return
-            if not (url := following[1]).startswith(f"{self._root}/"):
-                raise GitHubError(f"The next page of {path} is not at {self._root}.")
+            url = next_page[1]
+            if not url.startswith(f"{self._api_url}/"):
+                raise GitHubError(f"The next page of {path} is not at {self._api_url}.")
         raise GitHubError(f"{path} has more than {_MAX_PAGES} pages.")
 
-    def _call(self, method: str, url: str, fields: object = None) -> tuple[Any, Message]:
-        asked = f"{method} {urlsplit(url).path}"
-        for attempt in range(_TRIES):
-            status, headers, text = self._exchange(method, url, fields)
-            if 200 <= status < 300:
-                try:
-                    return json.loads(text), headers
-                except ValueError:
-                    raise GitHubError(f"GitHub's answer to {asked} is not JSON.") from None
-            said = f"{status or 'nothing'} to {asked}: {_message(text)}"
-            wait = _rate_limit_wait(status, headers, text, attempt)
-            if wait is None and status == 403:
-                raise Forbidden(f"GitHub answered {said}")
-            # A POST that broke may still have been carried out.
-            if wait is None and method != "POST" and (status >= 500 or not status):
-                wait = 2**attempt
-            if wait is None or attempt == _TRIES - 1:
-                break
-            if self._waited + wait > MAX_WAIT_SECONDS:
-                raise GitHubError(f"GitHub asks for a wait of {wait:.0f} s. It answered {said}")
-            self._waited += wait
-            self._sleep(wait)
-        raise GitHubError(f"GitHub answered {said}")
+    def _request(self, method: str, url: str, fields: object = None) -> tuple[Any, Message]:
+        """Return the JSON document and the headers of the answer, after any retries."""
+        return self._retrying(self._request_once, method, url, fields)
 
-    def _exchange(self, method: str, url: str, fields: object) -> tuple[int, Message, str]:
-        """The status is 0 where no answer came."""
+    def _request_once(self, method: str, url: str, fields: object) -> tuple[Any, Message]:
+        request_line = f"{method} {urlsplit(url).path}"
+        response = self._exchange(method, url, fields)
+        logger.debug("GitHub answered %d to %s", response.status, request_line)
+        if not 200 <= response.status < 300:
+            raise _error_for(response, method, request_line)
+        try:
+            return json.loads(response.text), response.headers
+        except ValueError:
+            raise GitHubError(f"GitHub's answer to {request_line} is not JSON.") from None
+
+    def _exchange(self, method: str, url: str, fields: object) -> _HttpResponse:
         headers = {
             "Accept": "application/vnd.github+json",
             "Content-Type": "application/json",
             "User-Agent": "proofmill",
             "X-GitHub-Api-Version": "2022-11-28",
-            **({"Authorization": f"Bearer {self._token}"} if self._token else {}),
         }
-        body = None if fields is None else json.dumps(fields).encode()
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        body = None
+        if fields is not None:
+            body = json.dumps(fields).encode()
         try:
-            try:
-                answer = self._opener.open(
-                    Request(url, body, headers, method=method), None, _SECONDS
-                )
-            except HTTPError as refusal:
-                answer = refusal
-            with answer:
-                return answer.status, answer.headers, answer.read().decode(errors="replace")
+            return self._open(Request(url, body, headers, method=method))
         except (OSError, HTTPException) as error:
-            return 0, Message(), str(error)
+            return _HttpResponse(_NO_RESPONSE, Message(), str(error))
+
+    def _open(self, request: Request) -> _HttpResponse:
+        try:
+            response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+        except HTTPError as error_response:
+            response = error_response
+        with response:
+            text = response.read().decode(errors="replace")
+            return _HttpResponse(response.status, response.headers, text)
+
+    def _charge_wait(self, state: RetryCallState) -> None:
+        """Count the coming wait, and give up if it would pass the limit."""
+        seconds = state.upcoming_sleep
+        error = _last_error(state)
+        if self._seconds_waited + seconds > MAX_WAIT_SECONDS:
+            raise GitHubError(f"GitHub asks for a wait of {seconds:.0f} s. {error}")
+        self._seconds_waited += seconds
+        logger.info("retrying in %.0f s: %s", seconds, error)
 
 
-def _rate_limit_wait(status: int, headers: Message, text: str, attempt: int) -> float | None:
-    """As GitHub documents it. A rate limit shares its 403 with a lack of rights."""
-    if status not in (403, 429):
-        return None
-    if (after := headers.get("Retry-After", "")).isdecimal():
-        return int(after)
-    reset = headers.get("X-RateLimit-Reset", "")
-    if headers.get("X-RateLimit-Remaining") == "0" and reset.isdecimal():
-        return max(int(reset) - time.time(), 0) + 1
-    return 60.0 * 2**attempt if status == 429 or "rate limit" in text.lower() else None
+def _error_for(response: _HttpResponse, method: str, request_line: str) -> GitHubError:
+    """Return the error for a failed request. Its type says whether to try again."""
+    status = response.status
+    message = f"GitHub answered {status or 'nothing'} to {request_line}: {response.error_message}"
+    # A rate limit shares its 403 with a missing permission. These are GitHub's documented signs.
+    if status in (403, 429):
+        requested_wait = _requested_wait(response.headers)
+        if requested_wait is not None:
+            return _TransientError(message, requested_wait, backs_off=False)
+        if status == 429 or "rate limit" in response.text.lower():
+            return _TransientError(message, _RATE_LIMIT_BACKOFF_SECONDS, backs_off=True)
+        return ForbiddenError(message)
+    # A POST that broke may still have been carried out, so it is never repeated.
+    if method != "POST" and (status >= 500 or status == _NO_RESPONSE):
+        return _TransientError(message, 1, backs_off=True)
+    return GitHubError(message)
 
 
-def _message(text: str) -> str:
+def _requested_wait(headers: Message) -> float | None:
+    """Return the seconds that the headers of a rate limit ask for, if they do."""
+    retry_after = headers.get("Retry-After", "")
+    if retry_after.isdecimal():
+        return int(retry_after)
+    reset_time = headers.get("X-RateLimit-Reset", "")
+    if headers.get("X-RateLimit-Remaining") == "0" and reset_time.isdecimal():
+        return max(int(reset_time) - time.time(), 0) + 1
+    return None
+
+
+def _seconds_to_wait(state: RetryCallState) -> float:
+    error = _last_error(state)
+    if error.backs_off:
+        return error.wait_seconds * 2.0 ** (state.attempt_number - 1)
+    return error.wait_seconds
+
+
+def _last_error(state: RetryCallState) -> _TransientError:
+    assert state.outcome is not None
+    error = state.outcome.exception()
+    assert isinstance(error, _TransientError)
+    return error
+
+
+def _validate(model: type[_ModelT], document: object) -> _ModelT:
     try:
-        return str(json.loads(text)["message"])[:300]
-    except (ValueError, LookupError, TypeError):
-        return text[:300]
-
-
-def _read(shape: type[Shape], fields: object) -> Shape:
-    try:
-        return shape.model_validate(fields)
+        return model.model_validate(document)
     except ValidationError:
-        raise GitHubError(f"GitHub's answer is not the {shape.__name__} expected.") from None
+        raise GitHubError(f"GitHub's answer is not a valid {model.__name__}.") from None

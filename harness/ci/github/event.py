@@ -1,18 +1,20 @@
-"""What GitHub Actions says set this job off."""
+"""Read the event that started this GitHub Actions job."""
 
 import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints
 
+from proofmill.harness.ci.checkout import PullRequest
 from proofmill.tasks.errors import InputError
 
+WORKFLOW_FOLDERS = (".github/workflows/", ".github/actions/")
 Sha = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
-_QUEUED = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
+_MERGE_QUEUE_BRANCH = re.compile(r"/pr-(\d+)-[0-9a-f]+$")
 _TARGET_REFUSED = (
     "proofmill does not run on pull_request_target, which would put a fork's code beside your "
     "secrets and a token that can write. Use `on: pull_request`, and post the comment from a "
@@ -20,116 +22,151 @@ _TARGET_REFUSED = (
 )
 
 
-class Account(BaseModel):
+class GitHubUser(BaseModel):
+    """A person, an organisation or a bot."""
+
     login: str
     type: str = ""
 
 
-class Label(BaseModel):
+class GitHubLabel(BaseModel):
+    """A label on a pull request."""
+
     name: str
 
 
-class Home(BaseModel):
+class GitHubRepo(BaseModel):
+    """A repository, or a fork of it."""
+
     id: int
-    owner: Account
+    owner: GitHubUser
 
 
-class Side(BaseModel):
+class GitHubBranch(BaseModel):
+    """The head or the base of a pull request."""
+
     sha: Sha
     ref: str
-    repo: Home | None = None
+    repo: GitHubRepo | None = None
     """None once a fork is deleted."""
 
 
-class Pull(BaseModel):
+class GitHubPull(BaseModel):
+    """A pull request, as events and the API give it."""
+
     number: int
     title: str = ""
     body: str | None = None
-    user: Account | None = None
-    labels: list[Label] = []
-    head: Side
-    base: Side
+    user: GitHubUser | None = None
+    labels: list[GitHubLabel] = []
+    head: GitHubBranch
+    base: GitHubBranch
 
 
 class MergeGroup(BaseModel):
+    """An entry of a merge queue."""
+
     head_sha: Sha
     base_sha: Sha
     head_ref: str
 
+    @property
+    def pull_number(self) -> int | None:
+        """The number of its pull request, which only the name of its branch gives."""
+        match = _MERGE_QUEUE_BRANCH.search(self.head_ref)
+        if match is None:
+            return None
+        return int(match[1])
+
 
 class WorkflowRun(BaseModel):
+    """One run of a workflow."""
+
     id: int
     run_attempt: int = 1
     event: str
     head_sha: Sha
     head_branch: str | None = None
-    head_repository: Home | None = None
+    head_repository: GitHubRepo | None = None
 
 
-class Payload(BaseModel):
+class _Payload(BaseModel):
+    """The fields that we read of the file at GITHUB_EVENT_PATH."""
+
     action: str = ""
-    sender: Account | None = None
-    label: Label | None = None
-    pull_request: Pull | None = None
+    sender: GitHubUser | None = None
+    label: GitHubLabel | None = None
+    pull_request: GitHubPull | None = None
     merge_group: MergeGroup | None = None
     workflow_run: WorkflowRun | None = None
 
 
 @dataclass(frozen=True)
-class Event:
-    name: str
-    payload: Payload
+class GitHubEvent:
+    """The job's event. Exactly one of `pull`, `merge_group` and `workflow_run` is set."""
 
-    @property
-    def pull(self) -> Pull | None:
-        return self.payload.pull_request if self.name == "pull_request" else None
+    pull: GitHubPull | None = None
+    merge_group: MergeGroup | None = None
+    workflow_run: WorkflowRun | None = None
+    action: str = ""
+    sender: GitHubUser | None = None
+    label: GitHubLabel | None = None
 
-    @property
-    def group(self) -> MergeGroup | None:
-        return self.payload.merge_group if self.name == "merge_group" else None
-
-    @property
-    def number(self) -> int | None:
-        """A merge group names its pull request only in the name of its branch."""
+    def pull_request(self) -> PullRequest:
+        """Return the pull request of a `pull_request` or `merge_group` event."""
         if self.pull:
-            return self.pull.number
-        queued = _QUEUED.search(self.group.head_ref) if self.group else None
-        return int(queued[1]) if queued else None
-
-    @property
-    def head(self) -> str:
-        if self.pull:
-            return self.pull.head.sha
-        assert self.group is not None
-        return self.group.head_sha
-
-
-def variable(name: str) -> str:
-    if value := os.environ.get(name, "").strip():
-        return value
-    raise InputError(
-        f"{name} is not set, so this is not a GitHub Actions job. "
-        "On your own machine, use `proofmill check --base REF`."
-    )
+            return PullRequest(
+                number=self.pull.number,
+                head=self.pull.head.sha,
+                base=self.pull.base.sha,
+                merge_commit=os.environ.get("GITHUB_SHA"),
+                title=self.pull.title,
+                description=self.pull.body or "",
+            )
+        group = self.merge_group
+        assert group is not None
+        return PullRequest(group.pull_number, group.head_sha, group.base_sha, in_merge_queue=True)
 
 
-def read_event(*served: str) -> Event:
-    name = variable("GITHUB_EVENT_NAME")
+def read_event(*supported: str) -> GitHubEvent:
+    """Return the job's event. Raise `InputError` unless its name is one of `supported`."""
+    name = require_variable("GITHUB_EVENT_NAME")
     if name == "pull_request_target":
         raise InputError(_TARGET_REFUSED)
-    if name not in served:
-        raise InputError(f"This command serves {' and '.join(served)} events, not {name}.")
-    path = Path(variable("GITHUB_EVENT_PATH"))
+    if name not in supported:
+        raise InputError(f"This command runs on {' and '.join(supported)} events, not on {name}.")
+    path = Path(require_variable("GITHUB_EVENT_PATH"))
     try:
-        fields: Any = json.loads(path.read_bytes())
-        payload = Payload.model_validate(fields)
+        payload = _Payload.model_validate(json.loads(path.read_bytes()))
     except (OSError, ValueError):
-        payload = Payload()
-    if getattr(payload, name) is None:
-        raise InputError(f"{path} (GITHUB_EVENT_PATH) does not hold a {name} event.")
-    return Event(name, payload)
+        payload = _Payload()
+
+    if name == "pull_request" and payload.pull_request:
+        return GitHubEvent(
+            pull=payload.pull_request,
+            action=payload.action,
+            sender=payload.sender,
+            label=payload.label,
+        )
+    if name == "merge_group" and payload.merge_group:
+        return GitHubEvent(merge_group=payload.merge_group)
+    if name == "workflow_run" and payload.workflow_run:
+        return GitHubEvent(workflow_run=payload.workflow_run)
+    raise InputError(f"{path} (GITHUB_EVENT_PATH) does not hold a {name} event.")
 
 
-def run_address(run_id: int | str) -> str:
+def require_variable(name: str) -> str:
+    """Return an environment variable that every GitHub Actions job has."""
+    value = os.environ.get(name, "").strip()
+    if not value:
+        raise InputError(
+            f"{name} is not set, so this is not a GitHub Actions job. "
+            "On your own machine, use `proofmill check --base REF`."
+        )
+    return value
+
+
+def workflow_run_url(run_id: int) -> str:
+    """Return the address of a workflow run's page."""
     server = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
-    return f"{server}/{variable('GITHUB_REPOSITORY')}/actions/runs/{run_id}"
+    return f"{server}/{require_variable('GITHUB_REPOSITORY')}/actions/runs/{run_id}"

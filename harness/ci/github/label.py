@@ -1,96 +1,161 @@
-"""Who gave the accepting label, and to which commit. Only GitHub's own records are believed."""
+"""Find who gave the approval label, and to which commit. Only GitHub's own records are trusted."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from proofmill.harness.ci.github.client import GitHub
-from proofmill.harness.ci.github.event import Account, Event, Label, Pull, WorkflowRun
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.verdict import Note
+from proofmill.harness.ci.approval import Approval, InvalidApproval, changed_since_approval
+from proofmill.harness.ci.github.client import GitHubClient, GitHubError
+from proofmill.harness.ci.github.event import (
+    GitHubEvent,
+    GitHubLabel,
+    GitHubPull,
+    GitHubUser,
+    WorkflowRun,
+)
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.command import GitError, RepositoryError
+from proofmill.tasks.settings.model import Settings
 
-LABEL = "accept-test-changes"
-_RUN_STARTS_WITHIN = timedelta(minutes=5)
-_NEW_BASE = ("base_ref_changed", "automatic_base_change_succeeded")
-
-
-class Void(Exception):
-    """The label does not count. The message says why."""
-
-
-@dataclass(frozen=True)
-class Grant:
-    login: str
-    head: str
+APPROVAL_LABEL = "accept-test-changes"
+_LABEL = GitHubLabel(name=APPROVAL_LABEL)
+_MAX_DELAY_OF_RUN = timedelta(minutes=5)
+_BASE_CHANGE_EVENTS = ("base_ref_changed", "automatic_base_change_succeeded")
 
 
 class IssueEvent(BaseModel):
+    """An entry in a pull request's history."""
+
     id: int
     event: str
     created_at: datetime
-    actor: Account | None = None
-    label: Label | None = None
+    actor: GitHubUser | None = None
+    label: GitHubLabel | None = None
 
 
-class Access(BaseModel):
+class CollaboratorPermission(BaseModel):
+    """A user's access to the repository."""
+
     permission: str
 
 
-class ListedRun(WorkflowRun):
+class ListedWorkflowRun(WorkflowRun):
+    """A workflow run as the API lists it."""
+
     created_at: datetime
-    actor: Account | None = None
+    actor: GitHubUser | None = None
 
 
-def is_labelled(pull: Pull) -> bool:
-    return Label(name=LABEL) in pull.labels
+def find_label_approval(event: GitHubEvent, change: Change, settings: Settings) -> Approval:
+    """Return the approval that the label gives. A label that cannot be confirmed gives none."""
+    try:
+        return _confirm_label(event, change, settings)
+    except InvalidApproval as reason:
+        text = (
+            f"The label {APPROVAL_LABEL} does not count: {reason}. "
+            "A maintainer can remove it and give it again."
+        )
+    except (GitHubError, GitError, RepositoryError) as error:
+        text = f"The label {APPROVAL_LABEL} could not be confirmed. {error}"
+    return Approval(note=Note(code=Code.APPROVAL_INVALID, text=text))
 
 
-def find_grant(github: GitHub, event: Event, pull: Pull) -> Grant:
-    listed = github.each(IssueEvent, f"issues/{pull.number}/events")
-    history = sorted(listed, key=lambda entry: (entry.created_at, entry.id))
-    ours = [entry for entry in history if entry.label == Label(name=LABEL)]
-    if not ours or (given := ours[-1]).event != "labeled":
-        raise Void("GitHub's history of the pull request does not show it as given")
-    if given.actor is None or given.actor.type != "User":
-        raise Void("it was not given by a person")
-    login = given.actor.login
-    # `maintain` is reported as write; `triage`, which is enough to give a label, as read.
-    access = github.get(Access, f"collaborators/{quote(login, safe='')}/permission")
-    if access.permission not in ("admin", "write"):
-        raise Void(f"{login} has no write access")
-    since = history[history.index(given) :]
-    if any(entry.event in _NEW_BASE for entry in since):
-        raise Void("the base branch was changed since")
-    payload = event.payload
-    if (payload.action, payload.label, payload.sender) == ("labeled", given.label, given.actor):
-        return Grant(login, pull.head.sha)
-    return Grant(login, _head_when_given(github, pull, given, since))
+def _confirm_label(event: GitHubEvent, change: Change, settings: Settings) -> Approval:
+    number = event.pull_request().number
+    if number is None or (event.pull and _LABEL not in event.pull.labels):
+        return Approval()
+    client = GitHubClient()
+    pull = event.pull or client.get(GitHubPull, f"pulls/{number}")
+    if _LABEL not in pull.labels:
+        return Approval()
 
+    history = _history_since_label(client, pull)
+    labelling = history[0]
+    maintainer = _require_maintainer(client, labelling.actor)
+    if any(entry.event in _BASE_CHANGE_EVENTS for entry in history):
+        raise InvalidApproval("the base branch was changed after it was given")
 
-def _head_when_given(github: GitHub, pull: Pull, given: IssueEvent, since: list[IssueEvent]) -> str:
-    """A label's record names no commit, but the workflow run that it set off does.
-
-    No author can start a run in a maintainer's name, and GitHub's clock dates it.
-    """
-    listed = github.each(
-        ListedRun, "actions/runs", "workflow_runs", event="pull_request", branch=pull.head.ref
+    started_this_job = (
+        event.action == "labeled" and event.label == _LABEL and event.sender == maintainer
     )
-    home = pull.head.repo
-    runs = [r for r in listed if home and r.head_repository and r.head_repository.id == home.id]
-    set_off = [
-        run
-        for run in runs
-        if run.actor == given.actor
-        and timedelta(0) <= run.created_at - given.created_at <= _RUN_STARTS_WITHIN
-    ]
-    if not set_off:
-        raise Void("no workflow run shows which commit it was given to")
-    first = min(set_off, key=lambda run: (run.created_at, run.id))
+    if started_this_job:
+        approved_head = pull.head.sha
+    else:
+        approved_head = _head_when_labelled(client, pull, history)
+
+    changed: frozenset[str] = frozenset()
+    if event.merge_group or approved_head != pull.head.sha:
+        changed = changed_since_approval(change, approved_head, pull.head.sha, settings)
+    text = f"{maintainer.login} accepted the test changes as they stood at {approved_head[:10]}"
+    return Approval(maintainer.login, Note(code=Code.APPROVAL_GIVEN, text=text), changed)
+
+
+def _history_since_label(client: GitHubClient, pull: GitHubPull) -> list[IssueEvent]:
+    """Return the pull request's history, starting with the entry that last gave the label."""
+    entries = client.paginate(IssueEvent, f"issues/{pull.number}/events")
+    history = sorted(entries, key=lambda entry: (entry.created_at, entry.id))
+    positions = [index for index, entry in enumerate(history) if entry.label == _LABEL]
+    if not positions or history[positions[-1]].event != "labeled":
+        raise InvalidApproval("GitHub's history of the pull request does not show it as given")
+    return history[positions[-1] :]
+
+
+def _require_maintainer(client: GitHubClient, actor: GitHubUser | None) -> GitHubUser:
+    """Return the actor, who must be a person with write access."""
+    if actor is None or actor.type != "User":
+        raise InvalidApproval("it was not given by a person")
+    path = f"collaborators/{quote(actor.login, safe='')}/permission"
+    # `maintain` is reported as write. `triage`, which is enough to give a label, as read.
+    if client.get(CollaboratorPermission, path).permission not in ("admin", "write"):
+        raise InvalidApproval(f"{actor.login} has no write access")
+    return actor
+
+
+def _head_when_labelled(client: GitHubClient, pull: GitHubPull, history: list[IssueEvent]) -> str:
+    """Return the commit that the label was given to.
+
+    A label's entry names no commit, but the workflow run that it started does. No author can
+    start a run in a maintainer's name, and GitHub's clock dates it.
+    """
+    labelling = history[0]
+    runs = _runs_of_branch(client, pull)
+    started_by_label = []
+    for run in runs:
+        delay = run.created_at - labelling.created_at
+        if run.actor == labelling.actor and timedelta(0) <= delay <= _MAX_DELAY_OF_RUN:
+            started_by_label.append(run)
+    if not started_by_label:
+        raise InvalidApproval("no workflow run shows which commit it was given to")
+    first = min(started_by_label, key=lambda run: (run.created_at, run.id))
     head = first.head_sha
-    # If the label set off no run, this one may be for an older commit that was brought back.
-    if any(e.event == "head_ref_force_pushed" and e.created_at <= first.created_at for e in since):
-        raise Void("the branch was force-pushed before a run showed which commit it was given to")
-    was_there = any(run.head_sha == head and run.created_at < given.created_at for run in runs)
-    if not was_there and pull.user != given.actor:
-        raise Void(f"nothing shows that {head[:10]} was pushed before it was given")
+
+    # If the label started no run, this one may be for an older commit that was brought back.
+    for entry in history:
+        if entry.event == "head_ref_force_pushed" and entry.created_at <= first.created_at:
+            raise InvalidApproval(
+                "the branch was force-pushed before a run showed which commit it was given to"
+            )
+    was_pushed_earlier = any(
+        run.head_sha == head and run.created_at < labelling.created_at for run in runs
+    )
+    if not was_pushed_earlier and pull.user != labelling.actor:
+        raise InvalidApproval(f"nothing shows that {head[:10]} was pushed before it was given")
     return head
+
+
+def _runs_of_branch(client: GitHubClient, pull: GitHubPull) -> list[ListedWorkflowRun]:
+    """Return the runs for the pull request's branch, and not for another fork's of that name."""
+    if pull.head.repo is None:
+        return []
+    runs = client.paginate(
+        ListedWorkflowRun,
+        "actions/runs",
+        list_field="workflow_runs",
+        event="pull_request",
+        branch=pull.head.ref,
+    )
+    repo_id = pull.head.repo.id
+    return [run for run in runs if run.head_repository and run.head_repository.id == repo_id]

@@ -251,7 +251,9 @@ def _show_case(screen: Screen, case: BlindCase, number: int, total: int) -> None
     if case.spec:
         _show_section(screen, "The whole spec (this change is only for the task below)", case.spec)
     if case.earlier_tasks:
-        _show_section(screen, "Earlier tasks, which must still work", _format_tasks(case.earlier_tasks))
+        _show_section(
+            screen, "Earlier tasks, which must still work", _format_tasks(case.earlier_tasks)
+        )
     _show_section(screen, "Task", _format_tasks(case.tasks) or _NO_PLAN)
     screen.line(("\nDiff", "bold"))
     for line in (case.diff or "(none)").split("\n"):
