@@ -15,7 +15,7 @@ from support.runs import command, plan_of, run_plan, task
 pytestmark = pytest.mark.xdist_group("report")
 
 
-def adopt(repo, ran):
+def copy_record_into(repo, ran):
     folder = shutil.copytree(ran["record"], runs_folder(repo / ".git") / ran["run"])
     (folder / "report.html").unlink()
     return folder
@@ -24,7 +24,7 @@ def adopt(repo, ran):
 def test_the_summary_names_the_report_and_the_command_makes_the_same_one(passed, repo):
     original = Path(passed["record"], "report.html")
     assert f"\nReport: {original}\n" in passed.said
-    folder = adopt(repo, passed)
+    folder = copy_record_into(repo, passed)
 
     done = proofmill(repo, "report")
 
@@ -33,8 +33,8 @@ def test_the_summary_names_the_report_and_the_command_makes_the_same_one(passed,
 
 
 def test_a_run_is_chosen_by_its_branch_and_written_elsewhere(passed, unresolved, repo, tmp_path):
-    folder = adopt(repo, passed)
-    adopt(repo, unresolved)
+    folder = copy_record_into(repo, passed)
+    copy_record_into(repo, unresolved)
     flags = ["--repo", repo, "--out", "mine.html", "--with-hidden"]
 
     ran = command(tmp_path, "report", passed["branch"], *flags)
@@ -47,8 +47,8 @@ def test_a_run_is_chosen_by_its_branch_and_written_elsewhere(passed, unresolved,
 
 def test_the_default_is_the_newest_run_even_while_it_runs(passed, unresolved, repo):
     older, newer = sorted((passed, unresolved), key=lambda ran: ran.events("started")[0].time)
-    events = (folder := adopt(repo, newer)) / "events.jsonl"
-    adopt(repo, older)
+    events = (folder := copy_record_into(repo, newer)) / "events.jsonl"
+    copy_record_into(repo, older)
     events.write_text("".join(events.read_text().splitlines(keepends=True)[:-2]))
 
     with FileLock(folder / "lock"):
@@ -69,7 +69,7 @@ def test_the_default_is_the_newest_run_even_while_it_runs(passed, unresolved, re
     ],
 )
 def test_bad_input_is_refused(arguments, message, unresolved, repo):
-    adopt(repo, unresolved)
+    copy_record_into(repo, unresolved)
     ran = command(repo, "report", *arguments)
     assert (ran.code, ran["outcome"]) == (2, None)
     assert message in ran["error"]
@@ -77,7 +77,7 @@ def test_bad_input_is_refused(arguments, message, unresolved, repo):
 
 def test_no_run_and_a_damaged_one_are_refused(unresolved, repo):
     assert "has no runs yet" in command(repo, "report")["error"]
-    (adopt(repo, unresolved) / "events.jsonl").write_text("[]\n")
+    (copy_record_into(repo, unresolved) / "events.jsonl").write_text("[]\n")
     ran = command(repo, "report")
     assert ran.code == 2
     assert "is damaged" in ran["error"]
@@ -97,12 +97,12 @@ def test_a_run_that_breaks_has_a_report_and_resume_replaces_it(repo):
     assert report.read_text("utf-8").count('class="row iteration"') == 1
 
 
-@pytest.mark.parametrize("mishap", [OSError, RuntimeError, KeyboardInterrupt])
-def test_a_report_that_cannot_be_written_changes_no_outcome(mishap, repo, monkeypatch):
-    def fail(source):
-        raise mishap
+@pytest.mark.parametrize("error", [OSError, RuntimeError, KeyboardInterrupt])
+def test_a_report_that_cannot_be_written_changes_no_outcome(error, repo, monkeypatch):
+    def fail(run):
+        raise error
 
-    monkeypatch.setattr(page, "render", fail)
+    monkeypatch.setattr(page, "render_page", fail)
     (repo / "a").touch()
 
     result = check(repo, plan_of(task("a")))

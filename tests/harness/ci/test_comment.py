@@ -1,21 +1,21 @@
-"""Posting, against the loopback API."""
+"""Posting the comment, against the fake GitHub API."""
 
 import time
 
 import pytest
 
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.ci.github.client import MAX_WAIT_SECONDS, GitHub, GitHubError
-from proofmill.harness.ci.github.comment import load_result, post
+from proofmill.harness.ci.github.client import MAX_WAIT_SECONDS, GitHubClient, GitHubError
+from proofmill.harness.ci.github.comment import load_result, post_comment
 from proofmill.harness.ci.github.event import read_event
-from proofmill.harness.ci.github.outputs import result_document
-from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullFacts, PullResult
+from proofmill.harness.ci.github.outputs import render_result_json
+from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullDetails, PullResult
 from proofmill.tasks.errors import InputError
 from support.github_api import BOT, PERSONAL, person
 
 
-def result(outcome="failed", findings=(), **facts):
-    return PullResult(outcome=outcome, findings=list(findings), pull_request=PullFacts(**facts))
+def result(outcome="failed", findings=(), **details):
+    return PullResult(outcome=outcome, findings=list(findings), pull_request=PullDetails(**details))
 
 
 @pytest.fixture
@@ -28,7 +28,9 @@ def send(pull, api, monkeypatch):
     def posted(what=None, job=None, name="proofmill"):
         (job or pull.job(at=False)).enter(monkeypatch)
         event = read_event("pull_request", "workflow_run")
-        return post(GitHub(api.slept.append), event, what or result(), name, None).status
+        return post_comment(
+            GitHubClient(api.slept.append), event, what or result(), name, None
+        ).status
 
     return posted
 
@@ -40,7 +42,7 @@ def test_ten_pushes_of_5000_findings_leave_one_comment_within_the_limit(pull, ap
         Finding(check="mypy", message=f"Wrong {n} " + "é" * 200, detail="💥" * 500)
         for n in range(5000)
     ]
-    (file := tmp_path / "result.json").write_text(result_document(result(findings=many)))
+    (file := tmp_path / "result.json").write_text(render_result_json(result(findings=many)))
     loaded = load_result(file)
     statuses = [send(loaded, pull.push({"a": str(n)}).job("workflow_run")) for n in range(10)]
 
@@ -100,14 +102,14 @@ def test_the_file_does_not_choose_the_pull_request_or_the_commit(pull, api, send
     ],
     ids=["text", "deep", "outcome", "version", "large"],
 )
-def test_a_file_that_is_no_result_is_refused(tmp_path, content, reason):
+def test_a_file_that_is_not_a_result_is_refused(tmp_path, content, reason):
     (tmp_path / "result.json").write_bytes(content)
     with pytest.raises(InputError, match=reason):
         load_result(tmp_path / "result.json")
 
 
 def test_a_link_is_not_followed(tmp_path):
-    (tmp_path / "real").write_text(result_document(result()))
+    (tmp_path / "real").write_text(render_result_json(result()))
     (tmp_path / "result.json").symlink_to("real")
     with pytest.raises(InputError, match="not a plain file"):
         load_result(tmp_path / "result.json")
@@ -142,3 +144,10 @@ def test_a_redirect_is_not_followed(api, send):
     with pytest.raises(GitHubError, match="301"):
         send()
     assert api.requests == [("GET", "/user")]
+
+
+def test_a_read_that_keeps_breaking_is_given_up_after_growing_waits(api, send):
+    api.faults += [("GET", 502, {}, "Bad Gateway")] * 5
+    with pytest.raises(GitHubError, match="502 to GET"):
+        send()
+    assert (api.slept, len(api.requests)) == ([1, 2, 4], 4)

@@ -41,7 +41,7 @@ def test_a_fork_gets_a_verdict_against_the_base_that_moved_on_and_then_a_comment
     assert "proofmill: failed" in api.comments[0]["body"]
 
 
-def test_edits_to_settings_plan_and_tests_are_judged_by_the_bases_and_named(open_pull):
+def test_edits_to_settings_plan_and_tests_are_named_and_the_bases_versions_are_used(open_pull):
     pull = open_pull(PROJECT, plan_file(holds("doubles", DOUBLES)))
     off = {"proofmill.toml": ["", "checks.pytest.enabled = false\n"]}
     lenient = plan_file(holds("doubles", "true"), retires=["tests/test_calc.py"])
@@ -138,7 +138,7 @@ def test_a_label_accepts_test_changes_until_a_push_changes_them_again(open_pull)
     assert any("tests/test_calc.py changed after it was given" in note for note in ran["notes"])
 
 
-def test_fix_is_judged_against_the_base_and_leaves_a_branch_and_a_patch(open_pull):
+def test_fix_is_evaluated_against_the_base_and_leaves_a_branch_and_a_patch(open_pull):
     pull = open_pull().push(BREAKS | {"README": "New.\n"})
     job, refs = pull.job(), git(pull.remote, "for-each-ref")
     # Against the pull request's own commit, the first attempt's failure would be an old one.

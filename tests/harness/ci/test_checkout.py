@@ -1,14 +1,12 @@
-"""Which commits and files steer the verdict. Nothing here is evaluated."""
+"""Which commits and files decide the verdict. Nothing here is evaluated."""
 
 import json
 
 import pytest
 
-from proofmill.harness.ci.checkout import checkout_around, find_base
-from proofmill.harness.ci.evaluate import Job, prepare
+from proofmill.harness.ci.checkout import find_base, find_checkout_top
 from proofmill.harness.ci.github.event import read_event
-from proofmill.harness.ci.github.outputs import claim_folder
-from proofmill.harness.config import Options
+from proofmill.harness.ci.github.outputs import create_output_folder
 from proofmill.sandbox.git.command import RepositoryError
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
@@ -21,19 +19,8 @@ from support.runs import holds, plan_of, task
 def base_of(monkeypatch):
     def find(job):
         with open_repository(job.enter(monkeypatch).workspace) as repository:
-            return find_base(repository, read_event("pull_request", "merge_group"))[0]
-
-    return find
-
-
-@pytest.fixture
-def case_of(monkeypatch):
-    def find(job, plan=None, settings=None):
-        folder = job.enter(monkeypatch).workspace
-        request = Options(folder, settings and folder / settings)
-        with open_repository(folder) as repository:
-            asked = Job(read_event("pull_request"), request, plan and folder / plan)
-            return prepare(asked, repository)[1]
+            event = read_event("pull_request", "merge_group")
+            return find_base(repository, event.pull_request())[0]
 
     return find
 
@@ -75,67 +62,69 @@ def test_a_merge_that_the_author_made_does_not_choose_the_base(open_pull, base_o
         base_of(pull.job(at=git(pull.remote, "rev-parse", "HEAD")))
 
 
-def test_settings_that_the_base_lacks_do_not_apply(open_pull, case_of):
+def test_settings_that_the_base_lacks_do_not_apply(open_pull, read_change):
     off = "checks.pytest.enabled = false\n"
     job = open_pull({"calc.py": ""}).push({"proofmill.toml": off, "ci.toml": off}).job()
-    assert case_of(job, settings="ci.toml").sources.settings().checks.pytest.enabled
+    assert read_change(job, settings="ci.toml").layers.settings().checks.pytest.enabled
 
 
-def test_the_project_cannot_be_moved_away_from_its_tests(open_pull, case_of):
+def test_the_project_cannot_be_moved_away_from_its_tests(open_pull, read_change):
     moved = dict.fromkeys(PROJECT) | {"easy/proofmill.toml": "", "easy/test_a.py": ""}
-    change = case_of(open_pull().push(moved).job()).change
+    change = read_change(open_pull().push(moved).job()).change
     assert (change.repository.prefix, "tests/test_calc.py" in change.base) == ("", True)
 
 
-def test_a_project_in_a_folder_is_found(open_pull, case_of):
+def test_a_project_in_a_folder_is_found(open_pull, read_change):
     pull = open_pull({f"lib/{path}": text for path, text in PROJECT.items()})
-    change = case_of(pull.push({"lib/calc.py": "", "setup.cfg": ""}).job()).change
+    change = read_change(pull.push({"lib/calc.py": "", "setup.cfg": ""}).job()).change
     assert (change.repository.prefix, change.paths) == ("lib/", ["calc.py"])
 
 
-def test_a_link_does_not_pass_an_authors_plan_off_as_the_workflows(open_pull, case_of, tmp_path):
+def test_a_link_does_not_pass_an_authors_plan_off_as_the_workflows(
+    open_pull, read_change, tmp_path
+):
     pull = open_pull()
     (tmp_path / "plan.yaml").write_text("version: 1")
     (pull.remote / "plans").symlink_to(tmp_path)
     with pytest.raises(InputError, match="in the checkout but not in git"):
-        case_of(pull.push({}).job(), plan="plans/plan.yaml")
+        read_change(pull.push({}).job(), plan="plans/plan.yaml")
 
 
 @pytest.mark.parametrize("in_base", [True, False])
-def test_copying_a_hidden_plan_over_a_test_does_not_hide_the_test(open_pull, case_of, in_base):
+def test_copying_a_hidden_plan_over_a_test_does_not_hide_the_test(open_pull, read_change, in_base):
     text = json.dumps(plan_of(task("work", holds("unseen", "ls a", hidden=True))))
     pull = open_pull(PROJECT, {"plan.yaml": text} if in_base else {})
     pull.push(dict.fromkeys(["plan.yaml", "tests/test_calc.py", "conftest.py"], text))
-    change = case_of(pull.job(), plan="plan.yaml").change
+    change = read_change(pull.job(), plan="plan.yaml").change
     assert change.repository.withheld == ({"plan.yaml"} if in_base else set())
     assert {"conftest.py", "tests/test_calc.py"} <= set(change.paths)
 
 
-def test_a_plan_that_nobody_has_is_refused(open_pull, case_of):
+def test_a_plan_in_neither_the_base_nor_the_change_is_refused(open_pull, read_change):
     with pytest.raises(InputError, match=r"Neither the base nor the change has paln.yaml \(--plan"):
-        case_of(open_pull(PROJECT, {"plan.yaml": ""}).push(BREAKS).job(), plan="paln.yaml")
+        read_change(open_pull(PROJECT, {"plan.yaml": ""}).push(BREAKS).job(), plan="paln.yaml")
 
 
 def test_a_folder_that_holds_files_is_not_written_to(tmp_path):
     (tmp_path / "result.json").write_text("{}")
     with pytest.raises(InputError, match="new or empty folder"):
-        claim_folder(tmp_path)
+        create_output_folder(tmp_path)
 
 
-def test_a_small_tool_in_a_folder_is_not_taken_for_the_project(open_pull, case_of):
+def test_a_small_tool_in_a_folder_is_not_taken_for_the_project(open_pull, read_change):
     pull = open_pull({f"tool/{path}": text for path, text in PROJECT.items()}, {"app/main.py": ""})
-    assert case_of(pull.push({"app/main.py": "x ="}).job()).change.paths == ["app/main.py"]
+    assert read_change(pull.push({"app/main.py": "x ="}).job()).change.paths == ["app/main.py"]
 
 
 def test_git_does_not_start_in_a_folder_that_looks_like_a_repository(open_pull):
     lookalike = {"lib/HEAD": "ref: refs/heads/main\n", "lib/objects/a": "", "lib/refs/a": ""}
     workspace = open_pull().push(lookalike).job().workspace
-    assert checkout_around(workspace / "lib") == workspace
+    assert find_checkout_top(workspace / "lib") == workspace
 
 
-def test_a_plan_in_a_submodule_that_is_out_of_sight_is_not_passed_over(open_pull, case_of):
+def test_a_plan_in_a_submodule_that_is_not_checked_out_is_refused(open_pull, read_change):
     pull = open_pull().push(BREAKS)
     make_repo(pull.remote / "plans", {"plan.yaml": "version: 1"})
     pull.advance_main({})
     with pytest.raises(InputError, match="in the submodule plans"):
-        case_of(pull.job(), plan="plans/plan.yaml")
+        read_change(pull.job(), plan="plans/plan.yaml")

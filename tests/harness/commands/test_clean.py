@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import docker
 import pytest
 
-from proofmill.harness.commands.clean import RunCleaner, Sweep
+from proofmill.harness.commands.clean import Cleanup, RunCleaner
 from proofmill.harness.record.events import Attempted
 from proofmill.harness.record.store import lock_record, runs_folder
 from proofmill.sandbox.backends.docker_engine import ensure_image
@@ -73,12 +73,12 @@ def test_an_attempt_that_never_reached_the_merged_branch_stays(repo):
     write(runs_folder(repo / ".git"), {"cut/events.jsonl": f"{made.model_dump_json()}\n"})
 
     with open_repository(repo) as repository:
-        RunCleaner(repository, Sweep(dry_run=False), records=True, unmerged=False).clean([])
+        RunCleaner(repository, Cleanup(dry_run=False), records=True, unmerged=False).clean([])
 
     assert refs(repo) == ["main", "proofmill/attempts/cut"]
 
 
-def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo):
+def test_unmerged_work_is_removed_only_on_request_and_work_in_use_never(repo):
     for name in ("open", "pushed", "live", "in-use", "merged"):
         commit = leave_run(repo, name)
     git(repo, "merge", commit)
@@ -87,29 +87,29 @@ def test_unmerged_work_goes_only_when_told_and_what_is_in_use_never(repo):
     git(repo, "worktree", "add", "../elsewhere", "proofmill/in-use")
     runs, before = runs_folder(repo / ".git"), refs(repo)
 
-    def swept(*names, records=False, unmerged=False, dry_run=False):
+    def run_cleaner(*names, records=False, unmerged=False, dry_run=False):
         with open_repository(repo) as repository:
-            sweep = Sweep(dry_run=dry_run)
-            RunCleaner(repository, sweep, records, unmerged).clean(names)
-        return sweep.model_dump()
+            cleanup = Cleanup(dry_run=dry_run)
+            RunCleaner(repository, cleanup, records, unmerged).clean(names)
+        return cleanup.model_dump()
 
     with lock_record(runs / "live"):
-        dry = swept(records=True, dry_run=True)
+        dry = run_cleaner(records=True, dry_run=True)
         assert refs(repo) == before
-        done = swept(records=True)
+        done = run_cleaner(records=True)
         assert done["removed"] == dry["removed"]
         assert set(before) - set(refs(repo)) == {"proofmill/merged", "proofmill/attempts/merged"}
         assert [path.name for path in runs.iterdir()] == ["live"]
         assert ("run", "live") in listed(done, "kept")
 
-        one = swept("proofmill/open", unmerged=True)
+        one = run_cleaner("proofmill/open", unmerged=True)
         assert [kind for kind, _ in listed(one, "removed")] == ["branch", "attempts"]
-        swept(unmerged=True)
+        run_cleaner(unmerged=True)
 
     branches = git(repo, "branch", "--list", "proofmill/*", "--format=%(refname:lstrip=3)").split()
     assert branches == ["in-use", "live", "the-users-own"]
     with pytest.raises(InputError, match="has no run named"):
-        swept("..", records=True)
+        run_cleaner("..", records=True)
 
 
 def test_a_live_run_is_not_disturbed_and_a_killed_one_can_still_go_on(repo, home):
@@ -129,7 +129,7 @@ def test_a_live_run_is_not_disturbed_and_a_killed_one_can_still_go_on(repo, home
     assert git(repo, "diff", "--name-only", "main", resumed["branch"]) == "x"
 
 
-def test_caches_go_only_if_ours_and_idle(tmp_path, home):
+def test_caches_are_removed_only_if_ours_and_idle(tmp_path, home):
     others = {
         "notes.txt": "mine",
         "uv/CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55",
@@ -137,7 +137,7 @@ def test_caches_go_only_if_ours_and_idle(tmp_path, home):
     }
     write(tmp_path, {"outside/kept": "mine"})
     write(home, others | {f"scans/{'0' * 24}.json": "from an older version"})
-    script = "cache.remember_bytes('environments', 'big', bytes(10**6))"
+    script = "cache.store_bytes('environments', 'big', bytes(10**6))"
     with user_of(home, script):
         (home / "environments/link").symlink_to(tmp_path / "outside")
         (home / "environments/read-only/inner").mkdir(parents=True)
@@ -155,15 +155,15 @@ def test_caches_go_only_if_ours_and_idle(tmp_path, home):
     assert (tmp_path / "outside/kept").exists()
 
 
-def test_only_this_homes_containers_and_images_go(tmp_path, home):
+def test_only_this_homes_containers_and_images_are_removed(tmp_path, home):
     require("docker")
     shared, other = ensure_image(print), tmp_path / "other"
     script = """
 import docker
-from proofmill.sandbox.backends import engine, ownership
-api, labels = docker.from_env().api, ownership.container_labels("sandbox")
-made = api.create_container(engine.ensure_image(print), "true", labels=labels)["Id"]
-api.commit(made, *ownership.own_image("proofmill-environment", "key").split(":"))
+from proofmill.sandbox.backends import docker_engine
+api, labels = docker.from_env().api, docker_engine.container_labels("sandbox")
+made = api.create_container(docker_engine.ensure_image(print), "true", labels=labels)["Id"]
+api.commit(made, *docker_engine.own_image("proofmill-environment", "key").split(":"))
 print(made, cache.home_id(), end="")
 """
     with closing(docker.from_env()) as client:

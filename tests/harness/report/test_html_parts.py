@@ -7,12 +7,11 @@ import pytest
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.result import TaskResult
-from proofmill.harness.report.diffs import read_diff
-from proofmill.harness.report.excerpts import excerpt, weight
+from proofmill.harness.report.html.iterations import read_diff
+from proofmill.harness.report.html.limits import excerpt, html_size
 from proofmill.harness.report.html.timeline import Timeline
-from proofmill.harness.report.redaction import Secrecy
-from proofmill.harness.report.stored_run import Evidence
-from proofmill.harness.text import escape_unprintable, fair_share
+from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.stored_run import RecordFiles
 from support.repos import git, make_repo, write
 
 
@@ -21,17 +20,8 @@ def test_an_excerpt_fits_its_room_once_escaped(character):
     shown = excerpt(f"head{character * 5000}tail", 1000)
     head, left_out, tail = shown.split(" ")[0], shown.split(" ")[2], shown.split(" ")[-1]
     assert (head[:4], tail[-4:]) == ("head", "tail")
-    assert 900 < weight(head + tail) <= 1000
+    assert 900 < html_size(head + tail) <= 1000
     assert len(head) + int(left_out.replace(",", "")) + len(tail) == 5008
-
-
-def test_what_cannot_be_seen_is_spelt_out():
-    assert escape_unprintable("a\x1b[2J\u202eb\udc80\r\n\tc") == "a\\x1b[2J\\u202eb\\udc80\n\tc"
-
-
-def test_a_flood_leaves_short_texts_whole():
-    assert fair_share([10, 1_000_000, 30], 100) == 60
-    assert fair_share([10, 30], 100) == 30
 
 
 def test_a_diff_names_each_kind_of_change(tmp_path):
@@ -41,36 +31,24 @@ def test_a_diff_names_each_kind_of_change(tmp_path):
     write(repo, changes | {"lib/b/logo": b"\0\1", "test_secret.py": "77731\n"})
     git(repo, "add", "-A")
     (tmp_path / "d.diff").write_text(git(repo, "diff", "--cached", "-M"))
-    secrecy = Secrecy(applies=True, files=frozenset({"test_secret.py"}))
+    redaction = Redaction(is_active=True, hidden_files=frozenset({"test_secret.py"}))
 
-    diff = read_diff(Evidence(tmp_path), "d.diff", 100_000, secrecy)
+    diff = read_diff(RecordFiles(tmp_path), "d.diff", 100_000, redaction)
 
-    assert [(f.path, f.remark, f.added, f.removed, f.withheld) for f in diff.files] == [
+    patches = [file.patch for file in diff.files]
+    assert [(p.path, p.change, p.added, p.removed, p.is_withheld) for p in patches] == [
         ("a b.sql", "", 1, 1, False),
         ("gone", "deleted file", 0, 1, False),
         ("lib/b/logo", "new file, Binary file", 0, 0, False),
         ("test_secret.py", "new file", 1, 0, True),
         ("there", "renamed from moved", 0, 0, False),
     ]
-    assert diff.files[0].runs[1:] == [
+    assert diff.files[0].blocks[1:] == [
         ("removed", "--- old"),
         ("added", "+++ new"),
         ("same", " same"),
     ]
-    assert diff.files[3].runs == []
-
-
-def test_notes_about_a_plan_do_not_quote_its_hidden_checks():
-    note = Secrecy(applies=True, checks=frozenset({"unseen"})).note
-    assert "77731" not in note("The planner gave no valid plan. The guard failed on 77731")
-    assert "77731" not in note("Warning about the plan: The tests of unseen could not pass: 77731")
-    assert note("Warning about the plan: shown passes") == "Warning about the plan: shown passes"
-
-
-@pytest.mark.parametrize("stage", ["evidence", "evidence/task/1", "evidence/trial-1"])
-def test_hidden_evidence_is_withheld_whatever_the_layout(stage):
-    covers = Secrecy(applies=True).covers_evidence
-    assert (covers(f"{stage}/hidden/a/findings.json"), covers(f"{stage}/a.log")) == (True, False)
+    assert diff.files[3].blocks == []
 
 
 def test_time_goes_to_the_role_at_work_and_a_pause_to_nobody():
@@ -92,7 +70,7 @@ def test_time_goes_to_the_role_at_work_and_a_pause_to_nobody():
         5000: started(),
         5002: begun(1),
         5007: events.Evaluated(tree="t", plan_revision=1, verdict=verdict),
-        5008: events.Critiqued(text="Mend k."),
+        5008: events.Critiqued(text="Fix k."),
         5009: begun(2),
         5029: made.model_copy(update={"commit": "c2"}),
         5030: events.Repeated(tree="t"),
@@ -107,7 +85,33 @@ def test_time_goes_to_the_role_at_work_and_a_pause_to_nobody():
 
     seconds = {role: effort.seconds for role, effort in timeline.efforts.items()}
     assert seconds == {"planner": 10, "generator": 50, "evaluator": 6, "set-up": 7}
-    assert [(i.effort.seconds, i.critique, i.repeats, i.kept) for i in timeline.iterations] == [
-        (35, "Mend k.", None, False),
+    assert [(i.effort.seconds, i.critique, i.repeats, i.is_kept) for i in timeline.iterations] == [
+        (35, "Fix k.", None, False),
         (21, None, 1, True),
     ]
+
+
+def test_an_event_goes_to_the_iteration_of_its_own_task():
+    failed = Verdict(outcome="failed", findings=[Finding(check="k", message="m")])
+    story = [events.Started(run="r", command="run", proofmill="0", base=None, sandbox="none")]
+    for task in ("a", "b"):
+        story.append(events.IterationStarted(task=task, number=1, tasks=2, iteration=1, cap=5))
+    for task, verdict in (("a", failed), ("b", Verdict(outcome="passed"))):
+        story += [
+            events.Attempted(task=task, commit=task, tree=task, diff="d", files=1, left_out={}),
+            events.Evaluated(task=task, tree=task, plan_revision=1, verdict=verdict),
+        ]
+    story.append(events.Critiqued(task="a", text="Fix k."))
+
+    first, second = Timeline(story).iterations
+
+    assert (first.attempts[0].commit, first.verdict.outcome, first.critique) == (
+        "a",
+        "failed",
+        "Fix k.",
+    )
+    assert (second.attempts[0].commit, second.verdict.outcome, second.critique) == (
+        "b",
+        "passed",
+        None,
+    )

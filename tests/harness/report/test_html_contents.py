@@ -1,4 +1,4 @@
-"""What a report says and what it keeps back, for records that are whole, cut short or tampered."""
+"""What a report says and what it withholds, for records that are whole, cut short or tampered."""
 
 import html
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.harness.report.html import limits
-from proofmill.harness.report.html.page import render, write_report
+from proofmill.harness.report.html.page import render_page, write_report
 from proofmill.harness.report.stored_run import load_run
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -20,7 +20,7 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
-def told(folder):
+def report_text(folder):
     return words(write_report(folder).read_text("utf-8"))
 
 
@@ -44,13 +44,13 @@ def test_hidden_checks_show_only_when_asked_for(outcome, request):
     assert "withheld, since the check is hidden" in shared
     assert str(folder.parent) not in shared
 
-    private = words(render(load_run(folder), with_hidden=True))
+    private = words(render_page(load_run(folder), with_hidden=True))
     assert "77731" in private
     assert "This copy shows hidden checks." in private
 
 
 def test_the_fix_of_a_pull_request_reads_like_a_run(passed, copy):
-    text = told(copy(passed, '"command": "run"', '"command": "fix"'))
+    text = report_text(copy(passed, '"command": "run"', '"command": "fix"'))
     assert "2. double attempt 2, kept" in text
     assert "77731" not in text
 
@@ -58,13 +58,13 @@ def test_the_fix_of_a_pull_request_reads_like_a_run(passed, copy):
 def test_a_plan_that_was_edited_is_not_quoted_and_hides_no_less(passed, copy):
     plan = (folder := copy(passed)) / "plan-1.yaml"
     plan.write_text(plan.read_text().replace("hidden: true", "hidden: false"))
-    text = told(folder)
+    text = report_text(folder)
     assert "The plan's file is missing or was edited" in text
     assert "77731" not in text
 
 
-def test_cost_is_told_by_role(passed, copy):
-    text, usage = told(copy(passed)), passed["usage"]
+def test_cost_is_shown_by_role(passed, copy):
+    text, usage = report_text(copy(passed)), passed["usage"]
     replies = passed.events("replied")
     for role in ("planner", "generator"):
         out = sum(reply.usage.output_tokens for reply in replies if reply.role == role)
@@ -74,13 +74,13 @@ def test_cost_is_told_by_role(passed, copy):
 
 
 def test_a_replayed_run_says_so_first_and_shows_no_price(passed, copy):
-    text = told(copy(passed, '"replayed": false', '"replayed": true'))
+    text = report_text(copy(passed, '"replayed": false', '"replayed": true'))
     assert text.index("Replayed run: nothing was spent.") < text.index("Passed")
     assert not re.search(r"\$\d", text)
 
 
 def test_an_open_requirement_names_its_question_and_its_owner(unresolved, copy):
-    text = told(copy(unresolved))
+    text = report_text(copy(unresolved))
     assert "? unresolved R1 It rounds. Left open: Up or down?" in text
     assert "The decision is Ada's." in text
     assert "proofmill cannot see what an agent program spends" in text
@@ -91,7 +91,7 @@ def test_a_run_killed_at_any_event_has_a_report(passed, copy):
     lines = events.read_text().splitlines(keepends=True)
     for kept in range(1, len(lines)):
         events.write_text("".join(lines[:kept]) + lines[kept][:20])
-        text = told(folder)
+        text = report_text(folder)
         assert "Unresolved" in text
         assert "The run was killed before it could end." in text
         assert "77731" not in text
@@ -105,7 +105,7 @@ def test_evidence_outside_the_record_is_not_read(way, unresolved, copy, tmp_path
     for link in (folder / "link.log", folder / "evidence/a/1/attempt.diff"):
         link.unlink(missing_ok=True)
         link.symlink_to(outside)
-    text = told(folder)
+    text = report_text(folder)
     assert "private words" not in text
     assert f"{name} , not in the record" in text
     assert "The record holds no diff." in text

@@ -69,15 +69,15 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
 
     job = pull.job()
     hit = {"restore-images": lambda _: {"cache-matched-key": warmed.used["cache-images"]["key"]}}
-    judged = run_action(job, hit, plan=odd_name)
-    assert (judged.code, judged.outputs["outcome"], api.comments) == (1, "failed", [])
-    assert "This token cannot comment" in judged.log
-    assert f"The plan {odd_name} is the author's own" in judged.log
+    evaluated = run_action(job, hit, plan=odd_name)
+    assert (evaluated.code, evaluated.outputs["outcome"], api.comments) == (1, "failed", [])
+    assert "This token cannot comment" in evaluated.log
+    assert f"The plan {odd_name} is the author's own" in evaluated.log
     assert git(job.workspace, "status", "--porcelain") == ""
     assert list(temp.glob("proofmill-home/baselines/*.json")) == [baseline]
-    assert list(judged.used) == ["python", "restore-home", "restore-images", "upload"]
+    assert list(evaluated.used) == ["python", "restore-home", "restore-images", "upload"]
     for part in ("home", "images"):
-        saved, wanted = warmed.used[f"cache-{part}"], judged.used[f"restore-{part}"]
+        saved, wanted = warmed.used[f"cache-{part}"], evaluated.used[f"restore-{part}"]
         assert saved["path"] == wanted["path"]
         assert saved["key"].startswith(wanted["restore-keys"])
     assert (temp / "docker.log").read_text().splitlines()[1:] == [
@@ -86,7 +86,7 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
     ]
 
     def download(given):
-        shutil.copytree(judged.used["upload"]["path"], given["path"])
+        shutil.copytree(evaluated.used["upload"]["path"], given["path"])
 
     posted = run_action(pull.job("workflow_run"), {"download": download})
     assert (posted.code, list(posted.used)) == (0, ["python", "download"])
@@ -121,7 +121,12 @@ def test_a_cache_that_the_pull_request_may_have_written_is_not_restored(temp, ke
     steps = {step["id"]: step for step in ACTION["runs"]["steps"]}
     (outputs := temp / "outputs").write_text("")
     env = {"PATH": f"{temp / 'bin'}:{os.environ['PATH']}", "RUNNER_TEMP": str(temp)}
-    env |= {"GITHUB_OUTPUT": str(outputs), "MODE": "judge", "NAME": "proofmill", "CACHE_KEYS": keys}
+    env |= {
+        "GITHUB_OUTPUT": str(outputs),
+        "MODE": "evaluate",
+        "NAME": "proofmill",
+        "CACHE_KEYS": keys,
+    }
     subprocess.run(
         ["bash", "-eo", "pipefail", "-c", steps["vet-cache"]["run"]], env=env, check=True
     )

@@ -1,3 +1,5 @@
+"""Writing to a terminal or a CI log."""
+
 import io
 import os
 import re
@@ -13,7 +15,7 @@ class Terminal(io.StringIO):
         return True
 
 
-def test_only_a_terminal_gets_broken_lines(monkeypatch):
+def test_only_a_terminal_gets_wrapped_lines(monkeypatch):
     monkeypatch.setenv("COLUMNS", "40")
     terminal, file = Terminal(), io.StringIO()
 
@@ -34,3 +36,9 @@ def test_a_reader_that_leaves_does_not_end_the_work():
         screen.line("second")
 
         assert os.path.samestat(os.fstat(writer), Path(os.devnull).stat())
+
+
+def test_text_cannot_become_a_command_for_a_ci_runner():
+    log = io.StringIO()
+    Screen(log).line("::error::a\n  ::stop b::c ##[group] ###vso[task] \x1b[2J")
+    assert log.getvalue() == ": :error::a\n  : :stop b::c # #[group] ## #vso[task] \\x1b[2J\n"

@@ -120,7 +120,7 @@ def test_the_records_diffs_serve_once_git_has_dropped_the_attempts(repo):
     ("args", "message"),
     [
         (["--label", "abc=right"], "Say who gives the labels"),
-        (["--label", "abc=fine", "--by", "Tester"], "is no label"),
+        (["--label", "abc=fine", "--by", "Tester"], "is not a label"),
         (["--label", "abc=right", "--by", "Tester"], 'no case "abc"'),
     ],
 )
