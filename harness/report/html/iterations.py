@@ -24,7 +24,7 @@ _WORKING_TREE_DIFF = "change.diff"
 _MAX_RESUMPTIONS_SHOWN = 3
 
 _MAX_PATCH_BYTES = 8_000_000
-_HUNK_MARKUP_BYTES = 32
+_BLOCK_MARKUP_BYTES = 32
 _FILE_MARKUP_BYTES = 400
 _MIN_FILE_BYTES = 1_500
 _MAX_LINE_BYTES = 1_000
@@ -131,11 +131,7 @@ def read_diff(files: RecordFiles, name: str, room: int, redaction: Redaction) ->
 
 def _parse_patch(section: str, redaction: Redaction) -> FilePatch:
     header, first_hunk_mark, hunks = section.partition("\n@@")
-    paths = _PATH_IN_HEADER.findall(header)
-    if paths:
-        path = paths[-1]
-    else:  # A binary or empty file is named only in the first line.
-        path = header.partition("\n")[0].rpartition(" b/")[2]
+    path = _path_in_header(header)
     change = ", ".join(_CHANGE_IN_HEADER.findall(header)).replace("rename", "renamed", 1)
     is_withheld = redaction.hides_patch(path, hunks)
     body = ""
@@ -151,11 +147,19 @@ def _parse_patch(section: str, redaction: Redaction) -> FilePatch:
     )
 
 
+def _path_in_header(header: str) -> str:
+    paths: list[str] = _PATH_IN_HEADER.findall(header)
+    if paths:
+        return paths[-1]
+    # A binary or empty file is named only in the first line.
+    return header.partition("\n")[0].rpartition(" b/")[2]
+
+
 def _room_needed(body: str, available: int) -> int:
     """Return enough room to show all of the body, or any size above `available` if none is."""
     if len(body) > available:
         return len(body)
-    return html_size(body) + 1 + _HUNK_MARKUP_BYTES * (body.count("\n") + 1)
+    return html_size(body) + 1 + _BLOCK_MARKUP_BYTES * (body.count("\n") + 1)
 
 
 def _file_diff_view(patch: FilePatch, room: int) -> FileDiffView:
@@ -165,7 +169,7 @@ def _file_diff_view(patch: FilePatch, room: int) -> FileDiffView:
     left_out = len(lines)
     blocks = []
     for kind, block in groupby(lines, lambda line: _LINE_KINDS.get(line[:1], "same")):
-        room -= _HUNK_MARKUP_BYTES
+        room -= _BLOCK_MARKUP_BYTES
         taken = []
         for whole_line in block:
             line = excerpt(whole_line.removesuffix("\r"), _MAX_LINE_BYTES)

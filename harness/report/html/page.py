@@ -203,12 +203,6 @@ def _last_start_time(folder: Path) -> float:
         return (folder / EVENTS).stat().st_mtime
 
 
-def load_templates() -> None:
-    """Compile the templates ahead of their use."""
-    for name in _template_environment().list_templates(["html"]):
-        _template_environment().get_template(name)
-
-
 @cache
 def _template_environment() -> Environment:
     environment = Environment(
