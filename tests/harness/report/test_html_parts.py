@@ -105,13 +105,6 @@ def test_an_event_goes_to_the_iteration_of_its_own_task():
 
     first, second = Timeline(story).iterations
 
-    assert (first.attempts[0].commit, first.verdict.outcome, first.critique) == (
-        "a",
-        "failed",
-        "Fix k.",
-    )
-    assert (second.attempts[0].commit, second.verdict.outcome, second.critique) == (
-        "b",
-        "passed",
-        None,
-    )
+    assert (first.attempts[0].commit, second.attempts[0].commit) == ("a", "b")
+    assert (first.verdict.outcome, second.verdict.outcome) == ("failed", "passed")
+    assert (first.critique, second.critique) == ("Fix k.", None)
