@@ -87,7 +87,7 @@ def changed_test_files(old: Tree, new: Tree, paths: Iterable[str], settings: Set
 
 def _changed_custom_tool_configs(old: Tree, new: Tree, settings: Settings) -> set[str]:
     changed = set()
-    for name, tool_settings in settings.checks.further.items():
+    for name, tool_settings in settings.checks.custom_tools.items():
         tool = CustomTool(name, tool_settings)
         before = tool.settings(old)
         after = tool.settings(new)

@@ -7,7 +7,25 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from proofmill.harness.cli import options
+from proofmill.harness.cli.options import (
+    Accept,
+    AgentCommand,
+    AgentEnv,
+    AgentName,
+    AgentNetwork,
+    Json,
+    MaxIterations,
+    MaxMinutes,
+    MaxUsd,
+    Model,
+    PlanFile,
+    Repo,
+    Sandbox,
+    SettingsFile,
+    Timeout,
+    build_options,
+    parse_agent,
+)
 
 if TYPE_CHECKING:  # These are slow to import, and --help should answer at once.
     from proofmill.harness.ci.evaluate import PullJob
@@ -19,27 +37,27 @@ _INPUT_REFUSED = "proofmill refused its flags, its settings or the plan. The job
 
 
 def pr(
-    plan: options.PlanFile = None,
+    plan: PlanFile = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="A new folder for the result, SARIF and JUnit.")
     ] = None,
     fix: Annotated[
         bool, Option("--fix", help="If it fails, leave a branch and a patch. Pushes nothing.")
     ] = False,
-    model: options.Model = None,
-    max_iterations: options.MaxIterations = None,
-    max_usd: options.MaxUsd = None,
-    max_minutes: options.MaxMinutes = None,
-    agent: options.AgentName = None,
-    agent_command: options.AgentCommand = None,
-    agent_network: options.AgentNetwork = False,
-    agent_env: options.AgentEnv = None,
-    repo: options.Repo = Path(),
-    sandbox: options.Sandbox = None,
-    timeout: options.Timeout = None,
-    settings: options.SettingsFile = None,
-    accept: options.Accept = False,
-    as_json: options.Json = False,
+    model: Model = None,
+    max_iterations: MaxIterations = None,
+    max_usd: MaxUsd = None,
+    max_minutes: MaxMinutes = None,
+    agent: AgentName = None,
+    agent_command: AgentCommand = None,
+    agent_network: AgentNetwork = False,
+    agent_env: AgentEnv = None,
+    repo: Repo = Path(),
+    sandbox: Sandbox = None,
+    timeout: Timeout = None,
+    settings: SettingsFile = None,
+    accept: Accept = False,
+    as_json: Json = False,
 ) -> None:
     """Evaluate the pull request of a GitHub Actions job. Needs no key."""
     from proofmill.harness.agents.cli_agent import DEFAULT
@@ -48,10 +66,9 @@ def pr(
     from proofmill.harness.ci.github.label import find_label_approval
     from proofmill.harness.ci.github.outputs import create_output_folder
     from proofmill.harness.cli import exits
-    from proofmill.harness.cli.options import parse_agent
     from proofmill.tasks.errors import InputError
 
-    run_options = options.build_options(
+    options = build_options(
         repo,
         settings,
         sandbox,
@@ -74,7 +91,7 @@ def pr(
             pull=event.pull_request(),
             find_approval=partial(find_label_approval, event),
             workflow_folders=WORKFLOW_FOLDERS,
-            options=run_options,
+            options=options,
             plan_file=plan,
             fix_agent=fix_agent if fix else None,
         )
@@ -92,21 +109,12 @@ def _evaluate_and_publish(screen: "Screen", job: "PullJob", out: Path | None) ->
     from proofmill.harness.ci.result import PullDetails, PullResult
     from proofmill.harness.cli.progress import Progress
     from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
-    from proofmill.harness.record.events import Event, PlanRefused
     from proofmill.tasks.errors import InputError
 
-    progress = Progress(screen)
-
-    def show_event(event: Event) -> None:
-        # Many can read a job's log, and the reasons for refusing a plan can quote hidden checks.
-        if isinstance(event, PlanRefused):
-            screen.line(("The plan goes back to the planner.", "yellow"))
-        else:
-            progress(event)
-
+    progress = Progress(screen, public=True)
     details = PullDetails(number=job.pull.number, head=job.pull.head)
     try:
-        result, may_hold_hidden = evaluate_pull_request(job, show_event)
+        result, may_hold_hidden = evaluate_pull_request(job, progress)
     except KeyboardInterrupt:
         result_so_far = progress.interrupted()
         if result_so_far is None:
@@ -145,7 +153,7 @@ def comment(
     author: Annotated[
         str | None, Option(metavar="LOGIN", help="For a GitHub App's token: the app's login.")
     ] = None,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Post a result on its pull request, or update the comment. Needs no checkout."""
     from proofmill.harness.ci.github.client import GitHubClient

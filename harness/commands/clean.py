@@ -263,9 +263,10 @@ def _has_attempt_off_branch(folder: Path) -> bool:
     if not folder.exists():
         return False
     try:
-        return read_state(folder).in_hand is not None
+        state = read_state(folder)
     except InputError:
         return True
+    return any(task.latest and not task.finished for task in state.tasks.values())
 
 
 def _has_finished(folder: Path) -> bool:

@@ -4,7 +4,6 @@ People share reports, and a hidden check that has been read no longer tests anyt
 """
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -12,7 +11,6 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import Note
 from proofmill.harness.record.events import Replied
 from proofmill.harness.report.stored_run import StoredRun
-from proofmill.tasks.plan.model import Plan
 
 # A plan's `hidden` and `hidden_files` fields, as YAML, JSON or a Python repr spells them.
 _HIDDEN_FIELD = re.compile(
@@ -45,9 +43,10 @@ class Redaction:
         drafts_hide_checks = any(
             _HIDDEN_FIELD.search(f"{reply.text} {reply.calls}") for reply in planner_replies
         )
+        hidden_keys = [item.key for item in run.plan.items if run.plan.is_hidden(item)]
         return Redaction(
             is_active=run.plan.has_hidden or drafts_hide_checks,
-            hidden_items=frozenset(hidden_item_keys(run.plan)),
+            hidden_items=frozenset(hidden_keys),
             hidden_files=frozenset(run.plan.hidden_files),
         )
 
@@ -65,7 +64,7 @@ class Redaction:
             return False
         if "plan" in path.lower() or _HIDDEN_FIELD.search(patch):
             return True
-        return find_key_in(patch, self.hidden_items) is not None
+        return self._names_hidden_item(patch)
 
     def note_text(self, note: Note) -> str:
         """Return the text to show for a note. A problem with a plan can quote its hidden checks."""
@@ -76,22 +75,11 @@ class Redaction:
         if note.code != Code.PLAN_WARNING:
             return note.text
         # If the plan's file is lost, its hidden items are unknown, so any warning may quote one.
-        if not self.hidden_items or find_key_in(note.text, self.hidden_items):
+        if not self.hidden_items or self._names_hidden_item(note.text):
             return _REDACTED_WARNING
         return note.text
 
-
-def hidden_item_keys(plan: Plan) -> list[str]:
-    """Return the keys of the plan's hidden items."""
-    return [item.key for item in plan.items if plan.is_hidden(item)]
-
-
-def find_key_in(text: str, keys: Collection[str]) -> str | None:
-    """Return the first of the item keys that the text holds as a whole word."""
-    words = set(re.findall(r"[\w.-]+", text))
-    # A key at the end of a sentence is followed by a full stop.
-    words |= {word.rstrip(".") for word in words}
-    for key in keys:
-        if key in words:
-            return key
-    return None
+    def _names_hidden_item(self, text: str) -> bool:
+        words = set(re.findall(r"[\w.-]+", text))
+        words |= {word.rstrip(".") for word in words}  # A key may end a sentence.
+        return not self.hidden_items.isdisjoint(words)

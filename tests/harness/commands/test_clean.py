@@ -69,7 +69,7 @@ def refs(repo):
 
 def test_an_attempt_that_never_reached_the_merged_branch_stays(repo):
     git(repo, "merge", commit := leave_run(repo, "cut"))
-    made = Attempted(commit=commit, tree=commit, diff="", files=1, left_out={})
+    made = Attempted(task="a", commit=commit, tree=commit, diff="", files=1, left_out={})
     write(runs_folder(repo / ".git"), {"cut/events.jsonl": f"{made.model_dump_json()}\n"})
 
     with open_repository(repo) as repository:
