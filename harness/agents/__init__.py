@@ -1,1 +1,1 @@
-"""Private. Agent programs: presets, their installation, and how one answers a question."""
+"""Command-line agents such as Claude Code: their presets, installation and use in each role."""

@@ -1,6 +1,7 @@
-"""What an agent program leaves behind, other than its work."""
+"""A command-line agent as the generator. The files that it leaves are the attempt."""
 
 import re
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,7 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip
-from proofmill.harness.agents.cli_agent import AGENT_SECONDS, CliAgent, configure_cli_agent
+from proofmill.harness.agents.cli_agent import AGENT_TIMEOUT, CliAgent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.record.budget import Budget
@@ -19,108 +20,125 @@ from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import AgentSettings
 
-_DISPUTE = re.compile(r"[-*\s]*[`*]*([^\s:`*]+)[`*]*\s*:[`*]*\s*(.*)")
-
-
-def sanitize_changes(
-    harvest: CollectedChanges, before: Tree, program: CliAgent
-) -> CollectedChanges:
-    """The program's own files are dropped in silence. A file with its key is named."""
-    droppings = GitIgnoreSpec.from_lines(program.preset.droppings if program.preset else ())
-    undone: dict[str, Entry | None] = {}
-    left_out = {}
-    for path in before.differences(harvest.tree):
-        if path not in before and droppings.match_file(path):
-            undone[path] = None
-            continue
-        for name, key in program.keys.items():
-            now, then = (tree.read(path) or b"" for tree in (harvest.tree, before))
-            if key in path or (key.encode() in now and key.encode() not in then):
-                undone[path], left_out[path] = before.get(path), f"it holds the value of {name}"
-    return replace(
-        harvest,
-        tree=harvest.tree.overlay(undone),
-        left_out={
-            program.redacted(path): why
-            for path, why in (harvest.left_out | left_out).items()
-            if not droppings.match_file(path)
-        },
-        ignored=[program.redacted(p) for p in harvest.ignored if not droppings.match_file(p)],
-    )
-
-
-def parse_disputes(text: str, keys: set[str]) -> dict[str, str]:
-    """Each `KEY: reason`. A line that starts with no item's key goes on with the reason before."""
-    reasons: dict[str, list[str]] = {}
-    current: list[str] = []
-    for line in text.splitlines():
-        if (found := _DISPUTE.fullmatch(line)) and found[1] in keys:
-            current, line = reasons.setdefault(found[1], []), found[2]
-        current.append(line)
-    joined = {key: "\n".join(lines).strip() for key, lines in reasons.items()}
-    return {key: reason for key, reason in joined.items() if reason}
-
-
-# Any program as the generator. The files that it leaves are the attempt.
-
-_DISPUTE_LIMIT = 2**20
+_DISPUTE_FILE_LIMIT = 2**20
+# `KEY: reason`, with any Markdown bullet, bold or backticks around the key.
+_DISPUTE_LINE = re.compile(r"[-*\s]*[`*]*(?P<key>[^\s:`*]+)[`*]*\s*:[`*]*\s*(?P<reason>.*)")
 
 
 @dataclass
 class CliAgentGenerator:
-    agent: AgentSettings
+    """A `Generator` that runs a command-line agent once for each attempt."""
+
+    agent_settings: AgentSettings
     runtime: EvaluationRuntime
     budget: Budget
     emit: Emit
 
-    def attempt(self, brief: AttemptContext) -> CollectedChanges:
+    def attempt(self, attempt: AttemptContext) -> CollectedChanges:
         settings = self.runtime.settings
-        program = configure_cli_agent(self.agent, settings.roles.generator.chosen_model)
-        prompt = brief.prompt(settings, program=True)
+        agent = configure_cli_agent(self.agent_settings, settings.roles.generator.chosen_model)
+        prompt = attempt.prompt(settings, for_cli_agent=True)
         self.emit(Prompted(role="generator", system="", text=prompt))
 
-        def equip(environment: str) -> str | None:
-            return install_agent(self.runtime.backend, program, environment, self._say)
+        with closing(self._open_sandbox(agent, attempt)) as work:
+            result, dispute_text = self._run(agent, work.sandbox, prompt, attempt.iteration)
+            changes = sanitize_changes(work.collect(), attempt.progress.tree, agent)
+        log = agent.redact(result.stdout)
+        self.emit(AgentEnded(ending=result.ending, log=attempt.stage.keep("agent.log", log)))
 
-        variables = program.safe_project_variables(self.runtime.options.variables)
-        options = replace(self.runtime.options, network=self.agent.network, variables=variables)
-        with closing(GeneratorSandbox(self.runtime, brief, options, equip)) as workshop:
-            done, disputed = self._run(program, workshop.sandbox, prompt, brief.iteration)
-            harvest = sanitize_changes(workshop.harvest(), brief.progress.tree, program)
-        log = program.redacted(done.stdout)
-        self.emit(AgentEnded(ending=done.ending, log=brief.stage.keep("agent.log", log)))
-        keys = {item.key for task in brief.due for item in task.checklist}
-        disputes = parse_disputes(program.redacted(disputed), keys)
-        for item, reason in disputes.items():
-            brief.dispute(item, reason)
-        failure = program.failure(done)
-        if failure and harvest.tree == brief.progress.tree and not disputes:
-            self.budget.check()
+        disputes = parse_disputes(dispute_text, {item.key for item in attempt.items})
+        for key, reason in disputes.items():
+            attempt.dispute(key, reason)
+
+        failure = agent.describe_failure(result)
+        if failure and changes.tree == attempt.progress.tree and not disputes:
+            self.budget.check()  # If the time ran out, report that instead.
             raise AgentError(f"The agent {failure} and changed nothing.\n{clip(log, 1000)}".strip())
-        return harvest
+        return changes
+
+    def _open_sandbox(self, agent: CliAgent, attempt: AttemptContext) -> GeneratorSandbox:
+        def say(text: str) -> None:
+            self.emit(LogMessage(text=text))
+
+        def add_agent(environment: str) -> str | None:
+            return install_agent(self.runtime.backend, agent, environment, say)
+
+        variables = agent.safe_project_variables(self.runtime.options.variables)
+        options = replace(self.runtime.options, network=agent.settings.network, variables=variables)
+        return GeneratorSandbox(self.runtime, attempt, options, add_agent)
 
     def _run(
-        self, program: CliAgent, sandbox: Sandbox, prompt: str, iteration: int
+        self, agent: CliAgent, sandbox: Sandbox, prompt: str, iteration: int
     ) -> tuple[CommandResult, str]:
-        """How it ended, and what it wrote to the file for disputes."""
+        """Run the agent. Return how it ended, and what it wrote to the dispute file."""
         self.budget.check()
-        own = sandbox.layout.own
-        prompt_file, dispute_file = f"{own}/prompt.md", f"{own}/dispute.txt"
+        prompt_file = f"{sandbox.layout.own}/prompt.md"
+        dispute_file = f"{sandbox.layout.own}/dispute.txt"
         sandbox.write(prompt_file, prompt.encode(errors="replace"))
         sandbox.write(dispute_file, b"")
-        ours = {
+        variables = agent.variables(sandbox.layout, "generator") | {
             "PROOFMILL_PROMPT": prompt_file,
             "PROOFMILL_DISPUTE": dispute_file,
             "PROOFMILL_ITERATION": str(iteration),
         }
-        done = sandbox.run(
-            program.argv(),
-            timeout=max(1, min(AGENT_SECONDS, self.budget.seconds_left)),
-            variables=program.variables(sandbox.layout, "generator") | ours,
-            merge_output=True,
-        )
-        disputed = sandbox.read(dispute_file, _DISPUTE_LIMIT) or b""
-        return done, disputed.decode("utf-8-sig", "replace")
+        timeout = max(1, min(AGENT_TIMEOUT, self.budget.seconds_left))
+        result = sandbox.run(agent.argv(), timeout=timeout, variables=variables, merge_output=True)
+        disputes = sandbox.read(dispute_file, _DISPUTE_FILE_LIMIT) or b""
+        return result, agent.decode_output(disputes)
 
-    def _say(self, text: str) -> None:
-        self.emit(LogMessage(text=text))
+
+def sanitize_changes(changes: CollectedChanges, before: Tree, agent: CliAgent) -> CollectedChanges:
+    """Return the changes without the agent's scratch files, and without any file that leaks a key.
+
+    Scratch files are dropped silently. A file with a key is reverted, and listed as left out.
+    """
+    scratch_globs: tuple[str, ...] = ()
+    if agent.preset:
+        scratch_globs = agent.preset.scratch_globs
+    is_scratch = GitIgnoreSpec.from_lines(scratch_globs).match_file
+
+    reverted: dict[str, Entry | None] = {}
+    left_out = dict(changes.left_out)
+    for path in before.differences(changes.tree):
+        if path not in before and is_scratch(path):
+            reverted[path] = None
+            continue
+        variable = _find_leaked_key(agent, path, before, changes.tree)
+        if variable:
+            reverted[path] = before.get(path)
+            left_out[path] = f"it holds the value of {variable}"
+    return replace(
+        changes,
+        tree=changes.tree.overlay(reverted),
+        left_out={agent.redact(path): why for path, why in left_out.items() if not is_scratch(path)},
+        ignored=[agent.redact(path) for path in changes.ignored if not is_scratch(path)],
+    )
+
+
+def _find_leaked_key(agent: CliAgent, path: str, before: Tree, after: Tree) -> str | None:
+    """Return the variable whose value is in the path, or is new in the file's content."""
+    for name, key in agent.keys.items():
+        was_there = key.encode() in (before.read(path) or b"")
+        is_there = key.encode() in (after.read(path) or b"")
+        if key in path or (is_there and not was_there):
+            return name
+    return None
+
+
+def parse_disputes(text: str, keys: Collection[str]) -> dict[str, str]:
+    """Return the reason for each `KEY: reason` line. Other lines continue the reason before."""
+    lines_by_key: dict[str, list[str]] = {}
+    current_key = None
+    for line in text.splitlines():
+        match = _DISPUTE_LINE.fullmatch(line)
+        if match and match["key"] in keys:
+            current_key = match["key"]
+            lines_by_key.setdefault(current_key, []).append(match["reason"])
+        elif current_key is not None:
+            lines_by_key[current_key].append(line)
+    disputes = {}
+    for key, lines in lines_by_key.items():
+        reason = "\n".join(lines).strip()
+        if reason:
+            disputes[key] = reason
+    return disputes

@@ -1,91 +1,105 @@
-"""Installs an agent program beside an environment, once, sharing no package with it."""
+"""Installs a command-line agent on top of an environment, sharing no package with it."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 
 from packaging.specifiers import SpecifierSet
 
 from proofmill.harness.agents.cli_agent import CliAgent, agent_home, with_agent_on_path
+from proofmill.harness.agents.presets import Preset
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.node import install_node
 from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError
 
-_FORMAT = 1
-_NODE = "22"
-_SECONDS = 1800
+logger = logging.getLogger(__name__)
+
+_CACHE_FORMAT = 1
+_NODE_VERSION = "22"
+_TIMEOUT = 1800
+_NO_PRESET = Preset(providers={}, warm_up="true")
 
 
 def install_agent(
-    backend: Backend, program: CliAgent, parent: str | None, say: Callable[[str], None]
+    backend: Backend, agent: CliAgent, parent: str | None, say: Callable[[str], None]
 ) -> str | None:
-    """The key of an environment that holds both `parent` and the program."""
-    agent, preset = program.agent, program.preset
-    pip = agent.pip or list(preset.pip if preset else ())
-    npm = agent.npm or list(preset.npm if preset else ())
-    if not (pip or npm):
+    """Return the key of an environment that holds `parent` and the agent, building it once."""
+    preset = agent.preset or _NO_PRESET
+    pip = agent.settings.pip or list(preset.pip)
+    npm = agent.settings.npm or list(preset.npm)
+    if not pip and not npm:
         return parent
-    warm_up = preset.warm_up if preset else "true"
 
     def install(sandbox: Sandbox) -> None:
-        installer = _Installer(sandbox, program.name)
+        installer = _AgentInstaller(sandbox, agent.name)
         if pip:
-            installer.pip(pip, _interpreter(backend, preset.python if preset else ">=3.10"))
+            installer.install_pip_packages(pip, _find_interpreter(backend, preset.python))
         if npm:
-            installer.npm(npm)
-        installer.shell(warm_up, (), preset.variables if preset else {})
+            installer.install_npm_packages(npm)
+        installer.run(preset.warm_up, (), preset.variables)
 
-    key = cache.key_of(_FORMAT, "agent", backend.identity(), parent, pip, npm, warm_up)
+    key = cache.key_of(_CACHE_FORMAT, "agent", backend.identity(), parent, pip, npm, preset.warm_up)
     with cache.lock(key):
-        if not backend.has_environment(key):
+        if backend.has_environment(key):
+            logger.debug("Using the cached installation %s of %s", key, agent.name)
+        else:
             say(f"Installing {', '.join([*pip, *npm])}.")
             backend.build_environment(key, install, parent)
     return key
 
 
-def _interpreter(backend: Backend, wanted: str) -> str:
-    """A path inside the sandbox or, where none fits, a request for uv to fetch one."""
-    at_hand = backend.interpreters().items()
-    return next((path for version, path in at_hand if version in SpecifierSet(wanted)), wanted)
+def _find_interpreter(backend: Backend, specifier: str) -> str:
+    """Return the path of a matching Python in the sandbox, or else the specifier for uv to fetch."""
+    for version, path in backend.interpreters().items():
+        if version in SpecifierSet(specifier):
+            return path
+    return specifier
 
 
-class _Installer:
+class _AgentInstaller:
+    """Runs installation commands in the agent's own folder."""
+
     def __init__(self, sandbox: Sandbox, name: str) -> None:
-        self._sandbox, self._name = sandbox, name
+        self._sandbox = sandbox
+        self._name = name
         self._home = agent_home(sandbox.layout)
-        self._online = online_variables(sandbox)
+        self._online_variables = online_variables(sandbox)
 
-    def pip(self, packages: Sequence[str], python: str) -> None:
-        """Only the first package's commands go on the PATH."""
-        places = {
+    def install_pip_packages(self, packages: Sequence[str], python: str) -> None:
+        """Install the packages as one uv tool. Only the first one's commands go on the PATH."""
+        folders = {
             "UV_TOOL_DIR": f"{self._home}/tools",
             "UV_TOOL_BIN_DIR": f"{self._home}/bin",
             "UV_PYTHON_INSTALL_DIR": f"{self._home}/python",
-            "UV_CACHE_DIR": f"{self._home}/cache",  # On disk: the temporary folder is memory.
+            "UV_CACHE_DIR": f"{self._home}/cache",  # On disk: the temporary folder is in memory.
         }
         argv = [self._sandbox.layout.uv, "tool", "install", "--no-config", "--python", python]
-        argv += [*(f"--with={package}" for package in packages[1:]), "--", packages[0]]
-        self.shell('"$@" && rm -rf cache', argv, self._online | places)
+        argv += [f"--with={package}" for package in packages[1:]]
+        argv += ["--", packages[0]]
+        self.run('"$@" && rm -rf cache', argv, self._online_variables | folders)
 
-    def npm(self, packages: Sequence[str]) -> None:
-        """With the project's own Node, if it has one."""
-        folder = f"{self._sandbox.layout.env}/node/bin"
-        if not self._sandbox.run(["test", "-x", f"{folder}/npm"], timeout=60).ok:
-            install_node(self._sandbox, _NODE)
-        install = 'npm install --global --prefix "$PWD" -- "$@"'
-        self.shell(install, packages, self._online)
+    def install_npm_packages(self, packages: Sequence[str]) -> None:
+        """Install the packages with the project's own Node, or with a new one if it has none."""
+        npm = f"{self._sandbox.layout.env}/node/bin/npm"
+        if not self._sandbox.run(["test", "-x", npm], timeout=60).ok:
+            install_node(self._sandbox, _NODE_VERSION)
+        self.run('npm install --global --prefix "$PWD" -- "$@"', packages, self._online_variables)
 
-    def shell(self, command: str, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
-        """Nothing that the project has installed is on the PATH."""
+    def run(self, command: str, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
+        """Run a shell command, with nothing that the project installed on the PATH."""
         script = f'mkdir -p "$PROOFMILL_AGENT_HOME" && cd "$PROOFMILL_AGENT_HOME" && {command}'
-        ours = {"PROOFMILL_AGENT_HOME": self._home, "PATH": self._sandbox.layout.system_path}
-        done = self._sandbox.run(
+        result = self._sandbox.run(
             ["sh", "-c", with_agent_on_path(script), "sh", *arguments],
-            timeout=_SECONDS,
-            variables={**variables, **ours},
+            timeout=_TIMEOUT,
+            variables={
+                **variables,
+                "PROOFMILL_AGENT_HOME": self._home,
+                "PATH": self._sandbox.layout.system_path,
+            },
             merge_output=True,
         )
-        if not done.ok:
+        if not result.ok:
             raise SandboxError(
-                f"The installation of {self._name} {done.ending}. Check the network, your index "
-                f"settings, and `pip` or `npm` in its table.\n{clean_log(done.output)[-2000:]}"
+                f"The installation of {self._name} {result.ending}. Check the network, your index "
+                f"settings, and `pip` or `npm` in its table.\n{clean_log(result.output)[-2000:]}"
             )

@@ -1,6 +1,7 @@
-"""The sandbox in which an agent program answers a question, and the calls that it sends out."""
+"""A command-line agent as planner or reviewer. It answers through the same tools as a model."""
 
 import json
+import logging
 import shlex
 import time
 from collections.abc import Callable
@@ -8,8 +9,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.text import clip
-from proofmill.harness.agents.cli_agent import AGENT_SECONDS, CliAgent
-from proofmill.harness.agents.inside.call_tool import LIMIT
+from proofmill.harness.agents.cli_agent import AGENT_TIMEOUT, CliAgent
+from proofmill.harness.agents.inside.call_tool import MAX_ARGUMENT_BYTES
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.conversation import ConversationResult
@@ -25,201 +26,247 @@ from proofmill.sandbox.env.workspace import make_git_folder
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import Backend, CommandResult, Sandbox, SandboxOptions
 
-CALL_LIMIT = 2 * LIMIT  # Room for the name of the tool.
-
-
-@dataclass(frozen=True)
-class ToolRequest:
-    tool: str
-    written: str
-
-
-class ToolBridge:
-    def __init__(self, sandbox: Sandbox, program: CliAgent, question: AgentRequest) -> None:
-        self.sandbox, self._program, self._role = sandbox, program, question.role
-        layout = sandbox.layout
-        # An agent obeys the hooks, settings and instructions in the folder where it starts.
-        # Those in a change under review are the generator's, so the reviewer starts elsewhere.
-        self.start = f"{layout.root}/desk" if question.role == "reviewer" else layout.work
-        self.answer_file = f"{self.start}/proofmill-answer.json"
-        self._calls = f"{layout.own}/calls"
-        self._number = 1
-        if question.files is not None:
-            sandbox.load(question.files)
-            if self.start == layout.work:
-                make_git_folder(sandbox, "0")
-        self._put_command()
-
-    def _put_command(self) -> None:
-        layout = self.sandbox.layout
-        client, command = f"{layout.own}/call_tool.py", f"{layout.own}/bin/proofmill-tool"
-        source = inside_source("proofmill.harness.agents.inside", "call_tool")
-        words = shlex.join([layout.python, "-I", "-S", "-X", "utf8", client, self._calls])
-        self.sandbox.write(client, source.encode())
-        self.sandbox.write(command, f'#!/bin/sh\nexec {words} "$@"\n'.encode())
-        script = 'chmod +x "$1" && mkdir "$2"'
-        self.sandbox.run(["sh", "-c", script, "sh", command, self._calls], timeout=60)
-
-    @property
-    def command(self) -> str:
-        """By its full path, since a login shell resets the PATH."""
-        return shlex.quote(f"{self.sandbox.layout.own}/bin/proofmill-tool")
-
-    def launch(self, prompt: str, answer: str) -> int:
-        layout = self.sandbox.layout
-        prompt_file = f"{layout.own}/prompt.md"
-        self.sandbox.write(prompt_file, prompt.encode(errors="replace"))
-        self.sandbox.write(self.answer_file, answer.encode(errors="replace"))
-        ours = {
-            "PROOFMILL_PROMPT": prompt_file,
-            "PROOFMILL_ANSWER": self.answer_file,
-            "PROOFMILL_FILES": layout.work,
-            "PATH": f"{layout.own}/bin:{layout.system_path}",
-        }
-        argv = self._program.argv(f"cd {shlex.quote(self.start)} || exit\nexec </dev/null\n")
-        variables = self._program.variables(layout, self._role) | ours
-        return self.sandbox.start(argv, variables, merge_output=True)
-
-    def next_request(self) -> ToolRequest | None:
-        data = self.sandbox.read(f"{self._calls}/{self._number}.request", CALL_LIMIT)
-        if data is None:
-            return None
-        tool, _, written = data.partition(b"\n")
-        return ToolRequest(self._text(tool), self._text(written))
-
-    def reply(self, result: ToolResult) -> None:
-        stem, text = f"{self._calls}/{self._number}", result.text
-        if result.png:
-            self.sandbox.write(f"{stem}.png", result.png)
-            text += f"\nThe picture is the file {stem}.png"
-        reply = {"text": text.encode(errors="replace").decode(), "is_error": result.is_error}
-        self.sandbox.write(f"{stem}.reply", json.dumps(reply).encode())
-        self._number += 1
-
-    def left_answer(self) -> str:
-        return self._text(self.sandbox.read(self.answer_file, CALL_LIMIT) or b"")
-
-    def _text(self, data: bytes) -> str:
-        text = data.decode(json.detect_encoding(data), "replace")
-        if (text := text.strip()).startswith("```") and text.endswith("```"):
-            text = text.partition("\n")[2].removesuffix("```")
-        return self._program.redacted(text).strip()
-
-
-# An agent program as planner or reviewer. It answers through the same tools as a model.
+logger = logging.getLogger(__name__)
 
 MAX_STARTS = 3
-CALLS_FOR_A_TURN = 2  # A model can make several calls in one reply.
+_CALLS_PER_TURN = 2  # A model can make several calls in one reply.
+_MAX_REQUEST_BYTES = 2 * MAX_ARGUMENT_BYTES  # Leaves room for the tool's name.
 _POLL_SECONDS = 0.05
 _LOG_LIMIT = 20_000
-_LAST_WORDS = 300
-_NO_ANSWER = "You ended without an answer that was accepted."
-
-
-class _TooManyCalls(Exception):
-    pass
+_LAST_LINE_LIMIT = 300
+_NO_ANSWER = "You ended without an accepted answer."
 
 
 @dataclass
 class CliStructuredAgent:
-    program: CliAgent
+    """A `StructuredAgent` that starts a command-line agent in a new sandbox for each request."""
+
+    agent: CliAgent
     backend: Backend
     limits: SandboxOptions
     budget: Budget
     emit: Emit
     say: Callable[[str], None]
-    name: str
 
-    def consult(self, question: AgentRequest) -> ConversationResult:
-        """The sandbox holds the program and the question's files, and nothing of the project's."""
+    @property
+    def name(self) -> str:
+        return self.agent.name
+
+    def ask(self, request: AgentRequest) -> ConversationResult:
+        """Run the agent in a sandbox that holds the request's files and no project dependency."""
         self.budget.check()
-        environment = install_agent(self.backend, self.program, None, self.say)
-        options = replace(self.limits, environment=environment, network=self.program.agent.network)
-        transcript = Transcript(question.role, self.name, "", self.budget, self.emit)
+        environment = install_agent(self.backend, self.agent, None, self.say)
+        options = replace(self.limits, environment=environment, network=self.agent.settings.network)
+        transcript = Transcript(request.role, self.name, "", self.budget, self.emit)
         with closing(self.backend.open(options)) as sandbox:
-            desk = ToolBridge(sandbox, self.program, question)
+            bridge = ToolBridge(sandbox, self.agent, request)
             try:
-                return _Sitting(self.program, question, desk, transcript).hold()
+                return AgentSession(self.agent, request, bridge, transcript).run()
             except Finished as finished:
                 return ConversationResult("finished", value=finished.value)
             except _TooManyCalls:
                 return ConversationResult("turn_cap")
 
 
-class _Sitting:
+class _TooManyCalls(Exception):
+    """The agent has used up its tool calls."""
+
+
+@dataclass(frozen=True)
+class ToolRequest:
+    """A tool call from the agent, before its arguments are parsed."""
+
+    tool: str
+    arguments: str
+
+
+class ToolBridge:
+    """Carries tool calls out of the agent's sandbox, and their results back in, as files."""
+
+    def __init__(self, sandbox: Sandbox, agent: CliAgent, request: AgentRequest) -> None:
+        layout = sandbox.layout
+        self.sandbox = sandbox
+        self._agent = agent
+        self._role = request.role
+        # An agent obeys the hooks, settings and instructions in the folder where it starts.
+        # In a change under review the generator wrote those, so the reviewer starts elsewhere.
+        if request.role == "reviewer":
+            self._start_folder = f"{layout.root}/desk"
+        else:
+            self._start_folder = layout.work
+        self.answer_file = f"{self._start_folder}/proofmill-answer.json"
+        self._command_path = f"{layout.own}/bin/proofmill-tool"
+        self._calls_folder = f"{layout.own}/calls"
+        self._call_number = 1
+        if request.files is not None:
+            sandbox.load(request.files)
+            if self._start_folder == layout.work:
+                make_git_folder(sandbox, "0")
+        self._install_command()
+
+    def _install_command(self) -> None:
+        layout = self.sandbox.layout
+        client = f"{layout.own}/call_tool.py"
+        source = inside_source("proofmill.harness.agents.inside", "call_tool")
+        self.sandbox.write(client, source.encode())
+        command = shlex.join([layout.python, "-I", "-S", "-X", "utf8", client, self._calls_folder])
+        self.sandbox.write(self._command_path, f'#!/bin/sh\nexec {command} "$@"\n'.encode())
+        script = 'chmod +x "$1" && mkdir "$2"'
+        argv = ["sh", "-c", script, "sh", self._command_path, self._calls_folder]
+        self.sandbox.run(argv, timeout=60)
+
+    @property
+    def command(self) -> str:
+        """The full path of `proofmill-tool`, since a login shell resets the PATH."""
+        return shlex.quote(self._command_path)
+
+    def start_agent(self, prompt: str, previous_answer: str) -> int:
+        """Start the agent in the background, and return the job's id."""
+        layout = self.sandbox.layout
+        prompt_file = f"{layout.own}/prompt.md"
+        self.sandbox.write(prompt_file, prompt.encode(errors="replace"))
+        self.sandbox.write(self.answer_file, previous_answer.encode(errors="replace"))
+        variables = self._agent.variables(layout, self._role) | {
+            "PROOFMILL_PROMPT": prompt_file,
+            "PROOFMILL_ANSWER": self.answer_file,
+            "PROOFMILL_FILES": layout.work,
+            "PATH": f"{layout.own}/bin:{layout.system_path}",
+        }
+        preamble = f"cd {shlex.quote(self._start_folder)} || exit\nexec </dev/null\n"
+        return self.sandbox.start(self._agent.argv(preamble), variables, merge_output=True)
+
+    def next_request(self) -> ToolRequest | None:
+        """Return the first call that has no reply yet, if there is one."""
+        path = f"{self._calls_folder}/{self._call_number}.request"
+        data = self.sandbox.read(path, _MAX_REQUEST_BYTES)
+        if data is None:
+            return None
+        tool, _, arguments = data.partition(b"\n")
+        return ToolRequest(self._to_text(tool), self._to_text(arguments))
+
+    def reply(self, result: ToolResult) -> None:
+        """Answer the call that `next_request` returned."""
+        stem = f"{self._calls_folder}/{self._call_number}"
+        text = result.text
+        if result.png:
+            self.sandbox.write(f"{stem}.png", result.png)
+            text += f"\nThe picture is the file {stem}.png"
+        reply = {"text": text.encode(errors="replace").decode(), "is_error": result.is_error}
+        self.sandbox.write(f"{stem}.reply", json.dumps(reply).encode())
+        self._call_number += 1
+
+    def read_answer_file(self) -> str:
+        """Return the answer that the agent left in a file in place of calling a tool."""
+        return self._to_text(self.sandbox.read(self.answer_file, _MAX_REQUEST_BYTES) or b"")
+
+    def _to_text(self, data: bytes) -> str:
+        """Return the redacted text, without a Markdown fence around it."""
+        text = self._agent.decode_output(data).strip()
+        if text.startswith("```") and text.endswith("```"):
+            text = text.partition("\n")[2].removesuffix("```")
+        return text.strip()
+
+
+class AgentSession:
+    """Starts the agent and serves its tool calls, again if need be, until an answer is accepted."""
+
     def __init__(
-        self, program: CliAgent, question: AgentRequest, desk: ToolBridge, transcript: Transcript
+        self, agent: CliAgent, request: AgentRequest, bridge: ToolBridge, transcript: Transcript
     ) -> None:
-        self._program, self._question, self._desk = program, question, desk
+        self._agent = agent
+        self._request = request
+        self._bridge = bridge
         self._transcript = transcript
-        self._tools = {tool.name: tool for tool in (*question.tools, *question.answers)}
-        self._calls_left = question.max_turns * CALLS_FOR_A_TURN
+        self._tools = {tool.name: tool for tool in (*request.tools, *request.answer_tools)}
+        self._calls_left = request.max_turns * _CALLS_PER_TURN
 
-    def hold(self) -> ConversationResult:
-        answer, complaint, log = "", "", ""
-        for _ in range(MAX_STARTS):
-            seconds = min(AGENT_SECONDS, self._transcript.before_request())
-            prompt = self._prompt(complaint)
+    def run(self) -> ConversationResult:
+        """Return only if no answer was accepted: a tool that accepts one raises `Finished`."""
+        answer = ""
+        feedback = ""
+        for start in range(1, MAX_STARTS + 1):
+            logger.debug("Start %d of %s as %s", start, self._agent.name, self._request.role)
+            timeout = min(AGENT_TIMEOUT, self._transcript.before_request())
+            prompt = self._render_prompt(feedback)
             self._transcript.sent(UserTurn(prompt))
-            done = self._serve(self._desk.launch(prompt, answer), seconds)
-            log = self._program.redacted(done.stdout).strip()
+            job = self._bridge.start_agent(prompt, answer)
+            result = self._serve_calls(job, timeout)
+            log = self._agent.redact(result.stdout).strip()
             self._transcript.received(Reply(clip(log, _LOG_LIMIT), (), "done", TokenUsage(), ()))
-            before, answer = answer, self._desk.left_answer()
-            if answer and answer != before:
-                complaint = self._call(ToolRequest(self._question.answers[0].name, answer)).text
-            elif failure := self._program.failure(done):
-                self._transcript.before_request()
-                # Only its last words: the rest can quote hidden checks, and errors get posted.
-                said = log.rpartition("\n")[2][:_LAST_WORDS]
-                role = self._question.role.replace("_", " ")
-                raise AgentError(f"The agent {failure}, and gave no answer as {role}.\n{said}")
-            complaint = complaint or _NO_ANSWER
-        return ConversationResult("done", complaint)
 
-    def _prompt(self, complaint: str) -> str:
-        preset, question = self._program.preset, self._question
+            previous_answer = answer
+            answer = self._bridge.read_answer_file()
+            if answer and answer != previous_answer:
+                submission = ToolRequest(self._request.answer_tools[0].name, answer)
+                feedback = self._call_tool(submission).text
+            else:
+                self._raise_if_failed(result, log)
+            feedback = feedback or _NO_ANSWER
+        return ConversationResult("done", feedback)
+
+    def _raise_if_failed(self, result: CommandResult, log: str) -> None:
+        failure = self._agent.describe_failure(result)
+        if failure is None:
+            return
+        self._transcript.budget.check()  # If the time ran out, report that instead.
+        # Only the last line: the rest can quote hidden checks, and errors get posted.
+        last_line = log.rpartition("\n")[2][:_LAST_LINE_LIMIT]
+        role = self._request.role.replace("_", " ")
+        raise AgentError(f"The agent {failure}, and gave no answer as {role}.\n{last_line}")
+
+    def _render_prompt(self, feedback: str) -> str:
+        preset = self._agent.preset
+        command = None
+        if preset is None or preset.runs_commands:
+            command = self._bridge.command
         specs = [tool.spec() for tool in self._tools.values()]
         return render(
-            "program",
-            question=question,
-            files=self._desk.sandbox.layout.work,
-            command=self._desk.command if preset is None or preset.runs_commands else None,
-            answer_file=self._desk.answer_file,
+            "cli_agent_request",
+            request=self._request,
+            files=self._bridge.sandbox.layout.work,
+            command=command,
+            answer_file=self._bridge.answer_file,
             tools=[(spec, json.dumps(spec.schema, ensure_ascii=False)) for spec in specs],
-            complaint=complaint,
+            feedback=feedback,
         )
 
-    def _serve(self, job: int, seconds: float) -> CommandResult:
-        """Answers the program's calls until it ends."""
-        sandbox, clock = self._desk.sandbox, self._transcript.budget
-        deadline, has_ended = clock.seconds_spent + seconds, False
-        while clock.seconds_spent < deadline:  # It stands still while a person is asked.
-            if request := self._desk.next_request():
-                self._desk.reply(self._call(request))
-            elif has_ended:
+    def _serve_calls(self, job: int, timeout: float) -> CommandResult:
+        """Answer the agent's tool calls until it exits or times out."""
+        sandbox = self._bridge.sandbox
+        budget = self._transcript.budget  # Its clock stops while a person is being asked.
+        deadline = budget.seconds_spent + timeout
+        has_exited = False
+        while budget.seconds_spent < deadline:
+            request = self._bridge.next_request()
+            if request:
+                self._bridge.reply(self._call_tool(request))
+            elif has_exited:
                 return sandbox.stop(job)
-            elif not (has_ended := sandbox.poll(job).exit_code is not None):
+            elif sandbox.poll(job).exit_code is None:
                 time.sleep(_POLL_SECONDS)
+            else:
+                has_exited = True  # Look once more, for a call made just before the exit.
         return replace(sandbox.stop(job), limit="time")
 
-    def _call(self, request: ToolRequest) -> ToolResult:
-        self._calls_left -= 1
-        if self._calls_left < 0:
+    def _call_tool(self, request: ToolRequest) -> ToolResult:
+        """Run one call on the host, and record it as if a model had made it."""
+        if self._calls_left <= 0:
             raise _TooManyCalls
-        arguments = parse_arguments(request.written or "{}")
+        self._calls_left -= 1
+        arguments = parse_arguments(request.arguments or "{}")
         call = ToolCall("", request.tool[:200], arguments or {})
         self._transcript.received(Reply("", (call,), "tools", TokenUsage(), ()))
         if arguments is None:
-            result = ToolResult("", _why_not_json(request.written), is_error=True)
+            result = ToolResult("", _describe_bad_json(request.arguments), is_error=True)
         else:
             result = run_call(call, self._tools)
         self._transcript.sent(UserTurn(results=(result,)))
         return result
 
 
-def _why_not_json(written: str) -> str:
+def _describe_bad_json(text: str) -> str:
     try:
-        json.loads(written)
+        json.loads(text)
     except (ValueError, RecursionError) as error:
         return f"The arguments are not valid JSON: {error}"
-    return "The arguments must be one JSON object, with finite numbers and whole characters."
+    return "The arguments must be one JSON object, with finite numbers and valid Unicode."

@@ -1,1 +1,1 @@
-"""Private. The judging roles, and the code that examines their evidence."""
+"""Reviews by a model, of plans, items, disputes and finished work. Code verifies their evidence."""

@@ -1,158 +1,45 @@
-"""Has the planner mend the items that were ruled wrong. It may touch nothing else."""
+"""Disputed items. Each is compared with the spec once, and then stands, is revised, or blocks."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Blocked, Disputed, PlanRefused, ReviewClaim, Reviewed
-from proofmill.harness.review.plan_review import spec_passages
-from proofmill.harness.review.plan_revisions import revise
+from proofmill.harness.review.plan_revisions import lock_revision
 from proofmill.harness.review.session import (
     SPEC,
     Citation,
     CitationVerifier,
     ReviewSession,
-    needing,
+    passages_from,
+    require_quotes,
 )
-from proofmill.harness.roles.prompt_templates import render, version_of
-from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, lean_schema
+from proofmill.harness.roles.prompt_templates import prompt_version, render
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, compact_schema
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, dump_plan_part, plan_from_data
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.settings.model import Settings
 
-_SUBMISSIONS = 3
-_PROMPTS = ("replanner", "replanner_case")
-
-
-class _Mending(BaseModel):
-    key: str = Field(description="The key of an item that was ruled wrong.")
-    item: Item | None = Field(None, description="What takes its place, under the same key.")
-    goal: str | None = Field(None, description="Its task's whole goal, if that has to say more.")
-
-
-class _Revision(BaseModel):
-    mendings: list[_Mending]
-    files: dict[str, str] = Field({}, description="Path -> whole new text, for the plan's files.")
-
-
-def written_out(plan: Plan, item: Item) -> str:
-    """An item with all of the plan that bears on it."""
-    task = next(task for task in plan.tasks if item in task.checklist)
-    written = plan.model_dump(mode="json", exclude_unset=True)
-    files = plan.files | (plan.hidden_files if plan.is_hidden(item) else {})
-    used = [path for path in files if path in item.test_files or path not in plan.named_files]
-    parts: dict[str, Any] = {
-        "goal_of_its_task": task.goal,
-        "assumptions": plan.assumptions,
-        "item": item.model_dump(mode="json", exclude_unset=True),
-        "flows": {name: written["flows"][name] for name in item.given},
-        "files": {path: files[path] for path in used if item.pytest},
-    }
-    return dump_plan_part({name: part for name, part in parts.items() if part})
-
-
-@dataclass(frozen=True)
-class Replanner:
-    session: RunContext
-    planner: StructuredAgent
-    settings: Settings
-
-    def mend(self, rulings: Sequence[ReviewClaim], spec: str) -> str | None:
-        """Locks a revision, or says why there is none. The planner never sees the solution."""
-        session, old, cap = self.session, self.session.plan, self.settings.max_revisions
-        assert old is not None
-        if sum(made.cause == "doubt" for made in session.record.history.revisions) >= cap:
-            return f"The plan may have {pluralize(cap, 'revision')} (max_revisions)."
-        wrong = [ruling.subject for ruling in rulings]
-        refusals: list[str] = []
-
-        def submit(answer: _Revision) -> str:
-            try:
-                raise Finished(self._tried(_mended(old, wrong, answer), old))
-            except InputError as error:
-                refusals.append(str(error))
-                session.record.emit(PlanRefused(problems=str(error)))
-                raise (ToolError(error) if len(refusals) < _SUBMISSIONS else Finished()) from None
-
-        values = {"spec": spec, "plan": dump_plan(old), "rulings": rulings}
-        has_browser = any(item.browser for item in old.items)
-        system, prompt = (render(name, has_browser=has_browser, **values) for name in _PROMPTS)
-        tool = Tool(
-            "submit", "Hand in the mended items.", _Revision, submit, lean_schema(_Revision)
-        )
-        base = session.repository.tree(session.base)
-        session.record.say(f"Revising {join_truncated(wrong)} with {self.planner.name}.")
-        new = self.planner.consult(AgentRequest("planner", system, prompt, [tool], base)).value
-        if not isinstance(new, Plan):
-            return "The planner gave no valid revision."
-        hidden = {item.key for item in old.items if old.is_hidden(item)}
-        reasons = [
-            f"{r.subject}: {'a hidden check, ruled wrong.' if r.subject in hidden else r.reason}"
-            for r in rulings
-        ]
-        author = (self.planner.name, version_of(*_PROMPTS))
-        revise(session, new, "doubt", " ".join(reasons), author, wrong)
-        return None
-
-    def _tried(self, plan: Plan, old: Plan) -> Plan:
-        kinds = {item.kind for item in plan.items} - {item.kind for item in old.items}
-        if "browser" in kinds or ("http" in kinds and self.settings.app is None):
-            raise InputError("This plan cannot take on an app or a browser now. Use another kind.")
-        if problems := self.session.try_plan(plan, self.settings, valid=old):
-            raise InputError("\n".join(problems))
-        return plan
-
-
-def _mended(old: Plan, wrong: Sequence[str], answer: _Revision) -> Plan:
-    mendings = {mending.key: mending for mending in answer.mendings}
-    if set(mendings) != set(wrong) or any(m.item and m.item.key != m.key for m in answer.mendings):
-        raise InputError(f"Give one mending for each of {', '.join(wrong)}, and keep their keys.")
-    data = old.model_dump(mode="json", exclude_unset=True)
-    for path, text in answer.files.items():
-        if path not in old.files | old.hidden_files:
-            raise InputError(f"{path} is not among the plan's files. Mend those that it has.")
-        data["files" if path in old.files else "hidden_files"][path] = text
-    for task in data["tasks"]:
-        _mend_task(task, mendings, {item.key for item in old.items if old.is_hidden(item)})
-    # A hidden test file that has lost its last item would still run.
-    for path in (old.named_files - plan_from_data(data).named_files) & set(old.hidden_files):
-        del data["hidden_files"][path]
-    plan = plan_from_data(data)
-    if plan.digest == old.digest:
-        raise InputError("That changes nothing. Mend the item, or the goal that it goes beyond.")
-    return plan
-
-
-def _mend_task(task: dict[str, Any], mendings: dict[str, _Mending], hidden: set[str]) -> None:
-    checklist = []
-    for written in task["checklist"]:
-        if (mending := mendings.get(written["key"])) is None:
-            checklist.append(written)
-            continue
-        task["goal"] = mending.goal or task["goal"]
-        if mending.item:
-            stays_hidden = {"hidden": True} if mending.key in hidden else {}
-            checklist.append(
-                mending.item.model_dump(mode="json", exclude_unset=True) | stays_hidden
-            )
-    task["checklist"] = checklist
-
-
-# Doubted items: each is held against the spec once, and then stands, is revised, or blocks.
+logger = logging.getLogger(__name__)
 
 _CHECK = "check"
-_AGAINST = ("wrong", "spec_conflicts")
-_FAILURES_TO_DOUBT = 2
+_RULINGS_AGAINST = ("wrong", "spec_conflicts")
+_FAILURES_BEFORE_DISPUTE = 2
+_MAX_REVIEW_TURNS = 5
+_MAX_REVISION_SUBMISSIONS = 3
 
 
-class _Answer(BaseModel):
+class _DisputeRuling(BaseModel):
     ruling: Literal["stands", "wrong", "spec_conflicts"]
     reason: str
     quotes: list[Citation] = []
@@ -160,90 +47,313 @@ class _Answer(BaseModel):
 
 @dataclass(frozen=True)
 class DisputeResolver:
-    session: RunContext
+    """Gets a ruling on each failing item that is disputed, and acts on it."""
+
+    context: RunContext
     reviewer: StructuredAgent
     spec: str
-    replanner: Replanner | None
-    """None for a plan that a person wrote, which is theirs alone to revise."""
+    replanner: "Replanner | None"
+    """None for a plan that a person wrote, which only they may revise."""
 
-    def settle(self, task: str) -> bool:
-        """True if the generator has something new to go by."""
-        plan, history = self.session.plan, self.session.record.history
+    def resolve(self, task_key: str) -> bool:
+        """Resolve the disputes of the task's last attempt. Return True if the next prompt changes."""
+        plan = self.context.plan
+        state = self.context.state
         assert plan is not None
-        failures = [
-            {check.key for check in attempt.verdict.checks if check.status == "failed"}
-            for attempt in history.attempts[task]
-            if not history.is_outdated(attempt)
-        ]
+        failures = self._failed_keys_by_attempt(task_key)
         failing = [item for item in plan.items if item.key in failures[-1]]
-        has_news = False
+
+        prompt_changes = False
         for item in failing:
-            times = sum(item.key in failed for failed in failures)
-            if self.replanner and plan.is_hidden(item) and times >= _FAILURES_TO_DOUBT:
-                self._doubt(item, times)
-            if item.key in history.disputes and item.key not in history.rulings:
-                self._rule(plan, item)
-                has_news |= history.disputes[item.key].by == "generator"
-        rulings = [history.rulings[item.key] for item in failing if item.key in history.rulings]
-        if against := [ruling for ruling in rulings if ruling.claim in _AGAINST]:
-            self._act(plan, against)
-        return has_news or bool(against)
+            failure_count = sum(item.key in keys for keys in failures)
+            self._dispute_if_suspect(plan, item, failure_count)
+            if item.key in state.disputes and item.key not in state.rulings:
+                self._get_ruling(plan, item)
+                if state.disputes[item.key].by == "generator":
+                    prompt_changes = True
 
-    def _doubt(self, item: Item, times: int) -> None:
-        if item.key not in self.session.record.history.disputes:
-            reason = f"A model wrote this hidden check, and it has failed {times} times."
-            self.session.record.emit(Disputed(item=item.key, reason=reason, by="harness"))
+        rulings = [state.rulings[item.key] for item in failing if item.key in state.rulings]
+        against = [ruling for ruling in rulings if ruling.claim in _RULINGS_AGAINST]
+        if against:
+            self._revise_or_block(plan, against)
+            return True
+        return prompt_changes
 
-    def _rule(self, plan: Plan, item: Item) -> None:
-        """The reviewer is shown no code, no output and no word of the generator's."""
-        exhibits = CitationVerifier({SPEC: self.spec, _CHECK: written_out(plan, item)})
+    def _failed_keys_by_attempt(self, task_key: str) -> list[set[str]]:
+        """Return the failed checks of each attempt whose verdict is still current."""
+        state = self.context.state
+        failures = []
+        for attempt in state.task(task_key).attempts:
+            if not state.is_outdated(attempt):
+                checks = attempt.verdict.checks
+                failures.append({check.key for check in checks if check.status == "failed"})
+        return failures
 
-        def examine(answer: _Answer) -> Iterator[ReviewClaim]:
-            remark = exhibits.examine(item.key, answer.ruling, answer.reason, answer.quotes)
-            if answer.ruling == "stands":  # It changes nothing, so it needs no evidence.
-                yield remark if answer.quotes else remark.model_copy(update={"rejected": None})
-            elif answer.ruling == "wrong":
-                yield needing(remark, _CHECK)
-            else:
-                yield needing(remark, SPEC, 2)
+    def _dispute_if_suspect(self, plan: Plan, item: Item, failure_count: int) -> None:
+        """Dispute a model's hidden check that keeps failing, since the generator cannot see it."""
+        if self.replanner is None or not plan.is_hidden(item):
+            return
+        if failure_count < _FAILURES_BEFORE_DISPUTE or item.key in self.context.state.disputes:
+            return
+        reason = f"A model wrote this hidden check, and it has failed {failure_count} times."
+        self.context.record.emit(Disputed(item=item.key, reason=reason, by="harness"))
 
-        def record(heard: Reviewed) -> None:
-            why = "The reviewer gave no ruling that its evidence bears out."
-            none = (
-                []
-                if heard.answered
-                else [ReviewClaim(subject=item.key, claim="unruled", reason=why)]
-            )
-            changes = {"remarks": [*heard.remarks, *none], "secret": plan.is_hidden(item)}
-            self.session.record.emit(heard.model_copy(update=changes))
+    def _get_ruling(self, plan: Plan, item: Item) -> None:
+        """Ask the reviewer, who sees no code, no output and nothing that the generator said."""
+        check = _describe_item(plan, item)
+        verifier = CitationVerifier({SPEC: self.spec, _CHECK: check})
+        session = ReviewSession(
+            self.reviewer,
+            "doubt",
+            _DisputeRuling,
+            partial(_verify_ruling, verifier, item.key),
+            required_subjects=[item.key],
+            max_turns=_MAX_REVIEW_TURNS,
+        )
+        session.run(partial(self._record_ruling, plan, item), spec=self.spec, check=check)
 
-        hearing = ReviewSession(self.reviewer, "doubt", _Answer, examine, [item.key], max_turns=5)
-        hearing.hold(record, spec=exhibits.texts[SPEC], check=exhibits.texts[_CHECK])
+    def _record_ruling(self, plan: Plan, item: Item, event: Reviewed) -> None:
+        claims = list(event.remarks)
+        if not event.answered:
+            reason = "The reviewer gave no ruling with valid quotes."
+            claims.append(ReviewClaim(subject=item.key, claim="unruled", reason=reason))
+        update = {"remarks": claims, "secret": plan.is_hidden(item)}
+        self.context.record.emit(event.model_copy(update=update))
 
-    def _act(self, plan: Plan, against: list[ReviewClaim]) -> None:
-        if why := self._why_not_revised(against):
-            for ruling in against:
-                self.session.record.emit(Blocked(finding=self._finding(plan, ruling, why)))
+    def _revise_or_block(self, plan: Plan, rulings: Sequence[ReviewClaim]) -> None:
+        obstacle: str | None
+        if any(ruling.claim == "spec_conflicts" for ruling in rulings):
+            obstacle = "The spec has to be settled first."
+        elif self.replanner is None:
+            obstacle = "Only its author may revise the plan."
+        else:
+            obstacle = self.replanner.revise(rulings, self.spec)
+        if obstacle is None:
+            return
+        for ruling in rulings:
+            logger.info("The item %s is blocked. %s", ruling.subject, obstacle)
+            self.context.record.emit(Blocked(finding=self._blocked_finding(plan, ruling, obstacle)))
 
-    def _why_not_revised(self, against: list[ReviewClaim]) -> str | None:
-        if any(ruling.claim != "wrong" for ruling in against):
-            return "The spec has to be settled first."
-        if self.replanner is None:
-            return "Only its author may revise the plan."
-        return self.replanner.mend(against, self.spec)
-
-    def _finding(self, plan: Plan, ruling: ReviewClaim, why: str) -> Finding:
+    def _blocked_finding(self, plan: Plan, ruling: ReviewClaim, obstacle: str) -> Finding:
+        """Return the finding that asks the plan's owner to settle the item."""
         item = next(item for item in plan.items if item.key == ruling.subject)
-        what = "is wrong" if ruling.claim == "wrong" else "rests on a spec that contradicts itself"
-        is_hidden, said = plan.is_hidden(item), ruling.model_dump_json(indent=2)
-        folder = "evidence/doubts/hidden" if is_hidden else "evidence/doubts"
-        passages = " and ".join(f'"{passage}"' for passage in spec_passages(ruling))
         owner = plan.owner or "the plan's owner"
+        if ruling.claim == "wrong":
+            problem = "is wrong"
+        else:
+            problem = "rests on a spec that contradicts itself"
+
+        expected = item.text
+        passages = passages_from(ruling, SPEC)
+        if passages:
+            expected = "the spec says " + " and ".join(f'"{passage}"' for passage in passages)
+
+        if plan.is_hidden(item):
+            observed = None  # The reviewer's reason could quote the check.
+            evidence_path = f"evidence/doubts/hidden/{item.key}.json"
+        else:
+            observed = ruling.reason
+            evidence_path = f"evidence/doubts/{item.key}.json"
         return Finding(
             check=item.key,
+            code=Code.ITEM_BLOCKED,
             status="unresolved",
-            message=f"For {owner}: the item {item.key} {what}. {why}",
-            expected=f"the spec says {passages}" if passages else item.text,
-            observed=None if is_hidden else ruling.reason,
-            evidence=self.session.record.keep(f"{folder}/{item.key}.json", said),
+            message=f"For {owner}: the item {item.key} {problem}. {obstacle}",
+            expected=expected,
+            observed=observed,
+            evidence=self.context.record.keep(evidence_path, ruling.model_dump_json(indent=2)),
         )
+
+
+def _verify_ruling(
+    verifier: CitationVerifier, key: str, answer: _DisputeRuling
+) -> Iterator[ReviewClaim]:
+    # `stands` changes nothing, so it needs no evidence.
+    needs_quote = answer.ruling != "stands"
+    claim = verifier.verify(
+        key, answer.ruling, answer.reason, answer.quotes, needs_quote=needs_quote
+    )
+    if answer.ruling == "wrong":
+        claim = require_quotes(claim, _CHECK)
+    elif answer.ruling == "spec_conflicts":
+        claim = require_quotes(claim, SPEC, 2)
+    yield claim
+
+
+def _describe_item(plan: Plan, item: Item) -> str:
+    """Return the item as YAML, with every part of the plan that affects it."""
+    task = next(task for task in plan.tasks if item in task.checklist)
+    parts: dict[str, Any] = {"goal_of_its_task": task.goal}
+    if plan.assumptions:
+        parts["assumptions"] = plan.assumptions
+    parts["item"] = item.model_dump(mode="json", exclude_unset=True)
+    if item.given:
+        flows = plan.model_dump(mode="json", exclude_unset=True)["flows"]
+        parts["flows"] = {name: flows[name] for name in item.given}
+    files = _files_used_by(plan, item)
+    if files:
+        parts["files"] = files
+    return dump_plan_part(parts)
+
+
+def _files_used_by(plan: Plan, item: Item) -> dict[str, str]:
+    """Return a `pytest` item's own test files, and the helper files that no item names."""
+    if not item.pytest:
+        return {}
+    files = plan.files
+    if plan.is_hidden(item):
+        files = files | plan.hidden_files
+    return {
+        path: text
+        for path, text in files.items()
+        if path in item.test_files or path not in plan.named_files
+    }
+
+
+class _ItemFix(BaseModel):
+    key: str = Field(description="The key of an item that was ruled wrong.")
+    item: Item | None = Field(None, description="The item that replaces it, under the same key.")
+    goal: str | None = Field(None, description="Its task's whole goal, if that has to say more.")
+
+
+class _ReplannerAnswer(BaseModel):
+    mendings: list[_ItemFix]
+    files: dict[str, str] = Field({}, description="Path -> whole new text, for the plan's files.")
+
+
+@dataclass(frozen=True)
+class Replanner:
+    """Has the planner fix the items that were ruled wrong. It never sees the solution."""
+
+    context: RunContext
+    planner: StructuredAgent
+    settings: Settings
+
+    def revise(self, rulings: Sequence[ReviewClaim], spec: str) -> str | None:
+        """Lock a revision that fixes the items and return None, or return why there is none."""
+        old = self.context.plan
+        assert old is not None
+        limit = self.settings.max_revisions
+        used = sum(revision.cause == "doubt" for revision in self.context.state.revisions)
+        if used >= limit:
+            return f"The plan may have {pluralize(limit, 'revision')} (max_revisions)."
+        new = self._ask_planner(old, rulings, spec)
+        if new is None:
+            return "The planner gave no valid revision."
+        lock_revision(
+            self.context,
+            new,
+            cause="doubt",
+            reason=_revision_reason(old, rulings),
+            author=self.planner.name,
+            prompt_version=prompt_version("replanner_system", "replanner_input"),
+            replaces=[ruling.subject for ruling in rulings],
+        )
+        return None
+
+    def _ask_planner(self, old: Plan, rulings: Sequence[ReviewClaim], spec: str) -> Plan | None:
+        context = self.context
+        wrong_keys = [ruling.subject for ruling in rulings]
+        rejections = 0
+
+        def submit(answer: _ReplannerAnswer) -> str:
+            nonlocal rejections
+            try:
+                new = _apply_fixes(old, wrong_keys, answer)
+                self._validate(new, old)
+            except InputError as error:
+                rejections += 1
+                context.record.emit(PlanRefused(problems=str(error)))
+                if rejections >= _MAX_REVISION_SUBMISSIONS:
+                    raise Finished from None
+                raise ToolError(error) from None
+            raise Finished(new)
+
+        schema = compact_schema(_ReplannerAnswer)
+        request = AgentRequest(
+            role="planner",
+            system=render("replanner_system", has_browser=any(item.browser for item in old.items)),
+            prompt=render("replanner_input", spec=spec, plan=dump_plan(old), rulings=rulings),
+            answer_tools=[Tool("submit", "Submit the fixes.", _ReplannerAnswer, submit, schema)],
+            files=context.repository.tree(context.base),
+        )
+        context.record.say(f"Revising {join_truncated(wrong_keys)} with {self.planner.name}.")
+        result = self.planner.ask(request)
+        if isinstance(result.value, Plan):
+            return result.value
+        return None
+
+    def _validate(self, new: Plan, old: Plan) -> None:
+        """Raise `InputError` unless this run can check the revision, and it fails on the base."""
+        new_kinds = {item.kind for item in new.items} - {item.kind for item in old.items}
+        if "browser" in new_kinds or ("http" in new_kinds and self.settings.app is None):
+            raise InputError("A revision cannot add an app or a browser. Use another kind.")
+        problems = self.context.validate_plan(new, self.settings, known_valid=old)
+        if problems:
+            raise InputError("\n".join(problems))
+
+
+def _hidden_keys(plan: Plan) -> set[str]:
+    return {item.key for item in plan.items if plan.is_hidden(item)}
+
+
+def _revision_reason(old: Plan, rulings: Sequence[ReviewClaim]) -> str:
+    """Return the reviewer's reasons, except those that could quote a hidden check."""
+    hidden = _hidden_keys(old)
+    reasons = []
+    for ruling in rulings:
+        if ruling.subject in hidden:
+            reasons.append(f"{ruling.subject}: a hidden check, ruled wrong.")
+        else:
+            reasons.append(f"{ruling.subject}: {ruling.reason}")
+    return " ".join(reasons)
+
+
+def _apply_fixes(old: Plan, wrong_keys: Sequence[str], answer: _ReplannerAnswer) -> Plan:
+    """Return the plan with the fixes applied. Raises `InputError` if they touch other items."""
+    fixes = {fix.key: fix for fix in answer.mendings}
+    changes_a_key = any(fix.item and fix.item.key != fix.key for fix in answer.mendings)
+    if set(fixes) != set(wrong_keys) or changes_a_key:
+        raise InputError(
+            f"Give one entry in `mendings` for each of {', '.join(wrong_keys)}, "
+            "and keep their keys."
+        )
+
+    data = old.model_dump(mode="json", exclude_unset=True)
+    for path, text in answer.files.items():
+        if path in old.files:
+            data["files"][path] = text
+        elif path in old.hidden_files:
+            data["hidden_files"][path] = text
+        else:
+            raise InputError(f"{path} is not one of the plan's files. A revision cannot add files.")
+    for task in data["tasks"]:
+        _fix_task(task, fixes, _hidden_keys(old))
+
+    # A hidden test file that has lost its last item would still run.
+    no_longer_named = old.named_files - plan_from_data(data).named_files
+    for path in no_longer_named & set(old.hidden_files):
+        del data["hidden_files"][path]
+
+    new = plan_from_data(data)
+    if new.digest == old.digest:
+        raise InputError("That changes nothing. Correct the item, or add to its task's goal.")
+    return new
+
+
+def _fix_task(task: dict[str, Any], fixes: dict[str, _ItemFix], hidden: set[str]) -> None:
+    """Apply the fixes to one task's data, in place. A hidden item stays hidden."""
+    checklist = []
+    for item in task["checklist"]:
+        fix = fixes.get(item["key"])
+        if fix is None:
+            checklist.append(item)
+            continue
+        if fix.goal:
+            task["goal"] = fix.goal
+        if fix.item:
+            replacement = fix.item.model_dump(mode="json", exclude_unset=True)
+            if fix.key in hidden:
+                replacement["hidden"] = True
+            checklist.append(replacement)
+    task["checklist"] = checklist

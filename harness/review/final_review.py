@@ -1,4 +1,4 @@
-"""The faults that a reviewer claims: which of them count, and the plan that checks for them."""
+"""The final review of the work against the whole spec. Confirmed faults become a new task."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -7,187 +7,247 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import ReviewClaim, Reviewed
-from proofmill.harness.review.item_review import DIFF, DIFF_LIMIT, finding_of
-from proofmill.harness.review.plan_revisions import fresh_key, revise
-from proofmill.harness.review.reviewer_tools import Explorer, ProposedCheck, Replayer
+from proofmill.harness.record.state import RunState
+from proofmill.harness.review.item_review import finding_from_ruling
+from proofmill.harness.review.plan_revisions import lock_revision, unused_key
+from proofmill.harness.review.reviewer_tools import (
+    CheckReplayer,
+    NotReproduced,
+    ProposedCheck,
+    ReviewerTools,
+)
 from proofmill.harness.review.session import (
+    DIFF,
+    DIFF_LIMIT,
     SPEC,
     Citation,
     CitationVerifier,
     ReviewSession,
-    needing,
-    rejected,
+    reject,
+    require_quotes,
 )
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Item, Plan, Task
 
-_GOAL = "Mend the faults that the review found.\nKeep all else as it is. What was seen:\n"
-_READ = "A reviewer found this not to hold: {reason} Judge whether it holds now."
+MAX_FINAL_REVIEWS = 2
+_MAX_TURNS = 60
+_TOOL_OUTPUT = "seen"
+"""The name under which the reviewer cites what its tools showed."""
+_FIX_GOAL = "Fix the faults that the review found.\nChange nothing else. The review observed:\n"
+_REVIEW_INSTRUCTION = (
+    "A reviewer found that this does not hold: {reason} Decide whether it holds now."
+)
 
 
-class Claim(BaseModel):
+class ReportedFault(BaseModel):
     requirement: str | None = Field(None, description="Its key, if the plan has it.")
     spec_quote: str = Field(description="The passage of the spec that is not met, copied exactly.")
     text: str = Field(min_length=1, description="What must be true, in one sentence.")
     reason: str = Field(description="What happens instead.")
     check: ProposedCheck | None = Field(
-        None, description="Leave out only if no check could show it."
+        None, description="Leave out only if no check could show the fault."
     )
     quotes: list[Citation] = Field([], description="From the files. Needed if there is no check.")
 
 
-@dataclass
-class Faults:
-    plan: Plan
-    replayer: Replayer
-    items: list[Item] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    _requirements: dict[str, str] = field(default_factory=dict)
-    _counted: list[tuple[str, ProposedCheck | None]] = field(default_factory=list)
-
-    def examine(self, claim: Claim, exhibits: CitationVerifier) -> Iterator[ReviewClaim]:
-        if any(
-            claim.text == text or (check and claim.check == check) for text, check in self._counted
-        ):
-            return
-        cited = [Citation(source=SPEC, text=claim.spec_quote), *claim.quotes]
-        remark = exhibits.examine("", "failed", f"{claim.text} {claim.reason}", cited)
-        if claim.check is None and not any(quote.line for quote in remark.quotes):
-            remark = rejected(remark, "it needs a check, or a quote from a file")
-        shown = (
-            self.replayer.reproduce(claim.check) if claim.check and not remark.rejected else None
-        )
-        if isinstance(shown, str):
-            remark = rejected(remark, shown)
-        elif not remark.rejected:
-            item = self._item(claim)
-            remark = remark.model_copy(update={"subject": item.key, "reason": clip(claim.reason)})
-            finding = shown or finding_of(item, remark, None)
-            self.findings.append(
-                finding.model_copy(update={"check": item.key, "message": item.text})
-            )
-            self.items.append(item)
-            self._counted.append((claim.text, claim.check))
-        yield remark
-
-    def _item(self, claim: Claim) -> Item:
-        known = self.plan.requirements | self._requirements
-        covered = claim.requirement or ""
-        if covered not in known:
-            covered = fresh_key("S", known)
-            self._requirements[covered] = " ".join(claim.spec_quote.split())
-        taken = [*(item.key for item in (*self.plan.items, *self.items)), *known]
-        how = (
-            claim.check.written() if claim.check else {"review": _READ.format(reason=claim.reason)}
-        )
-        fields = {"key": fresh_key("fault-", taken), "text": clip(claim.text, 500)}
-        return Item.model_validate(fields | {"covers": [covered]} | how)
-
-    def revised(self) -> Plan:
-        tasks = self.plan.tasks
-        seen = [f"- {f.check}: expected {f.expected}; got {f.observed}" for f in self.findings]
-        scopes = [task.scope for task in tasks]
-        task = Task(
-            key=fresh_key("review-", [task.key for task in tasks]),
-            goal=_GOAL + "\n".join(clip(" ".join(line.split()), 600) for line in seen),
-            needs=[task.key for task in tasks],
-            scope=list(dict.fromkeys(g for scope in scopes for g in scope)) if all(scopes) else [],
-            checklist=self.items,
-        )
-        requirements = self.plan.requirements | self._requirements
-        return self.plan.model_copy(update={"requirements": requirements, "tasks": [*tasks, task]})
-
-
-# The last pass over the whole spec. The faults that it shows become the checks of a new task.
-
-MAX_PASSES = 2
-_MAX_TURNS = 60
-_SEEN = "seen"
-
-
-class _Assessment(BaseModel):
+class _RequirementRuling(BaseModel):
     key: str
     status: Literal["supported", "unsupported", "unresolved"]
     reason: str
     quotes: list[Citation] = []
 
 
-class _Answer(BaseModel):
-    faults: list[Claim] = Field([], max_length=10)
-    requirements: list[_Assessment] = []
+class _FinalReviewAnswer(BaseModel):
+    faults: list[ReportedFault] = Field([], max_length=10)
+    requirements: list[_RequirementRuling] = []
 
 
 def run_final_review(
-    session: RunContext, runtime: EvaluationRuntime, reviewer: StructuredAgent, spec: str
+    context: RunContext, runtime: EvaluationRuntime, reviewer: StructuredAgent, spec: str
 ) -> bool:
-    """True if it has given the plan a new task."""
-    history, plan = session.record.history, session.plan
+    """Review the branch's tip, if a review is due. Return True if that added a task to the plan."""
+    state = context.state
+    plan = context.plan
     assert plan is not None
-    assert history.tip is not None
-    passes = [past for past in history.reviews if past.purpose == "last_pass" and past.answered]
-    mended = sum(made.cause == "fault" for made in history.revisions)
-    if mended >= MAX_PASSES or len(passes) > mended:
+    assert state.tip is not None
+    if not _is_review_due(state):
         return False
-    session.record.say(f"A last pass over the whole spec, with {reviewer.name}.")
-    change = Change(session.repository, session.base, history.tip)
-    tree = history.attempts[history.endings[-1].task.key][-1].made.tree
-    replayer = Replayer(session, runtime, change)
-    faults = Faults(plan, replayer)
+    context.record.say(f"Final review against the whole spec, with {reviewer.name}.")
+    change = Change(context.repository, context.base, state.tip)
+    last_task = state.task(state.task_endings[-1].task.key)
+    tree = last_task.attempts[-1].event.tree
+    replayer = CheckReplayer(context, runtime, change)
+    faults = ConfirmedFaults(plan, replayer)
 
-    def record(heard: Reviewed) -> None:
+    def record(event: Reviewed) -> None:
         if faults.items:
-            why = (
-                f"The last pass showed {pluralize(len(faults.items), 'fault')} that no item caught."
+            count = pluralize(len(faults.items), "fault")
+            lock_revision(
+                context,
+                faults.revised_plan(),
+                cause="fault",
+                reason=f"The final review found {count} that no item caught.",
+                author=event.by,
+                prompt_version=event.prompt_version,
             )
-            revise(session, faults.revised(), "fault", why, (heard.by, heard.prompt_version))
-        session.record.emit(heard.model_copy(update={"tree": tree, "findings": faults.findings}))
+        context.record.emit(event.model_copy(update={"tree": tree, "findings": faults.findings}))
 
-    with closing(Explorer(replayer)) as explorer:
-        examine, tools = _Sitting(plan, spec, explorer, faults).examine, explorer.tools()
-        owed, files = plan.requirements, change.tree
-        ReviewSession(reviewer, "last_pass", _Answer, examine, owed, files, tools, _MAX_TURNS).hold(
+    with closing(ReviewerTools(replayer)) as tools:
+
+        def verify_answer(answer: _FinalReviewAnswer) -> Iterator[ReviewClaim]:
+            texts = {SPEC: spec, DIFF: change.patch(), _TOOL_OUTPUT: "\n".join(tools.outputs)}
+            verifier = CitationVerifier(texts, change.tree)
+            tools.close()  # The replays need the browser.
+            for fault in answer.faults:
+                if not faults.is_duplicate(fault):
+                    yield faults.verify(fault, verifier)
+            for ruling in answer.requirements:
+                yield _verify_requirement(ruling, verifier, faults)
+
+        session = ReviewSession(
+            reviewer,
+            "last_pass",
+            _FinalReviewAnswer,
+            verify_answer,
+            required_subjects=plan.requirements,
+            files=change.tree,
+            tools=tools.tools(),
+            max_turns=_MAX_TURNS,
+        )
+        session.run(
             record,
             spec=spec,
             plan=plan,
             diff=clip(change.patch(), DIFF_LIMIT),
             app=runtime.settings.app,
-            has_browser=explorer.has_browser,
+            has_browser=tools.has_browser,
         )
     return bool(faults.items)
 
 
+def _is_review_due(state: RunState) -> bool:
+    """Return whether every earlier final review found faults, and the limit allows another."""
+    answered = sum(review.purpose == "last_pass" and review.answered for review in state.reviews)
+    with_faults = sum(revision.cause == "fault" for revision in state.revisions)
+    return answered <= with_faults < MAX_FINAL_REVIEWS
+
+
 @dataclass
-class _Sitting:
+class ConfirmedFaults:
+    """The reported faults that a replay or a quote confirmed, each with a new checklist item."""
+
     plan: Plan
-    spec: str
-    explorer: Explorer
-    faults: Faults
+    replayer: CheckReplayer
+    items: list[Item] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    _reports: list[ReportedFault] = field(default_factory=list)
+    _new_requirements: dict[str, str] = field(default_factory=dict)
 
-    def examine(self, answer: _Answer) -> Iterator[ReviewClaim]:
-        change = self.explorer.replayer.change
-        texts = {SPEC: self.spec, DIFF: change.patch(), _SEEN: "\n".join(self.explorer.shown)}
-        exhibits = CitationVerifier(texts, change.tree)
-        self.explorer.close()
-        for claim in answer.faults:
-            yield from self.faults.examine(claim, exhibits)
-        for made in answer.requirements:
-            yield self._assessment(made, exhibits)
+    def is_duplicate(self, fault: ReportedFault) -> bool:
+        """Return whether a confirmed fault has the same text or the same check."""
+        for earlier in self._reports:
+            if fault.text == earlier.text:
+                return True
+            if fault.check is not None and fault.check == earlier.check:
+                return True
+        return False
 
-    def _assessment(self, made: _Assessment, exhibits: CitationVerifier) -> ReviewClaim:
-        remark = exhibits.examine(made.key, made.status, made.reason, made.quotes)
-        if made.key not in self.plan.requirements:
-            return rejected(remark, "the plan has no such requirement")
-        is_faulted = any(made.key in item.covers for item in self.faults.items)
-        if is_faulted != (made.status == "unsupported"):
-            return rejected(remark, "a requirement is unsupported just if a fault in it is shown")
-        if is_faulted and not made.quotes:
-            return remark.model_copy(update={"rejected": None})
-        if made.status == "supported" and all(quote.source == SPEC for quote in remark.quotes):
-            return rejected(remark, "it must quote the code or what the tools showed")
-        return needing(remark, SPEC) if made.status == "unresolved" else remark
+    def verify(self, fault: ReportedFault, verifier: CitationVerifier) -> ReviewClaim:
+        """Verify the fault's quotes and replay its check. Add it if both confirm it."""
+        citations = [Citation(source=SPEC, text=fault.spec_quote), *fault.quotes]
+        claim = verifier.verify("", "failed", f"{fault.text} {fault.reason}", citations)
+        if claim.rejected:
+            return claim
+        finding = None
+        if fault.check is not None:
+            try:
+                finding = self.replayer.reproduce(fault.check)
+            except NotReproduced as error:
+                return reject(claim, str(error))
+        elif not any(quote.line for quote in claim.quotes):
+            return reject(claim, "it needs a check, or a quote from a file")
+
+        item = self._make_item(fault)
+        claim = claim.model_copy(update={"subject": item.key, "reason": clip(fault.reason)})
+        if finding is None:
+            finding = finding_from_ruling(item, claim, evidence=None)
+        update = {"check": item.key, "code": Code.FINAL_REVIEW_FAULT, "message": item.text}
+        self.findings.append(finding.model_copy(update=update))
+        self.items.append(item)
+        self._reports.append(fault)
+        return claim
+
+    def _make_item(self, fault: ReportedFault) -> Item:
+        """Return the item that checks for the fault. Add a requirement if the plan lacks one."""
+        requirements = self.plan.requirements | self._new_requirements
+        requirement = fault.requirement or ""
+        if requirement not in requirements:
+            requirement = unused_key("S", requirements)
+            self._new_requirements[requirement] = " ".join(fault.spec_quote.split())
+        item_keys = [item.key for item in (*self.plan.items, *self.items)]
+        fields: dict[str, object] = {
+            "key": unused_key("fault-", [*item_keys, *requirements]),
+            "text": clip(fault.text, 500),
+            "covers": [requirement],
+        }
+        if fault.check is None:
+            fields["review"] = _REVIEW_INSTRUCTION.format(reason=fault.reason)
+        else:
+            fields.update(fault.check.item_fields())
+        return Item.model_validate(fields)
+
+    def revised_plan(self) -> Plan:
+        """Return the plan with a last task that fixes the faults."""
+        observations = []
+        for finding in self.findings:
+            line = f"- {finding.check}: expected {finding.expected}; got {finding.observed}"
+            observations.append(clip(" ".join(line.split()), 600))
+        task_keys = [task.key for task in self.plan.tasks]
+        task = Task(
+            key=unused_key("review-", task_keys),
+            goal=_FIX_GOAL + "\n".join(observations),
+            needs=task_keys,
+            scope=_combined_scope(self.plan),
+            checklist=self.items,
+        )
+        requirements = self.plan.requirements | self._new_requirements
+        tasks = [*self.plan.tasks, task]
+        return self.plan.model_copy(update={"requirements": requirements, "tasks": tasks})
+
+
+def _combined_scope(plan: Plan) -> list[str]:
+    """Return the union of the tasks' scopes. It is empty, so unlimited, if any task's is."""
+    globs: list[str] = []
+    for task in plan.tasks:
+        if not task.scope:
+            return []
+        globs.extend(task.scope)
+    return list(dict.fromkeys(globs))
+
+
+def _verify_requirement(
+    ruling: _RequirementRuling, verifier: CitationVerifier, faults: ConfirmedFaults
+) -> ReviewClaim:
+    is_unsupported = ruling.status == "unsupported"
+    # The fault is the evidence for `unsupported`.
+    claim = verifier.verify(
+        ruling.key, ruling.status, ruling.reason, ruling.quotes, needs_quote=not is_unsupported
+    )
+    if ruling.key not in faults.plan.requirements:
+        return reject(claim, "the plan has no such requirement")
+    has_fault = any(ruling.key in item.covers for item in faults.items)
+    if has_fault != is_unsupported:
+        reason = "mark a requirement `unsupported` if and only if a fault in it was accepted"
+        return reject(claim, reason)
+    if ruling.status == "supported" and all(quote.source == SPEC for quote in claim.quotes):
+        return reject(claim, "it must quote the code or the output of a tool")
+    if ruling.status == "unresolved":
+        return require_quotes(claim, SPEC)
+    return claim

@@ -1,20 +1,22 @@
-"""Plan review: a reader who did not write the plan holds it against the spec."""
+"""Plan review: a model that did not write the plan compares it with the spec."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import ReviewClaim, Reviewed, accepted_claims
-from proofmill.harness.review.plan_revisions import fresh_key
+from proofmill.harness.review.plan_revisions import unused_key
 from proofmill.harness.review.session import (
     SPEC,
     Citation,
     CitationVerifier,
     ReviewSession,
-    needing,
+    passages_from,
+    require_quotes,
 )
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.tasks.plan.io import dump_plan
@@ -22,7 +24,8 @@ from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 
 _PLAN = "plan"
-_SPEC_QUOTES = {"missed": 1, "contradiction": 2}
+_MAX_TURNS = 12
+_MISSED_INSTRUCTION = "No check covers this passage of the spec. Decide whether the code meets it."
 
 
 class _Objection(BaseModel):
@@ -32,86 +35,109 @@ class _Objection(BaseModel):
     quotes: list[Citation]
 
 
-class _Answer(BaseModel):
+class _PlanReviewAnswer(BaseModel):
     objections: list[_Objection] = Field(max_length=20)
 
 
 @dataclass
 class PlanReviewer:
-    """The planner gets one chance to answer objections. What remains is not argued again."""
+    """A `PlanReviewHook` that gives the planner one chance to answer the reviewer's objections."""
 
-    session: RunContext
+    context: RunContext
     reviewer: StructuredAgent
     _rounds: list[list[ReviewClaim]] = field(default_factory=list)
-    _spec: str = ""
+    """The accepted objections of each review so far."""
+    _last_spec: str = ""
 
-    def objections(self, plan: Plan, spec: str) -> str | None:
-        """What the planner is to be told, unless it has had its chance."""
-        exhibits = CitationVerifier({SPEC: spec, _PLAN: dump_plan(plan)})
-        base = self.session.repository.tree(self.session.base)
-
-        def examine(answer: _Answer) -> Iterator[ReviewClaim]:
-            for made in answer.objections:
-                remark = exhibits.examine(made.key, made.kind, made.reason, made.quotes)
-                number = _SPEC_QUOTES.get(made.kind)
-                yield needing(remark, SPEC, number) if number else needing(remark, _PLAN)
-
-        def record(heard: Reviewed) -> None:
-            self.session.record.emit(heard.model_copy(update={"secret": plan.has_hidden}))
-            if heard.answered and spec != self._spec:  # The owner has answered in between.
-                self._rounds = [[] for _ in self._rounds]
-            self._rounds.append(accepted_claims(heard.remarks))
-            self._spec = spec
-
-        self.session.record.say(f"Reviewing the plan with {self.reviewer.name}.")
-        hearing = ReviewSession(self.reviewer, "plan", _Answer, examine, files=base, max_turns=12)
-        hearing.hold(record, spec=spec, plan=exhibits.texts[_PLAN])
+    def review(self, plan: Plan, spec: str) -> str | None:
+        """Review the plan. Return the objections for the planner, in the first round only."""
+        context = self.context
+        context.record.say(f"Reviewing the plan with {self.reviewer.name}.")
+        plan_text = dump_plan(plan)
+        verifier = CitationVerifier({SPEC: spec, _PLAN: plan_text})
+        session = ReviewSession(
+            self.reviewer,
+            "plan",
+            _PlanReviewAnswer,
+            partial(_verify_objections, verifier),
+            files=context.repository.tree(context.base),
+            max_turns=_MAX_TURNS,
+        )
+        session.run(partial(self._record, plan, spec), spec=spec, plan=plan_text)
         if len(self._rounds) > 1 or not self._rounds[0]:
             return None
-        return "\n".join(["A reviewer objects:", *map(_told, self._rounds[0])])
+        return _format_objections(self._rounds[0])
 
-    def settled(self, plan: Plan) -> Plan:
-        """A contradiction is left open, and a requirement still missed goes to the reviewer."""
-        said = [remark for remarks in self._rounds for remark in remarks]
-        plan = _with_open(plan, [remark for remark in said if remark.claim == "contradiction"])
-        return _with_missed(plan, [r for r in self._rounds[-1] if r.claim == "missed"])
+    def _record(self, plan: Plan, spec: str, event: Reviewed) -> None:
+        self.context.record.emit(event.model_copy(update={"secret": plan.has_hidden}))
+        if event.answered and spec != self._last_spec:
+            # The owner has answered a question since, so earlier objections are out of date.
+            self._rounds = [[] for _ in self._rounds]
+        self._rounds.append(accepted_claims(event.remarks))
+        self._last_spec = spec
 
-
-def _told(remark: ReviewClaim) -> str:
-    quotes = "".join(f"\n  > {quote}" for quote in remark.quotes)
-    return f"- {remark.claim} {remark.subject}: {remark.reason}{quotes}"
-
-
-def spec_passages(remark: ReviewClaim) -> list[str]:
-    return [" ".join(quote.text.split()) for quote in remark.quotes if quote.source == SPEC]
-
-
-def _with_open(plan: Plan, contradictions: Sequence[ReviewClaim]) -> Plan:
-    requirements, questions = dict(plan.requirements), dict(plan.open)
-    for remark in contradictions:
-        first, second, *_ = dict.fromkeys(spec_passages(remark))
-        # The reviewer's own words could quote a hidden check.
-        question = f'The spec says both "{first}" and "{second}" (which holds?)'
-        if remark.subject not in questions and question not in questions.values():
-            key = remark.subject if remark.subject in requirements else fresh_key("S", requirements)
-            requirements.setdefault(key, first)
-            questions[key] = question
-    changes = {"requirements": requirements, "open": questions}
-    return plan.model_copy(update=changes) if contradictions else plan
+    def apply_remaining_objections(self, plan: Plan) -> Plan:
+        """Leave each contradiction open, and add a `review` item for what is still missed."""
+        for objections in self._rounds:
+            for objection in objections:
+                if objection.claim == "contradiction":
+                    plan = _add_open_question(plan, objection)
+        for objection in self._rounds[-1]:
+            if objection.claim == "missed":
+                plan = _add_review_item(plan, objection)
+        return plan
 
 
-def _with_missed(plan: Plan, missed: Sequence[ReviewClaim]) -> Plan:
-    for remark in missed:
-        text, key = spec_passages(remark)[0], fresh_key("S", plan.requirements)
-        item = Item(
-            key=fresh_key("missed-", [item.key for item in plan.items]),
-            text=text,
-            covers=[key],
-            review="No check covers this passage of the spec. Judge whether the code meets it.",
-        )
-        last = ordered_tasks(plan)[-1]
-        longer = last.model_copy(update={"checklist": [*last.checklist, item]})
-        tasks = [longer if task is last else task for task in plan.tasks]
-        requirements = plan.requirements | {key: text}
-        plan = plan.model_copy(update={"requirements": requirements, "tasks": tasks})
-    return plan
+def _verify_objections(
+    verifier: CitationVerifier, answer: _PlanReviewAnswer
+) -> Iterator[ReviewClaim]:
+    for objection in answer.objections:
+        claim = verifier.verify(objection.key, objection.kind, objection.reason, objection.quotes)
+        if objection.kind == "missed":
+            yield require_quotes(claim, SPEC)
+        elif objection.kind == "contradiction":
+            yield require_quotes(claim, SPEC, 2)
+        else:
+            yield require_quotes(claim, _PLAN)
+
+
+def _format_objections(objections: Sequence[ReviewClaim]) -> str:
+    lines = ["A reviewer objects:"]
+    for objection in objections:
+        lines.append(f"- {objection.claim} {objection.subject}: {objection.reason}")
+        lines.extend(f"  > {quote}" for quote in objection.quotes)
+    return "\n".join(lines)
+
+
+def _add_open_question(plan: Plan, contradiction: ReviewClaim) -> Plan:
+    """Return the plan with the contradiction listed under `open`, unless it already is."""
+    first, second, *_ = dict.fromkeys(passages_from(contradiction, SPEC))
+    # Use only the spec's words: the reviewer's own could quote a hidden check.
+    question = f'The spec says both "{first}" and "{second}" (which holds?)'
+    if contradiction.subject in plan.open or question in plan.open.values():
+        return plan
+    requirements = dict(plan.requirements)
+    key = contradiction.subject
+    if key not in requirements:
+        key = unused_key("S", requirements)
+        requirements[key] = first
+    questions = plan.open | {key: question}
+    return plan.model_copy(update={"requirements": requirements, "open": questions})
+
+
+def _add_review_item(plan: Plan, missed: ReviewClaim) -> Plan:
+    """Return the plan with a requirement for the missed passage, and an item in its last task."""
+    passage = passages_from(missed, SPEC)[0]
+    requirement = unused_key("S", plan.requirements)
+    item = Item(
+        key=unused_key("missed-", [item.key for item in plan.items]),
+        text=passage,
+        covers=[requirement],
+        review=_MISSED_INSTRUCTION,
+    )
+    last_task = ordered_tasks(plan)[-1]
+    tasks = list(plan.tasks)
+    checklist = [*last_task.checklist, item]
+    tasks[tasks.index(last_task)] = last_task.model_copy(update={"checklist": checklist})
+    requirements = plan.requirements | {requirement: passage}
+    return plan.model_copy(update={"requirements": requirements, "tasks": tasks})

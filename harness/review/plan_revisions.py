@@ -1,7 +1,6 @@
-"""Locks a revision of the plan, and works out what it adds and what it weakens."""
+"""Locks a revision of the plan, and works out which checks it adds and which it weakens."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -11,66 +10,89 @@ from proofmill.harness.record.result import PlanRevision
 from proofmill.tasks.plan.model import Item, Plan
 
 
-def fresh_key(prefix: str, taken: Iterable[str]) -> str:
-    folded = {key.lower() for key in taken}
-    return next(key for n in count(1) if (key := f"{prefix}{n}").lower() not in folded)
+def unused_key(prefix: str, taken: Iterable[str]) -> str:
+    """Return the first of PREFIX1, PREFIX2 and so on that is not taken, ignoring case."""
+    lower_case = {key.lower() for key in taken}
+    number = 1
+    while f"{prefix}{number}".lower() in lower_case:
+        number += 1
+    return f"{prefix}{number}"
 
 
-def revise(
-    session: RunContext,
+def lock_revision(
+    context: RunContext,
     plan: Plan,
+    *,
     cause: Literal["doubt", "fault"],
     reason: str,
-    author: tuple[str, str],
+    author: str,
+    prompt_version: str,
     replaces: Sequence[str] = (),
 ) -> None:
-    """`author` is the model's name and the version of its prompt."""
-    old, locked = session.plan, session.record.history.locked
+    """Lock `plan` as the next revision. `replaces` lists the items that were ruled wrong."""
+    old = context.plan
+    locked = context.state.locked
     assert old is not None
     assert locked is not None
-    known = {item.key for item in old.items}
-    # Whatever else changed, these are put to the reviewer again, who had failed them.
-    reheard = [item.key for item in old.items if item.review and item.key in replaces]
-    change = PlanRevision(
+    old_keys = {item.key for item in old.items}
+    # Even unchanged, a replaced `review` item goes again to the reviewer who had failed it.
+    reviewed_again = [item.key for item in old.items if item.review and item.key in replaces]
+    revision = PlanRevision(
         revision=locked.revision + 1,
         predecessor=locked.digest,
         cause=cause,
         reason=reason,
-        by=author[0],
-        prompt_version=author[1],
-        adds=[item.key for item in plan.items if item.key not in known],
+        by=author,
+        prompt_version=prompt_version,
+        adds=[item.key for item in plan.items if item.key not in old_keys],
         replaces=list(replaces),
-        weakens=list(dict.fromkeys([*find_weakened(old, plan), *reheard])),
+        weakens=list(dict.fromkeys([*find_weakened(old, plan), *reviewed_again])),
     )
-    session.lock(plan, approved=locked.approved, change=change)
+    context.lock_plan(plan, approved=locked.approved, revision=revision)
 
 
-def find_weakened(old: Plan, new: Plan) -> Iterator[str]:
-    """The items and files of `old` of which `new` might let through what they would have failed."""
-    items = {item.key: item for item in new.items}
+def find_weakened(old: Plan, new: Plan) -> list[str]:
+    """Return the items and files of `old` whose new version might pass code that they fail."""
+    weakened = []
+    new_items = {item.key: item for item in new.items}
     for item in old.items:
-        if (now := items.get(item.key)) is None or not _is_as_strict(old, item, new, now):
-            yield item.key
-    files = new.files | new.hidden_files
-    yield from (p for p, text in (old.files | old.hidden_files).items() if files.get(p) != text)
+        new_item = new_items.get(item.key)
+        if new_item is None or not _is_as_strict(old, item, new, new_item):
+            weakened.append(item.key)
+    new_files = new.files | new.hidden_files
+    for path, text in (old.files | old.hidden_files).items():
+        if new_files.get(path) != text:
+            weakened.append(path)
+    return weakened
 
 
-def _is_as_strict(old: Plan, was: Item, new: Plan, now: Item) -> bool:
-    if was.kind != now.kind or now.allow_errors > was.allow_errors:
+def _is_as_strict(old_plan: Plan, old: Item, new_plan: Plan, new: Item) -> bool:
+    """Return whether the new item checks all that the old one did."""
+    if new.kind != old.kind:
         return False
-    if not set(was.covers) <= set(now.covers) or old.is_hidden(was) > new.is_hidden(now):
+    if new.allow_errors and not old.allow_errors:
         return False
-    if was.examples and now.examples:
-        # As JSON, since Python takes True for 1.
-        cases = [_written(side.cases) for side in (was.examples, now.examples)]
-        return was.examples.call == now.examples.call and set(cases[0]) <= set(cases[1])
-    if was.pytest and now.pytest:
-        return set(was.pytest) <= set(now.pytest)
-    if steps := _written(old.steps(was)):
-        return _written(new.steps(now))[: len(steps)] == steps
-    is_same = getattr(was, was.kind) == getattr(now, now.kind)
-    return is_same and (was.command is not None or was.text == now.text)
+    if not set(old.covers) <= set(new.covers):
+        return False
+    if old_plan.is_hidden(old) and not new_plan.is_hidden(new):
+        return False
+
+    if old.examples and new.examples:
+        keeps_cases = set(_as_json(old.examples.cases)) <= set(_as_json(new.examples.cases))
+        return keeps_cases and new.examples.call == old.examples.call
+    if old.pytest and new.pytest:
+        return set(old.pytest) <= set(new.pytest)
+    old_steps = _as_json(old_plan.steps(old))
+    if old_steps:
+        new_steps = _as_json(new_plan.steps(new))
+        return new_steps[: len(old_steps)] == old_steps
+    if old.command:
+        return new.command == old.command
+    # A reviewer reads the item's text too. Any other kind must also stay exactly as it was.
+    fields = {old.kind, "text"}
+    return new.model_dump(include=fields) == old.model_dump(include=fields)
 
 
-def _written(parts: Sequence[BaseModel]) -> list[str]:
+def _as_json(parts: Sequence[BaseModel]) -> list[str]:
+    """Return each part as JSON, for comparison: in Python, True equals 1."""
     return [part.model_dump_json(exclude_unset=True) for part in parts]

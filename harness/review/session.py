@@ -1,5 +1,9 @@
-"""Confirms that what a judging role quotes stands where it says."""
+"""One conversation with a reviewer, and the verification of the quotes in its answer.
 
+The reviewer may resubmit its citations once, but cannot change a ruling that was accepted.
+"""
+
+import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,13 +21,127 @@ from proofmill.harness.record.events import (
     RoleName,
     accepted_claims,
 )
-from proofmill.harness.roles.prompt_templates import render, version_of
-from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, lean_schema
+from proofmill.harness.roles.prompt_templates import prompt_version, render
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, compact_schema
 from proofmill.sandbox.git.tree import Tree
 
+logger = logging.getLogger(__name__)
+
+# The names under which a reviewer cites the spec and the change.
 SPEC = "spec"
-_SHORTEST = 8
-_LONGEST = 2000
+DIFF = "diff"
+DIFF_LIMIT = 80_000
+
+_MAX_SUBMISSIONS = 2
+_MIN_QUOTE_LENGTH = 8
+_MAX_QUOTE_LENGTH = 2000
+_REASON_LIMIT = 2000
+_FAVOURABLE_CLAIMS = ("passed", "supported", "stands")
+_SUBMIT = "Submit your answer. Each quote is then verified."
+_RESUBMIT = "The rest is recorded. Submit once more, with only what you can correct or add."
+
+
+@dataclass(frozen=True)
+class _ReviewKind:
+    role: RoleName
+    system_template: str
+    input_template: str
+
+
+_KINDS: dict[ReviewPurpose, _ReviewKind] = {
+    "plan": _ReviewKind("plan_reviewer", "plan_review_system", "plan_review_input"),
+    "doubt": _ReviewKind("plan_reviewer", "dispute_review_system", "dispute_review_input"),
+    "items": _ReviewKind("reviewer", "item_review_system", "item_review_input"),
+    "last_pass": _ReviewKind("reviewer", "final_review_system", "final_review_input"),
+}
+
+
+@dataclass
+class ReviewSession:
+    """Asks a reviewer one question, and collects its accepted and rejected claims."""
+
+    reviewer: StructuredAgent
+    purpose: ReviewPurpose
+    answer_model: type[BaseModel]
+    verify_answer: Callable[[Any], Iterable[ReviewClaim]]
+    """Turns an instance of `answer_model` into claims, each accepted or rejected."""
+    required_subjects: Collection[str] = ()
+    """The keys that need a claim. The first accepted claim on each is final."""
+    files: Tree | None = None
+    tools: Sequence[Tool] = ()
+    max_turns: int = 30
+    _claims: list[ReviewClaim] = field(default_factory=list)
+    _submissions: int = 0
+
+    def run(self, record: Callable[[Reviewed], None], **prompt_values: object) -> None:
+        """Hold the conversation, and pass its result to `record`."""
+        kind = _KINDS[self.purpose]
+        schema = compact_schema(self.answer_model)
+        request = AgentRequest(
+            role=kind.role,
+            system=render(kind.system_template, **prompt_values),
+            prompt=render(kind.input_template, **prompt_values),
+            answer_tools=[Tool("submit", _SUBMIT, self.answer_model, self._submit, schema)],
+            files=self.files,
+            tools=self.tools,
+            max_turns=self.max_turns,
+        )
+        try:
+            self.reviewer.ask(request)
+        except BaseException:
+            # Keep an unfavourable claim, or `resume` would ask again and might get a kinder answer.
+            accepted = accepted_claims(self._claims)
+            if any(claim.claim not in _FAVOURABLE_CLAIMS for claim in accepted):
+                record(self._event())
+            raise
+        record(self._event())
+
+    def _event(self) -> Reviewed:
+        kind = _KINDS[self.purpose]
+        if self.required_subjects:
+            answered = bool(accepted_claims(self._claims))
+        else:
+            answered = self._submissions > 0
+        return Reviewed(
+            purpose=self.purpose,
+            by=self.reviewer.name,
+            prompt_version=prompt_version(kind.system_template, kind.input_template),
+            answered=answered,
+            remarks=self._claims,
+        )
+
+    def _submit(self, answer: BaseModel) -> str:
+        self._submissions += 1
+        problems = []
+        for claim in self.verify_answer(answer):
+            if self._is_already_settled(claim):
+                continue
+            self._claims.append(claim)
+            if claim.rejected:
+                problems.append(f"- Rejected ({claim.subject or claim.claim}): {claim.rejected}")
+        missing = self._missing_subjects()
+        if missing:
+            problems.append(f"- Still needed: {join_truncated(missing, 50)}")
+        logger.debug(
+            "Answer %d of the %s review has %d problems",
+            self._submissions,
+            self.purpose,
+            len(problems),
+        )
+        if problems and self._submissions < _MAX_SUBMISSIONS:
+            raise ToolError("\n".join([*problems, _RESUBMIT]))
+        raise Finished
+
+    def _is_already_settled(self, claim: ReviewClaim) -> bool:
+        """Return whether the claim repeats an accepted one, or its subject has a final ruling."""
+        if claim in accepted_claims(self._claims):
+            return True
+        is_required = claim.subject in self.required_subjects
+        return is_required and claim.subject not in self._missing_subjects()
+
+    def _missing_subjects(self) -> list[str]:
+        settled = {claim.subject for claim in accepted_claims(self._claims)}
+        return [subject for subject in self.required_subjects if subject not in settled]
 
 
 class Citation(BaseModel):
@@ -33,129 +151,82 @@ class Citation(BaseModel):
 
 @dataclass(frozen=True)
 class CitationVerifier:
-    """All that may be quoted."""
+    """Looks up a reviewer's quotes in the texts and files that it may cite."""
 
     texts: Mapping[str, str]
     files: Tree | None = None
 
-    def examine(
-        self, subject: str, claim: str, reason: str, cited: Sequence[Citation]
+    def verify(
+        self,
+        subject: str,
+        claim: str,
+        reason: str,
+        citations: Sequence[Citation],
+        *,
+        needs_quote: bool = True,
     ) -> ReviewClaim:
-        """One invented quote throws the whole remark out."""
-        found = [self._find(citation) for citation in cited]
-        faults = [fault for _, fault in found if fault] if found else ["it quotes no evidence"]
+        """Return the claim with its quotes. It is rejected if even one quote is not found."""
+        quotes = []
+        rejection = None
+        if needs_quote and not citations:
+            rejection = "it quotes no evidence"
+        for citation in citations:
+            quote, problem = self._look_up(citation)
+            quotes.append(quote)
+            rejection = rejection or problem
         return ReviewClaim(
             subject=clip(subject, 200),
             claim=claim,
-            reason=clip(reason.strip(), _LONGEST),
-            quotes=[quote for quote, _ in found],
-            rejected=faults[0] if faults else None,
+            reason=clip(reason.strip(), _REASON_LIMIT),
+            quotes=quotes,
+            rejected=rejection,
         )
 
-    def _find(self, citation: Citation) -> tuple[Quote, str | None]:
-        source, words = citation.source, citation.text.split()
-        path = source.removeprefix("./")
-        quote = Quote(source=clip(path, 300), text=clip(citation.text, _LONGEST))
-        if len(" ".join(words)) < _SHORTEST or len(citation.text) > _LONGEST:
-            return quote, f"a quote takes {_SHORTEST} to {_LONGEST:,} characters"
-        # Lines get wrapped and indented anew in the copying.
-        passage = re.compile(r"\s+".join(map(re.escape, words)))
-        if source in self.texts and passage.search(self.texts[source]):
+    def _look_up(self, citation: Citation) -> tuple[Quote, str | None]:
+        """Return the quote, with its line if it is in a file, and what is wrong with it."""
+        path = citation.source.removeprefix("./")
+        quote = Quote(source=clip(path, 300), text=clip(citation.text, _MAX_QUOTE_LENGTH))
+        words = citation.text.split()
+        if len(" ".join(words)) < _MIN_QUOTE_LENGTH or len(citation.text) > _MAX_QUOTE_LENGTH:
+            limits = f"{_MIN_QUOTE_LENGTH} to {_MAX_QUOTE_LENGTH:,}"
+            return quote, f"a quote must have {limits} characters"
+
+        # Models wrap and indent lines differently when they copy them.
+        pattern = re.compile(r"\s+".join(re.escape(word) for word in words))
+        is_text = citation.source in self.texts
+        if is_text and pattern.search(self.texts[citation.source]):
             return quote, None
         if self.files is not None and path in self.files:
-            text = self.files.text(path)
-            if match := passage.search(text):
-                line = text.count("\n", 0, match.start()) + 1
+            content = self.files.text(path)
+            match = pattern.search(content)
+            if match:
+                line = content.count("\n", 0, match.start()) + 1
                 return quote.model_copy(update={"line": line}), None
-        elif source not in self.texts:
-            files = "" if self.files is None else ", or a file's path"
-            return (
-                quote,
-                f"there is no source {quote.source!r}; use {join_truncated(self.texts, 12)}{files}",
-            )
+        elif not is_text:
+            return quote, f"there is no source {quote.source!r}; use {self._describe_sources()}"
         return quote, f"{clip(citation.text, 120)!r} is not in {quote.source}"
 
-
-def needing(remark: ReviewClaim, source: str, number: int = 1) -> ReviewClaim:
-    """Thrown out unless it has so many different quotes from that source."""
-    passages = {" ".join(q.text.split()) for q in remark.quotes if q.source == source}
-    wanted = f"{number} passages of" if number > 1 else "from"
-    return (
-        remark if len(passages) >= number else rejected(remark, f"it must quote {wanted} {source}")
-    )
+    def _describe_sources(self) -> str:
+        names = join_truncated(self.texts, 12)
+        if self.files is None:
+            return names
+        return f"{names}, or a file's path"
 
 
-def rejected(remark: ReviewClaim, why: str) -> ReviewClaim:
-    return remark.model_copy(update={"rejected": remark.rejected or why})
+def passages_from(claim: ReviewClaim, source: str) -> list[str]:
+    """Return what the claim quotes from one source, with white space collapsed."""
+    return [" ".join(quote.text.split()) for quote in claim.quotes if quote.source == source]
 
 
-# One conversation with a judging role. It may correct its evidence once, and never its word.
+def require_quotes(claim: ReviewClaim, source: str, count: int = 1) -> ReviewClaim:
+    """Return the claim, rejected unless it quotes `count` different passages of the source."""
+    if len(set(passages_from(claim, source))) >= count:
+        return claim
+    if count == 1:
+        return reject(claim, f"it must quote from {source}")
+    return reject(claim, f"it must quote {count} passages of {source}")
 
-_SUBMISSIONS = 2
-_FAVOURABLE = ("passed", "supported", "stands")
-_SUBMIT = "Hand in your answer. Code then confirms each quote."
 
-
-@dataclass
-class ReviewSession:
-    """The system prompt is `review_PURPOSE.md`, and the first message `review_PURPOSE_case.md`."""
-
-    structured_agent: StructuredAgent
-    purpose: ReviewPurpose
-    form: type[BaseModel]
-    examine: Callable[[Any], Iterable[ReviewClaim]]
-    owed: Collection[str] = ()
-    """Subjects that need a remark. The first one that counts is final."""
-    files: Tree | None = None
-    tools: Sequence[Tool] = ()
-    max_turns: int = 30
-    remarks: list[ReviewClaim] = field(default_factory=list)
-    _submissions: int = 0
-
-    def hold(self, record: Callable[[Reviewed], None], **values: object) -> None:
-        names = (f"review_{self.purpose}", f"review_{self.purpose}_case")
-        system, prompt = (render(name, **values) for name in names)
-        submit = Tool("submit", _SUBMIT, self.form, self._submit, lean_schema(self.form))
-        role: RoleName = "plan_reviewer" if self.purpose in ("plan", "doubt") else "reviewer"
-        question = AgentRequest(
-            role, system, prompt, [submit], self.files, self.tools, self.max_turns
-        )
-        try:
-            self.structured_agent.consult(question)
-        except BaseException:
-            # Or `resume` would ask afresh, and might get a kinder answer.
-            if any(remark.claim not in _FAVOURABLE for remark in accepted_claims(self.remarks)):
-                record(self._said(names))
-            raise
-        record(self._said(names))
-
-    def _said(self, prompts: Sequence[str]) -> Reviewed:
-        return Reviewed(
-            purpose=self.purpose,
-            by=self.structured_agent.name,
-            prompt_version=version_of(*prompts),
-            answered=bool(accepted_claims(self.remarks) if self.owed else self._submissions),
-            remarks=self.remarks,
-        )
-
-    def _unsettled(self) -> list[str]:
-        settled = {remark.subject for remark in accepted_claims(self.remarks)}
-        return [subject for subject in self.owed if subject not in settled]
-
-    def _submit(self, answer: BaseModel) -> str:
-        self._submissions += 1
-        faults = []
-        for remark in self.examine(answer):
-            is_settled = remark.subject in self.owed and remark.subject not in self._unsettled()
-            if not is_settled and remark not in accepted_claims(self.remarks):
-                self.remarks.append(remark)
-                if remark.rejected:
-                    faults.append(
-                        f"- Thrown out ({remark.subject or remark.claim}): {remark.rejected}"
-                    )
-        if unsettled := self._unsettled():
-            faults.append(f"- Still needed: {join_truncated(unsettled, 50)}")
-        if not faults or self._submissions == _SUBMISSIONS:
-            raise Finished
-        again = "The rest is recorded. Submit once more, with only what you can correct or add."
-        raise ToolError("\n".join([*faults, again]))
+def reject(claim: ReviewClaim, reason: str) -> ReviewClaim:
+    """Return the claim as rejected. If it already is, the first reason stays."""
+    return claim.model_copy(update={"rejected": claim.rejected or reason})

@@ -1,1 +1,1 @@
-"""Private. The planner and the generators, with their tools and prompts."""
+"""The planner and the built-in generator, with the prompts and tools that all roles share."""

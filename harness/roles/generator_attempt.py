@@ -1,5 +1,6 @@
-"""What a generator is given for one attempt, and what it is told of it."""
+"""One attempt at a task: what the generator is given, and the sandbox in which it works."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -12,7 +13,7 @@ from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.state import RunState
-from proofmill.harness.roles.prompt_templates import project_instructions, render
+from proofmill.harness.roles.prompt_templates import find_project_instructions, render
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
@@ -24,61 +25,80 @@ from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan, Task
 from proofmill.tasks.settings.model import Settings
 
+logger = logging.getLogger(__name__)
+
 _DIFF_LIMIT = 30_000
-_UPHELD = ("stands", "unruled")
 _REASON_LIMIT = 2000
+_UPHELD_RULINGS = ("stands", "unruled")
+_GIT_EXCLUDES = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
 
 
 @dataclass(frozen=True)
 class AttemptContext:
+    """The input of one attempt, and the few things that a generator may ask of the harness."""
+
     plan: Plan
     due: Sequence[Task]
+    """The tasks whose items must hold: those already built, and then the current one."""
     iteration: int
     progress: Change
-    """From the tree that the task began with, to the one that this attempt begins with."""
+    """The change from the start of the task to the start of this attempt."""
     critique: str | None
     stage: ArtifactSink
+    """Where the attempt's logs and evidence are saved."""
     run_visible_checks: Callable[["AttemptContext", CollectedChanges], Verdict]
-    """Runs the visible checks."""
+    """Evaluates the work so far, without hidden items and without the reviewer."""
     save_unfinished: Callable[["AttemptContext", CollectedChanges], object]
-    """Commits work that a breakdown cut off, so that it is not lost."""
+    """Commits work that an error cut off, so that it is not lost."""
     emit: Emit
     history: RunState
 
     @property
     def task(self) -> Task:
+        """The task to build."""
         return self.due[-1]
 
-    def dispute(self, item: str, reason: str) -> bool:
-        """Declare an item wrong or impossible. False if no such item is due."""
-        if is_due := any(item == due.key for task in self.due for due in task.checklist):
-            self.emit(Disputed(item=item, reason=clip(reason.strip(), _REASON_LIMIT)))
-        return is_due
+    @property
+    def items(self) -> list[Item]:
+        """The items that must hold after this attempt."""
+        return [item for task in self.due for item in task.checklist]
 
-    def prompt(self, settings: Settings, *, program: bool = False) -> str:
+    def dispute(self, key: str, reason: str) -> bool:
+        """Declare an item wrong or impossible. Return False if no item with that key is due."""
+        if all(item.key != key for item in self.items):
+            return False
+        self.emit(Disputed(item=key, reason=clip(reason.strip(), _REASON_LIMIT)))
+        return True
+
+    def prompt(self, settings: Settings, *, for_cli_agent: bool = False) -> str:
+        """Return the task as the generator reads it. It holds nothing of a hidden check."""
         plan = self.plan
-        items = [item for task in self.due for item in task.checklist]
         covered = {key for item in self.task.checklist for key in item.covers}
+        rulings = self.history.rulings
+        app = None
+        if any(item.http or item.browser for item in self.items):
+            app = settings.app
         return render(
-            "task",
+            "generator_input",
             plan=plan,
             task=self.task,
             earlier=self.due[:-1],
             requirements={key: text for key, text in plan.requirements.items() if key in covered},
-            how=self._how_it_is_checked,
+            describe_check=self._describe_check,
             locked=list(plan.files_for(list(self.due))),
-            app=settings.app if any(item.http or item.browser for item in items) else None,
-            instructions=project_instructions(self.progress.base),
+            app=app,
+            instructions=find_project_instructions(self.progress.base),
             diff=clip(self.progress.patch(), _DIFF_LIMIT),
             critique=self.critique,
-            program=program,
+            for_cli_agent=for_cli_agent,
             settings=settings,
             hints=self.history.hints,
-            upheld=[key for key, said in self.history.rulings.items() if said.claim in _UPHELD],
+            upheld=[key for key, ruling in rulings.items() if ruling.claim in _UPHELD_RULINGS],
             blocked=list(self.history.blocked),
         )
 
-    def _how_it_is_checked(self, item: Item) -> list[str]:
+    def _describe_check(self, item: Item) -> list[str]:
+        """Return the lines that tell the generator how an item is checked."""
         if self.plan.is_hidden(item):
             return ["Checked with cases that you are not shown."]
         if item.http or item.browser:
@@ -88,78 +108,83 @@ class AttemptContext:
             return [f"Call {item.examples.call} with each of:", *cases]
         if item.command:
             return [item.command.model_dump_json(exclude_unset=True)]
-        return [f"pytest {test}" for test in item.pytest or ()] or [f"By review: {item.review}"]
+        if item.pytest:
+            return [f"pytest {test}" for test in item.pytest]
+        return [f"By review: {item.review}"]
 
 
 class Generator(Protocol):
-    def attempt(self, brief: AttemptContext) -> CollectedChanges: ...
+    """Whatever writes the code: the built-in generator, a command-line agent or a script."""
 
-
-# The generator's own sandbox: a copy of the work, with no history, no plan and no record.
-
-_UNTRACKED = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
+    def attempt(self, attempt: AttemptContext, /) -> CollectedChanges:
+        """Work on the task, and return the resulting files."""
 
 
 class GeneratorSandbox:
+    """A copy of the work for the generator, with no git history, no plan and no run record."""
+
     def __init__(
         self,
         runtime: EvaluationRuntime,
-        brief: AttemptContext,
+        attempt: AttemptContext,
         options: SandboxOptions,
-        equip: Callable[[str], str | None] = lambda key: key,
+        add_agent: Callable[[str], str | None] = lambda key: key,
     ) -> None:
-        """`equip` gives the key of an environment that also holds the generator's own program."""
+        """`add_agent` maps an environment's key to that of one with the agent installed too."""
         self._runtime = runtime
-        self._brief = brief
-        self._equip = equip
-        self._start = brief.progress.base
-        self._off_limits = brief.progress.repository.off_limits
+        self._attempt = attempt
         self._options = options
-        self._open(brief.progress.tree, self._usable_environment(brief.progress.tree))
+        self._add_agent = add_agent
+        self._task_start = attempt.progress.base
+        tree = attempt.progress.tree
+        self._open(tree, self._usable_environment(tree))
 
     def _usable_environment(self, tree: Tree) -> Environment:
-        """An attempt that broke the dependencies is mended in the environment from before."""
+        """Return the tree's environment, or the task's first one if the dependencies are broken."""
         try:
             return self._runtime.environments.provide(tree)
         except (InstallError, InstallPlanError):
-            return require_environment(self._runtime, self._start)
+            logger.info("The last attempt broke the dependencies; using the earlier environment")
+            return require_environment(self._runtime, self._task_start)
 
     def _open(self, tree: Tree, environment: Environment) -> CommandResult | None:
+        """Open a sandbox with the tree installed and built. Return the step that failed, if any."""
         self.environment = environment
-        options = replace(self._options, environment=self._equip(environment.key))
-        self._opened_with = options
-        self.sandbox = self._runtime.spares.open(options, self._start)
+        self._open_options = replace(self._options, environment=self._add_agent(environment.key))
+        self.sandbox = self._runtime.spares.open(self._open_options, self._task_start)
         make_git_folder(self.sandbox, environment.version)
-        self.sandbox.write(".git/info/exclude", _UNTRACKED)
+        self.sandbox.write(".git/info/exclude", _GIT_EXCLUDES)
         self.sandbox.load(tree)
-        if any(path not in self._start for path in self._start.differences(tree)):
+        if any(path not in self._task_start for path in self._task_start.differences(tree)):
             self.sandbox.run(["git", "add", "--intent-to-add", "--all"], timeout=300)
         failure = self._runtime.provision(self.sandbox, environment, tree, self._options)
+        self._tree = tree
         # Listed after the build, so that what the build wrote is not taken for an edit.
-        self._tree, self._listing = tree, list_files(self.sandbox)
-        self.get_ready()
+        self._listing = list_files(self.sandbox)
+        self.prestart_sandboxes()
         return failure
 
-    def get_ready(self) -> None:
-        """Start the sandboxes for the verdict and the next attempt, while the generator works."""
-        runtime, brief = self._runtime, self._brief
-        judging = sandboxes_for(runtime, self.environment, brief.plan, brief.due)
-        next_attempt = (self._opened_with, self._start)
-        runtime.spares.stock([*((options, self._tree) for options in judging), next_attempt])
+    def prestart_sandboxes(self) -> None:
+        """Start the sandboxes for the evaluation and the next attempt while the generator works."""
+        attempt = self._attempt
+        for_evaluation = sandboxes_for(self._runtime, self.environment, attempt.plan, attempt.due)
+        self._runtime.spares.prestart([*for_evaluation, self._open_options])
 
-    def harvest(self) -> CollectedChanges:
-        found = harvest(self.sandbox, self._tree, self._listing, self._off_limits)
-        return self._runtime.with_updated_locks(self._start, found)
+    def collect(self) -> CollectedChanges:
+        """Return the files as they are now, with lock files brought up to date."""
+        off_limits = self._attempt.progress.repository.off_limits
+        changes = harvest(self.sandbox, self._tree, self._listing, off_limits)
+        return self._runtime.with_updated_locks(self._task_start, changes)
 
     def reinstall(self) -> CommandResult | None:
         """Move the work to a sandbox with the dependencies that it now declares."""
-        tree = self.harvest().tree
+        tree = self.collect().tree
         environment = self._runtime.environments.provide(tree)
         self.close()
         return self._open(tree, environment)
 
     def close(self) -> None:
-        # It may hold a key, or ports of this machine: only then is the wait worth it.
+        # Wait for the sandbox to end only if it may hold a key, or ports of this machine.
         if self._options.network:
             self.sandbox.close()
         else:

@@ -1,8 +1,9 @@
-"""Private. The prompts, as Markdown templates in this folder."""
+"""Renders the Markdown templates in prompts/, and prepares the texts that several of them quote."""
 
 import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 
@@ -16,36 +17,74 @@ from proofmill.tasks.spec.model import Spec
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _INSTRUCTIONS_LIMIT = 30_000
-_INCLUDED = re.compile(r'{% include "(\w+)" %}')
+_INCLUDE = re.compile(r'{% include "(\w+)" %}')
 
 
 def render(name: str, **values: object) -> str:
-    return _environment().get_template(name).render(**values).strip()
+    """Return the template `prompts/NAME.md`, filled in with the values."""
+    return _jinja_environment().get_template(name).render(**values).strip()
 
 
-def version_of(*names: str) -> str:
-    """Changes whenever the wording of these prompts does."""
-    return hashlib.sha256("".join(map(_with_included, names)).encode()).hexdigest()[:12]
+def prompt_version(*names: str) -> str:
+    """Return a short hash that changes whenever the wording of these templates does."""
+    text = "".join(_source_with_includes(name) for name in names)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def project_instructions(tree: Tree) -> tuple[str, str] | None:
-    """The name and text of the file in which the repository addresses agents."""
+@dataclass(frozen=True)
+class ProjectInstructions:
+    """The file in which a repository gives instructions to agents."""
+
+    file: str
+    text: str
+
+
+def find_project_instructions(tree: Tree) -> ProjectInstructions | None:
+    """Return AGENTS.md or else CLAUDE.md, if the tree has one that is not empty."""
     for name in _INSTRUCTION_FILES:
-        if text := tree.text(name).strip():
-            return name, clip(text, _INSTRUCTIONS_LIMIT)
+        text = tree.text(name).strip()
+        if text:
+            return ProjectInstructions(name, clip(text, _INSTRUCTIONS_LIMIT))
     return None
+
+
+def spec_text(source: Spec | Plan, answers: Mapping[str, str]) -> str:
+    """Return the spec as the planner and the reviewers see it, with its owner's answers.
+
+    A plan that a person wrote has no spec, so its own requirements and goals serve as one.
+    """
+    if isinstance(source, Plan):
+        stated = source.requirements | source.assumptions
+        paragraphs = [f"{key}: {text}" for key, text in stated.items()]
+        paragraphs += [task.goal.strip() for task in source.tasks]
+        return "\n\n".join(paragraphs)
+
+    paragraphs = [source.text.rstrip()]
+    requirements = [f"- {key}: {text}" for key, text in source.requirements.items()]
+    if requirements:
+        paragraphs.append("## The requirements above, by id")
+        paragraphs.append("\n".join(requirements))
+    answered = [
+        f"- {question}\n  Answer: {answer}" for question, answer in answers.items() if answer
+    ]
+    if answered:
+        paragraphs.append("## Answers from the spec's owner, which overrule the above")
+        paragraphs.append("\n".join(answered))
+    return "\n\n".join(paragraphs)
 
 
 def _source(name: str) -> str:
     return resources.files(__package__).joinpath(f"prompts/{name}.md").read_text("utf-8")
 
 
-def _with_included(name: str) -> str:
-    return _source(name) + "".join(map(_with_included, _INCLUDED.findall(_source(name))))
+def _source_with_includes(name: str) -> str:
+    source = _source(name)
+    included = [_source_with_includes(other) for other in _INCLUDE.findall(source)]
+    return source + "".join(included)
 
 
 @cache
-def _environment() -> Environment:
+def _jinja_environment() -> Environment:
     environment = Environment(
         loader=FunctionLoader(_source),
         undefined=StrictUndefined,
@@ -55,26 +94,3 @@ def _environment() -> Environment:
     )
     environment.filters["fenced"] = fenced
     return environment
-
-
-# The spec as the planner and the judging roles are given it.
-
-
-def in_full(spec: Spec, answers: Mapping[str, str]) -> str:
-    sections = {
-        "The requirements above, by id": [f"- {k}: {t}" for k, t in spec.requirements.items()],
-        "Answers from the spec's owner, which overrule the above": [
-            f"- {question}\n  Answer: {answer}" for question, answer in answers.items() if answer
-        ],
-    }
-    added = ["\n".join([f"## {title}\n", *lines]) for title, lines in sections.items() if lines]
-    return "\n\n".join([spec.text.rstrip(), *added])
-
-
-def spec_text(source: Spec | Plan, answers: Mapping[str, str]) -> str:
-    """A plan that a person wrote has no other spec than its own requirements and goals."""
-    if isinstance(source, Spec):
-        return in_full(source, answers)
-    stated = source.requirements | source.assumptions
-    lines = [f"{key}: {text}" for key, text in stated.items()]
-    return "\n\n".join([*lines, *(task.goal.strip() for task in source.tasks)])

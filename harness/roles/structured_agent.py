@@ -1,4 +1,4 @@
-"""How a role that only reads and answers is asked: planner, plan reviewer and reviewer."""
+"""A read-only agent that answers by calling a tool. The planner and the reviewers run as one."""
 
 import json
 import re
@@ -13,80 +13,99 @@ from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.tools import Tool
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import Emit, RoleName
-from proofmill.harness.roles.read_tools import reading_tools
+from proofmill.harness.roles.read_tools import ReadTools
 from proofmill.harness.roles.transcript import Transcript
 from proofmill.sandbox.git.tree import Tree
+
+_DEFINITION_REFERENCE = re.compile(r"#/\$defs/([\w-]+)")
 
 
 @dataclass(frozen=True)
 class AgentRequest:
+    """What a structured agent is asked, and what it may use to answer."""
+
     role: RoleName
     system: str
     prompt: str
-    answers: Sequence[Tool]
-    """Each raises `Finished` if it accepts the answer, or `ToolError` to have it corrected."""
+    answer_tools: Sequence[Tool]
+    """Each raises `Finished` to accept the answer, or `ToolError` to have it corrected."""
     files: Tree | None = None
-    """All that may be read."""
+    """The only files that the agent may read."""
     tools: Sequence[Tool] = ()
-    """Ways to find out more, such as a browser. They run on the host's side."""
+    """Further tools, such as a browser. They run on the host."""
     max_turns: int = 40
 
 
 class StructuredAgent(Protocol):
-    name: str
+    """A model or a command-line agent that answers requests."""
 
-    def consult(self, question: AgentRequest) -> ConversationResult:
-        """Every question starts afresh, and knows nothing of any other."""
+    @property
+    def name(self) -> str: ...
+
+    def ask(self, request: AgentRequest) -> ConversationResult:
+        """Run the request in a new conversation, which knows nothing of any other."""
 
 
 @dataclass
 class ModelStructuredAgent:
+    """A `StructuredAgent` that talks to a model's API."""
+
     model: Model
     budget: Budget
     emit: Emit
-    name: str
 
-    def consult(self, question: AgentRequest) -> ConversationResult:
-        reading = [] if question.files is None else reading_tools(question.files)
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def ask(self, request: AgentRequest) -> ConversationResult:
+        tools = [*request.tools, *request.answer_tools]
+        if request.files is not None:
+            tools = ReadTools(request.files).tools() + tools
         return run_conversation(
             self.model,
-            question.system,
-            question.prompt,
-            [*reading, *question.tools, *question.answers],
-            max_turns=question.max_turns,
-            listener=Transcript(question.role, self.name, question.system, self.budget, self.emit),
-            nudge=f"Nobody can answer you here. Call `{question.answers[0].name}`.",
+            request.system,
+            request.prompt,
+            tools,
+            max_turns=request.max_turns,
+            listener=Transcript(request.role, self.name, request.system, self.budget, self.emit),
+            nudge=f"Nobody can reply to you here. Call `{request.answer_tools[0].name}`.",
         )
 
 
-# A model's JSON Schema, as short as a role can be shown it.
-
-_REFERENCE = re.compile(r"#/\$defs/([\w-]+)")
-
-
-def lean_schema(model: type[BaseModel]) -> dict[str, Any]:
-    return dict(lean(model.model_json_schema()))
+def compact_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """Return the JSON Schema of a tool's arguments, in the short form that an agent is shown."""
+    return dict(strip_schema(model.model_json_schema()))
 
 
-def lean(schema: Any) -> Any:
-    """Without the titles and null alternatives that double a generated schema's length."""
+def strip_schema(schema: Any) -> Any:
+    """Drop titles, empty defaults and null alternatives, which double a schema's length."""
     if isinstance(schema, list):
-        return [lean(part) for part in schema]
+        return [strip_schema(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
-    if len(choices := schema.get("anyOf", ())) == 2 and choices[1] == {"type": "null"}:
-        schema = {key: value for key, value in schema.items() if key != "anyOf"} | choices[0]
-    return {
-        key: lean(value)
-        for key, value in schema.items()
-        if not (key == "title" and isinstance(value, str)) and not (key == "default" and not value)
-    }
+    alternatives = schema.get("anyOf", ())
+    if len(alternatives) == 2 and alternatives[1] == {"type": "null"}:
+        schema = schema | alternatives[0]
+        if "anyOf" not in alternatives[0]:
+            del schema["anyOf"]
+    stripped = {}
+    for key, value in schema.items():
+        is_title = key == "title" and isinstance(value, str)
+        is_empty_default = key == "default" and not value
+        if not is_title and not is_empty_default:
+            stripped[key] = strip_schema(value)
+    return stripped
 
 
-def without_unused(schema: dict[str, Any]) -> dict[str, Any]:
-    """Less the definitions that nothing refers to."""
-    top = {key: value for key, value in schema.items() if key != "$defs"}
+def drop_unused_definitions(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return the schema without the `$defs` that nothing refers to."""
+    root = {key: value for key, value in schema.items() if key != "$defs"}
     used: dict[str, Any] = {}
-    while names := set(_REFERENCE.findall(json.dumps([top, used]))) - set(used):
-        used |= {name: schema["$defs"][name] for name in sorted(names)}
-    return top | {"$defs": used}
+    while True:
+        referenced = set(_DEFINITION_REFERENCE.findall(json.dumps([root, used])))
+        missing = referenced - used.keys()
+        if not missing:
+            return root | {"$defs": used}
+        for name in sorted(missing):
+            used[name] = schema["$defs"][name]

@@ -1,4 +1,4 @@
-"""Puts a conversation into the record, and its cost against the budget."""
+"""Records a conversation with a model, and charges its cost to the budget."""
 
 from dataclasses import dataclass
 
@@ -10,33 +10,37 @@ from proofmill.harness.record.result import Usage
 
 @dataclass
 class Transcript:
+    """A `ConversationListener` that emits an event for each turn."""
+
     role: RoleName
     model: str
     system: str | None
+    """The system prompt, until the first turn has recorded it."""
     budget: Budget
     emit: Emit
     awaits_reply: bool = False
 
     def before_request(self) -> float:
+        """Return the seconds that are left. Raises `BudgetSpent` if a cap is reached."""
         self.budget.check()
         return self.budget.seconds_left
 
     def sent(self, turn: UserTurn) -> None:
         results = [result.text for result in turn.results]
         self.emit(Prompted(role=self.role, system=self.system, text=turn.text, results=results))
-        self.system, self.awaits_reply = None, True
+        self.system = None
+        self.awaits_reply = True
 
     def received(self, reply: Reply) -> None:
         self.awaits_reply = False
         self.budget.charge(reply.usage, self.model)
+        calls = [RecordedCall(name=call.name, arguments=call.arguments) for call in reply.calls]
         self.emit(
             Replied(
                 role=self.role,
                 model=self.model,
                 text=reply.text,
-                calls=[
-                    RecordedCall(name=call.name, arguments=call.arguments) for call in reply.calls
-                ],
+                calls=calls,
                 usage=Usage.of(reply.usage),
                 total=self.budget.spent,
             )

@@ -1,15 +1,18 @@
-"""Who plays each role of a run: a model, an agent program, or nobody."""
+"""Decides who plays the planner, the generator and the reviewer: a model, an agent, or nobody."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from proofmill.evaluators.legacy import LedgerReview
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness.agents.cli_agent import BUILTIN, CliAgent, choose_agent, configure_cli_agent
+from proofmill.harness.agents.cli_agent import CliAgent, choose_agent, configure_cli_agent
 from proofmill.harness.agents.generator import CliAgentGenerator
 from proofmill.harness.agents.structured_agent import CliStructuredAgent
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.models.endpoint import MissingKey
+from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import has_key, open_model, provider_of
 from proofmill.harness.record.context import RunContext
@@ -17,115 +20,170 @@ from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.roles.structured_agent import ModelStructuredAgent, StructuredAgent
-from proofmill.harness.run import preflight
 from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
 from proofmill.tasks.spec.model import Spec
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class RoleAssignment:
+    """The model or command-line agent of each role."""
+
     models: dict[str, Model]
     agent: AgentSettings | None
-    """The generator, if that is a program."""
-    programs: dict[str, CliAgent] = field(default_factory=dict)
-    """The planner and the reviewer, where they are programs."""
+    """The generator, if it is a command-line agent."""
+    cli_agents: dict[str, CliAgent] = field(default_factory=dict)
+    """The planner and the reviewer, if they are command-line agents."""
     limits: SandboxOptions = field(default_factory=SandboxOptions)
 
-    def generator(self, session: RunContext, runtime: EvaluationRuntime) -> Generator:
+    def generator(self, context: RunContext, runtime: EvaluationRuntime) -> Generator:
+        """Return the generator, ready for this run."""
+        emit = context.record.emit
         if self.agent:
-            return CliAgentGenerator(self.agent, runtime, session.budget, session.record.emit)
-        return ModelGenerator(
-            self.models["generator"], runtime, session.budget, session.record.emit
-        )
+            return CliAgentGenerator(self.agent, runtime, context.budget, emit)
+        return ModelGenerator(self.models["generator"], runtime, context.budget, emit)
 
     def structured_agent(
-        self, role: Literal["planner", "reviewer"], session: RunContext
+        self, role: Literal["planner", "reviewer"], context: RunContext
     ) -> StructuredAgent | None:
-        """None if nobody is at hand for the role."""
-        budget, record = session.budget, session.record
-        if model := self.models.get(role):
-            return ModelStructuredAgent(model, budget, record.emit, model.name)
-        if program := self.programs.get(role):
+        """Return the planner or the reviewer, or None if nobody has that role."""
+        record = context.record
+        if role in self.models:
+            return ModelStructuredAgent(self.models[role], context.budget, record.emit)
+        if role in self.cli_agents:
+            agent = self.cli_agents[role]
             return CliStructuredAgent(
-                program, session.backend, self.limits, budget, record.emit, record.say, program.name
+                agent, context.backend, self.limits, context.budget, record.emit, record.say
             )
         return None
 
 
-def assign_roles(command: str, order: RunSpec | None, settings: Settings) -> RoleAssignment:
-    """Tries each model first, which costs nothing. A reviewer is cast only if one is at hand.
+def assign_roles(command: str, run: RunSpec | None, settings: Settings) -> RoleAssignment:
+    """Assign the roles that the command needs, and verify each model, which costs nothing.
 
-    `check` and `pr` have no order. Their settings must not be the change's own, or it could
-    choose its reviewer.
+    An optional role stays empty if nobody is available for it. `check` and `pr` pass no `run`.
+    Their settings must not be the change's own, or the change could choose its reviewer.
     """
-    has_spec = order is not None and isinstance(order.source, Spec)
-    agent = choose_agent(order.agent, settings) if order else None
-    if agent and has_spec:  # Kept with the agent, so that `resume` casts it again.
+    has_spec = run is not None and isinstance(run.source, Spec)
+    is_replayed = run is not None and run.policy.replayed
+    has_ready_generator = run is not None and run.generator is not None
+    agent = None
+    if run is not None and not has_ready_generator:
+        agent = choose_agent(run.agent, settings)
+    if agent and has_spec:
+        # Saved with the agent, so that `resume` gives it the same roles.
         agent = agent.model_copy(update={"any_role": True})
-    wanted = ["generator"] if command == "run" and not agent else []
-    programs: dict[str, CliAgent] = {}
-    for name in _consulted(command, has_spec, settings):
-        role: RoleSettings = getattr(settings.roles, name)
-        has_model = has_key(role.model) or (order is not None and order.replayed)
-        stand_in = agent if agent and agent.any_role and not has_model else None
+    has_builtin_generator = agent is None and not has_ready_generator
+
+    model_roles = {}
+    if command == "run" and has_builtin_generator:
+        model_roles["generator"] = settings.roles.generator
+    cli_agents = {}
+    for name, role in _other_roles(command, has_spec, settings).items():
+        has_model = is_replayed or has_key(role.model)
+        fallback = None
+        if agent and agent.any_role and not has_model:
+            fallback = agent
         try:
-            if chosen := _agent_for(name, role, settings, stand_in):
-                usual = None if role.agent else settings.roles.generator.chosen_model
-                programs[name] = configure_cli_agent(chosen, role.chosen_model or usual)
-                continue
+            cli_agent = _cli_agent_for(role, settings, fallback)
         except MissingKey:
-            if order:
+            if run is not None:
                 raise
-            continue  # A fork's job gets no secrets, and is still owed a verdict.
-        is_misspelt = provider_of(role.model)[0] is None and not agent
-        if has_model or is_misspelt or (name == "planner" and has_spec):
-            wanted.append(name)
+            # A fork's CI job gets no secrets, and still needs a verdict.
+            logger.info("No %s, since its agent has no key", name)
+            continue
+        # Opening a model with no provider reports the misspelt name.
+        is_misspelt = has_builtin_generator and provider_of(role.model)[0] is None
+        is_required = name == "planner" and has_spec
+        if cli_agent:
+            cli_agents[name] = cli_agent
+        elif has_model or is_misspelt or is_required:
+            model_roles[name] = role
+        else:
+            logger.info("No %s, since %s has no key", name, role.model)
+
+    opener = run.open_model if run else open_model
     limits = SandboxOptions(memory=int(settings.limits.memory), processes=settings.limits.processes)
-    return RoleAssignment(_open_models(wanted, order, settings), agent, programs, limits)
+    return RoleAssignment(_open_models(model_roles, opener, settings), agent, cli_agents, limits)
 
 
 def assign_generator_only(agent: AgentSettings | None, settings: Settings) -> RoleAssignment:
-    """For `pr --fix`. Raises NoKey if the built-in generator's model has none."""
-    return RoleAssignment(_open_models([] if agent else ["generator"], None, settings), agent)
-
-
-def _consulted(command: str, has_spec: bool, settings: Settings) -> list[str]:
-    """The roles that may be asked at all, other than the generator."""
-    may_plan = has_spec or command == "pr" or (command == "run" and settings.max_revisions > 0)
-    return ["planner"] * may_plan + ["reviewer"] * settings.review
-
-
-def _agent_for(
-    name: str, role: RoleSettings, settings: Settings, stand_in: AgentSettings | None
-) -> AgentSettings | None:
-    if role.agent == BUILTIN:
-        return None
-    return choose_agent(role.agent, settings, name) if role.agent else stand_in
-
-
-def _open_models(names: list[str], order: RunSpec | None, settings: Settings) -> dict[str, Model]:
-    roles: dict[str, RoleSettings] = {name: getattr(settings.roles, name) for name in names}
-    choices = {name: (role.model, role.context_tokens) for name, role in roles.items()}
-    opener = order.open_model if order else open_model
-    opened = {choice: opener(choice[0]) for choice in dict.fromkeys(choices.values())}
-    for (_, context_tokens), model in opened.items():
-        preflight.check_model(model, settings)
-        model.context_tokens = context_tokens or model.context_tokens
-    return {name: opened[choice] for name, choice in choices.items()}
-
-
-# The reviewer for `check` and `pr`, which need no key and look for one only for `review` items.
+    """Assign only the generator, for `pr --fix`. Raises `MissingKey` if its model has no key."""
+    if agent:
+        return RoleAssignment({}, agent)
+    models = _open_models({"generator": settings.roles.generator}, open_model, settings)
+    return RoleAssignment(models, None)
 
 
 def find_item_reviewer(
-    session: RunContext, plan: Plan | None, sources: SettingsLayers
+    context: RunContext, plan: Plan | None, layers: SettingsLayers
 ) -> LedgerReview | None:
+    """Return a reviewer for `check` or `pr`, if the plan has `review` items and one is available."""
     if plan is None or not any(item.review for item in plan.items):
         return None
-    # A change that named its own reviewer would be handed the caller's variables.
-    settings = replace(sources, working_tree=None).settings()
-    reviewer = assign_roles("check", None, settings).structured_agent("reviewer", session)
-    return ItemReviewer(session, reviewer) if reviewer else None
+    # A change that could name its own reviewer would be handed the caller's variables.
+    settings = replace(layers, working_tree=None).settings()
+    reviewer = assign_roles("check", None, settings).structured_agent("reviewer", context)
+    if reviewer is None:
+        return None
+    return ItemReviewer(context, reviewer)
+
+
+def check_model(model: Model, settings: Settings) -> None:
+    """Raise unless the model can be reached, and `--max-usd` can be enforced for it."""
+    if settings.max_usd and not has_price(model.name):
+        raise InputError(
+            f"No price is known for {model.name}, so --max-usd could not hold. "
+            "Use --max-minutes, or a model with a known price."
+        )
+    model.verify()
+
+
+def _other_roles(command: str, has_spec: bool, settings: Settings) -> dict[str, RoleSettings]:
+    """Return the roles, other than the generator, that the command may use."""
+    roles = {}
+    may_revise = command == "run" and settings.max_revisions > 0
+    if has_spec or may_revise or command == "pr":
+        roles["planner"] = settings.roles.planner
+    if settings.review:
+        roles["reviewer"] = settings.roles.reviewer
+    return roles
+
+
+def _cli_agent_for(
+    role: RoleSettings, settings: Settings, fallback: AgentSettings | None
+) -> CliAgent | None:
+    """Return the agent that the role names, or else the generator's agent as `fallback`."""
+    if role.agent:
+        named = choose_agent(role.agent, settings, role)
+        if named is None:
+            return None
+        return configure_cli_agent(named, role.chosen_model)
+    if fallback is None:
+        return None
+    return configure_cli_agent(fallback, role.chosen_model or settings.roles.generator.chosen_model)
+
+
+def _open_models(
+    roles: dict[str, RoleSettings], opener: Callable[[str], Model], settings: Settings
+) -> dict[str, Model]:
+    """Return each role's model. Roles with the same model and context size share one."""
+    opened: dict[tuple[str, int | None], Model] = {}
+    models = {}
+    for name, role in roles.items():
+        key = (role.model, role.context_tokens)
+        if key not in opened:
+            opened[key] = opener(role.model)
+        models[name] = opened[key]
+        logger.info("The %s is %s", name, role.model)
+    # Only now, so that a missing key is reported before any request is sent.
+    for (_, context_tokens), model in opened.items():
+        check_model(model, settings)
+        if context_tokens:
+            model.context_tokens = context_tokens
+    return models

@@ -1,12 +1,13 @@
-"""Applies ruff's fixes to a file, as long as they leave other people's lines as they were."""
+"""Applies ruff's safe fixes to the generator's own lines, so that no iteration is spent on them."""
 
+import logging
 import re
 from codecs import BOM_UTF8
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -24,191 +25,265 @@ from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import LINK, Entry, Tree
 from proofmill.sandbox.git.worktree import write_tree
 
-Row = dict[str, Any]
+logger = logging.getLogger(__name__)
+
+RuffDiagnostic = dict[str, Any]
 """One entry of ruff's JSON report. Its rows and columns count characters, from 1."""
 
+_MAX_PASSES = 25
+_MAX_PATH_ARGUMENTS = 200  # More might not fit on a command line.
+_SYNTAX_ERROR_CODES = (None, "invalid-syntax", "E999")
 
-class Line(NamedTuple):
+
+@dataclass
+class AutofixGenerator:
+    """Wraps a `Generator`, and applies ruff's safe fixes to each of its attempts."""
+
+    generator: Generator
+    runtime: EvaluationRuntime
+    base: str | None
+    emit: Emit
+
+    def attempt(self, attempt: AttemptContext) -> CollectedChanges:
+        changes = self.generator.attempt(attempt)
+        try:
+            fixed = self._fix_files(attempt, changes.tree)
+        except (InstallError, InstallPlanError):
+            return changes  # The evaluation will report it.
+        except (SandboxError, KeyboardInterrupt):
+            attempt.save_unfinished(attempt, changes)
+            raise
+        if not fixed:
+            return changes
+        rules = sorted({rule for file in fixed.values() for rule in file.applied_rules})
+        text = f"Applied ruff's safe fixes ({join_truncated(rules)}) in {join_truncated(fixed)}."
+        self.emit(LogMessage(text=text))
+        return replace(changes, tree=_overlay(changes.tree, fixed))
+
+    def _fix_files(self, attempt: AttemptContext, tree: Tree) -> dict[str, "FixableFile"]:
+        """Run ruff and apply its fixes until none is left. Return the files that changed."""
+        paths = self._editable_paths(attempt, tree)
+        if not paths or not self.runtime.settings.checks.ruff.enabled:
+            return {}
+        report = self._run_ruff(attempt, tree, paths)
+        pending = [path for path in report if any(entry["fix"] for entry in report[path])]
+        if not pending:
+            return {}
+        files = _load_files(attempt, tree, pending)
+        pending = list(files)
+        for number in range(1, _MAX_PASSES + 1):
+            edited = {}
+            for path in pending:
+                file = files[path].with_fixes(report[path])
+                if file != files[path]:
+                    edited[path] = file
+            if not edited:
+                break
+            logger.debug("Autofix pass %d edits %s", number, list(edited))
+            report = self._run_ruff(attempt, _overlay(tree, files | edited), list(edited))
+            # A file that is missing from the report no longer parses, so its edit is dropped.
+            pending = list(report)
+            for path in pending:
+                files[path] = edited[path]
+        return {path: file for path, file in files.items() if file.applied_rules}
+
+    def _editable_paths(self, attempt: AttemptContext, tree: Tree) -> list[str]:
+        """Return the Python files that the generator changed in this task, and was allowed to."""
+        locked = attempt.plan.files_for(list(attempt.due))
+        scope = GitIgnoreSpec.from_lines(attempt.task.scope or ["*"])
+        protected = GitIgnoreSpec.from_lines(self.runtime.settings.protected)
+        paths = []
+        for path in attempt.progress.base.differences(tree):
+            if not path.endswith((".py", ".pyi")) or path not in tree or tree[path].mode == LINK:
+                continue
+            if path in locked or protected.match_file(path) or not scope.match_file(path):
+                continue
+            paths.append(path)
+        return paths
+
+    def _run_ruff(
+        self, attempt: AttemptContext, tree: Tree, paths: list[str]
+    ) -> dict[str, list[RuffDiagnostic]]:
+        """Return the diagnostics for each of the paths that ruff could parse."""
+        ruff = Ruff()
+        tree = _with_base_config(ruff, attempt.progress.repository.tree(self.base), tree)
+        environment = self.runtime.environments.provide(attempt.progress.base)
+        sandbox = self.runtime.reader(environment)
+        sandbox.load(tree, content_times=True)
+        options = self.runtime.settings.checks.ruff
+        seconds = self.runtime.seconds_for(options)
+        request = ScanRequest(sandbox, environment.key, tree, options.args, seconds, bool, tree)
+        arguments = paths
+        if len(paths) > _MAX_PATH_ARGUMENTS:
+            arguments = ["."]
+        diagnostics = ruff.rows(request, arguments)
+        if isinstance(diagnostics, str):
+            logger.info("No autofix, since ruff failed: %s", diagnostics)
+            return {}
+
+        by_path = defaultdict(list)
+        for diagnostic in diagnostics:
+            path = diagnostic["filename"].removeprefix(f"{sandbox.layout.work}/")
+            by_path[path].append(diagnostic)
+        report = {}
+        for path in paths:
+            if not any(entry["code"] in _SYNTAX_ERROR_CODES for entry in by_path[path]):
+                report[path] = by_path[path]
+        return report
+
+
+def _with_base_config(ruff: Ruff, base: Tree, tree: Tree) -> Tree:
+    """Return the tree with the base's ruff configuration, if it has one, as in an evaluation."""
+    base_config = ruff.settings(base)
+    if not base_config:
+        return tree
+    config = ruff.settings(tree)
+    restored = {}
+    for path in config.keys() | base_config.keys():
+        if config.get(path) != base_config.get(path):
+            restored[path] = base.get(path)
+    return tree.overlay(restored)
+
+
+def _load_files(attempt: AttemptContext, tree: Tree, paths: list[str]) -> dict[str, "FixableFile"]:
+    """Return the files that can be fixed. Git says which lines are new, since it follows moves."""
+    repository = attempt.progress.repository
+    task_start = attempt.progress.base_id
+    change = Change(repository, task_start, write_tree(repository, task_start, tree))
+    files = {}
+    for path in paths:
+        file = FixableFile.parse(tree[path].fetch(), change.added_lines(path))
+        if file is not None:
+            files[path] = file
+    return files
+
+
+def _overlay(tree: Tree, files: dict[str, "FixableFile"]) -> Tree:
+    entries = {path: Entry.of(file.data, tree[path].mode) for path, file in files.items()}
+    return tree.overlay(entries)
+
+
+@dataclass(frozen=True)
+class SourceLine:
     text: str
-    is_own: bool
+    is_new: bool
+    """True if the generator wrote the line in this task."""
 
 
 @dataclass(frozen=True)
 class FixableFile:
-    mark: bytes
-    lines: Sequence[Line]
-    fixed: tuple[str, ...] = ()
-    """The rule of each fix that was applied."""
+    """A Python file whose new lines may be fixed, and whose other lines must stay as they are."""
+
+    byte_order_mark: bytes
+    lines: Sequence[SourceLine]
+    applied_rules: tuple[str, ...] = ()
 
     @staticmethod
-    def of(data: bytes, own: Collection[int]) -> "FixableFile | None":
-        """None where ruff and git would not count the lines alike."""
-        mark = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
+    def parse(data: bytes, new_lines: Collection[int]) -> "FixableFile | None":
+        """Return the file, or None if ruff and git would number its lines differently."""
+        mark = b""
+        if data.startswith(BOM_UTF8):
+            mark = BOM_UTF8
         try:
             text = data.removeprefix(mark).decode()
         except UnicodeDecodeError:
             return None
         if re.search(r"\r(?!\n)", text):
             return None
-        return FixableFile(mark, [Line(line, n in own) for n, line in enumerate(_split(text), 1)])
+        numbered = enumerate(_split_lines(text), 1)
+        return FixableFile(mark, [SourceLine(line, n in new_lines) for n, line in numbered])
 
     @property
     def data(self) -> bytes:
-        return self.mark + "".join(line.text for line in self.lines).encode()
+        return self.byte_order_mark + "".join(line.text for line in self.lines).encode()
 
-    def with_fixes(self, rows: Sequence[Row]) -> "FixableFile":
-        """Of fixes that share a line only one is applied. The next report has the other again."""
-        lines, fixed, untouched = list(self.lines), list(self.fixed), len(self.lines) + 2
+    def with_fixes(self, diagnostics: Sequence[RuffDiagnostic]) -> "FixableFile":
+        """Return the file with the safe fixes applied, from the bottom up.
+
+        Of fixes that share a line only one is applied. The next report has the others again.
+        """
+        lines = list(self.lines)
+        applied_rules = list(self.applied_rules)
+        first_edited_row = len(self.lines) + 2
         has_removed = False
-        safe = [row for row in rows if self._is_ours_to_fix(row)]
-        for row in sorted(safe, key=_span, reverse=True):
-            first, last = _span(row)
-            old = self.lines[first - 1 : last]
-            # Two removals could empty a block. ruff leaves `pass` only for the last that it sees.
-            removes = last > first and old[0].text[0] in " \t" and not _inserts(row)
-            if last >= untouched or (removes and has_removed):
+        fixable = [diagnostic for diagnostic in diagnostics if self._may_fix(diagnostic)]
+        for diagnostic in sorted(fixable, key=_edited_rows, reverse=True):
+            first, last = _edited_rows(diagnostic)
+            if last >= first_edited_row:
                 continue
-            if (new := _keeping_others(old, _edited(old, first, row["fix"]["edits"]))) is not None:
-                lines[first - 1 : first - 1 + len(old)] = new
-                fixed.append(row["code"])
-                untouched, has_removed = first, has_removed or removes
-        return FixableFile(self.mark, lines, tuple(fixed))
+            edits = diagnostic["fix"]["edits"]
+            old = self.lines[first - 1 : last]
+            # Two removals could empty a block: ruff leaves `pass` only for a block's last statement.
+            only_deletes = not any(edit["content"] for edit in edits)
+            is_removal = only_deletes and last > first and old[0].text[0] in " \t"
+            if is_removal and has_removed:
+                continue
+            new = _match_old_lines(old, _apply_edits(old, first, edits))
+            if new is None:
+                continue
+            lines[first - 1 : first - 1 + len(old)] = new
+            applied_rules.append(diagnostic["code"])
+            first_edited_row = first
+            has_removed = has_removed or is_removal
+        return FixableFile(self.byte_order_mark, lines, tuple(applied_rules))
 
-    def _is_ours_to_fix(self, row: Row) -> bool:
-        fix, first, end = row["fix"], row["location"]["row"], row["end_location"]
+    def _may_fix(self, diagnostic: RuffDiagnostic) -> bool:
+        """Return whether the diagnostic has a safe fix, and is about a new line."""
+        fix = diagnostic["fix"]
         if not fix or not fix["edits"] or fix.get("applicability") != "safe":
             return False
-        last = max(first, end["row"] - (end["column"] == 1))
-        return any(line.is_own for line in self.lines[first - 1 : last])
+        first = diagnostic["location"]["row"]
+        last = diagnostic["end_location"]["row"]
+        if last > first and diagnostic["end_location"]["column"] == 1:
+            last -= 1  # The range ends where that row begins.
+        return any(line.is_new for line in self.lines[first - 1 : last])
 
 
-def _split(text: str) -> list[str]:
+def _split_lines(text: str) -> list[str]:
+    """Split at line feeds only, and keep them. `str.splitlines` splits at form feeds too."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-def _inserts(row: Row) -> bool:
-    return any(edit["content"] for edit in row["fix"]["edits"])
+def _edited_rows(diagnostic: RuffDiagnostic) -> tuple[int, int]:
+    """Return the first and the last row that the diagnostic's fix edits."""
+    edits = diagnostic["fix"]["edits"]
+    first = min(edit["location"]["row"] for edit in edits)
+    last = max(edit["end_location"]["row"] for edit in edits)
+    return first, last
 
 
-def _span(row: Row) -> tuple[int, int]:
-    edits = row["fix"]["edits"]
-    return min(e["location"]["row"] for e in edits), max(e["end_location"]["row"] for e in edits)
+def _apply_edits(
+    old: Sequence[SourceLine], first_row: int, edits: Sequence[dict[str, Any]]
+) -> list[str]:
+    """Return the lines that result from ruff's edits to `old`, which begins at `first_row`."""
+    line_offsets = [0, *accumulate(len(line.text) for line in old)]
+
+    def offset(location: dict[str, int]) -> int:
+        return line_offsets[location["row"] - first_row] + location["column"] - 1
+
+    def span(edit: dict[str, Any]) -> tuple[int, int]:
+        return offset(edit["location"]), offset(edit["end_location"])
+
+    text = "".join(line.text for line in old)
+    result = ""
+    position = 0
+    for edit in sorted(edits, key=span):
+        start, end = span(edit)
+        result += text[position:start] + edit["content"]
+        position = end
+    return _split_lines(result + text[position:])
 
 
-def _edited(old: Sequence[Line], first: int, edits: Sequence[Row]) -> list[str]:
-    starts = [0, *accumulate(len(line.text) for line in old)]
-
-    def offset(place: Row) -> int:
-        return int(starts[place["row"] - first] + place["column"] - 1)
-
-    text, pieces, done = "".join(line.text for line in old), [], 0
-    for edit in sorted(edits, key=lambda e: (offset(e["location"]), offset(e["end_location"]))):
-        pieces += [text[done : offset(edit["location"])], edit["content"]]
-        done = offset(edit["end_location"])
-    return _split("".join([*pieces, text[done:]]))
-
-
-def _keeping_others(old: Sequence[Line], new: Sequence[str]) -> list[Line] | None:
-    """None unless every line that is not the generator's is still there, in its order."""
-    awaited, lines = [line.text for line in reversed(old) if not line.is_own], []
-    for text in new:
-        is_awaited = bool(awaited) and awaited[-1] == text
-        lines.append(Line(awaited.pop() if is_awaited else text, not is_awaited))
-    return None if awaited else lines
-
-
-# Applies ruff's safe fixes to the generator's own lines, so that no iteration goes on them.
-
-_PASSES = 25
-_SYNTAX_ERRORS = (None, "invalid-syntax", "E999")
-_NAMED_FILES = 200  # More might not fit on a command line.
-
-
-@dataclass
-class AutofixGenerator:
-    generator: Generator
-    runtime: EvaluationRuntime
-    base: str | None
-    emit: Emit
-
-    def attempt(self, brief: AttemptContext) -> CollectedChanges:
-        harvest = self.generator.attempt(brief)
-        try:
-            drafts = self._tidy(brief, harvest.tree)
-        except (InstallError, InstallPlanError):
-            return harvest  # The verdict will say so.
-        except (SandboxError, KeyboardInterrupt):
-            brief.save_unfinished(brief, harvest)
-            raise
-        if not drafts:
-            return harvest
-        rules = sorted({rule for draft in drafts.values() for rule in draft.fixed})
-        self.emit(
-            LogMessage(
-                text=f"Applied ruff's safe fixes ({join_truncated(rules)}) in {join_truncated(list(drafts))}."
-            )
-        )
-        return replace(harvest, tree=_with(harvest.tree, drafts))
-
-    def _tidy(self, brief: AttemptContext, tree: Tree) -> dict[str, FixableFile]:
-        paths = self._open_paths(brief, tree)
-        if not paths or not self.runtime.settings.checks.ruff.enabled:
-            return {}
-        report = self._report(brief, tree, paths)
-        fixable = [path for path in paths if any(row["fix"] for row in report.get(path, ()))]
-        drafts = settled = _drafts(brief, tree, fixable) if fixable else {}
-        for _ in range(_PASSES):
-            drafts = {path: draft.with_fixes(report[path]) for path, draft in drafts.items()}
-            drafts = {path: draft for path, draft in drafts.items() if draft != settled[path]}
-            if not drafts:
-                break
-            report = self._report(brief, _with(tree, settled | drafts), list(drafts))
-            drafts = {path: draft for path, draft in drafts.items() if path in report}
-            settled = settled | drafts
-        return {path: draft for path, draft in settled.items() if draft.fixed}
-
-    def _open_paths(self, brief: AttemptContext, tree: Tree) -> list[str]:
-        """The Python files that the generator changed in this task, and was free to."""
-        locked = brief.plan.files_for(list(brief.due))
-        scope = GitIgnoreSpec.from_lines(brief.task.scope or ["*"])
-        protected = GitIgnoreSpec.from_lines(self.runtime.settings.protected)
-        return [
-            path
-            for path in brief.progress.base.differences(tree)
-            if path.endswith((".py", ".pyi")) and path in tree and tree[path].mode != LINK
-            if path not in locked and scope.match_file(path) and not protected.match_file(path)
-        ]
-
-    def _report(self, brief: AttemptContext, tree: Tree, paths: list[str]) -> dict[str, list[Row]]:
-        """For each of the files that ruff could parse."""
-        ruff, base = Ruff(), brief.progress.repository.tree(self.base)
-        # As for the verdict: the base's settings, or the change's where the base has none.
-        if wanted := ruff.settings(base):
-            has = ruff.settings(tree)
-            differing = [path for path in {*has, *wanted} if has.get(path) != wanted.get(path)]
-            tree = tree.overlay({path: base.get(path) for path in differing})
-        environment = self.runtime.environments.provide(brief.progress.base)
-        sandbox, options = self.runtime.reader(environment), self.runtime.settings.checks.ruff
-        sandbox.load(tree, content_times=True)
-        seconds = self.runtime.seconds_for(options)
-        request = ScanRequest(sandbox, environment.key, tree, options.args, seconds, bool, tree)
-        rows = ruff.rows(request, paths if len(paths) <= _NAMED_FILES else ["."])
-        if isinstance(rows, str):
-            return {}
-        found: dict[str, list[Row]] = defaultdict(list)
-        for row in rows:
-            found[row["filename"].removeprefix(f"{sandbox.layout.work}/")].append(row)
-        broken = {p for p in found if any(row["code"] in _SYNTAX_ERRORS for row in found[p])}
-        return {path: found[path] for path in paths if path not in broken}
-
-
-def _drafts(brief: AttemptContext, tree: Tree, paths: list[str]) -> dict[str, FixableFile]:
-    """Git says which lines are new, since it follows a file that was moved."""
-    repository, start = brief.progress.repository, brief.progress.base_id
-    change = Change(repository, start, write_tree(repository, start, tree))
-    drafts = {path: FixableFile.of(tree[path].fetch(), change.added_lines(path)) for path in paths}
-    return {path: draft for path, draft in drafts.items() if draft}
-
-
-def _with(tree: Tree, drafts: dict[str, FixableFile]) -> Tree:
-    return tree.overlay({p: Entry.of(draft.data, tree[p].mode) for p, draft in drafts.items()})
+def _match_old_lines(old: Sequence[SourceLine], edited: Sequence[str]) -> list[SourceLine] | None:
+    """Mark which edited lines are new. Return None if an existing line was changed or moved."""
+    must_remain = deque(line.text for line in old if not line.is_new)
+    lines = []
+    for text in edited:
+        if must_remain and must_remain[0] == text:
+            must_remain.popleft()
+            lines.append(SourceLine(text, is_new=False))
+        else:
+            lines.append(SourceLine(text, is_new=True))
+    if must_remain:
+        return None
+    return lines

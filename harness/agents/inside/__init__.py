@@ -1,1 +1,1 @@
-"""Private. Runs inside a sandbox, on the standard library alone."""
+"""Code that runs inside an agent's sandbox. It uses only the standard library."""

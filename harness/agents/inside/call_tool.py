@@ -1,9 +1,8 @@
-"""`proofmill-tool NAME [FILE]`: calls a tool on the host's side, through numbered files.
+"""`proofmill-tool NAME [FILE]`: call a tool on the host, through numbered files.
 
 The arguments are a JSON object, in FILE or on standard input.
 """
 
-import itertools
 import json
 import os
 import sys
@@ -11,49 +10,66 @@ import tempfile
 import time
 from pathlib import Path
 
-LIMIT = 4 * 2**20
+MAX_ARGUMENT_BYTES = 4 * 2**20
+_POLL_SECONDS = 0.02
 
 
-def post(folder: Path, request: bytes) -> int:
-    """A link appears whole, and fails if a call from another process took the number."""
+def read_arguments(source: str) -> bytes:
+    """Return the JSON from standard input (`-`), from `source` itself, or from that file."""
+    if source == "-":
+        if sys.stdin.isatty():
+            return b""
+        return sys.stdin.buffer.read()
+    if source.lstrip().startswith("{"):
+        return os.fsencode(source)
+    return Path(source).read_bytes()
+
+
+def post_request(folder: Path, request: bytes) -> int:
+    """Publish the request under the first free number, and return that number.
+
+    A hard link appears whole, and fails if another process has taken the number.
+    """
     with tempfile.NamedTemporaryFile(dir=folder) as draft:
         draft.write(request)
         draft.flush()
-        for number in itertools.count(1):
+        number = 1
+        while True:
             try:
                 os.link(draft.name, folder / f"{number}.request")
-                break
             except FileExistsError:
-                continue
-    return number
+                number += 1
+            else:
+                return number
 
 
-def main(folder: Path, words: "list[str]") -> int:
-    if len(words) not in (1, 2) or words[0].startswith("-"):
-        print("Usage: proofmill-tool NAME [FILE], with JSON in FILE or on standard input.")
-        return 2
-    try:
-        if words[1:] in ([], ["-"]):
-            arguments = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
-        elif words[1].lstrip().startswith("{"):
-            arguments = os.fsencode(words[1])
-        else:
-            arguments = Path(words[1]).read_bytes()
-    except OSError as error:
-        print(f"Cannot read {words[1]}: {error.strerror}")
-        return 2
-    if len(arguments) > LIMIT:
-        print(f"The arguments may be {LIMIT:,} bytes long at most.")
-        return 2
-    number = post(folder, os.fsencode(words[0]) + b"\n" + arguments)
+def print_reply(path: Path) -> int:
+    """Wait for the host's reply, print it, and return the exit status."""
     while True:
         try:
-            reply = json.loads((folder / f"{number}.reply").read_bytes())
-        except (FileNotFoundError, ValueError):  # Not yet there, or not yet whole.
-            time.sleep(0.02)
-            continue
-        print(reply["text"])
-        return int(reply["is_error"])
+            reply = json.loads(path.read_bytes())
+        except (FileNotFoundError, ValueError):  # Not written yet, or only in part.
+            time.sleep(_POLL_SECONDS)
+        else:
+            print(reply["text"])
+            return int(reply["is_error"])
+
+
+def main(folder: Path, argv: "list[str]") -> int:
+    if len(argv) not in (1, 2) or argv[0].startswith("-"):
+        print("Usage: proofmill-tool NAME [FILE], with JSON in FILE or on standard input.")
+        return 2
+    source = argv[1] if len(argv) == 2 else "-"
+    try:
+        arguments = read_arguments(source)
+    except OSError as error:
+        print(f"Cannot read {source}: {error.strerror}")
+        return 2
+    if len(arguments) > MAX_ARGUMENT_BYTES:
+        print(f"The arguments may be {MAX_ARGUMENT_BYTES:,} bytes long at most.")
+        return 2
+    number = post_request(folder, os.fsencode(argv[0]) + b"\n" + arguments)
+    return print_reply(folder / f"{number}.reply")
 
 
 if __name__ == "__main__":
