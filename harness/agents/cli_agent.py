@@ -12,7 +12,7 @@ from proofmill.harness.models.providers import provider_of
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
-from proofmill.tasks.text_files import decode
+from proofmill.tasks.text_files import decode_lossy
 
 logger = logging.getLogger(__name__)
 
@@ -101,12 +101,7 @@ class CliAgent:
 
     def decode_output(self, data: bytes) -> str:
         """Return the redacted text of a file that the agent wrote."""
-        try:
-            text = decode(data, "the agent's output")
-        except InputError:
-            # An agent's bad bytes are not the user's mistake, so they must not end the run.
-            text = data.decode("utf-8-sig", "replace")
-        return self.redact(text)
+        return self.redact(decode_lossy(data))
 
     def describe_failure(self, result: CommandResult) -> str | None:
         """Return how the agent failed, as the end of "The agent ...", or None if it did not."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pathspec import GitIgnoreSpec
 
@@ -15,6 +16,7 @@ from proofmill.harness.errors import AgentError
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import AgentEnded, Emit, LogMessage, Prompted
 from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
+from proofmill.sandbox.env.lockfiles import LockfileUpdater
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 from proofmill.sandbox.git.tree import Entry, Tree
@@ -33,6 +35,11 @@ class CliAgentGenerator:
     runtime: EvaluationRuntime
     budget: Budget
     emit: Emit
+
+    @cached_property
+    def _lockfile_updater(self) -> LockfileUpdater:
+        """One for all attempts, so that the same dependencies always get the same lock file."""
+        return LockfileUpdater(self.runtime.environments)
 
     def attempt(self, attempt: AttemptContext) -> CollectedChanges:
         settings = self.runtime.settings
@@ -65,7 +72,7 @@ class CliAgentGenerator:
 
         variables = agent.safe_project_variables(self.runtime.options.variables)
         options = replace(self.runtime.options, network=agent.settings.network, variables=variables)
-        return GeneratorSandbox(self.runtime, attempt, options, add_agent)
+        return GeneratorSandbox(self.runtime, attempt, options, self._lockfile_updater, add_agent)
 
     def _run(
         self, agent: CliAgent, sandbox: Sandbox, prompt: str, iteration: int

@@ -1,119 +1,188 @@
-"""`review` items: judged by the reviewer, and only on evidence that code confirms."""
+"""Rules on a checklist's `review` items. A ruling counts only if its quotes are verified."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel
 
-from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
+from proofmill.evaluators.checks.items.checklist import HIDDEN_FAILURE, HIDDEN_SUMMARY
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.context import HIDDEN_FOLDER, CheckContext, CheckResult, ReviewError
 from proofmill.evaluators.text import clip
-from proofmill.evaluators.verdict import Finding
+from proofmill.evaluators.verdict import Finding, FindingStatus
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent
 from proofmill.harness.record.context import RunContext
-from proofmill.harness.record.events import ReviewClaim
-from proofmill.harness.review.session import Citation, CitationVerifier, ReviewSession, rejected
+from proofmill.harness.record.events import ReviewClaim, Reviewed
+from proofmill.harness.review.session import (
+    DIFF,
+    DIFF_LIMIT,
+    Citation,
+    CitationVerifier,
+    ReviewSession,
+    reject,
+)
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.tasks.plan.model import Item
 
-UNPAID = "the budget was spent before the reviewer could judge it"
-DIFF = "diff"
-DIFF_LIMIT = 80_000
+logger = logging.getLogger(__name__)
+
 _OUTPUTS_LIMIT = 24_000
+_MIN_OUTPUT_LIMIT = 200
+_NO_VALID_RULING = "the reviewer gave no ruling with valid quotes"
+_BUDGET_SPENT = "the budget was spent before the reviewer could rule on it"
 
 
-class _Ruling(BaseModel):
+class _ItemRuling(BaseModel):
     item: str
     status: Literal["passed", "failed", "unresolved"]
     reason: str
     quotes: list[Citation] = []
 
 
-class _Answer(BaseModel):
-    rulings: list[_Ruling]
+class _ItemReviewAnswer(BaseModel):
+    rulings: list[_ItemRuling]
 
 
 @dataclass(frozen=True)
 class ItemReviewer:
-    session: RunContext
+    """An `ItemReview` that asks the reviewer about each item at most once for each tree."""
+
+    context: RunContext
     reviewer: StructuredAgent
 
-    def __call__(self, subject: EvaluationInput, ledger: Ledger) -> str | None:
-        due = [item for item in subject.items if item.review]
+    def __call__(self, check: CheckContext) -> Iterator[CheckResult]:
+        items = [item for item in check.input.items if item.review]
+        visible = [item for item in items if not item.hidden]
+        hidden = [item for item in items if item.hidden]
+        decided = set()
         try:
-            # Apart, since what is said of a visible item goes on to the generator.
-            for hidden in (False, True):
-                self._judge([item for item in due if item.hidden == hidden], subject, ledger)
+            # In separate conversations, since a ruling on a visible item reaches the generator.
+            for group in (visible, hidden):
+                for result in self._review(group, check):
+                    if result.status != "unresolved":
+                        decided.add(result.key)
+                    yield result
         except BudgetSpent:
-            for item in due:
-                if ledger.checks[item.key].status == "unresolved":
-                    ledger.record(item.key, UNPAID, status="not_run")
+            for item in items:
+                if item.key not in decided:
+                    yield CheckResult(
+                        key=item.key,
+                        code=Code.REVIEW_BUDGET_SPENT,
+                        summary=_BUDGET_SPENT,
+                        status="not_run",
+                    )
         except INFRASTRUCTURE_ERRORS as error:
-            return describe_error(error)
-        return None
+            raise ReviewError(describe_error(error)) from error
 
-    def _judge(self, items: Sequence[Item], subject: EvaluationInput, ledger: Ledger) -> None:
-        """A tree that has been ruled on is never put to the reviewer again."""
-        tree = subject.change.target_id
-        if unheard := [item for item in items if tree not in self._opinions(item)]:
-            self._hear(unheard, subject, ledger)
-        for item in items:
-            _record(item, self._opinions(item).get(tree), ledger)
+    def _review(self, items: Sequence[Item], check: CheckContext) -> list[CheckResult]:
+        tree = check.input.change.target_id
+        unreviewed = [item for item in items if tree not in self._rulings_by_tree(item)]
+        if len(unreviewed) < len(items):
+            logger.debug("Reusing %d rulings on the tree %s", len(items) - len(unreviewed), tree)
+        if unreviewed:
+            self._ask_reviewer(unreviewed, check)
+        return [_result(item, self._rulings_by_tree(item).get(tree), check) for item in items]
 
-    def _opinions(self, item: Item) -> dict[str | None, ReviewClaim]:
-        return self.session.record.history.opinions.get(item.key, {})
+    def _rulings_by_tree(self, item: Item) -> Mapping[str | None, ReviewClaim]:
+        return self.context.state.opinions.get(item.key, {})
 
-    def _hear(self, items: Sequence[Item], subject: EvaluationInput, ledger: Ledger) -> None:
-        patch, keys = subject.change.patch(), [item.key for item in items]
-        share = _OUTPUTS_LIMIT // max(1, len(ledger.outputs))
-        outputs = {
-            name: clip(text, max(share, 200)) for name, text in sorted(ledger.outputs.items())
-        }
-        exhibits = CitationVerifier({DIFF: patch, **outputs}, subject.change.tree)
+    def _ask_reviewer(self, items: Sequence[Item], check: CheckContext) -> None:
+        """Hold one review. Its event puts the accepted rulings into the run's state."""
+        change = check.input.change
+        patch = change.patch()
+        keys = [item.key for item in items]
+        outputs = _clip_outputs(check.artifacts.outputs)
+        verifier = CitationVerifier({DIFF: patch, **outputs}, change.tree)
 
-        def examine(answer: _Answer) -> Iterator[ReviewClaim]:
-            for made in answer.rulings:
-                remark = exhibits.examine(made.item, made.status, made.reason, made.quotes)
-                if made.status == "unresolved" and not made.quotes:
-                    remark = remark.model_copy(update={"rejected": None})
-                yield remark if made.item in keys else rejected(remark, "it was not asked about")
+        def record(event: Reviewed) -> None:
+            update = {"tree": change.target_id, "secret": items[0].hidden}
+            self.context.record.emit(event.model_copy(update=update))
 
-        before = [said for item in items for said in list(self._opinions(item).values())[-1:]]
-        changes = {"tree": subject.change.target_id, "secret": items[0].hidden}
-        ReviewSession(self.reviewer, "items", _Answer, examine, keys, subject.change.tree).hold(
-            lambda heard: self.session.record.emit(heard.model_copy(update=changes)),
+        session = ReviewSession(
+            self.reviewer,
+            "items",
+            _ItemReviewAnswer,
+            partial(_verify_rulings, verifier, keys),
+            required_subjects=keys,
+            files=change.tree,
+        )
+        session.run(
+            record,
             items=items,
-            tasks=subject.tasks,
+            tasks=check.input.tasks,
             diff=clip(patch, DIFF_LIMIT),
             outputs=outputs,
-            earlier=[ruling for ruling in before if ruling.claim == "failed"],
+            earlier=self._latest_failures(items),
         )
 
+    def _latest_failures(self, items: Sequence[Item]) -> list[ReviewClaim]:
+        """Return the latest ruling on each of the items, where that was `failed`."""
+        failures = []
+        for item in items:
+            rulings = list(self._rulings_by_tree(item).values())
+            if rulings and rulings[-1].claim == "failed":
+                failures.append(rulings[-1])
+        return failures
 
-def _record(item: Item, ruling: ReviewClaim | None, ledger: Ledger) -> None:
+
+def _clip_outputs(outputs: Mapping[str, str]) -> dict[str, str]:
+    """Give each tool's output an equal share of the prompt."""
+    limit = max(_OUTPUTS_LIMIT // max(1, len(outputs)), _MIN_OUTPUT_LIMIT)
+    return {name: clip(text, limit) for name, text in outputs.items()}
+
+
+def _verify_rulings(
+    verifier: CitationVerifier, keys: Collection[str], answer: _ItemReviewAnswer
+) -> Iterator[ReviewClaim]:
+    for ruling in answer.rulings:
+        needs_quote = ruling.status != "unresolved"
+        claim = verifier.verify(
+            ruling.item, ruling.status, ruling.reason, ruling.quotes, needs_quote=needs_quote
+        )
+        if ruling.item not in keys:
+            claim = reject(claim, "you were not asked about this item")
+        yield claim
+
+
+def _result(item: Item, ruling: ReviewClaim | None, check: CheckContext) -> CheckResult:
+    """Save the ruling as evidence, and return the item's result."""
     if ruling is None:
-        why = "the reviewer gave no ruling that its evidence bears out"
-        ruling = ReviewClaim(subject=item.key, claim="unresolved", reason=why)
-    name = f"{'hidden/' * item.hidden}{item.key}/review.json"
-    evidence = ledger.keep(name, ruling.model_dump_json(indent=2))
-    summary = "a hidden check" if item.hidden else f"by review: {clip(ruling.reason, 300)}"
-    findings = [] if ruling.claim == "passed" else [finding_of(item, ruling, evidence)]
-    ledger.record(item.key, summary, findings)
-
-
-def finding_of(item: Item, ruling: ReviewClaim, evidence: str | None) -> Finding:
-    status: Literal["failed", "unresolved"] = "failed" if ruling.claim == "failed" else "unresolved"
-    finding = Finding(check=item.key, message=item.text, status=status, evidence=evidence)
+        ruling = ReviewClaim(subject=item.key, claim="unresolved", reason=_NO_VALID_RULING)
     if item.hidden:
-        return finding.model_copy(update={"observed": "a hidden check does not hold"})
-    place = next((quote for quote in ruling.quotes if quote.line), None)
-    told = {
-        "expected": item.review,
-        "observed": ruling.reason,
-        "file": place and place.source,
-        "line": place and place.line,
-        "detail": "\n".join(map(str, ruling.quotes)) or None,
-    }
-    return finding.model_copy(update=told)
+        name = f"{HIDDEN_FOLDER}{item.key}/review.json"
+        summary = HIDDEN_SUMMARY
+    else:
+        name = f"{item.key}/review.json"
+        summary = f"by review: {clip(ruling.reason, 300)}"
+    evidence = check.artifacts.keep(name, ruling.model_dump_json(indent=2))
+    findings = []
+    if ruling.claim != "passed":
+        findings.append(finding_from_ruling(item, ruling, evidence))
+    return CheckResult.from_findings(item.key, summary, findings)
+
+
+def finding_from_ruling(item: Item, ruling: ReviewClaim, evidence: str | None) -> Finding:
+    """Return the finding for an item that did not pass. For a hidden item it gives no detail."""
+    status: FindingStatus = "unresolved"
+    code = Code.REVIEW_UNRESOLVED
+    if ruling.claim == "failed":
+        status = "failed"
+        code = Code.REVIEW_FAILED
+    finding = Finding(
+        check=item.key, code=code, message=item.text, status=status, evidence=evidence
+    )
+    if item.hidden:
+        return finding.model_copy(update={"observed": HIDDEN_FAILURE})
+
+    details: dict[str, object] = {"expected": item.review, "observed": ruling.reason}
+    if ruling.quotes:
+        details["detail"] = "\n".join(str(quote) for quote in ruling.quotes)
+    file_quotes = [quote for quote in ruling.quotes if quote.line]
+    if file_quotes:
+        details["file"] = file_quotes[0].source
+        details["line"] = file_quotes[0].line
+    return finding.model_copy(update=details)

@@ -1,17 +1,16 @@
-"""Runs a check that the reviewer wrote, as the evaluator would run it in a plan."""
+"""The final reviewer's tools: `browse` drives the running app, and `try_check` runs a check."""
 
+import logging
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.checks.items.checklist import ItemContext
 from proofmill.evaluators.checks.items.web_items import STEP_TIMEOUT
 from proofmill.evaluators.critique import describe_group
+from proofmill.evaluators.evaluate import evaluate_items
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.ledger import Ledger
-from proofmill.evaluators.legacy import check_items
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
@@ -19,18 +18,29 @@ from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.record.context import RunContext
-from proofmill.harness.roles.structured_agent import lean_schema
+from proofmill.harness.roles.structured_agent import compact_schema
 from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.plan.model import Command, Examples, Item, Plan
-from proofmill.tasks.plan.steps import ActionStep, Steps
+from proofmill.tasks.plan.steps import Steps
 from proofmill.tasks.plan.validate_steps import needs_browser, step_problems
 
-_KEY = "fault"
-_REPLAYS = 2
+logger = logging.getLogger(__name__)
+
+_ITEM_KEY = "fault"
+_FAILURES_TO_CONFIRM = 2
+_PAGE_OUTLINE_LIMIT = 12_000
+_BROWSE = (
+    "Run steps on the live app, continuing from where the last call ended. You get the response "
+    "to each request, and then the page's address, accessibility tree and errors."
+)
+_TRY_CHECK = (
+    "Run a check on fresh files and a new app, as it would be replayed, and see the result. "
+    "The next `browse` starts with a new app too."
+)
 
 
 class ProposedCheck(BaseModel):
@@ -41,188 +51,204 @@ class ProposedCheck(BaseModel):
     examples: Examples | None = None
     command: Command | None = Field(None, description="It has no running app.")
 
-    def written(self) -> dict[str, object]:
-        stated = self.model_dump(mode="json", exclude_unset=True, by_alias=True)
-        return {kind: check for kind, check in stated.items() if check is not None}
+    def item_fields(self) -> dict[str, object]:
+        """Return the check as fields of a checklist item."""
+        fields = self.model_dump(mode="json", exclude_unset=True, by_alias=True)
+        return {kind: check for kind, check in fields.items() if check is not None}
+
+
+class NotReproduced(Exception):
+    """The reviewer's check does not show a fault. The message says why."""
 
 
 @dataclass
-class Replayer:
-    session: RunContext
+class CheckReplayer:
+    """Runs a check that the reviewer wrote, as the evaluator would run it in a plan."""
+
+    context: RunContext
     runtime: EvaluationRuntime
     change: Change
-    _seen: dict[str, list[Finding | None]] = field(default_factory=dict)
+    _results: dict[str, list[Finding | None]] = field(default_factory=dict)
+    """By the plan's digest, how each run so far failed. None is a run that did not fail."""
 
-    def run(self, trial: ProposedCheck) -> Finding | None:
-        """How it fails, or None if it passes. `InputError` if it is no valid check."""
-        return self._runs(self._plan(trial), 1)[0]
+    def run(self, check: ProposedCheck) -> Finding | None:
+        """Return how the check fails, or None. Raises `InputError` if the check is invalid."""
+        return self._run_plan(self._as_plan(check))[0]
 
-    def reproduce(self, trial: ProposedCheck) -> Finding | str:
-        """The failure, or why it does not count."""
+    def reproduce(self, check: ProposedCheck) -> Finding:
+        """Return the failure, if the check fails at its last step every time.
+
+        Otherwise raise `NotReproduced`.
+        """
         try:
-            plan = self._plan(trial)
+            plan = self._as_plan(check)
         except InputError as error:
-            return str(error)
-        if (failure := self._runs(plan, 1)[0]) is None:
-            return "its check passes, so the fault does not reproduce"
-        if early := self._lead_in(plan):
-            return f"its check fails before the last step: {early.expected}; {early.observed}"
-        if None in self._runs(plan, _REPLAYS):
-            return "its check fails only now and then"
+            raise NotReproduced(str(error)) from None
+        failure = self._run_plan(plan)[0]
+        if failure is None:
+            raise NotReproduced("its check passes, so the fault does not reproduce")
+        early = self._failure_before_last_step(plan)
+        if early:
+            raise NotReproduced(
+                f"its check fails before the last step: {early.expected}; {early.observed}"
+            )
+        if None in self._run_plan(plan, times=_FAILURES_TO_CONFIRM):
+            raise NotReproduced("its check is flaky: it does not fail every time")
         return failure
 
-    def _lead_in(self, plan: Plan) -> Finding | None:
-        """A wrong locator on the way fails too, and shows no fault."""
+    def _failure_before_last_step(self, plan: Plan) -> Finding | None:
+        """Run all steps but the last. A wrong locator among them fails too, and shows no fault."""
         [item] = plan.items
-        if len(steps := plan.steps(item)) < 2:
+        steps = plan.steps(item)
+        if len(steps) < 2:
             return None
-        shorter = item.model_copy(update={item.kind: steps[:-1], "allow_errors": True})
-        return self._runs(_with_only(plan, shorter), 1)[0]
+        shortened = item.model_copy(update={item.kind: steps[:-1], "allow_errors": True})
+        return self._run_plan(_with_item(plan, shortened))[0]
 
-    def _plan(self, trial: ProposedCheck) -> Plan:
-        item = {"key": _KEY, "text": "The reviewer's check holds", **trial.written()}
-        task = {"key": _KEY, "goal": "Hold.", "checklist": [item]}
+    def _as_plan(self, check: ProposedCheck) -> Plan:
+        """Return a plan whose only item is the check. Raises `InputError` if it cannot run here."""
+        fields = {"key": _ITEM_KEY, "text": "The reviewer's check holds", **check.item_fields()}
+        task = {"key": _ITEM_KEY, "goal": "Pass the check.", "checklist": [fields]}
         plan = plan_from_data({"version": 1, "tasks": [task]})
-        [made] = plan.items
-        if (made.http or made.browser) and self.runtime.settings.app is None:
+        [item] = plan.items
+        if (item.http or item.browser) and self.runtime.settings.app is None:
             raise InputError("This project has no app. Use `examples` or `command`.")
-        if made.browser and self.runtime.probe().sandbox.layout.chromium is None:
+        if item.browser and not _has_chromium(self.runtime):
             raise InputError("This machine has no browser. Use `http`.")
-        ending = made.model_copy(update={made.kind: plan.steps(made)[-1:]})
-        if plan.steps(made) and find_empty_checks(_with_only(plan, ending)):
-            raise InputError(
-                "The last step must be an `expect`, or a request that expects something."
-            )
+        steps = plan.steps(item)
+        if steps:
+            last_step_only = item.model_copy(update={item.kind: steps[-1:]})
+            if find_empty_checks(_with_item(plan, last_step_only)):
+                raise InputError(
+                    "The last step must be an `expect`, or a request that expects something."
+                )
         return plan
 
-    def _runs(self, plan: Plan, number: int) -> list[Finding | None]:
-        seen = self._seen.setdefault(plan.digest, [])
-        while len(seen) < number:
-            self.session.budget.check()
-            subject = EvaluationInput(self.change, self.runtime.settings, plan, plan.tasks)
-            ledger = Ledger(self.session.aside("replay"))
-            check_items(
-                self.runtime, subject, require_environment(self.runtime, self.change.tree), ledger
-            )
-            seen.append(next((f for f in ledger.findings if f.status == "failed"), None))
-        return seen
+    def _run_plan(self, plan: Plan, times: int = 1) -> list[Finding | None]:
+        """Return the results of at least `times` runs. Earlier runs of the same plan count."""
+        results = self._results.setdefault(plan.digest, [])
+        while len(results) < times:
+            self.context.budget.check()
+            logger.debug("Run %d of the reviewer's check %s", len(results) + 1, plan.digest)
+            results.append(self._first_failure(plan))
+        return results
+
+    def _first_failure(self, plan: Plan) -> Finding | None:
+        inputs = EvaluationInput(self.change, self.runtime.settings, plan, plan.tasks)
+        for result in evaluate_items(self.runtime, inputs, self.context.side_artifacts("replay")):
+            for finding in result.findings:
+                if finding.status == "failed":
+                    return finding
+        return None
 
 
-def _with_only(plan: Plan, item: Item) -> Plan:
-    return plan.model_copy(
-        update={"tasks": [plan.tasks[0].model_copy(update={"checklist": [item]})]}
-    )
+def _with_item(plan: Plan, item: Item) -> Plan:
+    """Return the one-item plan with another item in its place."""
+    task = plan.tasks[0].model_copy(update={"checklist": [item]})
+    return plan.model_copy(update={"tasks": [task]})
 
 
-# The reviewer's tools: a browser on the running app, and a trial of a check.
-
-_OUTLINE_LIMIT = 12_000
-_BROWSE = (
-    "Take steps on the running app, going on from where the last call ended. You get each "
-    "request's answer, and then the page's address, accessibility tree and errors."
-)
-_TRY = (
-    "Run a check from fresh files and a new app, as it would be replayed, and see how it ends. "
-    "The next `browse` starts afresh too."
-)
+def _has_chromium(runtime: EvaluationRuntime) -> bool:
+    return runtime.browser().sandbox.layout.chromium is not None
 
 
-class _Browsing(BaseModel):
+class _BrowseArguments(BaseModel):
     steps: Steps = Field(max_length=50)
     fresh: bool = Field(False, description="Start with a new app, no data and no cookies.")
     screenshot: bool = False
 
 
-@dataclass
-class Explorer:
-    replayer: Replayer
-    shown: list[str] = field(default_factory=list)
-    """All that the tools answered, which the reviewer may quote."""
-    _open: ExitStack = field(default_factory=ExitStack)
-    _visit: StepRunner | None = None
+class ReviewerTools:
+    """The `try_check` and `browse` tools, with the app that `browse` keeps running."""
+
+    def __init__(self, replayer: CheckReplayer) -> None:
+        self.outputs: list[str] = []
+        """What the tools have shown, which the reviewer may quote."""
+        self._replayer = replayer
+        self._runtime = replayer.runtime
+        self._resources = ExitStack()
+        self._step_runner: StepRunner | None = None
 
     @property
     def has_browser(self) -> bool:
-        runtime = self.replayer.runtime
-        return (
-            runtime.settings.app is not None and runtime.probe().sandbox.layout.chromium is not None
-        )
+        """True if there is an app, and a browser to open it in."""
+        return self._runtime.settings.app is not None and _has_chromium(self._runtime)
 
     def tools(self) -> list[Tool]:
-        tools = [Tool("try_check", _TRY, ProposedCheck, self._try, lean_schema(ProposedCheck))]
-        if self.replayer.runtime.settings.app:
-            tools.append(Tool("browse", _BROWSE, _Browsing, self._browse, lean_schema(_Browsing)))
+        schema = compact_schema(ProposedCheck)
+        tools = [Tool("try_check", _TRY_CHECK, ProposedCheck, self._try_check, schema)]
+        if self._runtime.settings.app:
+            schema = compact_schema(_BrowseArguments)
+            tools.append(Tool("browse", _BROWSE, _BrowseArguments, self._browse, schema))
         return tools
 
     def close(self) -> None:
-        """There is one browser, and a replay needs it."""
-        self._visit = None
-        self._open.close()
+        """Stop the app. That frees the only browser for a replay; `browse` starts it again."""
+        self._step_runner = None
+        self._resources.close()
 
-    def _try(self, trial: ProposedCheck) -> str:
+    def _try_check(self, check: ProposedCheck) -> str:
         self.close()
         try:
-            failure = self.replayer.run(trial)
+            failure = self._replayer.run(check)
         except InputError as error:
             raise ToolError(str(error)) from None
         if failure is None:
             return "It passes."
-        told = [f"{label}: {text}" for label, text in describe_group([failure]).items()]
-        return self._show("\n".join(["It fails.", *told, failure.detail or ""]))
+        facts = [f"{label}: {text}" for label, text in describe_group([failure]).items()]
+        return self._remember_output(["It fails.", *facts, failure.detail or ""])
 
-    def _browse(self, asked: _Browsing) -> str | ImageResult:
-        if problems := [str(problem) for problem in step_problems(asked.steps, ("steps",))]:
+    def _browse(self, arguments: _BrowseArguments) -> str | ImageResult:
+        problems = [str(problem) for problem in step_problems(arguments.steps, ("steps",))]
+        if problems:
             raise ToolError("\n".join(problems))
-        if not self.has_browser and any(map(needs_browser, asked.steps)):
+        if not self.has_browser and any(needs_browser(step) for step in arguments.steps):
             raise ToolError("This machine has no browser. Use request steps.")
-        if asked.fresh:
+        if arguments.fresh:
             self.close()
+        screenshot = None
         try:
-            visit = self._visit or self._begin()
-            text = self._show("\n".join([*self._take(visit, asked), visit.look(_OUTLINE_LIMIT)]))
-            picture = visit.screenshot() if asked.screenshot else None
+            if self._step_runner is None:
+                self._step_runner = self._start_app()
+            runner = self._step_runner
+            lines = self._run_steps(runner, arguments.steps)
+            text = self._remember_output([*lines, runner.look(_PAGE_OUTLINE_LIMIT)])
+            if arguments.screenshot:
+                screenshot = runner.screenshot()
         except (StepFailure, NoAnswer) as failure:
             self.close()
-            raise ToolError(f"The app or the page broke off: {failure}") from None
-        return ImageResult(text, picture) if picture else text
+            raise ToolError(f"The app or the page stopped working: {failure}") from None
+        if screenshot:
+            return ImageResult(text, screenshot)
+        return text
 
-    def _take(self, visit: StepRunner, asked: _Browsing) -> list[str]:
+    def _run_steps(self, runner: StepRunner, steps: Steps) -> list[str]:
+        """Run the steps up to the first that fails, and return what they showed."""
         lines = []
-        for number, step in enumerate(asked.steps, 1):
-            self.replayer.session.budget.check()
+        for number, step in enumerate(steps, 1):
+            self._replayer.context.budget.check()
             try:
-                if answer := visit.take(step):
-                    lines.append(f"{describe_step(step)} answered {clip(answer, 2000)}")
-            except StepFailure as miss:
-                return [*lines, f"Stopped at step {number}: {miss.summary}", miss.detail]
+                response = runner.take(step)
+            except StepFailure as failure:
+                return [*lines, f"Stopped at step {number}: {failure.summary}", failure.detail]
+            if response:
+                lines.append(f"{describe_step(step)} answered {clip(response, 2000)}")
         return lines
 
-    def _begin(self) -> StepRunner:
-        runtime, change, session = (
-            self.replayer.runtime,
-            self.replayer.change,
-            self.replayer.session,
-        )
+    def _start_app(self) -> StepRunner:
+        runtime = self._runtime
+        change = self._replayer.change
         assert runtime.settings.app is not None
-        items = [Item(key="exploring", text="", browser=[ActionStep(goto="/")])]
-        subject, ledger = (
-            EvaluationInput(change, runtime.settings),
-            Ledger(session.aside("exploring")),
-        )
-        scene = ItemContext(
-            runtime,
-            subject,
-            Plan(version=1, tasks=[]),
-            require_environment(runtime, change.tree),
-            ledger,
-            items,
-        )
-        self._open.enter_context(closing(scene))
-        app = RunningApp(scene.fresh(), runtime.probe(), runtime.settings.app, runtime.item_seconds)
+        environment = require_environment(runtime, change.tree)
+        tree = EvaluationInput(change, runtime.settings).tree
+        workspace = runtime.workspace(environment, tree, runtime.browser().sandbox)
+        self._resources.enter_context(closing(workspace))
+        sandbox = workspace.fresh()
+        app = RunningApp(sandbox, runtime.browser(), runtime.settings.app, runtime.item_seconds)
         app.launch()
-        self._visit = StepRunner(app, self.has_browser, STEP_TIMEOUT, allow_errors=True)
-        return self._visit
+        return StepRunner(app, self.has_browser, STEP_TIMEOUT, allow_errors=True)
 
-    def _show(self, text: str) -> str:
-        self.shown.append(text.strip())
-        return self.shown[-1]
+    def _remember_output(self, lines: list[str]) -> str:
+        text = "\n".join(lines).strip()
+        self.outputs.append(text)
+        return text

@@ -2,6 +2,7 @@
 
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from pydantic import BaseModel, Field
 
@@ -17,6 +18,7 @@ from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorS
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.read_tools import ViewArguments, format_page
 from proofmill.harness.roles.transcript import Transcript
+from proofmill.sandbox.env.lockfiles import LockfileUpdater
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.exec.collect_changes import FILE_LIMIT, CollectedChanges
@@ -52,8 +54,14 @@ class ModelGenerator:
     budget: Budget
     emit: Emit
 
+    @cached_property
+    def _lockfile_updater(self) -> LockfileUpdater:
+        """One for all attempts, so that the same dependencies always get the same lock file."""
+        return LockfileUpdater(self.runtime.environments)
+
     def attempt(self, attempt: AttemptContext) -> CollectedChanges:
-        with closing(GeneratorSandbox(self.runtime, attempt, self.runtime.options)) as work:
+        work = GeneratorSandbox(self.runtime, attempt, self.runtime.options, self._lockfile_updater)
+        with closing(work):
             system = render("generator_system")
             transcript = Transcript("generator", self.model.name, system, self.budget, self.emit)
             try:

@@ -15,6 +15,7 @@ from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.state import RunState
 from proofmill.harness.roles.prompt_templates import find_project_instructions, render
 from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.lockfiles import LockfileUpdater
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.workspace import make_git_folder
@@ -128,12 +129,14 @@ class GeneratorSandbox:
         runtime: EvaluationRuntime,
         attempt: AttemptContext,
         options: SandboxOptions,
+        update_lockfiles: LockfileUpdater,
         add_agent: Callable[[str], str | None] = lambda key: key,
     ) -> None:
         """`add_agent` maps an environment's key to that of one with the agent installed too."""
         self._runtime = runtime
         self._attempt = attempt
         self._options = options
+        self._update_lockfiles = update_lockfiles
         self._add_agent = add_agent
         self._task_start = attempt.progress.base
         tree = attempt.progress.tree
@@ -151,7 +154,7 @@ class GeneratorSandbox:
         """Open a sandbox with the tree installed and built. Return the step that failed, if any."""
         self.environment = environment
         self._open_options = replace(self._options, environment=self._add_agent(environment.key))
-        self.sandbox = self._runtime.spares.open(self._open_options, self._task_start)
+        self.sandbox = self._runtime.pool.open(self._open_options, self._task_start)
         make_git_folder(self.sandbox, environment.version)
         self.sandbox.write(".git/info/exclude", _GIT_EXCLUDES)
         self.sandbox.load(tree)
@@ -168,13 +171,13 @@ class GeneratorSandbox:
         """Start the sandboxes for the evaluation and the next attempt while the generator works."""
         attempt = self._attempt
         for_evaluation = sandboxes_for(self._runtime, self.environment, attempt.plan, attempt.due)
-        self._runtime.spares.prestart([*for_evaluation, self._open_options])
+        self._runtime.pool.prestart([*for_evaluation, self._open_options])
 
     def collect(self) -> CollectedChanges:
         """Return the files as they are now, with lock files brought up to date."""
         off_limits = self._attempt.progress.repository.off_limits
         changes = harvest(self.sandbox, self._tree, self._listing, off_limits)
-        return self._runtime.with_updated_locks(self._task_start, changes)
+        return self._update_lockfiles(self._task_start, changes)
 
     def reinstall(self) -> CommandResult | None:
         """Move the work to a sandbox with the dependencies that it now declares."""

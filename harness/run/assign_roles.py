@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from proofmill.evaluators.legacy import LedgerReview
+from proofmill.evaluators.context import ItemReview
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.agents.cli_agent import CliAgent, choose_agent, configure_cli_agent
 from proofmill.harness.agents.generator import CliAgentGenerator
@@ -122,7 +122,7 @@ def assign_generator_only(agent: AgentSettings | None, settings: Settings) -> Ro
 
 def find_item_reviewer(
     context: RunContext, plan: Plan | None, layers: SettingsLayers
-) -> LedgerReview | None:
+) -> ItemReview | None:
     """Return a reviewer for `check` or `pr`, if the plan has `review` items and one is available."""
     if plan is None or not any(item.review for item in plan.items):
         return None

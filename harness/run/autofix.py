@@ -108,7 +108,7 @@ class AutofixGenerator:
         ruff = Ruff()
         tree = _with_base_config(ruff, attempt.progress.repository.tree(self.base), tree)
         environment = self.runtime.environments.provide(attempt.progress.base)
-        sandbox = self.runtime.reader(environment)
+        sandbox = self.runtime.lint_sandbox(environment)
         sandbox.load(tree, content_times=True)
         options = self.runtime.settings.checks.ruff
         seconds = self.runtime.seconds_for(options)
