@@ -117,7 +117,9 @@ def sanitize_changes(changes: CollectedChanges, before: Tree, agent: CliAgent) -
     return replace(
         changes,
         tree=changes.tree.overlay(reverted),
-        left_out={agent.redact(path): why for path, why in left_out.items() if not is_scratch(path)},
+        left_out={
+            agent.redact(path): why for path, why in left_out.items() if not is_scratch(path)
+        },
         ignored=[agent.redact(path) for path in changes.ignored if not is_scratch(path)],
     )
 

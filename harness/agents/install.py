@@ -49,7 +49,7 @@ def install_agent(
 
 
 def _find_interpreter(backend: Backend, specifier: str) -> str:
-    """Return the path of a matching Python in the sandbox, or else the specifier for uv to fetch."""
+    """Return the path of a matching Python, or else the specifier, so that uv fetches one."""
     for version, path in backend.interpreters().items():
         if version in SpecifierSet(specifier):
             return path

@@ -56,7 +56,7 @@ class DisputeResolver:
     """None for a plan that a person wrote, which only they may revise."""
 
     def resolve(self, task_key: str) -> bool:
-        """Resolve the disputes of the task's last attempt. Return True if the next prompt changes."""
+        """Resolve the last attempt's disputed items. Return True if the next prompt changes."""
         plan = self.context.plan
         state = self.context.state
         assert plan is not None

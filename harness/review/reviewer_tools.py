@@ -224,7 +224,7 @@ class ReviewerTools:
 
     def _run_steps(self, runner: StepRunner, steps: Steps) -> list[str]:
         """Run the steps up to the first that fails, and return what they showed."""
-        lines = []
+        lines: list[str] = []
         for number, step in enumerate(steps, 1):
             self._replayer.context.budget.check()
             try:

@@ -259,7 +259,9 @@ class HarnessTools:
         lines = [f"{check.key}: {check.status}, {check.summary}" for check in verdict.checks]
         hidden = [item.key for item in attempt.items if attempt.plan.is_hidden(item)]
         if hidden:
-            lines.append(f"Hidden, and run only once you have finished: {join_truncated(hidden, 30)}")
+            lines.append(
+                f"Hidden, and run only once you have finished: {join_truncated(hidden, 30)}"
+            )
         changed = attempt.progress.base.differences(changes.tree)
         lines.append(f"Files that would be committed: {join_truncated(changed, 30) or 'none'}")
         lines.append("")
@@ -268,5 +270,7 @@ class HarnessTools:
 
     def _dispute(self, arguments: DisputeArguments) -> str:
         if not self._attempt.dispute(arguments.item, arguments.evidence):
-            raise ToolError(f"No item has the key {arguments.item!r}. See the checklist for the keys.")
+            raise ToolError(
+                f"No item has the key {arguments.item!r}. See the checklist for the keys."
+            )
         return "The dispute is recorded. Finish the rest of the task."

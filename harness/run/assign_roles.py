@@ -123,7 +123,7 @@ def assign_generator_only(agent: AgentSettings | None, settings: Settings) -> Ro
 def find_item_reviewer(
     context: RunContext, plan: Plan | None, layers: SettingsLayers
 ) -> ItemReview | None:
-    """Return a reviewer for `check` or `pr`, if the plan has `review` items and one is available."""
+    """Return a reviewer for `check` or `pr`, if the plan needs one and one is available."""
     if plan is None or not any(item.review for item in plan.items):
         return None
     # A change that could name its own reviewer would be handed the caller's variables.

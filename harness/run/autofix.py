@@ -213,7 +213,7 @@ class FixableFile:
                 continue
             edits = diagnostic["fix"]["edits"]
             old = self.lines[first - 1 : last]
-            # Two removals could empty a block: ruff leaves `pass` only for a block's last statement.
+            # Two removals could empty a block, and neither fix would add `pass`.
             only_deletes = not any(edit["content"] for edit in edits)
             is_removal = only_deletes and last > first and old[0].text[0] in " \t"
             if is_removal and has_removed:

@@ -1,4 +1,4 @@
-"""With no key, one scripted program plans, builds and reviews, through the installed command."""
+"""With no key, one scripted agent plans, builds and reviews, through the installed command."""
 
 import json
 import shlex
@@ -55,11 +55,11 @@ def test_a_spec_is_planned_built_and_reviewed_with_no_key(repo):
     assert [found["status"] for found in ran["requirements"]] == ["supported"]
     assert git(repo, "diff", "--name-only", "main", ran["branch"]) == "calc.py"
     assert len(ran.events("plan_refused")) == 1
-    heard = [(event.purpose, event.answered) for event in ran.events("reviewed")]
-    assert heard == [("plan", True), ("items", True), ("last_pass", True)]
-    told = [event for event in ran.events("prompted") if event.role == "reviewer"]
-    assert [result for event in told for result in event.results] == ["It passes."]
-    assert "The generator spoke." not in str(told)
+    reviews = [(event.purpose, event.answered) for event in ran.events("reviewed")]
+    assert reviews == [("plan", True), ("items", True), ("last_pass", True)]
+    prompts = [event for event in ran.events("prompted") if event.role == "reviewer"]
+    assert [result for event in prompts for result in event.results] == ["It passes."]
+    assert "The generator spoke." not in str(prompts)
     [log] = ran.agent_logs()
     assert "It doubles" in log
     assert "6173" not in log
@@ -74,10 +74,10 @@ def test_a_dispute_with_no_change_is_no_error(repo):
     ]
 
 
-def test_a_programs_packages_are_read_only_and_apart_from_the_projects(repo):
+def test_an_agents_packages_are_read_only_and_apart_from_the_projects(repo):
     agent = """tabulate --help | grep -q Usage && ! python -c 'import tabulate' &&
       ! touch "$PROOFMILL_AGENT_HOME/bin/new" && touch a"""
     table = f"[agents.mine]\ncommand = {json.dumps(agent)}\npip = ['tabulate==0.9.0']"
-    plan = plan_of(task("a", holds("judged-without", "test -f a && ! command -v tabulate")))
+    plan = plan_of(task("a", holds("checked-without", "test -f a && ! command -v tabulate")))
     flags = ("--agent", "mine", "--settings", beside(repo, "settings.toml", table))
     assert run_plan(repo, plan, None, *flags).ending == (0, "passed", "done", 1)

@@ -32,11 +32,11 @@ def test_objections_go_back_once_and_what_is_left_cannot_be_argued_away(repo):
         planner=[submit(**weak), submit(**strict)],
         plan=[submit(objections=first), NO_OBJECTION, submit(objections=[missed])],
         items=[submit(rulings=[judged | {"quotes": [cite("a", "the whole manual")]}])],
-    ) as cast:
+    ) as service:
         spec, agent = beside(repo, "spec.md", SPEC), "echo the whole manual > a"
-        ran = command(repo, "run", spec, "--agent-command", agent, env=cast.env)
+        ran = command(repo, "run", spec, "--agent-command", agent, env=service.env)
 
-    told = tool_results(cast.requests["planner"][1])[0]
+    told = tool_results(service.requests["planner"][1])[0]
     assert [word in told for word in ("weak has-a", "a manual", "fast")] == [True, True, False]
     assert ran.ending == (3, "unresolved", "done", 1)
     named = 'S1 is open: The spec says both "It is never empty." and "Keep every file empty."'
@@ -45,7 +45,7 @@ def test_objections_go_back_once_and_what_is_left_cannot_be_argued_away(repo):
         ("S1", "unresolved", []),
         ("S2", "supported", ["missed-1"]),
     ]
-    assert [len(request["messages"]) for request in cast.requests["plan"]] == [1, 3, 1]
+    assert [len(request["messages"]) for request in service.requests["plan"]] == [1, 3, 1]
 
 
 UNCLEAR = """# Feature Specification: Flags
@@ -75,24 +75,24 @@ def at_a_terminal(repo, env, typed, *args):
 
 def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
     asks = [call("ask", question="In capitals?")]
-    with scripted_roles(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as cast:
+    with scripted_roles(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as service:
         spec = beside(repo, "spec.md", UNCLEAR)
-        result, shown = at_a_terminal(repo, cast.env, "rhubarb\nlower case\nn\n", "run", spec)
+        result, shown = at_a_terminal(repo, service.env, "rhubarb\nlower case\nn\n", "run", spec)
 
     assert (result["stop"], git(repo, "branch", "--list", "proofmill/*")) == ("no_plan", "")
     for part in ("which word?", "In capitals?", "Estimated cost: $", "Build this plan?"):
         assert part in shown
-    assert "rhubarb" in str(cast.requests["planner"][0])
-    assert all(answer in cast.sent_to("plan") for answer in ("rhubarb", "lower case"))
+    assert "rhubarb" in str(service.requests["planner"][0])
+    assert all(answer in service.sent_to("plan") for answer in ("rhubarb", "lower case"))
 
 
 def test_elsewhere_an_unknown_has_to_become_an_assumption(repo):
     assuming = COVERING | {"assumptions": {"FR-001": "Any word will do."}}
-    with scripted_roles(planner=[submit(**COVERING), submit(**assuming)]) as cast:
-        spec, env = beside(repo, "spec.md", UNCLEAR), cast.env | {"PROOFMILL_REVIEW": "false"}
+    with scripted_roles(planner=[submit(**COVERING), submit(**assuming)]) as service:
+        spec, env = beside(repo, "spec.md", UNCLEAR), service.env | {"PROOFMILL_REVIEW": "false"}
         ran = command(repo, "run", spec, "--agent-command", "cat $PROOFMILL_PROMPT > a", env=env)
 
-    assert "which word?" in tool_results(cast.requests["planner"][1])[0]
+    assert "which word?" in tool_results(service.requests["planner"][1])[0]
     assert (ran.code, ran["assumptions"]) == (0, assuming["assumptions"])
     assert "No reviewer looked for faults that the checklist misses" in ran["not_checked"]
     told = git(repo, "show", f"{ran['branch']}:a")

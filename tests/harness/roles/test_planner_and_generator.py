@@ -143,6 +143,21 @@ def test_a_planner_is_told_each_fault_and_not_asked_forever(repo, spec):
         assert fault in message
 
 
+def test_every_hidden_test_module_needs_an_item_whatever_pytest_calls_one(tmp_path):
+    config = {"pytest.ini": "[pytest]\npython_files = check_*.py\n"}
+    repo = make_repo(tmp_path / "repo", CALC, ITEMS_ONLY, config)
+    hidden = {"check_a.py": "def test_a():\n    assert f()\n", "helpers.py": "A = 1\n"}
+    plans = [plan_of(task("a"), hidden_files=hidden), plan_of(task("a"))]
+    with model_service(*([call("submit", **plan)] for plan in plans)) as (server, env):
+        spec = beside(repo, "spec.md", "Make a.")
+        planned = command(repo, "plan", spec, "--out", tmp_path / "out.yaml", env=env)
+
+    assert planned.code == 0
+    [feedback] = tool_results(server.requests[1])
+    assert "No item names the tests in check_a.py" in feedback
+    assert "helpers.py" not in feedback
+
+
 def test_a_planner_cannot_retire_a_test_without_a_person(tmp_path):
     old_test = "from calc import one\n\n\ndef test_one():\n    assert one() == 1\n"
     settings = {"proofmill.toml": "checks.mypy.enabled = false\n"}
@@ -163,7 +178,7 @@ def test_a_planner_cannot_retire_a_test_without_a_person(tmp_path):
     assert run_plan(repo, plan, agent).ending == (0, "passed", "done", 1)
 
 
-def test_money_and_paid_work_are_remembered_through_a_budget_and_a_breakdown(repo):
+def test_spending_and_paid_work_survive_a_spent_budget_and_a_service_error(repo):
     answers = [
         [call("write", path="a", content="dear " * 20_000)],
         [call("write", path="half", content="paid for")],

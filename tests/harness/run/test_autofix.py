@@ -14,18 +14,18 @@ from support.runs import holds, plan_of, put, run_plan, task
 RULES = "F,I,UP,W,E711"
 
 
-def tidied(marked, rules=RULES):
-    """Lines that start with + are the generator's."""
+def autofixed(marked, rules=RULES):
+    """Return the fixed text. Lines that start with + are the generator's."""
     lines = re.findall(r".*\n|.+", marked)
     own = {number for number, line in enumerate(lines, 1) if line.lstrip("\ufeff")[0] == "+"}
-    draft = FixableFile.of("".join(line.replace("+", "", 1) for line in lines).encode(), own)
+    file = FixableFile.parse("".join(line.replace("+", "", 1) for line in lines).encode(), own)
     argv = [sys.executable, "-m", "ruff", "check", "--isolated", f"--select={rules}", "--no-cache"]
     argv += ["--output-format=json", "--target-version=py311", "--stdin-filename=a.py"]
     while True:
-        rows = json.loads(subprocess.run(argv, input=draft.data, capture_output=True).stdout)
-        if (fixed := draft.with_fixes(rows)).data == draft.data:
-            return draft.data.decode()
-        draft = fixed
+        rows = json.loads(subprocess.run(argv, input=file.data, capture_output=True).stdout)
+        if (fixed := file.with_fixes(rows)).data == file.data:
+            return file.data.decode()
+        file = fixed
 
 
 CASES = {
@@ -64,16 +64,16 @@ CASES = {
 
 
 @pytest.mark.parametrize(("marked", "expected"), CASES.values(), ids=CASES)
-def test_fixes(marked, expected):
-    assert tidied(marked) == expected
+def test_only_new_lines_are_fixed(marked, expected):
+    assert autofixed(marked) == expected
 
 
 @pytest.mark.parametrize("data", [b"# \xe9\n", b"a = 1\rb = 2\r"])
-def test_a_file_whose_lines_are_in_doubt_is_left(data):
-    assert FixableFile.of(data, {1, 2}) is None
+def test_a_file_whose_line_numbers_are_ambiguous_is_not_fixed(data):
+    assert FixableFile.parse(data, {1, 2}) is None
 
 
-def test_a_run_spends_no_iteration_on_them(tmp_path):
+def test_a_run_spends_no_iteration_on_safe_fixes(tmp_path):
     old = "import os\n\n" + "".join(f"VALUE_{n} = {n}\n" for n in range(9))
     settings = "checks.pytest.enabled = false\nchecks.mypy.enabled = false\n"
     base = {"old.py": old, "proofmill.toml": settings, "ruff.toml": 'lint.select = ["F"]\n'}
