@@ -212,7 +212,7 @@ class ReviewerTools:
                 self._step_runner = self._start_app()
             runner = self._step_runner
             lines = self._run_steps(runner, arguments.steps)
-            text = self._remember_output([*lines, runner.look(_PAGE_OUTLINE_LIMIT)])
+            text = self._remember_output([*lines, runner.describe_page(_PAGE_OUTLINE_LIMIT)])
             if arguments.screenshot:
                 screenshot = runner.screenshot()
         except (StepFailure, NoAnswer) as failure:
@@ -228,7 +228,7 @@ class ReviewerTools:
         for number, step in enumerate(steps, 1):
             self._replayer.context.budget.check()
             try:
-                response = runner.take(step)
+                response = runner.run_step(step)
             except StepFailure as failure:
                 return [*lines, f"Stopped at step {number}: {failure.summary}", failure.detail]
             if response:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.checks.lint.linter import ScanRequest
+from proofmill.evaluators.checks.lint.linter import ScanFailure, ScanRequest
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.text import join_truncated
@@ -116,9 +116,9 @@ class AutofixGenerator:
         arguments = paths
         if len(paths) > _MAX_PATH_ARGUMENTS:
             arguments = ["."]
-        diagnostics = ruff.rows(request, arguments)
-        if isinstance(diagnostics, str):
-            logger.info("No autofix, since ruff failed: %s", diagnostics)
+        diagnostics = ruff.report(request, arguments)
+        if isinstance(diagnostics, ScanFailure):
+            logger.info("No autofix, since ruff %s", diagnostics.ending)
             return {}
 
         by_path = defaultdict(list)
