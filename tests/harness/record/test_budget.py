@@ -3,18 +3,17 @@
 import pytest
 
 from proofmill.harness.models.protocol import TokenUsage
-from proofmill.harness.record import budget as budgets
-from proofmill.harness.record import budget as clock
-from proofmill.harness.record.budget import Budget, BudgetSpent, open_budget
+from proofmill.harness.record import budget as budget_module
+from proofmill.harness.record.budget import Budget, BudgetSpent, open_budget, read_clock
 from proofmill.harness.record.events import Replied
-from proofmill.harness.record.result import Usage
+from proofmill.harness.record.result import ReachedCap, Usage
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import RunRecord
 from proofmill.tasks.settings.model import Settings
 from support.live import eventually
 
 
-class Time:
+class FakeTime:
     now = 1000.0
 
     def monotonic(self):
@@ -23,7 +22,8 @@ class Time:
 
 @pytest.fixture
 def time(monkeypatch):
-    monkeypatch.setattr(budgets, "time", fake := Time())
+    fake = FakeTime()
+    monkeypatch.setattr(budget_module, "time", fake)
     return fake
 
 
@@ -70,16 +70,16 @@ def test_minutes_add_up_over_resumes_but_not_between_them_or_while_a_person_thin
 
 
 def test_time_is_on_the_disk_before_the_run_ends(time, record, monkeypatch):
-    monkeypatch.setattr(clock, "_TICK_SECONDS", 0.01)
+    monkeypatch.setattr(budget_module, "_TICK_SECONDS", 0.01)
     with open_budget(record, Settings()):
         time.now += 3600
-        assert eventually(lambda: clock.read_clock(record.folder) == 3600)
+        assert eventually(lambda: read_clock(record.folder) == 3600)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"seconds": -1}', '{"seconds": NaN}'])
 def test_a_damaged_clock_does_not_keep_a_run_from_going_on(tmp_path, text):
     (tmp_path / "clock.json").write_text(text)
-    assert clock.read_clock(tmp_path) == 0
+    assert read_clock(tmp_path) == 0
 
 
 def test_a_model_with_no_price_is_named_once_and_frees_no_other_from_the_cap(tmp_path):
@@ -100,3 +100,26 @@ def test_a_model_with_no_price_is_named_once_and_frees_no_other_from_the_cap(tmp
         resumed.charge(TokenUsage(input_tokens=1, usd=5), "priced")
         assert resumed.spent.usd is None
         assert "budget of $25 is spent" in refusal(resumed)
+
+
+def test_the_error_names_the_cap_that_was_reached(time):
+    budget = Budget(Usage(input_tokens=1, usd=25.001))
+    with pytest.raises(BudgetSpent) as money:
+        budget.check()
+    budget.set_caps(Settings(max_usd=30, max_minutes=1))
+    time.now += 90
+    with pytest.raises(BudgetSpent) as minutes:
+        budget.check()
+
+    assert money.value.cap == ReachedCap(unit="usd", spent=25.01)
+    assert minutes.value.cap == ReachedCap(unit="minutes", spent=1.5)
+
+
+def test_what_an_earlier_step_spent_lowers_the_cap():
+    budget = Budget(Usage())
+    budget.deduct(None)
+    budget.deduct(20)
+    budget.check()
+    budget.charge(TokenUsage(input_tokens=1, usd=5), "priced")
+
+    assert "budget of $5 is spent" in refusal(budget)

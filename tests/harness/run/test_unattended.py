@@ -1,4 +1,4 @@
-"""What a run meets while nobody watches."""
+"""A run that nobody watches: usage limits, a closed terminal, floods of output and kills."""
 
 import json
 import os
@@ -72,7 +72,7 @@ def test_a_run_outlives_its_terminal(repo, tmp_path):
     assert json.loads((tmp_path / "told").read_text())["outcome"] == "passed"
 
 
-def test_a_flood_costs_neither_the_host_nor_the_resident_any_memory():
+def test_a_flood_costs_neither_the_host_nor_the_exec_server_any_memory():
     with closing(open_backend(quickest(), print)) as backend:
         box = backend.open(SandboxOptions())
         tracemalloc.start()

@@ -1,4 +1,4 @@
-"""Breakdowns and signals cost no iteration, and `resume` goes on from them."""
+"""Infrastructure errors and signals cost no iteration, and `resume` goes on from them."""
 
 import os
 import signal
@@ -51,6 +51,7 @@ def test_an_agent_at_its_usage_limit(repo):
     assert (
         ran["error"] == "The agent exited with status 7 and changed nothing.\nusage limit reached"
     )
+    assert ran["error_kind"] == "agent"
     git(repo, "commit", "--allow-empty", "-m", "The user moves on")
     resumed = command(repo, "resume", ran["run"], env={"CREDIT": "yes"})
     assert resumed.ending == (0, "passed", "done", 1)
@@ -100,16 +101,16 @@ def test_a_full_disk(repo):
             events.rename(events.with_name("so-far"))
             events.symlink_to("/dev/full")
 
-    request = Options(repo, flags={"sandbox": quickest()})
-    order = RunSpec(plan_from_data(plan_of(task("a"))), AgentSettings(command="touch a"))
+    options = Options(repo, flags={"sandbox": quickest()})
+    spec = RunSpec(plan_from_data(plan_of(task("a"))), AgentSettings(command="touch a"))
 
-    result = runner.run(request, order, fill_the_disk)
+    result = runner.run(options, spec, fill_the_disk)
 
     assert (result.exit_code, result.stop, result.iterations) == (4, "error", 0)
     assert result.error.startswith("The disk is full")
     events = Path(result.record, "so-far").replace(Path(result.record, "events.jsonl"))
     events.write_bytes(events.read_bytes() + b'{"type": "chec')
-    resumed = resume.resume(Options(repo), result.run, resume.Resumption(), lambda _: None)
+    resumed = resume.resume(Options(repo), resume.ResumeSpec(result.run), lambda _: None)
     assert resumed.outcome == "passed"
     assert [listed.result.outcome for listed in resume.list_runs(repo, pytest.fail)] == ["passed"]
 

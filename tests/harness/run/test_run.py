@@ -92,6 +92,9 @@ def test_each_task_is_one_commit_and_earlier_items_are_checked_again(tmp_path):
     attempt = ["iteration_started", "prompted", "agent_ended", "attempted", "judged"]
     first, second = [*attempt, "task_ended"], [*attempt, "critiqued", *attempt, "task_ended"]
     assert kinds == ["started", "plan_locked", *first, *second, "ended"]
+    attempt_events = [e for e in ran.events() if e.type in attempt]
+    assert [e.task for e in attempt_events] == ["notes"] * 5 + ["double"] * 10
+    assert {e.task for e in ran.events("checked")} == {"notes", "double"}
     assert ran.events("ended")[0].result.model_dump(mode="json") == ran.result
     assert json.loads(Path(ran["record"], "result.json").read_text()) == ran.result
     assert f"git merge {branch}" in ran.said
@@ -138,6 +141,8 @@ def test_time_running_out_stops_the_agent_and_leaves_the_run_unresolved(repo):
 
     assert ran.ending == (3, "unresolved", "budget", 0)
     assert ran["notes"][0].startswith("The 0.03 minutes are up. To go on")
+    assert ran["reached_cap"]["unit"] == "minutes"
+    assert f"proofmill resume {ran['run']} --max-minutes 1" in ran.said
 
 
 def test_the_users_checkout_is_byte_for_byte_as_before(tmp_path):

@@ -1,3 +1,5 @@
+"""The estimate of what a plan costs, and the refusal of one that the budget cannot pay for."""
+
 import pytest
 
 from proofmill.harness.run.estimate import estimate, over_budget
@@ -34,8 +36,8 @@ def test_it_grows_with_tasks_attempts_and_reviews():
     one = estimate(plan_of(1), settings(review=False, max_iterations=1))
     more = estimate(plan_of(3), settings(review=False, max_iterations=4))
     assert (more.low, more.high) == pytest.approx((3 * one.low, 12 * one.high))
-    last_pass = estimate(plan_of(1), settings())
-    assert one.low < last_pass.low < estimate(plan_of(1, review="Read it"), settings()).low
+    with_final_review = estimate(plan_of(1), settings())
+    assert one.low < with_final_review.low < estimate(plan_of(1, review="Read it"), settings()).low
     assert str(one).startswith(f"${one.low:.2f} to ${one.high:.2f} ")
 
 

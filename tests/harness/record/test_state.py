@@ -1,0 +1,177 @@
+"""The state that a run's events add up to, and the result that is built from it."""
+
+from pathlib import Path
+
+import pytest
+
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.verdict import Check, Finding, Note, Verdict
+from proofmill.harness.record import events
+from proofmill.harness.record.outcome import RunStop, check_result, killed_result, run_result
+from proofmill.harness.record.result import PlanRevision, TaskResult
+from proofmill.harness.record.state import RunState
+from proofmill.tasks.plan.io import plan_from_data
+from support.runs import plan_of, task
+
+STARTED = events.Started(run="r", command="run", proofmill="0", base="base", sandbox="bwrap")
+PLAN = plan_from_data(plan_of(task("a")))
+PASSED = Verdict(outcome="passed", checks=[Check(key="has-a", status="passed", summary="")])
+BROKEN = Verdict(outcome="error", error="The sandbox ended")
+STOPS = ["done", "iteration_cap", "cycle", "budget", "no_plan", "blocked", "interrupted", "error"]
+
+
+def failed(*keys):
+    checks = [Check(key=key, status="failed", summary="") for key in keys]
+    findings = [Finding(check=key, message="no") for key in keys]
+    return Verdict(outcome="failed", checks=checks, findings=findings)
+
+
+def attempted(tree, key="a", **fields):
+    return events.Attempted(
+        task=key, commit=f"commit-{tree}", tree=tree, diff="", files=1, left_out={}, **fields
+    )
+
+
+def attempt(tree, verdict, key="a", *, whole=True, again=False):
+    evaluated = events.Evaluated(task=key, tree=tree, plan_revision=1, verdict=verdict, whole=whole)
+    return [attempted(tree, key, again=again), evaluated]
+
+
+def task_ended(key="a"):
+    return events.TaskEnded(task=TaskResult(key=key), commit=f"kept-{key}")
+
+
+def revised(**fields):
+    change = PlanRevision(
+        revision=2, predecessor="", cause="doubt", reason="", by="", prompt_version="", **fields
+    )
+    return events.PlanLocked(
+        revision=2, digest="", file="", title=None, checklists={}, change=change
+    )
+
+
+def final_review(claim=None, **fields):
+    claims = [events.ReviewClaim(subject="R1", claim=claim, reason="why")] if claim else []
+    return events.Reviewed(purpose="last_pass", by="m", prompt_version="", remarks=claims, **fields)
+
+
+def result_after(verdict, *later, stop="done", plan=PLAN):
+    state = RunState([STARTED, *attempt("t", verdict), task_ended(), *later])
+    return run_result(Path("record"), state, plan, RunStop(stop))
+
+
+def test_the_best_attempt_has_the_fewest_failures_and_is_the_latest_of_those():
+    history = [*attempt("1", failed("x")), *attempt("2", failed("y"))]
+    history += attempt("3", failed("x", "y"))
+
+    assert RunState(history).task("a").best.event.tree == "2"
+
+
+def test_each_task_keeps_its_own_attempts_when_their_events_interleave():
+    first, second = attempt("1", PASSED, "a"), attempt("2", failed("x"), "b")
+
+    state = RunState([first[0], second[0], first[1], second[1], task_ended("a"), task_ended("b")])
+
+    assert [state.task_result(key).status for key in "abc"] == ["passed", "failed", "not_run"]
+    assert [state.task(key).finished for key in "ab"] == [True, False]
+    assert (state.last_finished_commit, state.tip) == ("kept-a", "kept-b")
+
+
+def test_an_evaluation_that_broke_down_costs_no_iteration_and_leaves_the_attempt_pending():
+    progress = RunState(attempt("1", BROKEN)).task("a")
+
+    assert (progress.attempts, progress.pending.tree) == ([], "1")
+
+
+def test_work_that_was_cut_off_is_built_on_and_not_evaluated():
+    progress = RunState([attempted("1", finished=False)]).task("a")
+
+    assert (progress.latest.tree, progress.pending) == ("1", None)
+
+
+def test_a_repeated_tree_costs_an_iteration_and_gets_the_earlier_verdict():
+    repeated = [attempted("1"), events.Repeated(task="a", tree="1")]
+
+    attempts = RunState([*attempt("1", failed("x")), *repeated]).task("a").attempts
+
+    assert [each.verdict for each in attempts] == [failed("x"), failed("x")]
+
+
+def test_a_revision_outdates_a_verdict_and_a_new_evaluation_replaces_it():
+    state = RunState([*attempt("1", PASSED), revised(), task_ended()])
+    assert (state.find_evaluated("a", "1"), state.task("a").finished) == (None, False)
+
+    for event in attempt("1", failed("x"), again=True):
+        state.add(event)
+
+    assert state.task_result("a") == TaskResult(key="a", status="failed", iterations=1)
+
+
+def test_a_task_whose_review_was_not_paid_for_is_not_finished():
+    state = RunState([*attempt("1", Verdict(outcome="unresolved"), whole=False), task_ended()])
+
+    assert not state.task("a").finished
+
+
+@pytest.mark.parametrize("stop", STOPS)
+@pytest.mark.parametrize("verdict", [PASSED, failed("has-a"), Verdict(outcome="unresolved")])
+def test_a_run_passes_only_if_it_is_done_and_the_evaluator_passed_it(verdict, stop):
+    outcome = result_after(verdict, final_review("supported"), stop=stop).outcome
+
+    assert (outcome == "passed") == (verdict is PASSED and stop == "done")
+    assert (outcome == "failed") == (verdict.outcome == "failed")
+
+
+@pytest.mark.parametrize(
+    ("later", "code"),
+    [
+        ([final_review(answered=False)], Code.FINAL_REVIEW_UNANSWERED),
+        ([final_review("unresolved"), final_review("supported")], Code.FINAL_REVIEW_UNRESOLVED),
+        ([revised(weakens=["has-a"])], Code.REVISION_UNACCEPTED),
+    ],
+)
+def test_an_open_review_or_revision_lowers_a_pass(later, code):
+    result = result_after(PASSED, *later)
+
+    assert (result.outcome, result.checks[-1].code) == ("unresolved", code)
+
+
+def test_an_accepted_revision_does_not():
+    accepted = events.RevisionAccepted(revision=2)
+
+    assert result_after(PASSED, revised(weakens=["has-a"]), accepted).outcome == "passed"
+
+
+def test_a_confirmed_fault_fails_the_run_before_any_attempt_at_it():
+    review = final_review(findings=[Finding(check="has-fix", message="no", observed="500")])
+    plan = plan_from_data(plan_of(task("a"), task("fix")))
+
+    result = result_after(PASSED, review, stop="budget", plan=plan)
+
+    assert result.outcome == "failed"
+    assert (result.checks[1].code, result.checks[1].summary) == (Code.FINAL_REVIEW_FAULT, "500")
+
+
+def test_an_unconfirmed_retirement_never_passes():
+    state = RunState([STARTED, *attempt("t", PASSED), task_ended()])
+    note = Note(code=Code.RETIREMENT_UNCONFIRMED, text="The planner retires test_a")
+
+    result = run_result(Path("record"), state, PLAN, RunStop("done"), note)
+
+    assert (result.outcome, result.findings[0].code) == ("unresolved", note.code)
+
+
+def test_a_killed_run_names_the_items_that_it_did_not_reach():
+    result = killed_result(Path("record"), RunState([STARTED]), PLAN)
+
+    assert (result.exit_code, result.branch, result.can_resume) == (130, None, True)
+    assert [check.code for check in result.checks] == [Code.ITEM_NOT_REACHED]
+
+
+def test_a_check_gives_each_task_the_worst_status_of_its_items():
+    state = RunState([STARTED])
+    state.plan = plan_from_data(plan_of(task("a"), task("b")))
+
+    result = check_result(Path("record"), state, failed("has-a"), "done", "head")
+
+    assert [(each.key, each.status) for each in result.tasks] == [("a", "failed"), ("b", "not_run")]
