@@ -63,14 +63,14 @@ def migrate_events(stored: Iterable[Fields]) -> Iterator[Fields]:
 
 
 def migrate_verdict(stored: Fields) -> Fields:
-    """Return a stored verdict or result with codes on its notes."""
-    if "coded_notes" in stored:
-        return stored
+    """Return a stored verdict or result with codes on the notes that need one."""
     verdict = dict(stored)
-    notes = [{"text": text, "not_checked": True} for text in verdict.pop("not_checked", [])]
-    for text in verdict.pop("notes", []):
-        notes.append({"text": text, "code": _find_code(text, _NOTE_CODES)})
-    verdict["coded_notes"] = notes
+    if "coded_notes" not in verdict:
+        # `Verdict` takes its notes from the plain lists, and keeps the code of a text it finds.
+        verdict["coded_notes"] = [
+            {"text": text, "code": _find_code(text, _NOTE_CODES)}
+            for text in verdict.get("notes", [])
+        ]
     return verdict
 
 

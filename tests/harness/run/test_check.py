@@ -3,10 +3,7 @@
 import pytest
 
 from proofmill.harness import api
-from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.record.store import read_state
-from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.plan.io import plan_from_data
 from support.repos import check, git, make_repo, statuses, write
 from support.runs import CALC, holds, plan_of, task
 
@@ -37,5 +34,3 @@ def test_bad_input_raises_and_an_infrastructure_error_is_an_outcome(tmp_path, mo
 
     assert (result.outcome, result.exit_code) == ("error", 4)
     assert result.error.startswith("No Docker engine answers")
-
-

@@ -46,11 +46,16 @@ def test_a_plan_a_working_tree_and_check_never_start_a_hook(tmp_path, inbox):
     plan = plan_of(task("a"), settings={"on_finish": append_to(inbox)})
     assert run_plan(repo, plan, "touch a").code == 2
     assert run_plan(repo, plan_of(task("a")), "touch a", env=no_engine).code == 4
-    assert command(repo, "check", env=no_engine | {"PROOFMILL_ON_FINISH": append_to(inbox)}).code == 4
+    assert (
+        command(repo, "check", env=no_engine | {"PROOFMILL_ON_FINISH": append_to(inbox)}).code == 4
+    )
     assert not inbox.exists()
 
     ran = run_plan(
-        repo, plan_of(task("a")), "touch a", env=no_engine | {"PROOFMILL_ON_FINISH": append_to(inbox)}
+        repo,
+        plan_of(task("a")),
+        "touch a",
+        env=no_engine | {"PROOFMILL_ON_FINISH": append_to(inbox)},
     )
     assert json.loads(inbox.read_text()) == ran.result
     assert ran["error"].startswith("No Docker engine answers")
