@@ -26,7 +26,10 @@ from proofmill.tasks.benchmark.model import folder_name
 PAGE_FILE = "index.html"
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_STYLE_SHEETS = (Path(report.__file__).parent / "templates/style.css", _TEMPLATES / "bench.css")
+_STYLE_SHEETS = (
+    Path(report.__file__).parent / "html/templates/style.css",
+    _TEMPLATES / "bench.css",
+)
 _MAX_PROBLEMS_SHOWN = 200
 # A spreadsheet takes a cell that starts with one of these, or its full-width form, for a formula.
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
