@@ -14,9 +14,6 @@ class AgentError(Exception):
     """An agent program failed and changed nothing."""
 
 
-NO_VALID_PLAN = "The planner gave no valid plan."
-PLAN_WARNING = "Warning about the plan:"
-
 INPUT_ERRORS = (InputError, RepositoryError, InstallPlanError)
 """Errors that the caller can correct. They give exit code 2."""
 INFRASTRUCTURE_ERRORS = (SandboxError, ModelError, AgentError, GitError, OSError)

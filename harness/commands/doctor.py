@@ -15,7 +15,8 @@ from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.providers import open_model
-from proofmill.harness.run import preflight
+from proofmill.harness.run.assign_roles import check_model
+from proofmill.harness.run.planning import check_browser
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
@@ -91,7 +92,7 @@ class _Doctor:
         return backend.name
 
     def try_browser(self) -> str:
-        preflight.check_browser(self._require_runtime())
+        check_browser(self._require_runtime())
         return "Chromium starts in the sandbox"
 
     def try_environment(self) -> str:
@@ -116,7 +117,7 @@ class _Doctor:
             except MissingKey as error:
                 missing_key = error
                 continue
-            preflight.check_model(model, self._settings)
+            check_model(model, self._settings)
             working.append(f"{model.name} ({context_tokens or model.context_tokens:,} tokens)")
         if missing_key is None:
             return ", ".join(working)

@@ -52,9 +52,6 @@ class RunContext:
         """The latest locked revision of the plan."""
         return self.record.state.plan
 
-    def runtime_for(self, settings: Settings) -> EvaluationRuntime:  # Going
-        return self.runtime.with_settings(settings)
-
     def evaluate(
         self,
         inputs: EvaluationInput,

@@ -347,6 +347,3 @@ def _dispute_notes(state: RunState) -> list[Note]:
             text += " The reviewer compared the item with the spec, and it stands."
         notes.append(Note(code=Code.ITEM_DISPUTED, text=text))
     return notes
-
-
-conclude = standing = None  # Going

@@ -37,9 +37,8 @@ def check(options: Options, ref: str | None, plan_file: Path | None, listener: E
     with open_repository(options.repo) as repository:
         base = repository.merge_base(ref)
         snapshot = repository.snapshot()
-        if plan_file:  # Going
-            repository.withheld.update(repository.copies_of(plan_file, base))
-            repository.withheld.update(repository.copies_of(plan_file, snapshot))
+        # The plan holds the hidden checks, so no sandbox may get a copy of it.
+        repository = repository.withholding(plan_file, base, snapshot)
         change = Change(repository, base, snapshot)
         layers = SettingsLayers.read(options, change.base, change.tree)
         settings = layers.settings(plan)
@@ -181,6 +180,3 @@ def _redact_hidden_item(problem: str, plan: Plan) -> str:
         if plan.is_hidden(item) and item.key in words:
             return f"try the hidden item {item.key} on the base"
     return problem
-
-
-own_settings = task_result = None  # Going

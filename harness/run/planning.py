@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.record.budget import BudgetSpent
 from proofmill.harness.record.context import RunContext
@@ -11,7 +12,6 @@ from proofmill.harness.review.plan_review import PlanReviewer
 from proofmill.harness.roles.planner import NoPlan, Planner
 from proofmill.harness.run.assign_roles import RoleAssignment
 from proofmill.harness.run.estimate import estimate, over_budget
-from proofmill.harness.run.preflight import check_browser
 from proofmill.harness.run.spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
@@ -135,3 +135,10 @@ class PlanningPhase:
     def _agent_generates(self) -> bool:
         """True if the generator is not a model that this run pays for."""
         return self.roles.agent is not None or self.run_spec.generator is not None
+
+
+def check_browser(runtime: EvaluationRuntime) -> None:
+    """Start the browser once. Raise SandboxError if it does not work."""
+    browser = runtime.browser()
+    browser.begin_item("http://127.0.0.1", uses_browser=True)
+    browser.call("end")

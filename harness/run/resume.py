@@ -22,7 +22,7 @@ from proofmill.harness.run.branch import branch_obstacle
 from proofmill.harness.run.finish import FinishHook
 from proofmill.harness.run.runner import open_run
 from proofmill.harness.run.spec import Prompter, RunManifest, RunSpec
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.repository import ProjectView, open_repository
 from proofmill.tasks.errors import InputError
 
 _MAX_NOTE_LENGTH = 20_000
@@ -81,7 +81,8 @@ def resume(
 
         manifest = RunManifest.load(record.folder)
         record.restore_plan()
-        repository.prefix, repository.withheld = manifest.prefix, set(manifest.withheld)  # Going
+        view = ProjectView(manifest.prefix, frozenset(manifest.withheld))
+        repository = repository.with_view(view)
         if manifest.accept_test_changes:
             options = replace(options, accept_test_changes=True)
         spec = RunSpec(manifest.read_source(), manifest.agent, prompter=request.prompter)

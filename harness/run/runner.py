@@ -23,9 +23,8 @@ from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.harness.review.disputes import DisputeResolver, Replanner
 from proofmill.harness.review.final_review import run_final_review
 from proofmill.harness.review.item_review import ItemReviewer
-from proofmill.harness.roles import planner as planner_module
 from proofmill.harness.roles.generator_attempt import Generator
-from proofmill.harness.roles.planner import NoPlan
+from proofmill.harness.roles.planner import NoPlan, NoValidPlan
 from proofmill.harness.roles.prompt_templates import spec_text
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
@@ -222,7 +221,7 @@ def _run_until_stopped(work: Callable[[], StopReason]) -> RunStop:
     except BudgetSpent as error:
         note = Note(code=Code.BUDGET_SPENT, text=str(error))
         stop = RunStop("budget", note, reached_cap=error.cap)
-    except getattr(planner_module, "NoValidPlan", NoPlan) as error:
+    except NoValidPlan as error:
         stop = RunStop("no_plan", Note(code=Code.NO_VALID_PLAN, text=str(error)))
     except NoPlan as error:
         stop = RunStop("no_plan", Note(code=Code.RUN_STOPPED, text=str(error)))
@@ -241,8 +240,7 @@ def _new_run(
     """Set up a run on the repository's HEAD, with a new record."""
     with open_repository(options.repo, init=spec.init) as repository:
         base = repository.commit("HEAD")
-        if spec.plan_file:  # Going
-            repository.withheld.update(repository.copies_of(spec.plan_file, base))
+        repository = repository.withholding(spec.plan_file, base)
         benchmark = spec.policy.benchmark_settings
         layers = SettingsLayers.read(options, repository.tree(base), benchmark=benchmark)
         with new_record(repository.common_dir, _title(command, spec), listener) as record:
@@ -314,6 +312,3 @@ def open_run(
         if not spec.policy.replayed:
             record.say(context.budget.describe_caps(with_agent=roles.agent is not None))
         yield Runner(context, options, spec, layers, roles)
-
-
-attempt = None  # Going

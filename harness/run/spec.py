@@ -67,10 +67,6 @@ class RunSpec:
     open_model: Callable[[str], Model] = open_model
     policy: RunPolicy = field(default_factory=RunPolicy)
 
-    @property
-    def replayed(self) -> bool:  # Going
-        return self.policy.replayed
-
 
 class RunManifest(BaseModel):
     """All that `resume` needs besides the events. Of an agent's variables it has only the names."""

@@ -7,7 +7,7 @@ import pytest
 
 from proofmill.harness.models.protocol import ModelError, ToolResult, ToolSpec, UserTurn
 from proofmill.harness.models.providers import has_key, open_model
-from proofmill.harness.run import preflight
+from proofmill.harness.run.assign_roles import check_model
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings
 from support.chat_server import ChatServer
@@ -126,7 +126,7 @@ def test_an_unknown_model_is_told_what_the_server_has(opened):
 def test_a_model_without_a_price_is_never_free(opened, name):
     server, model = opened([HELLO], name=name, models=[name.partition(":")[2]])
     with pytest.raises(InputError, match=r"No price is known.*--max-minutes"):
-        preflight.check_model(model, Settings(max_usd=5))
+        check_model(model, Settings(max_usd=5))
     assert server.headers == []
     assert ask(model).usage.usd is None
 

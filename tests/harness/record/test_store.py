@@ -71,6 +71,20 @@ def test_notes_of_the_first_release_that_can_quote_hidden_checks_get_their_codes
     assert codes == [Code.NO_VALID_PLAN, Code.PLAN_WARNING, Code.UNSPECIFIED]
 
 
+def test_root_causes_of_the_first_release_get_their_codes(tmp_path):
+    findings = [
+        {"check": "integrity", "message": "test_a.py is locked by the plan, and was edited"},
+        {"check": "home", "message": "It answers", "observed": "the app exited with status 1"},
+        {"check": "other", "message": "It holds", "observed": None},
+    ]
+    store(tmp_path, JUDGED | {"verdict": {"outcome": "failed", "findings": findings}})
+
+    [event] = read_events(tmp_path)
+
+    codes = [finding.code for finding in event.verdict.findings]
+    assert codes == [Code.LOCKED_FILE_CHANGED, Code.APP_NOT_STARTED, Code.UNSPECIFIED]
+
+
 def test_the_wording_of_a_note_that_has_a_code_decides_nothing(tmp_path):
     note = {"code": "item-disputed", "text": "Warning about the plan: y"}
     result = {"outcome": "unresolved", "notes": [note["text"]], "coded_notes": [note]}

@@ -1,4 +1,4 @@
-"""`on_finish` is called however a run ends, changes no outcome, and comes only from the caller or the base."""
+"""`on_finish` runs at every ending, changes none, and comes only from the caller or the base."""
 
 import json
 import shlex
