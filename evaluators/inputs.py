@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from proofmill.evaluators.testfiles import TestFileClassifier
+from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
 from proofmill.evaluators.verdict import Finding, Note
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
@@ -21,8 +21,6 @@ class EvaluationInput:
     plan: Plan | None = None
     tasks: Sequence[Task] = ()
     """The plan's tasks that are due, in order. In a run, the last is the current one."""
-    accept_test_changes: bool = False  # Going: see Policy.
-    with_hidden: bool = True  # Going: see Policy.
     task_start: Tree | None = None
     """In a run: the tree that the generator was given for the current task."""
     ignored_files: Sequence[str] = ()
@@ -71,14 +69,7 @@ class EvaluationInput:
     @cached_property
     def test_files(self) -> TestFileClassifier:
         """Tells test files from source files, in both trees."""
-        settings = self.settings
-        return TestFileClassifier(
-            self.base, self.tree, settings.test_paths, settings.checks.pytest.roots
-        )
-
-    @property
-    def sides(self) -> TestFileClassifier:  # Going: see test_files.
-        return self.test_files
+        return classify_change(self.settings, self.base, self.tree)
 
     @cached_property
     def changed_source(self) -> dict[str, list[int]]:

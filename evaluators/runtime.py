@@ -1,17 +1,19 @@
-"""What evaluations share: the back end, environments, and sandboxes that no project code enters."""
+"""What the evaluations of one command share: settings, sandboxes and environments."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 
+from proofmill.evaluators.testfiles import test_file_predicate
 from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec, SetupFailure
 from proofmill.sandbox.env.environments import Environment, Environments
-from proofmill.sandbox.env.lockfiles import LockfileUpdater
-from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
+from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
 from proofmill.sandbox.env.services import Services
-from proofmill.sandbox.env.workspace import Workspace, provision
+from proofmill.sandbox.env.workspace import Workspace, install_and_build
 from proofmill.sandbox.exec.pool import SandboxPool
 from proofmill.sandbox.exec.protocol import (
     Backend,
@@ -24,158 +26,14 @@ from proofmill.sandbox.exec.protocol import (
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings, ToolSettings
 
+logger = logging.getLogger(__name__)
+
 TOOL_SECONDS = 900
 ITEM_SECONDS = 60
 
 
-def _needs(settings: Settings) -> AppRequirements:
-    seconds = settings.timeout or ITEM_SECONDS
-    services = [
-        ServiceSpec(
-            name, **service.model_dump(exclude={"timeout"}), timeout=service.timeout or seconds
-        )
-        for name, service in settings.services.items()
-    ]
-    same = {"system_packages", "node", "setup", "setup_inputs", "build", "timeout"}
-    return AppRequirements(**settings.model_dump(include=same), services=services)
-
-
-class EvaluationRuntime:
-    def __init__(
-        self,
-        backend: Backend,
-        settings: Settings,
-        version: str | None,
-        say: Callable[[str], None],
-        pinned_to: Tree | None = None,
-    ) -> None:
-        self._arguments = (version, say, pinned_to)
-        self.backend = backend
-        self.settings = settings
-        self.needs = _needs(settings)
-        limits = settings.limits
-        self.options = SandboxOptions(
-            memory=int(limits.memory), processes=limits.processes, variables=settings.env
-        )
-        programs = list(settings.checks.programs())
-        overrides = EnvironmentOverrides(**settings.environment.model_dump(), programs=programs)
-        own = replace(self.options, variables={})
-        self.environments = Environments(backend, overrides, version, say, self.needs, own)
-        self.with_updated_locks = LockfileUpdater(self.environments)
-        self.spares = SandboxPool(backend)
-        self._faults: dict[str, list[SetupFailure]] = {}
-        self._tools = _ToolSandboxes(backend)
-        if pinned_to is not None:
-            provide, pinned = self.environments.provide, pinned_to
-            self.environments.provide = lambda tree: provide(pinned)  # type: ignore[method-assign]
-
-    @property
-    def pool(self) -> SandboxPool:
-        return self.spares
-
-    def with_settings(self, settings: Settings) -> "EvaluationRuntime":
-        if settings == self.settings:
-            return self
-        other = EvaluationRuntime(self.backend, settings, *self._arguments)
-        other.spares, other._faults, other._tools = self.spares, self._faults, self._tools
-        return other
-
-    def seconds_for(self, tool: ToolSettings) -> float:
-        return tool.timeout or self.settings.timeout or TOOL_SECONDS
-
-    @property
-    def item_seconds(self) -> float:
-        return self.settings.timeout or ITEM_SECONDS
-
-    def workspace(
-        self,
-        environment: Environment,
-        tree: Tree,
-        network_of: Sandbox | None = None,
-        *,
-        bare: bool = False,
-    ) -> Workspace:
-        """A `bare` one has what `setup` made, but no `build` and no services."""
-        needs, options = None if bare else self.needs, replace(self.options, network_of=network_of)
-        workspace = Workspace(self.backend, environment, tree, options, needs, self.spares)
-        workspace.on_fault = lambda fault: self._refuse_surprise(environment, tree, fault)
-        return workspace
-
-    def _stamp(self, environment: Environment, tree: Tree) -> str:
-        context = self.settings.model_dump(mode="json", include={"env", "limits"})
-        return cache.key_of(environment.key, tree.digest(), asdict(self.needs), context)
-
-    def _refuse_surprise(self, environment: Environment, tree: Tree, fault: SetupFailure) -> None:
-        """Tests that fail for want of a service or a build would be taken for evidence."""
-        known = self._faults.get(self._stamp(environment, tree))
-        if known is None and fault.setting == "services" and not fault.lacks_code:
-            raise UnsupportedConfig(str(fault))
-        if known is not None and all(old.subject != fault.subject for old in known):
-            raise SandboxError(f"This worked before, on the same files. {fault}")
-
-    def faults(
-        self, environment: Environment, tree: Tree, *, is_base: bool = False
-    ) -> list[SetupFailure]:
-        """What goes wrong with `setup`, `build` and the services, for this tree."""
-        if not (self.needs.build or self.needs.services):
-            return list(filter(None, [environment.setup_failure]))
-        stamp = self._stamp(environment, tree)
-        if stamp not in self._faults:
-            if is_base and not environment.setup_failure and cache.load_json("sound", stamp):
-                self._faults[stamp] = []
-                return []
-            trial = Workspace(
-                self.backend, environment, tree, self.options, self.needs, self.spares
-            )
-            with closing(trial):
-                trial.fresh()
-            self._faults[stamp] = trial.faults
-            cache.store_json("sound", stamp, not trial.faults)
-        return self._faults[stamp]
-
-    def provision(
-        self, sandbox: Sandbox, environment: Environment, tree: Tree, options: SandboxOptions
-    ) -> CommandResult | None:
-        """For a role's sandbox: install and build the loaded tree, and start the services.
-
-        Returns the first thing that failed. The services end with the sandbox.
-        """
-        failure, fault = provision(self.backend, sandbox, environment, tree, self.needs)
-        services = Services(self.backend, sandbox, self.needs.services)
-        if self.backend.shares_host_network(options):
-            services.require_ports_unused()
-        down = services.prepare() or services.start()
-        return failure or (CommandResult(1, str(fault or down)) if fault or down else None)
-
-    def lint_sandbox(self, environment: Environment) -> Sandbox:
-        key = environment.key_before_setup or environment.key
-        return self._tools.lint_sandbox(replace(self.options, environment=key))
-
-    def browser(self) -> BrowserDriver:
-        return self._tools.browser()
-
-    def close(self) -> None:
-        self.spares.stock([])
-        self._tools.close()
-
-    reader = lint_sandbox
-    probe = browser
-    setup_failures = faults
-
-
-def open_runtime(
-    backend: Backend,
-    settings: Settings,
-    version: str | None,
-    say: Callable[[str], None],
-    *,
-    pinned_to: Tree | None = None,
-) -> EvaluationRuntime:
-    return EvaluationRuntime(backend, settings, version, say, pinned_to)
-
-
 class _ToolSandboxes:
-    """The two sandboxes that no project code enters, and that therefore stay open."""
+    """The two sandboxes that the change's code never runs in, and that can therefore stay open."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -201,3 +59,190 @@ class _ToolSandboxes:
             self._browser.sandbox.close()
         if self._lint:
             self._lint.close()
+
+
+@dataclass(frozen=True)
+class EvaluationRuntime:
+    """Settings, with the sandboxes and environments to evaluate under them. See `open_runtime`."""
+
+    settings: Settings
+    pool: SandboxPool
+    environments: Environments
+    _environments_for: Callable[[Settings], Environments]
+    _tools: _ToolSandboxes
+    _setup_results: dict[str, list[SetupFailure]]
+    """What `setup_failures` has found. It holds only what really ran, and is never saved."""
+
+    def with_settings(self, settings: Settings) -> "EvaluationRuntime":
+        """Return a runtime for other settings. It shares the sandboxes, and needs no closing."""
+        if settings == self.settings:
+            return self
+        return replace(self, settings=settings, environments=self._environments_for(settings))
+
+    def close(self) -> None:
+        """Close the sandboxes that are kept open. The back end is the caller's to close."""
+        self.pool.close()
+        self._tools.close()
+
+    @property
+    def backend(self) -> Backend:
+        return self.pool.backend
+
+    @property
+    def options(self) -> SandboxOptions:
+        """The limits and variables of a sandbox in which the project's code runs."""
+        return replace(_limits(self.settings), variables=self.settings.env)
+
+    @property
+    def item_seconds(self) -> float:
+        """The time limit for one checklist item."""
+        return self.settings.timeout or ITEM_SECONDS
+
+    def seconds_for(self, tool: ToolSettings) -> float:
+        """Return the time limit for one run of a tool."""
+        return tool.timeout or self.settings.timeout or TOOL_SECONDS
+
+    def lint_sandbox(self, environment: Environment) -> Sandbox:
+        """Return the sandbox for tools that only read code. It stays open, with their caches."""
+        key = environment.key_before_setup or environment.key
+        return self._tools.lint_sandbox(replace(self.options, environment=key))
+
+    def browser(self) -> BrowserDriver:
+        """Return the driver that sends requests to the app and runs the browser."""
+        return self._tools.browser()
+
+    probe = browser  # Going.
+
+    def workspace(
+        self,
+        environment: Environment,
+        tree: Tree,
+        network_of: Sandbox | None = None,
+        *,
+        bare: bool = False,
+    ) -> Workspace:
+        """Return a workspace for a tree. A `bare` one has neither `build` nor the services."""
+        return Workspace(
+            self.pool,
+            environment,
+            tree,
+            replace(self.options, network_of=network_of),
+            None if bare else _app_requirements(self.settings),
+            is_test_file=test_file_predicate(self.settings, tree),
+            on_failure=partial(self._raise_if_unexpected, environment, tree),
+        )
+
+    def setup_failures(self, environment: Environment, tree: Tree) -> list[SetupFailure]:
+        """Try `setup`, `build` and the services on a tree, and return what fails."""
+        requirements = _app_requirements(self.settings)
+        if not requirements.build and not requirements.services:
+            return [environment.setup_failure] if environment.setup_failure else []
+        key = self._setup_key(environment, tree)
+        if key not in self._setup_results:
+            logger.debug("trying the build and the services on tree %s", tree.digest())
+            is_test_file = test_file_predicate(self.settings, tree)
+            workspace = Workspace(
+                self.pool, environment, tree, self.options, requirements, is_test_file=is_test_file
+            )
+            with closing(workspace):
+                workspace.fresh()
+            self._setup_results[key] = workspace.failures
+        return self._setup_results[key]
+
+    def provision(
+        self, sandbox: Sandbox, environment: Environment, tree: Tree, options: SandboxOptions
+    ) -> CommandResult | None:
+        """Install and build the tree in a role's sandbox, and start the services.
+
+        Returns the first thing that failed. The services end with the sandbox.
+        """
+        requirements = _app_requirements(self.settings)
+        is_test_file = test_file_predicate(self.settings, tree)
+        failures = install_and_build(sandbox, environment, tree, requirements, is_test_file)
+        services = Services(self.backend, sandbox, requirements.services)
+        if self.backend.shares_host_network(options):
+            services.require_ports_unused()
+        service_failure = services.prepare() or services.start()
+        if failures.install:
+            return failures.install
+        if failures.setup or service_failure:
+            return CommandResult(1, str(failures.setup or service_failure))
+        return None
+
+    def _setup_key(self, environment: Environment, tree: Tree) -> str:
+        requirements = asdict(_app_requirements(self.settings))
+        include = {"env", "limits", "test_paths", "checks"}
+        settings = self.settings.model_dump(mode="json", include=include)
+        return cache.key_of(environment.key, tree.digest(), requirements, settings)
+
+    def _raise_if_unexpected(
+        self, environment: Environment, tree: Tree, failure: SetupFailure
+    ) -> None:
+        """Raise for a failure that `setup_failures` did not find.
+
+        Otherwise tests that fail for lack of a service or a build would be taken as evidence.
+        """
+        known = self._setup_results.get(self._setup_key(environment, tree))
+        if known is None:
+            if failure.setting == "services" and not failure.lacks_code:
+                raise UnsupportedConfig(str(failure))
+        elif all(old.step != failure.step for old in known):
+            raise SandboxError(f"This worked before, on the same files. {failure}")
+
+
+def open_runtime(
+    backend: Backend,
+    settings: Settings,
+    version: str | None,
+    say: Callable[[str], None],
+    *,
+    pinned_to: Tree | None = None,
+) -> EvaluationRuntime:
+    """Return a new runtime, which the caller has to close.
+
+    `version` is the project's version by its git tags, and `say` reports progress. With
+    `pinned_to`, every tree gets the environment of that one.
+    """
+
+    def environments_for(settings: Settings) -> Environments:
+        programs = list(settings.checks.programs())
+        return Environments(
+            backend,
+            EnvironmentOverrides(**settings.environment.model_dump(), programs=programs),
+            version,
+            say,
+            _app_requirements(settings),
+            _limits(settings),
+            test_files=partial(test_file_predicate, settings),
+            pinned_to=pinned_to,
+        )
+
+    return EvaluationRuntime(
+        settings=settings,
+        pool=SandboxPool(backend),
+        environments=environments_for(settings),
+        _environments_for=environments_for,
+        _tools=_ToolSandboxes(backend),
+        _setup_results={},
+    )
+
+
+def _limits(settings: Settings) -> SandboxOptions:
+    return SandboxOptions(memory=int(settings.limits.memory), processes=settings.limits.processes)
+
+
+def _app_requirements(settings: Settings) -> AppRequirements:
+    services = []
+    for name, service in settings.services.items():
+        timeout = service.timeout or settings.timeout or ITEM_SECONDS
+        fields = service.model_dump(exclude={"timeout"})
+        services.append(ServiceSpec(name, timeout=timeout, **fields))
+    return AppRequirements(
+        system_packages=settings.system_packages,
+        node=settings.node,
+        setup=settings.setup,
+        setup_inputs=settings.setup_inputs,
+        build=settings.build,
+        services=services,
+        timeout=settings.timeout,
+    )

@@ -19,8 +19,6 @@ from proofmill.sandbox.env.setup_and_build import paths_in_command
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.tree import Tree
 
-KEY = ENVIRONMENT  # Going.
-
 _NODE_FRAME = re.compile(r"(?m)^ +at .*(node_modules/|node:).*\n?")
 _SETUP_HINT = "setup sees only the files that match setup_inputs, and is not given env."
 _PROGRAM_HINT = "A program is missing. Name it in the settings `node` or `system_packages`."
@@ -173,7 +171,7 @@ class _EnvironmentCheck:
         details = []
         if len(log) > 600:
             details.append(clip(log, 2500))
-        if "exited with status 127" in failure.ending:
+        if failure.program_missing:
             details.append(_PROGRAM_HINT)
         if failure.setting == "setup":
             details.append(_SETUP_HINT)
@@ -205,7 +203,7 @@ def _is_set_by_plan(inputs: EvaluationInput, failure: SetupFailure) -> bool:
     """Return whether a run's plan brings the failing setting. Then the run must make it work."""
     if not inputs.is_run or inputs.plan is None or inputs.plan.settings is None:
         return False
-    return failure.setting in inputs.plan.settings.model_fields_set
+    return inputs.plan.settings.is_set(failure.setting)
 
 
 def _base_excuses(
@@ -214,10 +212,10 @@ def _base_excuses(
     """Return whether the same step fails on the base, and not for lack of the change's files."""
     if not inputs.has_baseline or _is_set_by_plan(inputs, failure):
         return False
-    steps = {failure.subject}
+    steps = {failure.step}
     if failure.setting == "build":
         steps.add("setup")  # Where setup failed, the base never got as far as its build.
-    same = [old for old in on_base if old.subject in steps and old.has_inputs]
+    same = [old for old in on_base if old.step in steps and old.has_inputs]
     if not same:
         return False
     added = _nameable_paths(inputs.tree) - _nameable_paths(inputs.base)

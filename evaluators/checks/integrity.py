@@ -22,8 +22,6 @@ from proofmill.sandbox.env.lockfiles import stale_locks
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of
 
-KEY = INTEGRITY  # Going.
-
 _BUILT_IN_TOOL = re.compile(
     r"(src/)?((pytest|_pytest|pluggy|xdist|execnet|mypy|ruff|coverage|unittest|doctest"
     r"|sitecustomize|usercustomize)"

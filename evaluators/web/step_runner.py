@@ -112,9 +112,6 @@ class StepRunner:
         self._driver.call("screenshot", folder=sandbox.layout.own)
         return sandbox.read(f"{sandbox.layout.own}/screenshot.png")
 
-    take = run_step  # Going.
-    look = describe_page  # Going.
-
     def _substitute(self, value: Any) -> Any:
         """Replace each `$name` in a step's fields by its captured value."""
         if isinstance(value, dict):

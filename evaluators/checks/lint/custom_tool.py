@@ -102,7 +102,7 @@ class CustomTool:
                 tool=self.name,
                 ending=ending,
                 output=clip(result.output.replace(root, ""), 1500),
-                program_missing=result.exit_code == 127,
+                program_missing=result.program_missing,
             )
             return Scan(failure=failure)
         return Scan(issues=[self._normalize(issue, root, request.tree) for issue in issues])

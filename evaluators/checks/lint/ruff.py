@@ -80,10 +80,6 @@ class Ruff:
             )
         return list(entries)
 
-    def rows(self, request: ScanRequest, paths: Sequence[str] = ()) -> list[dict[str, Any]] | str:
-        report = self.report(request, paths)  # Going: see report.
-        return str(report) if isinstance(report, ScanFailure) else report
-
     def _default_args(self, tree: Tree) -> list[str]:
         settings = self.settings(tree)
         if any(path in settings for path in _SETTINGS_FILES):
