@@ -11,7 +11,7 @@ from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec, SetupFailure
 from proofmill.sandbox.env.environments import Environment, Environments
-from proofmill.sandbox.env.python.overrides import EnvironmentOverrides
+from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.env.services import Services
 from proofmill.sandbox.env.workspace import Workspace, install_and_build
 from proofmill.sandbox.exec.pool import SandboxPool

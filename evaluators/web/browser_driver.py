@@ -51,6 +51,16 @@ class BrowserDriver:
         except DriverError as error:
             raise SandboxError(f"The browser did not start: {error}") from None
 
+    def require_browser(self) -> None:
+        """Raise `SandboxError` unless Chromium starts."""
+        self.begin_item("http://127.0.0.1", uses_browser=True)
+        self.call("end_item")
+
+    begin = begin_item  # Going.
+
+    def ask(self, name: str) -> None:  # Going.
+        self.call("end_item")
+
     def call(self, command: str, **arguments: Any) -> Any:
         """Run one of the server's commands and return its value."""
         job = self._job or self._start_server()
