@@ -51,7 +51,7 @@ class CliAgentGenerator:
             result, dispute_text = self._run(agent, work.sandbox, prompt, attempt.iteration)
             changes = sanitize_changes(work.collect(), attempt.progress.tree, agent)
         log = agent.redact(result.stdout)
-        self.emit(AgentEnded(ending=result.ending, log=attempt.stage.keep("agent.log", log)))
+        self.emit(AgentEnded(ending=result.ending, log=attempt.artifacts.keep("agent.log", log)))
 
         disputes = parse_disputes(dispute_text, {item.key for item in attempt.items})
         for key, reason in disputes.items():

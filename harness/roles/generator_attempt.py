@@ -19,7 +19,7 @@ from proofmill.sandbox.env.lockfiles import LockfileUpdater
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.workspace import make_git_folder
-from proofmill.sandbox.exec.collect_changes import CollectedChanges, harvest, list_files
+from proofmill.sandbox.exec.collect_changes import CollectedChanges, collect_changes, list_files
 from proofmill.sandbox.exec.protocol import CommandResult, SandboxOptions
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
@@ -45,14 +45,14 @@ class AttemptContext:
     progress: Change
     """The change from the start of the task to the start of this attempt."""
     critique: str | None
-    stage: ArtifactSink
+    artifacts: ArtifactSink
     """Where the attempt's logs and evidence are saved."""
     run_visible_checks: Callable[["AttemptContext", CollectedChanges], Verdict]
     """Evaluates the work so far, without hidden items and without the reviewer."""
     save_unfinished: Callable[["AttemptContext", CollectedChanges], object]
     """Commits work that an error cut off, so that it is not lost."""
     emit: Emit
-    history: RunState
+    state: RunState
 
     @property
     def task(self) -> Task:
@@ -75,7 +75,7 @@ class AttemptContext:
         """Return the task as the generator reads it. It holds nothing of a hidden check."""
         plan = self.plan
         covered = {key for item in self.task.checklist for key in item.covers}
-        rulings = self.history.rulings
+        rulings = self.state.rulings
         app = None
         if any(item.http or item.browser for item in self.items):
             app = settings.app
@@ -93,9 +93,9 @@ class AttemptContext:
             critique=self.critique,
             for_cli_agent=for_cli_agent,
             settings=settings,
-            hints=self.history.hints,
+            hints=self.state.hints,
             upheld=[key for key, ruling in rulings.items() if ruling.claim in _UPHELD_RULINGS],
-            blocked=list(self.history.blocked),
+            blocked=list(self.state.blocked),
         )
 
     def _describe_check(self, item: Item) -> list[str]:
@@ -176,7 +176,7 @@ class GeneratorSandbox:
     def collect(self) -> CollectedChanges:
         """Return the files as they are now, with lock files brought up to date."""
         off_limits = self._attempt.progress.repository.off_limits
-        changes = harvest(self.sandbox, self._tree, self._listing, off_limits)
+        changes = collect_changes(self.sandbox, self._tree, self._listing, off_limits)
         return self._update_lockfiles(self._task_start, changes)
 
     def reinstall(self) -> CommandResult | None:
