@@ -14,12 +14,16 @@ class AgentError(Exception):
     """An agent program failed and changed nothing."""
 
 
+class EvaluationError(Exception):
+    """An attempt's evaluation broke down, in a sandbox or in the reviewer."""
+
+
 INPUT_ERRORS = (InputError, RepositoryError, InstallPlanError)
 """Errors that the caller can correct. They give exit code 2."""
-INFRASTRUCTURE_ERRORS = (SandboxError, ModelError, AgentError, GitError, OSError)
+INFRASTRUCTURE_ERRORS = (SandboxError, ModelError, AgentError, EvaluationError, GitError, OSError)
 """Errors that say nothing about the code under test. They give the outcome `error`."""
 
-ErrorKind = Literal["sandbox", "model", "agent", "git", "system"]
+ErrorKind = Literal["sandbox", "model", "agent", "evaluation", "git", "system"]
 
 
 def classify_error(error: BaseException) -> ErrorKind:
@@ -31,6 +35,8 @@ def classify_error(error: BaseException) -> ErrorKind:
             return "model"
         case AgentError():
             return "agent"
+        case EvaluationError():
+            return "evaluation"
         case GitError():
             return "git"
         case _:

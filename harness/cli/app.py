@@ -70,12 +70,11 @@ class _StderrHandler(logging.Handler):
     """
 
     def emit(self, record: logging.LogRecord) -> None:
-        from proofmill.harness.report.terminal import inert
+        from proofmill.harness.report.terminal import Screen
 
         try:
-            # Looked up each time, because the progress display replaces the stream.
-            sys.stderr.write(f"{inert(self.format(record))}\n")
-            sys.stderr.flush()
+            # The stream is looked up each time, because the progress display replaces it.
+            Screen(sys.stderr).line(self.format(record))
         except Exception:
             self.handleError(record)
 

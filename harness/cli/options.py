@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 if TYPE_CHECKING:
     from proofmill.harness.config import Options
@@ -19,6 +19,13 @@ class SandboxName(StrEnum):
     none = "none"
 
 
+def _reject_empty(value: str | None) -> str | None:
+    """Refuse an empty value, as from an unset shell variable. It must not mean the default."""
+    if value == "":
+        raise BadParameter("it is empty.")
+    return value
+
+
 Repo = Annotated[Path, Option(metavar="DIR", help="The repository, or a project folder in it.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document; all else goes to stderr.")]
 Verbose = Annotated[bool, Option("--verbose", help="Log what proofmill does, to stderr.")]
@@ -31,7 +38,12 @@ Accept = Annotated[
 ]
 PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
 Model = Annotated[
-    str | None, Option(metavar="NAME", help="For every role: claude-*, gpt-*, ollama:NAME, ...")
+    str | None,
+    Option(
+        metavar="NAME",
+        callback=_reject_empty,
+        help="For every role: claude-*, gpt-*, ollama:NAME, ...",
+    ),
 ]
 MaxIterations = Annotated[
     int | None, Option(metavar="N", min=1, help="Attempts for one task. Default: 5.")
@@ -74,8 +86,6 @@ def build_options(
     from proofmill.harness.config import Options
     from proofmill.tasks.settings.model import SettingsByRole
 
-    flags["sandbox"] = None
-    flags["roles"] = None
     if sandbox:
         flags["sandbox"] = sandbox.value
     if model:

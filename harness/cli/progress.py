@@ -50,7 +50,7 @@ class Progress:
                 self._screen.line((event.text, "dim"))
                 self._set_status("working")
             case events.PlanRefused():
-                self._plan_refused(event)
+                self._show_refused_plan(event)
             case events.PlanLocked():
                 self._show_locked_plan(event)
             case events.Disputed():
@@ -107,7 +107,7 @@ class Progress:
         self._screen.line((event.run, "bold"), f"  {details}")
         self._set_status("preparing" if self._is_run else "checking")
 
-    def _plan_refused(self, event: events.PlanRefused) -> None:
+    def _show_refused_plan(self, event: events.PlanRefused) -> None:
         if self._public:  # The reasons can quote hidden checks.
             self._screen.line(("The plan goes back to the planner.", "yellow"))
             return

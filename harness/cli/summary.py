@@ -86,7 +86,7 @@ def _show_findings(screen: Screen, findings: list[Finding]) -> None:
         if first.evidence:
             details["Evidence"] = first.evidence
         for label, text in details.items():
-            if text == first.reproduce:  # A command is there to be copied, so it is not wrapped.
+            if text == first.reproduce:  # It is there to be copied, so it is not wrapped.
                 screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))
             else:
                 screen.entry((f"  {label}: ", "dim"), text=text)

@@ -201,9 +201,7 @@ class RunState:
     def _add_commit(self, task: TaskState, event: events.Attempted) -> None:
         self.last_attempt_commit = event.commit
         task.latest = event
-        task.pending = None
-        if event.finished:
-            task.pending = event
+        task.pending = event if event.finished else None
 
     def _add_verdict(self, task: TaskState, verdict: Verdict, *, complete: bool) -> None:
         if task.pending is None:

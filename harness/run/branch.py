@@ -9,13 +9,13 @@ from functools import partial
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
+from proofmill.harness.errors import EvaluationError
 from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Attempted, Evaluated, TaskEnded
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import BRANCH_FOLDER, ArtifactDir, branch_name
 from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
-from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
 from proofmill.sandbox.git.repository import Repository
@@ -82,16 +82,16 @@ class RunBranch:
             work_so_far = self._repository.tree(latest.tree)
             attempt_start = self._write_tree(work_so_far.overlay(locked_files))
         return AttemptContext(
-            self._plan,
-            due,
-            iteration,
-            Change(self._repository, task_start, attempt_start),
-            critique,
-            self._artifacts(key, iteration),
-            self._run_visible_checks,
-            partial(self.commit, finished=False),
-            self._record.emit,
-            self._state,
+            plan=self._plan,
+            due=due,
+            iteration=iteration,
+            progress=Change(self._repository, task_start, attempt_start),
+            critique=critique,
+            artifacts=ArtifactDir(self._record, f"evidence/{key}/{iteration}"),
+            run_visible_checks=self._run_visible_checks,
+            save_unfinished=partial(self.commit, finished=False),
+            emit=self._record.emit,
+            state=self._state,
         )
 
     def commit(
@@ -116,11 +116,10 @@ class RunBranch:
         self._worktree.check_out(commit)
 
         step = Change(self._repository, attempt.progress.target_id, tree)
-        artifacts = self._artifacts(attempt.task.key, attempt.iteration)
         event = Attempted(
             commit=commit,
             tree=tree,
-            diff=artifacts.keep("attempt.diff", step.patch()),
+            diff=attempt.artifacts.keep("attempt.diff", step.patch()),
             files=len(step.paths),
             left_out=changes.left_out,
             ignored=changes.ignored[:_MAX_IGNORED_RECORDED],
@@ -131,18 +130,18 @@ class RunBranch:
         return event
 
     def evaluate(self, attempt: AttemptContext, committed: Attempted) -> None:
-        """Record the verdict on an attempt. Raise SandboxError if the evaluation broke down."""
-        artifacts = self._artifacts(attempt.task.key, attempt.iteration)
-        verdict = self._evaluate(
-            Candidate(attempt, committed.tree, committed.ignored, artifacts, with_hidden=True)
+        """Record the verdict on an attempt. Raise EvaluationError if it has an error."""
+        candidate = Candidate(
+            attempt, committed.tree, committed.ignored, attempt.artifacts, with_hidden=True
         )
+        verdict = self._evaluate(candidate)
         revision = self._state.locked.revision if self._state.locked else 1
         complete = all(check.code != Code.REVIEW_BUDGET_SPENT for check in verdict.checks)
         self._record.emit(
             Evaluated(tree=committed.tree, plan_revision=revision, verdict=verdict, whole=complete)
         )
         if verdict.error:
-            raise SandboxError(verdict.error)
+            raise EvaluationError(verdict.error)
 
     def reevaluate_last_attempt(self, due: Sequence[Task]) -> None:
         """Commit the last attempt again, with the plan's files as they are now, and evaluate it."""
@@ -182,9 +181,6 @@ class RunBranch:
     def _current_task(self, key: str) -> Task:
         """Return the task as the latest revision of the plan has it."""
         return next(task for task in self._plan.tasks if task.key == key)
-
-    def _artifacts(self, task_key: str, iteration: int) -> ArtifactDir:
-        return ArtifactDir(self._record, f"evidence/{task_key}/{iteration}")
 
     def _write_tree(self, tree: Tree) -> str:
         """Store a tree in git, and return its id."""

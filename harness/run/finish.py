@@ -63,14 +63,15 @@ class FinishHook:
 
         The command comes from the caller's own settings or from the base's, and nowhere else.
         """
-        is_callers = "on_finish" in layers.from_caller
-        layer = layers.from_caller if is_callers else layers.base
-        command = (layer or {}).get("on_finish") or ""
-        if not command.strip():
+        command = layers.from_caller.get("on_finish")
+        is_from_base = command is None
+        if is_from_base and layers.base:
+            command = layers.base.get("on_finish")
+        if not command or not command.strip():
             return
         self._command = command
         self._record_folder = record.folder
-        if not is_callers:
+        if is_from_base:
             record.announce(f"The repository's on_finish will run on this machine: {command}")
         with suppress(OSError):
             self._watcher = subprocess.Popen(

@@ -139,6 +139,4 @@ class PlanningPhase:
 
 def check_browser(runtime: EvaluationRuntime) -> None:
     """Start the browser once. Raise SandboxError if it does not work."""
-    browser = runtime.browser()
-    browser.begin_item("http://127.0.0.1", uses_browser=True)
-    browser.call("end")
+    runtime.browser().require_browser()

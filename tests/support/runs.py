@@ -20,6 +20,7 @@ DONE = [{"type": "text", "text": "Done."}]
 
 
 def holds(key, run, **more):
+    """Return an item that holds if the shell command `run` succeeds."""
     return {"key": key, "text": f"{key} holds", "command": {"run": run}, **more}
 
 
@@ -31,7 +32,7 @@ def doubles(key, n, returns=None, **more):
 
 
 def task(key, *checklist, **more):
-    """With no checklist, the task is to make a file of its name."""
+    """Return a task. With no checklist, the task is to make a file of its name."""
     checklist = list(checklist) or [holds(f"has-{key}", f"test -f {key}")]
     return {"key": key, "goal": f"Build {key}.", "checklist": checklist, **more}
 
@@ -41,10 +42,12 @@ def plan_of(*tasks, **more):
 
 
 def put(path, text):
+    """Return a shell command that writes a file."""
     return f"printf %s {shlex.quote(text)} > {path}"
 
 
 def by_iteration(*scripts):
+    """Return an agent command that runs the nth script in the nth iteration."""
     arms = "".join(f"{n}) {script}\n;;\n" for n, script in enumerate(scripts, 1))
     return f"case $PROOFMILL_ITERATION in\n{arms}esac"
 
@@ -108,6 +111,7 @@ def command(repo, *args, env=None):
 
 
 def beside(repo, name, content):
+    """Write text or JSON to a file next to the repository, and return its path."""
     path = repo.parent / name
     path.write_text(content if isinstance(content, str) else json.dumps(content))
     return path

@@ -57,6 +57,7 @@ def no_engine():
         ([*WITH_PLAN, "--agent-env", "UNSET_NAME"], "UNSET_NAME, which is not set"),
         ([*WITH_PLAN, "--repo", ".."], "proofmill run --init"),
         ([*WITH_PLAN, "--max-iterations", "0"], "--max-iterations"),
+        ([*WITH_PLAN, "--model", ""], "'--model': it is empty"),
         (["run", "--nope"], "No such option"),
         (["plan", "../spec.md", "--out", "calc.py"], "exists already"),
     ],
