@@ -8,7 +8,7 @@ from pathlib import Path
 
 from support.backends import require
 from support.repos import PROOFMILL
-from support.runs import Ran, beside
+from support.runs import FinishedCommand, write_beside
 
 # Holds a command up until the test ends this process, or its sandbox.
 PAUSE = "sleep 4321"
@@ -41,7 +41,7 @@ def all_gone(pids):
     return eventually(lambda: not set(pids) & set(_parents()))
 
 
-class Live:
+class LiveRun:
     def __init__(self, process):
         self.process = process
 
@@ -68,7 +68,7 @@ class Live:
     def ended(self):
         stdout, stderr = self.process.communicate(timeout=600)
         print(stderr)
-        return Ran(self.process.returncode, stdout, stderr)
+        return FinishedCommand(self.process.returncode, stdout, stderr)
 
 
 @contextmanager
@@ -86,10 +86,12 @@ def live(repo, *args, env=None):
         start_new_session=True,
     ) as process:
         try:
-            yield Live(process)
+            yield LiveRun(process)
         finally:
             process.kill()
 
 
 def live_run(repo, plan, agent):
-    return live(repo, "run", "--plan", beside(repo, "plan.json", plan), "--agent-command", agent)
+    return live(
+        repo, "run", "--plan", write_beside(repo, "plan.json", plan), "--agent-command", agent
+    )

@@ -75,7 +75,7 @@ def tool_results(request):
     ]
 
 
-class Ran:
+class FinishedCommand:
     """A finished command that was given --json."""
 
     def __init__(self, code, stdout, stderr):
@@ -107,10 +107,10 @@ def command(repo, *args, env=None):
     env = {"PROOFMILL_SANDBOX": quickest()} | (env or {})
     done = proofmill(repo, *args, "--json", env=env)
     print(done.stderr)
-    return Ran(done.returncode, done.stdout, done.stderr)
+    return FinishedCommand(done.returncode, done.stdout, done.stderr)
 
 
-def beside(repo, name, content):
+def write_beside(repo, name, content):
     """Write text or JSON to a file next to the repository, and return its path."""
     path = repo.parent / name
     path.write_text(content if isinstance(content, str) else json.dumps(content))
@@ -120,7 +120,9 @@ def beside(repo, name, content):
 def run_plan(repo, plan, agent, *args, env=None):
     """With no agent command, the built-in generator builds it."""
     chosen = ["--agent-command", agent] if agent else []
-    return command(repo, "run", "--plan", beside(repo, "plan.json", plan), *chosen, *args, env=env)
+    return command(
+        repo, "run", "--plan", write_beside(repo, "plan.json", plan), *chosen, *args, env=env
+    )
 
 
 def everything_in(folder, but=()):

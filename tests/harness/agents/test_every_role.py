@@ -6,7 +6,6 @@ import shlex
 from support.repos import git
 from support.runs import (
     DOUBLE,
-    beside,
     command,
     doubles,
     holds,
@@ -14,6 +13,7 @@ from support.runs import (
     put,
     run_plan,
     task,
+    write_beside,
 )
 from support.scripted_roles import cite
 
@@ -47,8 +47,8 @@ esac
 
 
 def test_a_spec_is_planned_built_and_reviewed_with_no_key(repo):
-    settings = beside(repo, "settings.toml", f"agents.mine.command = {json.dumps(AGENT)}")
-    spec = beside(repo, "spec.md", SPEC)
+    settings = write_beside(repo, "settings.toml", f"agents.mine.command = {json.dumps(AGENT)}")
+    spec = write_beside(repo, "spec.md", SPEC)
     ran = command(repo, "run", spec, "--agent", "mine", "--settings", settings)
     assert ran.ending == (0, "passed", "done", 1)
     assert (ran.statuses["doubles"], ran.statuses["plain"]) == ("passed", "passed")
@@ -79,5 +79,5 @@ def test_an_agents_packages_are_read_only_and_apart_from_the_projects(repo):
       ! touch "$PROOFMILL_AGENT_HOME/bin/new" && touch a"""
     table = f"[agents.mine]\ncommand = {json.dumps(agent)}\npip = ['tabulate==0.9.0']"
     plan = plan_of(task("a", holds("checked-without", "test -f a && ! command -v tabulate")))
-    flags = ("--agent", "mine", "--settings", beside(repo, "settings.toml", table))
+    flags = ("--agent", "mine", "--settings", write_beside(repo, "settings.toml", table))
     assert run_plan(repo, plan, None, *flags).ending == (0, "passed", "done", 1)

@@ -15,8 +15,7 @@ from support.fake_anthropic import FakeAnthropic, scripted
 from support.repos import PROOFMILL, git, make_repo
 from support.runs import (
     CALC,
-    Ran,
-    beside,
+    FinishedCommand,
     command,
     everything_in,
     holds,
@@ -24,6 +23,7 @@ from support.runs import (
     plan_of,
     run_plan,
     task,
+    write_beside,
 )
 
 AGENT = ("--agent-command", "true")
@@ -33,9 +33,9 @@ WITH_PLAN = ("run", "--plan", "../plan.json", *AGENT)
 @pytest.fixture
 def repo(tmp_path):
     repo = make_repo(tmp_path / "repo", CALC)
-    beside(repo, "spec.md", "Add a.")
-    beside(repo, "plan.json", plan_of(task("a")))
-    beside(repo, "bad.yaml", "version: 1\ntaks: []\n")
+    write_beside(repo, "spec.md", "Add a.")
+    write_beside(repo, "plan.json", plan_of(task("a")))
+    write_beside(repo, "bad.yaml", "version: 1\ntaks: []\n")
     return repo
 
 
@@ -149,7 +149,7 @@ def test_no_permission_on_the_engines_socket(repo, no_engine):
         env = os.environ | no_engine
         done = subprocess.run(argv, cwd=repo, env=env, capture_output=True, text=True)
 
-    ran = Ran(done.returncode, done.stdout, done.stderr)
+    ran = FinishedCommand(done.returncode, done.stdout, done.stderr)
     assert ran.code == 4
     assert "sudo usermod -aG docker" in ran["error"]
 
@@ -167,7 +167,7 @@ def test_an_unknown_docker_context(repo, tmp_path, named_by):
 
 def test_doctor_on_a_sound_set_up(repo):
     quickest(browser=True)
-    window = beside(repo, "window.toml", "roles.generator.context_tokens = 9000")
+    window = write_beside(repo, "window.toml", "roles.generator.context_tokens = 9000")
     with model_service() as (server, env):
         ran = command(repo, "doctor", "--settings", window, env=env)
 

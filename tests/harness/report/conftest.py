@@ -17,7 +17,6 @@ from support.runs import (
     CALC,
     DONE,
     ITEMS_ONLY,
-    beside,
     call,
     command,
     doubles,
@@ -26,6 +25,7 @@ from support.runs import (
     plan_of,
     run_plan,
     task,
+    write_beside,
 )
 
 ROOT = Path(__file__).parents[3]
@@ -60,7 +60,7 @@ def passed(tmp_path_factory):
         answers += [[{"type": "text", "text": MARKUP}, call("write", path="calc.py", content=code)]]
         answers += [DONE]
     with model_service(*answers) as (_, variables):
-        ran = command(repo, "run", beside(repo, "spec.md", "Double numbers."), env=variables)
+        ran = command(repo, "run", write_beside(repo, "spec.md", "Double numbers."), env=variables)
     assert ran.ending == (0, "passed", "done", 2)
     return ran
 
@@ -81,7 +81,7 @@ def failed(tmp_path_factory):
     plan = plan_of(task("greet", *checklist), app=app, requirements={"R1": MARKUP})
     page = "<p>Hello</p><script>throw new Error('broken')</script>"
     write(repo, {"test_greets.py": FAILING_TEST, "index.html": page})
-    beside(repo, "criteria.json", plan).rename(repo / "criteria.json")
+    write_beside(repo, "criteria.json", plan).rename(repo / "criteria.json")
     ran = command(repo, "check", "--plan", "criteria.json", "--sandbox", sandbox)
     assert ran.ending == (1, "failed", "done", 0)
     return ran

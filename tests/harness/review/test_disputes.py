@@ -6,7 +6,7 @@ import pytest
 
 from proofmill.tasks.plan.io import load_plan
 from support.repos import git
-from support.runs import DONE, DOUBLE, beside, call, command, doubles, plan_of, run_plan, task
+from support.runs import DONE, DOUBLE, call, command, doubles, plan_of, run_plan, task, write_beside
 from support.scripted_roles import NO_FAULT, NO_OBJECTION, cite, scripted_roles, submit
 
 SPEC = "# Doubling\n\n`double(n)` returns twice n, for every whole number.\n"
@@ -28,7 +28,7 @@ PLANNED = {"planner": [submit(**PLAN)], "plan": [NO_OBJECTION]}
 
 @pytest.fixture
 def spec(repo):
-    return beside(repo, "spec.md", SPEC)
+    return write_beside(repo, "spec.md", SPEC)
 
 
 def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec):

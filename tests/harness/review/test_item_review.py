@@ -2,7 +2,6 @@
 
 from support.runs import (
     DOUBLE,
-    beside,
     by_iteration,
     call,
     command,
@@ -12,6 +11,7 @@ from support.runs import (
     run_plan,
     task,
     tool_results,
+    write_beside,
 )
 from support.scripted_roles import cite, scripted_roles, submit
 
@@ -57,7 +57,7 @@ def test_the_reviewer_comes_last_adds_failures_and_is_not_asked_twice_about_one_
 def test_an_invented_quote_is_rejected_and_an_accepted_ruling_is_final(repo):
     (repo / "calc.py").write_text(INJECTION + DOUBLE)
     other = NAMED | {"key": "short"}
-    plan = beside(repo, "plan.json", plan_of(task("double", WORKS, NAMED, other)))
+    plan = write_beside(repo, "plan.json", plan_of(task("double", WORKS, NAMED, other)))
     true, invented = cite("calc.py", "def double(n):"), cite("calc.py", "def twice(number):")
 
     def both(status):
@@ -80,7 +80,7 @@ def test_an_invented_quote_is_rejected_and_an_accepted_ruling_is_final(repo):
 
 
 def test_a_reviewer_cannot_lift_a_failed_test_and_without_one_nothing_is_resolved(repo):
-    plan = beside(repo, "plan.json", PLAN)
+    plan = write_beside(repo, "plan.json", PLAN)
     (repo / "calc.py").write_text(INJECTION + DOUBLE.replace("2 * n", "n"))
     with scripted_roles(
         items=[rule("passed", cite("calc.py", "def double(n):"), item="works")]

@@ -7,7 +7,7 @@ import subprocess
 
 from support.backends import quickest
 from support.repos import PROOFMILL, git
-from support.runs import beside, call, command, holds, plan_of, task, tool_results
+from support.runs import call, command, holds, plan_of, task, tool_results, write_beside
 from support.scripted_roles import NO_OBJECTION, cite, scripted_roles, submit
 
 SPEC = "# Flags\n\nMake the file a. It is never empty.\nKeep every file empty. Write a manual.\n"
@@ -33,7 +33,7 @@ def test_objections_go_back_once_and_what_is_left_cannot_be_argued_away(repo):
         plan=[submit(objections=first), NO_OBJECTION, submit(objections=[missed])],
         items=[submit(rulings=[judged | {"quotes": [cite("a", "the whole manual")]}])],
     ) as service:
-        spec, agent = beside(repo, "spec.md", SPEC), "echo the whole manual > a"
+        spec, agent = write_beside(repo, "spec.md", SPEC), "echo the whole manual > a"
         ran = command(repo, "run", spec, "--agent-command", agent, env=service.env)
 
     told = tool_results(service.requests["planner"][1])[0]
@@ -76,7 +76,7 @@ def at_a_terminal(repo, env, typed, *args):
 def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
     asks = [call("ask", question="In capitals?")]
     with scripted_roles(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as service:
-        spec = beside(repo, "spec.md", UNCLEAR)
+        spec = write_beside(repo, "spec.md", UNCLEAR)
         result, shown = at_a_terminal(repo, service.env, "rhubarb\nlower case\nn\n", "run", spec)
 
     assert (result["stop"], git(repo, "branch", "--list", "proofmill/*")) == ("no_plan", "")
@@ -89,7 +89,10 @@ def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
 def test_elsewhere_an_unknown_has_to_become_an_assumption(repo):
     assuming = COVERING | {"assumptions": {"FR-001": "Any word will do."}}
     with scripted_roles(planner=[submit(**COVERING), submit(**assuming)]) as service:
-        spec, env = beside(repo, "spec.md", UNCLEAR), service.env | {"PROOFMILL_REVIEW": "false"}
+        spec, env = (
+            write_beside(repo, "spec.md", UNCLEAR),
+            service.env | {"PROOFMILL_REVIEW": "false"},
+        )
         ran = command(repo, "run", spec, "--agent-command", "cat $PROOFMILL_PROMPT > a", env=env)
 
     assert "which word?" in tool_results(service.requests["planner"][1])[0]

@@ -13,7 +13,6 @@ from support.runs import (
     DONE,
     DOUBLE,
     ITEMS_ONLY,
-    beside,
     call,
     command,
     holds,
@@ -22,6 +21,7 @@ from support.runs import (
     run_plan,
     task,
     tool_results,
+    write_beside,
 )
 
 
@@ -32,7 +32,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def spec(repo):
-    return beside(repo, "spec.md", "# Doubling\n\nOnly the planner reads this.\n")
+    return write_beside(repo, "spec.md", "# Doubling\n\nOnly the planner reads this.\n")
 
 
 def test_a_spec_is_planned_and_built_in_conversations_that_share_nothing(repo, spec):
@@ -95,7 +95,7 @@ def test_a_written_plan_is_built_and_the_generator_installs_what_it_declares(tmp
     repo = make_repo(tmp_path / "repo")
     git(repo, "update-ref", "-d", "HEAD")
     plan = plan_of(task("greet", holds("greets", "python greet.py | grep hello")))
-    out, spec = tmp_path / "out.yaml", beside(repo, "spec.md", "Greet.")
+    out, spec = tmp_path / "out.yaml", write_beside(repo, "spec.md", "Greet.")
     answers = [
         [call("submit", **plan)],
         [
@@ -149,7 +149,7 @@ def test_every_hidden_test_module_needs_an_item_whatever_pytest_calls_one(tmp_pa
     hidden = {"check_a.py": "def test_a():\n    assert f()\n", "helpers.py": "A = 1\n"}
     plans = [plan_of(task("a"), hidden_files=hidden), plan_of(task("a"))]
     with model_service(*([call("submit", **plan)] for plan in plans)) as (server, env):
-        spec = beside(repo, "spec.md", "Make a.")
+        spec = write_beside(repo, "spec.md", "Make a.")
         planned = command(repo, "plan", spec, "--out", tmp_path / "out.yaml", env=env)
 
     assert planned.code == 0
@@ -165,7 +165,7 @@ def test_a_planner_cannot_retire_a_test_without_a_person(tmp_path):
     plan = plan_of(task("a"), retires=["test_one.py::test_one"])
     agent = "touch a; sed -i s/1/2/ calc.py test_one.py"
     with model_service([call("submit", **plan)]) as (_, env):
-        spec = beside(repo, "spec.md", "One is two.")
+        spec = write_beside(repo, "spec.md", "One is two.")
         ran = command(repo, "run", spec, "--yes", "--agent-command", agent, env=env)
 
     assert ran.ending == (3, "unresolved", "done", 1)

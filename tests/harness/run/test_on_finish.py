@@ -8,7 +8,17 @@ import pytest
 from proofmill.harness.run.finish import run_hook
 from support.live import PAUSE, all_gone, eventually, live
 from support.repos import make_repo, write
-from support.runs import CALC, ITEMS_ONLY, beside, command, holds, plan_of, put, run_plan, task
+from support.runs import (
+    CALC,
+    ITEMS_ONLY,
+    command,
+    holds,
+    plan_of,
+    put,
+    run_plan,
+    task,
+    write_beside,
+)
 
 
 @pytest.fixture
@@ -62,7 +72,9 @@ def test_a_plan_a_working_tree_and_check_never_start_a_hook(tmp_path, inbox):
 
 
 def test_the_hook_is_called_after_a_kill_and_after_resume(repo, inbox):
-    plan = beside(repo, "plan.json", plan_of(task("a", holds("slow", f"test -f a && {PAUSE}"))))
+    plan = write_beside(
+        repo, "plan.json", plan_of(task("a", holds("slow", f"test -f a && {PAUSE}")))
+    )
     env = {"PROOFMILL_ON_FINISH": f"cat > {inbox}.new; mv {inbox}.new {inbox}"}
     with live(repo, "run", "--plan", plan, "--agent-command", "touch a", env=env) as run:
         run.paused()

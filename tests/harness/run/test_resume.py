@@ -19,7 +19,6 @@ from support.live import PAUSE, all_gone, live, live_run
 from support.repos import git, proofmill, write
 from support.runs import (
     DONE,
-    beside,
     by_iteration,
     call,
     command,
@@ -29,6 +28,7 @@ from support.runs import (
     pointing_at,
     run_plan,
     task,
+    write_beside,
 )
 
 
@@ -146,7 +146,7 @@ def test_ctrl_c_while_the_model_answers_keeps_what_it_wrote(repo):
         released.wait()
         return DONE
 
-    plan = beside(repo, "plan.json", plan_of(task("a")))
+    plan = write_beside(repo, "plan.json", plan_of(task("a")))
     with FakeAnthropic(respond) as server:
         with live(repo, "run", "--plan", plan, env=pointing_at(server)) as run:
             assert asked.wait(300)

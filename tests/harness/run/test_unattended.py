@@ -16,16 +16,16 @@ from proofmill.sandbox.backends.docker_engine import container_labels, ensure_im
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from support.backends import quickest, require
-from support.live import PAUSE, Live
+from support.live import PAUSE, LiveRun
 from support.repos import PROOFMILL, git, write
 from support.runs import (
-    beside,
     command,
     everything_in,
     holds,
     plan_of,
     run_plan,
     task,
+    write_beside,
 )
 
 
@@ -55,14 +55,14 @@ def test_a_usage_limit_after_a_failed_attempt_is_no_cycle_and_a_merge_stays_unde
 def test_a_run_outlives_its_terminal(repo, tmp_path):
     """As after `disown` and logging out: no signal comes, and every write fails."""
     plan = plan_of(task("a", holds("slow", f"test -f a && {{ {PAUSE}; true; }}")))
-    argv = [PROOFMILL, "run", "--plan", beside(repo, "plan.json", plan), "--json"]
+    argv = [PROOFMILL, "run", "--plan", write_beside(repo, "plan.json", plan), "--json"]
     argv += ["--agent-command", "touch a", "--sandbox", require("bwrap")]
     env = os.environ | {"PROOFMILL_ON_FINISH": "cat > ../told", "TERM": "dumb"}
     ours, theirs = pty.openpty()
     with subprocess.Popen(argv, cwd=repo, env=env, stdout=theirs, stderr=theirs) as process:
         try:
             os.close(theirs)
-            paused = Live(process).paused()[0]
+            paused = LiveRun(process).paused()[0]
             os.close(ours)
             os.kill(paused, signal.SIGKILL)
             assert process.wait(600) == 0
