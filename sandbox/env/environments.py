@@ -54,11 +54,6 @@ _VERSION_VARIABLES = (
 )
 
 
-def _old_test_files(tree: Tree) -> Callable[[str], bool]:  # OLD
-    old = r"(^|/)(test[^/]*|[^/]*_test|conftest)\.py$|(^|/)(tests?|testing|fixtures)/"
-    return lambda path: bool(re.search(old, path))
-
-
 @dataclass(frozen=True)
 class Environment:
     """A tree's installed dependencies. The project itself is installed in each sandbox."""
@@ -102,7 +97,7 @@ class Environments:
         app_requirements: AppRequirements | None = None,
         limits: SandboxOptions | None = None,
         *,
-        test_files: Callable[[Tree], Callable[[str], bool]] = _old_test_files,
+        test_files: Callable[[Tree], Callable[[str], bool]],
         pinned_to: Tree | None = None,
     ) -> None:
         """`test_files` returns the predicate that tells which of a tree's paths are test files.

@@ -6,21 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
-from proofmill.sandbox.env.environments import (
-    Environment,
-    _old_test_files,  # OLD
-    build_variables,
-)
+from proofmill.sandbox.env.environments import Environment, build_variables
 from proofmill.sandbox.env.services import Services
 from proofmill.sandbox.env.setup_and_build import extract_setup, run_build
 from proofmill.sandbox.exec.pool import SandboxPool
-from proofmill.sandbox.exec.protocol import (
-    Backend,  # OLD
-    CommandResult,
-    Sandbox,
-    SandboxError,
-    SandboxOptions,
-)
+from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -55,26 +45,23 @@ class Workspace:
 
     def __init__(
         self,
-        pool: SandboxPool | Backend,
+        pool: SandboxPool,
         environment: Environment,
         tree: Tree,
         options: SandboxOptions,
         app_requirements: AppRequirements | None = None,
-        spares: SandboxPool | None = None,  # OLD
         *,
-        is_test_file: Callable[[str], bool] = _old_test_files(Tree()),  # noqa: B008
+        is_test_file: Callable[[str], bool],
         on_failure: Callable[[SetupFailure], None] | None = None,
     ) -> None:
-        """`fresh` calls `on_failure` with each of the `failures`, and it may raise."""
-        if not isinstance(pool, SandboxPool):  # OLD
-            pool = spares or SandboxPool(pool)  # OLD
+        """`on_failure`, which may raise, is called with each of the `failures` on every `fresh`."""
         self.tree = tree
         self.environment = environment
         self._pool = pool
         self._options = replace(options, environment=environment.key)
         self._app_requirements = app_requirements or AppRequirements()
         self._is_test_file = is_test_file
-        self.on_fault = on_failure
+        self._on_failure = on_failure
         self._sandbox: Sandbox | None = None
         self._services: Services | None = None
         self._install_failure: CommandResult | None = None
@@ -90,21 +77,17 @@ class Workspace:
         """The failures of `setup`, `build` and the services. Known after `fresh`."""
         return list(self._failures)
 
-    faults = failures  # OLD
-    build_failure = install_failure  # OLD
-
     def fresh(self) -> Sandbox:
         """Return the sandbox as it stood right after the build, with newly started services."""
         if self._sandbox is None or not self._sandbox.reset():
-            if self._sandbox is not None:
-                logger.debug("A file in the sandbox was altered, so it is replaced")
+            logger.debug("Setting up a workspace: there is none yet, or a file in it was altered")
             self.close()
             self._sandbox = self._pool.open(self._options, self.tree)
             self._set_up(self._sandbox)
         self._start_services()
-        if self.on_fault:
+        if self._on_failure:
             for failure in self._failures:
-                self.on_fault(failure)
+                self._on_failure(failure)
         return self._sandbox
 
     def _set_up(self, sandbox: Sandbox) -> None:
@@ -147,12 +130,6 @@ class Workspace:
             sandbox.close()
         else:
             self._pool.backend.discard(sandbox)
-
-
-def provision(  # OLD
-    backend: Backend, sandbox: Sandbox, environment: Environment, tree: Tree, needs: AppRequirements
-) -> BuildFailures:
-    return install_and_build(sandbox, environment, tree, needs, _old_test_files(tree))
 
 
 def install_and_build(

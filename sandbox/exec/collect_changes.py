@@ -83,9 +83,6 @@ def collect_changes(
     return CollectedChanges(edited_tree, left_out, ignored)
 
 
-harvest = collect_changes  # OLD
-
-
 def _is_by_product(path: str, is_new: bool) -> bool:
     """Return whether a listed path is dropped without being reported."""
     if path.endswith("/"):

@@ -44,9 +44,6 @@ class SandboxPool:
             if not prestarted.future.cancel():
                 prestarted.future.add_done_callback(self._discard)
 
-    def stock(self, wanted: Iterable[tuple[SandboxOptions, Tree]]) -> None:  # OLD
-        self.prestart(options for options, _ in wanted)  # OLD
-
     def _discard(self, future: Future[Sandbox]) -> None:
         if future.exception() is None:
             self.backend.discard(future.result())

@@ -169,16 +169,14 @@ class _TreeReader:
 class Repository:
     """A git repository, seen through one `ProjectView` that never changes."""
 
-    def __init__(self, top: Path, view: ProjectView | Path) -> None:
-        if isinstance(view, Path):  # OLD
-            view = _default_view(top, view)  # OLD
+    def __init__(self, top: Path, view: ProjectView) -> None:
         self.git = Git(top)
         self.top = top
         answer = self.git("rev-parse", "--show-object-format", "--git-common-dir")
         algorithm, _, common_dir = answer.partition("\n")
         self.common_dir = (top / common_dir).resolve()
         self.empty_tree = hashlib.new(algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
-        self.prefix, self.withheld = view.prefix, set(view.withheld)  # OLD
+        self._view = view
         self._reader = _TreeReader(self.git)
 
     def close(self) -> None:
@@ -190,7 +188,15 @@ class Repository:
 
     @property
     def view(self) -> ProjectView:
-        return ProjectView(self.prefix, frozenset(self.withheld))  # OLD
+        return self._view
+
+    @property
+    def prefix(self) -> str:
+        return self._view.prefix
+
+    @property
+    def withheld(self) -> frozenset[str]:
+        return self._view.withheld
 
     @property
     def project(self) -> Path:
@@ -200,7 +206,7 @@ class Repository:
     def with_view(self, view: ProjectView) -> "Repository":
         """Return this repository under another view. The two share their git processes."""
         other = copy.copy(self)
-        other.prefix, other.withheld = view.prefix, set(view.withheld)  # OLD
+        other._view = view
         return other
 
     def withholding(self, file: Path | None, *commits: str | None) -> "Repository":

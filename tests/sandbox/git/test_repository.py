@@ -141,6 +141,12 @@ def test_every_copy_of_a_withheld_file_is_left_out_of_the_trees(repo):
         assert whole.view == WHOLE_REPOSITORY
 
 
+@pytest.mark.parametrize("attribute", ["view", "prefix", "withheld"])
+def test_a_repositorys_view_cannot_be_changed_in_place(repo, attribute):
+    with open_repository(repo) as repository, pytest.raises(AttributeError):
+        setattr(repository, attribute, getattr(repository, attribute))
+
+
 def test_a_view_selects_a_folder_and_withholds_by_the_path_from_the_top(repo):
     commit(repo, {"api/a.py": "", "api/plan.yaml": ""})
     view = ProjectView(prefix="api/", withheld=frozenset({"api/plan.yaml"}))
