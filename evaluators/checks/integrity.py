@@ -18,7 +18,7 @@ from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.app_requirements import AppRequirements
-from proofmill.sandbox.env.lockfiles import stale_locks
+from proofmill.sandbox.env.lockfiles import find_stale_lockfiles
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of
 
@@ -124,7 +124,7 @@ def _out_of_scope(inputs: EvaluationInput) -> Iterator[Finding]:
         # A run updates a lock file to follow its dependency file, and that file is checked.
         settings = inputs.settings
         requirements = AppRequirements(setup=settings.setup, setup_inputs=settings.setup_inputs)
-        changed -= set(stale_locks(start, inputs.change.tree, requirements))
+        changed -= set(find_stale_lockfiles(start, inputs.change.tree, requirements))
     allowed = GitIgnoreSpec.from_lines(globs)
     outside = sorted(path for path in changed if not allowed.match_file(path))
     if outside:

@@ -112,7 +112,7 @@ class RunBranch:
         parent = self._state.last_attempt_commit or self._start
         commit = self._worktree.commit(tree, parent, message)
         logger.debug("Committed %s as %s", message, commit)
-        self._worktree.point(f"refs/proofmill/attempts/{self._record.name}", commit)
+        self._worktree.update_ref(f"refs/proofmill/attempts/{self._record.name}", commit)
         self._worktree.check_out(commit)
 
         step = Change(self._repository, attempt.progress.target_id, tree)
@@ -167,7 +167,7 @@ class RunBranch:
         obstacle = branch_obstacle(self._repository, self._record.name, self._state)
         if obstacle:
             raise GitError(f"The run cannot move its branch. {obstacle}")
-        self._worktree.point(f"refs/heads/{branch_name(self._record.name)}", self._state.tip)
+        self._worktree.update_ref(f"refs/heads/{branch_name(self._record.name)}", self._state.tip)
 
     @property
     def _plan(self) -> Plan:

@@ -61,7 +61,7 @@ class LockfileUpdater:
         tree = changes.tree
         left_out = dict(changes.left_out)
         stale = {}
-        for lockfile in stale_locks(start, tree, self._environments.app_requirements):
+        for lockfile in find_stale_lockfiles(start, tree, self._environments.app_requirements):
             try:
                 text = self._updated_text(tree, lockfile)
             except LockfileNotUpdated as error:
@@ -103,7 +103,7 @@ class LockfileUpdater:
 # Which lock files are stale
 
 
-def stale_locks(start: Tree, tree: Tree, app_requirements: AppRequirements) -> list[str]:
+def find_stale_lockfiles(start: Tree, tree: Tree, app_requirements: AppRequirements) -> list[str]:
     """Return the lock files whose dependency files differ from `start`.
 
     That includes an npm lock file which does not exist yet, if `setup` is going to need it.

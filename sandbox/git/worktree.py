@@ -71,7 +71,7 @@ class Worktree:
         merge = ("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
         return self._git.maybe(*self._no_filters, *merge) is not None
 
-    def point(self, ref: str, commit: str) -> None:
+    def update_ref(self, ref: str, commit: str) -> None:
         """Create or move a ref."""
         self._repository.git("update-ref", ref, commit, variables=self._identity)
 

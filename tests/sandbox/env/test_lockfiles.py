@@ -9,9 +9,9 @@ from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.lockfiles import (
     LockfileNotUpdated,
     LockfileUpdater,
+    find_stale_lockfiles,
     scrub_npm_lock,
     scrub_uv_lock,
-    stale_locks,
 )
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Tree
@@ -50,7 +50,7 @@ def uv_lock(registry, *addresses):
 )
 def test_a_lock_follows_the_files_that_it_is_made_from(start, edited, stale):
     before = Tree().overlay(start)
-    assert stale_locks(before, before.overlay({edited: "new"}), NPM) == stale
+    assert find_stale_lockfiles(before, before.overlay({edited: "new"}), NPM) == stale
 
 
 def test_an_npm_lock_gains_no_private_address():
