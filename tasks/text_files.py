@@ -36,7 +36,8 @@ _NOISE_MARGIN = 0.02
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _MOJIBAKE = re.compile(
-    r"(?![ÄÖÜÅäöüåß]{4})[À-ÿ]{4}"  # Another alphabet, shown as accented Latin letters.
+    # Another alphabet, shown as accented Latin letters. A list of one language's accents is not.
+    r"(?!(?i:[äöüåß]{4}|[áéíóúñü]{4}|[àçèéêù]{4}))[À-ÿ]{4}"
     r"|[a-zà-ÿ][£¥³¹¾¿][a-zà-ÿ]"  # Central European letters, shown as symbols.
     r"|[a-zA-Z][\u0400-\u04ff]|[\u0400-\u04ff][a-zA-Z]"  # Accents, shown as Cyrillic letters.
 )

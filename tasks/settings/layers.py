@@ -122,10 +122,6 @@ def _variable_name(setting: str) -> str:
     return f"PROOFMILL_{setting.upper()}"
 
 
-def layer_from_plan(plan: Any) -> Layer:
-    return dict(plan.settings_layer())
-
-
 def merge(*layers: Layer | None) -> Settings:
     """Combine the layers, and validate the result as complete settings."""
     combined = combine([layer for layer in layers if layer])

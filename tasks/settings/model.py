@@ -213,10 +213,6 @@ class CheckSettings(InputModel):
         return dict(sorted(self.__pydantic_extra__.items()))
 
     @property
-    def further(self) -> dict[str, CustomToolSettings]:
-        return self.custom_tools
-
-    @property
     def names(self) -> list[str]:
         """The names of all tools, enabled or not."""
         return [*BUILT_IN_TOOLS, *self.custom_tools]

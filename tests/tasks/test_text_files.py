@@ -25,6 +25,7 @@ WESTERN = [
     *["Le prix a été réduit de 5 € à Noël", "« déjà payé »", "não é", "Ñandú", "¿Qué año?", "£5"],
     *["il database è stato arrestato", "ÅÅÅÅ-MM-DD", "Hyvää päivää", "Blåbærgrød", "§ 1", "A4×8"],
     *["½ × ¾ ± °C", "• a\n• b", "a\xa0b", "# coding: cp1251\nx = 'é'", "5 m³ of water"],
+    *["áéíóúñ", "ÁÉÍÓÚ", "éèàùç"],
 ]
 CYRILLIC = [
     *["Скидка", "Цена", "Корзина пуста", "Скидка 10% для постоянных покупателей", "Ошибка входа"],
