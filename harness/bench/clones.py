@@ -9,7 +9,7 @@ from pathlib import Path
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.command import Git, GitError, without_redirects
 from proofmill.sandbox.git.repository import open_repository
-from proofmill.tasks.benchmark.model import BenchTask, Checkout
+from proofmill.tasks.benchmark.model import BenchTask, TaskCheckout
 from proofmill.tasks.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def _attach_clone(task: BenchTask, repos: Path | None, say: Callable[[str], None
         version = repository.tagged_version(commit)
         if version:
             settings["environment"] = {"version": version, **settings.get("environment", {})}
-        start = Checkout(repository.top, commit, task.origin.get("project", ""))
+        start = TaskCheckout(repository.top, commit, task.origin.get("project", ""))
     return replace(task, start=start, settings=settings)
 
 

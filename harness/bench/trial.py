@@ -9,7 +9,7 @@ from typing import Literal
 
 from proofmill.evaluators.verdict import FrozenModel, Outcome
 from proofmill.harness.record.result import Usage
-from proofmill.tasks.benchmark.model import BenchTask, Checkout, TreeEdit, folder_name
+from proofmill.tasks.benchmark.model import BenchTask, TaskCheckout, TreeEdit, folder_name
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.plan.model import Plan
 
@@ -160,7 +160,7 @@ def short_hash(*parts: object) -> str:
 def task_version(task: BenchTask) -> str:
     """Return a hash of all that the agent gets: the starting files, spec, plan and settings."""
     start: object
-    if not isinstance(task.start, Checkout):
+    if not isinstance(task.start, TaskCheckout):
         start = _canonical(TreeEdit(task.start))
     elif task.start.commit:
         start = (task.start.commit, task.start.project)

@@ -21,7 +21,7 @@ from proofmill.sandbox.git.repository import (
     open_repository,
 )
 from proofmill.sandbox.git.tree import Entry, Tree, is_safe_path
-from proofmill.tasks.benchmark.model import BenchTask, Checkout, TaskFile, TaskFiles, TreeEdit
+from proofmill.tasks.benchmark.model import BenchTask, TaskCheckout, TaskFile, TaskFiles, TreeEdit
 from proofmill.tasks.benchmark.task_folder import read_files
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
@@ -109,7 +109,7 @@ def open_trial_repo(task: BenchTask, scratch: Path) -> Iterator[TrialRepo]:
 def starting_files(task: BenchTask) -> TaskFiles:
     """Return the task's files before its preparation, from the task, a folder or a commit."""
     start = task.start
-    if not isinstance(start, Checkout):
+    if not isinstance(start, TaskCheckout):
         return start
     if start.commit is None:
         return read_files(start.folder)

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
-from proofmill.tasks.benchmark.model import BenchTask, CheckFunction, Checkout, TaskFile, TreeEdit
+from proofmill.tasks.benchmark.model import (
+    BenchTask,
+    CheckFunction,
+    TaskCheckout,
+    TaskFile,
+    TreeEdit,
+)
 from proofmill.tasks.errors import InputError, quote
 
 
@@ -30,7 +36,7 @@ def _answer_as_edit(row: JsonRow, task: BenchTask) -> TreeEdit:
         if not row.fields["model_patch"]:
             return TreeEdit()
         return TreeEdit(patch=row.text("model_patch").encode())
-    if not isinstance(task.grading, CheckFunction) or isinstance(task.start, Checkout):
+    if not isinstance(task.grading, CheckFunction) or isinstance(task.start, TaskCheckout):
         raise row.error("`model_patch` is missing. Give the answer as a patch.")
     file = task.grading.file
     if "solution" in row.fields and "completion" not in row.fields:

@@ -28,7 +28,7 @@ TaskFiles = Mapping[str, TaskFile]
 
 
 @dataclass(frozen=True)
-class Checkout:
+class TaskCheckout:
     """The files in a folder, read only when a trial needs them. History is never taken."""
 
     folder: Path
@@ -85,7 +85,7 @@ class BenchTask:
     title: str
     kind: str
     spec: str
-    start: Checkout | TaskFiles
+    start: TaskCheckout | TaskFiles
     grading: Grading
     """No role ever sees it."""
     solution: TreeEdit

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from proofmill.tasks.benchmark.jsonl import JsonRow
-from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
+from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskCheckout, TreeEdit
 from proofmill.tasks.errors import quote
 from proofmill.tasks.loading.document import Document
 from proofmill.tasks.loading.input_model import validate
@@ -54,7 +54,7 @@ def _read_instance(row: JsonRow) -> BenchTask:
         title=spec.strip().partition("\n")[0].strip()[:100],
         kind="swebench",
         spec=spec,
-        start=Checkout(Path(), commit),
+        start=TaskCheckout(Path(), commit),
         grading=tests,
         solution=TreeEdit(patch=patch),
         settings=_read_settings(row, extra.get("settings") or {}),

@@ -13,8 +13,8 @@ from proofmill.tasks.benchmark.model import (
     LINK,
     REGULAR,
     BenchTask,
-    Checkout,
     NamedTests,
+    TaskCheckout,
     TaskFile,
     TaskFiles,
     TreeEdit,
@@ -109,7 +109,9 @@ def _check_links(task: Path, suite: Path) -> None:
             raise InputError(f"{path} is a link that leads out of the suite. Put a copy there.")
 
 
-def _find_start(task: Path, manifest: TaskManifest, suite: Path, repos: Path | None) -> Checkout:
+def _find_start(
+    task: Path, manifest: TaskManifest, suite: Path, repos: Path | None
+) -> TaskCheckout:
     """Return the files that the task starts from, if it is allowed to read them."""
     name = task / MANIFEST
     repo = (task / manifest.repo).resolve()
@@ -124,7 +126,7 @@ def _find_start(task: Path, manifest: TaskManifest, suite: Path, repos: Path | N
     if not is_allowed_by_caller and not _is_in_suite(repo, suite):
         raise InputError(f"{name}: {repo} is outside the suite. To allow it, pass --repos {repo}")
     if manifest.commit is None:
-        return Checkout(repo)
+        return TaskCheckout(repo)
 
     if not re.fullmatch(r"[0-9a-f]{7,64}", manifest.commit):
         raise InputError(f"{name}: a branch or tag name can move. Give `commit` as a hash.")
@@ -136,7 +138,7 @@ def _find_start(task: Path, manifest: TaskManifest, suite: Path, repos: Path | N
         is_repository = git_folder.is_dir() and _is_in_suite(git_folder, suite)
     if not is_repository:
         raise InputError(f"{name}: with `commit`, {repo} must be the top of a git repository.")
-    return Checkout(repo, manifest.commit, withheld=_folders_with_answers(repo, task, suite))
+    return TaskCheckout(repo, manifest.commit, withheld=_folders_with_answers(repo, task, suite))
 
 
 def _folders_with_answers(repo: Path, task: Path, suite: Path) -> tuple[str, ...]:
@@ -225,7 +227,7 @@ def write_task(task: BenchTask, suite: Path) -> Path:
     (folder / "spec.md").write_text(task.spec, "utf-8")
     if task.plan:
         (folder / "plan.yaml").write_text(dump_plan(task.plan), "utf-8")
-    if not isinstance(task.start, Checkout):
+    if not isinstance(task.start, TaskCheckout):
         (folder / "repo").mkdir()
         write_files(folder / "repo", task.start)
     _write_grading(folder, task.grading)
@@ -262,7 +264,7 @@ def _write_edit(overlay: Path, edit: TreeEdit) -> None:
 def _manifest_table(task: BenchTask, folder: Path) -> dict[str, object]:
     """Return the content of `task.toml`, without the keys that have their default."""
     optional: dict[str, object] = {}
-    if isinstance(task.start, Checkout):
+    if isinstance(task.start, TaskCheckout):
         optional["repo"] = os.path.relpath(task.start.folder.resolve(), folder.resolve())
         optional["commit"] = task.start.commit
     optional["deletes"] = task.solution.deletes

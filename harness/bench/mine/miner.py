@@ -24,7 +24,7 @@ from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.benchmark.model import BenchTask, Checkout, NamedTests, TreeEdit
+from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskCheckout, TreeEdit
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE
@@ -153,7 +153,7 @@ class Miner:
             title=candidate.spec.partition("\n")[0][:100],
             kind="mined",
             spec=spec,
-            start=Checkout(self._repository.top, base, prefix),
+            start=TaskCheckout(self._repository.top, base, prefix),
             grading=NamedTests(tuple(tests.fail_to_pass), tuple(tests.pass_to_pass), test_patch),
             solution=TreeEdit(patch=solution_patch),
             settings=settings,
