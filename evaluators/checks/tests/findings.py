@@ -146,6 +146,7 @@ class TestFindings:
             self._add_for_run(Code.BASE_RUN_INCOMPLETE, "unresolved", message, observed)
 
     def _report_tampering(self, run: TestRun) -> None:
+        """Fail a run whose reports were forged. It is unresolved if the base's were too."""
         if not run.tampering:
             return
         status: FindingStatus = "failed"
@@ -162,6 +163,7 @@ class TestFindings:
             self.integrity_findings.append(integrity_finding(Code.TEST_FILES_REWRITTEN, message))
 
     def _report_early_stop(self, repeatable: RepeatableRun, has_broken_tests: bool) -> None:
+        """Report a run that did not reach its end, and blame the change only if it is at fault."""
         run = repeatable.run
         if run.stop is None:
             return
@@ -202,6 +204,7 @@ class TestFindings:
             self._add_for_run(Code.TESTS_AFTER_CRASH, "unresolved", message, observed, run.log)
 
     def _report_build(self) -> None:
+        """Report a project that could not be installed. Its tests ran on the source in place."""
         failure = self._runs.head.workspace.install_failure
         if failure is None:
             return
@@ -241,6 +244,7 @@ class TestFindings:
     # Single tests
 
     def report_broken(self, comparison: Comparison) -> None:
+        """Report each broken test. A new one that lacks what the base lacks is only unresolved."""
         base = self._base
         known = {*base.tests, *map(file_of, base.tests)}
         passed = set(base.with_outcome("passed"))

@@ -26,7 +26,7 @@ _RESTARTS = 5
 _RERUNS = 5
 _RERUNS_OF_OLD_FAILURES = 2
 _RERUNS_TO_SHOW_OLD_FLAKINESS = 20
-# More failures than this get one rerun, and no more than the second number get any.
+# If more tests than this fail, each gets only one rerun.
 _FEW_FAILURES = 5
 _MOST_FAILURES_RERUN = 100
 
@@ -139,6 +139,7 @@ class Baseline:
         return repeatable.find_flaky(tests)
 
     def _load(self, options: RunOptions, *, use_cache: bool) -> None:
+        """Take the run from the cache, or make it. Store it if it ended, and its setup worked."""
         key = self._cache_key(options)
         with cache.lock(key), closing(self._workspace):
             entry = _read_cache(key)
@@ -250,6 +251,7 @@ def make_runs(context: CheckContext, runners: TestRunners, cleanup: ExitStack) -
 
 
 def _head_options(context: CheckContext) -> RunOptions:
+    """Return the options for running the change's own tests."""
     plan = context.input.plan
     restarts = 0
     # A crash is a failure, so what follows it matters only if the crash can be excused.

@@ -137,6 +137,7 @@ class PytestRunner:
         return f"python -m pytest {shlex.quote(test)}"
 
     def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
+        """Run the roots one after another, within one time limit for them all."""
         if "pytest" not in workspace.environment.installed.versions:
             raise SandboxError(
                 "pytest could not be installed beside the project's dependencies. "
@@ -187,7 +188,7 @@ class PytestRunner:
             sandbox = workspace.fresh()
             scratch = f"{sandbox.layout.own}/{secrets.token_hex(6)}"
             request = self._request(workspace, sandbox, scratch, invocation, remaining)
-            done = self._start_process(sandbox, request, invocation, options.seed, seconds)
+            done = self._run_process(sandbox, request, invocation, options.seed, seconds)
 
             parser = ReportParser(run, sandbox.layout, invocation.root)
             parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
@@ -263,7 +264,7 @@ class PytestRunner:
             args.append("./" + posixpath.relpath(f"/{place}", f"/{root.working_folder}"))
         return args
 
-    def _start_process(
+    def _run_process(
         self,
         sandbox: Sandbox,
         request: dict[str, Any],

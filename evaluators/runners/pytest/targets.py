@@ -119,6 +119,7 @@ def places_for(
 
 
 def _default_places(target: PytestTarget, root: PytestRoot) -> list[str] | None:
+    """Return `Invocation.places` for a run of all the root's tests."""
     if not root.is_selected:
         return None
     if len(target.roots) == 1:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from proofmill.evaluators import testfiles
 from proofmill.sandbox.env.python.declared_deps import read_metadata
 from proofmill.sandbox.env.python.detect_test_deps import django_variables
 from proofmill.sandbox.env.python.install_plan import (
@@ -11,16 +12,22 @@ from proofmill.sandbox.env.python.install_plan import (
 )
 from proofmill.sandbox.git.project_folders import workspace_around
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.settings.model import Settings
 from support.repos import write
 from support.uv_workspace import MANAGE, WORKSPACE
+
+
+def plan_install(tree, **overrides):
+    is_test_file = testfiles.test_file_predicate(Settings(), tree)
+    return make_install_plan(
+        tree, read_metadata(tree), EnvironmentOverrides(**overrides), is_test_file
+    )
 
 
 def test_every_member_is_installed_with_what_its_tests_need():
     tree = Tree().overlay(WORKSPACE)
 
-    found = make_install_plan(
-        tree, read_metadata(tree), EnvironmentOverrides(programs=["pyright", "unheard-of"])
-    )
+    found = plan_install(tree, programs=["pyright", "unheard-of"])
 
     assert (found.local, found.needed, found.must_build) == ({"libs/a"}, {"attrs", "six"}, True)
     tools = {"pytest", "mypy", "ruff", "coverage"}
@@ -32,7 +39,7 @@ def test_a_missing_member_is_never_fetched_by_its_name():
     tree = Tree().overlay(WORKSPACE | gone | {"libs/a/pyproject.toml": None})
 
     with pytest.raises(InstallPlanError, match="a is to come from the uv workspace"):
-        make_install_plan(tree, read_metadata(tree), EnvironmentOverrides())
+        plan_install(tree)
 
 
 def test_a_member_leads_to_its_workspace(tmp_path):
