@@ -1,9 +1,9 @@
-"""Judging the next attempt of a run on the demo app: pytest, mypy, ruff and one browser item.
+"""Evaluating the next attempt of a run on the demo app: pytest, mypy, ruff and one browser item.
 
 Each attempt edits a module. All its checks hold but mypy, which finds one new error, so the run
 goes on. The time runs from the attempt's commit to its verdict. The model takes some seconds
 over each attempt, as a real one does. In the second row each attempt also adds a file of tests,
-so the project is built anew, and pytest runs both the base's tests and the new ones.
+so pytest runs twice: with the base's tests, and with the change's.
 """
 
 import sys
@@ -69,11 +69,13 @@ def measure(folder: Path) -> Iterator[Row]:
         time.sleep(_THINKING_SECONDS)
         files = next_edit(adds_test)
         events = run.step([call("write", path=p, content=text) for p, text in files.items()])
-        made, judged = (next(e for e in events if isinstance(e, k)) for k in (Attempted, Evaluated))
-        statuses = {check.key: check.status for check in judged.verdict.checks}
+        made, evaluated = (
+            next(e for e in events if isinstance(e, k)) for k in (Attempted, Evaluated)
+        )
+        statuses = {check.key: check.status for check in evaluated.verdict.checks}
         if not _EXPECTED.items() <= statuses.items():
-            sys.exit(f"The attempt was misjudged: {judged.verdict}")
-        return (judged.time - made.time).total_seconds()
+            sys.exit(f"The attempt was given a wrong verdict: {evaluated.verdict}")
+        return (evaluated.time - made.time).total_seconds()
 
     def cold() -> float:
         time.sleep(_THINKING_SECONDS)  # The run is starting sandboxes, which must not slow this.

@@ -1,4 +1,4 @@
-"""The usual way to judge a change: a new container that runs each tool in turn."""
+"""The usual way to check a change: a new container that runs each tool in turn."""
 
 import io
 import tarfile
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from measuring import must
 
-from proofmill.evaluators.runtime import EvaluationRuntime
+from proofmill.evaluators.runtime import open_runtime
 from proofmill.sandbox.backends.docker_containers import environment_image
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.git.repository import open_repository
@@ -17,8 +17,10 @@ from proofmill.tasks.settings.model import Settings
 
 def image_of(tree: Tree) -> str:
     """The image that proofmill itself uses for this tree, with its dependencies installed."""
-    with closing(open_backend("docker", lambda _: None)) as backend:
-        runtime = EvaluationRuntime(backend, Settings(), None, lambda _: None)
+    with (
+        closing(open_backend("docker", lambda _: None)) as backend,
+        closing(open_runtime(backend, Settings(), None, lambda _: None)) as runtime,
+    ):
         return environment_image(runtime.environments.provide(tree).key)
 
 

@@ -28,12 +28,12 @@ def _timed(run: Callable[[], str]) -> Callable[[], float]:
 
 def measure(folder: Path) -> Iterator[Row]:
     with closing(open_backend("docker", lambda _: None)) as backend:
-        workshop = SimpleNamespace(sandbox=backend.open(SandboxOptions()))
-        editor = SandboxTools(workshop, SimpleNamespace(seconds_left=60))
+        work = SimpleNamespace(sandbox=backend.open(SandboxOptions()))
+        tools = SandboxTools(work, SimpleNamespace(seconds_left=60))
         start = ("docker", "run", "--rm", "--detach", "--network=none", backend.identity())
         container = must(*start, "sleep", "600").strip()
         try:
-            ours = _timed(lambda: editor.shell(ShellArguments(command=_COMMAND)))
+            ours = _timed(lambda: tools.shell(ShellArguments(command=_COMMAND)))
             usual = _timed(lambda: must("docker", "exec", container, "bash", "-lc", _COMMAND))
             yield Row("One generator command", *in_turns(100, ours, usual), "ms", "faster", 15)
         finally:

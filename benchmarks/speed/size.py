@@ -6,7 +6,7 @@ twice, and an item calls a function. An iteration lasts from the model's answer 
 request. The checks are made to run one after another, so that no tool hides our work, and the
 time inside those three tools is taken off.
 
-Sandboxes are started and filled while the model thinks. The second row gives it no time to.
+Sandboxes are started while the model thinks. The second row gives it no time to.
 """
 
 import sys
@@ -74,7 +74,7 @@ def measure(folder: Path) -> Iterator[Row]:
         events = run.step([call("write", path=path, content=text) for path, text in files.items()])
         verdict = next(event.verdict for event in events if isinstance(event, Evaluated))
         if not _EXPECTED.items() <= {check.key: check.status for check in verdict.checks}.items():
-            sys.exit(f"The attempt was misjudged: {verdict}")
+            sys.exit(f"The attempt was given a wrong verdict: {verdict}")
 
     def own_time(run: SteppedRun, is_hasty: bool) -> Callable[[], float]:
         def iterate() -> float:

@@ -13,7 +13,7 @@ ROUNDS = 30
 
 
 def _show_help() -> None:
-    if "Judge the working tree" not in must(PROOFMILL, "--help"):
+    if "Evaluate the working tree" not in must(PROOFMILL, "--help"):
         sys.exit("`proofmill --help` did not list the commands.")
 
 

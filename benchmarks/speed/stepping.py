@@ -14,6 +14,7 @@ from proofmill.harness.config import Options
 from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.record.events import Event
 from proofmill.harness.run import runner
+from proofmill.harness.run.spec import RunSpec
 from proofmill.tasks.plan.model import Plan
 from support.fake_anthropic import Answer, FakeAnthropic, HttpFault
 
@@ -55,13 +56,13 @@ class SteppedRun:
         return self._answers.get()
 
     def _run(self, repo: Path, plan: Plan, server: FakeAnthropic) -> None:
-        order = runner.Order(
+        spec = RunSpec(
             plan,
             open_model=lambda name: AnthropicModel(name, api_key=server.key, base_url=server.url),
         )
-        request = Options(repo, flags={"max_iterations": 100, "review": False})
+        options = Options(repo, flags={"max_iterations": 100, "review": False})
         try:
-            runner.run(request, order, self._events.append)
+            runner.run(options, spec, self._events.append)
         finally:
             self._is_asking.put(False)
 

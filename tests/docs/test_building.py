@@ -134,7 +134,7 @@ def test_a_revision_is_accepted(terminal, repo, command):
 
 
 @pytest.mark.thorough
-@uses(commands="architecture.md#trying-prompts-without-a-model-service")
+@uses(commands="CONTRIBUTING.md#trying-prompts-without-a-model-service")
 def test_the_relay(terminal, repo, commands):
     model, is_over = cart.Model(), threading.Event()
 
@@ -147,6 +147,7 @@ def test_the_relay(terminal, repo, commands):
                     reply.write_text(json.dumps(model(request)))
 
     threading.Thread(target=read_and_reply, daemon=True).start()
+    terminal.export({"CLONE": ROOT})
     try:
         terminal.type(commands)
     finally:

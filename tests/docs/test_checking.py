@@ -17,7 +17,7 @@ from . import cart
 from .manual import ROOT, uses
 
 PYTEST_ONLY = {"proofmill.toml": "checks.mypy.enabled = false\nchecks.ruff.enabled = false\n"}
-ADDING = "architecture.md#adding-a-check"
+ADDING = "CONTRIBUTING.md#adding-a-kind-of-item"
 
 
 @uses(
@@ -52,7 +52,7 @@ def test_the_python_function(tmp_path, monkeypatch, capsys, script):
 
 
 @uses(commands="pull-requests.md#set-up:2")
-def test_a_pull_request_is_judged_and_told(tmp_path, terminal, commands):
+def test_a_pull_request_is_evaluated_and_commented_on(tmp_path, terminal, commands):
     with GitHubApi() as api:
         pull = PullRequest(tmp_path, api, cart.FILES, PYTEST_ONLY)
         job = pull.push({"cart.py": cart.SOLUTION}).job()
@@ -62,13 +62,16 @@ def test_a_pull_request_is_judged_and_told(tmp_path, terminal, commands):
     assert ["passed" in comment["body"].lower() for comment in api.comments] == [True]
 
 
-@uses(judge=ADDING, listing=f"{ADDING}:2", item=f"{ADDING}:3")
-def test_a_new_kind_of_item_works(tmp_path, terminal, repo, judge, listing, item):
+@uses(module=ADDING, listing=f"{ADDING}:2", item=f"{ADDING}:3")
+def test_a_new_kind_of_item_works(tmp_path, terminal, repo, module, listing, item):
     """In a copy of the source, which the installed command finds first."""
     source = tmp_path / "copy/proofmill"
     for folder in ("tasks", "evaluators"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("suites"))
-    write(source, {"evaluators/items/repeatable.py": judge.text, "listing.diff": listing.text})
+    write(
+        source,
+        {"evaluators/checks/items/repeatable_items.py": module.text, "listing.diff": listing.text},
+    )
     git(source, "init", "-q")
     git(source, "apply", "listing.diff")
     wrong = {"random": "python -c 'import uuid; print(uuid.uuid4())'", "crash": "echo 1; false"}

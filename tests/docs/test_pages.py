@@ -5,6 +5,7 @@ import re
 import pytest
 import typer
 
+from proofmill.evaluators.codes import Code
 from proofmill.harness.agents.presets import PRESETS
 from proofmill.harness.cli.app import app
 from proofmill.harness.models.providers import PROVIDERS
@@ -15,6 +16,7 @@ from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
 
 from .manual import PAGES, ROOT, anchor_of, text_of
 
+LAYERS = ("tasks", "sandbox", "evaluators", "harness")
 PLAN_FIELDS = [
     field for form in (Plan, Task, Item, ExampleCase, Command) for field in form.model_fields
 ]
@@ -24,11 +26,13 @@ NAMED = {
         *(f"`{key}" for key in Settings.model_fields if key != "environment"),
         *(f"_{key.upper()}`" for key in VARIABLE_SETTINGS),
     ],
-    "output.md": [f"`{field}`" for field in Result.model_fields],
+    "output.md": [f"`{field}`" for field in Result(outcome="passed").model_dump()],
     "plan.md": [f"`{word}`" for word in (*PLAN_FIELDS, *RESERVED_KEYS, *CALLER_ONLY_SETTINGS)],
     "models.md": [f"`{prefix}NAME`" for prefix in PROVIDERS],
     "agents.md": [re.sub(r"(.+)(?:==|@)(.+)", r"`\1` \2", pin) for pin in PINS],
-    "README.md": [f"(docs/{page})" for page in PAGES if page != "README.md"],
+    "README.md": [
+        f"({path.relative_to(ROOT)})" for name, path in PAGES.items() if name != "README.md"
+    ],
 }
 
 
@@ -54,12 +58,27 @@ def test_every_command_and_flag_is_named():
     assert flags - set(re.findall(r"--[\w-]+", manual)) == set()
 
 
-def test_the_architecture_names_real_files_and_tables():
-    text = text_of("architecture.md")
-    paths = re.findall(r"`((?:tasks|sandbox|evaluators|harness|tests)/[\w/.]*)`", text)
-    to_write = ("NAME", "repeatable")
+@pytest.mark.parametrize("page", ["architecture.md", "concepts.md", "CONTRIBUTING.md"])
+def test_a_developers_page_names_real_files_and_definitions(page):
+    text = text_of(page)
+    paths = re.findall(r"`((?:tasks|sandbox|evaluators|harness|tests|scripts)/[\w/.]*)`", text)
+    to_write = ("NAME", "COMMIT", "repeatable")
     assert [p for p in paths if not (ROOT / p).exists() and not any(w in p for w in to_write)] == []
-    tables = re.findall(r"`([A-Z_]+)` in `([\w/.]+)`", text)
-    assert tables
-    for table, path in tables:
-        assert re.search(rf"(?m)^{table}\b", (ROOT / path).read_text("utf-8")), table
+    definitions = re.findall(r"`(\w+)` in `([\w/]+\.py)`", text)
+    assert definitions
+    for name, path in definitions:
+        assert re.search(rf"(?m)^(class |def )?{name}\b", (ROOT / path).read_text("utf-8")), name
+
+
+def test_the_architecture_maps_every_package():
+    markers = [path for layer in LAYERS for path in (ROOT / layer).rglob("__init__.py")]
+    folders = [f"`{path.parent.relative_to(ROOT)}/`" for path in markers]
+    packages = [name for name in folders if not re.search("/inside/|/suites/|/project/", name)]
+    assert [name for name in packages if name not in text_of("architecture.md")] == []
+
+
+def test_the_codes_are_listed_as_the_source_describes_them():
+    source = (ROOT / "evaluators/codes.py").read_text("utf-8")
+    described = re.findall(r'= "([\w-]+)"\n +"""(.*)"""', source)
+    assert len(described) == len(Code)
+    assert re.findall(r"(?m)^\| `([\w-]+)` \| (.*) \|$", text_of("codes.md")) == described
