@@ -133,7 +133,7 @@ class _Doctor:
         for role_name, role in settings.roles:
             if not role.agent:
                 continue
-            agent = choose_agent(role.agent, settings, role_name)
+            agent = choose_agent(role.agent, settings, role)
             if agent:
                 cli_agent = configure_cli_agent(agent, role.chosen_model)
                 install_agent(self._require_runtime().backend, cli_agent, None, self._say)
