@@ -6,7 +6,6 @@ A command's module imports the rest of proofmill inside its function, so that --
 import functools
 import inspect
 import json
-import logging
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -27,7 +26,7 @@ from proofmill.harness.cli import (
     run,
     runs,
 )
-from proofmill.harness.cli.options import Json, Verbose
+from proofmill.harness.cli.options import Json, Verbose, enable_logging
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 
@@ -61,33 +60,6 @@ def schema(
 
     document = plan_schema() if kind == "plan" else settings_schema()
     typer.echo(json.dumps(document, indent=1))
-
-
-class _StderrHandler(logging.Handler):
-    """Writes log lines to standard error, escaped like all other output.
-
-    They quote file names and commands, which a terminal or a CI runner must not obey.
-    """
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from proofmill.harness.report.terminal import Screen
-
-        try:
-            # The stream is looked up each time, because the progress display replaces it.
-            Screen(sys.stderr).line(self.format(record))
-        except Exception:
-            self.handleError(record)
-
-
-def enable_logging() -> None:
-    """Send proofmill's log to standard error. Libraries stay silent, since theirs can hold keys."""
-    logger = logging.getLogger("proofmill")
-    logger.setLevel(logging.DEBUG)
-    if not any(isinstance(handler, _StderrHandler) for handler in logger.handlers):
-        handler = _StderrHandler()
-        line = "%(asctime)s.%(msecs)03d %(levelname)s %(name)s: %(message)s"
-        handler.setFormatter(logging.Formatter(line, datefmt="%H:%M:%S"))
-        logger.addHandler(handler)
 
 
 def _with_verbose(command: Callable[..., None]) -> Callable[..., None]:

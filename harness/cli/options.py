@@ -1,5 +1,7 @@
-"""The options that commands share, and their conversion into what the harness takes."""
+"""The options that commands share, and what each of them turns into."""
 
+import logging
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -113,3 +115,30 @@ def parse_agent(
     if not command.strip():
         raise InputError("--agent-command is empty. Give it the command that runs your agent.")
     return AgentSettings(command=command, network=network, env=env)
+
+
+class _StderrHandler(logging.Handler):
+    """Writes log lines to standard error, escaped like all other output.
+
+    They quote file names and commands, which a terminal or a CI runner must not obey.
+    """
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from proofmill.harness.report.terminal import Screen
+
+        try:
+            # The stream is looked up each time, because the progress display replaces it.
+            Screen(sys.stderr).line(self.format(record))
+        except Exception:
+            self.handleError(record)
+
+
+def enable_logging() -> None:
+    """Send proofmill's log to standard error. Libraries stay silent, since theirs can hold keys."""
+    logger = logging.getLogger("proofmill")
+    logger.setLevel(logging.DEBUG)
+    if not any(isinstance(handler, _StderrHandler) for handler in logger.handlers):
+        handler = _StderrHandler()
+        line = "%(asctime)s.%(msecs)03d %(levelname)s %(name)s: %(message)s"
+        handler.setFormatter(logging.Formatter(line, datefmt="%H:%M:%S"))
+        logger.addHandler(handler)

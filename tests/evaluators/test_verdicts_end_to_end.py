@@ -171,7 +171,7 @@ def test_with_no_difference_nothing_is_excused(tmp_path):
     result = check(repo)
 
     assert result.outcome == statuses(result)["pytest"] == statuses(result)["ruff"] == "failed"
-    assert "Nothing differs from the base, so no finding is excused as old" in result.notes
+    assert "No changes against the base, so all existing problems are reported" in result.notes
 
 
 @pytest.mark.parametrize(("least", "outcome"), [(0, "passed"), (33, "passed"), (34, "failed")])

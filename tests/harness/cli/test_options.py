@@ -49,7 +49,7 @@ def run_python(code):
 def test_log_lines_are_escaped_and_libraries_stay_silent():
     done = run_python(
         "import logging\n"
-        "from proofmill.harness.cli.app import enable_logging\n"
+        "from proofmill.harness.cli.options import enable_logging\n"
         "enable_logging()\n"
         "enable_logging()\n"
         "logging.getLogger('httpx').info('a library')\n"
