@@ -22,7 +22,7 @@ from proofmill.harness.roles.structured_agent import (
     strip_schema,
 )
 from proofmill.sandbox.exec.protocol import UnsupportedConfig
-from proofmill.sandbox.git.tree import Entry, Tree
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.plan.model import Plan
@@ -234,8 +234,8 @@ class Planner:
         Only an item can be validated on the base, or disputed.
         """
         unnamed = [path for path in plan.hidden_files if path not in plan.named_files]
-        entries = {path: Entry.of(text.encode()) for path, text in plan.hidden_files.items()}
-        test_files = classify_tree(self.layers.settings(), self._base_tree().overlay(entries))
+        tree = self._base_tree().overlay(plan.hidden_files)
+        test_files = classify_tree(self.layers.settings(), tree)
         return [path for path in unnamed if test_files.is_test_module(path)]
 
     def _restore_owner_wording(self, plan: Plan) -> Plan:

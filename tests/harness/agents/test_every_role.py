@@ -60,6 +60,9 @@ def test_a_spec_is_planned_built_and_reviewed_with_no_key(repo):
     prompts = [event for event in ran.events("prompted") if event.role == "reviewer"]
     assert [result for event in prompts for result in event.results] == ["It passes."]
     assert "The generator spoke." not in str(prompts)
+    task_by_role = {event.role: event.task for event in ran.events("prompted")}
+    assert (task_by_role["planner"], task_by_role["generator"]) == (None, "double")
+    assert [event.task for event in ran.events("reviewed")] == [None, "double", None]
     [log] = ran.agent_logs()
     assert "It doubles" in log
     assert "6173" not in log
