@@ -164,6 +164,7 @@ class _Evaluation:
 
     @property
     def environment_works(self) -> bool:
+        """True if no sandbox broke down and the environment check found nothing."""
         return not self.error and all(check.key != ENVIRONMENT for check in self.checks)
 
     def run_all_checks(self) -> None:
@@ -181,6 +182,7 @@ class _Evaluation:
         self.add_missing([*self.item_keys, *self.inputs.settings.checks.names])
 
     def run_items_only(self) -> None:
+        """Run the checklist, and none of the project-wide checks."""
         try:
             self._run(check_items, _with_own_environment(self._context))
         except SandboxError as error:
@@ -228,16 +230,19 @@ class _Evaluation:
             self._add(result)
 
     def _add(self, result: CheckResult) -> None:
+        """Store a result, in place of any earlier one with its key, and report it."""
         blocked = self._context.policy.blocked_items.get(result.key)
         if blocked:
             result = replace(
                 result,
                 code=Code.ITEM_BLOCKED,
-                summary="blocked: the item is in doubt",
+                summary="blocked: the item is in dispute",
                 status=blocked.status,
                 findings=[blocked],
             )
         with self._lock:
+            is_new = result.key not in self._results
+            assert result.is_listed or is_new, "notes cannot replace a check's result"
             self._results[result.key] = result
             if result.is_listed:
                 logger.debug("check %s: %s", result.key, result.status)

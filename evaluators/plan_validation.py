@@ -64,7 +64,7 @@ def _problem_with(item: Item, result: CheckResult, plan: Plan) -> str | None:
     if item.guard and result.status != "passed":
         return (
             f"The guard {item.key} does not hold on the base ({result.summary}). "
-            "Mend it, or drop `guard: true` if it describes new behaviour."
+            "Fix it, or drop `guard: true` if it describes new behaviour."
         )
     if not item.guard and result.status == "passed":
         return (

@@ -111,8 +111,6 @@ class EvaluationRuntime:
         """Return the driver that sends requests to the app and runs the browser."""
         return self._tools.browser()
 
-    probe = browser  # Going.
-
     def workspace(
         self,
         environment: Environment,

@@ -155,7 +155,7 @@ def _new_project_folder(inputs: EvaluationInput) -> Iterator[Finding]:
     outside = [path for path in change.outside_project() if path.endswith(".py")]
     if outside:
         names = join_truncated(outside)
-        message = f"Only a new project folder was judged, not the changes to {names}"
+        message = f"Only a new project folder was evaluated, not the changes to {names}"
         yield integrity_finding(Code.PROJECT_FOLDER_NEW, message)
 
 

@@ -56,11 +56,6 @@ class BrowserDriver:
         self.begin_item("http://127.0.0.1", uses_browser=True)
         self.call("end_item")
 
-    begin = begin_item  # Going.
-
-    def ask(self, name: str) -> None:  # Going.
-        self.call("end_item")
-
     def call(self, command: str, **arguments: Any) -> Any:
         """Run one of the server's commands and return its value."""
         job = self._job or self._start_server()

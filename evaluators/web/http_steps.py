@@ -18,7 +18,7 @@ Captured = dict[str, JsonValue]
 
 
 @dataclass(frozen=True)
-class _HttpResponse:
+class _AppResponse:
     request: str
     """The method and the path that were sent."""
     status: int
@@ -46,7 +46,7 @@ def run_request(app: RunningApp, step: RequestStep, captured: Captured, allow_er
     return f"{response.status}\n{response.body}"
 
 
-def _send(app: RunningApp, step: RequestStep, captured: Captured) -> _HttpResponse:
+def _send(app: RunningApp, step: RequestStep, captured: Captured) -> _AppResponse:
     path = substitute_text(step.path, captured)
     request = f"{step.method} {path}"
     headers = {key.lower(): substitute_text(text, captured) for key, text in step.headers.items()}
@@ -61,10 +61,10 @@ def _send(app: RunningApp, step: RequestStep, captured: Captured) -> _HttpRespon
     except DriverError as error:
         reason = error.reason.partition(": ")[2]  # Playwright starts with its method's name.
         raise StepFailure(f"{request} is answered", f"{request} got no answer: {reason}") from None
-    return _HttpResponse(request, answer["status"], answer["body"])
+    return _AppResponse(request, answer["status"], answer["body"])
 
 
-def _check_status(response: _HttpResponse, expected: int | None, allow_errors: bool) -> None:
+def _check_status(response: _AppResponse, expected: int | None, allow_errors: bool) -> None:
     answered = f"{response.request} answered {response.status}"
     if expected is None:
         if response.status >= 500 and not allow_errors:
@@ -74,7 +74,7 @@ def _check_status(response: _HttpResponse, expected: int | None, allow_errors: b
         raise response.failure(f"status {expected}", observed, f"{answered}, expected {expected}")
 
 
-def _check_json(response: _HttpResponse, step: RequestStep, captured: Captured) -> None:
+def _check_json(response: _AppResponse, step: RequestStep, captured: Captured) -> None:
     """Check the step's `expect_json`, and then capture its values."""
     request = response.request
     try:

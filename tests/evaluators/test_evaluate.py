@@ -254,6 +254,13 @@ def test_the_reviewer_cannot_rule_on_another_check(run):
         run(flaky, LINT, PENDING, plan=plan_of(REVIEW), review=yielding(passed("pytest")))
 
 
+def test_the_reviewer_cannot_make_an_item_disappear(run):
+    review = yielding(CheckResult.only_notes("item", []))
+
+    with pytest.raises(AssertionError, match="cannot replace"):
+        run(TESTS, LINT, PENDING, plan=plan_of(REVIEW), review=review)
+
+
 def test_a_reviewer_that_breaks_down_is_an_error(run):
     def review(context):
         raise ReviewError("No answer")

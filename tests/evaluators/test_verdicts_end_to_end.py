@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from proofmill.evaluators.codes import Code
 from support.repos import check, make_repo, statuses, write
 
 SOURCE = "def double(n):\n    return n * 2\n"
@@ -171,7 +172,7 @@ def test_with_no_difference_nothing_is_excused(tmp_path):
     result = check(repo)
 
     assert result.outcome == statuses(result)["pytest"] == statuses(result)["ruff"] == "failed"
-    assert "No changes against the base, so all existing problems are reported" in result.notes
+    assert Code.NO_CHANGES in [note.code for note in result.coded_notes]
 
 
 @pytest.mark.parametrize(("least", "outcome"), [(0, "passed"), (33, "passed"), (34, "failed")])

@@ -201,4 +201,4 @@ def list_review_items(context: ItemContext, items: Sequence[Item]) -> Iterator[C
             expected=item.review,
             status="unresolved",
         )
-        yield CheckResult.from_findings(item.key, "no reviewer has judged it", [finding])
+        yield CheckResult.from_findings(item.key, "no reviewer has ruled on it", [finding])

@@ -344,7 +344,7 @@ class _CustomToolCheck(_LintCheck):
             code = Code.LINT_FAILS_ON_BASE
             status = "unresolved"
             message = f"{name} fails on the base as well, so it shows nothing"
-            advice = "Declare it as a dependency, or mend" if failure.program_missing else "Mend"
+            advice = "Declare it as a dependency, or fix" if failure.program_missing else "Fix"
             detail += f"\n{advice} [checks.{name}] in the settings."
         elif failure.program_missing and not self.base:
             status = "unresolved"

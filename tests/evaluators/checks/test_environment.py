@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from proofmill.evaluators.codes import Code
 from support.repos import check, make_repo, statuses, write
 from support.runs import ITEMS_ONLY, holds, plan_of, task
 
@@ -63,6 +64,18 @@ def test_a_base_that_only_lacks_the_files_excuses_nothing(tmp_path, step):
 
 def test_a_change_that_fixes_the_build_passes(tmp_path):
     assert check_change(tmp_path, STEPS["build"], BROKEN, WORKING).outcome == "passed"
+
+
+def test_a_base_that_built_in_an_earlier_check_is_built_again(tmp_path):
+    """Unconfined, so that a file outside the repository can break both builds."""
+    outage = tmp_path / "outage"
+    base = {"step.sh": f"test ! -e {outage}\n"}
+    assert check_change(tmp_path, STEPS["build"], base, {}, sandbox="none").outcome == "passed"
+    outage.touch()
+
+    result = check(tmp_path / "repo", ONE_ITEM, sandbox="none")
+
+    assert [finding.code for finding in result.findings] == [Code.SETUP_FAILS_ON_BASE]
 
 
 def test_a_registry_out_of_reach_is_an_error(tmp_path):

@@ -142,6 +142,14 @@ def test_a_step_that_old_errors_may_have_kept_from_running_is_listed(tmp_path):
     ]
 
 
+def test_a_cached_scan_does_not_escape_a_lower_time_limit(tmp_path):
+    repo = make_repo(tmp_path / "repo", {"proofmill.toml": f"{OFF}slow.run = 'sleep 2'\n"})
+    write(repo, {"b.txt": "b"})
+
+    assert statuses(check(repo))["slow"] == "passed"
+    assert statuses(check(repo, timeout=1))["slow"] == "unresolved"
+
+
 def test_three_ways_around_a_tool_are_closed(tmp_path):
     """A suppression beside a needed one, a dropped dependency, and a committed program."""
     missing = "python -c 'import six' 2>/dev/null || echo 'old.py:1: six is missing'"
