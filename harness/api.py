@@ -1,5 +1,6 @@
 """proofmill's public Python interface. Only the names in `__all__` are kept stable."""
 
+import logging
 from os import PathLike
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from proofmill.harness.run.check import check as _check_working_tree
 from proofmill.tasks.errors import InputError
 
 __all__ = ["Check", "Finding", "InputError", "Result", "check"]
+
+# Without a handler, Python would print warnings. A caller who wants the log adds one.
+logging.getLogger("proofmill").addHandler(logging.NullHandler())
 
 
 def check(

@@ -18,17 +18,11 @@ logger = logging.getLogger(__name__)
 MAX_BYTES = 4 * 2**20
 MAX_SIZE = "4 MiB"
 
+_CERTAIN_ENCODINGS = ["utf_8", "utf_16", "utf_32"]
 _CODE_PAGES = ["cp1252", "cp1251"]
 _UTF_16_WITHOUT_MARK = ["utf_16_le", "utf_16_be"]
 _UTF_32_WITHOUT_MARK = ["utf_32_le", "utf_32_be"]
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_32",
-    *_CODE_PAGES,
-    *_UTF_32_WITHOUT_MARK,
-    *_UTF_16_WITHOUT_MARK,
-]
+_ENCODINGS = [*_CERTAIN_ENCODINGS, *_CODE_PAGES, *_UTF_32_WITHOUT_MARK, *_UTF_16_WITHOUT_MARK]
 """In order of preference. The library's own first choice garbles some valid UTF-8 and cp1252."""
 _LOOKALIKES_OF_CP1251 = ["koi8_r", "cp1253"]
 _MAX_NOISE = 0.2
@@ -46,9 +40,26 @@ _MOJIBAKE = re.compile(
 def decode(data: bytes, name: str) -> str:
     """Return the bytes as text, with LF line ends and no byte-order mark.
 
-    Raises `InputError` for binary data, and for text that would come out visibly garbled.
-    `name` stands for the file in messages.
+    Raises `InputError` for binary data, and for text that would come out visibly garbled. Bytes
+    cannot prove a code page, so a guess logs a warning. `name` stands for the file in messages.
     """
+    text, encoding = _decode(data, name)
+    if encoding not in _CERTAIN_ENCODINGS:
+        _warn_of_guess(name, encoding, text)
+    return text
+
+
+def decode_lossy(data: bytes) -> str:
+    """Like `decode`, but never raise or warn: what it refuses is read as UTF-8, with U+FFFD."""
+    try:
+        text, _ = _decode(data, "a file")
+    except InputError:
+        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return text
+
+
+def _decode(data: bytes, name: str) -> tuple[str, str]:
+    """Return the text, and the first of `_ENCODINGS` that reads it plausibly."""
     matches = charset_normalizer.from_bytes(
         data,
         cp_isolation=_ENCODINGS + _LOOKALIKES_OF_CP1251,
@@ -61,17 +72,17 @@ def decode(data: bytes, name: str) -> str:
             continue
         text = data.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")  # DOS's end of file.
         if not _is_binary(text) and not _is_garbled(data, text, encoding, noise):
-            logger.debug("Read %s as %s", name, encoding)
-            return text.replace("\r\n", "\n").replace("\r", "\n")
+            return text.replace("\r\n", "\n").replace("\r", "\n"), encoding
     raise _unreadable(data, name)
 
 
-def decode_lossy(data: bytes) -> str:
-    """Like `decode`, but never raise: what it would refuse is read as UTF-8, with U+FFFD."""
-    try:
-        return decode(data, "a file")
-    except InputError:
-        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+def _warn_of_guess(name: str, encoding: str, text: str) -> None:
+    """Log the guess with a word as it was read, so that a person can see whether it is right."""
+    for word in text.split():
+        if not word.isascii():
+            message = '%s was read as %s, which gives "%s". If that is wrong, save it as UTF-8.'
+            logger.warning(message, name, encoding, word[:40])
+            return
 
 
 def _is_binary(text: str) -> bool:

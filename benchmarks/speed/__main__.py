@@ -12,8 +12,6 @@ from pathlib import Path
 
 from measuring import Row
 
-from proofmill.harness.cli.app import collect_garbage_seldom
-
 # Each names a module here, whose `measure(folder)` yields rows.
 SUBJECTS = ("attempt", "edit", "command", "trial", "size", "memory", "startup", "prefix")
 _WORDING = {"faster": "{:.1f} times faster", "at most": "{:.2f} times", "share": "{:.0%}"}
@@ -38,7 +36,6 @@ def main() -> int:
         if name.startswith(("ANTHROPIC_", "OPENAI_")) or name == "PYTHONDONTWRITEBYTECODE":
             del os.environ[name]
     os.environ["PROOFMILL_SANDBOX"] = "docker"
-    collect_garbage_seldom()  # Some rows run in this process, and not through the command.
     print("| What | proofmill | Baseline | Ratio | Target |\n|---|---|---|---|---|", flush=True)
     rows: list[Row] = []
     for subject in chosen:

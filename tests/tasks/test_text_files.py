@@ -81,6 +81,24 @@ def test_other_code_pages_are_refused_with_the_fix(text, encoding):
         decode(f"#\n{text}\n".encode(encoding), "f")
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding", "shown"),
+    [("Café", "cp1252", "Café"), ("Да", "cp1251", "Äà"), ("Děkuji", "cp1250", "Dìkuji")],
+)
+def test_a_guessed_code_page_is_never_silent(text, encoding, shown, caplog):
+    decode(PLAN.format(text).encode(encoding), "plan.yaml")
+
+    [warning] = [record for record in caplog.records if record.name.startswith("proofmill")]
+    assert warning.levelname == "WARNING"
+    assert f'plan.yaml was read as cp1252, which gives "{shown}"' in warning.getMessage()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_gives_no_warning(encoding, caplog):
+    assert decode("Café".encode(encoding), "f") == "Café"
+    assert caplog.records == []
+
+
 def test_decode_lossy_never_refuses():
     assert decode_lossy("Скидка\r\n".encode("cp1251")) == "Скидка\n"
     assert decode_lossy(b"\0\xff\r\n") == "\0\ufffd\n"

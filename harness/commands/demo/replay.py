@@ -25,7 +25,7 @@ from proofmill.harness.models.protocol import (
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
 from proofmill.harness.run import runner
-from proofmill.harness.run.spec import RunSpec
+from proofmill.harness.run.spec import RunPolicy, RunSpec
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.command import Git, without_redirects
 from proofmill.tasks.settings.model import SettingsByRole
@@ -72,8 +72,8 @@ class ReplayModel:
         return Reply("\n\n".join(texts), calls, "tools" if calls else "done", usage, blocks)
 
 
-def run_demo(request: Options, listener: Emit) -> tuple[Path, Result]:
-    """The repository is left in the cache folder, to be looked at."""
+def run_demo(options: Options, listener: Emit) -> tuple[Path, Result]:
+    """Run the demo, and return its repository and result. The repository stays, to be looked at."""
     repo = Path(tempfile.mkdtemp(prefix="shop-", dir=cache.folder("demos")))
     leftovers = shutil.ignore_patterns("__pycache__", ".*_cache")
     shutil.copytree(_HERE / "project", repo, ignore=leftovers, dirs_exist_ok=True)
@@ -84,14 +84,14 @@ def run_demo(request: Options, listener: Emit) -> tuple[Path, Result]:
         git(*_IDENTITY, "commit", "--quiet", "--no-gpg-sign", "--message=Add the shop")
     files = sorted((_HERE / "replies").glob("*.yaml"))
     replies = deque(reply for file in files for reply in YAML(typ="safe").load(file))
-    flags = request.flags | {
+    flags = options.flags | {
         "roles": SettingsByRole().model_dump(),
         "max_iterations": 5,
         "review": True,
     }
-    order = RunSpec(
+    run_spec = RunSpec(
         load_spec(_HERE / "spec.md"),
         open_model=lambda name: ReplayModel(name, replies),
-        replayed=True,
+        policy=RunPolicy(replayed=True),
     )
-    return repo, runner.run(replace(request, repo=repo, flags=flags), order, listener)
+    return repo, runner.run(replace(options, repo=repo, flags=flags), run_spec, listener)
