@@ -230,7 +230,7 @@ runs:
 
     # Only these steps save, and no pull request's code runs in their job.
     - id: warm
-      name: Build the image, the environment and the baseline
+      name: Build the image and the environment, lint the base and list its tests
       if: inputs.cache == 'true' && steps.setup.outputs.mode == 'warm'
       shell: bash
       env:
@@ -242,7 +242,8 @@ runs:
         flags=("--repo=$PROJECT" --base=HEAD)
         [ -z "$SETTINGS" ] || flags+=("--settings=$SETTINGS")
         [ -z "$SANDBOX" ] || flags+=("--sandbox=$SANDBOX")
-        # The baseline is only taken when something differs from the base.
+        # The base is only examined when something differs from it. Its test results are not
+        # cached here: a pull request's job runs the base only if a test fails or is missing.
         difference=$(mktemp "./$PROJECT/proofmill-warm.XXXXXX")
         trap 'rm -f "$difference"' EXIT
         code=0

@@ -73,6 +73,6 @@ class PullChange:
         plan = self.criteria.plan
         if plan is None or self.criteria.trusted_plan:
             return None
-        # A planner's items have failed on the base. An author's may not have, so prove nothing.
+        # A planner's items have failed on the base. An author's may not have.
         counts_as_evidence = self.criteria.origin == "planner"
         return UntrustedPlan(plan, self.layers.settings(plan), counts_as_evidence)

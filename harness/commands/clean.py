@@ -40,6 +40,7 @@ from proofmill.tasks.errors import InputError
 CleanupKind = Literal[
     "worktree", "branch", "attempts", "record", "run", "container", "image", "cache"
 ]
+_BranchFate = Literal["absent", "kept", "removed"]
 
 _ATTEMPT_REFS = "refs/proofmill/attempts"
 _RUN_TRAILER = "%(trailers:key=Proofmill-Run,valueonly,separator=%x20)"
@@ -72,7 +73,7 @@ class Cleanup(BaseModel):
     failed: list[CleanupItem] = []
 
     def remove(self, item: CleanupItem, action: Callable[[], object]) -> bool:
-        """Run the action that removes an item, unless this is a dry run. Return if it worked."""
+        """Remove an item with `action`, unless this is a dry run. Return False if that fails."""
         try:
             if not self.dry_run:
                 action()
@@ -206,7 +207,7 @@ class RunCleaner:
         self.cleanup.remove(item, partial(remove_worktree, self.repository, worktree))
         return item.bytes
 
-    def _clean_branch(self, run: str) -> Literal["absent", "kept", "removed"]:
+    def _clean_branch(self, run: str) -> _BranchFate:
         branch = branch_name(run)
         tip = self.repository.commit(f"refs/heads/{branch}")
         if tip is None:
@@ -223,9 +224,7 @@ class RunCleaner:
             return "removed"
         return "kept"
 
-    def _clean_attempts(
-        self, run: str, folder: Path, branch_fate: Literal["absent", "kept", "removed"]
-    ) -> None:
+    def _clean_attempts(self, run: str, folder: Path, branch_fate: _BranchFate) -> None:
         ref = f"{_ATTEMPT_REFS}/{run}"
         tip = self.repository.commit(ref)
         if not tip:

@@ -51,7 +51,7 @@ class _TransientError(GitHubError):
 
 
 @dataclass(frozen=True)
-class _HttpResponse:
+class _ApiResponse:
     status: int
     headers: Message
     text: str
@@ -148,7 +148,7 @@ class GitHubClient:
         except ValueError:
             raise GitHubError(f"GitHub's answer to {request_line} is not JSON.") from None
 
-    def _exchange(self, method: str, url: str, fields: object) -> _HttpResponse:
+    def _exchange(self, method: str, url: str, fields: object) -> _ApiResponse:
         headers = {
             "Accept": "application/vnd.github+json",
             "Content-Type": "application/json",
@@ -163,16 +163,16 @@ class GitHubClient:
         try:
             return self._open(Request(url, body, headers, method=method))
         except (OSError, HTTPException) as error:
-            return _HttpResponse(_NO_RESPONSE, Message(), str(error))
+            return _ApiResponse(_NO_RESPONSE, Message(), str(error))
 
-    def _open(self, request: Request) -> _HttpResponse:
+    def _open(self, request: Request) -> _ApiResponse:
         try:
             response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
         except HTTPError as error_response:
             response = error_response
         with response:
             text = response.read().decode(errors="replace")
-            return _HttpResponse(response.status, response.headers, text)
+            return _ApiResponse(response.status, response.headers, text)
 
     def _charge_wait(self, state: RetryCallState) -> None:
         """Count the coming wait, and give up if it would pass the limit."""
@@ -184,7 +184,7 @@ class GitHubClient:
         logger.info("retrying in %.0f s: %s", seconds, error)
 
 
-def _error_for(response: _HttpResponse, method: str, request_line: str) -> GitHubError:
+def _error_for(response: _ApiResponse, method: str, request_line: str) -> GitHubError:
     """Return the error for a failed request. Its type says whether to try again."""
     status = response.status
     message = f"GitHub answered {status or 'nothing'} to {request_line}: {response.error_message}"

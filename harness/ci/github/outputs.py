@@ -90,7 +90,7 @@ def _append_to(variable: str, text: str) -> None:
 
 
 def render_result_json(result: PullResult) -> str:
-    """Return the result as JSON, without as many findings as it takes for `comment` to read it."""
+    """Return the result as JSON. Findings are dropped until it is small enough for `comment`."""
 
     def render(count: int) -> str:
         left_out = len(result.findings) - count

@@ -90,7 +90,7 @@ class FileDiffView:
 
     patch: FilePatch
     blocks: list[tuple[str, str]]
-    """Each a kind of line and consecutive lines of it: far fewer elements than one a line."""
+    """Consecutive lines of one kind, with that kind. One element for each keeps the page small."""
     lines_left_out: int
 
 

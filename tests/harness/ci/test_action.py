@@ -58,23 +58,24 @@ def run_action(temp):
 def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
     open_pull, api, run_action, temp
 ):
-    pull = open_pull(fork=True)
-    odd_name = "$(touch ran) `touch ran`\"; touch ran; '.yaml"
-    pull.push(BREAKS | {odd_name: json.dumps(plan_of(task("a")))})
+    pull = open_pull(fork=True).push({"README": ""})
     job = pull.job("push", at=pull.main)
     warmed = run_action(job)
     assert (warmed.code, git(job.workspace, "status", "--porcelain")) == (0, "")
     assert {"cache-home", "cache-images"} <= set(warmed.used)
-    [baseline] = temp.glob("proofmill-home/baselines/*.json")
+    [test_list] = temp.glob("proofmill-home/baselines/*.json")
 
-    job = pull.job()
+    assert run_action(pull.job()).outputs["outcome"] == "passed"
+    assert list(temp.glob("proofmill-home/baselines/*.json")) == [test_list]
+
+    odd_name = "$(touch ran) `touch ran`\"; touch ran; '.yaml"
+    job = pull.push(BREAKS | {odd_name: json.dumps(plan_of(task("a")))}).job()
     hit = {"restore-images": lambda _: {"cache-matched-key": warmed.used["cache-images"]["key"]}}
     evaluated = run_action(job, hit, plan=odd_name)
     assert (evaluated.code, evaluated.outputs["outcome"], api.comments) == (1, "failed", [])
     assert "This token cannot comment" in evaluated.log
     assert f"The plan {odd_name} is the author's own" in evaluated.log
     assert git(job.workspace, "status", "--porcelain") == ""
-    assert list(temp.glob("proofmill-home/baselines/*.json")) == [baseline]
     assert list(evaluated.used) == ["python", "restore-home", "restore-images", "upload"]
     for part in ("home", "images"):
         saved, wanted = warmed.used[f"cache-{part}"], evaluated.used[f"restore-{part}"]

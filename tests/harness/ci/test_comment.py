@@ -108,6 +108,18 @@ def test_a_file_that_is_not_a_result_is_refused(tmp_path, content, reason):
         load_result(tmp_path / "result.json")
 
 
+def test_a_result_without_codes_is_posted(api, send, tmp_path):
+    """A fork's job may run an older proofmill than the job that comments."""
+    (file := tmp_path / "result.json").write_text(
+        """{"version": 1, "outcome": "failed", "notes": ["A note"], "not_checked": ["A gap"],
+        "findings": [{"check": "pytest", "message": "A test fails"}],
+        "pull_request": {"criteria": "base", "edits": ["tests"], "findings_left_out": 2}}"""
+    )
+    assert send(load_result(file)) == "created"
+    for text in ("A note", "A gap", "A test fails", "And 2 more findings.", "edits **tests**"):
+        assert text in api.comments[0]["body"]
+
+
 def test_a_link_is_not_followed(tmp_path):
     (tmp_path / "real").write_text(render_result_json(result()))
     (tmp_path / "result.json").symlink_to("real")
