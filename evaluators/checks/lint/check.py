@@ -170,6 +170,8 @@ class _LintCheck:
             return []
         if not self.base or not self.linter.applies_to(self.base):
             return []
+        if self.linter.settings(self.base):
+            return []
         old = self.scanner.scan(self.base, self.base)
         new = self.scanner.scan(self.tree, self.base)
         return self.revealed(old, new)
