@@ -76,6 +76,7 @@ class BenchOptions:
     regrade: bool
     repos: Path | None
     common: Options
+    """The flags that `bench` shares with other commands."""
     out: Path | None
     jobs: int | None
     scheduler: str | None
@@ -111,7 +112,7 @@ def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
         tasks = _load_tasks(screen, options, manifest.tasks)
 
     if not options.regrade:
-        for variant in manifest.entrants:
+        for variant in manifest.variants:
             _check_total_usd(screen, variant, budget)
             check_roles(variant, settings, tasks[0])
     if not options.scheduler:
@@ -156,7 +157,7 @@ def _run_trials(
     progress = ProgressBar(screen, len(trial_ids))
 
     def on_trial(trial: Trial) -> None:
-        progress.trial_ended(trial, runner.names[trial.entrant], budget.spent_usd)
+        progress.trial_ended(trial, runner.names[trial.variant], budget.spent_usd)
 
     runner.run(trial_ids, workers, budget, on_trial)
 
@@ -201,7 +202,7 @@ def _build_manifest(
     requested = Manifest(
         suite=options.suite,
         tasks=[task.name for task in tasks],
-        entrants=build_variants(options.choices, settings, tasks),
+        variants=build_variants(options.choices, settings, tasks),
         repeats=options.repeats,
         conditions=conditions,
     )
@@ -212,7 +213,7 @@ def _check_total_usd(screen: Screen, variant: Variant, budget: TotalBudget) -> N
     """Reject a `--total-usd` that would let none of the variant's trials start."""
     if not budget.usd:
         return
-    if variant.terms.get("max_usd", math.inf) > budget.usd and not variant.answers:
+    if variant.settings.get("max_usd", math.inf) > budget.usd and not variant.answers:
         raise InputError(
             "--total-usd starts a trial only if its whole cap fits. "
             f"Give that cap with --max-usd, at {budget.usd:g} or less."

@@ -85,12 +85,12 @@ def _names_by_key(results: BenchmarkResults) -> dict[str, str]:
 
 def _trial_rows(results: BenchmarkResults, trials: Sequence[Trial]) -> list[dict[str, object]]:
     names = _names_by_key(results)
-    return [_trial_row(trial, names[trial.entrant]) for trial in trials]
+    return [_trial_row(trial, names[trial.variant]) for trial in trials]
 
 
 def _trial_row(trial: Trial, agent: str) -> dict[str, object]:
     """Return a trial as a flat row. Without a run, the fields that describe the run are null."""
-    result = trial.played.model_dump() if trial.played else {}
+    result = trial.result.model_dump() if trial.result else {}
     usage = result.get("usage", {})
     return {
         "task": trial.task,
@@ -159,7 +159,7 @@ def _predictions(results: BenchmarkResults, trials: Sequence[Trial]) -> list[Pre
         if trial.has_answer:
             path = Path(results.folder, trial.folder, PATCH_FILE)
             patch = path.read_bytes().decode(errors="replace")
-        predictions.append(Prediction(trial.task, names[trial.entrant], trial.repeat, patch))
+        predictions.append(Prediction(trial.task, names[trial.variant], trial.repeat, patch))
     return predictions
 
 
@@ -198,7 +198,7 @@ def _render_page(results: BenchmarkResults, trials: Sequence[Trial]) -> str:
     """Return the results as one HTML file, which has no script and fetches nothing."""
     grid: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
-        grid[trial.task][trial.entrant].append(trial)
+        grid[trial.task][trial.variant].append(trial)
     problems = [trial for trial in trials if trial.error or trial.escaped or trial.tampering]
     usd = {agent.name: agent.usd_per_resolved for agent in results.agents}
     seconds = {agent.name: agent.seconds_per_resolved for agent in results.agents}
@@ -261,10 +261,10 @@ def _versions_by_variant(trials: Sequence[Trial]) -> dict[str, list[str]]:
     """Return the distinct agent versions, images and models that each variant's trials used."""
     used: dict[str, list[str]] = defaultdict(list)
     for trial in trials:
-        if trial.played is None:
+        if trial.result is None:
             continue
         versions = trial.versions
-        parts = used[trial.entrant]
+        parts = used[trial.variant]
         parts.append(f"agent {versions.agent}")
         parts.append(f"{versions.sandbox} {versions.image}")
         for role, model in versions.models.items():

@@ -86,14 +86,14 @@ def compute_results(
     manifest: Manifest, trials: Sequence[Trial], pending: int, folder: str
 ) -> BenchmarkResults:
     """Summarize the stored trials. `pending` is the number that have not run yet."""
-    names = display_names(manifest.entrants)
+    names = display_names(manifest.variants)
     trials_by_key: dict[str, list[Trial]] = {key: [] for key in names}
     for trial in trials:
-        trials_by_key[trial.entrant].append(trial)
+        trials_by_key[trial.variant].append(trial)
 
     agents = []
     tallies_by_name = {}
-    for variant in manifest.entrants:
+    for variant in manifest.variants:
         name = names[variant.key]
         agents.append(_summarize(variant, name, trials_by_key[variant.key]))
         tallies_by_name[name] = _tally_by_task(trials_by_key[variant.key])
@@ -125,7 +125,7 @@ def _tally_by_task(trials: Sequence[Trial]) -> dict[str, Tally]:
 
 def _summarize(variant: Variant, name: str, trials: Sequence[Trial]) -> AgentSummary:
     tallies = list(_tally_by_task(trials).values())
-    graded = [trial.played for trial in trials if trial.grade and trial.played]
+    graded = [trial.result for trial in trials if trial.grade and trial.result]
     resolved = sum(trial.status == "resolved" for trial in trials)
     restarts = sum(trial.restarts for trial in trials)
     usd = _total_usd(graded)
@@ -225,7 +225,7 @@ def _notes(agents: Sequence[AgentSummary], trials: Sequence[Trial]) -> Iterator[
                 f"leaves out. Counting errors as failures, it is {agent.rate_with_errors:.0%}."
             )
 
-    reviewed_keys = {trial.entrant for trial in trials if trial.played and trial.played.reviewed}
+    reviewed_keys = {trial.variant for trial in trials if trial.result and trial.result.reviewed}
     unreviewed = []
     for agent in agents:
         expects_review = parse_strategy(agent.strategy).reviewed and agent.claimed
@@ -240,5 +240,5 @@ def _notes(agents: Sequence[AgentSummary], trials: Sequence[Trial]) -> Iterator[
         names = join_truncated(unpriced)
         yield f"The cost of {names} is unknown: an agent program, or a model with no price."
 
-    if len({trial.versions.image for trial in trials if trial.played}) > 1:
+    if len({trial.versions.image for trial in trials if trial.result}) > 1:
         yield "The trials did not all run on the same sandbox image."

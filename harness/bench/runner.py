@@ -47,14 +47,14 @@ class BenchmarkRunner:
         self._settings = settings
         self._repeats = manifest.repeats
         self._tasks = {task.name: task for task in tasks}
-        self._variants = {variant.key: variant for variant in manifest.entrants}
-        self.names = display_names(manifest.entrants)
+        self._variants = {variant.key: variant for variant in manifest.variants}
+        self.names = display_names(manifest.variants)
         # Hashing a task reads all its files, so it is done once, and only when needed.
         self._task_version = cache(self._hash_task)
         self._grading_version = cache(self._hash_grading)
 
         self._answers: dict[str, AnswersByTask] = {}
-        for variant in manifest.entrants:
+        for variant in manifest.variants:
             if variant.answers:
                 path = Path(variant.answers)
                 self._answers[variant.key] = _load_answers(path, variant.version, tasks)
@@ -81,7 +81,7 @@ class BenchmarkRunner:
             for task in self._tasks:
                 for key in self._variants:
                     if repeat <= self._repeats_of(task, key):
-                        yield TrialId(task=task, entrant=key, repeat=repeat)
+                        yield TrialId(task=task, variant=key, repeat=repeat)
 
     def _repeats_of(self, task: str, key: str) -> int:
         if key in self._answers:
@@ -164,7 +164,7 @@ class BenchmarkRunner:
         """Return the most that the trial can spend. Grading costs nothing."""
         if self.has_answer(trial_id):
             return 0
-        max_usd: float = self._variants[trial_id.entrant].terms.get("max_usd", 0)
+        max_usd: float = self._variants[trial_id.variant].settings.get("max_usd", 0)
         return max_usd
 
     def _lost_output(
@@ -192,16 +192,16 @@ class BenchmarkRunner:
         if stored:
             restarts = stored.restarts
             tampering = stored.tampering
-            if stored.played:
+            if stored.result:
                 restarts += 1
         return Trial(
             task=trial_id.task,
-            entrant=trial_id.entrant,
+            variant=trial_id.variant,
             repeat=trial_id.repeat,
             versions=TrialVersions(
                 task=self._task_version(trial_id.task),
                 grading=grading,
-                agent=self._variants[trial_id.entrant].version,
+                agent=self._variants[trial_id.variant].version,
                 proofmill=version("proofmill"),
             ),
             restarts=restarts,
@@ -209,7 +209,7 @@ class BenchmarkRunner:
         )
 
     def _job_for(self, trial_id: TrialId, workers: Workers) -> TrialJob:
-        variant = self._variants[trial_id.entrant]
+        variant = self._variants[trial_id.variant]
         return TrialJob(
             task=portable_task(self._tasks[trial_id.task], workers),
             variant=variant,
@@ -224,7 +224,7 @@ class BenchmarkRunner:
         if self.has_answer(trial_id):
             patch = self._store.folder / trial_id.folder / PATCH_FILE
             return TreeEdit(patch=patch.read_bytes())
-        edits = self._answers.get(trial_id.entrant, {}).get(trial_id.task)
+        edits = self._answers.get(trial_id.variant, {}).get(trial_id.task)
         if edits:
             return edits[trial_id.repeat - 1]
         return TreeEdit()

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
+from pydantic import Field
 
-from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.bench.trial import GRADING_FOLDER, TRIAL_FILE, Trial, TrialId
+from proofmill.harness.bench.trial import GRADING_FOLDER, TRIAL_FILE, StoredModel, Trial, TrialId
 from proofmill.harness.bench.variants import Variant
 from proofmill.harness.record.store import EVENTS, read_state
 from proofmill.tasks.benchmark.model import folder_name
@@ -33,18 +33,17 @@ _MANIFEST_FILE = "bench.json"
 _LOCK_FILE = ".lock"
 _SCRATCH_FOLDER = ".work"
 _OWN_NAMES = {_LOCK_FILE, _SCRATCH_FOLDER, VALIDATION_FOLDER, ".gitignore"}
-# What a kill leaves of `write_atomically`, or of the way in which release 0.1 wrote the manifest.
+# The temporary file of a killed write: from `write_atomically`, or from an earlier version.
 _UNFINISHED_WRITE = re.compile(r"\.[0-9a-f]+\.tmp|bench\.json\.new")
 
 
-class Manifest(FrozenModel):
+class Manifest(StoredModel):
     """What a benchmark measures. Later invocations can add to it, but never remove."""
 
     version: Literal[1] = 1
     suite: str
     tasks: list[str] = []
-    entrants: list[Variant] = []
-    """The variants."""
+    variants: list[Variant] = Field(default=[], alias="entrants")
     repeats: int = 1
     conditions: dict[str, Any] = {}
     """The caller's settings that affect every trial, such as `timeout`."""
@@ -59,8 +58,8 @@ def extend_manifest(old: Manifest | None, new: Manifest) -> Manifest:
     """
     if old is None:
         return new
-    variants = {variant.key: variant for variant in old.entrants}
-    for variant in new.entrants:
+    variants = {variant.key: variant for variant in old.variants}
+    for variant in new.variants:
         if variant.key in variants and variants[variant.key] != variant:
             raise InputError(
                 f"These results hold {variant.agent} with another command, version or budget. To "
@@ -68,15 +67,15 @@ def extend_manifest(old: Manifest | None, new: Manifest) -> Manifest:
             )
         variants.setdefault(variant.key, variant)
 
-    terms = [variant.common_terms for variant in variants.values() if not variant.answers]
-    if new.conditions != old.conditions or any(other != terms[0] for other in terms):
+    common = [variant.common_settings for variant in variants.values() if not variant.answers]
+    if new.conditions != old.conditions or any(other != common[0] for other in common):
         raise InputError(
             "These results were made with other caps, roles or settings, which bench.json lists. "
             "Pass the same, or name another --out."
         )
     return old.model_copy(
         update={
-            "entrants": list(variants.values()),
+            "variants": list(variants.values()),
             "repeats": max(old.repeats, new.repeats),
             "tasks": list(dict.fromkeys([*old.tasks, *new.tasks])),
         }

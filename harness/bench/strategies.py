@@ -95,7 +95,7 @@ def run_source(task: BenchTask, strategy: Strategy) -> Spec | Plan:
 
 def _plan_from_spec(task: BenchTask) -> Plan:
     """Return a plan of one task and one `review` item, for a benchmark task that has no plan."""
-    question = "Read the change, and judge whether it does all that the goal asks."
+    question = "Read the change, and decide whether it does all that the goal asks."
     item = Item(key=_SPEC_KEY, text=_MEETS_THE_SPEC, review=question)
     whole = Task(key=_WHOLE_TASK_KEY, goal=task.spec, checklist=[item])
     return Plan(version=1, title=task.title, tasks=[whole])

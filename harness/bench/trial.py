@@ -1,11 +1,14 @@
 """The stored record of one trial (trial.json), and the hashes that tell whether it is outdated.
 
-Field names and hashes are part of the stored format. Changing one breaks earlier results.
+The names in the file and the hashes are part of the stored format. Changing one breaks earlier
+results.
 """
 
 import hashlib
 from dataclasses import astuple
 from typing import Literal
+
+from pydantic import ConfigDict, Field
 
 from proofmill.evaluators.verdict import FrozenModel, Outcome
 from proofmill.harness.record.result import Usage
@@ -18,6 +21,12 @@ TrialStatus = Literal["resolved", "unresolved", "error"]
 TRIAL_FILE = "trial.json"
 PATCH_FILE = "change.patch"
 GRADING_FOLDER = "grading"
+
+
+class StoredModel(FrozenModel):
+    """A model that is stored in a results folder. A field's alias is its name in the file."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
 class TrialVersions(FrozenModel):
@@ -68,18 +77,18 @@ class Grade(FrozenModel):
     tampering: list[str] = []
 
 
-class TrialId(FrozenModel):
+class TrialId(StoredModel):
     """Identifies one repeat of one variant on one task."""
 
     task: str
-    entrant: str
+    variant: str = Field(alias="entrant")
     """The variant's key."""
     repeat: int
 
     @property
     def folder(self) -> str:
         """The trial's folder, relative to the results folder."""
-        return f"trials/{folder_name(self.task)}/{self.entrant}/{self.repeat}"
+        return f"trials/{folder_name(self.task)}/{self.variant}/{self.repeat}"
 
 
 class Trial(TrialId):
@@ -87,7 +96,7 @@ class Trial(TrialId):
 
     version: Literal[1] = 1
     versions: TrialVersions
-    played: TrialResult | None = None
+    result: TrialResult | None = Field(default=None, alias="played")
     """None until the agent's runs have ended."""
     grade: Grade | None = None
     error: str | None = None
@@ -110,28 +119,28 @@ class Trial(TrialId):
     @property
     def has_answer(self) -> bool:
         """True if the trial can be graded without running the agent again."""
-        return self.played is not None and self.played.error is None
+        return self.result is not None and self.result.error is None
 
     @property
     def run_folder(self) -> str | None:
         """The record of the submitted run, relative to the results folder. None without a run."""
-        if self.played is None or not self.played.runs:
+        if self.result is None or not self.result.runs:
             return None
-        return f"{self.folder}/{self.played.runs[0]}"
+        return f"{self.folder}/{self.result.runs[0]}"
 
     @property
     def usd(self) -> float:
         """All that the trial is known to have cost."""
-        if self.played is None:
+        if self.result is None:
             return float(self.lost_usd)
-        return self.lost_usd + (self.played.usage.usd or 0.0)
+        return self.lost_usd + (self.result.usage.usd or 0.0)
 
     @property
     def tampering(self) -> list[str]:
         """All signs of tampering, from the runs and from grading."""
         signs = list(self.earlier_tampering)
-        if self.played:
-            signs += self.played.tampering
+        if self.result:
+            signs += self.result.tampering
         if self.grade:
             signs += self.grade.tampering
         return list(dict.fromkeys(signs))
@@ -139,7 +148,7 @@ class Trial(TrialId):
     @property
     def escaped(self) -> bool:
         """True for a false pass: the run said `passed`, and the grader rejects its answer."""
-        claimed = self.played is not None and self.played.outcome == "passed"
+        claimed = self.result is not None and self.result.outcome == "passed"
         return claimed and self.status == "unresolved"
 
     @property

@@ -87,18 +87,18 @@ def run_trial_job(job: TrialJob) -> TrialOutput:
                     script, patch_error = _scripted_generator(job, repo)
                     trial = _run_agent(job, trial, grader, script, folders.output)
                     patch = (folders.output / PATCH_FILE).read_bytes()
-                if trial.played and trial.has_answer:
+                if trial.result and trial.has_answer:
                     grade = grader.grade_answer(
-                        trial.played, patch, folders.output / GRADING_FOLDER
+                        trial.result, patch, folders.output / GRADING_FOLDER
                     )
                     if patch_error:
                         grade = grade.model_copy(update={"reason": patch_error})
                     trial = trial.model_copy(update={"grade": grade})
         except Exception as error:
             # If only the grading failed, `trial` keeps the answer, so the agent is not paid twice.
-            changes: dict[str, object] = {"error": job_error_message(error, folders.output)}
-            changes["lost_usd"] = 0 if trial.played else usd_spent_in(folders.scratch)
-            trial = trial.model_copy(update=changes)
+            message = job_error_message(error, folders.output)
+            lost_usd = 0 if trial.result else usd_spent_in(folders.scratch)
+            trial = trial.model_copy(update={"error": message, "lost_usd": lost_usd})
         return TrialOutput(trial, zip_folder(folders.output))
 
 
@@ -133,7 +133,7 @@ def _run_agent(
     versions = trial.versions.model_copy(
         update={"models": models, "sandbox": backend.name, "image": backend.identity()}
     )
-    return trial.model_copy(update={"played": result, "versions": versions, "error": result.error})
+    return trial.model_copy(update={"result": result, "versions": versions, "error": result.error})
 
 
 def job_error_message(error: Exception, output: Path) -> str:

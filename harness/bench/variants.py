@@ -7,10 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from proofmill.evaluators.verdict import FrozenModel
+from pydantic import Field
+
 from proofmill.harness.agents.cli_agent import choose_agent, configure_cli_agent
 from proofmill.harness.bench.strategies import GENERATOR_ONLY, parse_strategy
-from proofmill.harness.bench.trial import short_hash
+from proofmill.harness.bench.trial import StoredModel, short_hash
 from proofmill.harness.config import Layer, Options, SettingsLayers
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask, folder_name
@@ -28,7 +29,7 @@ _VARIANT_KEYS = {"max_iterations", "max_usd", "max_minutes", "max_turns", "max_r
 _KEYS_FROM_CALLERS_PROJECT = {*_VARIANT_KEYS, "agents", "sandbox"}
 
 
-class Variant(FrozenModel):
+class Variant(StoredModel):
     """One agent, with one model, under one strategy and budget. It is stored in bench.json."""
 
     agent: str
@@ -41,8 +42,8 @@ class Variant(FrozenModel):
     answers: str | None = None
     """The path of a file of answers that is graded in place of an agent's work."""
     version: str
-    terms: dict[str, Any] = {}
-    """The limits and the roles, in the shape of the settings."""
+    settings: dict[str, Any] = Field(default={}, alias="terms")
+    """The limits and the roles that its runs get."""
 
     @property
     def key(self) -> str:
@@ -51,11 +52,11 @@ class Variant(FrozenModel):
         return "_".join(folder_name(part) for part in parts if part)
 
     @property
-    def common_terms(self) -> dict[str, Any]:
-        """The terms that all variants of a benchmark must share: all but the generator's role."""
-        roles = dict(self.terms.get("roles", {}))
+    def common_settings(self) -> dict[str, Any]:
+        """The settings that all variants must share: everything but the generator's role."""
+        roles = dict(self.settings.get("roles", {}))
         roles.pop("generator", None)
-        return self.terms | {"roles": roles}
+        return self.settings | {"roles": roles}
 
     @property
     def is_scripted(self) -> bool:
@@ -123,13 +124,13 @@ def _agent_variant(
     name: str, agent: str | AgentSettings, model: str | None, strategy: str, settings: Settings
 ) -> Variant:
     parse_strategy(strategy)  # Rejects an unknown name.
-    terms = settings.model_dump(mode="json", exclude_unset=True, include=_VARIANT_KEYS)
+    own = settings.model_dump(mode="json", exclude_unset=True, include=_VARIANT_KEYS)
     if model:
-        terms["roles"] = terms.get("roles", {}) | {"generator": {"model": model}}
+        own["roles"] = own.get("roles", {}) | {"generator": {"model": model}}
     variant = Variant(
-        agent=name, strategy=strategy, model=model, version=version("proofmill"), terms=terms
+        agent=name, strategy=strategy, model=model, version=version("proofmill"), settings=own
     )
-    merged = layers.merge(shared_flags(settings) | terms)
+    merged = layers.merge(shared_flags(settings) | own)
     if agent in (ORACLE, NOP):
         return variant
     chosen = choose_agent(agent, merged)
@@ -207,7 +208,7 @@ def benchmark_conditions(settings: Settings) -> Layer:
 
 def variant_flags(variant: Variant, settings: Settings) -> Layer:
     """Return the settings that a variant's runs get."""
-    flags = shared_flags(settings) | variant.terms
+    flags = shared_flags(settings) | variant.settings
     if parse_strategy(variant.strategy).reviewed:
         return flags | {"review": True}
     return flags | GENERATOR_ONLY

@@ -47,6 +47,7 @@ class MineOptions:
     max_tasks: int
     miner: MinerOptions
     common: Options
+    """The flags that `mine` shares with other commands."""
 
 
 class MinedCommit(BaseModel):

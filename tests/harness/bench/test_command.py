@@ -112,7 +112,7 @@ def test_models_are_compared_within_a_total_budget(tmp_path):
         first = bench(tmp_path, "suite", *flags, "--total-usd", 1, env=env)
         assert (first.code, first["pending"], len(server.requests)) == (3, 1, 3)
         ran = bench(tmp_path, "suite", *flags, "--total-usd", 2, env=env)
-    assert "this run has no judge" in json.dumps(server.requests[1])
+    assert "this run has no evaluator" in json.dumps(server.requests[1])
     sonnet, haiku = ran["agents"]
     assert (ran.code, sonnet["resolved"], haiku["resolved"]) == (0, 1, 0)
     assert ran["usd"] == pytest.approx(sonnet["usd_per_resolved"] + haiku["usd"])

@@ -15,22 +15,22 @@ from proofmill.harness.record.result import Usage
 ONE, TWO = (Variant(agent=name, strategy="loop", version="1") for name in ("one", "two"))
 
 
-def trial(variant, task, passed, reason="", **played):
+def trial(variant, task, passed, reason="", **fields):
     """With `passed` None, it ended in an error."""
     usual = {"outcome": "failed", "usage": Usage(usd=1), "metered": True, "runs": ["run-1"]}
     return Trial(
         task=str(task),
-        entrant=variant.key,
+        variant=variant.key,
         repeat=1,
         versions=TrialVersions(task="t", grading="g", agent="a", proofmill="1"),
-        played=TrialResult(stop="done", iterations=2, seconds=10, **usual | played),
+        result=TrialResult(stop="done", iterations=2, seconds=10, **usual | fields),
         grade=None if passed is None else Grade(passed=passed, reason=reason),
         error="The engine died." if passed is None else None,
     )
 
 
 def results(trials, folder=""):
-    manifest = Manifest(suite="s", tasks=sorted({t.task for t in trials}), entrants=[ONE, TWO])
+    manifest = Manifest(suite="s", tasks=sorted({t.task for t in trials}), variants=[ONE, TWO])
     return compute_results(manifest, trials, 0, str(folder))
 
 

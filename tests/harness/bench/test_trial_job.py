@@ -17,7 +17,7 @@ def run_trial(task, command, strategy):
     program = AgentSettings(command=command) if command else None
     variant = Variant(agent="nop", strategy=strategy, program=program, version="")
     versions = TrialVersions(task="", grading="", agent="", proofmill=version("proofmill"))
-    trial = Trial(task=task.name, entrant="e", repeat=1, versions=versions)
+    trial = Trial(task=task.name, variant="e", repeat=1, versions=versions)
     flags = {"sandbox": quickest(), "review": False, "max_revisions": 0}
     flags["checks"] = {name: {"enabled": False} for name in ("pytest", "mypy", "ruff")}
     return run_trial_job(TrialJob(task, variant, trial, flags, TreeEdit())).trial
@@ -26,14 +26,14 @@ def run_trial(task, command, strategy):
 def test_giving_up_after_a_failed_attempt_is_a_failure(tmp_path):
     (task,) = load_suite(str(make_task(tmp_path / "task")))
     trial = run_trial(task, by_iteration(put("double.sh", "echo 1"), "exit 1"), "no-review")
-    assert (trial.status, trial.played.stop) == ("unresolved", "error")
+    assert (trial.status, trial.result.stop) == ("unresolved", "error")
 
 
 def test_a_public_task_keeps_its_starting_dependencies(tmp_path):
     (task,) = load_suite(str(write_rows(tmp_path / "suite.jsonl", [problem(1)])))
     # Read as dependencies, this would fail the attempt for `environment`.
     trial = run_trial(task, put("pyproject.toml", "[unreadable"), "best-of-1")
-    assert (trial.error, trial.played.outcome) == (None, "unresolved")
+    assert (trial.error, trial.result.outcome) == (None, "unresolved")
 
 
 def test_a_check_that_the_reference_fails_is_an_error(tmp_path):

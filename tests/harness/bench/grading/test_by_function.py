@@ -85,3 +85,8 @@ def test_an_answer_that_hangs_fails(grade, monkeypatch):
     assert re.search(
         "time limit|limit on time", grade("import time\ndef f(): time.sleep(99)", "f()").reason
     )
+
+
+def test_a_reused_checker_sandbox_keeps_nothing_from_the_last_check(grade):
+    test = "import os; assert not os.path.exists('/tmp/seen'); open('/tmp/seen', 'w').close()"
+    assert [grade(REFERENCE, test).reason for _ in range(2)] == ["", ""]
