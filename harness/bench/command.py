@@ -45,6 +45,7 @@ from proofmill.harness.bench.workers import (
     TotalBudget,
     WorkerLost,
     Workers,
+    WorkerSetup,
     dispatch,
     open_workers,
     portable_task,
@@ -82,6 +83,7 @@ class BenchOptions:
     scheduler: str | None
     total_usd: float | None
     total_minutes: float | None
+    worker_setup: WorkerSetup | None = None
 
     def __post_init__(self) -> None:
         totals = {"--total-usd": self.total_usd, "--total-minutes": self.total_minutes}
@@ -118,7 +120,10 @@ def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
     if not options.scheduler:
         _check_isolation(screen, settings, [locate_suite(options.suite), folder])
 
-    with open_workers(options.jobs, options.scheduler) as workers, open_store(folder) as store:
+    with (
+        open_workers(options.jobs, options.scheduler, options.worker_setup) as workers,
+        open_store(folder) as store,
+    ):
         # Another invocation may have changed the manifest before this one got the lock.
         manifest = extend_manifest(store.manifest, manifest)
         runner = BenchmarkRunner(store, manifest, tasks, settings)
@@ -300,7 +305,10 @@ def validate(screen: Screen, options: BenchOptions) -> tuple[int, object]:
     if not options.scheduler:
         _check_isolation(screen, settings, [])
     folder = options.out or new_results_folder(options.suite)
-    with open_store(folder) as store, open_workers(options.jobs, options.scheduler) as workers:
+    with (
+        open_store(folder) as store,
+        open_workers(options.jobs, options.scheduler, options.worker_setup) as workers,
+    ):
         validations = _validate_tasks(screen, tasks, settings, store, workers, budget)
     screen.idle()
 

@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
+WorkerSetup = Callable[[], None]
+"""A module-level function that each local worker calls first, such as one that enables logging."""
 
 _CONNECT_SECONDS = 10
 _ROUNDING_USD = 1e-9
@@ -42,11 +44,13 @@ class Workers(Protocol):
         """Stop the jobs that are still running."""
 
 
-def open_workers(jobs: int | None, scheduler: str | None) -> AbstractContextManager[Workers]:
+def open_workers(
+    jobs: int | None, scheduler: str | None, setup: WorkerSetup | None = None
+) -> AbstractContextManager[Workers]:
     """Connect to the Dask scheduler if one is given, or else start local workers."""
     if scheduler:
         return closing(DaskWorkers(scheduler, jobs))
-    return closing(LocalWorkers(jobs or 1))
+    return closing(LocalWorkers(jobs or 1, setup))
 
 
 def portable_task(task: BenchTask, workers: Workers) -> BenchTask:
@@ -61,14 +65,15 @@ class LocalWorkers:
 
     share_disk = True
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, setup: WorkerSetup | None) -> None:
         self.size = size
+        self._setup = setup
         self._unrelated_children = set(multiprocessing.active_children())
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
         context = multiprocessing.get_context("spawn")
-        return ProcessPoolExecutor(self.size, context, initializer=_initialize_worker)
+        return ProcessPoolExecutor(self.size, context, _initialize_worker, (self._setup,))
 
     def submit(self, function: Callable[[JobT], ResultT], job: JobT) -> Future[ResultT]:
         try:
@@ -85,12 +90,14 @@ class LocalWorkers:
         self._pool.shutdown(cancel_futures=True)
 
 
-def _initialize_worker() -> None:
+def _initialize_worker(setup: WorkerSetup | None) -> None:
     """Leave Ctrl-C to the parent, and exit when the parent does, so that no run keeps spending."""
     signal.signal(signal.SIGINT, lambda *_: None)
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if setup:
+        setup()
 
 
 def _exit_with_parent() -> None:

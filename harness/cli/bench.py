@@ -1,5 +1,6 @@
 """The `bench` command: its flags, and their translation into options."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,10 @@ from proofmill.harness.cli.options import (
     SettingsFile,
     Timeout,
     build_options,
+    enable_logging,
 )
+
+logger = logging.getLogger(__name__)
 
 Names = list[str] | None
 
@@ -119,6 +123,8 @@ def bench(
             scheduler=scheduler,
             total_usd=total_usd,
             total_minutes=total_minutes,
+            # A worker process does not inherit the logging that --verbose set up.
+            worker_setup=enable_logging if logger.isEnabledFor(logging.DEBUG) else None,
         )
         if validate:
             return command.validate(screen, options)

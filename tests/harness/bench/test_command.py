@@ -102,6 +102,14 @@ def test_validation_names_what_does_not_hold(tmp_path):
     assert {"oracle passes again", "nop fails again", "wrong/constant fails"} < steps.keys()
 
 
+def test_verbose_shows_the_workers_log(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    ran = bench(tmp_path, "suite", "--agent", "nop", "--strategy", "single", "--verbose")
+    assert "proofmill.harness.bench.trial_runner: Run 1 of nop_single on plain" in ran.said
+    # A grading check's key may appear, as it does in the results. Its command may not.
+    assert "double.sh 5" not in ran.said
+
+
 def test_models_are_compared_within_a_total_budget(tmp_path):
     make_task(tmp_path / "suite/plain")
     asks = [call("run_checks")]
