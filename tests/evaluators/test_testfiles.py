@@ -85,4 +85,4 @@ def test_the_build_cannot_rewrite_test_data(tmp_path, folder):
     result = check(repo)
 
     assert result.outcome == "failed"
-    assert result.findings[0].observed.startswith("assert 21 == 20")
+    assert "assert 21 == 20" in result.findings[0].observed

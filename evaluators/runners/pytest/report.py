@@ -163,10 +163,7 @@ class ReportParser:
         )
 
     def _crash_result(self, reason: str, stack: str, done: CommandResult) -> TestResult:
-        lines = stack.splitlines()
-        project_lines = [
-            line for line in lines if self._layout.env not in line and '"<' not in line
-        ]
+        project_lines = [line for line in stack.splitlines() if not self._is_tool_frame(line)]
         detail = clip("\n".join(project_lines) or done.stdout[-1500:])
         detail = detail.replace(f"{self._layout.work}/", "")
         return TestResult(
@@ -177,6 +174,11 @@ class ReportParser:
             signature=_PATH_OR_ADDRESS.sub("", reason),
             frames=_parse_frames(detail),  # A stack dump starts with the innermost frame.
         )
+
+    def _is_tool_frame(self, line: str) -> bool:
+        """Return True for a stack frame in a dependency, in our plugin or in its loader."""
+        is_loader = self._layout.own in line and '/run.py"' in line
+        return is_loader or self._layout.env in line or '"<' in line
 
     def _with_project_paths(self, text: str) -> str:
         """Return pytest's text with paths from the top of the project, wherever pytest started."""
