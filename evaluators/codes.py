@@ -10,6 +10,11 @@ from enum import StrEnum
 class Code(StrEnum):
     """What a finding, a check or a note is about."""
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Code":
+        # One job may post a result that another, with a later proofmill, has written.
+        return cls.UNSPECIFIED
+
     # Any check
     UNSPECIFIED = "unspecified"
     """No code was given: the record is older than codes, or a library user built it."""
@@ -214,6 +219,8 @@ class Code(StrEnum):
     NO_VALID_PLAN = "no-valid-plan"
     """The planner gave no valid plan. The text can quote hidden checks."""
     PLAN_WARNING = "plan-warning"
+    """Trying the plan on the base showed a problem."""
+    PLAN_WARNING_HIDDEN = "plan-warning-hidden"
     """Trying the plan on the base showed a problem. The text can quote hidden checks."""
     PLAN_LOST = "plan-lost"
     """The run record no longer holds the plan."""

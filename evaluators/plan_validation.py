@@ -17,7 +17,7 @@ from proofmill.evaluators.registry import ITEM_KINDS
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import Repository
-from proofmill.tasks.plan.empty_checks import find_empty_checks
+from proofmill.tasks.plan.empty_checks import CheckProblem, find_empty_checks
 from proofmill.tasks.plan.model import Item, Plan
 
 
@@ -28,7 +28,7 @@ def validate_plan_on_base(
     plan: Plan,
     artifacts: ArtifactSink,
     is_known: Callable[[Item], bool] = lambda item: False,
-) -> list[str]:
+) -> list[CheckProblem]:
     """Return what makes the plan invalid, if anything. Items known to be valid are not run."""
     problems = find_empty_checks(plan)
     if problems:
@@ -49,9 +49,9 @@ def validate_plan_on_base(
         artifacts.checked(result.as_check())
         results[result.key] = result
     for item in inputs.items:
-        problem = _problem_with(item, results[item.key], plan)
-        if problem:
-            problems.append(problem)
+        message = _problem_with(item, results[item.key], plan)
+        if message:
+            problems.append(CheckProblem(message, item))
     return problems
 
 

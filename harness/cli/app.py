@@ -67,8 +67,7 @@ def _with_verbose(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(*, verbose: bool, **arguments: Any) -> None:
-        if verbose:
-            enable_logging()
+        enable_logging(verbose)
         command(**arguments)
 
     signature = inspect.signature(command)

@@ -133,12 +133,20 @@ class _StderrHandler(logging.Handler):
             self.handleError(record)
 
 
-def enable_logging() -> None:
-    """Send proofmill's log to standard error. Libraries stay silent, since theirs can hold keys."""
-    logger = logging.getLogger("proofmill")
-    logger.setLevel(logging.DEBUG)
-    if not any(isinstance(handler, _StderrHandler) for handler in logger.handlers):
-        handler = _StderrHandler()
+_HANDLER = _StderrHandler()
+
+
+def enable_logging(verbose: bool = True) -> None:
+    """Send proofmill's warnings to standard error, or with `verbose` its whole log.
+
+    Libraries stay silent, since their logs can hold keys.
+    """
+    level = logging.WARNING
+    line = "Warning: %(message)s"
+    if verbose:
+        level = logging.DEBUG
         line = "%(asctime)s.%(msecs)03d %(levelname)s %(name)s: %(message)s"
-        handler.setFormatter(logging.Formatter(line, datefmt="%H:%M:%S"))
-        logger.addHandler(handler)
+    _HANDLER.setFormatter(logging.Formatter(line, datefmt="%H:%M:%S"))
+    logger = logging.getLogger("proofmill")
+    logger.setLevel(level)
+    logger.addHandler(_HANDLER)

@@ -20,6 +20,7 @@ from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.repository import Repository
+from proofmill.tasks.plan.empty_checks import CheckProblem
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.settings.model import Settings
 
@@ -74,7 +75,7 @@ class RunContext:
 
     def validate_plan(
         self, plan: Plan, settings: Settings, known_valid: Plan | None = None
-    ) -> list[str]:
+    ) -> list[CheckProblem]:
         """Run the plan's items on the base, and return what makes the plan invalid.
 
         Items that are unchanged from the plan `known_valid` are not run again.

@@ -17,7 +17,7 @@ Fields = dict[str, Any]
 # A report redacts these notes, which can quote hidden checks.
 _NOTE_CODES = {
     r"The planner gave no valid plan\.": Code.NO_VALID_PLAN,
-    r"Warning about the plan:": Code.PLAN_WARNING,
+    r"Warning about the plan:": Code.PLAN_WARNING_HIDDEN,
 }
 # A critique puts these findings first, as root causes. The patterns are for a finding's `message`,
 _MESSAGE_CODES = {

@@ -20,7 +20,7 @@ _PLAN_SUFFIXES = (".yaml", ".yml", ".json")
 _REDACTED_NO_PLAN = (
     "The planner gave no valid plan. The reasons can quote hidden checks, and are in result.json."
 )
-_REDACTED_WARNING = "Warning about the plan: it concerns a hidden check, and is in result.json."
+_REDACTED_WARNING = "Warning about the plan: it can quote a hidden check, and is in result.json."
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,7 @@ class Redaction:
             return note.text
         if note.code == Code.NO_VALID_PLAN:
             return _REDACTED_NO_PLAN
-        if note.code != Code.PLAN_WARNING:
-            return note.text
-        # If the plan's file is lost, its hidden items are unknown, so any warning may quote one.
-        if not self.hidden_items or self._names_hidden_item(note.text):
+        if note.code == Code.PLAN_WARNING_HIDDEN:
             return _REDACTED_WARNING
         return note.text
 

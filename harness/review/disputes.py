@@ -290,7 +290,7 @@ class Replanner:
             raise InputError("A revision cannot add an app or a browser. Use another kind.")
         problems = self.context.validate_plan(new, self.settings, known_valid=old)
         if problems:
-            raise InputError("\n".join(problems))
+            raise InputError("\n".join(problem.message for problem in problems))
 
 
 def _hidden_keys(plan: Plan) -> set[str]:

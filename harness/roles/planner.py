@@ -219,7 +219,8 @@ class Planner:
         try:
             settings = self.layers.settings(plan)
             if not problems:
-                problems = self.context.validate_plan(plan, settings, self._last_valid)
+                on_base = self.context.validate_plan(plan, settings, self._last_valid)
+                problems = [problem.message for problem in on_base]
         except UnsupportedConfig as error:
             if settings_used.isdisjoint(SETUP_KEYS):
                 raise  # The planner did not cause it, and cannot correct it.

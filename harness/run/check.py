@@ -1,6 +1,5 @@
 """`check`: evaluates the working tree against a base. `pr` shares `check_change` with it."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.sandbox.git.toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.plan.empty_checks import CheckProblem
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
@@ -165,18 +165,16 @@ def plan_warnings(
         problems = context.validate_plan(plan.model_copy(update={"tasks": tasks}), inputs.settings)
     except INFRASTRUCTURE_ERRORS as error:
         first_line = str(error).partition("\n")[0]
-        problems = [f"It could not be tried on the base: {first_line}"]
-    if redact_hidden:
-        problems = [_redact_hidden_item(problem, plan) for problem in problems]
-    return [
-        Note(code=Code.PLAN_WARNING, text=f"Warning about the plan: {problem}")
-        for problem in problems
-    ]
+        problems = [CheckProblem(f"It could not be tried on the base: {first_line}")]
 
-
-def _redact_hidden_item(problem: str, plan: Plan) -> str:
-    words = re.findall(r"[\w.-]+", problem)
-    for item in plan.items:
-        if plan.is_hidden(item) and item.key in words:
-            return f"try the hidden item {item.key} on the base"
-    return problem
+    notes = []
+    for problem in problems:
+        code = Code.PLAN_WARNING
+        text = problem.message
+        if problem.item and plan.is_hidden(problem.item):
+            if redact_hidden:
+                text = f"try the hidden item {problem.item.key} on the base"
+            else:
+                code = Code.PLAN_WARNING_HIDDEN
+        notes.append(Note(code=code, text=f"Warning about the plan: {text}"))
+    return notes

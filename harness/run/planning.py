@@ -72,7 +72,8 @@ class PlanningPhase:
                 raise InputError(refusal)
             problems = self.context.validate_plan(plan, self.layers.settings(plan))
             if problems:
-                raise InputError("\n- ".join(["The plan is not valid:", *problems]))
+                messages = [problem.message for problem in problems]
+                raise InputError("\n- ".join(["The plan is not valid:", *messages]))
         self._ask_approval(plan)
         self.context.lock_plan(plan)
         return plan

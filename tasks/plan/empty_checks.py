@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from dataclasses import dataclass
 
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.plan.steps import AnyStep, RequestStep
@@ -9,20 +10,30 @@ from proofmill.tasks.plan.steps import AnyStep, RequestStep
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def find_empty_checks(plan: Plan) -> list[str]:
-    """Return a message for each item that asserts nothing, and each task with only guards."""
-    messages = []
+@dataclass(frozen=True)
+class CheckProblem:
+    """Why a plan's checks cannot show that the work was done."""
+
+    message: str
+    item: Item | None = None
+    """The item at fault, which the message can quote. None for a whole task."""
+
+
+def find_empty_checks(plan: Plan) -> list[CheckProblem]:
+    """Return a problem for each item that asserts nothing, and each task with only guards."""
+    problems = []
     files = plan.files | plan.hidden_files
     for task in plan.tasks:
         if all(item.guard for item in task.checklist):
-            messages.append(
+            message = (
                 f"Task {task.key} has only guards, so it is done before it starts. "
                 "Add an item that fails until the task is done."
             )
+            problems.append(CheckProblem(message))
         for item in task.checklist:
             for reason in _why_empty(item, files):
-                messages.append(f"Item {item.key} asserts nothing: {reason}")
-    return messages
+                problems.append(CheckProblem(f"Item {item.key} asserts nothing: {reason}", item))
+    return problems
 
 
 def _why_empty(item: Item, files: dict[str, str]) -> list[str]:

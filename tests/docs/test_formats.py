@@ -27,9 +27,9 @@ def test_settings_load_and_name_real_models_and_agents(block, monkeypatch):
         monkeypatch.setenv(key, "never used")
     settings = merge(layer_from_project({"proofmill.toml": block.text.encode()}.get, block.name))
     assert settings != merge()
-    for name, role in settings.roles:
+    for _, role in settings.roles:
         assert provider_of(role.model)[0]
-        assert role.agent is None or choose_agent(role.agent, settings, name)
+        assert role.agent is None or choose_agent(role.agent, settings, role)
     assert all(choose_agent(name, settings) for name in settings.agents)
 
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import (
     Check,
+    Finding,
     Note,
     Outcome,
     Status,
@@ -83,3 +84,9 @@ def test_replacing_the_plain_notes_leaves_no_old_text_behind():
 def test_notes_that_are_not_strings_are_refused():
     with pytest.raises(ValidationError):
         Verdict.model_validate({"outcome": "passed", "notes": "one"})
+
+
+def test_a_code_from_a_later_release_is_read_as_unspecified():
+    finding = Finding.model_validate({"check": "x", "message": "y", "code": "not-invented-yet"})
+
+    assert finding.code == Code.UNSPECIFIED

@@ -42,6 +42,15 @@ def test_verbose_logs_to_standard_error_and_leaves_the_result_alone(repo, tmp_pa
     assert json.loads(verbose.stdout)["checks"] == json.loads(quiet.stdout)["checks"]
 
 
+def test_a_guessed_encoding_is_told_without_verbose(repo, tmp_path):
+    write(tmp_path, {"plan.yaml": "title: Café\n".encode("cp1252")})
+
+    done = proofmill(repo, "check", "--plan", tmp_path / "plan.yaml")
+
+    assert done.stderr.startswith("Warning: ")
+    assert 'plan.yaml was read as cp1252, which gives "Café"' in " ".join(done.stderr.split())
+
+
 def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 

@@ -68,7 +68,7 @@ def test_notes_of_the_first_release_that_can_quote_hidden_checks_get_their_codes
 
     assert (read.notes, read.not_checked) == (notes, ["A gap"])
     codes = [note.code for note in read.coded_notes if not note.not_checked]
-    assert codes == [Code.NO_VALID_PLAN, Code.PLAN_WARNING, Code.UNSPECIFIED]
+    assert codes == [Code.NO_VALID_PLAN, Code.PLAN_WARNING_HIDDEN, Code.UNSPECIFIED]
 
 
 def test_root_causes_of_the_first_release_get_their_codes(tmp_path):

@@ -13,8 +13,7 @@ ACTIVE = Redaction(is_active=True, hidden_items=frozenset({"unseen"}))
     ("code", "text", "is_redacted"),
     [
         (Code.NO_VALID_PLAN, "Reworded: the guard failed on 77731", True),
-        (Code.PLAN_WARNING, "Reworded: the tests of unseen could not pass: 77731", True),
-        (Code.PLAN_WARNING, "Reworded: 77731 was printed by unseen.", True),
+        (Code.PLAN_WARNING_HIDDEN, "Reworded, and naming no item: 77731", True),
         (Code.PLAN_WARNING, "Reworded: shown printed 77731", False),
         (Code.ITEM_DISPUTED, "The planner gave no valid plan. unseen 77731", False),
     ],
@@ -25,8 +24,8 @@ def test_a_note_is_redacted_by_its_code_and_not_by_its_wording(code, text, is_re
     assert Redaction().note_text(note) == text
 
 
-def test_every_plan_warning_is_redacted_if_the_hidden_items_are_unknown():
-    note = Note(code=Code.PLAN_WARNING, text="unseen printed 77731")
+def test_a_warning_is_redacted_even_if_the_plan_is_lost():
+    note = Note(code=Code.PLAN_WARNING_HIDDEN, text="unseen printed 77731")
     assert "77731" not in Redaction(is_active=True).note_text(note)
 
 

@@ -24,6 +24,19 @@ def test_check_evaluates_the_working_tree_prints_nothing_and_only_warns_of_a_pla
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_warning_about_a_hidden_item_has_the_code_that_reports_redact(repo):
+    write(repo, {"a": ""})
+    items = [holds("new", "test -f a"), holds("idle", "true", hidden=True)]
+
+    result = check(repo, plan_of(task("a", *items)))
+
+    codes = [note.code for note in result.coded_notes if not note.not_checked]
+    assert codes == ["plan-warning-hidden"]
+    report = (repo / ".git/proofmill/runs" / result.run / "report.html").read_text()
+    assert "Warning about the plan" in report
+    assert "already passes" not in report
+
+
 def test_bad_input_raises_and_an_infrastructure_error_is_an_outcome(tmp_path, monkeypatch):
     repo = make_repo(tmp_path / "repo", CALC)
     monkeypatch.setenv("DOCKER_HOST", "unix:///nowhere/proofmill.sock")
