@@ -27,7 +27,7 @@ def _task(name: str, argument: int, returns: int) -> dict[str, Any]:
 PLAN = {
     "version": 1,
     "title": "Faults",
-    "requirements": {"R1": "A number can be doubled and halved."},  # So there is a last pass.
+    "requirements": {"R1": "A number can be doubled and halved."},  # So there is a final review.
     "tasks": [_task("double", 3, 6), _task("halve", 8, 4)],
 }
 _QUOTE = {"source": "double.py", "text": "return 2 * n"}
