@@ -21,7 +21,7 @@ from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import RunRecord
 from proofmill.harness.report.html.page import write_report
-from proofmill.sandbox.backends.local import find_chromium
+from proofmill.sandbox.backends.local_base import find_chromium
 
 ROUNDS = 9
 CHECKS = 20

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.text import clip, join_truncated
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.verdict import Finding, Verdict
 
 SIZE_LIMIT = 16_000

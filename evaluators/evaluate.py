@@ -12,10 +12,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from proofmill.evaluators.checks.environment import prepare_environments, require_environment
-from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
-from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import (
+from proofmill.evaluators.check_context import (
     Artifacts,
     ArtifactSink,
     CheckContext,
@@ -25,10 +22,13 @@ from proofmill.evaluators.context import (
     ItemReview,
     ReviewError,
 )
+from proofmill.evaluators.checks.environment import prepare_environments, require_environment
+from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
 from proofmill.evaluators.registry import FINAL_CHECKS, MAIN_CHECKS, check_items
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import (
     COVERAGE,
     CRITERIA,

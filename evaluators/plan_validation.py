@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 
-from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.checks.items.checklist import run_items
-from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import (
+from proofmill.evaluators.check_context import (
     Artifacts,
     ArtifactSink,
     CheckContext,
     CheckResult,
     EnvironmentPair,
 )
+from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.checks.items.checklist import run_items
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.registry import ITEM_KINDS
 from proofmill.evaluators.runtime import EvaluationRuntime

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from proofmill.evaluators.check_context import CheckContext, CheckFunction, CheckResult
 from proofmill.evaluators.checks.coverage import check_coverage
 from proofmill.evaluators.checks.integrity import check_integrity
 from proofmill.evaluators.checks.items.checklist import ItemRunner, list_review_items, run_items
@@ -12,7 +13,6 @@ from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
 from proofmill.evaluators.checks.lint.check import check_lint
 from proofmill.evaluators.checks.tests.check import check_tests
-from proofmill.evaluators.context import CheckContext, CheckFunction, CheckResult
 from proofmill.evaluators.runners.pytest.runner import pytest_runners
 
 ITEM_KINDS: dict[str, ItemRunner] = {

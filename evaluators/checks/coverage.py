@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.runners.results import LineCoverage, TestRun
-from proofmill.evaluators.text import join_truncated, pluralize
 from proofmill.evaluators.verdict import COVERAGE, Finding, Note
 
 # Missed statements that lie further apart than this many lines are listed separately.

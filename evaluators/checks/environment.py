@@ -5,11 +5,11 @@ It comes before all other checks, and is listed in the verdict only if it finds 
 
 import re
 
+from proofmill.evaluators.check_context import CheckContext, CheckResult, EnvironmentPair
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckContext, CheckResult, EnvironmentPair
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import ENVIRONMENT, Finding, FindingStatus, Note
 from proofmill.sandbox.env.app_requirements import SetupFailure
 from proofmill.sandbox.env.environments import Environment

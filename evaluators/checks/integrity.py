@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator
 
 from pathspec import GitIgnoreSpec
 
+from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks import cheat_patterns
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.pytest_config import plugin_declaration
-from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.lockfiles import find_stale_lockfiles

@@ -5,7 +5,7 @@ import re
 import time
 
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.text import last_line
+from proofmill.evaluators.formatting import last_line
 from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.tasks.settings.model import AppSettings

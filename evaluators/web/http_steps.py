@@ -8,7 +8,7 @@ from typing import Any
 import jsonpath_rfc9535 as jsonpath
 from pydantic import JsonValue
 
-from proofmill.evaluators.text import clip, format_json, json_equal
+from proofmill.evaluators.formatting import clip, format_json, json_equal
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.browser_driver import DriverError
 from proofmill.tasks.plan.steps import RequestStep, substitute, substitute_text

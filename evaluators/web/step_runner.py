@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from proofmill.evaluators.text import clip, format_json, pluralize
+from proofmill.evaluators.formatting import clip, format_json, pluralize
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.browser_driver import DriverError
 from proofmill.evaluators.web.http_steps import Captured, run_request

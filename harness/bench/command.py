@@ -10,12 +10,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.text import pluralize
+from proofmill.evaluators.formatting import pluralize
 from proofmill.harness.bench.clones import attach_clones
 from proofmill.harness.bench.display import ProgressBar, show_results
 from proofmill.harness.bench.result_files import PAGE_FILE, results_document, write_result_files
 from proofmill.harness.bench.results import compute_results
-from proofmill.harness.bench.runner import BenchmarkRunner
 from proofmill.harness.bench.store import (
     VALIDATION_FOLDER,
     Manifest,
@@ -25,6 +24,7 @@ from proofmill.harness.bench.store import (
     open_store,
     read_manifest,
 )
+from proofmill.harness.bench.suite_runner import BenchmarkRunner
 from proofmill.harness.bench.trial import Trial, TrialId
 from proofmill.harness.bench.trial_runner import check_roles
 from proofmill.harness.bench.validation import (

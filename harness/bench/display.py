@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from proofmill.evaluators.text import clip, pluralize
+from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.harness.bench.results import AgentSummary, BenchmarkResults, PairedComparison
 from proofmill.harness.bench.trial import Trial
 from proofmill.harness.bench.validation import TaskValidation
 from proofmill.harness.report.terminal import STYLES, Screen
-from proofmill.harness.text import format_duration
+from proofmill.harness.safe_text import format_duration
 
 _MISSING = "-"
 _BAR_WIDTH = 24

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from proofmill.evaluators.text import pluralize
+from proofmill.evaluators.formatting import pluralize
 from proofmill.harness import report
 from proofmill.harness.bench import display
 from proofmill.harness.bench.results import BenchmarkResults
 from proofmill.harness.bench.store import write_result_file
 from proofmill.harness.bench.trial import PATCH_FILE, TRIAL_FILE, Trial
-from proofmill.harness.record.outcome import REPORT_FILE
-from proofmill.harness.text import escape_unprintable
+from proofmill.harness.record.build_result import REPORT_FILE
+from proofmill.harness.safe_text import escape_unprintable
 from proofmill.tasks.benchmark.model import folder_name
 
 PAGE_FILE = "index.html"

@@ -6,7 +6,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Literal
 
-from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness import statistics
 from proofmill.harness.bench.store import Manifest

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.harness.bench.grading.context import Ungradable
 from proofmill.harness.bench.grading.grader import Grader, open_grader, require_gradable
 from proofmill.harness.bench.store import JOB_OUTPUT_FOLDER, usd_spent_in, zip_folder

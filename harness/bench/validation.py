@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.text import clip, join_truncated
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.bench.grading.context import Ungradable
 from proofmill.harness.bench.grading.grader import open_grader, require_gradable

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
 from proofmill.evaluators.testfiles import classify_change
-from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Note
 from proofmill.harness.ci.checkout import common_ancestor
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.config_files import read_toml, table
 from proofmill.sandbox.git.repository import Repository
-from proofmill.sandbox.git.toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 

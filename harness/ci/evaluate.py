@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import ArtifactSink
-from proofmill.evaluators.text import join_truncated
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.agents.cli_agent import choose_agent
 from proofmill.harness.ci.approval import Approval, changed_test_files

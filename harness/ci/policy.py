@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
 from proofmill.evaluators.verdict import Note, Verdict, integrity_finding
 from proofmill.harness.ci.approval import Approval

@@ -20,11 +20,11 @@ from proofmill.harness.cli import (
     clean,
     demo,
     doctor,
+    list_runs,
     mine,
     pr,
     report,
     run,
-    runs,
 )
 from proofmill.harness.cli.options import Json, Verbose, enable_logging
 
@@ -84,7 +84,7 @@ _COMMANDS: list[Callable[..., None]] = [
     check.check,
     run.run,
     run.resume,
-    runs.runs,
+    list_runs.runs,
     run.plan,
     doctor.doctor,
     report.report,

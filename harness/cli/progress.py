@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 from proofmill.evaluators.critique import group_by_cause
-from proofmill.evaluators.text import clip, join_truncated, pluralize
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Check, Finding
 from proofmill.harness.cli.summary import format_cost, show_plan
 from proofmill.harness.record import events

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
-from proofmill.evaluators.text import clip, join_truncated, pluralize
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import INTEGRITY, Finding
-from proofmill.harness.record.outcome import REPORT_FILE
+from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.result import PlanRevision, Result, Usage
 from proofmill.harness.report.terminal import STYLES, Screen
 from proofmill.tasks.plan.model import Item, Plan

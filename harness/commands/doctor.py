@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import pluralize
 from proofmill.evaluators.runtime import EvaluationRuntime, open_runtime
-from proofmill.evaluators.text import pluralize
 from proofmill.evaluators.verdict import Check
 from proofmill.harness.agents.cli_agent import BUILTIN, choose_agent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent

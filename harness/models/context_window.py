@@ -14,7 +14,7 @@ from dataclasses import replace
 from proofmill.harness.models.images import IMAGE_TOKENS
 from proofmill.harness.models.protocol import Reply, ToolSpec, UserTurn
 from proofmill.harness.models.tools import RESULT_LIMIT, clip_result
-from proofmill.harness.text import fair_share
+from proofmill.harness.safe_text import fair_share
 
 logger = logging.getLogger(__name__)
 

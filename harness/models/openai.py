@@ -31,7 +31,7 @@ from proofmill.harness.models.protocol import (
     ToolSpec,
     UserTurn,
 )
-from proofmill.harness.models.remote import (
+from proofmill.harness.models.remote_model import (
     NOT_RUN,
     VERIFY_SECONDS,
     RemoteModel,

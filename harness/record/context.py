@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from proofmill.evaluators.context import ArtifactSink, ItemReview
+from proofmill.evaluators.check_context import ArtifactSink, ItemReview
 from proofmill.evaluators.evaluate import evaluate
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.plan_validation import validate_plan_on_base

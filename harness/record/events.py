@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.verdict import Check, Finding, FrozenModel, Verdict
 from proofmill.harness.record.result import PlanRevision, Result, TaskResult, Usage
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.record.result import Result
-from proofmill.harness.text import (
+from proofmill.harness.safe_text import (
     clip_printable,
     finding_line,
     finding_path,

@@ -6,8 +6,8 @@ from typing import Literal
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import Note
+from proofmill.harness.record.build_result import killed_result
 from proofmill.harness.record.events import Event, PlanLocked, Started
-from proofmill.harness.record.outcome import killed_result
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import is_live, read_events, reject_damaged_record

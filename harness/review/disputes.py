@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.context import RunContext

@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import ReviewClaim, Reviewed

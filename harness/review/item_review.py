@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from proofmill.evaluators.check_context import HIDDEN_FOLDER, CheckContext, CheckResult, ReviewError
 from proofmill.evaluators.checks.items.checklist import HIDDEN_FAILURE, HIDDEN_SUMMARY
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import HIDDEN_FOLDER, CheckContext, CheckResult, ReviewError
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.verdict import Finding, FindingStatus
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent

@@ -10,9 +10,9 @@ from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.checks.items.web_items import STEP_TIMEOUT
 from proofmill.evaluators.critique import describe_group
 from proofmill.evaluators.evaluate import evaluate_items
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step

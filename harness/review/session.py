@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.text import clip, join_truncated
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import (
     Quote,

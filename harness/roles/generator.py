@@ -7,8 +7,8 @@ from functools import cached_property
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.critique import critique
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.models.conversation import run_conversation
 from proofmill.harness.models.protocol import Model, ModelError
 from proofmill.harness.models.tools import Tool, ToolError

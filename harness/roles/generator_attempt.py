@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.evaluate import sandboxes_for
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.state import RunState

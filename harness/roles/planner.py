@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, Field, RootModel
 
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.testfiles import classify_tree
-from proofmill.evaluators.text import join_truncated
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.context import RunContext

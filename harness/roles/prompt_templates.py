@@ -9,9 +9,9 @@ from importlib import resources
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.loading.markdown_fences import fenced
+from proofmill.tasks.loading.fence_wrapping import fenced
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.spec.model import Spec
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from proofmill.evaluators.context import ItemReview
+from proofmill.evaluators.check_context import ItemReview
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.agents.cli_agent import CliAgent, choose_agent, configure_cli_agent
-from proofmill.harness.agents.generator import CliAgentGenerator
-from proofmill.harness.agents.structured_agent import CliStructuredAgent
+from proofmill.harness.agents.cli_generator import CliAgentGenerator
+from proofmill.harness.agents.cli_structured_agent import CliStructuredAgent
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.prices import has_price

@@ -13,8 +13,8 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.checks.lint.linter import ScanFailure, ScanRequest
 from proofmill.evaluators.checks.lint.ruff import Ruff
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import join_truncated
 from proofmill.harness.record.events import Emit, LogMessage
 from proofmill.harness.roles.generator_attempt import AttemptContext, Generator
 from proofmill.sandbox.env.python.install_plan import InstallPlanError

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.errors import EvaluationError
 from proofmill.harness.record.context import RunContext

@@ -4,22 +4,22 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import ArtifactSink
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, Verdict, integrity_finding
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
+from proofmill.harness.record.build_result import check_result
 from proofmill.harness.record.context import RunContext, start_command
 from proofmill.harness.record.events import Emit, Evaluated
-from proofmill.harness.record.outcome import check_result
 from proofmill.harness.record.result import Result, StopReason
 from proofmill.harness.record.store import ArtifactDir
 from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.run.finish import save_result
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.config_files import read_toml, table
 from proofmill.sandbox.git.repository import open_repository
-from proofmill.sandbox.git.toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.empty_checks import CheckProblem
 from proofmill.tasks.plan.io import load_plan

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from proofmill.harness.config import SettingsLayers
-from proofmill.harness.record.outcome import REPORT_FILE
+from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import RunRecord
 from proofmill.harness.report.html.page import write_report

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.record.build_result import killed_result
 from proofmill.harness.record.events import Emit, Hinted, RevisionAccepted
-from proofmill.harness.record.outcome import killed_result
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.state import RunState
 from proofmill.harness.record.store import (

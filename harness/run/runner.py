@@ -6,18 +6,18 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from proofmill.evaluators.check_context import ItemReview
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import ItemReview
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, classify_error, describe_error
 from proofmill.harness.record.budget import BudgetSpent
+from proofmill.harness.record.build_result import RunStop, run_result
 from proofmill.harness.record.context import RunContext, open_context
 from proofmill.harness.record.events import Emit
-from proofmill.harness.record.outcome import RunStop, run_result
 from proofmill.harness.record.result import Result, StopReason
 from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.harness.review.disputes import DisputeResolver, Replanner

@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 
 from uv import find_uv_bin
 
-from proofmill.sandbox.backends.local import (
+from proofmill.sandbox.backends.local_base import (
     LocalBackend,
     find_chromium,
     find_interpreters,

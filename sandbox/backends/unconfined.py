@@ -10,7 +10,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from proofmill.sandbox.backends.local import LocalBackend, find_chromium
+from proofmill.sandbox.backends.local_base import LocalBackend, find_chromium
 from proofmill.sandbox.exec.client import SandboxClient, process_channel, server_argv
 from proofmill.sandbox.exec.protocol import (
     Layout,

@@ -20,7 +20,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
-from proofmill.sandbox.env.node import install_node
+from proofmill.sandbox.env.node_installer import install_node
 from proofmill.sandbox.env.python.declared_deps import (
     ProjectMetadata,
     name_of,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from proofmill.tasks.errors import InputError, error_at
-from proofmill.tasks.loading.markdown_fences import unfenced
+from proofmill.tasks.loading.fence_wrapping import unfenced
 from proofmill.tasks.text_files import decode
 
 _MAX_BYTES = 512 * 2**20

@@ -26,7 +26,7 @@ from proofmill.tasks.loading.document import (
     Value,
     is_null,
 )
-from proofmill.tasks.loading.markdown_fences import unfenced
+from proofmill.tasks.loading.fence_wrapping import unfenced
 
 _CORE_TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", _CORE_TAG + "str", _CORE_TAG + "timestamp")

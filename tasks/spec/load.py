@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from proofmill.tasks.errors import InputError, error_at
-from proofmill.tasks.loading.markdown_fences import unfenced
+from proofmill.tasks.loading.fence_wrapping import unfenced
 from proofmill.tasks.spec.markdown_outline import NestedTooDeep
 from proofmill.tasks.spec.markdown_requirements import parse_markdown
 from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec, Spec

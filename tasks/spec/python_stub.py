@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from proofmill.tasks.errors import error_at
-from proofmill.tasks.loading.markdown_fences import fenced
+from proofmill.tasks.loading.fence_wrapping import fenced
 from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec
 from proofmill.tasks.spec.open_questions import find_questions
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 from proofmill.evaluators import evaluate as evaluate_module
+from proofmill.evaluators.check_context import CheckResult, EnvironmentPair, ReviewError
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckResult, EnvironmentPair, ReviewError
 from proofmill.evaluators.evaluate import evaluate
 from proofmill.evaluators.inputs import EvaluationInput, MissingCriteria, Policy, UntrustedPlan
 from proofmill.evaluators.verdict import Finding, Note, integrity_finding

@@ -2,7 +2,12 @@
 
 import pytest
 
-from proofmill.harness.text import escape_unprintable, fair_share, format_duration, render_within
+from proofmill.harness.safe_text import (
+    escape_unprintable,
+    fair_share,
+    format_duration,
+    render_within,
+)
 
 
 def test_unprintable_characters_are_escaped():

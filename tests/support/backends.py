@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from proofmill.sandbox.backends.local import find_chromium
+from proofmill.sandbox.backends.local_base import find_chromium
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxError
 

@@ -8,8 +8,8 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
+from proofmill.evaluators.check_context import HIDDEN_FOLDER, CheckContext, CheckResult
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import HIDDEN_FOLDER, CheckContext, CheckResult
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.runtime import EvaluationRuntime

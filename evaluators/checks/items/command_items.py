@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_failed, item_passed
-from proofmill.evaluators.context import CheckResult
-from proofmill.evaluators.text import clip, format_json
+from proofmill.evaluators.formatting import clip, format_json
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.tasks.plan.model import Command, Item
 

@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_passed
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckResult
-from proofmill.evaluators.text import clip, format_json, json_equal, pluralize
+from proofmill.evaluators.formatting import clip, format_json, json_equal, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import Sandbox

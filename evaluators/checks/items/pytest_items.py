@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_passed
 from proofmill.evaluators.checks.tests.findings import describe_result, finding_for_test
 from proofmill.evaluators.checks.tests.runs import RepeatableRun
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckResult
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.pytest.targets import PytestTarget, head_target, regression_target
@@ -18,7 +19,6 @@ from proofmill.evaluators.runners.results import (
     file_of,
     selects,
 )
-from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import FindingStatus, integrity_finding
 from proofmill.tasks.plan.model import Item
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_failed, item_passed
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckResult
-from proofmill.evaluators.text import clip, pluralize
+from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.sandbox.exec.protocol import NoAnswer

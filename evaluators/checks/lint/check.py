@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.lint.baseline import new_issues
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanFailure, Scanner
@@ -15,9 +16,8 @@ from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.suppressions import garble_added_directives
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.results import selects
-from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
 from proofmill.sandbox.git.tree import Tree
 

@@ -16,10 +16,10 @@ from proofmill.evaluators.checks.lint.suppressions import (
     directive_pattern,
     garble_directives,
 )
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.toml_and_ini import Table, read_toml, table
+from proofmill.sandbox.git.config_files import Table, read_toml, table
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import CustomToolSettings
 

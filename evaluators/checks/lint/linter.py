@@ -9,8 +9,8 @@ from typing import Protocol
 
 from pydantic import BaseModel, ValidationError
 
+from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.lint.suppressions import Overlays
-from proofmill.evaluators.context import CheckContext
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import Sandbox

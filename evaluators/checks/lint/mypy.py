@@ -16,11 +16,11 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
 )
 from proofmill.evaluators.checks.lint.suppressions import Overlays, remove_changed_comments
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.sandbox import cache
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.toml_and_ini import Table, read_ini, read_toml, table
+from proofmill.sandbox.git.config_files import Table, read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of, is_safe_path
 
 logger = logging.getLogger(__name__)

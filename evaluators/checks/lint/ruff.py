@@ -14,9 +14,9 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
 )
 from proofmill.evaluators.checks.lint.suppressions import Overlays, remove_changed_comments
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.toml_and_ini import read_toml, table
+from proofmill.sandbox.git.config_files import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")

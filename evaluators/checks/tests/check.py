@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.tests.compare import (
     Comparison,
     TestEdits,
@@ -13,11 +14,10 @@ from proofmill.evaluators.checks.tests.compare import (
 from proofmill.evaluators.checks.tests.findings import TestFindings
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckContext, CheckResult
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerChoice, TestRunners
 from proofmill.evaluators.runners.results import TestRun, file_of, selects
-from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import Check
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from contextlib import closing
 
+from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.tests.compare import Comparison
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, RepeatableRun
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.context import CheckContext
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.protocol import TestRunner, TestRunners
 from proofmill.evaluators.runners.results import StopCause, TestResult, TestRun, file_of
-from proofmill.evaluators.text import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
 
 _DEPENDENCY_HINT = (

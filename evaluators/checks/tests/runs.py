@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ValidationError
 
+from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.tests.compare import is_clean, needs_base_results
-from proofmill.evaluators.context import CheckContext
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunOptions, TestRunner, TestRunners
 from proofmill.evaluators.runners.results import TestRun, file_of

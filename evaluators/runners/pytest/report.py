@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from proofmill.evaluators.formatting import clip, last_line
 from proofmill.evaluators.pytest_config import PytestRoot
 from proofmill.evaluators.runners.results import (
     EarlyStop,
@@ -18,7 +19,6 @@ from proofmill.evaluators.runners.results import (
     TestResult,
     TestRun,
 )
-from proofmill.evaluators.text import clip, last_line
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
 
 _MAIN_PROCESS = "main"

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.pytest_config import root_of
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunners
@@ -26,7 +27,6 @@ from proofmill.evaluators.runners.pytest.targets import (
     regression_target,
 )
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of, selects
-from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.workspace import Workspace

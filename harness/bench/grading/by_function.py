@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.text import clip, last_line
+from proofmill.evaluators.formatting import clip, last_line
 from proofmill.harness.bench.grading.context import (
     MAX_REASON_LENGTH,
     GraderContext,

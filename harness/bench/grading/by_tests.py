@@ -9,10 +9,10 @@ from contextlib import closing
 from typing import NamedTuple
 
 from proofmill.evaluators.checks.integrity import assess_integrity
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip, join_truncated
 from proofmill.evaluators.verdict import INTEGRITY
 from proofmill.harness.bench.grading.context import (
     MAX_REASON_LENGTH,

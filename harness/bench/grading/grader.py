@@ -7,9 +7,9 @@ from pathlib import Path
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runtime import open_runtime
-from proofmill.evaluators.text import clip, join_truncated
 from proofmill.harness.bench.grading.by_function import grade_by_function, prestart_sandbox
 from proofmill.harness.bench.grading.by_tests import grade_by_tests, prepare_tests
 from proofmill.harness.bench.grading.context import (

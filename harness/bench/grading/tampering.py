@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.testfiles import classify_change
-from proofmill.evaluators.text import join_truncated
 from proofmill.evaluators.verdict import INTEGRITY, Verdict
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.harness.bench.mine.candidates import (
     SKIP_REASONS,
     HistoryCommit,

@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.runtime import open_runtime
-from proofmill.evaluators.text import join_truncated
 from proofmill.harness.bench.mine.candidates import (
     CandidateCommit,
     HistoryCommit,

@@ -8,11 +8,11 @@ from proofmill.evaluators.critique import group_by_cause
 from proofmill.evaluators.verdict import INTEGRITY, Finding
 from proofmill.harness.ci.github.label import APPROVAL_LABEL
 from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullResult
-from proofmill.harness.record.outcome import REPORT_FILE
+from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.report.junit import render_junit
 from proofmill.harness.report.markdown import code_span, render_markdown
 from proofmill.harness.report.sarif import render_sarif
-from proofmill.harness.text import (
+from proofmill.harness.safe_text import (
     clip_printable,
     finding_line,
     finding_path,

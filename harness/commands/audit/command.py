@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from proofmill.evaluators.text import pluralize
-from proofmill.harness.commands.audit.cases import (
+from proofmill.evaluators.formatting import pluralize
+from proofmill.harness.commands.audit.blind_sample import (
     AuditCase,
     BlindCase,
     BlindTask,

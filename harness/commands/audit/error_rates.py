@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from proofmill.harness.commands.audit.cases import AuditCase, DecidedOutcome
+from proofmill.harness.commands.audit.blind_sample import AuditCase, DecidedOutcome
 from proofmill.harness.commands.audit.labels import Label, Labeller
 from proofmill.harness.statistics import wilson
 

@@ -10,7 +10,7 @@ from filelock import FileLock
 from pydantic import Field
 
 from proofmill.evaluators.verdict import FrozenModel
-from proofmill.harness.commands.audit.cases import DecidedOutcome
+from proofmill.harness.commands.audit.blind_sample import DecidedOutcome
 from proofmill.sandbox.git.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 

@@ -15,9 +15,9 @@ from proofmill.harness.report.html.verdict import (
     FindingList,
     list_findings,
 )
-from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles
-from proofmill.harness.text import fair_share
+from proofmill.harness.safe_text import fair_share
 from proofmill.tasks.plan.model import RESERVED_KEYS
 
 _WORKING_TREE_DIFF = "change.diff"

@@ -8,11 +8,11 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from proofmill.evaluators.text import join_truncated, pluralize
+from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.harness.errors import is_disk_full
 from proofmill.harness.models.protocol import TokenUsage
+from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.events import Started
-from proofmill.harness.record.outcome import REPORT_FILE
 from proofmill.harness.record.result import Usage
 from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
 from proofmill.harness.report.html import limits
@@ -21,9 +21,9 @@ from proofmill.harness.report.html.limits import excerpt
 from proofmill.harness.report.html.timeline import LOOP_COMMANDS, ROLES, Timeline
 from proofmill.harness.report.html.transcripts import build_review_views, build_transcript
 from proofmill.harness.report.html.verdict import ChecklistView, EvidenceReader, list_findings
-from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles, StoredRun, load_run
-from proofmill.harness.text import escape_unprintable, format_duration
+from proofmill.harness.safe_text import escape_unprintable, format_duration
 from proofmill.sandbox.git.repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically

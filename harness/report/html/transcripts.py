@@ -9,8 +9,8 @@ from proofmill.harness.record.events import Prompted, RecordedCall, ReviewClaim,
 from proofmill.harness.report.html import limits
 from proofmill.harness.report.html.limits import SizeBudget, excerpt, html_size
 from proofmill.harness.report.html.timeline import MessageEvent, RecordedReview
-from proofmill.harness.report.redaction import Redaction
-from proofmill.harness.text import fair_share
+from proofmill.harness.report.redact_hidden_checks import Redaction
+from proofmill.harness.safe_text import fair_share
 
 _ENTRY_MARKUP_BYTES = 400
 _MIN_ENTRY_BYTES = 800

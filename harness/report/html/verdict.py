@@ -10,7 +10,7 @@ from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.verdict import Check, Finding, Requirement, Verdict
 from proofmill.harness.report.html import limits
 from proofmill.harness.report.html.limits import SizeBudget
-from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles
 from proofmill.tasks.plan.model import Item, Plan
 

@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel
 
 from proofmill.harness.agents.cli_agent import configure_cli_agent
+from proofmill.harness.agents.cli_structured_agent import CliStructuredAgent
 from proofmill.harness.agents.install import install_agent
-from proofmill.harness.agents.structured_agent import CliStructuredAgent
 from proofmill.harness.models.tools import Finished, Tool
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.result import Usage

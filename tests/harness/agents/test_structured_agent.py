@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from proofmill.harness.agents.cli_agent import configure_cli_agent
-from proofmill.harness.agents.structured_agent import MAX_STARTS, CliStructuredAgent
+from proofmill.harness.agents.cli_structured_agent import MAX_STARTS, CliStructuredAgent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.tools import Finished, ImageResult, Tool, ToolError
 from proofmill.harness.record.budget import Budget, BudgetSpent

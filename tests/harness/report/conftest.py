@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from proofmill.harness.report.html.page import write_report
-from proofmill.sandbox.backends.local import find_chromium
+from proofmill.sandbox.backends.local_base import find_chromium
 from support.backends import quickest
 from support.repos import make_repo, write
 from support.runs import (

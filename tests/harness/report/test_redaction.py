@@ -4,7 +4,7 @@ import pytest
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import Note
-from proofmill.harness.report.redaction import Redaction
+from proofmill.harness.report.redact_hidden_checks import Redaction
 
 ACTIVE = Redaction(is_active=True, hidden_items=frozenset({"unseen"}))
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.commands.audit.cases import (
+from proofmill.harness.commands.audit.blind_sample import (
     AuditCase,
     CaseContext,
     ModelCost,

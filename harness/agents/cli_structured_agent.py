@@ -8,14 +8,14 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.harness.agents.cli_agent import AGENT_TIMEOUT, CliAgent
 from proofmill.harness.agents.inside.call_tool import MAX_ARGUMENT_BYTES
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.conversation import ConversationResult
 from proofmill.harness.models.protocol import Reply, TokenUsage, ToolCall, ToolResult, UserTurn
-from proofmill.harness.models.remote import parse_arguments
+from proofmill.harness.models.remote_model import parse_arguments
 from proofmill.harness.models.tools import Finished, run_call
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import Emit

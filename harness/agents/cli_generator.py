@@ -8,8 +8,8 @@ from functools import cached_property
 
 from pathspec import GitIgnoreSpec
 
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip
 from proofmill.harness.agents.cli_agent import AGENT_TIMEOUT, CliAgent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.errors import AgentError

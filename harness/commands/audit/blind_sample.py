@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.store import UNREADABLE, read_events, record_folders

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.text import clip
 from proofmill.evaluators.verdict import Check, Finding, Note, Status, status_of
 from proofmill.sandbox.env.environments import Environment
 

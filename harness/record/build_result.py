@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.text import clip, join_truncated, pluralize
+from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import (
     Check,
     Finding,

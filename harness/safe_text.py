@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from proofmill.evaluators.text import clip
+from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.verdict import Finding
 from proofmill.sandbox.git.tree import is_safe_path
 
