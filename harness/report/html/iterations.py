@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from proofmill.harness.report.html import limits
-from proofmill.harness.report.html.limits import SizeBudget, excerpt, html_size
+from proofmill.harness.report.html import size_limits
+from proofmill.harness.report.html.size_limits import SizeBudget, excerpt, html_size
 from proofmill.harness.report.html.timeline import Iteration
 from proofmill.harness.report.html.transcripts import TranscriptEntry, build_transcript
 from proofmill.harness.report.html.verdict import (
@@ -58,7 +58,7 @@ def build_chart(iterations: Sequence[Iteration], planned_keys: Sequence[str]) ->
                 with_problems.add(check.key)
     keys = [key for key in seen if key not in RESERVED_KEYS]
     keys += [key for key in RESERVED_KEYS if key in seen]
-    kept = set(sorted(keys, key=lambda key: key not in with_problems)[: limits.CHART_ROWS])
+    kept = set(sorted(keys, key=lambda key: key not in with_problems)[: size_limits.CHART_ROWS])
 
     rows = {}
     for key in keys:
@@ -115,7 +115,7 @@ def read_diff(files: RecordFiles, name: str, room: int, redaction: Redaction) ->
     sections = f"\n{data.decode(errors='replace')}".split("\ndiff --git ")[1:]
     patches = [_parse_patch(section, redaction) for section in sections]
 
-    shown = patches[: min(limits.DIFF_FILES, max(1, room // _MIN_FILE_BYTES))]
+    shown = patches[: min(size_limits.DIFF_FILES, max(1, room // _MIN_FILE_BYTES))]
     for patch in shown:
         room -= _FILE_MARKUP_BYTES + html_size(patch.path + patch.change)
     share = fair_share([_room_needed(patch.body, room) for patch in shown], room)
@@ -138,8 +138,8 @@ def _parse_patch(section: str, redaction: Redaction) -> FilePatch:
     if not is_withheld:
         body = (first_hunk_mark + hunks).strip("\n")
     return FilePatch(
-        path=excerpt(path, limits.LINE),
-        change=excerpt(change, limits.LINE),
+        path=excerpt(path, size_limits.LINE),
+        change=excerpt(change, size_limits.LINE),
         added=hunks.count("\n+"),
         removed=hunks.count("\n-"),
         is_withheld=is_withheld,
@@ -205,7 +205,9 @@ def build_iteration_views(
     iterations: Sequence[Iteration], evidence: EvidenceReader
 ) -> list[IterationView]:
     """Return a view of each iteration. They share the room equally."""
-    room = min(limits.ITERATION_TEXT, limits.ALL_ITERATIONS_TEXT // max(1, len(iterations)))
+    room = min(
+        size_limits.ITERATION_TEXT, size_limits.ALL_ITERATIONS_TEXT // max(1, len(iterations))
+    )
     # Built from the last to the first, so that the latest screenshots are the ones that fit.
     views = [_iteration_view(iteration, evidence, room) for iteration in reversed(iterations)]
     views.reverse()
@@ -235,7 +237,7 @@ def _iteration_view(iteration: Iteration, evidence: EvidenceReader, room: int) -
         iteration=iteration,
         status=status,
         failing_checks=[key for key in iteration.checks if iteration.status_of(key) == "failed"],
-        findings=list_findings(findings, evidence, limits.ITERATION_FINDINGS, room * 2 // 10),
+        findings=list_findings(findings, evidence, size_limits.ITERATION_FINDINGS, room * 2 // 10),
         critique=excerpt(iteration.critique or "", room // 10),
         diffs=_read_diffs(iteration, evidence, room),
         files_left_out=files_left_out,

@@ -15,9 +15,9 @@ from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.events import Started
 from proofmill.harness.record.result import Usage
 from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
-from proofmill.harness.report.html import limits
+from proofmill.harness.report.html import size_limits
 from proofmill.harness.report.html.iterations import build_chart, build_iteration_views
-from proofmill.harness.report.html.limits import excerpt
+from proofmill.harness.report.html.size_limits import excerpt
 from proofmill.harness.report.html.timeline import LOOP_COMMANDS, ROLES, Timeline
 from proofmill.harness.report.html.transcripts import build_review_views, build_transcript
 from proofmill.harness.report.html.verdict import ChecklistView, EvidenceReader, list_findings
@@ -113,10 +113,12 @@ def render_page(run: StoredRun, *, with_hidden: bool = False) -> str:
             planned_keys += keys
 
     timeline = Timeline(run.events)
-    iterations = timeline.iterations[-limits.ITERATIONS :]
+    iterations = timeline.iterations[-size_limits.ITERATIONS :]
     evidence = EvidenceReader(RecordFiles(run.folder), redaction)
     # Before the iterations, so that the final findings' screenshots are the first to get room.
-    findings = list_findings(result.findings, evidence, limits.FINDINGS, limits.VERDICT_TEXT)
+    findings = list_findings(
+        result.findings, evidence, size_limits.FINDINGS, size_limits.VERDICT_TEXT
+    )
     status, meaning = _headline(run)
     style = (_TEMPLATES / "style.css").read_text("utf-8")
     style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
@@ -141,7 +143,7 @@ def render_page(run: StoredRun, *, with_hidden: bool = False) -> str:
         iterations=build_iteration_views(iterations, evidence),
         reviews=build_review_views(timeline.reviews, redaction),
         planning=build_transcript(
-            timeline.planning, limits.PLANNING_TEXT, redacted=redaction.is_active
+            timeline.planning, size_limits.PLANNING_TEXT, redacted=redaction.is_active
         ),
     )
 
@@ -213,12 +215,12 @@ def _template_environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(limits=limits, symbols=_SYMBOLS, roles=ROLES)
+    environment.globals.update(limits=size_limits, symbols=_SYMBOLS, roles=ROLES)
     environment.filters.update(
         pluralize=pluralize,
         join_truncated=join_truncated,
         excerpt=excerpt,
-        line=lambda text: excerpt(text, limits.LINE),
+        line=lambda text: excerpt(text, size_limits.LINE),
         thousands="{:,}".format,
         duration=format_duration,
         price=_format_price,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from proofmill.harness.record.events import Prompted, RecordedCall, ReviewClaim, Reviewed
-from proofmill.harness.report.html import limits
-from proofmill.harness.report.html.limits import SizeBudget, excerpt, html_size
+from proofmill.harness.report.html import size_limits
+from proofmill.harness.report.html.size_limits import SizeBudget, excerpt, html_size
 from proofmill.harness.report.html.timeline import MessageEvent, RecordedReview
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.safe_text import fair_share
@@ -47,7 +47,7 @@ def build_transcript(
     sizes = []
     for entry in entries:
         for text in (entry.text, entry.result):
-            sizes.append(min(limits.MESSAGE, html_size(text[: limits.MESSAGE])))
+            sizes.append(min(size_limits.MESSAGE, html_size(text[: size_limits.MESSAGE])))
     share = fair_share(sizes, room - _ENTRY_MARKUP_BYTES * len(entries))
     for entry in entries:
         entry.text = excerpt(entry.text, share)
@@ -152,14 +152,14 @@ class ReviewView:
 
 def build_review_views(reviews: Sequence[RecordedReview], redaction: Redaction) -> list[ReviewView]:
     """Return a view of the latest reviews. Each has half its room for claims, half for the rest."""
-    shown = reviews[-limits.REVIEWS :]
-    room = limits.ALL_REVIEWS_TEXT // max(1, len(shown)) // 2
+    shown = reviews[-size_limits.REVIEWS :]
+    room = size_limits.ALL_REVIEWS_TEXT // max(1, len(shown)) // 2
     return [_review_view(review, redaction, room) for review in shown]
 
 
 def _review_view(review: RecordedReview, redaction: Redaction, room: int) -> ReviewView:
     event = review.event
-    claims = event.remarks[: limits.FINDINGS]
+    claims = event.remarks[: size_limits.FINDINGS]
     is_withheld = event.secret and redaction.is_active
     if is_withheld:
         views = [ClaimView("", claim.claim, bool(claim.rejected)) for claim in claims]
@@ -167,7 +167,7 @@ def _review_view(review: RecordedReview, redaction: Redaction, room: int) -> Rev
     else:
         budget = SizeBudget(room)
         views = [_claim_view(claim, budget) for claim in claims]
-        transcript = build_transcript(review.messages, min(room, limits.PLANNING_TEXT))
+        transcript = build_transcript(review.messages, min(room, size_limits.PLANNING_TEXT))
     return ReviewView(_REVIEW_TITLES[event.purpose], event, is_withheld, views, transcript)
 
 
@@ -177,7 +177,7 @@ def _claim_view(claim: ReviewClaim, budget: SizeBudget) -> ClaimView:
         subject=claim.subject,
         claim=claim.claim,
         is_rejected=bool(claim.rejected),
-        reason=budget.take(claim.reason, limits.PARAGRAPH),
-        why_rejected=budget.take(claim.rejected or "", limits.PARAGRAPH),
-        quotes=budget.take(quotes, limits.PARAGRAPH),
+        reason=budget.take(claim.reason, size_limits.PARAGRAPH),
+        why_rejected=budget.take(claim.rejected or "", size_limits.PARAGRAPH),
+        quotes=budget.take(quotes, size_limits.PARAGRAPH),
     )

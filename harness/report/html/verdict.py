@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.verdict import Check, Finding, Requirement, Verdict
-from proofmill.harness.report.html import limits
-from proofmill.harness.report.html.limits import SizeBudget
+from proofmill.harness.report.html import size_limits
+from proofmill.harness.report.html.size_limits import SizeBudget
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles
 from proofmill.tasks.plan.model import Item, Plan
@@ -58,11 +58,13 @@ class ChecklistView:
         self._redaction = redaction
         self._items = {item.key: item for item in self._plan.items}
         self._checks = {check.key: check for check in verdict.checks}
-        self._budget = SizeBudget(limits.VERDICT_TEXT)
+        self._budget = SizeBudget(size_limits.VERDICT_TEXT)
 
         # If not all fit, the supported ones are left out first.
         requirements = sorted(verdict.requirements, key=lambda entry: entry.status == "supported")
-        self.requirements = [self._requirement(entry) for entry in requirements[: limits.LIST_ROWS]]
+        self.requirements = [
+            self._requirement(entry) for entry in requirements[: size_limits.LIST_ROWS]
+        ]
 
         covering = {key for requirement in verdict.requirements for key in requirement.checks}
         others = [check for check in verdict.checks if check.key not in covering]
@@ -71,8 +73,8 @@ class ChecklistView:
 
     def _requirement(self, requirement: Requirement) -> RequirementView:
         budget = self._budget
-        text = budget.take(self._plan.requirements.get(requirement.key, ""), limits.PARAGRAPH)
-        question = budget.take(self._plan.open.get(requirement.key, ""), limits.PARAGRAPH)
+        text = budget.take(self._plan.requirements.get(requirement.key, ""), size_limits.PARAGRAPH)
+        question = budget.take(self._plan.open.get(requirement.key, ""), size_limits.PARAGRAPH)
         covering = [self._checks[key] for key in requirement.checks if key in self._checks]
         checks = self._check_list(covering)
         return RequirementView(
@@ -82,15 +84,17 @@ class ChecklistView:
             open_question=question,
             checks=checks,
             checks_left_out=len(requirement.checks) - len(checks),
-            review=budget.take(requirement.review or "", limits.PARAGRAPH),
-            quotes=[budget.take(quote, limits.LINE) for quote in requirement.quotes[:_MAX_QUOTES]],
+            review=budget.take(requirement.review or "", size_limits.PARAGRAPH),
+            quotes=[
+                budget.take(quote, size_limits.LINE) for quote in requirement.quotes[:_MAX_QUOTES]
+            ],
         )
 
     def _check_list(self, checks: list[Check]) -> list[CheckView]:
         """Return the checks that fit, problems first. Project-wide checks are always shown."""
         checks = sorted(checks, key=lambda check: check.status in ("passed", "not_applicable"))
         views = []
-        for check in checks[: limits.LIST_ROWS]:
+        for check in checks[: size_limits.LIST_ROWS]:
             if self._budget.is_spent and check.key in self._items:
                 continue
             views.append(self._check(check))
@@ -98,7 +102,7 @@ class ChecklistView:
 
     def _check(self, check: Check) -> CheckView:
         self._budget.charge(_CHECK_MARKUP_BYTES)
-        summary = self._budget.take(check.summary, limits.LINE)
+        summary = self._budget.take(check.summary, size_limits.LINE)
         item = self._items.get(check.key)
         if item is None:
             return CheckView(check.key, check.status, summary)
@@ -107,8 +111,8 @@ class ChecklistView:
             kind += ", guard"
         method = ""
         if item.key not in self._redaction.hidden_items:
-            method = self._budget.take(_describe_method(item), limits.PARAGRAPH)
-        text = self._budget.take(item.text, limits.LINE)
+            method = self._budget.take(_describe_method(item), size_limits.PARAGRAPH)
+        text = self._budget.take(item.text, size_limits.LINE)
         return CheckView(check.key, check.status, summary, text, kind, method)
 
 
@@ -182,7 +186,7 @@ class EvidenceReader:
         self.files = files
         self.redaction = redaction
         self._anchor_by_image: dict[bytes, str] = {}
-        self._image_budget = SizeBudget(limits.ALL_IMAGES)
+        self._image_budget = SizeBudget(size_limits.ALL_IMAGES)
 
     def read(self, name: str, budget: SizeBudget, limit: int) -> EvidenceView:
         """Return a log of at most `limit` bytes, a screenshot, or the reason for neither."""
@@ -202,14 +206,14 @@ class EvidenceReader:
 
     def _read_screenshot(self, name: str) -> Screenshot | None:
         """Return the image, or None if it is not a PNG or there is no room for it."""
-        data = self.files.read_start(name, limits.IMAGE) or b""
+        data = self.files.read_start(name, size_limits.IMAGE) or b""
         if not data.startswith(_PNG_HEADER) or len(data) < len(_PNG_HEADER) + _PNG_DIMENSIONS.size:
             return None
         width, height = _PNG_DIMENSIONS.unpack_from(data, len(_PNG_HEADER))
         if data in self._anchor_by_image:
             return Screenshot(self._anchor_by_image[data], width, height, data=None)
         encoded = base64.b64encode(data).decode()
-        room = min(limits.IMAGE, self._image_budget.remaining)
+        room = min(size_limits.IMAGE, self._image_budget.remaining)
         if len(encoded) > room or width * height > _MAX_PIXELS:
             return None
         self._image_budget.charge(len(encoded))
@@ -228,7 +232,7 @@ def list_findings(
     for group in groups:
         if budget.is_spent:
             break
-        detail_limit = min(limits.LOG, room // 2 // len(groups))
+        detail_limit = min(size_limits.LOG, room // 2 // len(groups))
         shown.append(_finding_view(group, budget, detail_limit))
     groups = groups[: len(shown)]
 
@@ -241,7 +245,7 @@ def list_findings(
         if name in logs_shown:
             view.evidence = EvidenceView(name, why_not_shown="as above")
             continue
-        view.evidence = evidence.read(name, budget, limits.LOG)
+        view.evidence = evidence.read(name, budget, size_limits.LOG)
         if view.evidence.text:
             logs_shown.add(name)
 
@@ -253,8 +257,8 @@ def _finding_view(group: list[Finding], budget: SizeBudget, detail_limit: int) -
     budget.charge(_FINDING_MARKUP_BYTES)
     fields = {}
     for label, text in describe_group(group).items():
-        fields[label] = budget.take(text, limits.PARAGRAPH)
+        fields[label] = budget.take(text, size_limits.PARAGRAPH)
     first = group[0]
-    message = budget.take(first.message, limits.PARAGRAPH)
+    message = budget.take(first.message, size_limits.PARAGRAPH)
     detail = budget.take(first.detail or "", detail_limit)
     return FindingView(first.check, first.status, message, fields, detail)

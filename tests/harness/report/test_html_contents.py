@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.report.html import limits
+from proofmill.harness.report.html import size_limits
 from proofmill.harness.report.html.page import render_page, write_report
 from proofmill.harness.report.stored_run import load_run
 
@@ -116,8 +116,8 @@ def test_fifty_large_iterations_stay_within_the_stated_size(long_report):
     page = long_report.read_text("utf-8")
     pictures = re.findall(r'base64,([^"]+)"', page)
     assert record > 40_000_000
-    assert 0.9 * limits.ALL_IMAGES < sum(map(len, pictures)) <= limits.ALL_IMAGES
-    assert len(page.encode()) - sum(map(len, pictures)) < limits.ALL_ITERATIONS_TEXT
+    assert 0.9 * size_limits.ALL_IMAGES < sum(map(len, pictures)) <= size_limits.ALL_IMAGES
+    assert len(page.encode()) - sum(map(len, pictures)) < size_limits.ALL_ITERATIONS_TEXT
     text = words(page)
     assert "Diff 20 files, +4,000 −4,000" in text  # noqa: RUF001
     assert "more lines in evidence/task/50/attempt.diff" in text
