@@ -34,7 +34,7 @@ def test_nothing_hidden_reaches_the_agent_even_from_a_committed_plan(tmp_path):
     hard_coded = put("calc.py", "def double(n):\n    return 4\n") + "; echo mine > plan.json"
     agent = f"{look}; {by_iteration(hard_coded, 'touch finished; ' + put('calc.py', DOUBLE))}"
     variables = {"GIVEN": "given-secret", "KEPT_BACK": "kept-secret"}
-    flags = ["--agent-command", agent, "--agent-env", "GIVEN"]
+    flags = ["--agent-command", agent, "--agent-env", "GIVEN", "--verbose"]
 
     ran = command(repo, "run", "--plan", "plan.json", *flags, env=variables)
 
@@ -48,6 +48,9 @@ def test_nothing_hidden_reaches_the_agent_even_from_a_committed_plan(tmp_path):
     seen = "\n".join([*logs, *(event.text for event in ran.events("prompted"))])
     for secret in ("77731", "155462", "55511", "test_secret", "-secret", ran["run"]):
         assert secret not in seen
+    assert "DEBUG proofmill." in ran.said
+    for secret in ("77731", "155462", "55511", "test_secret", "-secret"):
+        assert secret not in ran.said
     assert git(repo, "diff", "--name-only", "main", ran["branch"]) == "calc.py\nfinished"
 
 
