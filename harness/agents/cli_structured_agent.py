@@ -161,6 +161,10 @@ class ToolBridge:
 
     def _to_text(self, data: bytes) -> str:
         """Return the redacted text, without a Markdown fence around it."""
+        # JSON begins in ASCII, so its first bytes tell UTF-16 and UTF-32 without a guess.
+        encoding = json.detect_encoding(data)
+        if not encoding.startswith("utf-8"):
+            data = data.decode(encoding, "replace").encode()
         text = self._agent.decode_output(data).strip()
         if text.startswith("```") and text.endswith("```"):
             text = text.partition("\n")[2].removesuffix("```")

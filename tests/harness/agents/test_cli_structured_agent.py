@@ -1,5 +1,6 @@
 """A scripted command-line agent as planner and reviewer, in a real sandbox."""
 
+import base64
 import struct
 from contextlib import closing
 
@@ -87,6 +88,14 @@ def test_an_answer_in_a_file_is_corrected_in_another_start(ask):
     word=no; grep -q 'no is not yes' "$PROOFMILL_PROMPT" && word="yes $PROOFMILL_ROLE"
     printf '\357\273\277```json\r\n{"word": "%s"}\r\n```\r\n' "$word" > "$PROOFMILL_ANSWER" """
     assert ask(script, "planner").value == "yes planner"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_an_answer_in_utf_16_without_a_mark_is_read_in_any_script(ask, encoding):
+    sentence = "日本語の文章です" * 200
+    data = f'{{"word": "yes {sentence} {KEY}"}}'.encode(encoding)
+    script = f'echo {base64.b64encode(data).decode()} | base64 -d > "$PROOFMILL_ANSWER"'
+    assert ask(script).value == f"yes {sentence} $MY_KEY"
 
 
 @pytest.mark.parametrize(("role", "here"), [("planner", " a.txt"), ("reviewer", "")])
