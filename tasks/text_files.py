@@ -44,8 +44,10 @@ def decode(data: bytes, name: str) -> str:
     cannot prove a code page, so a guess logs a warning. `name` stands for the file in messages.
     """
     text, encoding = _decode(data, name)
-    if encoding not in _CERTAIN_ENCODINGS:
-        _warn_of_guess(name, encoding, text)
+    if encoding not in _CERTAIN_ENCODINGS and not text.isascii():
+        # Nothing is quoted, since a plan holds hidden checks.
+        message = "%s is not UTF-8, and was read as %s. That is a guess: save it as UTF-8."
+        logger.warning(message, name, encoding)
     return text
 
 
@@ -74,15 +76,6 @@ def _decode(data: bytes, name: str) -> tuple[str, str]:
         if not _is_binary(text) and not _is_garbled(data, text, encoding, noise):
             return text.replace("\r\n", "\n").replace("\r", "\n"), encoding
     raise _unreadable(data, name)
-
-
-def _warn_of_guess(name: str, encoding: str, text: str) -> None:
-    """Log the guess with a word as it was read, so that a person can see whether it is right."""
-    for word in text.split():
-        if not word.isascii():
-            message = '%s was read as %s, which gives "%s". If that is wrong, save it as UTF-8.'
-            logger.warning(message, name, encoding, word[:40])
-            return
 
 
 def _is_binary(text: str) -> bool:

@@ -82,15 +82,14 @@ def test_other_code_pages_are_refused_with_the_fix(text, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding", "shown"),
-    [("Café", "cp1252", "Café"), ("Да", "cp1251", "Äà"), ("Děkuji", "cp1250", "Dìkuji")],
+    ("text", "encoding"), [("Café", "cp1252"), ("Да", "cp1251"), ("Děkuji", "cp1250")]
 )
-def test_a_guessed_code_page_is_never_silent(text, encoding, shown, caplog):
+def test_a_guessed_code_page_is_never_silent(text, encoding, caplog):
     decode(PLAN.format(text).encode(encoding), "plan.yaml")
 
     [warning] = [record for record in caplog.records if record.name.startswith("proofmill")]
     assert warning.levelname == "WARNING"
-    assert f'plan.yaml was read as cp1252, which gives "{shown}"' in warning.getMessage()
+    assert "plan.yaml is not UTF-8, and was read as cp1252" in warning.getMessage()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])

@@ -48,7 +48,7 @@ def test_a_guessed_encoding_is_told_without_verbose(repo, tmp_path):
     done = proofmill(repo, "check", "--plan", tmp_path / "plan.yaml")
 
     assert done.stderr.startswith("Warning: ")
-    assert 'plan.yaml was read as cp1252, which gives "Café"' in " ".join(done.stderr.split())
+    assert "plan.yaml is not UTF-8, and was read as cp1252" in " ".join(done.stderr.split())
 
 
 def run_python(code):
