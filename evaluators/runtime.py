@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
-from proofmill.evaluators.testfiles import test_file_predicate
+from proofmill.evaluators.testfiles import classify_change, test_file_predicate
 from proofmill.evaluators.web.browser_driver import BrowserDriver
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec, SetupFailure
-from proofmill.sandbox.env.environments import Environment, Environments
+from proofmill.sandbox.env.environments import BaseTree, Environment, Environments
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.env.services import Services
 from proofmill.sandbox.env.workspace import Workspace, install_and_build
@@ -69,6 +69,7 @@ class EvaluationRuntime:
     pool: SandboxPool
     environments: Environments
     _environments_for: Callable[[Settings], Environments]
+    _base: BaseTree
     _tools: _ToolSandboxes
     _setup_results: dict[str, list[SetupFailure]]
     """What `setup_failures` has found. It holds only what really ran, and is never saved."""
@@ -78,6 +79,13 @@ class EvaluationRuntime:
         if settings == self.settings:
             return self
         return replace(self, settings=settings, environments=self._environments_for(settings))
+
+    def set_base(self, tree: Tree) -> None:
+        """Name the tree that changes are compared with, also for the runtimes of other settings.
+
+        Its package versions are kept, and it decides which files a build may not rewrite.
+        """
+        self._base.tree = tree
 
     def close(self) -> None:
         """Close the sandboxes that are kept open. The back end is the caller's to close."""
@@ -126,7 +134,7 @@ class EvaluationRuntime:
             tree,
             replace(self.options, network_of=network_of),
             None if bare else _app_requirements(self.settings),
-            is_test_file=test_file_predicate(self.settings, tree),
+            is_test_file=self._test_file_predicate(tree),
             on_failure=partial(self._raise_if_unexpected, environment, tree),
         )
 
@@ -138,7 +146,7 @@ class EvaluationRuntime:
         key = self._setup_key(environment, tree)
         if key not in self._setup_results:
             logger.debug("trying the build and the services on tree %s", tree.digest())
-            is_test_file = test_file_predicate(self.settings, tree)
+            is_test_file = self._test_file_predicate(tree)
             workspace = Workspace(
                 self.pool, environment, tree, self.options, requirements, is_test_file=is_test_file
             )
@@ -155,7 +163,7 @@ class EvaluationRuntime:
         Returns the first thing that failed. The services end with the sandbox.
         """
         requirements = _app_requirements(self.settings)
-        is_test_file = test_file_predicate(self.settings, tree)
+        is_test_file = self._test_file_predicate(tree)
         failures = install_and_build(sandbox, environment, tree, requirements, is_test_file)
         services = Services(self.backend, sandbox, requirements.services)
         if self.backend.shares_host_network(options):
@@ -166,6 +174,10 @@ class EvaluationRuntime:
         if failures.setup or service_failure:
             return CommandResult(1, str(failures.setup or service_failure))
         return None
+
+    def _test_file_predicate(self, tree: Tree) -> Callable[[str], bool]:
+        """Return `is_test_file` for a tree. Where it disagrees with the base, the base decides."""
+        return classify_change(self.settings, self._base.tree or tree, tree).is_test_file
 
     def _setup_key(self, environment: Environment, tree: Tree) -> str:
         requirements = asdict(_app_requirements(self.settings))
@@ -201,6 +213,7 @@ def open_runtime(
     `version` is the project's version by its git tags, and `say` reports progress. With
     `pinned_to`, every tree gets the environment of that one.
     """
+    base = BaseTree()
 
     def environments_for(settings: Settings) -> Environments:
         programs = list(settings.checks.programs())
@@ -212,6 +225,7 @@ def open_runtime(
             _app_requirements(settings),
             _limits(settings),
             test_files=partial(test_file_predicate, settings),
+            base=base,
             pinned_to=pinned_to,
         )
 
@@ -220,6 +234,7 @@ def open_runtime(
         pool=SandboxPool(backend),
         environments=environments_for(settings),
         _environments_for=environments_for,
+        _base=base,
         _tools=_ToolSandboxes(backend),
         _setup_results={},
     )

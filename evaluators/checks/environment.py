@@ -71,6 +71,7 @@ class _EnvironmentCheck:
 
     def _prepare(self) -> EnvironmentPair | None:
         change = self._inputs.change
+        self._runtime.set_base(change.base)
         base = None
         base_is_broken = False
         if change.base:

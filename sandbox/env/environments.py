@@ -11,7 +11,7 @@ import re
 import tomllib
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -30,6 +30,7 @@ from proofmill.sandbox.env.python.declared_deps import (
 from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
+    InstallPlanError,
     make_install_plan,
 )
 from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
@@ -85,6 +86,25 @@ def build_variables(layout: Layout, version: str) -> dict[str, str]:
     }
 
 
+def _versions_to_keep(base: Environment, plan: InstallPlan) -> set[str]:
+    """Return the base's versions of the packages whose requirements this plan leaves alone.
+
+    Otherwise a change that adds one package would upgrade the rest, and take the blame.
+    """
+    old = base.install_plan
+    edited_lines = (old.needed | old.wanted | old.pins) ^ (plan.needed | plan.wanted | plan.pins)
+    edited = {name_of(line) for line in edited_lines}
+    versions = base.installed.versions
+    return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
+
+
+@dataclass
+class BaseTree:
+    """The tree that changes are compared with, once it is known. Several settings can share it."""
+
+    tree: Tree | None = None
+
+
 class Environments:
     """Builds and finds the environments of one project, under one set of settings."""
 
@@ -98,11 +118,14 @@ class Environments:
         limits: SandboxOptions | None = None,
         *,
         test_files: Callable[[Tree], Callable[[str], bool]],
+        base: BaseTree | None = None,
         pinned_to: Tree | None = None,
     ) -> None:
         """`test_files` returns the predicate that tells which of a tree's paths are test files.
 
-        With `pinned_to`, every tree gets that tree's environment, whatever it declares itself.
+        Other trees keep the package versions of `base`. Until that is known, the first tree to be
+        provided stands in for it. With `pinned_to`, every tree gets that tree's environment,
+        whatever it declares itself.
         """
         self.backend = backend
         self.app_requirements = app_requirements or AppRequirements()
@@ -112,7 +135,9 @@ class Environments:
         self._limits = limits or SandboxOptions()
         self._test_files = test_files
         self._pinned_to = pinned_to
-        self._first: Environment | None = None
+        self._base = base or BaseTree()
+        self._base_in_use: Tree | None = None
+        self._base_environment: Environment | None = None
         self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=_RECENT_TREES)
         # Not kept on disk: the next run may find the package that was missing.
         self._setup_failures: dict[str, SetupFailure] = {}
@@ -126,16 +151,34 @@ class Environments:
         """
         if self._pinned_to is not None:
             tree = self._pinned_to
+        elif self._base.tree is not None and self._base.tree is not self._base_in_use:
+            self._switch_base(self._base.tree, is_needed=self._base.tree is tree)
+        if self._base_in_use is None:
+            self._switch_base(tree, is_needed=True)
+        if tree is self._base_in_use and self._base_environment:
+            return self._base_environment
+
         for recent_tree, environment in list(self._recent):
             if recent_tree is tree:
                 return environment
-        environment = self._make(tree)
+        # An empty base has only our own tools, and no versions that are worth keeping.
+        environment = self._make(tree, self._base_environment if self._base_in_use else None)
         self._recent.append((tree, environment))
-        if self._first is None:
-            self._first = environment
         return environment
 
-    def _make(self, tree: Tree) -> Environment:
+    def _switch_base(self, tree: Tree, *, is_needed: bool) -> None:
+        """Make the environment whose versions other trees keep. A broken base has none to keep."""
+        environment = None
+        if is_needed:
+            environment = self._make(tree, None)
+        elif tree:
+            with suppress(InstallError, InstallPlanError):
+                environment = self._make(tree, None)
+        self._recent.clear()
+        self._base_environment = environment
+        self._base_in_use = tree
+
+    def _make(self, tree: Tree, base: Environment | None) -> Environment:
         try:
             tomllib.loads(tree.text("pyproject.toml"))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -146,7 +189,7 @@ class Environments:
         if project.is_dynamic:
             project = self._complete_metadata(tree, project, version)
         install_plan = make_install_plan(tree, project, self._overrides, self._test_files(tree))
-        python_key, installed = self._python_layer(install_plan)
+        python_key, installed = self._python_layer(install_plan, base)
         key, setup_failure = self._setup_layer(python_key, tree)
         logger.debug("Using the environment %s", key)
         return Environment(
@@ -193,7 +236,9 @@ class Environments:
         self._ensure_layer(key, system_key, install, f"Installing Node {node}.")
         return key
 
-    def _python_layer(self, plan: InstallPlan) -> tuple[str, InstalledPackages]:
+    def _python_layer(
+        self, plan: InstallPlan, base: Environment | None = None
+    ) -> tuple[str, InstalledPackages]:
         """Return the key of the layer with these Python packages, and what it holds."""
         python = self.interpreter(plan.python)
         parent = self.base_layer
@@ -207,9 +252,13 @@ class Environments:
             sorted(plan.build),
             sorted(plan.index_options),
         )
+        preferred_pins: set[str] = set()
+        if base and key != base.key_before_setup:
+            preferred_pins = _versions_to_keep(base, plan)
+            key = cache.key_of(key, sorted(preferred_pins))
 
         def install(sandbox: Sandbox) -> None:
-            installed = Installer(sandbox, plan, self._preferred_pins(plan)).install(python)
+            installed = Installer(sandbox, plan, preferred_pins).install(python)
             cache.store_json("installed", key, asdict(installed))
 
         with cache.lock(key):
@@ -217,22 +266,6 @@ class Environments:
                 self._say("Installing the project's dependencies.")
                 self.backend.build_environment(key, install, parent)
             return key, InstalledPackages(**cache.load_json("installed", key))
-
-    def _preferred_pins(self, plan: InstallPlan) -> set[str]:
-        """Return the base's versions of the packages whose requirements this plan leaves alone.
-
-        Otherwise a change that adds one package would upgrade the rest, and take the blame.
-        """
-        base = self._first
-        if base is None:
-            return set()
-        old = base.install_plan
-        edited_lines = (old.needed | old.wanted | old.pins) ^ (
-            plan.needed | plan.wanted | plan.pins
-        )
-        edited = {name_of(line) for line in edited_lines}
-        versions = base.installed.versions
-        return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
 
     def _setup_layer(self, parent: str, tree: Tree) -> tuple[str, SetupFailure | None]:
         """Return the key of `parent` with what `setup` makes; or `parent`, and why that failed."""

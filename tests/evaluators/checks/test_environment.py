@@ -105,3 +105,15 @@ def test_what_setup_and_build_can_see_and_do(tmp_path):
     plan = plan_of(task("work", *(holds(key, run, guard=True) for key, run in commands.items())))
     result = check_change(tmp_path, settings, base, {}, plan)
     assert result.outcome == "passed", result.findings
+
+
+def test_the_base_decides_which_files_a_build_may_not_rewrite(tmp_path):
+    """A folder that is named like the project is source, so the change claims that name."""
+    base = {"step.sh": "", "app/testing/test_a.py": "", "app/testing/expected.txt": "committed"}
+    change = {
+        "step.sh": "echo rewritten > app/testing/expected.txt",
+        "setup.cfg": "[metadata]\nname = testing\n",
+    }
+    kept = holds("kept", "grep committed app/testing/expected.txt", guard=True)
+    result = check_change(tmp_path, STEPS["build"], base, change, plan_of(task("work", kept)))
+    assert statuses(result)["kept"] == "passed"

@@ -7,7 +7,7 @@ import iniconfig
 import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.env.environments import Environments
+from proofmill.sandbox.env.environments import BaseTree, Environments
 from proofmill.sandbox.env.python import install_plan
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.git.tree import Tree
@@ -133,6 +133,35 @@ def test_adding_a_dependency_upgrades_no_other(tmp_path, monkeypatch):
         base.installed.versions["six"] = "1.15.0"  # As if it had been installed long ago.
         change = environments.provide(Tree().overlay({"requirements.txt": "six\nmdurl==0.1.2"}))
     assert change.installed.versions == {"six": "1.15.0", "mdurl": "0.1.2"}
+
+
+def test_versions_do_not_depend_on_what_an_earlier_check_installed(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(install_plan, "_TOOLS", ())
+    old = Tree().overlay({"requirements.txt": "six"})
+    new = Tree().overlay({"requirements.txt": "six\nmdurl==0.1.2"})
+    with closing(open_backend(quickest(), print)) as backend:
+
+        def six_after_base_with(version):
+            environments = make_environments(backend)
+            environments.provide(old).installed.versions["six"] = version
+            return environments.provide(new).installed.versions["six"]
+
+        assert six_after_base_with("1.15.0") == "1.15.0"
+        assert six_after_base_with("1.14.0") == "1.14.0"
+        as_base = make_environments(backend).provide(new)
+    assert as_base.installed.versions["six"] not in ("1.14.0", "1.15.0")
+
+
+def test_a_named_base_decides_the_versions_whichever_tree_comes_first(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(install_plan, "_TOOLS", ())
+    base = BaseTree(Tree().overlay({"requirements.txt": "six"}))
+    new = Tree().overlay({"requirements.txt": "six\nmdurl==0.1.2"})
+    with closing(open_backend(quickest(), print)) as backend:
+        in_order = make_environments(backend, base=base)
+        in_order.provide(base.tree)
+        assert make_environments(backend, base=base).provide(new).key == in_order.provide(new).key
 
 
 def test_pinned_environments_ignore_what_a_later_tree_declares(monkeypatch):
