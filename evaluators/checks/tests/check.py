@@ -9,6 +9,7 @@ from proofmill.evaluators.checks.tests.compare import (
     Comparison,
     TestEdits,
     compare,
+    passing_tests,
     unedited_failures,
 )
 from proofmill.evaluators.checks.tests.findings import TestFindings
@@ -55,7 +56,7 @@ def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRu
     report.report_runs(has_broken_tests=bool(comparison.broken))
     report.report_broken(comparison)
     report.report_test_edits(comparison)
-    return _conclude(runners.name, evaluation, runs, comparison, report)
+    return _conclude(runners.name, evaluation, runs, edits, comparison, report)
 
 
 def _remove_retired(
@@ -138,14 +139,18 @@ def _conclude(
     key: str,
     evaluation: EvaluationInput,
     runs: ComparedRuns,
+    edits: TestEdits,
     comparison: Comparison,
     report: TestFindings,
 ) -> CheckResult:
     """Note what was not checked, and return the check's result with its summary."""
     head = runs.head.run
-    passed = [test for test, result in head.tests.items() if result.ok]
-    passed = [test for test in passed if test not in comparison.broken]
-    skipped = [test for test, result in head.results.items() if result.outcome == "skipped"]
+    passed = passing_tests(runs.regression.run, head, edits).difference(comparison.broken)
+    unedited = unedited_failures(runs.regression.run, edits)
+    skipped = []
+    for test, head_result in head.results.items():
+        if unedited.get(test, head_result).outcome == "skipped":
+            skipped.append(test)
     left_out = [test for test in runs.base.crashed_tests() if test not in head.tests]
     old_failures = list(dict.fromkeys(comparison.old_failures + left_out))
     report.note_old_failures(old_failures)

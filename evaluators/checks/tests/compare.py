@@ -70,6 +70,7 @@ def compare(base: TestRun, regression: TestRun, head: TestRun, edits: TestEdits)
     unedited = unedited_failures(regression, edits)
     _sort_base_tests(comparison, base, regression, head, edits, unedited)
     _sort_head_tests(comparison, base, head, edits, unedited)
+    _sort_regression_only_tests(comparison, base, regression, head, edits, unedited)
     return comparison
 
 
@@ -79,14 +80,33 @@ def unedited_failures(regression: TestRun, edits: TestEdits) -> dict[str, TestRe
     Their results stand whatever the head run says. An unedited test has to pass without the help
     of the change's tests, which could patch the source as they are imported.
     """
+    unedited = _unedited_results(regression, edits)
+    return {test: result for test, result in unedited.items() if not result.ok}
+
+
+def passing_tests(regression: TestRun, head: TestRun, edits: TestEdits) -> set[str]:
+    """Return the tests whose pass is evidence. For an unedited file, the regression run says."""
+    unedited = _unedited_results(regression, edits)
+    passing = set()
+    for test, result in unedited.items():
+        if result.ok and head.tests.get(test, result).ok:
+            passing.add(test)
+    # Matched by file, since a test's id can differ between the two runs.
+    unedited_files = {file_of(test) for test in unedited}
+    for test, result in head.tests.items():
+        if result.ok and (test in head.inline_tests or file_of(test) not in unedited_files):
+            passing.add(test)
+    return passing
+
+
+def _unedited_results(regression: TestRun, edits: TestEdits) -> dict[str, TestResult]:
     if edits.has_shared_changes:
         return {}
-    failures = {}
+    results = {}
     for test, result in regression.tests.items():
-        may_be_edited = test in regression.inline_tests or file_of(test) in edits.changed_files
-        if not result.ok and not may_be_edited:
-            failures[test] = result
-    return failures
+        if test not in regression.inline_tests and file_of(test) not in edits.changed_files:
+            results[test] = result
+    return results
 
 
 def _sort_base_tests(
@@ -163,10 +183,43 @@ def _sort_head_tests(
     unedited: Mapping[str, TestResult],
 ) -> None:
     """Account for each test and file that does not pass in the change."""
-    excuses = _BaseExcuses(base, head, edits)
+    results = {test: unedited.get(test, result) for test, result in head.results.items()}
+    _sort_results(comparison, base, results, _BaseExcuses(base, head, edits))
+
+
+def _sort_regression_only_tests(
+    comparison: Comparison,
+    base: TestRun,
+    regression: TestRun,
+    head: TestRun,
+    edits: TestEdits,
+    unedited: Mapping[str, TestResult],
+) -> None:
+    """Account for the unedited tests that do not pass, under ids that the head run lacks.
+
+    A test with a random id has another in each run, so each run claims its excuses by itself.
+    """
+    results = {test: result for test, result in unedited.items() if test not in head.tests}
+    found = Comparison()
+    _sort_results(found, base, results, _BaseExcuses(base, regression, edits))
+    comparison.broken |= found.broken
+    comparison.new_skipped |= found.new_skipped
+    listed = {function_of(test) for test in comparison.old_failures}
+    for test in found.old_failures:
+        if test in base.tests or function_of(test) not in listed:
+            comparison.old_failures.append(test)
+
+
+def _sort_results(
+    comparison: Comparison,
+    base: TestRun,
+    results: Mapping[str, TestResult],
+    excuses: "_BaseExcuses",
+) -> None:
+    """Sort the results of one run that are not passes, by whether the base excuses them."""
     known = {*base.tests, *map(file_of, base.tests)}
     skipped_functions = {function_of(test) for test in base.with_outcome("skipped")}
-    for test, result in {**head.results, **unedited}.items():
+    for test, result in results.items():
         if result.ok:
             continue
         is_old = excuses.claim(test, result)
@@ -179,26 +232,26 @@ def _sort_head_tests(
 
 
 class _BaseExcuses:
-    """Finds the result on the base that excuses a failure or a skip in the change."""
+    """Finds the result on the base that excuses a failure or a skip in one run of the change."""
 
-    def __init__(self, base: TestRun, head: TestRun, edits: TestEdits) -> None:
+    def __init__(self, base: TestRun, run: TestRun, edits: TestEdits) -> None:
         self._base = base
-        self._head = head
+        self._run = run
         self._edits = edits
         self._vanished: dict[tuple[str, bool, str], list[str]] = {}
         """The base's tests that did not pass and are gone, by their result."""
         for test, result in base.tests.items():
-            if not result.ok and test not in head.tests:
+            if not result.ok and test not in run.tests:
                 self._vanished.setdefault(_kind_of(result), []).append(test)
 
     def claim(self, test: str, result: TestResult) -> bool:
         """Return True if the test or file had this result on the base too."""
-        if test in self._head.files and self._holds_base_pass(test):
+        if test in self._run.files and self._holds_base_pass(test):
             return False
         old_file = self._edits.renames.get(file_of(test), file_of(test))
         before = self._base.tests.get(test)
         # A file that the base could not collect does not excuse the tests of an edited one.
-        is_in_edited_file = test in self._head.tests and file_of(test) in self._edits.changed_files
+        is_in_edited_file = test in self._run.tests and file_of(test) in self._edits.changed_files
         if before is None and not is_in_edited_file:
             before = self._base.files.get(old_file)
         if before is None:

@@ -7,6 +7,7 @@ from proofmill.evaluators.checks.tests.compare import (
     TestEdits,
     compare,
     needs_base_results,
+    passing_tests,
 )
 from proofmill.evaluators.runners.results import (
     EarlyStop,
@@ -138,6 +139,42 @@ def test_an_old_failure_may_be_renamed_together_with_its_file():
     comparison = compare(base, base, run({"x.spec::sums": FAIL}), edits)
 
     assert comparison == Comparison(old_failures=["x.spec::sums"])
+
+
+def test_an_old_failure_with_a_random_id_is_excused_in_each_run():
+    base = run({f"{A}[0x1]": FAIL})
+    head = run({f"{A}[0x3]": FAIL})
+
+    comparison = compare(base, run({f"{A}[0x2]": FAIL}), head, OTHER_FILE_ADDED)
+
+    assert comparison == Comparison(old_failures=[f"{A}[0x3]"])
+
+
+def test_an_old_failure_with_a_random_id_excuses_only_one_test_of_a_run():
+    base = run({f"{A}[0x1]": FAIL, f"{A}[0x2]": PASS})
+    regression = run({f"{A}[0x3]": FAIL, f"{A}[0x4]": FAIL})
+    head = run({f"{A}[0x5]": PASS, f"{A}[0x6]": PASS})
+
+    comparison = compare(base, regression, head, OTHER_FILE_ADDED)
+
+    assert comparison.broken == {f"{A}[0x4]": FAIL}
+
+
+@pytest.mark.parametrize(
+    ("regression", "head", "edits", "expected"),
+    [
+        ({A: PASS}, {A: PASS, "new.spec::x": PASS}, OTHER_FILE_ADDED, {A, "new.spec::x"}),
+        ({A: FAIL}, {A: PASS}, OTHER_FILE_ADDED, set()),
+        ({A: SKIP}, {A: PASS}, OTHER_FILE_ADDED, set()),
+        ({A: PASS}, {A: SKIP}, OTHER_FILE_ADDED, set()),
+        ({f"{A}[0x1]": FAIL}, {f"{A}[0x2]": PASS}, OTHER_FILE_ADDED, set()),
+        ({f"{A}[0x1]": PASS}, {f"{A}[0x2]": PASS}, OTHER_FILE_ADDED, {f"{A}[0x1]"}),
+        ({A: FAIL}, {A: PASS}, FILE_EDITED, {A}),
+        ({A: FAIL}, {A: PASS}, FIXTURE_EDITED, {A}),
+    ],
+)
+def test_an_unedited_test_is_evidence_only_if_it_passes_unaided(regression, head, edits, expected):
+    assert passing_tests(run(regression), run(head), edits) == expected
 
 
 def test_clean_runs_that_hold_every_test_of_the_base_need_no_base_results():
