@@ -14,9 +14,9 @@ _TRAILER = re.compile(
     r"|\(cherry picked from .*|-{5,})$"
 )
 _DIFF = re.compile(r"(?m)^[ \t]*(diff --git |--- a/|@@ -\d).*(\n([ \t+@\\-]|index |diff ).*)*")
-# An issue or pull common number, a link to one, or a commit hash.
+# An issue or pull request number, a link to one, or a commit hash.
 _REFERENCE = (
-    r"(?:(?:issue|pr|pull common|bug)[ _-]?#?\d+|[\w./-]*#\d+|gh-\d+"
+    r"(?:(?:issue|pr|pull request|bug)[ _-]?#?\d+|[\w./-]*#\d+|gh-\d+"
     r"|https?://\S+/(?:pulls?|issues?|commits?|compare|merge_requests)/[^\s)]*[^\s).,]"
     r"|(?:commit )?(?<![\w'\"`#-])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}(?![\w-]))"
 )

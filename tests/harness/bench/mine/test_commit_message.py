@@ -11,6 +11,9 @@ SUBJECT = "Round prices half up"
     "message",
     [
         f"{SUBJECT} (#12)",
+        f"{SUBJECT} (pull request 12)",
+        f"{SUBJECT} (issue 12, PR 13 and bug 14)",
+        f"Pull request #12: {SUBJECT}",
         f"{SUBJECT} (fixes #12, closes gh-3)",
         f"Fix #292, fix #205: {SUBJECT}",
         f"{SUBJECT}\r\n\r\nSigned-off-by: A <a@example.invalid>\r\nChange-Id: I12ab\r\n",
