@@ -5,7 +5,6 @@ out: trees are edited in git's object store, so no path or link from a task is e
 """
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -202,8 +201,7 @@ def _apply_patch(git: Git, patch: bytes, index: dict[str, str]) -> None:
         try:
             git(*apply, "--recount", "-C1", "--ignore-whitespace", stdin=patch, variables=index)
         except GitError:
-            cause = re.sub(r"^git .*? failed: ", "", str(error))
-            raise PatchError(f"The patch does not apply: {cause[:500]}") from None
+            raise PatchError(f"The patch does not apply: {error!s:.500}") from None
 
 
 def patch_between(git: Git, old: str, new: str, paths: Sequence[str], prefix: str = "") -> bytes:

@@ -78,5 +78,5 @@ def test_a_miscounted_patch_applies_and_a_wrong_one_does_not(tmp_path):
         tree_id = repo.apply(TreeEdit(patch=header + b"-echo 0\n+echo 1"))
         assert repo.files(tree_id).text("double.sh") == "echo 1\n"
         assert list(repo.changes(tree_id)) == ["double.sh"]
-        with pytest.raises(PatchError, match=r"does not apply: error: "):
+        with pytest.raises(PatchError, match=r"does not apply: .*error: "):
             repo.apply(TreeEdit(patch=header + b"-echo 5\n+echo 1\n"))
