@@ -7,7 +7,7 @@ import logging
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -30,6 +30,7 @@ from proofmill.harness.bench.trial_repo import (
 )
 from proofmill.harness.bench.variants import Variant, variant_flags
 from proofmill.harness.config import Layer, Options
+from proofmill.harness.models.providers import has_key
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.roles.generator_attempt import AttemptContext
@@ -284,12 +285,18 @@ class TrialRunner:
 
 def check_roles(variant: Variant, settings: Settings, task: BenchTask) -> None:
     """Raise if a model or agent that the variant needs is not available. This costs nothing."""
+    variant_settings = layers.merge(variant_flags(variant, settings))
+    strategy = parse_strategy(variant.strategy)
+    if variant.is_scripted and not has_key(variant_settings.roles.planner.model):
+        # Its planned trials will end in an error. That must not stop the other variants, which
+        # may need no key: a CLI agent plans for itself.
+        strategy = replace(strategy, planned=False)
     spec = RunSpec(
-        run_source(task, parse_strategy(variant.strategy)),
+        run_source(task, strategy),
         agent=variant.program or BUILTIN,
         generator=ScriptedGenerator({}) if variant.is_scripted else None,
     )
-    assign_roles("run", spec, layers.merge(variant_flags(variant, settings)))
+    assign_roles("run", spec, variant_settings)
 
 
 def _record_folder(sample: Sample) -> Path:

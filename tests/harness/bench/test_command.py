@@ -185,6 +185,19 @@ def test_an_error_is_counted_separately_and_retried(tmp_path):
     assert (again.code, again["trials"]) == (0, up["trials"])
 
 
+def test_a_scripted_agent_without_a_planner_does_not_stop_the_other_variants(tmp_path):
+    make_task(tmp_path / "suite/plain")
+    agents = ["--agent", "oracle", "--agent", "nop"]
+    ran = bench(tmp_path, "suite", *agents, "--strategy", "planned", "--strategy", "single")
+    assert ran.code == 4
+    assert {trial["agent"]: trial["status"] for trial in ran["trials"]} == {
+        "oracle/planned": "error",
+        "oracle/single": "resolved",
+        "nop/planned": "error",
+        "nop/single": "unresolved",
+    }
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     ("args", "message"),
