@@ -183,8 +183,17 @@ def _sort_head_tests(
     unedited: Mapping[str, TestResult],
 ) -> None:
     """Account for each test and file that does not pass in the change."""
-    results = {test: unedited.get(test, result) for test, result in head.results.items()}
+    results = {}
+    for test, result in head.results.items():
+        results[test] = _worse(unedited.get(test, result), result)
     _sort_results(comparison, base, results, _BaseExcuses(base, head, edits))
+
+
+def _worse(first: TestResult, second: TestResult) -> TestResult:
+    """Return the worse of a test's results in two runs, or the first if they are alike."""
+    return max(
+        first, second, key=lambda each: (not each.ok, each.outcome == "failed", each.crashed)
+    )
 
 
 def _sort_regression_only_tests(

@@ -31,7 +31,7 @@ _FEW_FAILURES = 5
 _MOST_FAILURES_RERUN = 100
 
 _CACHE_KIND = "baselines"
-# Formats up to 3 held passes that were assumed and never observed.
+# Raise this when a cached run would read differently, even if only in the wording of a crash.
 _CACHE_FORMAT = 4
 _SETTINGS_THAT_AFFECT_TESTS = {"env", "limits", "services", "build", "test_paths", "timeout"}
 

@@ -48,6 +48,8 @@ def run(tests, **fields):
         (None, None, PASS, FILE_EDITED, Comparison()),
         (PASS, FAIL, FAIL, NO_EDITS, Comparison(broken={A: FAIL})),
         (PASS, SKIP, SKIP, NO_EDITS, Comparison(broken={A: SKIP})),
+        (SKIP, SKIP, FAIL, OTHER_FILE_ADDED, Comparison(broken={A: FAIL})),
+        (FAIL, FAIL, CRASH, OTHER_FILE_ADDED, Comparison(broken={A: CRASH})),
         (PASS, PASS, FAIL, FILE_EDITED, Comparison(broken={A: FAIL})),
         (PASS, PASS, FAIL, OTHER_FILE_ADDED, Comparison(broken={A: FAIL})),
         (PASS, FAIL, PASS, OTHER_FILE_ADDED, Comparison(broken={A: FAIL})),
