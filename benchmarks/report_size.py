@@ -18,7 +18,7 @@ from playwright.sync_api import Browser, sync_playwright
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import RunRecord
 from proofmill.harness.report.html.page import write_report
 from proofmill.sandbox.backends.local_base import find_chromium

@@ -11,11 +11,11 @@ from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import ENVIRONMENT, Finding, FindingStatus, Note
-from proofmill.sandbox.env.app_requirements import SetupFailure
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.setup_and_build import paths_in_command
+from proofmill.sandbox.env.setup_settings import SetupFailure
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.tree import Tree
 

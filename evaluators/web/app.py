@@ -6,7 +6,7 @@ import time
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import last_line
-from proofmill.evaluators.web.browser_driver import BrowserDriver
+from proofmill.evaluators.web.playwright_client import BrowserDriver
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.tasks.settings.model import AppSettings
 

@@ -25,14 +25,14 @@ from proofmill.harness.bench.store import (
     read_manifest,
 )
 from proofmill.harness.bench.suite_runner import BenchmarkRunner
-from proofmill.harness.bench.trial import Trial, TrialId
-from proofmill.harness.bench.trial_runner import check_roles
-from proofmill.harness.bench.validation import (
+from proofmill.harness.bench.task_validation import (
     TaskValidation,
     ValidationJob,
     ValidationOutput,
     run_validation_job,
 )
+from proofmill.harness.bench.trial import Trial, TrialId
+from proofmill.harness.bench.trial_runner import check_roles
 from proofmill.harness.bench.variants import (
     Variant,
     VariantChoices,

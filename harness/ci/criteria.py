@@ -13,7 +13,7 @@ from proofmill.harness.ci.result import CriteriaOrigin
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent
-from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.roles.planner import NoPlan, NothingToPlan
 from proofmill.harness.run.assign_roles import assign_roles
 from proofmill.harness.run.planning import PlanningPhase

@@ -24,8 +24,8 @@ from proofmill.harness.ci.fix import fix_pull_request
 from proofmill.harness.ci.policy import PullChange
 from proofmill.harness.ci.result import EditKind, PullDetails, PullResult
 from proofmill.harness.config import Options
-from proofmill.harness.record.context import RunContext, start_command
 from proofmill.harness.record.events import Emit
+from proofmill.harness.record.run_context import RunContext, start_command
 from proofmill.harness.run.check import check_change, edits_own_settings, plan_warnings
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.repository import ProjectView, Repository, open_repository

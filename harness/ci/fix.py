@@ -10,9 +10,9 @@ from proofmill.harness.ci.policy import PullChange
 from proofmill.harness.ci.result import FixResult, PullResult
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.models.endpoint import MissingKey
-from proofmill.harness.record.context import start_command
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
+from proofmill.harness.record.run_context import start_command
 from proofmill.harness.run.assign_roles import assign_generator_only
 from proofmill.harness.run.branch import Candidate, check_branch_folder
 from proofmill.harness.run.runner import build_from

@@ -10,7 +10,7 @@ from proofmill.evaluators.verdict import Note, Verdict, integrity_finding
 from proofmill.harness.ci.approval import Approval
 from proofmill.harness.ci.criteria import Criteria
 from proofmill.harness.config import SettingsLayers
-from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan

@@ -62,8 +62,8 @@ def pr(
     """Evaluate the pull request of a GitHub Actions job. Needs no key."""
     from proofmill.harness.agents.cli_agent import DEFAULT
     from proofmill.harness.ci.evaluate import PullJob
+    from proofmill.harness.ci.github.approval_label import find_label_approval
     from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event
-    from proofmill.harness.ci.github.label import find_label_approval
     from proofmill.harness.ci.github.outputs import create_output_folder
     from proofmill.harness.cli import exits
     from proofmill.tasks.errors import InputError

@@ -29,7 +29,7 @@ from proofmill.harness.record.result import (
     StopReason,
     TaskResult,
 )
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import branch_name
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks

@@ -32,7 +32,7 @@ from proofmill.harness.record.events import (
 )
 from proofmill.harness.record.migrations import migrate_events
 from proofmill.harness.record.result import PlanRevision, Result
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.sandbox.git.repository import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, load_plan

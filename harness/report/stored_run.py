@@ -9,7 +9,7 @@ from proofmill.evaluators.verdict import Note
 from proofmill.harness.record.build_result import killed_result
 from proofmill.harness.record.events import Event, PlanLocked, Started
 from proofmill.harness.record.result import Result
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import is_live, read_events, reject_damaged_record
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan

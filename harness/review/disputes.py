@@ -12,8 +12,8 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Blocked, Disputed, PlanRefused, ReviewClaim, Reviewed
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.review.plan_revisions import lock_revision
 from proofmill.harness.review.session import (
     SPEC,

@@ -11,9 +11,9 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import ReviewClaim, Reviewed
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.run_context import RunContext
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.review.item_review import finding_from_ruling
 from proofmill.harness.review.plan_revisions import lock_revision, unused_key
 from proofmill.harness.review.reviewer_tools import (

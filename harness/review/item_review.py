@@ -15,8 +15,8 @@ from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.verdict import Finding, FindingStatus
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import ReviewClaim, Reviewed
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.review.session import (
     DIFF,
     DIFF_LIMIT,

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import ReviewClaim, Reviewed, accepted_claims
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.review.plan_revisions import unused_key
 from proofmill.harness.review.session import (
     SPEC,

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.result import PlanRevision
+from proofmill.harness.record.run_context import RunContext
 from proofmill.tasks.plan.model import Item, Plan
 
 

@@ -17,7 +17,7 @@ from proofmill.evaluators.verdict import Finding
 from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
-from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.roles.structured_agent import compact_schema
 from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.sandbox.git.change import Change

@@ -12,7 +12,7 @@ from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.events import Disputed, Emit
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.roles.prompt_templates import find_project_instructions, render
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.lockfiles import LockfileUpdater

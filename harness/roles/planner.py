@@ -11,8 +11,8 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.testfiles import classify_tree
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import PlanRefused
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.roles.prompt_templates import find_project_instructions, render, spec_text
 from proofmill.harness.roles.read_tools import format_file_list
 from proofmill.harness.roles.structured_agent import (

@@ -15,7 +15,7 @@ from proofmill.harness.models.endpoint import MissingKey
 from proofmill.harness.models.prices import has_price
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import has_key, open_model, provider_of
-from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.generator_attempt import Generator

@@ -10,9 +10,9 @@ from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.errors import EvaluationError
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Attempted, Evaluated, TaskEnded
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.run_context import RunContext
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import BRANCH_FOLDER, ArtifactDir, branch_name
 from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.sandbox.exec.collect_changes import CollectedChanges

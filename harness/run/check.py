@@ -11,9 +11,9 @@ from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, Verdict, inte
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.build_result import check_result
-from proofmill.harness.record.context import RunContext, start_command
 from proofmill.harness.record.events import Emit, Evaluated
 from proofmill.harness.record.result import Result, StopReason
+from proofmill.harness.record.run_context import RunContext, start_command
 from proofmill.harness.record.store import ArtifactDir
 from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.run.finish import save_result

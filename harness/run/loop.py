@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from proofmill.evaluators.critique import critique
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Critiqued, IterationStarted, Repeated
 from proofmill.harness.record.result import StopReason
-from proofmill.harness.record.state import TaskState
+from proofmill.harness.record.run_context import RunContext
+from proofmill.harness.record.state_from_events import TaskState
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.run.branch import RunBranch
 from proofmill.tasks.plan.model import Task

@@ -6,8 +6,8 @@ from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.record.budget import BudgetSpent
-from proofmill.harness.record.context import RunContext
 from proofmill.harness.record.events import Answered
+from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.review.plan_review import PlanReviewer
 from proofmill.harness.roles.planner import NoPlan, Planner
 from proofmill.harness.run.assign_roles import RoleAssignment

@@ -9,7 +9,7 @@ from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.record.build_result import killed_result
 from proofmill.harness.record.events import Emit, Hinted, RevisionAccepted
 from proofmill.harness.record.result import Result
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import (
     find_run,
     is_live,

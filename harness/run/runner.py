@@ -16,9 +16,9 @@ from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, classify_error, describe_error
 from proofmill.harness.record.budget import BudgetSpent
 from proofmill.harness.record.build_result import RunStop, run_result
-from proofmill.harness.record.context import RunContext, open_context
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, StopReason
+from proofmill.harness.record.run_context import RunContext, open_context
 from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.harness.review.disputes import DisputeResolver, Replanner
 from proofmill.harness.review.final_review import run_final_review

@@ -19,7 +19,6 @@ from typing import Any
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
 from proofmill.sandbox.env.node_installer import install_node
 from proofmill.sandbox.env.python.declared_deps import (
     ProjectMetadata,
@@ -35,6 +34,7 @@ from proofmill.sandbox.env.python.install_plan import (
 )
 from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
 from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
+from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
 from proofmill.sandbox.exec.protocol import Backend, Layout, Sandbox, SandboxOptions
 from proofmill.sandbox.git.tree import Tree

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 
-from proofmill.sandbox.env.app_requirements import ServiceSpec, SetupFailure
+from proofmill.sandbox.env.setup_settings import ServiceSpec, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
 from proofmill.sandbox.exec.package_registries import clean_log
 from proofmill.sandbox.exec.protocol import (

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
+from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
 from proofmill.sandbox.exec.package_registries import clean_log, is_outage, online_variables
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError

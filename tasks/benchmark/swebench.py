@@ -11,7 +11,7 @@ from proofmill.tasks.benchmark.jsonl import JsonRow
 from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskCheckout, TreeEdit
 from proofmill.tasks.errors import quote
 from proofmill.tasks.loading.document import Document
-from proofmill.tasks.loading.input_model import validate
+from proofmill.tasks.loading.lenient_model import validate
 from proofmill.tasks.settings.model import Settings
 
 PROOFMILL_FIELD = "proofmill"

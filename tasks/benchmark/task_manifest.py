@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from proofmill.tasks.errors import Problem
-from proofmill.tasks.loading.input_model import InputModel, load_model
+from proofmill.tasks.loading.lenient_model import InputModel, load_model
 from proofmill.tasks.loading.parsers import json_syntax_error, parse_json, parse_toml
 from proofmill.tasks.settings.model import Settings
 from proofmill.tasks.text_files import read_text

@@ -14,7 +14,7 @@ from ruamel.yaml.tag import Tag
 from proofmill.tasks.errors import InputError, error_at
 from proofmill.tasks.loading.document import TOO_LARGE, Document, is_null
 from proofmill.tasks.loading.fence_wrapping import unfenced
-from proofmill.tasks.loading.input_model import validate
+from proofmill.tasks.loading.lenient_model import validate
 from proofmill.tasks.loading.parsers import json_syntax_error, parse_json, parse_scalar, parse_yaml
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import plan_problems

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
-from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.loading.lenient_model import InputModel
 from proofmill.tasks.plan.steps import AnyStep, Steps
 from proofmill.tasks.settings.layers import combine
 from proofmill.tasks.settings.model import (

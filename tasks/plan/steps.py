@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, JsonValue, Tag
 
 from proofmill.tasks.errors import closest_match
 from proofmill.tasks.loading.document import Scalar, Value, is_null
-from proofmill.tasks.loading.input_model import CoerceWith, InputModel, Invalid, coerce, expected
+from proofmill.tasks.loading.lenient_model import CoerceWith, InputModel, Invalid, coerce, expected
 
 CAPTURE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$(?:({CAPTURE_NAME})|\{{({CAPTURE_NAME})\}})")

@@ -8,7 +8,7 @@ import jsonpath_rfc9535
 from pydantic import JsonValue
 
 from proofmill.tasks.errors import KeyPath, Problem, closest_match, quote, suggest
-from proofmill.tasks.loading.input_model import InputModel
+from proofmill.tasks.loading.lenient_model import InputModel
 from proofmill.tasks.plan.steps import (
     CAPTURE_NAME,
     ActionStep,

@@ -11,7 +11,7 @@ from typing import Any
 
 from proofmill.tasks.errors import InputError, Problem, error_at
 from proofmill.tasks.loading.document import Document, Value
-from proofmill.tasks.loading.input_model import load_model, validate_partial
+from proofmill.tasks.loading.lenient_model import load_model, validate_partial
 from proofmill.tasks.loading.parsers import parse_scalar, parse_toml
 from proofmill.tasks.settings.model import Settings, SettingsByRole
 from proofmill.tasks.text_files import decode, read_text

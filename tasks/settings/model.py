@@ -18,7 +18,7 @@ from pydantic import (
 
 from proofmill.tasks.errors import closest_match, quote
 from proofmill.tasks.loading.document import Value
-from proofmill.tasks.loading.input_model import InputModel, Invalid, coerce
+from proofmill.tasks.loading.lenient_model import InputModel, Invalid, coerce
 
 CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
 """These decide what runs with the caller's rights and money, so no plan or task may set them."""

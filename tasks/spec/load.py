@@ -18,7 +18,7 @@ from proofmill.tasks.spec.model import ParsedRequirement, ParsedSpec, Spec
 from proofmill.tasks.spec.open_questions import find_questions
 from proofmill.tasks.spec.prd_json import parse_prd
 from proofmill.tasks.spec.python_stub import parse_stub
-from proofmill.tasks.spec.tool_formats import (
+from proofmill.tasks.spec.spec_kit_kiro_openspec import (
     OPENSPEC,
     OPENSPEC_CHANGE,
     OPENSPEC_CHANGE_NOTE,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proofmill.evaluators.critique import group_by_cause
 from proofmill.evaluators.verdict import INTEGRITY, Finding
-from proofmill.harness.ci.github.label import APPROVAL_LABEL
+from proofmill.harness.ci.github.approval_label import APPROVAL_LABEL
 from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullResult
 from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.report.junit import render_junit

@@ -8,7 +8,7 @@ from datetime import datetime
 from proofmill.evaluators.verdict import Check, Verdict
 from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record import events
-from proofmill.harness.record.state import Attempt, best_attempt
+from proofmill.harness.record.state_from_events import Attempt, best_attempt
 
 MessageEvent = events.Prompted | events.Replied
 LOOP_COMMANDS = ("run", "plan", "fix")

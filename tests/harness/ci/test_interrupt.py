@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from proofmill.harness.cli.app import app
-from proofmill.harness.record.context import RunContext
+from proofmill.harness.record.run_context import RunContext
 from support.backends import quickest
 from support.pulls import BREAKS
 

@@ -34,7 +34,7 @@ def invoke(repo, service, tmp_path, monkeypatch):
         opened.append(True)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("proofmill.harness.record.context.open_backend", open_backend)
+    monkeypatch.setattr("proofmill.harness.record.run_context.open_backend", open_backend)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def invoke(command, text):

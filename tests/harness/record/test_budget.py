@@ -7,7 +7,7 @@ from proofmill.harness.record import budget as budget_module
 from proofmill.harness.record.budget import Budget, BudgetSpent, open_budget, read_clock
 from proofmill.harness.record.events import Replied
 from proofmill.harness.record.result import ReachedCap, Usage
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import RunRecord
 from proofmill.tasks.settings.model import Settings
 from support.live import eventually

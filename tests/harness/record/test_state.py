@@ -9,7 +9,7 @@ from proofmill.evaluators.verdict import Check, Finding, Note, Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.build_result import RunStop, check_result, killed_result, run_result
 from proofmill.harness.record.result import PlanRevision, TaskResult
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.tasks.plan.io import plan_from_data
 from support.runs import plan_of, task
 

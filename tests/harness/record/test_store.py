@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proofmill.evaluators.codes import Code
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import EVENTS, RunRecord, read_events, read_state
 from proofmill.tasks.errors import InputError
 

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.lockfiles import (
     LockfileNotUpdated,
     LockfileUpdater,
@@ -13,6 +12,7 @@ from proofmill.sandbox.env.lockfiles import (
     scrub_npm_lock,
     scrub_uv_lock,
 )
+from proofmill.sandbox.env.setup_settings import AppRequirements
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Tree
 

@@ -5,7 +5,7 @@ from typing import Literal
 import pytest
 from pydantic import JsonValue
 
-from proofmill.tasks.loading.input_model import InputModel, validate, validate_partial
+from proofmill.tasks.loading.lenient_model import InputModel, validate, validate_partial
 from proofmill.tasks.loading.parsers import parse_yaml
 
 

@@ -15,7 +15,7 @@ from proofmill.evaluators.verdict import Verdict
 from proofmill.harness.record.budget import Budget, open_budget
 from proofmill.harness.record.events import Emit, Started
 from proofmill.harness.record.result import PlanRevision
-from proofmill.harness.record.state import RunState
+from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import Backend
