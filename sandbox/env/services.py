@@ -113,7 +113,7 @@ class Services:
             )
             return
         self._run(service, 'cp -a "$SERVICE_DATA.seed" "$SERVICE_DATA"')
-        supervisor = inside_source(INSIDE_PACKAGE, "service_supervisor")
+        supervisor = inside_source(INSIDE_PACKAGE, "service_subreaper")
         argv = [sandbox.layout.python, "-I", "-S", "-c", supervisor, service.start or ""]
         self._jobs[service.name] = sandbox.start(argv, self._variables(service), merge_output=True)
 
