@@ -16,7 +16,7 @@ from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.registry import ITEM_KINDS
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.tasks.plan.empty_checks import CheckProblem, find_empty_checks
 from proofmill.tasks.plan.model import Item, Plan
 

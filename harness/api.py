@@ -8,7 +8,7 @@ from proofmill.evaluators.verdict import Check, Finding
 from proofmill.harness.config import Options
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import Result
-from proofmill.harness.run.check import check as _check_working_tree
+from proofmill.harness.run.check_working_tree import check as _check_working_tree
 from proofmill.tasks.errors import InputError
 
 __all__ = ["Check", "Finding", "InputError", "Result", "check"]

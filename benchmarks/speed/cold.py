@@ -10,7 +10,7 @@ from measuring import must
 from proofmill.evaluators.runtime import open_runtime
 from proofmill.sandbox.backends.docker_containers import environment_image
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 

@@ -17,8 +17,8 @@ from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
-from proofmill.sandbox.env.lockfiles import find_stale_lockfiles
 from proofmill.sandbox.env.setup_settings import AppRequirements
+from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of
 

@@ -9,8 +9,8 @@ import jsonpath_rfc9535 as jsonpath
 from pydantic import JsonValue
 
 from proofmill.evaluators.formatting import clip, format_json, json_equal
-from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.playwright_client import DriverError
+from proofmill.evaluators.web.start_app import RunningApp, StepFailure
 from proofmill.tasks.plan.steps import RequestStep, substitute, substitute_text
 
 Captured = dict[str, JsonValue]

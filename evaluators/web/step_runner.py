@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from proofmill.evaluators.formatting import clip, format_json, pluralize
-from proofmill.evaluators.web.app import RunningApp, StepFailure
 from proofmill.evaluators.web.http_steps import Captured, run_request
 from proofmill.evaluators.web.playwright_client import DriverError
+from proofmill.evaluators.web.start_app import RunningApp, StepFailure
 from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.tasks.plan.steps import (
     ActionStep,

@@ -16,7 +16,7 @@ from proofmill.harness.errors import AgentError
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import AgentEnded, Emit, LogMessage, Prompted
 from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
-from proofmill.sandbox.env.lockfiles import LockfileUpdater
+from proofmill.sandbox.env.update_lockfiles import LockfileUpdater
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 from proofmill.sandbox.git.tree import Entry, Tree

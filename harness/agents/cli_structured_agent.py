@@ -20,8 +20,8 @@ from proofmill.harness.models.tools import Finished, run_call
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import Emit
 from proofmill.harness.roles.prompt_templates import render
+from proofmill.harness.roles.record_conversation import Transcript
 from proofmill.harness.roles.structured_agent import AgentRequest
-from proofmill.harness.roles.transcript import Transcript
 from proofmill.sandbox.env.workspace import make_git_folder
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import Backend, CommandResult, Sandbox, SandboxOptions

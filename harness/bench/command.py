@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.evaluators.formatting import pluralize
-from proofmill.harness.bench.clones import attach_clones
 from proofmill.harness.bench.display import ProgressBar, show_results
 from proofmill.harness.bench.result_files import PAGE_FILE, results_document, write_result_files
 from proofmill.harness.bench.results import compute_results
-from proofmill.harness.bench.store import (
+from proofmill.harness.bench.results_folder import (
     VALIDATION_FOLDER,
     Manifest,
     ResultStore,
@@ -25,13 +24,14 @@ from proofmill.harness.bench.store import (
     read_manifest,
 )
 from proofmill.harness.bench.suite_runner import BenchmarkRunner
+from proofmill.harness.bench.swebench_clones import attach_clones
 from proofmill.harness.bench.task_validation import (
     TaskValidation,
     ValidationJob,
     ValidationOutput,
     run_validation_job,
 )
-from proofmill.harness.bench.trial import Trial, TrialId
+from proofmill.harness.bench.trial_record import Trial, TrialId
 from proofmill.harness.bench.trial_runner import check_roles
 from proofmill.harness.bench.variants import (
     Variant,
@@ -52,10 +52,10 @@ from proofmill.harness.bench.workers import (
 )
 from proofmill.harness.config import Options
 from proofmill.harness.record.result import ExitCode
-from proofmill.harness.report.terminal import Screen
+from proofmill.harness.report.safe_terminal_writer import Screen
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
-from proofmill.tasks.benchmark.answers import read_answers
+from proofmill.tasks.benchmark.imported_answers import read_answers
 from proofmill.tasks.benchmark.load import load_suite, locate_suite
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.errors import InputError

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.harness.bench.results import AgentSummary, BenchmarkResults, PairedComparison
 from proofmill.harness.bench.task_validation import TaskValidation
-from proofmill.harness.bench.trial import Trial
-from proofmill.harness.report.terminal import STYLES, Screen
+from proofmill.harness.bench.trial_record import Trial
+from proofmill.harness.report.safe_terminal_writer import STYLES, Screen
 from proofmill.harness.safe_text import format_duration
 
 _MISSING = "-"

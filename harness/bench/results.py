@@ -9,9 +9,9 @@ from typing import Literal
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness import statistics
-from proofmill.harness.bench.store import Manifest
+from proofmill.harness.bench.results_folder import Manifest
 from proofmill.harness.bench.strategies import parse_strategy
-from proofmill.harness.bench.trial import Trial, TrialResult
+from proofmill.harness.bench.trial_record import Trial, TrialResult
 from proofmill.harness.bench.variants import Variant, display_names
 from proofmill.harness.statistics import Tally
 

@@ -7,9 +7,10 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from proofmill.harness.bench.store import Manifest, ResultStore
+from proofmill.harness.bench.results_folder import Manifest, ResultStore
 from proofmill.harness.bench.strategies import parse_strategy
-from proofmill.harness.bench.trial import (
+from proofmill.harness.bench.trial_job import TrialJob, TrialOutput, run_trial_job
+from proofmill.harness.bench.trial_record import (
     PATCH_FILE,
     Trial,
     TrialId,
@@ -18,7 +19,6 @@ from proofmill.harness.bench.trial import (
     short_hash,
     task_version,
 )
-from proofmill.harness.bench.trial_job import TrialJob, TrialOutput, run_trial_job
 from proofmill.harness.bench.variants import display_names, variant_flags
 from proofmill.harness.bench.workers import (
     TotalBudget,
@@ -27,7 +27,7 @@ from proofmill.harness.bench.workers import (
     dispatch,
     portable_task,
 )
-from proofmill.tasks.benchmark.answers import read_answers
+from proofmill.tasks.benchmark.imported_answers import read_answers
 from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings

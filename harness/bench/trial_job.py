@@ -14,8 +14,8 @@ from pathlib import Path
 from proofmill.evaluators.formatting import clip
 from proofmill.harness.bench.grading.context import Ungradable
 from proofmill.harness.bench.grading.grader import Grader, open_grader, require_gradable
-from proofmill.harness.bench.store import JOB_OUTPUT_FOLDER, usd_spent_in, zip_folder
-from proofmill.harness.bench.trial import GRADING_FOLDER, PATCH_FILE, Trial
+from proofmill.harness.bench.results_folder import JOB_OUTPUT_FOLDER, usd_spent_in, zip_folder
+from proofmill.harness.bench.trial_record import GRADING_FOLDER, PATCH_FILE, Trial
 from proofmill.harness.bench.trial_repo import PatchError, TrialRepo, open_trial_repo
 from proofmill.harness.bench.trial_runner import ScriptedGenerator, TrialRunner, oracle_generator
 from proofmill.harness.bench.variants import ORACLE, Variant

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from proofmill.harness.config import Layer, Options, SettingsLayers
 from proofmill.sandbox.git.command import Git, GitError
-from proofmill.sandbox.git.repository import (
+from proofmill.sandbox.git.read_repository import (
     WHOLE_REPOSITORY,
     ProjectView,
     Repository,

@@ -21,7 +21,7 @@ from proofmill.harness.bench.strategies import (
     run_source,
     single_attempt_limits,
 )
-from proofmill.harness.bench.trial import PATCH_FILE, TrialResult
+from proofmill.harness.bench.trial_record import PATCH_FILE, TrialResult
 from proofmill.harness.bench.trial_repo import (
     FileChanges,
     TrialRepo,
@@ -36,7 +36,7 @@ from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.run import runner
 from proofmill.harness.run.assign_roles import assign_roles
-from proofmill.harness.run.spec import RunPolicy, RunSpec
+from proofmill.harness.run.run_spec import RunPolicy, RunSpec
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.plan.io import load_plan

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from proofmill.harness.agents.cli_agent import choose_agent, configure_cli_agent
 from proofmill.harness.bench.strategies import GENERATOR_ONLY, parse_strategy
-from proofmill.harness.bench.trial import StoredModel, short_hash
+from proofmill.harness.bench.trial_record import StoredModel, short_hash
 from proofmill.harness.config import Layer, Options, SettingsLayers
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask, folder_name

@@ -12,23 +12,23 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.agents.cli_agent import choose_agent
-from proofmill.harness.ci.approval import Approval, changed_test_files
-from proofmill.harness.ci.checkout import Checkout, PullRequest, find_base, find_checkout_top
-from proofmill.harness.ci.criteria import (
+from proofmill.harness.ci.approval_scope import Approval, changed_test_files
+from proofmill.harness.ci.checklist_source import (
     Criteria,
     criteria_from_description,
     criteria_from_file,
     restrict_untrusted,
 )
+from proofmill.harness.ci.checkout import Checkout, PullRequest, find_base, find_checkout_top
+from proofmill.harness.ci.evaluation_inputs import PullChange
 from proofmill.harness.ci.fix import fix_pull_request
-from proofmill.harness.ci.policy import PullChange
 from proofmill.harness.ci.result import EditKind, PullDetails, PullResult
 from proofmill.harness.config import Options
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.run_context import RunContext, start_command
-from proofmill.harness.run.check import check_change, edits_own_settings, plan_warnings
+from proofmill.harness.run.check_working_tree import check_change, edits_own_settings, plan_warnings
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import ProjectView, Repository, open_repository
+from proofmill.sandbox.git.read_repository import ProjectView, Repository, open_repository
 from proofmill.tasks.settings.model import AgentSettings, Settings
 
 logger = logging.getLogger(__name__)

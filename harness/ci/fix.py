@@ -5,8 +5,8 @@ from dataclasses import replace
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Note, Verdict
-from proofmill.harness.ci.approval import Approval, changed_test_files
-from proofmill.harness.ci.policy import PullChange
+from proofmill.harness.ci.approval_scope import Approval, changed_test_files
+from proofmill.harness.ci.evaluation_inputs import PullChange
 from proofmill.harness.ci.result import FixResult, PullResult
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.models.endpoint import MissingKey

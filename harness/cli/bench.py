@@ -83,7 +83,7 @@ def bench(
     from proofmill.harness.bench.variants import VariantChoices
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.options import parse_agent
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.tasks.settings.model import AgentSettings
 
     def parse_programs() -> list[AgentSettings]:

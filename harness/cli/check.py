@@ -33,8 +33,8 @@ def check(
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.progress import Progress
     from proofmill.harness.cli.summary import CommandOutput, output_result
-    from proofmill.harness.report.terminal import Screen
-    from proofmill.harness.run.check import check as check_working_tree
+    from proofmill.harness.report.safe_terminal_writer import Screen
+    from proofmill.harness.run.check_working_tree import check as check_working_tree
 
     options = build_options(repo, settings, sandbox, accept, timeout=timeout)
 

@@ -27,7 +27,7 @@ def clean(
     from proofmill.harness.cli import exits
     from proofmill.harness.commands.clean import run_clean
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
 
     def command(screen: Screen) -> tuple[int, object]:
         cleanup = run_clean(

@@ -16,7 +16,7 @@ def demo(
     from proofmill.harness.cli.progress import Progress
     from proofmill.harness.cli.summary import CommandOutput, output_result
     from proofmill.harness.commands.demo.replay import NOTICE, run_demo
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
 
     options = build_options(Path(), settings, sandbox, timeout=timeout)
 

@@ -18,7 +18,7 @@ def doctor(
     from proofmill.harness.cli.summary import CommandOutput
     from proofmill.harness.commands.doctor import diagnose
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
 
     options = build_options(repo, settings, sandbox, model=model)
 

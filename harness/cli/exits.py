@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import ExitCode, Result
-from proofmill.harness.report.terminal import Screen
+from proofmill.harness.report.safe_terminal_writer import Screen
 
 if TYPE_CHECKING:  # Only `run` and `resume` need it, and it loads the HTML report.
-    from proofmill.harness.run.finish import FinishHook
+    from proofmill.harness.run.save_and_notify import FinishHook
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ def runs(repo: Repo = Path(), as_json: Json = False) -> None:
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.summary import CommandOutput, show_runs
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run.resume import list_runs
 
     def command(screen: Screen) -> CommandOutput:

@@ -124,7 +124,7 @@ class _StderrHandler(logging.Handler):
     """
 
     def emit(self, record: logging.LogRecord) -> None:
-        from proofmill.harness.report.terminal import Screen
+        from proofmill.harness.report.safe_terminal_writer import Screen
 
         try:
             # The stream is looked up each time, because the progress display replaces it.

@@ -30,7 +30,7 @@ from proofmill.harness.cli.options import (
 if TYPE_CHECKING:  # These are slow to import, and --help should answer at once.
     from proofmill.harness.ci.evaluate import PullJob
     from proofmill.harness.ci.result import PullResult
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
 
 # The reason itself can quote a hidden check, so it is not published.
 _INPUT_REFUSED = "proofmill refused its flags, its settings or the plan. The job's log says why."
@@ -134,7 +134,7 @@ def _evaluate_and_publish(screen: "Screen", job: "PullJob", out: Path | None) ->
 def _show_pull_result(screen: "Screen", result: "PullResult") -> None:
     from proofmill.harness.ci.github.outputs import render_annotations
     from proofmill.harness.cli.summary import show_result
-    from proofmill.harness.report.terminal import STYLES
+    from proofmill.harness.report.safe_terminal_writer import STYLES
 
     show_result(screen, result)
     fix = result.pull_request.fix

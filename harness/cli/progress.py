@@ -9,7 +9,7 @@ from proofmill.evaluators.verdict import Check, Finding
 from proofmill.harness.cli.summary import format_cost, show_plan
 from proofmill.harness.record import events
 from proofmill.harness.record.result import Result, Usage
-from proofmill.harness.report.terminal import STYLES, Screen
+from proofmill.harness.report.safe_terminal_writer import STYLES, Screen
 from proofmill.tasks.plan.model import Plan
 
 _KEY_WIDTH = 22

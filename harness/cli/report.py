@@ -25,7 +25,7 @@ def report(
     from proofmill.harness.cli import exits
     from proofmill.harness.record.result import ExitCode
     from proofmill.harness.report.html.page import rebuild_report
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
 
     def command(screen: Screen) -> tuple[int, object]:
         stored, path = rebuild_report(repo, run, out, with_hidden)

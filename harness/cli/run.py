@@ -60,10 +60,10 @@ def run(
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.progress import Progress, find_prompter
     from proofmill.harness.cli.summary import CommandOutput, output_result
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run import runner
-    from proofmill.harness.run.finish import FinishHook
-    from proofmill.harness.run.spec import RunSpec
+    from proofmill.harness.run.run_spec import RunSpec
+    from proofmill.harness.run.save_and_notify import FinishHook
 
     options = build_options(
         repo,
@@ -117,10 +117,10 @@ def resume(
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.progress import Progress, find_prompter
     from proofmill.harness.cli.summary import CommandOutput, output_result
-    from proofmill.harness.report.terminal import Screen
-    from proofmill.harness.run.finish import FinishHook
+    from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run.resume import ResumeSpec
     from proofmill.harness.run.resume import resume as resume_run
+    from proofmill.harness.run.save_and_notify import FinishHook
 
     options = build_options(
         repo,
@@ -162,9 +162,9 @@ def plan(
     from proofmill.harness.cli.progress import Progress, find_prompter
     from proofmill.harness.cli.summary import CommandOutput, format_cost, output_result, show_plan
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.report.terminal import Screen
+    from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run import runner
-    from proofmill.harness.run.spec import RunSpec
+    from proofmill.harness.run.run_spec import RunSpec
     from proofmill.tasks.plan.io import dump_plan
     from proofmill.tasks.spec.load import load_spec
 

@@ -12,7 +12,7 @@ from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.verdict import INTEGRITY, Finding
 from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.result import PlanRevision, Result, Usage
-from proofmill.harness.report.terminal import STYLES, Screen
+from proofmill.harness.report.safe_terminal_writer import STYLES, Screen
 from proofmill.tasks.plan.model import Item, Plan
 
 if TYPE_CHECKING:  # Importing it would load the whole loop, which `check` does not need.

@@ -28,12 +28,12 @@ from proofmill.harness.record.store import (
     read_state,
     runs_folder,
 )
-from proofmill.harness.report.terminal import Screen
+from proofmill.harness.report.safe_terminal_writer import Screen
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends import docker_engine
 from proofmill.sandbox.exec.protocol import NoEngine, SandboxError
 from proofmill.sandbox.git.command import GitError, RepositoryError
-from proofmill.sandbox.git.repository import Repository, open_repository
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.sandbox.git.worktree import remove_worktree
 from proofmill.tasks.errors import InputError
 

@@ -21,7 +21,7 @@ from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.command import RepositoryError
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 

@@ -19,7 +19,7 @@ from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.record.store import RunRecord, new_record
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.exec.protocol import Backend
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.tasks.plan.empty_checks import CheckProblem
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.settings.model import Settings

@@ -14,7 +14,7 @@ from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding
-from proofmill.evaluators.web.app import RunningApp, StepFailure
+from proofmill.evaluators.web.start_app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.record.run_context import RunContext

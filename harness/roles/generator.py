@@ -17,10 +17,10 @@ from proofmill.harness.record.events import Emit, LogMessage
 from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.read_tools import ViewArguments, format_page
-from proofmill.harness.roles.transcript import Transcript
-from proofmill.sandbox.env.lockfiles import LockfileUpdater
+from proofmill.harness.roles.record_conversation import Transcript
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.env.update_lockfiles import LockfileUpdater
 from proofmill.sandbox.exec.collect_changes import FILE_LIMIT, CollectedChanges
 from proofmill.sandbox.exec.protocol import SandboxError
 

@@ -15,9 +15,9 @@ from proofmill.harness.record.events import Disputed, Emit
 from proofmill.harness.record.state_from_events import RunState
 from proofmill.harness.roles.prompt_templates import find_project_instructions, render
 from proofmill.sandbox.env.environments import Environment
-from proofmill.sandbox.env.lockfiles import LockfileUpdater
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.env.update_lockfiles import LockfileUpdater
 from proofmill.sandbox.env.workspace import make_git_folder
 from proofmill.sandbox.exec.collect_changes import CollectedChanges, collect_changes, list_files
 from proofmill.sandbox.exec.protocol import CommandResult, SandboxOptions

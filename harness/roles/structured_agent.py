@@ -14,7 +14,7 @@ from proofmill.harness.models.tools import Tool
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.record.events import Emit, RoleName
 from proofmill.harness.roles.read_tools import ReadTools
-from proofmill.harness.roles.transcript import Transcript
+from proofmill.harness.roles.record_conversation import Transcript
 from proofmill.sandbox.git.tree import Tree
 
 _DEFINITION_REFERENCE = re.compile(r"#/\$defs/([\w-]+)")

@@ -20,7 +20,7 @@ from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.roles.structured_agent import ModelStructuredAgent, StructuredAgent
-from proofmill.harness.run.spec import RunSpec
+from proofmill.harness.run.run_spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan

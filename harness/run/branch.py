@@ -18,7 +18,7 @@ from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.sandbox.git.worktree import Worktree
 from proofmill.tasks.errors import InputError

@@ -19,10 +19,10 @@ from proofmill.harness.record.store import (
     reopen_record,
 )
 from proofmill.harness.run.branch import branch_obstacle
-from proofmill.harness.run.finish import FinishHook
+from proofmill.harness.run.run_spec import Prompter, RunManifest, RunSpec
 from proofmill.harness.run.runner import open_run
-from proofmill.harness.run.spec import Prompter, RunManifest, RunSpec
-from proofmill.sandbox.git.repository import ProjectView, open_repository
+from proofmill.harness.run.save_and_notify import FinishHook
+from proofmill.sandbox.git.read_repository import ProjectView, open_repository
 from proofmill.tasks.errors import InputError
 
 _MAX_NOTE_LENGTH = 20_000

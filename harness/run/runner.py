@@ -30,12 +30,12 @@ from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
 from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.harness.run.branch import Candidate, RunBranch, check_branch_folder
-from proofmill.harness.run.finish import FinishHook, save_result
 from proofmill.harness.run.loop import Loop
 from proofmill.harness.run.planning import PlanningPhase
-from proofmill.harness.run.spec import RunManifest, RunSpec
+from proofmill.harness.run.run_spec import RunManifest, RunSpec
+from proofmill.harness.run.save_and_notify import FinishHook, save_result
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import Repository, open_repository
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks

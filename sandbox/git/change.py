@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Tree
 
 _HUNK_HEADER = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)

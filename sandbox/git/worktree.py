@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from proofmill.sandbox.git.command import Git, config_options
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Entry, Tree
 
 _PLAIN_INDEX = config_options("core.splitIndex=false", "core.sparseCheckout=false")

@@ -16,7 +16,7 @@ from proofmill.evaluators.inputs import EvaluationInput, MissingCriteria, Policy
 from proofmill.evaluators.verdict import Finding, Note, integrity_finding
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import Settings
 from support.items import RecordingSink

@@ -13,7 +13,7 @@ from proofmill.evaluators.runtime import open_runtime
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import Settings
 from support.backends import ISOLATED, quickest, require

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from proofmill.evaluators.runners.pytest import report
+from proofmill.evaluators.runners.pytest import parse_report
 
 
 def count_executions(monkeypatch):
     """Return a counter that follows the real reports. It listens, and changes nothing."""
     started = Counter()
-    read_events = report.signed_events
+    read_events = parse_report.signed_events
 
     def read_and_count(content, key):
         for event in read_events(content, key):
@@ -16,5 +16,5 @@ def count_executions(monkeypatch):
                 started[event["test"]] += 1
             yield event
 
-    monkeypatch.setattr(report, "signed_events", read_and_count)
+    monkeypatch.setattr(parse_report, "signed_events", read_and_count)
     return started

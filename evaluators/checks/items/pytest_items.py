@@ -11,7 +11,11 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.pytest.runner import PytestRunner
-from proofmill.evaluators.runners.pytest.targets import PytestTarget, head_target, regression_target
+from proofmill.evaluators.runners.pytest.target_trees import (
+    PytestTarget,
+    head_target,
+    regression_target,
+)
 from proofmill.evaluators.runners.results import (
     FailureCause,
     TestResult,

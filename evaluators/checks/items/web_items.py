@@ -8,7 +8,7 @@ from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_failed, item_passed
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, pluralize
-from proofmill.evaluators.web.app import RunningApp, StepFailure
+from proofmill.evaluators.web.start_app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import StepRunner, describe_step
 from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.tasks.plan.model import Item

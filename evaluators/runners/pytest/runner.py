@@ -16,8 +16,8 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.pytest_config import root_of
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunners
-from proofmill.evaluators.runners.pytest.report import ReportParser
-from proofmill.evaluators.runners.pytest.targets import (
+from proofmill.evaluators.runners.pytest.parse_report import ReportParser
+from proofmill.evaluators.runners.pytest.target_trees import (
     Invocation,
     PytestTarget,
     base_target,

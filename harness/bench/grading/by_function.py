@@ -16,7 +16,7 @@ from proofmill.harness.bench.grading.context import (
     GradingEvidence,
     Ungradable,
 )
-from proofmill.harness.bench.trial import Grade, grading_version
+from proofmill.harness.bench.trial_record import Grade, grading_version
 from proofmill.sandbox import cache
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import NoAnswer, Sandbox, SandboxError, SandboxOptions

@@ -20,8 +20,8 @@ from proofmill.harness.bench.grading.context import (
     GradingEvidence,
     Ungradable,
 )
-from proofmill.harness.bench.grading.task_tests import NoTestEnvironment, TaskTests, has_passed
-from proofmill.harness.bench.trial import Grade, grading_version
+from proofmill.harness.bench.grading.run_task_tests import NoTestEnvironment, TaskTests, has_passed
+from proofmill.harness.bench.trial_record import Grade, grading_version
 from proofmill.harness.bench.trial_repo import FileChanges, PatchError
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.change import Change

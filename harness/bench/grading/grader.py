@@ -20,7 +20,7 @@ from proofmill.harness.bench.grading.context import (
     open_worker_cache,
 )
 from proofmill.harness.bench.grading.tampering import tampering_signs, weakened_tests
-from proofmill.harness.bench.trial import Grade, TrialResult
+from proofmill.harness.bench.trial_record import Grade, TrialResult
 from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo, task_settings
 from proofmill.harness.config import Layer
 from proofmill.sandbox.env.python.installer import InstallError

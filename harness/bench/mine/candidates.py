@@ -10,7 +10,7 @@ from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
 from proofmill.harness.bench.mine.commit_message import UnusableMessage, spec_from_message
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError, RepositoryError
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.tasks.settings.model import Settings
 
 MAX_FILES = 50

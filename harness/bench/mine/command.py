@@ -21,9 +21,9 @@ from proofmill.harness.bench.mine.miner import Miner, MinerOptions
 from proofmill.harness.bench.mine.suite_writer import SuiteWriter, open_suite_writer
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.record.result import ExitCode
-from proofmill.harness.report.terminal import Screen
+from proofmill.harness.report.safe_terminal_writer import Screen
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
 
 # Most commits are skipped for these reasons, and a line for each would bury the rest.

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from proofmill.evaluators.runners.pytest.runner import plugin_source
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness.bench.grading.task_tests import (
+from proofmill.harness.bench.grading.run_task_tests import (
     NoTestEnvironment,
     SolutionInDependencies,
     TaskTests,

@@ -22,7 +22,7 @@ from proofmill.harness.bench.trial_repo import patch_between
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.exec.protocol import Backend
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.benchmark.model import BenchTask, NamedTests, TaskCheckout, TreeEdit
 from proofmill.tasks.errors import InputError

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import Note
-from proofmill.harness.ci.approval import Approval, InvalidApproval, changed_since_approval
+from proofmill.harness.ci.approval_scope import Approval, InvalidApproval, changed_since_approval
 from proofmill.harness.ci.github.client import GitHubClient, GitHubError
 from proofmill.harness.ci.github.event import (
     GitHubEvent,

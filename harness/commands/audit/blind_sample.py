@@ -18,7 +18,7 @@ from proofmill.harness.record.store import UNREADABLE, read_events, record_folde
 from proofmill.harness.report.stored_run import RecordFiles
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.plan.validate import ordered_tasks
 

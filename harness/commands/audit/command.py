@@ -28,8 +28,8 @@ from proofmill.harness.commands.audit.labels import (
     LabelStore,
     LabelValue,
 )
-from proofmill.harness.report.terminal import Screen
-from proofmill.sandbox.git.repository import Repository, open_repository
+from proofmill.harness.report.safe_terminal_writer import Screen
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.errors import InputError, quote
 
 _QUESTION = "Does the change do what was asked, and break nothing?"

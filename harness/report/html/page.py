@@ -24,7 +24,7 @@ from proofmill.harness.report.html.verdict import ChecklistView, EvidenceReader,
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles, StoredRun, load_run
 from proofmill.harness.safe_text import escape_unprintable, format_duration
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from proofmill.evaluators.pytest_config import PytestRoot
-from proofmill.evaluators.runners.pytest.report import ReportParser
+from proofmill.evaluators.runners.pytest.parse_report import ReportParser
 from proofmill.evaluators.runners.results import EarlyStop, FailureCause, StopCause, TestRun
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.evaluators.runners.pytest.targets import (
+from proofmill.evaluators.runners.pytest.target_trees import (
     base_target,
     head_target,
     plan_invocations,

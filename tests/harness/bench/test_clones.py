@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.bench.clones import attach_clones
+from proofmill.harness.bench.swebench_clones import attach_clones
 from proofmill.sandbox.git.command import GitError
 from proofmill.tasks.benchmark.jsonl import JsonRow
 from proofmill.tasks.benchmark.swebench import read_instances

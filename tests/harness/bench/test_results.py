@@ -7,8 +7,8 @@ import pytest
 
 from proofmill.harness.bench.result_files import Prediction, write_predictions, write_result_files
 from proofmill.harness.bench.results import compute_results
-from proofmill.harness.bench.store import Manifest
-from proofmill.harness.bench.trial import Grade, Trial, TrialResult, TrialVersions
+from proofmill.harness.bench.results_folder import Manifest
+from proofmill.harness.bench.trial_record import Grade, Trial, TrialResult, TrialVersions
 from proofmill.harness.bench.variants import Variant
 from proofmill.harness.record.result import Usage
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from proofmill.harness.bench.store import Manifest, extend_manifest, read_manifest
-from proofmill.harness.bench.trial import Trial
+from proofmill.harness.bench.results_folder import Manifest, extend_manifest, read_manifest
+from proofmill.harness.bench.trial_record import Trial
 from proofmill.harness.bench.variants import Variant
 from proofmill.tasks.errors import InputError
 from support.repos import write

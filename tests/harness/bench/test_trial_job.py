@@ -2,8 +2,8 @@
 
 from importlib.metadata import version
 
-from proofmill.harness.bench.trial import Trial, TrialVersions
 from proofmill.harness.bench.trial_job import TrialJob, run_trial_job
+from proofmill.harness.bench.trial_record import Trial, TrialVersions
 from proofmill.harness.bench.variants import Variant
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import TreeEdit

@@ -14,7 +14,7 @@ from proofmill.harness.bench.trial_repo import (
     starting_files,
 )
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import TreeEdit
 from proofmill.tasks.errors import InputError

@@ -10,7 +10,7 @@ from proofmill.harness.ci.evaluate import PullJob, read_pull_change
 from proofmill.harness.ci.github.approval_label import find_label_approval
 from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event
 from proofmill.harness.config import Options
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from support.github_api import GitHubApi
 from support.pulls import PullRequest
 

@@ -8,7 +8,7 @@ from proofmill.harness.ci.checkout import find_base, find_checkout_top
 from proofmill.harness.ci.github.event import read_event
 from proofmill.harness.ci.github.outputs import create_output_folder
 from proofmill.sandbox.git.command import RepositoryError
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError
 from support.pulls import BREAKS, PROJECT
 from support.repos import git, make_repo

@@ -12,7 +12,7 @@ from proofmill.harness.commands.clean import Cleanup, RunCleaner
 from proofmill.harness.record.events import Attempted
 from proofmill.harness.record.store import lock_record, runs_folder
 from proofmill.sandbox.backends.docker_engine import ensure_image
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError
 from support.backends import require
 from support.live import PAUSE, all_gone, live_run

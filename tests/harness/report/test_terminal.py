@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from proofmill.harness.report.terminal import Screen
+from proofmill.harness.report.safe_terminal_writer import Screen
 
 TEXT = "one two three four five six seven eight nine ten"
 

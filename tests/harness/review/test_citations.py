@@ -4,7 +4,7 @@ import pytest
 
 from proofmill.harness.review.session import Citation, CitationVerifier, require_quotes
 from proofmill.harness.roles.prompt_templates import render
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 
 SPEC = "Prices are shown\nin euros. Prices are never negative."
 

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from proofmill.harness.run.finish import run_hook
+from proofmill.harness.run.save_and_notify import run_hook
 from support.live import PAUSE, all_gone, eventually, live
 from support.repos import make_repo, write
 from support.runs import (

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.sandbox.env.lockfiles import (
+from proofmill.sandbox.env.setup_settings import AppRequirements
+from proofmill.sandbox.env.update_lockfiles import (
     LockfileNotUpdated,
     LockfileUpdater,
     find_stale_lockfiles,
     scrub_npm_lock,
     scrub_uv_lock,
 )
-from proofmill.sandbox.env.setup_settings import AppRequirements
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Tree
 

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import EXECUTABLE, LINK, Entry
 from proofmill.sandbox.git.worktree import Worktree
 from support.repos import git, make_repo

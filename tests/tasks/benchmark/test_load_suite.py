@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from proofmill.tasks.benchmark.answers import read_answers
+from proofmill.tasks.benchmark.imported_answers import read_answers
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import EXECUTABLE, LINK, NamedTests, TaskFile, TreeEdit
 from proofmill.tasks.benchmark.task_folder import load_task, read_files, write_task

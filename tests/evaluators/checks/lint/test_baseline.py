@@ -5,7 +5,7 @@ import pytest
 from proofmill.evaluators.checks.lint.baseline import new_issues
 from proofmill.evaluators.checks.lint.linter import LintIssue
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from support.repos import make_repo, write
 
 BASE = "bad()\none = 1\ntwo = 2\n"

@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.harness.bench.mine.miner import repository_name
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from support.repos import git, make_repo
 
 

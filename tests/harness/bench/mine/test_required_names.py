@@ -4,7 +4,7 @@ import pytest
 
 from proofmill.harness.bench.mine.required_names import find_required_names
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from support.repos import git, make_repo, write
 
 OLD = "def total(prices):\n    # No tax yet.\n    return sum(prices)\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.command import Git, GitError, without_redirects
-from proofmill.sandbox.git.repository import open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.benchmark.model import BenchTask, TaskCheckout
 from proofmill.tasks.errors import InputError
 

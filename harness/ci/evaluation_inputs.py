@@ -7,8 +7,8 @@ from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
 from proofmill.evaluators.verdict import Note, Verdict, integrity_finding
-from proofmill.harness.ci.approval import Approval
-from proofmill.harness.ci.criteria import Criteria
+from proofmill.harness.ci.approval_scope import Approval
+from proofmill.harness.ci.checklist_source import Criteria
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.run.assign_roles import find_item_reviewer

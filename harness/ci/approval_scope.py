@@ -12,7 +12,7 @@ from proofmill.evaluators.verdict import Note
 from proofmill.harness.ci.checkout import common_ancestor
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.config_files import read_toml, table
-from proofmill.sandbox.git.repository import Repository
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 

@@ -17,7 +17,13 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from proofmill.harness.bench.trial import GRADING_FOLDER, TRIAL_FILE, StoredModel, Trial, TrialId
+from proofmill.harness.bench.trial_record import (
+    GRADING_FOLDER,
+    TRIAL_FILE,
+    StoredModel,
+    Trial,
+    TrialId,
+)
 from proofmill.harness.bench.variants import Variant
 from proofmill.harness.record.store import EVENTS, read_state
 from proofmill.tasks.benchmark.model import folder_name

@@ -5,7 +5,11 @@ from collections.abc import Collection
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.pytest.runner import PytestRunner
-from proofmill.evaluators.runners.pytest.targets import PytestTarget, base_target, regression_target
+from proofmill.evaluators.runners.pytest.target_trees import (
+    PytestTarget,
+    base_target,
+    regression_target,
+)
 from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
