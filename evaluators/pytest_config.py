@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from proofmill.sandbox.env.python.detect_test_deps import manage_script
-from proofmill.sandbox.git.config_files import read_ini, read_toml, table
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, workspace_members
+from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of
 
 # Files that hold pytest's settings and nothing else, in pytest's order of preference.

@@ -11,8 +11,8 @@ from proofmill.evaluators.testfiles import classify_change
 from proofmill.evaluators.verdict import Note
 from proofmill.harness.ci.checkout import common_ancestor
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.config_files import read_toml, table
 from proofmill.sandbox.git.read_repository import Repository
+from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 

@@ -10,12 +10,12 @@ from proofmill.evaluators.checks.tests.runs import RepeatableRun
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.protocol import RunOptions
-from proofmill.evaluators.runners.pytest.runner import PytestRunner
-from proofmill.evaluators.runners.pytest.target_trees import (
+from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     PytestTarget,
     head_target,
     regression_target,
 )
+from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.results import (
     FailureCause,
     TestResult,

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.lint.baseline import new_issues
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.evaluators.checks.lint.disable_suppressions import garble_added_directives
 from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanFailure, Scanner
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.suppressions import garble_added_directives
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.results import selects

@@ -8,18 +8,18 @@ from collections.abc import Iterator
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
-from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
-from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
-from proofmill.evaluators.checks.lint.suppressions import (
+from proofmill.evaluators.checks.lint.disable_suppressions import (
     Overlays,
     directive_pattern,
     garble_directives,
 )
+from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
+from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
+from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.config_files import Table, read_toml, table
+from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, table
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import CustomToolSettings
 

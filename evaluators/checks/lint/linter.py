@@ -10,7 +10,7 @@ from typing import Protocol
 from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
-from proofmill.evaluators.checks.lint.suppressions import Overlays
+from proofmill.evaluators.checks.lint.disable_suppressions import Overlays
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import Sandbox

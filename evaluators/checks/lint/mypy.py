@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from proofmill.evaluators.checks.lint.disable_suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.checks.lint.linter import (
     LintIssue,
     Scan,
@@ -15,12 +16,11 @@ from proofmill.evaluators.checks.lint.linter import (
     ScanRequest,
     has_python_files,
 )
-from proofmill.evaluators.checks.lint.suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox import cache
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.config_files import Table, read_ini, read_toml, table
+from proofmill.sandbox.git.read_toml_and_ini import Table, read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of, is_safe_path
 
 logger = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from proofmill.evaluators.checks.lint.disable_suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.checks.lint.linter import (
     LintIssue,
     Scan,
@@ -13,10 +14,9 @@ from proofmill.evaluators.checks.lint.linter import (
     ScanRequest,
     has_python_files,
 )
-from proofmill.evaluators.checks.lint.suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.config_files import read_toml, table
+from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")

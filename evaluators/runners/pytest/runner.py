@@ -16,8 +16,7 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.pytest_config import root_of
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunners
-from proofmill.evaluators.runners.pytest.parse_report import ReportParser
-from proofmill.evaluators.runners.pytest.target_trees import (
+from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     Invocation,
     PytestTarget,
     base_target,
@@ -26,6 +25,7 @@ from proofmill.evaluators.runners.pytest.target_trees import (
     plan_invocations,
     regression_target,
 )
+from proofmill.evaluators.runners.pytest.parse_report import ReportParser
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of, selects
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.runners.protocol import RunOptions
-from proofmill.evaluators.runners.pytest.runner import PytestRunner
-from proofmill.evaluators.runners.pytest.target_trees import (
+from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     PytestTarget,
     base_target,
     regression_target,
 )
+from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.testfiles import TestFileClassifier, classify_change

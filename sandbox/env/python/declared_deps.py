@@ -13,7 +13,14 @@ from dataclasses import dataclass, field, replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.git.config_files import Table, entries, read_ini, read_toml, strings, table
+from proofmill.sandbox.git.read_toml_and_ini import (
+    Table,
+    entries,
+    read_ini,
+    read_toml,
+    strings,
+    table,
+)
 from proofmill.sandbox.git.tree import Tree
 
 PYTHON_LOCKFILES = ("uv.lock", "poetry.lock", "pdm.lock")

@@ -11,7 +11,7 @@ from proofmill.sandbox.env.python.declared_deps import (
     name_of,
     read_requirements_file,
 )
-from proofmill.sandbox.git.config_files import read_ini, read_toml, strings, table
+from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 # Names of extras, groups and requirements files. "" is a plain requirements.txt.

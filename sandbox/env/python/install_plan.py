@@ -20,8 +20,8 @@ from proofmill.sandbox.env.python.declared_deps import (
     with_uv_source,
 )
 from proofmill.sandbox.env.python.detect_test_deps import DependencyDetector
-from proofmill.sandbox.git.config_files import table
 from proofmill.sandbox.git.project_folders import subtree, workspace_members
+from proofmill.sandbox.git.read_toml_and_ini import table
 from proofmill.sandbox.git.tree import Tree
 
 _TOOLS = ("pytest", "mypy", "ruff", "coverage")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.evaluators.runners.pytest.target_trees import (
+from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     base_target,
     head_target,
     plan_invocations,
