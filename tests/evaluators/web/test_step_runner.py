@@ -126,3 +126,17 @@ def test_a_failed_browser_item_keeps_its_evidence(result):
     assert "fonts.invalid" in screenshot.with_name("failed-requests.log").read_text()
     assert "status of 500" in screenshot.with_name("console.log").read_text()
     assert '"GET /crash HTTP/1.1" 500' in screenshot.with_name("app.log").read_text()
+
+
+def test_a_page_opened_ahead_gives_what_the_first_page_gives(tmp_path):
+    """The first item opens its page itself. Later ones get one that was opened ahead."""
+    shows_no_cookie = [{"goto": "/me"}, {"expect": {"css": "body", "contains": '"cookie": null'}}]
+    steps = [*shows_no_cookie, LOGIN, {"goto": "/"}, click("Throw"), status(equals="")]
+    items = {key: {"browser": steps} for key in ("first", "second")}
+    plan = {"app": {"start": "python site_app.py"}}
+
+    result = check_items(tmp_path, SITE, items, plan, sandbox=quickest(browser=True))
+
+    first, second = finding(result, "first"), finding(result, "second")
+    assert "explode" in first.observed
+    assert (second.code, second.observed) == (first.code, first.observed)

@@ -221,6 +221,24 @@ def test_a_slower_test_has_one_verdict_cold_and_warm(changed, monkeypatch, secon
     assert verdict(cold) == verdict(warm) == verdict(later)
 
 
+def test_each_test_gets_the_whole_limit_although_quick_ones_share_a_timer(changed, monkeypatch):
+    monkeypatch.setattr(runner, "PROJECT_TEST_SECONDS", 5)
+    waits = """\
+import time
+
+import pytest
+
+
+@pytest.mark.parametrize("seconds", [0] * 50 + [2, 2, 2])
+def test_wait(seconds):
+    time.sleep(seconds)
+"""
+
+    result = check(changed(HARMLESS, {"tests/test_wait.py": waits}))
+
+    assert result.outcome == "passed"
+
+
 @pytest.mark.thorough
 def test_a_test_slowed_from_1_to_100_seconds_has_one_verdict_cold_and_warm(changed):
     cold, warm, later = verdicts_of_a_slower_test(changed, 1, 100)
