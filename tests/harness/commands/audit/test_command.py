@@ -6,6 +6,7 @@ import pty
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -86,6 +87,16 @@ def test_a_model_labels_blind_cases_and_the_report_counts_them(repo):
     assert f"passed in {run}, labelled wrong: It squares" in said
 
 
+def press_ctrl_c_until_it_ends(process):
+    """A signal that lands between the prompt and the read is seen only once that read returns."""
+    for _ in range(6):
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+            return
+    process.kill()
+
+
 def test_at_a_terminal_ctrl_c_loses_no_label(repo):
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
@@ -95,7 +106,9 @@ def test_at_a_terminal_ctrl_c_loses_no_label(repo):
         for prompts, answer in enumerate([b"what?\n", b"w too slow\n", b"u\n", None], 1):
             while seen.count(b"[q]uit:") < prompts:
                 seen += os.read(ours, 65536)
-            os.write(ours, answer) if answer else process.send_signal(signal.SIGINT)
+            if answer:
+                os.write(ours, answer)
+        press_ctrl_c_until_it_ends(process)
     os.close(ours)
 
     assert process.returncode == 130
