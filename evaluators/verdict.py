@@ -18,6 +18,7 @@ from pydantic import (
 
 from proofmill.evaluators.codes import Code
 from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.settings.model import ApprovalKind
 
 Status = Literal["passed", "failed", "unresolved", "not_run", "not_applicable"]
 FindingStatus = Literal["failed", "unresolved"]
@@ -62,6 +63,8 @@ class Finding(FrozenModel):
     status: FindingStatus = "failed"
     detail: str | None = None
     reproduce: str | None = None
+    accept: ApprovalKind | None = None
+    """The kind of approval that lifts it, besides `--accept-test-changes`."""
 
     @property
     def needs_work(self) -> bool:
@@ -104,6 +107,19 @@ class Requirement(FrozenModel):
     """The final review's reasoning."""
     quotes: list[str] = []
     """What the reviewer cited, each quote confirmed by code."""
+
+
+class TestCounts(FrozenModel):
+    """How much of the project's tests ran on the change. Each test is counted once."""
+
+    __test__ = False  # pytest would take the class for a test, by its name.
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    already_failing: int = 0
+    """Tests that fail as they do on the base. They are not among `failed`."""
+    files_not_collected: int = 0
 
 
 class Verdict(FrozenModel):
@@ -193,6 +209,7 @@ def integrity_finding(
     line: int | None = None,
     evidence: str | None = None,
     detail: str | None = None,
+    accept: ApprovalKind | None = None,
 ) -> Finding:
     """Return a finding about something that only a person can allow, such as a weakened test."""
     return Finding(
@@ -206,6 +223,7 @@ def integrity_finding(
         line=line,
         evidence=evidence,
         detail=detail,
+        accept=accept,
     )
 
 

@@ -4,12 +4,14 @@ To support another framework, implement `TestRunner`, and write a function that 
 `TestRunners` of an evaluation. `runners.pytest` is the example.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.results import InlineTest, TestRun
 from proofmill.evaluators.verdict import Check, Note
+from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.git.tree import Tree
 
@@ -81,3 +83,5 @@ class TestRunners:
 
 RunnerChoice = TestRunners | Check
 """The runners of an evaluation, or the check to report if the framework does not apply to it."""
+RunnerFactory = Callable[[EvaluationInput, Environment, Environment], RunnerChoice]
+"""Chooses the runners, given the base's environment and then the change's."""

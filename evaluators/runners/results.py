@@ -84,6 +84,16 @@ class EarlyStop(BaseModel):
     """True if the time limit of the whole run was reached."""
 
 
+class GateFailure(BaseModel):
+    """A failure of the run as a whole that no test accounts for, such as a coverage floor."""
+
+    name: str
+    """Which gate it is. Equal in two runs that fail the same gate."""
+    message: str
+    shortfall: float | None = None
+    """By how much it was missed, if it has a measure. More is worse."""
+
+
 class LineCoverage(BaseModel):
     """Which of one file's changed statements ran."""
 
@@ -106,6 +116,7 @@ class TestRun(BaseModel):
     inline_tests: dict[str, InlineTest] = {}
     stop: EarlyStop | None = None
     """None if the run reached its end."""
+    gate_failures: list[GateFailure] = []
     tampering: list[str] = []
     """Each reason why the reports cannot be believed."""
     altered: list[str] = []
@@ -164,6 +175,7 @@ class TestRun(BaseModel):
         self.files |= other.files
         self.inline_tests |= other.inline_tests
         self.stop = _graver_stop(self.stop, other.stop)
+        self.gate_failures += other.gate_failures
         for reason in other.tampering:
             self.add_tampering(reason)
         self.altered += other.altered

@@ -12,13 +12,14 @@ import tomllib
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from proofmill.sandbox import cache
+from proofmill.sandbox.env.discovery.model import EnvironmentChoices, ProjectStatements
 from proofmill.sandbox.env.node_installer import install_node
 from proofmill.sandbox.env.python.declared_deps import (
     ProjectMetadata,
@@ -70,6 +71,8 @@ class Environment:
     key_before_setup: str = ""
     """The same without the `setup` layer, for tools that must not run where project code has."""
     setup_failure: SetupFailure | None = None
+    statements: ProjectStatements = field(default_factory=ProjectStatements)
+    choices: EnvironmentChoices = field(default_factory=EnvironmentChoices)
 
     @property
     def has_setup(self) -> bool:

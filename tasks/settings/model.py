@@ -25,6 +25,9 @@ CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "ma
 SETUP_KEYS = ("system_packages", "node", "setup", "setup_inputs", "build", "services")
 """These install or fetch things, so a pull request's author never gets to set them."""
 
+ApprovalKind = Literal["tests", "skips", "suppressions", "protected"]
+"""The kinds of change that a person can accept one by one."""
+
 BUILT_IN_TOOLS = ("pytest", "mypy", "ruff")
 BUILT_IN_CHECKS = (
     "integrity",

@@ -1,6 +1,6 @@
 """The test check: run the tests, compare the runs, and set aside what is retired or flaky."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -17,16 +17,14 @@ from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.runners.protocol import RunnerChoice, TestRunners
+from proofmill.evaluators.runners.protocol import RunnerFactory, TestRunners
 from proofmill.evaluators.runners.results import TestRun, file_of, selects
 from proofmill.evaluators.verdict import Check
 
 
-def check_tests(
-    context: CheckContext, runners_for: Callable[[EvaluationInput], RunnerChoice]
-) -> Iterator[CheckResult]:
+def check_tests(context: CheckContext, runners_for: RunnerFactory) -> Iterator[CheckResult]:
     """Check that the base's tests and the change's own pass on the changed source."""
-    runners = runners_for(context.input)
+    runners = runners_for(context.input, context.base_environment, context.environment)
     if isinstance(runners, Check):
         yield CheckResult.not_applicable(runners.key, runners.code, runners.summary)
         return

@@ -29,6 +29,7 @@ from proofmill.evaluators.runners.pytest.parse_report import ReportParser
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of, selects
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
+from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
@@ -54,7 +55,9 @@ _PLUGIN_MODULES = ("canary_tests", "reporter_plugin", "xdist_plugin")
 _DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 
 
-def pytest_runners(evaluation: EvaluationInput) -> RunnerChoice:
+def pytest_runners(
+    evaluation: EvaluationInput, base_environment: Environment, environment: Environment
+) -> RunnerChoice:
     """Return pytest's runners for an evaluation, or the check that says why it does not apply."""
     settings = evaluation.settings
     if not settings.checks.pytest.enabled:

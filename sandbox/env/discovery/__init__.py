@@ -1,0 +1,1 @@
+"""Reads how a project installs and tests itself, from its CI workflows and task runners."""
