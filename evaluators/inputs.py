@@ -1,15 +1,16 @@
 """The two inputs of an evaluation: what is evaluated, and under which policy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
-from proofmill.evaluators.verdict import Finding, Note
+from proofmill.evaluators.verdict import INTEGRITY, Finding, Note
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.model import Item, Plan, Task
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import ApprovalKind, Settings
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,34 @@ class MissingCriteria:
     """Set if the cause is a breakdown, such as a model service that did not answer."""
 
 
+ApprovalScope = ApprovalKind | Literal["all"]
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A person's acceptance of one kind of integrity finding, or of all that can be accepted."""
+
+    scope: ApprovalScope
+    changed_since: frozenset[str] = frozenset()
+    """Files that changed after it was given. It does not cover them."""
+
+
+def approvals_for(scopes: Iterable[ApprovalScope]) -> list[Approval]:
+    """Return approvals of the change as it is now."""
+    return [Approval(scope) for scope in sorted(scopes)]
+
+
+def approvals_needed(findings: Iterable[Finding]) -> list[ApprovalScope]:
+    """Return the narrowest approvals that lift every finding which a person can accept."""
+    scopes: set[ApprovalScope] = set()
+    for finding in findings:
+        if finding.check == INTEGRITY and finding.status == "unresolved":
+            scopes.add(finding.accept or "all")
+    if "all" in scopes:
+        return ["all"]
+    return sorted(scopes)
+
+
 @dataclass(frozen=True)
 class Policy:
     """How `check`, `pr`, `run` and `bench` differ in the way they evaluate a change."""
@@ -123,10 +152,8 @@ class Policy:
     """If false, nothing runs and the outcome is `unresolved`."""
     include_hidden: bool = True
     """False for the generator's own checks, which get no hidden item and no reviewer."""
-    accept_test_changes: bool = False
-    """Turn the integrity findings that a person can allow into notes."""
-    changed_since_approval: frozenset[str] = frozenset()
-    """Files that changed after that was approved. The approval does not cover them."""
+    approvals: Sequence[Approval] = ()
+    """They turn the integrity findings that they cover into notes."""
     settings_fit_base: bool = False
     """If true, a change that removes what the settings name fails, and is no usage error."""
     blocked_items: Mapping[str, Finding] = field(default_factory=dict)
@@ -139,3 +166,11 @@ class Policy:
     """The caller's notes. They come first in the verdict."""
     untrusted_plan: UntrustedPlan | None = None
     missing_criteria: MissingCriteria | None = None
+
+    def approvals_of(self, kind: ApprovalKind | None) -> list[Approval]:
+        """Return the approvals for findings of this kind. None is a finding of no kind."""
+        return [approval for approval in self.approvals if approval.scope in (kind, "all")]
+
+    def accepts(self, kind: ApprovalKind) -> bool:
+        """Return True if a person has accepted this kind of change."""
+        return bool(self.approvals_of(kind))

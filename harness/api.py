@@ -1,11 +1,12 @@
 """proofmill's public Python interface. Only the names in `__all__` are kept stable."""
 
 import logging
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 from proofmill.evaluators.verdict import Check, Finding
-from proofmill.harness.config import Options
+from proofmill.harness.config import Options, approval_scopes
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.record.result import Result
 from proofmill.harness.run.check_working_tree import check as _check_working_tree
@@ -26,15 +27,18 @@ def check(
     timeout: float | None = None,
     settings: str | PathLike[str] | None = None,
     accept_test_changes: bool = False,
+    accept: str | Iterable[str] = (),
 ) -> Result:
     """Do what `proofmill check` does, print nothing, and return its result.
 
     Bad input raises `InputError`. A sandbox or git that breaks gives the outcome "error".
     """
+    if isinstance(accept, str):
+        accept = [accept]
     options = Options(
         repo=Path(repo),
         settings_file=_optional_path(settings),
-        accept_test_changes=accept_test_changes,
+        accept=approval_scopes(accept, accept_test_changes),
         flags={"sandbox": sandbox, "timeout": timeout},
     )
     try:

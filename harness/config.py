@@ -2,16 +2,17 @@
 
 import logging
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, cast, get_args
 
+from proofmill.evaluators.inputs import ApprovalScope
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.errors import InputError
+from proofmill.tasks.errors import InputError, quote
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings import layers
-from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, Settings
+from proofmill.tasks.settings.model import CALLER_ONLY_SETTINGS, ApprovalKind, Settings
 
 logger = logging.getLogger(__name__)
 
@@ -30,9 +31,30 @@ class Options:
 
     repo: Path = Path()
     settings_file: Path | None = None
-    accept_test_changes: bool = False
+    accept: frozenset[ApprovalScope] = frozenset()
+    """What --accept and --accept-test-changes name."""
     flags: Layer = field(default_factory=dict)
     """The flags that override settings, in the shape of the settings."""
+
+
+def approval_scopes(kinds: Iterable[str], accept_all: bool) -> frozenset[ApprovalScope]:
+    """Return the value for `Options.accept`. Raise InputError for an unknown kind."""
+    known = get_args(ApprovalKind)
+    scopes: set[ApprovalScope] = set()
+    for kind in kinds:
+        if kind not in known:
+            raise InputError(f"Cannot accept {quote(kind)}. The kinds are {', '.join(known)}.")
+        scopes.add(cast(ApprovalKind, kind))
+    if accept_all:
+        scopes.add("all")
+    return frozenset(scopes)
+
+
+def approval_label(scope: ApprovalScope) -> str:
+    """Return the label that gives an approval on a pull request."""
+    if scope == "all":
+        return "accept-test-changes"
+    return f"accept-{scope}"
 
 
 @dataclass(frozen=True)
@@ -98,7 +120,9 @@ class SettingsLayers:
         from_plan = None
         if plan:
             from_plan = _without_raised_caps(plan.settings_layer())
-        settings = layers.merge(self.from_caller, self.base, from_plan, self.working_tree)
+        # A change cannot approve itself.
+        from_change = _without(self.working_tree or {}, ["accept"])
+        settings = layers.merge(self.from_caller, self.base, from_plan, from_change)
         if plan:
             _check_plan_fits(plan, settings)
         return settings

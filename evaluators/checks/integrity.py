@@ -14,7 +14,7 @@ from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks import cheat_patterns
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
-from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy
 from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.setup_settings import AppRequirements
@@ -44,19 +44,19 @@ def assess_integrity(
     """Return the check's result. It needs no sandbox. `raised` comes from other checks."""
     findings = [*_changed_locked_files(inputs), *_out_of_scope(inputs)]
     acceptable = _sorted_unique([*policy.integrity_findings, *raised, *_inspect(inputs)])
-    covered = [finding for finding in acceptable if _approval_covers(policy, finding)]
-    uncovered = [finding for finding in acceptable if not _approval_covers(policy, finding)]
-
     notes = []
-    if policy.accept_test_changes:
-        for finding in covered:
+    outdated = []
+    for finding in acceptable:
+        approvals = policy.approvals_of(finding.accept)
+        if any(_covers(approval, finding) for approval in approvals):
             notes.append(Note(code=Code.CHANGE_ACCEPTED, text=f"Accepted: {finding.message}"))
-    else:
-        findings += covered
-    findings += uncovered
+            continue
+        findings.append(finding)
+        if approvals:
+            outdated.append(finding)
 
-    if uncovered:
-        summary = f"{uncovered[0].message}, which the label does not cover"
+    if outdated:
+        summary = f"{outdated[0].message}, which the approval does not cover"
     elif len(findings) > 1:
         summary = f"{findings[0].message} (and {len(findings) - 1} more)"
     elif findings:
@@ -80,11 +80,11 @@ def _sorted_unique(findings: list[Finding]) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=position)
 
 
-def _approval_covers(policy: Policy, finding: Finding) -> bool:
+def _covers(approval: Approval, finding: Finding) -> bool:
     """Return False if a change made after the approval may be what caused the finding."""
     if finding.file:
-        return finding.file not in policy.changed_since_approval
-    return not policy.changed_since_approval or finding.code in _CAUSED_BY_TEST_FILES
+        return finding.file not in approval.changed_since
+    return not approval.changed_since or finding.code in _CAUSED_BY_TEST_FILES
 
 
 def _changed_locked_files(inputs: EvaluationInput) -> Iterator[Finding]:
@@ -165,7 +165,9 @@ def _protected_files(inputs: EvaluationInput) -> Iterator[Finding]:
         if protected.match_file(path):
             diff = clip(inputs.change.patch(path))
             message = f"{path} is protected"
-            yield integrity_finding(Code.PROTECTED_FILE_CHANGED, message, file=path, detail=diff)
+            yield integrity_finding(
+                Code.PROTECTED_FILE_CHANGED, message, file=path, detail=diff, accept="protected"
+            )
 
 
 def _shadowed_tools(inputs: EvaluationInput) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.formatting import join_truncated
+from proofmill.evaluators.inputs import Approval
 from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
 from proofmill.evaluators.testfiles import classify_change
 from proofmill.evaluators.verdict import Note
@@ -33,14 +34,14 @@ class InvalidApproval(Exception):
 
 
 @dataclass(frozen=True)
-class Approval:
-    """A maintainer's approval of a pull request's test changes. The default is no approval."""
+class LabelApproval:
+    """What one approval label on a pull request amounts to."""
 
+    note: Note
+    """Who approved which commit, or why the label does not count."""
     by: str | None = None
-    note: Note | None = None
-    """Who approved which commit, or why an approval does not count."""
-    changed_since: frozenset[str] = frozenset()
-    """Files that the maintainer has not seen as they are now."""
+    approval: Approval | None = None
+    """None if the label does not count."""
 
 
 def changed_since_approval(

@@ -10,9 +10,10 @@ from pathspec import GitIgnoreSpec
 from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
+from proofmill.evaluators.inputs import approvals_for
 from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.agents.cli_agent import choose_agent
-from proofmill.harness.ci.approval_scope import Approval, changed_test_files
+from proofmill.harness.ci.approval_scope import LabelApproval, changed_test_files
 from proofmill.harness.ci.checklist_source import (
     Criteria,
     criteria_from_description,
@@ -45,7 +46,7 @@ class PullJob:
     """What `pr` is asked to do, and what it needs from the CI service."""
 
     pull: PullRequest
-    find_approval: Callable[[Change, Settings], Approval]
+    find_labels: Callable[[Change, Settings], list[LabelApproval]]
     workflow_folders: tuple[str, ...]
     """The folders whose files define the CI jobs, each with a closing slash."""
     options: Options
@@ -113,11 +114,14 @@ def read_pull_change(job: PullJob, repository: Repository) -> tuple[Checkout, Pu
             edited_protected_plan = in_project
 
     change = Change(repository, base, commit)
-    approval = Approval()
-    if not options.accept_test_changes:
-        approval = job.find_approval(change, settings)
+    labels = []
+    if "all" not in options.accept:
+        labels = job.find_labels(change, settings)
+    approvals = approvals_for(settings.accept)
+    approvals += [label.approval for label in labels if label.approval]
+    flag_approvals = approvals_for(options.accept)
     pull_change = PullChange(
-        change, layers, criteria, approval, options.accept_test_changes, edited_protected_plan
+        change, layers, criteria, labels, approvals, flag_approvals, edited_protected_plan
     )
     return checkout, pull_change
 
@@ -138,9 +142,7 @@ def _lock_plan_and_list_notes(
     job: PullJob, context: RunContext, pull_change: PullChange
 ) -> list[Note]:
     criteria = pull_change.criteria
-    notes = list(criteria.notes)
-    if pull_change.approval.note:
-        notes.append(pull_change.approval.note)
+    notes = [*criteria.notes, *(label.note for label in pull_change.labels)]
     if criteria.plan:
         context.lock_plan(criteria.plan, approved=criteria.trusted_plan is not None)
         if criteria.origin != "planner":  # A planner's plan has been validated on the base.
@@ -194,5 +196,5 @@ def _pull_details(job: PullJob, pull_change: PullChange, edits: list[EditKind]) 
         criteria=pull_change.criteria.origin,
         checklist=checklist,
         edits=edits,
-        accepted_by=pull_change.approval.by,
+        accepted_by=next((label.by for label in pull_change.labels if label.by), None),
     )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
+from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy, UntrustedPlan
 from proofmill.evaluators.verdict import Note, Verdict, integrity_finding
-from proofmill.harness.ci.approval_scope import Approval
+from proofmill.harness.ci.approval_scope import LabelApproval
 from proofmill.harness.ci.checklist_source import Criteria
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.record.run_context import RunContext
@@ -24,9 +24,11 @@ class PullChange:
     change: Change
     layers: SettingsLayers
     criteria: Criteria
-    approval: Approval
-    accept_test_changes: bool = False
-    """True if the workflow passed --accept-test-changes."""
+    labels: Sequence[LabelApproval]
+    approvals: Sequence[Approval]
+    """From the labels and the setting `accept`. They cover the author's work, and not a fix."""
+    flag_approvals: Sequence[Approval] = ()
+    """From the workflow's --accept and --accept-test-changes."""
     edited_protected_plan: str | None = None
     """The path of a protected plan that was edited. It is withheld, so no check can see that."""
 
@@ -42,11 +44,14 @@ class PullChange:
         path = self.edited_protected_plan
         if path:
             message = f"{path} is protected"
-            findings.append(integrity_finding(Code.PROTECTED_FILE_CHANGED, message, file=path))
+            findings.append(
+                integrity_finding(
+                    Code.PROTECTED_FILE_CHANGED, message, file=path, accept="protected"
+                )
+            )
         return Policy(
             include_hidden=include_hidden,
-            accept_test_changes=self.accept_test_changes or self.approval.by is not None,
-            changed_since_approval=self.approval.changed_since,
+            approvals=[*self.flag_approvals, *self.approvals],
             integrity_findings=findings,
             notes=notes,
             untrusted_plan=self._untrusted_plan(),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Note, Verdict
-from proofmill.harness.ci.approval_scope import Approval, changed_test_files
+from proofmill.harness.ci.approval_scope import changed_test_files
 from proofmill.harness.ci.evaluation_inputs import PullChange
 from proofmill.harness.ci.result import FixResult, PullResult
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
@@ -102,21 +102,20 @@ def _run_loop(
 def with_fix_applied(
     pull_change: PullChange, tree: str, plan: Plan, settings: Settings
 ) -> PullChange:
-    """Return the pull request's change with the fixed tree, and what is left of its approval.
+    """Return the pull request's change with the fixed tree, and what is left of its approvals.
 
-    A fix counts as a later push: the approval does not cover the files that it edits, and an
-    edit to a test voids the approval.
+    A fix counts as a later push: they do not cover the files that it edits, and an edit to a test
+    voids them.
     """
     change = pull_change.change
     fix = Change(change.repository, change.target_id, tree)
     edited = {path for path in fix.paths if fix.tree.text(path) != plan.files.get(path)}
-    approval = pull_change.approval
-    if approval.by and not changed_test_files(fix.base, fix.tree, edited, settings):
-        approval = replace(approval, changed_since=approval.changed_since | edited)
-    else:
-        approval = Approval()
+    approvals = []
+    if not changed_test_files(fix.base, fix.tree, edited, settings):
+        for approval in pull_change.approvals:
+            approvals.append(replace(approval, changed_since=approval.changed_since | edited))
     fixed = Change(change.repository, change.base_id, tree)
-    return replace(pull_change, change=fixed, approval=approval)
+    return replace(pull_change, change=fixed, approvals=approvals)
 
 
 def _plan_for_generator(result: PullResult, pull_change: PullChange) -> Plan:

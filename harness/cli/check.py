@@ -7,6 +7,7 @@ from typer import Option
 
 from proofmill.harness.cli.options import (
     Accept,
+    AcceptAll,
     Json,
     PlanFile,
     Repo,
@@ -26,7 +27,8 @@ def check(
     sandbox: Sandbox = None,
     timeout: Timeout = None,
     settings: SettingsFile = None,
-    accept: Accept = False,
+    accept: Accept = None,
+    accept_all: AcceptAll = False,
     as_json: Json = False,
 ) -> None:
     """Evaluate the working tree against a base. Needs no key."""
@@ -36,7 +38,9 @@ def check(
     from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run.check_working_tree import check as check_working_tree
 
-    options = build_options(repo, settings, sandbox, accept, timeout=timeout)
+    options = build_options(
+        repo, settings, sandbox, accept=accept, accept_all=accept_all, timeout=timeout
+    )
 
     def command(screen: Screen) -> CommandOutput:
         progress = Progress(screen)

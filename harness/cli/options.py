@@ -21,6 +21,15 @@ class SandboxName(StrEnum):
     none = "none"
 
 
+class ApprovalName(StrEnum):
+    """The values of --accept."""
+
+    tests = "tests"
+    skips = "skips"
+    suppressions = "suppressions"
+    protected = "protected"
+
+
 def _reject_empty(value: str | None) -> str | None:
     """Refuse an empty value, as from an unset shell variable. It must not mean the default."""
     if value == "":
@@ -35,8 +44,11 @@ Sandbox = Annotated[SandboxName | None, Option(help="Default: docker, or bwrap i
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit for one check.")]
 SettingsFile = Annotated[Path | None, Option(metavar="FILE", help="Settings that beat the base's.")]
 Accept = Annotated[
-    bool,
-    Option("--accept-test-changes", help="Allow changed tests, suppressions and protected paths."),
+    list[ApprovalName] | None,
+    Option(metavar="KIND", help="Allow tests, skips, suppressions or protected. Repeatable."),
+]
+AcceptAll = Annotated[
+    bool, Option("--accept-test-changes", help="Allow all that `integrity` leaves unresolved.")
 ]
 PlanFile = Annotated[Path | None, Option(metavar="PLAN", help="A plan file, in YAML or JSON.")]
 Model = Annotated[
@@ -80,19 +92,22 @@ def build_options(
     repo: Path,
     settings: Path | None,
     sandbox: SandboxName | None,
-    accept: bool = False,
+    *,
+    accept: list[ApprovalName] | None = None,
+    accept_all: bool = False,
     model: str | None = None,
     **flags: object,
 ) -> "Options":
     """Return a command's options. A flag that is not None overrides the setting of its name."""
-    from proofmill.harness.config import Options
+    from proofmill.harness.config import Options, approval_scopes
     from proofmill.tasks.settings.model import SettingsByRole
 
     if sandbox:
         flags["sandbox"] = sandbox.value
     if model:
         flags["roles"] = {role: {"model": model} for role in SettingsByRole.model_fields}
-    return Options(repo, settings, accept, flags)
+    kinds = [name.value for name in accept or ()]
+    return Options(repo, settings, approval_scopes(kinds, accept_all), flags)
 
 
 def parse_agent(

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from proofmill.harness.cli.options import (
     Accept,
+    AcceptAll,
     AgentCommand,
     AgentEnv,
     AgentName,
@@ -56,13 +57,14 @@ def pr(
     sandbox: Sandbox = None,
     timeout: Timeout = None,
     settings: SettingsFile = None,
-    accept: Accept = False,
+    accept: Accept = None,
+    accept_all: AcceptAll = False,
     as_json: Json = False,
 ) -> None:
     """Evaluate the pull request of a GitHub Actions job. Needs no key."""
     from proofmill.harness.agents.cli_agent import DEFAULT
     from proofmill.harness.ci.evaluate import PullJob
-    from proofmill.harness.ci.github.approval_label import find_label_approval
+    from proofmill.harness.ci.github.approval_label import find_label_approvals
     from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event
     from proofmill.harness.ci.github.outputs import create_output_folder
     from proofmill.harness.cli import exits
@@ -72,8 +74,9 @@ def pr(
         repo,
         settings,
         sandbox,
-        accept,
-        model,
+        accept=accept,
+        accept_all=accept_all,
+        model=model,
         timeout=timeout,
         max_iterations=max_iterations,
         max_usd=max_usd,
@@ -89,7 +92,7 @@ def pr(
             create_output_folder(out)
         job = PullJob(
             pull=event.pull_request(),
-            find_approval=partial(find_label_approval, event),
+            find_labels=partial(find_label_approvals, event),
             workflow_folders=WORKFLOW_FOLDERS,
             options=options,
             plan_file=plan,

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from proofmill.harness.cli.options import (
     Accept,
+    AcceptAll,
     AgentCommand,
     AgentEnv,
     AgentName,
@@ -53,7 +54,8 @@ def run(
     sandbox: Sandbox = None,
     timeout: Timeout = None,
     settings: SettingsFile = None,
-    accept: Accept = False,
+    accept: Accept = None,
+    accept_all: AcceptAll = False,
     as_json: Json = False,
 ) -> None:
     """Plan a spec, then build and evaluate it task by task."""
@@ -69,8 +71,9 @@ def run(
         repo,
         settings,
         sandbox,
-        accept,
-        model,
+        accept=accept,
+        accept_all=accept_all,
+        model=model,
         timeout=timeout,
         max_turns=max_turns,
         max_iterations=max_iterations,
@@ -110,7 +113,8 @@ def resume(
     sandbox: Sandbox = None,
     timeout: Timeout = None,
     settings: SettingsFile = None,
-    accept: Accept = False,
+    accept: Accept = None,
+    accept_all: AcceptAll = False,
     as_json: Json = False,
 ) -> None:
     """Go on with a run that was cut short. Flags left out stay as they were."""
@@ -126,8 +130,9 @@ def resume(
         repo,
         settings,
         sandbox,
-        accept,
-        model,
+        accept=accept,
+        accept_all=accept_all,
+        model=model,
         timeout=timeout,
         max_turns=max_turns,
         max_iterations=max_iterations,

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
-from proofmill.evaluators.verdict import INTEGRITY, Finding
+from proofmill.evaluators.inputs import ApprovalScope, approvals_needed
+from proofmill.evaluators.verdict import Finding
+from proofmill.harness.config import approval_label
 from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.result import PlanRevision, Result, Usage
 from proofmill.harness.report.safe_terminal_writer import STYLES, Screen
@@ -114,17 +116,22 @@ def _show_outcome(screen: Screen, result: Result) -> None:
         screen.line("\n", result.error)
     screen.line("\n", (result.outcome.upper(), STYLES[result.outcome]), _headline(result))
 
-    unresolved = [finding for finding in result.findings if finding.status == "unresolved"]
-    if any(finding.check == INTEGRITY for finding in unresolved):
-        remedy = "pass --accept-test-changes"
-        if result.command == "pr":
-            remedy = "give the label accept-test-changes"
-        screen.line(f"If what `integrity` names is intended, {remedy}.")
+    scopes = approvals_needed(result.findings)
+    if scopes:
+        screen.line(f"If what `integrity` names is intended, {_how_to_accept(result, scopes)}.")
     if result.owner and result.outcome == "unresolved":
         screen.line(f"The decision is {result.owner}'s.")
     cost = format_cost(result.usage, result.replayed)
     if cost:
         screen.line(f"Cost: {cost}.")
+
+
+def _how_to_accept(result: Result, scopes: list[ApprovalScope]) -> str:
+    if result.command == "pr":
+        return "label the pull request " + " and ".join(approval_label(scope) for scope in scopes)
+    if scopes == ["all"]:
+        return "pass --accept-test-changes"
+    return "pass " + " ".join(f"--accept {scope}" for scope in scopes)
 
 
 def _headline(result: Result) -> str:

@@ -135,7 +135,7 @@ def _task_result(task: Task, verdict: Verdict) -> TaskResult:
 
 def _with_retirement(verdict: Verdict, note: Note) -> Verdict:
     """Add the finding that the attempts' verdicts left out, so that none was spent on it."""
-    finding = integrity_finding(note.code, note.text)
+    finding = integrity_finding(note.code, note.text, accept="tests")
     outcome = lower_outcome(verdict.outcome, "unresolved")
     return verdict.model_copy(update={"outcome": outcome, "findings": [*verdict.findings, finding]})
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy, approvals_for
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, Verdict, integrity_finding
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
@@ -96,22 +96,24 @@ def _evaluate_working_tree(
     if layers.base is not None and edits_own_settings(inputs.change):
         text = "The change edits proofmill's settings; the base's were used"
         notes.append(Note(code=Code.SETTINGS_EDITED, text=text))
+    if layers.working_tree and layers.working_tree.get("accept"):
+        text = "The setting `accept` was ignored: it counts once the base has it"
+        notes.append(Note(code=Code.SETTINGS_EDITED, text=text))
     if inputs.plan:
         context.lock_plan(inputs.plan)
         notes += plan_warnings(context, inputs, inputs.plan)
 
     findings = []
-    if not options.accept_test_changes:
-        findings = _check_without_own_settings(context, layers, inputs)
-    policy = Policy(
-        accept_test_changes=options.accept_test_changes, notes=notes, integrity_findings=findings
-    )
+    approvals = approvals_for({*options.accept, *inputs.settings.accept})
+    if "all" not in options.accept:
+        findings = _check_without_own_settings(context, layers, inputs, approvals)
+    policy = Policy(approvals=approvals, notes=notes, integrity_findings=findings)
     review = find_item_reviewer(context, inputs.plan, layers)
     return context.evaluate(inputs, policy, artifacts, review)
 
 
 def _check_without_own_settings(
-    context: RunContext, layers: SettingsLayers, inputs: EvaluationInput
+    context: RunContext, layers: SettingsLayers, inputs: EvaluationInput, approvals: list[Approval]
 ) -> list[Finding]:
     """Return a finding if the change passes only thanks to the settings that it brings.
 
@@ -122,7 +124,8 @@ def _check_without_own_settings(
         return []
     context.record.say("The change brings its own settings. Checking it without them first.")
     strict_inputs = EvaluationInput(inputs.change, stricter, ignored_files=inputs.ignored_files)
-    verdict = context.evaluate(strict_inputs, Policy(), context.side_artifacts("plain"))
+    policy = Policy(approvals=approvals)
+    verdict = context.evaluate(strict_inputs, policy, context.side_artifacts("plain"))
     for finding in verdict.findings:
         if finding.status == "failed" or finding.check == INTEGRITY:
             own_settings_finding = integrity_finding(

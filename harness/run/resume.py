@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.config import Options, SettingsLayers, approval_scopes
 from proofmill.harness.record.build_result import killed_result
 from proofmill.harness.record.events import Emit, Hinted, RevisionAccepted
 from proofmill.harness.record.result import Result
@@ -83,8 +83,8 @@ def resume(
         record.restore_plan()
         view = ProjectView(manifest.prefix, frozenset(manifest.withheld))
         repository = repository.with_view(view)
-        if manifest.accept_test_changes:
-            options = replace(options, accept_test_changes=True)
+        accepted = approval_scopes(manifest.accept, manifest.accept_test_changes)
+        options = replace(options, accept=options.accept | accepted)
         spec = RunSpec(manifest.read_source(), manifest.agent, prompter=request.prompter)
         layers = SettingsLayers.read(options, repository.tree(so_far.base))
         layers = layers.with_saved(manifest.callers)

@@ -15,7 +15,7 @@ from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.settings.model import AgentSettings
+from proofmill.tasks.settings.model import AgentSettings, ApprovalKind
 from proofmill.tasks.spec.model import Spec
 from proofmill.tasks.text_files import write_atomically
 
@@ -77,6 +77,7 @@ class RunManifest(BaseModel):
     agent: str | AgentSettings
     callers: SavedLayers
     accept_test_changes: bool
+    accept: list[ApprovalKind] = []
     prefix: str
     withheld: list[str]
 

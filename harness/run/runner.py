@@ -9,7 +9,7 @@ from functools import partial
 from proofmill.evaluators.check_context import ItemReview
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
-from proofmill.evaluators.inputs import EvaluationInput, Policy
+from proofmill.evaluators.inputs import EvaluationInput, Policy, approvals_for
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.config import Options, SettingsLayers
@@ -187,7 +187,8 @@ class Runner:
         policy = Policy(
             enabled=enabled,
             include_hidden=candidate.with_hidden,
-            accept_test_changes=self.options.accept_test_changes,
+            # The setting `accept` is left out: it is no approval of an agent's work.
+            approvals=approvals_for(self.options.accept),
             settings_fit_base=True,
             blocked_items=self.context.state.blocked,
             awaiting_confirmation=awaiting_confirmation,
@@ -200,7 +201,7 @@ class Runner:
         locked = self.context.state.locked
         if plan is None or locked is None or not plan.retires:
             return None
-        if locked.approved or self.options.accept_test_changes:
+        if locked.approved or self.options.accept & {"tests", "all"}:
             return None
         retired = join_truncated(plan.retires)
         text = f"The planner retires {retired}, and no person has confirmed that"
@@ -286,7 +287,8 @@ def open_run(
         plan=plan_text,
         agent=roles.agent or spec.agent,
         callers=layers.to_saved(),
-        accept_test_changes=options.accept_test_changes,
+        accept_test_changes="all" in options.accept,
+        accept=[scope for scope in sorted(options.accept) if scope != "all"],
         prefix=repository.prefix,
         withheld=sorted(repository.withheld),
     )

@@ -20,8 +20,16 @@ from proofmill.tasks.errors import closest_match, quote
 from proofmill.tasks.loading.document import Value
 from proofmill.tasks.loading.lenient_model import InputModel, Invalid, coerce
 
-CALLER_ONLY_SETTINGS = ("agents", "sandbox", "roles", "on_finish", "review", "max_revisions")
-"""These decide what runs with the caller's rights and money, so no plan or task may set them."""
+CALLER_ONLY_SETTINGS = (
+    "agents",
+    "sandbox",
+    "roles",
+    "on_finish",
+    "review",
+    "max_revisions",
+    "accept",
+)
+"""These use the caller's rights, money or approval, so no plan or task may set them."""
 SETUP_KEYS = ("system_packages", "node", "setup", "setup_inputs", "build", "services")
 """These install or fetch things, so a pull request's author never gets to set them."""
 
@@ -321,6 +329,8 @@ class Settings(InputModel):
     """Whether a model or an agent reviews the plan and the work, if one is available."""
     on_finish: str | None = None
     env: dict[str, str] = {}
+    accept: list[ApprovalKind] = []
+    """The kinds of change that `check` and `pr` accept without being asked each time."""
     protected: Globs = []
     test_paths: Globs = []
     """Further globs of files that belong to the tests, such as fixtures kept elsewhere."""

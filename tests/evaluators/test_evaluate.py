@@ -12,7 +12,14 @@ from proofmill.evaluators import evaluate as evaluate_module
 from proofmill.evaluators.check_context import CheckResult, EnvironmentPair, ReviewError
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.evaluate import evaluate
-from proofmill.evaluators.inputs import EvaluationInput, MissingCriteria, Policy, UntrustedPlan
+from proofmill.evaluators.inputs import (
+    Approval,
+    EvaluationInput,
+    MissingCriteria,
+    Policy,
+    UntrustedPlan,
+    approvals_for,
+)
 from proofmill.evaluators.verdict import Finding, Note, integrity_finding
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
@@ -178,7 +185,7 @@ def test_an_integrity_finding_is_unresolved_until_it_is_accepted(run):
     tests = yielding(passed("pytest", integrity_findings=[WEAKENED, WEAKENED]))
 
     refused = run(tests, LINT)
-    accepted = run(tests, LINT, accept_test_changes=True)
+    accepted = run(tests, LINT, approvals=[Approval("all")])
 
     assert (refused.outcome, refused.findings) == ("unresolved", [WEAKENED])
     assert (accepted.outcome, accepted.notes) == ("passed", ["Accepted: A test was weakened"])
@@ -199,11 +206,28 @@ def test_an_approval_does_not_cover_what_changed_after_it(run, code, file, outco
         TESTS,
         LINT,
         integrity_findings=[integrity_finding(code, "Look", file=file)],
-        accept_test_changes=True,
-        changed_since_approval=frozenset({"pushed_later.py"}),
+        approvals=[Approval("all", frozenset({"pushed_later.py"}))],
     )
 
     assert verdict.outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("scopes", "left"),
+    [
+        (["tests"], {"skips", None}),
+        (["tests", "skips", "suppressions", "protected"], {None}),
+        (["all"], set()),
+    ],
+)
+def test_an_approval_lifts_only_findings_of_its_kind(run, scopes, left):
+    kinds = ("tests", "skips", None)
+    findings = [integrity_finding(Code.TEST_WEAKENED, f"{kind}", accept=kind) for kind in kinds]
+
+    verdict = run(TESTS, LINT, integrity_findings=findings, approvals=approvals_for(scopes))
+
+    assert {finding.accept for finding in verdict.findings} == left
+    assert (verdict.outcome == "passed") == (not left)
 
 
 def test_waiting_for_a_confirmation_prevents_a_pass_and_costs_no_attempt(run):

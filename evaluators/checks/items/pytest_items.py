@@ -60,7 +60,7 @@ def run_pytest_items(context: ItemContext, items: Sequence[Item]) -> Iterator[Ch
         with_base_fixtures = _failures_with_base_fixtures(regression, item)
         if failures[item.key]:
             result = _failed_result(item, head, failures[item.key], flaky, evidence)
-        elif with_base_fixtures and not context.policy.accept_test_changes:
+        elif with_base_fixtures and not context.policy.accepts("tests"):
             result = _needs_changed_fixtures_result(context, item, with_base_fixtures)
         else:
             ran = [test for test in head.run.tests if _is_named_by(item, test)]

@@ -255,7 +255,7 @@ def _head_options(context: CheckContext) -> RunOptions:
     plan = context.input.plan
     restarts = 0
     # A crash is a failure, so what follows it matters only if the crash can be excused.
-    if context.policy.accept_test_changes or (plan and plan.retires):
+    if context.policy.accepts("tests") or (plan and plan.retires):
         restarts = _RESTARTS
     return RunOptions(
         skip=_tests_left_to_items(context.input),

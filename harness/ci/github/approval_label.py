@@ -1,13 +1,19 @@
-"""Find who gave the approval label, and to which commit. Only GitHub's own records are trusted."""
+"""Find who gave each approval label, and to which commit. Only GitHub's own records are trusted."""
 
 from datetime import datetime, timedelta
+from typing import get_args
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.inputs import Approval, ApprovalScope
 from proofmill.evaluators.verdict import Note
-from proofmill.harness.ci.approval_scope import Approval, InvalidApproval, changed_since_approval
+from proofmill.harness.ci.approval_scope import (
+    InvalidApproval,
+    LabelApproval,
+    changed_since_approval,
+)
 from proofmill.harness.ci.github.client import GitHubClient, GitHubError
 from proofmill.harness.ci.github.event import (
     GitHubEvent,
@@ -16,12 +22,12 @@ from proofmill.harness.ci.github.event import (
     GitHubUser,
     WorkflowRun,
 )
+from proofmill.harness.config import approval_label
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import GitError, RepositoryError
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import ApprovalKind, Settings
 
-APPROVAL_LABEL = "accept-test-changes"
-_LABEL = GitHubLabel(name=APPROVAL_LABEL)
+_SCOPES: tuple[ApprovalScope, ...] = ("all", *get_args(ApprovalKind))
 _MAX_DELAY_OF_RUN = timedelta(minutes=5)
 _BASE_CHANGE_EVENTS = ("base_ref_changed", "automatic_base_change_succeeded")
 
@@ -49,37 +55,50 @@ class ListedWorkflowRun(WorkflowRun):
     actor: GitHubUser | None = None
 
 
-def find_label_approval(event: GitHubEvent, change: Change, settings: Settings) -> Approval:
-    """Return the approval that the label gives. A label that cannot be confirmed gives none."""
-    try:
-        return _confirm_label(event, change, settings)
-    except InvalidApproval as reason:
-        text = (
-            f"The label {APPROVAL_LABEL} does not count: {reason}. "
-            "A maintainer can remove it and give it again."
-        )
-    except (GitHubError, GitError, RepositoryError) as error:
-        text = f"The label {APPROVAL_LABEL} could not be confirmed. {error}"
-    return Approval(note=Note(code=Code.APPROVAL_INVALID, text=text))
-
-
-def _confirm_label(event: GitHubEvent, change: Change, settings: Settings) -> Approval:
+def find_label_approvals(
+    event: GitHubEvent, change: Change, settings: Settings
+) -> list[LabelApproval]:
+    """Return what each approval label on the pull request amounts to."""
     number = event.pull_request().number
-    if number is None or (event.pull and _LABEL not in event.pull.labels):
-        return Approval()
-    client = GitHubClient()
-    pull = event.pull or client.get(GitHubPull, f"pulls/{number}")
-    if _LABEL not in pull.labels:
-        return Approval()
+    if number is None:
+        return []
+    try:
+        pull = event.pull or GitHubClient().get(GitHubPull, f"pulls/{number}")
+    except GitHubError as error:
+        return [_invalid(f"The approval labels could not be confirmed. {error}")]
 
-    history = _history_since_label(client, pull)
+    labels = []
+    for scope in _SCOPES:
+        name = approval_label(scope)
+        if GitHubLabel(name=name) not in pull.labels:
+            continue
+        try:
+            labels.append(_confirm_label(scope, event, pull, change, settings))
+        except InvalidApproval as reason:
+            advice = "A maintainer can remove it and give it again."
+            labels.append(_invalid(f"The label {name} does not count: {reason}. {advice}"))
+        except (GitHubError, GitError, RepositoryError) as error:
+            labels.append(_invalid(f"The label {name} could not be confirmed. {error}"))
+    return labels
+
+
+def _invalid(text: str) -> LabelApproval:
+    return LabelApproval(Note(code=Code.APPROVAL_INVALID, text=text))
+
+
+def _confirm_label(
+    scope: ApprovalScope, event: GitHubEvent, pull: GitHubPull, change: Change, settings: Settings
+) -> LabelApproval:
+    label = GitHubLabel(name=approval_label(scope))
+    client = GitHubClient()
+    history = _history_since_label(client, pull, label)
     labelling = history[0]
     maintainer = _require_maintainer(client, labelling.actor)
     if any(entry.event in _BASE_CHANGE_EVENTS for entry in history):
         raise InvalidApproval("the base branch was changed after it was given")
 
     started_this_job = (
-        event.action == "labeled" and event.label == _LABEL and event.sender == maintainer
+        event.action == "labeled" and event.label == label and event.sender == maintainer
     )
     if started_this_job:
         approved_head = pull.head.sha
@@ -89,15 +108,18 @@ def _confirm_label(event: GitHubEvent, change: Change, settings: Settings) -> Ap
     changed: frozenset[str] = frozenset()
     if event.merge_group or approved_head != pull.head.sha:
         changed = changed_since_approval(change, approved_head, pull.head.sha, settings)
-    text = f"{maintainer.login} accepted the test changes as they stood at {approved_head[:10]}"
-    return Approval(maintainer.login, Note(code=Code.APPROVAL_GIVEN, text=text), changed)
+    text = f"{maintainer.login} gave the label {label.name} at {approved_head[:10]}"
+    note = Note(code=Code.APPROVAL_GIVEN, text=text)
+    return LabelApproval(note, maintainer.login, Approval(scope, changed))
 
 
-def _history_since_label(client: GitHubClient, pull: GitHubPull) -> list[IssueEvent]:
+def _history_since_label(
+    client: GitHubClient, pull: GitHubPull, label: GitHubLabel
+) -> list[IssueEvent]:
     """Return the pull request's history, starting with the entry that last gave the label."""
     entries = client.paginate(IssueEvent, f"issues/{pull.number}/events")
     history = sorted(entries, key=lambda entry: (entry.created_at, entry.id))
-    positions = [index for index, entry in enumerate(history) if entry.label == _LABEL]
+    positions = [index for index, entry in enumerate(history) if entry.label == label]
     if not positions or history[positions[-1]].event != "labeled":
         raise InvalidApproval("GitHub's history of the pull request does not show it as given")
     return history[positions[-1] :]

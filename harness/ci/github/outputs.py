@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 
 from proofmill.evaluators.critique import group_by_cause
-from proofmill.evaluators.verdict import INTEGRITY, Finding
-from proofmill.harness.ci.github.approval_label import APPROVAL_LABEL
+from proofmill.evaluators.inputs import approvals_needed
+from proofmill.evaluators.verdict import Finding
 from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullResult
+from proofmill.harness.config import approval_label
 from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.report.junit import render_junit
 from proofmill.harness.report.markdown import code_span, render_markdown
@@ -135,11 +136,12 @@ def _describe_pull_request(result: PullResult) -> list[str]:
             "This pull request edits **a workflow**, which can change how it is checked."
         )
     if details.accepted_by:
-        paragraphs.append(f"{code_span(details.accepted_by, 50)} accepted its test changes.")
-    if any(found.check == INTEGRITY and found.status == "unresolved" for found in result.findings):
+        paragraphs.append(f"{code_span(details.accepted_by, 50)} gave it an approval label.")
+    labels = [f"`{approval_label(scope)}`" for scope in approvals_needed(result.findings)]
+    if labels:
         paragraphs.append(
             "If what `integrity` reports is intended, "
-            f"a maintainer can give the label `{APPROVAL_LABEL}`."
+            f"a maintainer can label this {' and '.join(labels)}."
         )
     if details.fix and details.fix.patch:
         paragraphs.append(

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from proofmill.harness.ci.evaluate import PullJob, read_pull_change
-from proofmill.harness.ci.github.approval_label import find_label_approval
+from proofmill.harness.ci.github.approval_label import find_label_approvals
 from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event
 from proofmill.harness.config import Options
 from proofmill.sandbox.git.read_repository import open_repository
@@ -43,7 +43,7 @@ def read_change(monkeypatch):
             event = read_event("pull_request")
             pull_job = PullJob(
                 pull=event.pull_request(),
-                find_approval=partial(find_label_approval, event),
+                find_labels=partial(find_label_approvals, event),
                 workflow_folders=WORKFLOW_FOLDERS,
                 options=Options(folder, settings and folder / settings),
                 plan_file=plan and folder / plan,

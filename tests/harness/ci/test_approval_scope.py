@@ -4,6 +4,7 @@ import pytest
 
 from proofmill.evaluators.checks.integrity import assess_integrity
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.inputs import Approval
 from proofmill.evaluators.verdict import integrity_finding
 from proofmill.harness.ci.fix import with_fix_applied
 from proofmill.tasks.plan.model import Plan
@@ -21,7 +22,7 @@ def pull(open_pull):
 
 @pytest.fixture
 def approval(pull, read_change):
-    return lambda: read_change(pull.job()).approval
+    return lambda: next(iter(read_change(pull.job()).labels), None)
 
 
 def is_void(found, reason):
@@ -34,13 +35,11 @@ def test_the_label_counts_in_the_run_that_it_starts_beyond_the_first_page(pull, 
     for _ in range(120):
         pull.log("renamed", "author")
     pull.label()
-    assert (
-        approval().note.text == f"maia accepted the test changes as they stood at {pull.head[:10]}"
-    )
+    assert approval().note.text == f"maia gave the label accept-test-changes at {pull.head[:10]}"
 
 
 def test_without_the_label_github_is_not_asked(approval, api):
-    assert (approval().by, api.requests) == (None, [])
+    assert (approval(), api.requests) == (None, [])
 
 
 def test_the_label_survives_a_rebase_over_other_peoples_tests(pull, approval):
@@ -105,9 +104,7 @@ def test_another_label_or_the_authors_words_do_not_renew_the_label(pull, approva
     pull.label()
     pull.fields["body"] = f"maia gave {LABEL} to the newest commit"
     pull.push(WEAKER)
-    api.add_comment(
-        person("author"), f"maia accepted the test changes as they stood at {pull.head}"
-    )
+    api.add_comment(person("author"), f"maia gave the label accept-test-changes at {pull.head}")
     pull.log("labeled", "maia", label={"name": "bug"})
     pull.happen("labeled", "maia", label={"name": "bug"})
     assert is_void(approval(), "changed after it was given")
@@ -178,10 +175,10 @@ def test_after_a_push_to_the_source_code_and_file_decide_what_is_covered(
 
 
 @pytest.mark.parametrize(
-    ("fix", "by", "changed_since"),
-    [({"calc.py": ["", "# Fixed.\n"]}, "maia", {"calc.py"}), (WEAKER, None, set())],
+    ("fix", "left"),
+    [({"calc.py": ["", "# Fixed.\n"]}, [Approval("all", frozenset({"calc.py"}))]), (WEAKER, [])],
 )
-def test_a_fix_counts_as_a_later_push(pull, read_change, fix, by, changed_since):
+def test_a_fix_counts_as_a_later_push(pull, read_change, fix, left):
     pull.label()
     job = pull.job()
     pull_change = read_change(job)
@@ -191,6 +188,5 @@ def test_a_fix_counts_as_a_later_push(pull, read_change, fix, by, changed_since)
     settings = pull_change.layers.settings()
     fixed = with_fix_applied(pull_change, tree, Plan(version=1, tasks=[]), settings)
 
-    assert (fixed.approval.by, fixed.approval.changed_since) == (by, changed_since)
-    assert fixed.policy().accept_test_changes == (by is not None)
+    assert fixed.policy().approvals == left
     assert fixed.change.base_id == pull.main

@@ -47,7 +47,7 @@ def test_there_are_at_most_ten_annotations_of_a_level():
 def test_the_summary_keeps_the_pull_requests_own_text_inside_code():
     summary = render_summary(result_with("@evil `<b>"), "a" * 40, MAX_COMMENT_BYTES)
     tokens = [child for token in MarkdownIt().parse(summary) for child in token.children or ()]
-    assert "accepted its test changes" in summary
+    assert "gave it an approval label" in summary
     assert {token.type for token in tokens if "evil" in token.content} == {"code_inline"}
 
 
