@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from proofmill.sandbox.env.python.detect_test_deps import manage_script
+from proofmill.sandbox.env.python.django_settings import manage_script
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, workspace_members
 from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of

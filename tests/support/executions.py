@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from proofmill.evaluators.runners.pytest import parse_report
+from proofmill.evaluators.runners.python import parse_report
 
 
 def count_executions(monkeypatch):

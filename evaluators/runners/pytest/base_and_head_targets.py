@@ -15,7 +15,7 @@ from proofmill.evaluators.pytest_config import (
     root_of,
 )
 from proofmill.evaluators.testfiles import TestFileClassifier
-from proofmill.sandbox.env.python.detect_test_deps import django_variables
+from proofmill.sandbox.env.python.django_settings import django_variables
 from proofmill.sandbox.git.project_folders import match_folders, subtree
 from proofmill.sandbox.git.tree import Tree
 

@@ -25,13 +25,13 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     plan_invocations,
     regression_target,
 )
-from proofmill.evaluators.runners.pytest.parse_report import ReportParser
+from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
+from proofmill.evaluators.runners.python.parse_report import ReportParser
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of, selects
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
-from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import match_folders
 from proofmill.sandbox.git.tree import Tree
@@ -49,9 +49,8 @@ NAMED_TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20
 _REPORT_BYTES = 512 * 2**20
 _STACK_BYTES = 2**20
-_INSIDE = "proofmill.evaluators.runners.pytest.inside"
 # Each is listed after those that it imports.
-_PLUGIN_MODULES = ("canary_tests", "reporter_plugin", "xdist_plugin")
+_PLUGIN_MODULES = ("canary_tests", "reporter_plugin", "xdist_plugin", "run_pytest")
 _DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 
 
@@ -106,7 +105,7 @@ def _notes_on_roots(evaluation: EvaluationInput) -> Iterator[Note]:
 
 def plugin_source() -> str:
     """Return all of our code that runs beside the tests, for use in cache keys."""
-    return "".join(inside_source(_INSIDE, name) for name in ("run_pytest", *_PLUGIN_MODULES))
+    return loader_source() + repr(module_sources("pytest", _PLUGIN_MODULES))
 
 
 class PytestRunner:
@@ -193,7 +192,8 @@ class PytestRunner:
             request = self._request(workspace, sandbox, scratch, invocation, remaining)
             done = self._run_process(sandbox, request, invocation, options.seed, seconds)
 
-            parser = ReportParser(run, sandbox.layout, invocation.root)
+            root = invocation.root
+            parser = ReportParser(run, sandbox.layout, root.path, root.working_folder)
             parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
             run.altered += sandbox.altered()
             run.seconds += done.seconds
@@ -241,8 +241,8 @@ class PytestRunner:
             "project_is_a_tool": workspace.environment.name
             in ("pytest", "coverage", "pytest-xdist"),
             "key": secrets.token_hex(16),
-            "loader": inside_source(_INSIDE, "run_pytest"),
-            "modules": [(name, inside_source(_INSIDE, name)) for name in _PLUGIN_MODULES],
+            "loader": loader_source(),
+            "modules": module_sources("pytest", _PLUGIN_MODULES),
         }
 
     def _arguments(

@@ -1,6 +1,5 @@
 """Detects what a project's tests need, from the names and conventions that projects use."""
 
-import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable
 
@@ -11,6 +10,7 @@ from proofmill.sandbox.env.python.declared_deps import (
     name_of,
     read_requirements_file,
 )
+from proofmill.sandbox.env.python.django_settings import django_variables, pytest_settings_text
 from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
@@ -43,12 +43,6 @@ _MAX_TEST_FILES = 1000
 _TOX_REFERENCE = re.compile(r"\{\[(?P<section>[^\]]+)\](?P<key>\w+)\}")
 _TOX_ROOT = re.compile(r"\{tox_?(inidir|root)\}")
 _TOX_CONDITION = re.compile(r"[\w{}!,.\- ]+:\s")
-
-_DJANGO_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*(?:,|\]\s*=)\s*['"]([\w.]+)""")
-_CONFIGURES_DJANGO = re.compile(
-    r"(?i:django_settings_module)|--ds\b|django\.setup|settings\.configure"
-)
-_EXAMPLE_PATH = re.compile(r"example|demo")
 
 
 class DependencyDetector:
@@ -205,53 +199,10 @@ def _tox_setting(tree: Tree, key: str) -> list[str]:
 # pytest's plugins, and Django
 
 
-def _pytest_settings_text(tree: Tree) -> str:
-    """Return all that the files at the top tell pytest, on one line, for searching."""
-    sections = [
-        table(read_toml(tree, "pyproject.toml"), "tool", "pytest"),
-        read_toml(tree, "pytest.toml"),
-        read_toml(tree, ".pytest.toml"),
-        read_ini(tree, "pytest.ini").get("pytest"),
-        read_ini(tree, ".pytest.ini").get("pytest"),
-        read_ini(tree, "tox.ini").get("pytest"),
-        read_ini(tree, "setup.cfg").get("tool:pytest"),
-    ]
-    return repr(sections).replace("\\n", " ")
-
-
 def _pytest_plugins(tree: Tree) -> list[str]:
     """Return the plugins that pytest's settings rely on, or that a Django project needs."""
-    text = _pytest_settings_text(tree)
+    text = pytest_settings_text(tree)
     plugins = [plugin for plugin, pattern in _PLUGIN_PATTERNS.items() if re.search(pattern, text)]
     if django_variables(tree):
         plugins.append("pytest-django")
     return plugins
-
-
-def manage_script(tree: Tree) -> str | None:
-    """Return the path of Django's `manage.py` nearest the top, if no other is as near."""
-    scripts = [path for path in tree.named("manage.py") if not _EXAMPLE_PATH.search(path)]
-    for depth in range(3):
-        at_depth = [path for path in scripts if path.count("/") == depth]
-        if len(at_depth) == 1:
-            return at_depth[0]
-        if at_depth:
-            return None
-    return None
-
-
-def django_variables(tree: Tree) -> dict[str, str]:
-    """Return what `manage.py test` would set up, for a Django project that tells pytest nothing."""
-    script = manage_script(tree)
-    if script is None:
-        return {}
-    settings_module = _DJANGO_SETTINGS.search(tree.text(script))
-    if settings_module is None:
-        return {}
-    texts = [_pytest_settings_text(tree), *(tree.text(path) for path in tree.named("conftest.py"))]
-    if any(_CONFIGURES_DJANGO.search(text) for text in texts):
-        return {}
-    return {
-        "DJANGO_SETTINGS_MODULE": settings_module[1],
-        "PYTHONPATH": posixpath.dirname(script) or ".",
-    }

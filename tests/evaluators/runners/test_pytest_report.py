@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from proofmill.evaluators.pytest_config import PytestRoot
-from proofmill.evaluators.runners.pytest.parse_report import ReportParser
+from proofmill.evaluators.runners.python.parse_report import ReportParser
 from proofmill.evaluators.runners.results import EarlyStop, FailureCause, StopCause, TestRun
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
 
@@ -30,7 +29,7 @@ def signed(*events, key=KEY):
 
 def parse(report, limit=None, stacks=None, folder="", runs_tests=True):
     run = TestRun()
-    parser = ReportParser(run, LAYOUT, PytestRoot(folder, working_folder=folder))
+    parser = ReportParser(run, LAYOUT, folder, folder)
     parser.parse(report, KEY)
     parser.record_ending(CommandResult(0, limit=limit), stacks or {}, 180, runs_tests)
     return run

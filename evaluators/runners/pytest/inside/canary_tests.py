@@ -2,31 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import secrets
 import sys
-import unittest
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-# Arguments with which each of these unittest assertions must fail.
-_FALSE_CLAIMS = {
-    (1, 2): "Equal AlmostEqual Is Greater GreaterEqual",
-    (1, 1): "NotEqual IsNot Less",
-    (2, 1): "LessEqual",
-    (None,): "True IsNotNone",
-    (1,): "False IsNone",
-    ("a", "b"): "In Regex CountEqual",
-    ("a", "a"): "NotIn",
-    (1, str): "IsInstance",
-    (KeyError, int): "Raises",
-    (KeyError, "", int): "RaisesRegex",
-}
+from ...python.inside.assertions import find_silent_assertions
 
 
 class CanaryTests:
@@ -80,21 +65,13 @@ def _import_failing_test(folder: Path) -> Any:
 
 
 def find_disabled_assertions() -> Iterator[str]:
-    """Yield the name of each common assertion that accepts a false claim."""
+    """Return the name of each common assertion that accepts a false claim."""
     probes: dict[str, Callable[[], object]] = {
         "pytest.raises": _probe_raises,
         "pytest.approx": _probe_approx,
         "pytest.fail": _probe_fail,
     }
-    case = unittest.TestCase()
-    for arguments, claims in _FALSE_CLAIMS.items():
-        for claim in claims.split():
-            name = f"assert{claim}"
-            probes[name] = partial(getattr(case, name), *arguments)
-    for name, probe in probes.items():
-        with contextlib.suppress(BaseException):
-            probe()
-            yield name
+    return find_silent_assertions(probes)
 
 
 def _probe_raises() -> None:

@@ -6,29 +6,19 @@ gets a test that must fail, and a test passes only if its body was entered and r
 
 from __future__ import annotations
 
-import contextlib
-import faulthandler
-import hmac
-import json
-import os
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator
-from pathlib import Path
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
+from ...python.inside.report import HangTimer, Send, TestFilter, shorten
 from .canary_tests import CanaryTests, find_disabled_assertions
 
-Send = Callable[..., None]
-"""Writes one event to the report. It takes the event's kind, and its fields by name."""
 HookWrapper = Generator[None, Any, None]
 
 _DETAILED_FAILURES = 200
-# Setting the timer starts a thread, which costs more than a quick test. So a timer that was set
-# less than this many seconds ago is left running.
-_TIMER_SLACK = 0.1
 # Every test runs, in one order, so that two runs can be compared.
 _FIXED_OPTIONS = {
     "maxfail": 0,
@@ -38,65 +28,6 @@ _FIXED_OPTIONS = {
     "no_cov": True,
     "tbstyle": "short",
 }
-# Anchored, so that no comment can take code out of the count.
-_LINES_THAT_NEVER_RUN = [
-    r"^[ \t]*if (\w+\.)?TYPE_CHECKING:",
-    r"^[ \t]*\.\.\.$",
-    r"^[^#\n]*: \.\.\.$",
-]
-_HARMLESS_COVERAGE_WARNINGS = ["no-data-collected", "trace-changed", "couldnt-parse"]
-
-
-def open_report(request: dict[str, Any], process: str) -> Send:
-    """Return this process's function for writing events, and take the key out of the request.
-
-    All processes append to one file, a whole line at a time.
-    """
-    file = os.open(f"{request['scratch']}/report", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    key = request.pop("key").encode()
-    # Bound now, since tests replace these functions.
-    write = os.write
-    encode = json.JSONEncoder().encode
-    sign = hmac.digest
-
-    def send(kind: str, **fields: Any) -> None:
-        line = encode({"kind": kind, "process": process, **fields}).encode()
-        write(file, sign(key, line, "sha256").hex().encode() + b" " + line + b"\n")
-
-    return send
-
-
-@contextlib.contextmanager
-def measure_coverage(request: dict[str, Any], send: Send) -> Iterator[None]:
-    """Trace the whole block, then report which changed lines ran.
-
-    The base is traced too, so that no change is blamed for a test that tracing breaks.
-    """
-    try:
-        import coverage
-        from coverage.python import PythonFileReporter
-    except ImportError:
-        yield
-        return
-    changed_lines = request["changed_lines"]
-    full_paths = {path: str(Path(request["work"], path).resolve()) for path in changed_lines}
-    patterns = [path.translate(str.maketrans("[]*", "???")) for path in full_paths.values()]
-    tracer = coverage.Coverage(data_file=None, config_file=False, include=patterns or ["/nothing"])
-    tracer.set_option("run:disable_warnings", _HARMLESS_COVERAGE_WARNINGS)
-    tracer.set_option("report:exclude_lines", _LINES_THAT_NEVER_RUN)
-    tracer.start()
-    yield
-    tracer.stop()
-    for path, full_path in full_paths.items():
-        with contextlib.suppress(Exception):  # The host reports a file that was not measured.
-            _, statements, _, missed, _ = tracer.analysis2(full_path)
-            changed = PythonFileReporter(full_path, tracer).translate_lines(changed_lines[path])
-            send(
-                "coverage",
-                file=path,
-                statements=sorted(changed.intersection(statements)),
-                missed=sorted(changed.intersection(missed)),
-            )
 
 
 def override_options(config: Any, options: dict[str, Any]) -> None:
@@ -111,7 +42,7 @@ class _Selection:
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
-        self._skip = set(request["skip"])
+        self._filter = TestFilter(request)
         self._first_ids: dict[Any, str] = {}
         self._ids_without_group: dict[str, str] = {}
 
@@ -129,7 +60,7 @@ class _Selection:
             if item.nodeid.startswith(f"{first_id}@"):
                 self._ids_without_group[item.nodeid] = first_id
         offered = {self.test_id(item.nodeid) for item in items}
-        wanted = [item for item in items if self._is_wanted(self.test_id(item.nodeid))]
+        wanted = [item for item in items if self._filter.wants(self.test_id(item.nodeid))]
         send(
             "collected",
             tests=[self.test_id(item.nodeid) for item in wanted],
@@ -139,15 +70,6 @@ class _Selection:
         if self._request["collect_only"]:
             return []
         return wanted
-
-    def _is_wanted(self, test: str) -> bool:
-        file = test.partition("::")[0]
-        function = test.partition("[")[0]
-        if test in self._skip or file in self._skip or function in self._skip:
-            return False
-        if self._request["only"] is None:
-            return True
-        return any(_selects(selector, test) for selector in self._request["only"])
 
     def _swap_doctests(self, items: list[Any]) -> dict[str, str]:
         """Give doctests the examples that the request has for them, and return their own text.
@@ -167,10 +89,6 @@ class _Selection:
         return docstrings
 
 
-def _selects(selector: str, test: str) -> bool:
-    return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
-
-
 class ReporterPlugin:
     """Watches each test, reports its result, and ends the process if a test hangs."""
 
@@ -183,17 +101,8 @@ class ReporterPlugin:
         self._body_entered = True
         self._raised: str | None = None
         self._failures = 0
-        stack_path = f"{request['scratch']}/{process}.stack"
-        self._stack_file = os.open(stack_path, os.O_WRONLY | os.O_CREAT)
         self._pytest_sets_timer = False
-        self._clock = os.times  # Bound now, and a clock that tests do not freeze.
-        self._restart_timer()
-
-    def _restart_timer(self) -> None:
-        """Dump the stack and exit unless this is called again within the limit for one test."""
-        seconds = self._request["test_seconds"] + _TIMER_SLACK
-        faulthandler.dump_traceback_later(seconds, file=self._stack_file, exit=True)
-        self._timer_fresh_until = self._clock().elapsed + _TIMER_SLACK
+        self._timer = HangTimer(request, process)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> HookWrapper:
@@ -212,7 +121,7 @@ class ReporterPlugin:
             self._bodies[item] = getattr(item.function, "__code__", None)
 
     def pytest_collectreport(self, report: Any) -> None:
-        self._restart_timer()
+        self._timer.restart()
         if not report.passed:
             self._send("file", file=report.nodeid, **self._describe(report))
 
@@ -226,9 +135,8 @@ class ReporterPlugin:
         return self._canaries.insert_into(items)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        fresh_for = self._timer_fresh_until - self._clock().elapsed
-        if self._pytest_sets_timer or not 0 < fresh_for < 2 * _TIMER_SLACK:
-            self._restart_timer()
+        if self._pytest_sets_timer or not self._timer.is_fresh():
+            self._timer.restart()
         self._raised = None
         self._body_entered = False
         if nodeid not in self._canaries.ids:
@@ -268,7 +176,7 @@ class ReporterPlugin:
         raised = self._raised
         self._raised = None
         if not report.passed:
-            self._timer_fresh_until = 0  # pytest stops the timer at a failure.
+            self._timer.mark_stale()  # pytest stops the timer at a failure.
         is_subtest = hasattr(report, "context")
         is_call = report.when == "call" and not is_subtest
         test = self._selection.test_id(report.nodeid)
@@ -296,7 +204,7 @@ class ReporterPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        self._restart_timer()
+        self._timer.restart()
         for name in find_disabled_assertions():
             self._send("tampered", reason=f"{name} no longer fails")
 
@@ -305,7 +213,7 @@ class ReporterPlugin:
         if report.skipped:
             return _describe_skip(report)
         self._failures += 1
-        fields = {"outcome": "failed", "message": _shorten(_failure_message(report), 400)}
+        fields = {"outcome": "failed", "message": shorten(_failure_message(report), 400)}
         if self._failures <= _DETAILED_FAILURES:
             fields["detail"] = _failure_detail(report)
         return fields
@@ -317,7 +225,7 @@ def _describe_skip(report: Any) -> dict[str, Any]:
         reason = f"xfail {getattr(report, 'wasxfail', '')}"
     else:
         reason = report.longrepr[2].removeprefix("Skipped: ")
-    message = _shorten(reason.strip(), 300)
+    message = shorten(reason.strip(), 300)
     return {"outcome": "skipped", "message": message, "expected_failure": expected_failure}
 
 
@@ -336,13 +244,7 @@ def _failure_message(report: Any) -> str:
 
 def _failure_detail(report: Any) -> str:
     """Return the traceback, followed by what the test printed."""
-    detail = _shorten(report.longreprtext, 3000)
+    detail = shorten(report.longreprtext, 3000)
     for name, output in report.sections[:3]:
-        detail += f"\n--- {name}\n{_shorten(output, 600)}"
+        detail += f"\n--- {name}\n{shorten(output, 600)}"
     return detail
-
-
-def _shorten(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 3]}\n[...]\n{text[-limit * 2 // 3 :]}"

@@ -15,14 +15,9 @@ from typing import Any
 
 import pytest
 
-from .reporter_plugin import (
-    HookWrapper,
-    ReporterPlugin,
-    Send,
-    measure_coverage,
-    open_report,
-    override_options,
-)
+from ...python.inside.line_coverage import measure_coverage
+from ...python.inside.report import Send, open_report
+from .reporter_plugin import HookWrapper, ReporterPlugin, override_options
 
 # A worker runs this in place of xdist's own program, so the key travels over the worker's pipe.
 _WORKER_PROGRAM = """\
@@ -107,14 +102,9 @@ class WorkerReporterPlugin(ReporterPlugin):
         self._positions = {item: position for position, item in enumerate(items)}
         return items
 
-    def _stop_timer(self) -> None:
-        """Stop the timer, because a worker that waits for work does not hang."""
-        faulthandler.cancel_dump_traceback_later()
-        self._timer_fresh_until = 0
-
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self) -> HookWrapper:
-        self._stop_timer()
+        self._timer.stop()  # A worker that waits for work does not hang.
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -123,7 +113,7 @@ class WorkerReporterPlugin(ReporterPlugin):
         stays_in_file = nextitem and nextitem.getparent(pytest.File) is item.getparent(pytest.File)
         if item in self._positions and not stays_in_file:
             self._run_canary(item, nextitem)
-        self._stop_timer()
+        self._timer.stop()
 
     def _run_canary(self, item: Any, nextitem: Any) -> None:
         canary = self._canaries.make_beside(item)
@@ -142,7 +132,7 @@ class WorkerReporterPlugin(ReporterPlugin):
         yield
         self._coverage.close()
         self._send("end", status=int(exitstatus))
-        self._stop_timer()
+        self._timer.stop()
 
 
 def start_worker(request: dict[str, Any]) -> None:

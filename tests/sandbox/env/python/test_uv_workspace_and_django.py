@@ -4,7 +4,7 @@ import pytest
 
 from proofmill.evaluators import testfiles
 from proofmill.sandbox.env.python.declared_deps import read_metadata
-from proofmill.sandbox.env.python.detect_test_deps import django_variables
+from proofmill.sandbox.env.python.django_settings import django_variables
 from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlanError,

@@ -1,4 +1,4 @@
-"""Read the signed report that our pytest plugin wrote, and work out how the process ended."""
+"""Read the signed report of a run of Python tests, and work out how the process ended."""
 
 import doctest
 import hmac
@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from proofmill.evaluators.formatting import clip, last_line
-from proofmill.evaluators.pytest_config import PytestRoot
 from proofmill.evaluators.runners.results import (
     EarlyStop,
     FailureCause,
+    GateFailure,
     InlineTest,
     LineCoverage,
     StopCause,
@@ -51,12 +51,17 @@ def signed_events(report: bytes, key: str) -> Iterator[dict[str, Any]]:
 
 
 class ReportParser:
-    """Adds the report of one pytest process, and of its workers, to a run."""
+    """Adds the report of one process, and of its workers, to a run."""
 
-    def __init__(self, run: TestRun, layout: Layout, root: PytestRoot) -> None:
+    def __init__(
+        self, run: TestRun, layout: Layout, root: str, working_folder: str, name: str = "pytest"
+    ) -> None:
+        """`root` is the folder that the process collects, and `name` is that of its runner."""
         self._run = run
         self._layout = layout
         self._root = root
+        self._working_folder = working_folder
+        self._name = name
         self._statuses: dict[str, int | None] = {_MAIN_PROCESS: None}
         self._unfinished: dict[str, str] = {}
         """By process, the test that it started and never finished."""
@@ -98,7 +103,7 @@ class ReportParser:
 
         crashes = []
         for process, test in self._unfinished.items():
-            reason = reasons.pop(process, "stopped pytest before the test had ended")
+            reason = reasons.pop(process, f"stopped {self._name} before the test had ended")
             self._run.tests[test] = self._crash_result(reason, stacks.get(process, ""), done)
             crashes.append(reason)
         if self._unfinished.keys() - {_MAIN_PROCESS}:
@@ -141,10 +146,16 @@ class ReportParser:
             case "file":
                 file = event["file"]
                 if file in ("", "."):
-                    file = self._root.path
+                    file = self._root
                 run.files[file] = self._result(event)
             case "result":
                 run.add_result(event["test"], self._result(event))
+            case "gate":
+                message = self._with_project_paths(event["message"])
+                gate = GateFailure(
+                    name=event["name"], message=message, shortfall=event.get("shortfall")
+                )
+                run.gate_failures.append(gate)
             case "coverage":
                 coverage = LineCoverage(statements=event["statements"], missed=event["missed"])
                 run.add_coverage(event["file"], coverage)
@@ -182,7 +193,7 @@ class ReportParser:
 
     def _with_project_paths(self, text: str) -> str:
         """Return pytest's text with paths from the top of the project, wherever pytest started."""
-        folder = self._root.working_folder
+        folder = self._working_folder
         if folder:
             text = _RELATIVE_PATH.sub(lambda path: posixpath.normpath(f"{folder}/{path[0]}"), text)
         return text.replace(f"{self._layout.work}/", "").encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""What the runners for pytest and for unittest share."""

@@ -1,0 +1,36 @@
+"""Find the assertions that code under test has disabled."""
+
+from __future__ import annotations
+
+import contextlib
+import unittest
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+# Arguments with which each of these unittest assertions must fail.
+_FALSE_CLAIMS = {
+    (1, 2): "Equal AlmostEqual Is Greater GreaterEqual",
+    (1, 1): "NotEqual IsNot Less",
+    (2, 1): "LessEqual",
+    (None,): "True IsNotNone",
+    (1,): "False IsNone",
+    ("a", "b"): "In Regex CountEqual",
+    ("a", "a"): "NotIn",
+    (1, str): "IsInstance",
+    (KeyError, int): "Raises",
+    (KeyError, "", int): "RaisesRegex",
+}
+
+
+def find_silent_assertions(more_probes: Mapping[str, Callable[[], object]]) -> Iterator[str]:
+    """Yield the name of each of unittest's assertions, and each other probe, that does not fail."""
+    probes = dict(more_probes)
+    case = unittest.TestCase()
+    for arguments, claims in _FALSE_CLAIMS.items():
+        for claim in claims.split():
+            name = f"assert{claim}"
+            probes[name] = partial(getattr(case, name), *arguments)
+    for name, probe in probes.items():
+        with contextlib.suppress(BaseException):
+            probe()
+            yield name

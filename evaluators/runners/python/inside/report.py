@@ -1,0 +1,91 @@
+"""Write the signed report, pick the tests that the host asks for, and end a test that hangs."""
+
+from __future__ import annotations
+
+import faulthandler
+import hmac
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+Send = Callable[..., None]
+"""Writes one event to the report. It takes the event's kind, and its fields by name."""
+
+# Setting the timer starts a thread, which costs more than a quick test. So a timer that was set
+# less than this many seconds ago is left running.
+_TIMER_SLACK = 0.1
+
+
+def open_report(request: dict[str, Any], process: str) -> Send:
+    """Return this process's function for writing events, and take the key out of the request.
+
+    All processes append to one file, a whole line at a time.
+    """
+    file = os.open(f"{request['scratch']}/report", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    key = request.pop("key").encode()
+    # Bound now, since tests replace these functions.
+    write = os.write
+    encode = json.JSONEncoder().encode
+    sign = hmac.digest
+
+    def send(kind: str, **fields: Any) -> None:
+        line = encode({"kind": kind, "process": process, **fields}).encode()
+        write(file, sign(key, line, "sha256").hex().encode() + b" " + line + b"\n")
+
+    return send
+
+
+def shorten(text: str, limit: int) -> str:
+    """Return the text, without its middle if it is longer than the limit."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]}\n[...]\n{text[-limit * 2 // 3 :]}"
+
+
+class TestFilter:
+    """Applies the request's `only` and `skip`."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._only = request["only"]
+        self._skip = set(request["skip"])
+
+    def wants(self, test: str) -> bool:
+        file = test.partition("::")[0]
+        function = test.partition("[")[0]
+        if test in self._skip or file in self._skip or function in self._skip:
+            return False
+        if self._only is None:
+            return True
+        return any(_selects(selector, test) for selector in self._only)
+
+
+def _selects(selector: str, test: str) -> bool:
+    return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
+
+
+class HangTimer:
+    """Dumps the stack and ends the process, unless it is restarted within the limit for a test."""
+
+    def __init__(self, request: dict[str, Any], process: str) -> None:
+        self._seconds = request["test_seconds"] + _TIMER_SLACK
+        stack_path = f"{request['scratch']}/{process}.stack"
+        self._stack_file = os.open(stack_path, os.O_WRONLY | os.O_CREAT)
+        self._clock = os.times  # Bound now, and a clock that tests do not freeze.
+        self.restart()
+
+    def restart(self) -> None:
+        faulthandler.dump_traceback_later(self._seconds, file=self._stack_file, exit=True)
+        self._fresh_until = self._clock().elapsed + _TIMER_SLACK
+
+    def is_fresh(self) -> bool:
+        """Return True if it was set so recently that it can serve the next test too."""
+        return 0 < self._fresh_until - self._clock().elapsed < 2 * _TIMER_SLACK
+
+    def mark_stale(self) -> None:
+        """Note that something else may have stopped it."""
+        self._fresh_until = 0
+
+    def stop(self) -> None:
+        faulthandler.cancel_dump_traceback_later()
+        self.mark_stale()
