@@ -25,6 +25,9 @@ class ArtifactSink(Protocol):
     def checked(self, check: Check) -> None:
         """Report that a check has finished."""
 
+    def advanced(self, name: str, done: int, total: int) -> None:
+        """Report how many tests of a run have finished."""
+
     def keep(self, name: str, content: str | bytes) -> str:
         """Store an artifact and return its path in the run record."""
 
@@ -41,6 +44,10 @@ class Artifacts:
         if isinstance(content, str) and not name.startswith(HIDDEN_FOLDER):
             self._outputs[name] = clip(content, _OUTPUT_LIMIT)
         return self._sink.keep(re.sub(r"[^\w./-]", "_", name), content)
+
+    def advanced(self, name: str, done: int, total: int) -> None:
+        """Report how many tests of a run have finished. Never call it for hidden tests."""
+        self._sink.advanced(name, done, total)
 
     @property
     def outputs(self) -> Mapping[str, str]:

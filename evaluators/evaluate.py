@@ -38,6 +38,7 @@ from proofmill.evaluators.verdict import (
     Check,
     Finding,
     Note,
+    TestCounts,
     Verdict,
     assess_requirements,
     decide_outcome,
@@ -52,6 +53,14 @@ logger = logging.getLogger(__name__)
 _TOOL_OUTPUT = re.compile(
     r"(^|/)(__pycache__|\.\w+_cache|\.?venv|\.tox|node_modules)/|\.egg-info/|\.pyc$"
 )
+
+
+class EvaluationInterrupted(KeyboardInterrupt):
+    """Ctrl-C ended an evaluation. `verdict` holds the checks that had finished."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__()
+        self.verdict = verdict
 
 
 def evaluate(
@@ -71,8 +80,11 @@ def evaluate(
         review = None  # Otherwise the generator could ask the reviewer until it agrees.
 
     trusted = _Evaluation(runtime, inputs, policy, artifacts)
-    trusted.run_all_checks()
-    trusted.run_review(review)
+    try:
+        trusted.run_all_checks()
+        trusted.run_review(review)
+    except KeyboardInterrupt:
+        raise EvaluationInterrupted(trusted.verdict_so_far()) from None
 
     untrusted = None
     if policy.untrusted_plan:
@@ -130,6 +142,7 @@ class _Evaluation:
         self._sink = sink
         self._results: dict[str, CheckResult] = {}
         self._lock = threading.Lock()
+        self._is_stopping = False
 
     @property
     def results(self) -> list[CheckResult]:
@@ -166,6 +179,24 @@ class _Evaluation:
     def environment_works(self) -> bool:
         """True if no sandbox broke down and the environment check found nothing."""
         return not self.error and all(check.key != ENVIRONMENT for check in self.checks)
+
+    @property
+    def test_counts(self) -> TestCounts | None:
+        """The sum over all test checks, or None if none ran."""
+        counts = [result.test_counts for result in self.results if result.test_counts]
+        if not counts:
+            return None
+        return sum(counts, TestCounts())
+
+    def verdict_so_far(self) -> Verdict:
+        """Return what the finished checks found. It decides nothing."""
+        return Verdict(
+            outcome="unresolved",
+            checks=self.checks,
+            findings=self.findings,
+            coded_notes=self.notes,
+            tests=self.test_counts,
+        )
 
     def run_all_checks(self) -> None:
         """Run the environment check, the main checks and the final checks."""
@@ -219,6 +250,7 @@ class _Evaluation:
                 futures = [pool.submit(self._run, check, context) for check in checks]
                 errors = [future.exception() for future in futures]
             except BaseException:
+                self._is_stopping = True
                 context.runtime.backend.close()  # Or the pool would wait for every check to end.
                 raise
         for error in errors:
@@ -231,6 +263,8 @@ class _Evaluation:
 
     def _add(self, result: CheckResult) -> None:
         """Store a result, in place of any earlier one with its key, and report it."""
+        if self._is_stopping:
+            return  # It may have failed only because its sandbox was closed.
         blocked = self._context.policy.blocked_items.get(result.key)
         if blocked:
             result = replace(
@@ -313,6 +347,7 @@ def _build_verdict(
         requirements=assess_requirements(inputs.plan, checks) if inputs.plan else [],
         coded_notes=list(dict.fromkeys([*policy.notes, *gaps, *notes])),
         error=error,
+        tests=trusted.test_counts,
     )
 
 

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from proofmill.evaluators.codes import Code
+from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.model import ApprovalKind
 
@@ -121,6 +122,40 @@ class TestCounts(FrozenModel):
     """Tests that fail as they do on the base. They are not among `failed`."""
     files_not_collected: int = 0
 
+    def __add__(self, other: "TestCounts") -> "TestCounts":
+        return TestCounts(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Choice(FrozenModel):
+    """A value that was chosen for the project, and where it came from."""
+
+    value: str | list[str]
+    source: str
+    """The path of a file of the project, `settings`, or `default`."""
+
+
+class ChosenEnvironment(FrozenModel):
+    """How the project was installed and tested."""
+
+    python: Choice
+    extras: Choice
+    groups: Choice
+    requirements: Choice
+    test_command: Choice
+    exclude_newer: Choice | None = None
+
+    def describe(self) -> dict[str, str]:
+        """Return a line of text for each choice, by its name. Empty defaults are left out."""
+        lines = {}
+        for name, choice in self:
+            if choice is None or (not choice.value and choice.source == FROM_DEFAULT):
+                continue
+            value = choice.value
+            if isinstance(value, list):
+                value = ", ".join(value) or "none"
+            lines[name] = f"{value} ({choice.source})"
+        return lines
+
 
 class Verdict(FrozenModel):
     """The outcome of an evaluation, with everything that led to it."""
@@ -131,6 +166,10 @@ class Verdict(FrozenModel):
     requirements: list[Requirement] = []
     coded_notes: list[Note] = []
     error: str | None = None
+    tests: TestCounts | None = None
+    """None if no test check ran."""
+    environment: ChosenEnvironment | None = None
+    """None if none could be prepared."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,6 +1,7 @@
 """What the terminal shows while a command works: its events, and questions for the user."""
 
 import sys
+import time
 from dataclasses import dataclass
 
 from proofmill.evaluators.critique import group_by_cause
@@ -15,6 +16,7 @@ from proofmill.tasks.plan.model import Plan
 _KEY_WIDTH = 22
 _MAX_FINDINGS = 3
 _MAX_LEFT_OUT = 5
+_PROGRESS_SECONDS = 20
 
 
 def show_check(screen: Screen, check: Check, *, whole: bool = False) -> None:
@@ -41,6 +43,7 @@ class Progress:
         self._replayed = False
         self._is_run = False
         self._first_result: Result | None = None
+        self._last_progress_line = time.monotonic()
 
     def __call__(self, event: events.Event) -> None:  # noqa: C901 (one case for each event)
         match event:
@@ -76,6 +79,8 @@ class Progress:
             case events.Repeated():
                 text = "  It is the same as an attempt that was evaluated before."
                 self._screen.line((text, "yellow"))
+            case events.Advanced():
+                self._show_test_progress(event)
             case events.Checked():
                 show_check(self._screen, event.check)
             case events.Evaluated() if self._is_run:  # `check` and `pr` show them in the summary.
@@ -96,6 +101,15 @@ class Progress:
     def _set_status(self, activity: str) -> None:
         parts = [self._iteration, activity, format_cost(self._usage, self._replayed)]
         self._screen.busy(" | ".join(part for part in parts if part))
+
+    def _show_test_progress(self, event: events.Advanced) -> None:
+        """Update a terminal's status line. A log has none, so it gets a line now and then."""
+        text = f"{event.name}: {event.done:,} of {pluralize(event.total, 'test')}"
+        self._set_status(text)
+        now = time.monotonic()
+        if not self._screen.is_terminal and now - self._last_progress_line >= _PROGRESS_SECONDS:
+            self._last_progress_line = now
+            self._screen.line((f"  {text}", "dim"))
 
     def _show_start(self, event: events.Started) -> None:
         self._replayed = event.replayed

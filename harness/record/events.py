@@ -235,6 +235,15 @@ class Repeated(TaskEvent):
     tree: str
 
 
+class Advanced(TaskEvent):
+    """A run of tests is under way. This event is shown, and never stored."""
+
+    type: Literal["advanced"] = "advanced"
+    name: str
+    done: int
+    total: int
+
+
 class Checked(TaskEvent):
     """One check of an evaluation has finished."""
 
@@ -292,6 +301,7 @@ Event = (
     | Disputed
     | Attempted
     | Repeated
+    | Advanced
     | Checked
     | Evaluated
     | Critiqued

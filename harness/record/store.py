@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from proofmill.evaluators.verdict import Check
 from proofmill.harness.errors import INPUT_ERRORS
 from proofmill.harness.record.events import (
+    Advanced,
     Checked,
     Emit,
     Ended,
@@ -99,7 +100,12 @@ class RunRecord:
 
     def announce(self, text: str) -> None:
         """Show a line of progress without storing it, before the run has started."""
-        self._listener(LogMessage(text=text))
+        self.show(LogMessage(text=text))
+
+    def show(self, event: Event) -> None:
+        """Pass an event to the listener, without storing it."""
+        with self._lock:
+            self._listener(event)
 
     def keep(self, name: str, content: str | bytes) -> str:
         """Store an artifact, and return its path in the record.
@@ -167,6 +173,10 @@ class ArtifactDir:
         """Report that a check has finished."""
         if not self.quiet:
             self.record.emit(Checked(check=check))
+
+    def advanced(self, name: str, done: int, total: int) -> None:
+        """Report how many tests of a run have finished."""
+        self.record.show(Advanced(name=name, done=done, total=total))
 
     def keep(self, name: str, content: str | bytes) -> str:
         """Store an artifact, and return its path in the record."""

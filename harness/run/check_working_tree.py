@@ -6,6 +6,7 @@ from pathlib import Path
 
 from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.evaluate import EvaluationInterrupted
 from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy, approvals_for
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, Verdict, integrity_finding
 from proofmill.harness.config import Options, SettingsLayers
@@ -69,8 +70,10 @@ def check_change(
         record.emit(Evaluated(tree=change.target_id, plan_revision=revision, verdict=verdict))
     except INFRASTRUCTURE_ERRORS as error:
         verdict = Verdict(outcome="error", error=describe_error(error))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         verdict = Verdict(outcome="unresolved")
+        if isinstance(interrupt, EvaluationInterrupted):
+            verdict = interrupt.verdict
         save_result(record, check_result(record.folder, record.state, verdict, "interrupted", None))
         raise
 
@@ -125,7 +128,10 @@ def _check_without_own_settings(
     context.record.say("The change brings its own settings. Checking it without them first.")
     strict_inputs = EvaluationInput(inputs.change, stricter, ignored_files=inputs.ignored_files)
     policy = Policy(approvals=approvals)
-    verdict = context.evaluate(strict_inputs, policy, context.side_artifacts("plain"))
+    try:
+        verdict = context.evaluate(strict_inputs, policy, context.side_artifacts("plain"))
+    except EvaluationInterrupted:
+        raise KeyboardInterrupt from None  # These checks are not the result's.
     for finding in verdict.findings:
         if finding.status == "failed" or finding.check == INTEGRITY:
             own_settings_finding = integrity_finding(

@@ -11,7 +11,7 @@ import pytest
 from proofmill.evaluators import evaluate as evaluate_module
 from proofmill.evaluators.check_context import CheckResult, EnvironmentPair, ReviewError
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.evaluate import evaluate
+from proofmill.evaluators.evaluate import EvaluationInterrupted, evaluate
 from proofmill.evaluators.inputs import (
     Approval,
     EvaluationInput,
@@ -20,7 +20,7 @@ from proofmill.evaluators.inputs import (
     UntrustedPlan,
     approvals_for,
 )
-from proofmill.evaluators.verdict import Finding, Note, integrity_finding
+from proofmill.evaluators.verdict import Finding, Note, TestCounts, integrity_finding
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_repository import open_repository
@@ -361,3 +361,24 @@ def test_a_failed_environment_keeps_all_other_checks_from_running(run):
         **dict.fromkeys(["item", "pytest", "mypy", "ruff"], "not_run"),
         "integrity": "passed",
     }
+
+
+def test_the_counts_of_all_test_checks_are_added(run):
+    python = replace(passed("pytest"), test_counts=TestCounts(passed=3, skipped=1))
+    front_end = replace(passed("vitest"), test_counts=TestCounts(passed=2, already_failing=1))
+
+    verdict = run(yielding(python, front_end), LINT)
+
+    assert verdict.tests == TestCounts(passed=5, skipped=1, already_failing=1)
+
+
+def test_an_interrupted_evaluation_keeps_the_checks_that_had_finished(run):
+    def interrupted(context):
+        raise KeyboardInterrupt
+
+    with pytest.raises(EvaluationInterrupted) as interrupt:
+        run(yielding(failed("ruff")), interrupted)
+
+    verdict = interrupt.value.verdict
+    assert (verdict.outcome, statuses(verdict)) == ("unresolved", {"ruff": "failed"})
+    assert verdict.findings[0].message == "ruff is wrong"

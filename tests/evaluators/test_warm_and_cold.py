@@ -60,6 +60,9 @@ RESULT_CACHES = ("baselines", "scans", "mypy")
 
 
 class DiscardingSink:
+    def advanced(self, name, done, total):
+        pass
+
     def checked(self, check):
         pass
 

@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.harness.agents.cli_agent import configure_cli_agent
-from proofmill.harness.config import Options, SettingsLayers
+from proofmill.harness.config import Options, SettingsLayers, approval_scopes
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import plan_from_data
@@ -94,3 +94,16 @@ def test_the_projects_variables_cannot_steer_a_preset(monkeypatch):
         configure_cli_agent(AgentSettings(command="mine"), None).safe_project_variables(project)
         == project
     )
+
+
+def test_a_change_cannot_bring_its_own_approval():
+    accepting = Tree().overlay({"proofmill.toml": 'accept = ["tests"]\n'})
+
+    assert SettingsLayers.read(Options(), accepting).settings().accept == ["tests"]
+    assert SettingsLayers.read(Options(), Tree(), accepting).settings().accept == []
+    assert SettingsLayers.read(Options(), accepting, benchmark={}).settings().accept == []
+
+
+def test_an_unknown_kind_of_approval_is_refused_with_the_known_ones():
+    with pytest.raises(InputError, match="The kinds are tests, skips, suppressions, protected"):
+        approval_scopes(["all"], False)

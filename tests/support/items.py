@@ -29,6 +29,9 @@ class RecordingSink:
         self.checks = []
         self.files = {}
 
+    def advanced(self, name, done, total):
+        pass
+
     def checked(self, check):
         self.checks.append(check)
 

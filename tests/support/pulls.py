@@ -57,10 +57,12 @@ class PullRequest:
         self.happen("synchronize", "author", starts_run=starts_run)
         return self
 
-    def label(self, login="maia", action="labeled", *, starts_run=True, kind="User"):
-        self.fields["labels"] = [{"name": LABEL}] if action == "labeled" else []
-        self.log(action, login, kind, label={"name": LABEL})
-        self.happen(action, login, starts_run=starts_run, label={"name": LABEL})
+    def label(self, login="maia", action="labeled", *, starts_run=True, kind="User", name=LABEL):
+        label = {"name": name}
+        others = [each for each in self.fields["labels"] if each != label]
+        self.fields["labels"] = [*others, label] if action == "labeled" else others
+        self.log(action, login, kind, label=label)
+        self.happen(action, login, starts_run=starts_run, label=label)
 
     def log(self, event, login, kind="User", **more):
         entry = {"id": next(self.api.ids), "event": event, "actor": {"login": login, "type": kind}}

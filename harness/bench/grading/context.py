@@ -29,6 +29,9 @@ class GradingEvidence:
     def checked(self, check: Check) -> None:
         """Do nothing: grading shows no progress."""
 
+    def advanced(self, name: str, done: int, total: int) -> None:
+        """Do nothing, likewise."""
+
     def keep(self, name: str, content: str | bytes) -> str:
         if isinstance(content, str):
             content = content.encode(errors="replace")

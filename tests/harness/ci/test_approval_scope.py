@@ -38,6 +38,32 @@ def test_the_label_counts_in_the_run_that_it_starts_beyond_the_first_page(pull, 
     assert approval().note.text == f"maia gave the label accept-test-changes at {pull.head[:10]}"
 
 
+def test_each_kind_has_a_label_that_is_confirmed_by_itself(pull, read_change):
+    pull.label(name="accept-suppressions")
+    pull.push({"calc.py": ["", "# Later.\n"]})
+    pull.label("author", name="accept-protected")
+    pull.label(name="accept-skips")
+
+    approvals = read_change(pull.job()).policy().approvals
+
+    assert approvals == [Approval("skips"), Approval("suppressions", frozenset({"calc.py"}))]
+
+
+def test_the_setting_accept_comes_from_the_base_and_does_not_cover_a_fix(pull, read_change):
+    pull.advance_main({"proofmill.toml": 'accept = ["suppressions"]\n'})
+    git(pull.remote, "rebase", "-q", "main", "topic")
+    job = pull.push({"proofmill.toml": 'accept = ["tests", "protected"]\n'}).job()
+    pull_change = read_change(job)
+    write(job.workspace, {"calc.py": ["", "# Fixed.\n"]})
+    tree = pull_change.change.repository.snapshot()
+
+    settings = pull_change.layers.settings()
+    fixed = with_fix_applied(pull_change, tree, Plan(version=1, tasks=[]), settings)
+
+    assert pull_change.policy().approvals == [Approval("suppressions")]
+    assert fixed.policy().approvals == [Approval("suppressions", frozenset({"calc.py"}))]
+
+
 def test_without_the_label_github_is_not_asked(approval, api):
     assert (approval(), api.requests) == (None, [])
 
@@ -48,7 +74,7 @@ def test_the_label_survives_a_rebase_over_other_peoples_tests(pull, approval):
     git(pull.remote, "rebase", "-q", "main", "topic")
     pull.push({"README": "", "pyproject.toml": "[project]\nversion = '2'\n"})
     found = approval()
-    assert (found.by, found.changed_since) == ("maia", {"README", "pyproject.toml"})
+    assert (found.by, found.approval.changed_since) == ("maia", {"README", "pyproject.toml"})
 
 
 @pytest.mark.parametrize(
