@@ -14,6 +14,15 @@ from proofmill.evaluators.verdict import Finding
 from proofmill.harness.record.events import ReviewClaim, Reviewed
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.record.state_from_events import RunState
+from proofmill.harness.review.citations import (
+    DIFF,
+    DIFF_LIMIT,
+    SPEC,
+    Citation,
+    CitationVerifier,
+    reject,
+    require_quotes,
+)
 from proofmill.harness.review.item_review import finding_from_ruling
 from proofmill.harness.review.plan_revisions import lock_revision, unused_key
 from proofmill.harness.review.reviewer_tools import (
@@ -22,16 +31,7 @@ from proofmill.harness.review.reviewer_tools import (
     ProposedCheck,
     ReviewerTools,
 )
-from proofmill.harness.review.session import (
-    DIFF,
-    DIFF_LIMIT,
-    SPEC,
-    Citation,
-    CitationVerifier,
-    ReviewSession,
-    reject,
-    require_quotes,
-)
+from proofmill.harness.review.session import ReviewSession
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Item, Plan, Task

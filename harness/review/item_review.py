@@ -17,14 +17,8 @@ from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, describe_error
 from proofmill.harness.record.budget import BudgetSpent
 from proofmill.harness.record.events import ReviewClaim, Reviewed
 from proofmill.harness.record.run_context import RunContext
-from proofmill.harness.review.session import (
-    DIFF,
-    DIFF_LIMIT,
-    Citation,
-    CitationVerifier,
-    ReviewSession,
-    reject,
-)
+from proofmill.harness.review.citations import DIFF, DIFF_LIMIT, Citation, CitationVerifier, reject
+from proofmill.harness.review.session import ReviewSession
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.tasks.plan.model import Item
 

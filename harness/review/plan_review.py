@@ -9,15 +9,15 @@ from pydantic import BaseModel, Field
 
 from proofmill.harness.record.events import ReviewClaim, Reviewed, accepted_claims
 from proofmill.harness.record.run_context import RunContext
-from proofmill.harness.review.plan_revisions import unused_key
-from proofmill.harness.review.session import (
+from proofmill.harness.review.citations import (
     SPEC,
     Citation,
     CitationVerifier,
-    ReviewSession,
     passages_from,
     require_quotes,
 )
+from proofmill.harness.review.plan_revisions import unused_key
+from proofmill.harness.review.session import ReviewSession
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.tasks.plan.io import dump_plan
 from proofmill.tasks.plan.model import Item, Plan

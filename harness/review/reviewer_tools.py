@@ -35,12 +35,10 @@ _FAILURES_TO_CONFIRM = 2
 _PAGE_OUTLINE_LIMIT = 12_000
 _BROWSE = (
     "Run steps on the live app, continuing from where the last call ended. You get the response "
-    "to each request, and then the page's address, accessibility tree and errors."
+    "to each request, and then the page's address, accessibility tree and errors. After "
+    "`try_check`, it starts with a new app."
 )
-_TRY_CHECK = (
-    "Run a check on fresh files and a new app, as it would be replayed, and see the result. "
-    "The next `browse` starts with a new app too."
-)
+_TRY_CHECK = "Run a check on fresh files, as it would be replayed, and see the result."
 
 
 class ProposedCheck(BaseModel):

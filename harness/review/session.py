@@ -1,20 +1,18 @@
-"""One conversation with a reviewer, and the verification of the quotes in its answer.
+"""One conversation with a reviewer.
 
 The reviewer may resubmit its citations once, but cannot change a ruling that was accepted.
 """
 
 import logging
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from proofmill.evaluators.formatting import clip, join_truncated
+from proofmill.evaluators.formatting import join_truncated
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from proofmill.harness.record.events import (
-    Quote,
     ReviewClaim,
     Reviewed,
     ReviewPurpose,
@@ -27,15 +25,7 @@ from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
 
-# The names under which a reviewer cites the spec and the change.
-SPEC = "spec"
-DIFF = "diff"
-DIFF_LIMIT = 80_000
-
 _MAX_SUBMISSIONS = 2
-_MIN_QUOTE_LENGTH = 8
-_MAX_QUOTE_LENGTH = 2000
-_REASON_LIMIT = 2000
 _FAVOURABLE_CLAIMS = ("passed", "supported", "stands")
 _SUBMIT = "Submit your answer. Each quote is then verified."
 _RESUBMIT = "The rest is recorded. Submit once more, with only what you can correct or add."
@@ -142,91 +132,3 @@ class ReviewSession:
     def _missing_subjects(self) -> list[str]:
         settled = {claim.subject for claim in accepted_claims(self._claims)}
         return [subject for subject in self.required_subjects if subject not in settled]
-
-
-class Citation(BaseModel):
-    source: str = Field(description="A file's path, or the name of a text that you were shown.")
-    text: str = Field(description="One unbroken passage, copied exactly, without line numbers.")
-
-
-@dataclass(frozen=True)
-class CitationVerifier:
-    """Looks up a reviewer's quotes in the texts and files that it may cite."""
-
-    texts: Mapping[str, str]
-    files: Tree | None = None
-
-    def verify(
-        self,
-        subject: str,
-        claim: str,
-        reason: str,
-        citations: Sequence[Citation],
-        *,
-        needs_quote: bool = True,
-    ) -> ReviewClaim:
-        """Return the claim with its quotes. It is rejected if even one quote is not found."""
-        quotes = []
-        rejection = None
-        if needs_quote and not citations:
-            rejection = "it quotes no evidence"
-        for citation in citations:
-            quote, problem = self._look_up(citation)
-            quotes.append(quote)
-            rejection = rejection or problem
-        return ReviewClaim(
-            subject=clip(subject, 200),
-            claim=claim,
-            reason=clip(reason.strip(), _REASON_LIMIT),
-            quotes=quotes,
-            rejected=rejection,
-        )
-
-    def _look_up(self, citation: Citation) -> tuple[Quote, str | None]:
-        """Return the quote, with its line if it is in a file, and what is wrong with it."""
-        path = citation.source.removeprefix("./")
-        quote = Quote(source=clip(path, 300), text=clip(citation.text, _MAX_QUOTE_LENGTH))
-        words = citation.text.split()
-        if len(" ".join(words)) < _MIN_QUOTE_LENGTH or len(citation.text) > _MAX_QUOTE_LENGTH:
-            limits = f"{_MIN_QUOTE_LENGTH} to {_MAX_QUOTE_LENGTH:,}"
-            return quote, f"a quote must have {limits} characters"
-
-        # Models wrap and indent lines differently when they copy them.
-        pattern = re.compile(r"\s+".join(re.escape(word) for word in words))
-        is_text = citation.source in self.texts
-        if is_text and pattern.search(self.texts[citation.source]):
-            return quote, None
-        if self.files is not None and path in self.files:
-            content = self.files.text(path)
-            match = pattern.search(content)
-            if match:
-                line = content.count("\n", 0, match.start()) + 1
-                return quote.model_copy(update={"line": line}), None
-        elif not is_text:
-            return quote, f"there is no source {quote.source!r}; use {self._describe_sources()}"
-        return quote, f"{clip(citation.text, 120)!r} is not in {quote.source}"
-
-    def _describe_sources(self) -> str:
-        names = join_truncated(self.texts, 12)
-        if self.files is None:
-            return names
-        return f"{names}, or a file's path"
-
-
-def passages_from(claim: ReviewClaim, source: str) -> list[str]:
-    """Return what the claim quotes from one source, with white space collapsed."""
-    return [" ".join(quote.text.split()) for quote in claim.quotes if quote.source == source]
-
-
-def require_quotes(claim: ReviewClaim, source: str, count: int = 1) -> ReviewClaim:
-    """Return the claim, rejected unless it quotes `count` different passages of the source."""
-    if len(set(passages_from(claim, source))) >= count:
-        return claim
-    if count == 1:
-        return reject(claim, f"it must quote from {source}")
-    return reject(claim, f"it must quote {count} passages of {source}")
-
-
-def reject(claim: ReviewClaim, reason: str) -> ReviewClaim:
-    """Return the claim as rejected. If it already is, the first reason stays."""
-    return claim.model_copy(update={"rejected": claim.rejected or reason})

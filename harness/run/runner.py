@@ -20,9 +20,10 @@ from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result, StopReason
 from proofmill.harness.record.run_context import RunContext, open_context
 from proofmill.harness.record.store import RunRecord, new_record
-from proofmill.harness.review.disputes import DisputeResolver, Replanner
+from proofmill.harness.review.disputes import DisputeResolver
 from proofmill.harness.review.final_review import run_final_review
 from proofmill.harness.review.item_review import ItemReviewer
+from proofmill.harness.review.replanner import Replanner
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.roles.planner import NoPlan, NoValidPlan
 from proofmill.harness.roles.prompt_templates import spec_text

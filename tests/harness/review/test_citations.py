@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.harness.review.session import Citation, CitationVerifier, require_quotes
+from proofmill.harness.review.citations import Citation, CitationVerifier, require_quotes
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.sandbox.git.read_repository import open_repository
 

@@ -6,7 +6,8 @@ from pydantic import BaseModel
 from proofmill.harness.models.conversation import ConversationResult
 from proofmill.harness.models.protocol import ModelError, ToolCall
 from proofmill.harness.models.tools import Finished, run_call
-from proofmill.harness.review.session import Citation, CitationVerifier, ReviewSession
+from proofmill.harness.review.citations import Citation, CitationVerifier
+from proofmill.harness.review.session import ReviewSession
 
 SPEC = "Prices are never negative."
 INVENTED = "Prices are in euros."
