@@ -21,6 +21,16 @@ class Sourced(Generic[T]):
 
 
 @dataclass(frozen=True, kw_only=True)
+class HookFiles:
+    """The files that pre-commit adds to a hook's arguments, as regular expressions."""
+
+    include: tuple[str, ...] = ()
+    """A file must match all of these."""
+    exclude: tuple[str, ...] = ()
+    """A file must match none of these."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ToolCommand:
     """How a project calls a tool, without wrappers such as tox, `uv run` or `coverage run`."""
 
@@ -30,6 +40,12 @@ class ToolCommand:
     folder: str = ""
     """Where it runs, from the top of the project."""
     source: str = FROM_DEFAULT
+    python: str | None = None
+    """The version of Python that a linter runs on, such as "3.13", if that is stated."""
+    hook_files: HookFiles | None = None
+    """Set for a pre-commit hook that is given file names."""
+    only_packages: tuple[str, ...] | None = None
+    """Set if a linter runs apart from the project's dependencies: what is installed beside it."""
 
 
 @dataclass(frozen=True, kw_only=True)
