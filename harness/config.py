@@ -184,7 +184,7 @@ def _check_plan_fits(plan: Plan, settings: Settings) -> None:
                 "settings say how to start it. Add `app: {start: ...}`, listening on $PORT."
             )
     for item in plan.items:
-        if item.key.lower() in settings.checks.custom_tools:
+        if item.key.lower() in settings.checks.added:
             raise InputError(
                 f"The item {item.key} has the name of a check in the settings, "
                 f"[checks.{item.key.lower()}]. Give the item another key."

@@ -183,15 +183,38 @@ class PytestSettings(ToolSettings):
 
 
 class CustomToolSettings(ToolSettings):
-    """A linter or other tool that the user adds as a check."""
+    """A linter, a test runner or another tool that the user adds as a check."""
 
     run: str = Field(pattern=r"\S")
     """Runs under `sh -c` at the project's root, with `args` after it."""
-    format: Literal["pyright", "sarif", "lines", "exit-code"] = "exit-code"
+    format: Literal["pyright", "sarif", "lines", "exit-code", "junit"] = "exit-code"
+    """How the tool reports. `junit` makes it a test runner."""
+    report: str | None = None
+    """For `junit`: the XML file that `run` writes, from the project's root."""
+    tests: Globs = []
+    """For `junit`: globs of the runner's test files."""
     config: ProjectPaths = []
     """Globs of the tool's configuration files. The base's versions of them apply."""
     suppressions: list[str] = []
     """Words by which a comment silences the tool, besides the well-known ones."""
+
+    @field_validator("report")
+    @classmethod
+    def _check_report(cls, path: str | None) -> str | None:
+        if path is None:
+            return None
+        _check_inside_project([path])
+        if path.startswith("/") or path.endswith("/") or re.search(r"[*?\0]", path):
+            raise ValueError("should be one file, from the project's root, such as web/junit.xml")
+        return path
+
+    @model_validator(mode="after")
+    def _check_test_runner(self) -> Self:
+        if self.format == "junit" and not (self.report and self.tests):
+            raise ValueError('should have `report` and `tests`, since its format is "junit"')
+        if self.format != "junit" and (self.report or self.tests):
+            raise ValueError('should have `report` and `tests` only with format = "junit"')
+        return self
 
 
 class CheckSettings(InputModel):
@@ -219,23 +242,33 @@ class CheckSettings(InputModel):
         return coerce(value, CustomToolSettings)
 
     @property
-    def custom_tools(self) -> dict[str, CustomToolSettings]:
-        """The custom tools, sorted by name."""
+    def added(self) -> dict[str, CustomToolSettings]:
+        """The custom tools and the test runners, sorted by name."""
         return dict(sorted(self.__pydantic_extra__.items()))
+
+    @property
+    def custom_tools(self) -> dict[str, CustomToolSettings]:
+        """The added checks that are no test runners."""
+        return {name: tool for name, tool in self.added.items() if tool.format != "junit"}
+
+    @property
+    def test_runners(self) -> dict[str, CustomToolSettings]:
+        """The added checks that run tests and report them as JUnit XML."""
+        return {name: tool for name, tool in self.added.items() if tool.format == "junit"}
 
     @property
     def names(self) -> list[str]:
         """The names of all tools, enabled or not."""
-        return [*BUILT_IN_TOOLS, *self.custom_tools]
+        return [*BUILT_IN_TOOLS, *self.added]
 
     def options(self, name: str) -> ToolSettings:
         """Return the settings of the built-in or custom tool of that name."""
-        tools = {"pytest": self.pytest, "mypy": self.mypy, "ruff": self.ruff, **self.custom_tools}
+        tools = {"pytest": self.pytest, "mypy": self.mypy, "ruff": self.ruff, **self.added}
         return tools[name]
 
     def programs(self) -> Iterator[str]:
         """Yield the words in the custom tools' commands that could name a package."""
-        for tool in self.custom_tools.values():
+        for tool in self.added.values():
             if tool.enabled:
                 yield from re.findall(r"(?:^|[;&|]|\s-m\s)\s*([A-Za-z][\w-]*)", tool.run)
 
