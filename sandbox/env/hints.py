@@ -1,0 +1,75 @@
+"""Says which setting can mend a failure, where its log shows a cause that we know."""
+
+import re
+
+_SEARCHED_CHARACTERS = 200_000
+# The first that matches wins, so a cause comes before the failures that it leads to.
+_HINTS = (
+    (
+        r"(?i:cargo metadata failed|can't find rust compiler)|Cargo, the Rust package manager"
+        r"|requires rustc \d|rustc [\d.]+ is not supported|\bcargo: (command )?not found",
+        "The build needs Rust and the crates in Cargo.lock. Commit that file, and name a version "
+        'of Rust that fits in proofmill.toml: environment.rust = "1.85".',
+    ),
+    (
+        r"pg_config executable not found|libpq-fe\.h: No such file",
+        'The build needs PostgreSQL\'s headers. Set system_packages = ["libpq-dev"].',
+    ),
+    (
+        r"fatal error: [\w./+-]{1,200}: No such file|cannot find -l\w"
+        r"|pkg-config[^\n]{0,80}not found"
+        r"|command '[\w./+-]{1,200}' failed: No such file|cannot open shared object file"
+        r"|Unknown compiler\(s\)|No CMAKE_\w+_COMPILER",
+        "A compiler, header or library is missing. Name its Debian package in system_packages.",
+    ),
+    (
+        r"\b(npm|npx|node|yarn|jlpm)'?: (command )?not found|No such file or directory: 'np[mx]'",
+        "Node is missing. Name its version in the setting `node`, and what to fetch in `setup`.",
+    ),
+    (
+        r"(?i:connect call failed|connection refused|could not connect)[^\n]{0,200}\b5432\b"
+        r"|\b5432\b[^\n]{0,200}(?i:connection refused)|\.s\.PGSQL\.\d",
+        "The tests need PostgreSQL. Start it beside them with [services.db] in proofmill.toml, "
+        "and give them its address in `env`.",
+    ),
+    (
+        r"Temporary failure in name resolution|Name or service not known|Network is unreachable"
+        r"|\bgaierror\b|NameResolutionError|Could not resolve host",
+        "Tests and builds have no network. Fetch what they need in `setup`, start a server with "
+        "[services.NAME], or leave such tests out with checks.pytest.args.",
+    ),
+    (
+        r"Connection refused|Connect call failed|ConnectionRefusedError",
+        "No server is listening there. Start one with [services.NAME] in proofmill.toml.",
+    ),
+    (
+        r"No module named '?pkg_resources",
+        'setuptools no longer has pkg_resources. Set environment.packages = ["setuptools<81"].',
+    ),
+    (
+        r"No module named|fixture '[^'\n]{1,200}' not found|PackageNotFoundError"
+        r"|error: unrecognized arguments: -|Unknown config option|Missing required plugins",
+        "If a dependency is missing, name it in proofmill.toml under [environment] "
+        "(extras, groups, requirements or packages).",
+    ),
+    (
+        r"validation errors? for \w*(Settings|Config)\b|KeyError: '[A-Z][A-Z\d]*_[A-Z\d_]+'"
+        r"|[Ss]et the \w+ environment variable",
+        "If a variable is missing, set it in proofmill.toml under `env`.",
+    ),
+    (
+        r"(?m)^(E +)?[\w.]{0,200}(Deprecat\w{0,40}|Future|RemovedIn\w{1,40})Warning: "
+        r"|ImportError: cannot import name [^\n]{1,400}site-packages",
+        "A dependency may be newer than the project expects. Pin it, or set "
+        'environment.exclude_newer to a date or to "commit".',
+    ),
+)
+
+
+def hint_for(log: str) -> str | None:
+    """Return advice for the failure that a log or a message shows, or None if we have none."""
+    text = log[-_SEARCHED_CHARACTERS:]
+    for pattern, hint in _HINTS:
+        if re.search(pattern, text):
+            return hint
+    return None
