@@ -37,6 +37,26 @@ class RunOptions:
     """How many times to go on after a test that hangs or ends the process."""
     parallel: bool = True
     """False ignores the project's setting for worker processes."""
+    progress: Callable[[int, int], None] | None = field(default=None, compare=False)
+    """Is told now and then, from any thread, how many tests are done, and how many there are."""
+
+
+@dataclass(frozen=True)
+class ChangedCode:
+    """A function, a class or a file that the change touches, with the tests that lead to it.
+
+    A test is given by its id without parameters, or by its file.
+    """
+
+    file: str
+    name: str = ""
+    """Empty for a whole file."""
+    lines: range = range(0)
+    """Where it stands in the changed file."""
+    tests: Sequence[str] = ()
+    """Every test that may run it."""
+    closest: Sequence[str] = ()
+    """Those that name it, or come to it in the fewest calls. Empty if that cannot be told."""
 
 
 class TestRunner(Protocol):
@@ -79,6 +99,10 @@ class TestRunners:
     """The base's tests on the base's source. None if the base has no code in this language."""
     notes: Sequence[Note] = ()
     """What the settings keep the runners from reaching."""
+    head_under_base_gates: TestRunner | None = None
+    """The change's tests and source, under the base's settings. None if those are `head`'s too."""
+    trace_changes: Callable[[EvaluationInput], Sequence[ChangedCode]] | None = None
+    """Finds the tests that lead to each part of the change. By default, file names decide."""
 
 
 RunnerChoice = TestRunners | Check

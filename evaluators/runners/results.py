@@ -42,6 +42,8 @@ class TestResult(BaseModel):
     """The message without what changes when a test moves, such as paths and addresses."""
     frames: list[tuple[str, int]] = []
     """The file and line of each stack frame, innermost first."""
+    in_setup: bool = False
+    """True if the test failed before its own code began, as in a fixture."""
 
     @property
     def ok(self) -> bool:
@@ -57,8 +59,16 @@ class TestResult(BaseModel):
         return self.cause in (FailureCause.ENVIRONMENT, FailureCause.MISSING_FIXTURE)
 
 
+class Subtests(BaseModel):
+    """The results of the parts of one test, which goes on after a part fails."""
+
+    passed: int = 0
+    failed: list[tuple[str, str]] = []
+    """The name and the message of each part that failed."""
+
+
 class InlineTest(BaseModel):
-    """A test that is written inside a source file, such as a doctest."""
+    """A test that is written inside a source file, such as a doctest, or all of a file's."""
 
     text: str
     fingerprint: str
@@ -113,7 +123,11 @@ class TestRun(BaseModel):
     tests: dict[str, TestResult] = {}
     files: dict[str, TestResult] = {}
     """Files and folders that were skipped whole, or could not be collected."""
+    subtests: dict[str, Subtests] = {}
     inline_tests: dict[str, InlineTest] = {}
+    """By the id of the test, or by the file if its tests are known only by their places in it."""
+    case_files: dict[str, list[str]] = {}
+    """Documents and data that tests may be made from, each with the files whose code read it."""
     stop: EarlyStop | None = None
     """None if the run reached its end."""
     gate_failures: list[GateFailure] = []
@@ -155,6 +169,21 @@ class TestRun(BaseModel):
         if known is None or _SEVERITY.index(result.outcome) > _SEVERITY.index(known.outcome):
             self.tests[test] = result
 
+    def add_subtest(self, test: str, name: str, result: TestResult) -> None:
+        """Record the result of a part of a test. If it failed, so does the test."""
+        subtests = self.subtests.setdefault(test, Subtests())
+        if result.ok:
+            subtests.passed += 1
+        elif result.outcome == "failed":
+            subtests.failed.append((name, result.message))
+            self.add_result(test, result)
+
+    def add_case_file(self, path: str, readers: list[str]) -> None:
+        self.case_files[path] = sorted({*self.case_files.get(path, ()), *readers})
+
+    def is_inline(self, test: str) -> bool:
+        return test in self.inline_tests or file_of(test) in self.inline_tests
+
     def add_tampering(self, reason: str) -> None:
         if reason not in self.tampering:
             self.tampering.append(reason)
@@ -173,7 +202,10 @@ class TestRun(BaseModel):
         for test, result in other.tests.items():
             self.add_result(test, result)
         self.files |= other.files
+        self.subtests |= other.subtests
         self.inline_tests |= other.inline_tests
+        for path, readers in other.case_files.items():
+            self.add_case_file(path, readers)
         self.stop = _graver_stop(self.stop, other.stop)
         self.gate_failures += other.gate_failures
         for reason in other.tampering:
