@@ -165,6 +165,8 @@ class EnvironmentSettings(InputModel):
     locked: bool = True
     install_project: bool = True
     version: str | None = None
+    test_command: ShellLine | None = None
+    """Calls pytest, unittest or Django's runner, in place of what the project states."""
 
 
 class ToolSettings(InputModel):

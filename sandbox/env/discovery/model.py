@@ -58,6 +58,10 @@ class TestCommand(ToolCommand):
     """`unittest` is any program built on that module: Django's runner, or a `runtests.py`."""
     program: tuple[str, ...] = ("-m", "pytest")
     """What Python is given before `args`, such as `-W error -m unittest` or `manage.py`."""
+    coverage_run: tuple[str, ...] | None = None
+    """The options of the `coverage run` around it, if there is one."""
+    coverage_report: tuple[str, ...] | None = None
+    """The options of a `coverage report` that follows, on this run's data alone. It is a gate."""
 
 
 @dataclass(frozen=True)

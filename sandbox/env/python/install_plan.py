@@ -52,6 +52,7 @@ class EnvironmentOverrides:
     locked: bool = True
     install_project: bool = True
     version: str | None = None
+    test_command: str | None = None
     programs: Sequence[str] = ()
     """The programs that the commands of custom tools call."""
 

@@ -1,0 +1,143 @@
+"""The commands that a project's CI and task runners would run, as far as reading can tell."""
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+UNKNOWN = "\ue000"
+"""Stands in a text for what cannot be known here, such as a secret or a command's output."""
+ROOT = "/__project__"
+"""Stands in a text for the absolute path of the project's top."""
+MAX_TEXT = 20_000
+"""A longer value counts as unknown, since a few lines can double a value many times."""
+
+
+class TooComplex(Exception):
+    """Reading has reached one of its limits."""
+
+
+@dataclass(eq=False)
+class Session:
+    """One Python environment with its commands: a CI job, or a session of tox, nox or Hatch."""
+
+    labels: tuple[str, ...] = ()
+    """The names that tell what it is for, such as those of its job and its matrix values."""
+    python: str | None = None
+    """Its interpreter as the project writes it, such as "3.9" or "pypy-3.11"."""
+    python_source: str = ""
+    is_optional: bool = False
+    """Whether a change can be merged without it."""
+    services: tuple[str, ...] = ()
+    calls: list["Call"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where and how a command runs."""
+
+    session: Session
+    source: str
+    """The file in which the command is written."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    folder: str = ""
+    may_fail: bool = False
+    """Whether its failure is ignored."""
+    python_options: tuple[str, ...] = ()
+    coverage_run: tuple[str, ...] | None = None
+    """The options of the `coverage run` that wraps it."""
+    depth: int = 0
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Context":
+        return replace(self, variables={**self.variables, **variables})
+
+    def in_folder(self, path: str) -> "Context":
+        return replace(self, folder=self.path(path))
+
+    def path(self, written: str) -> str:
+        """Return a path from the project's top, which is "". One outside it is unknown."""
+        if UNKNOWN in written:
+            return UNKNOWN
+        absolute = posixpath.normpath(posixpath.join(ROOT, self.folder, written))
+        if absolute == ROOT:
+            return ""
+        if not absolute.startswith(f"{ROOT}/"):
+            return UNKNOWN
+        return absolute.removeprefix(f"{ROOT}/")
+
+    def relative(self, text: str) -> str:
+        """Return the text with each absolute path into the project made relative to the folder."""
+
+        def from_folder(path: re.Match[str]) -> str:
+            return posixpath.relpath(path[0], posixpath.join(ROOT, self.folder))
+
+        return re.sub(rf"{ROOT}[^\s:]*", from_folder, text)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A command without its wrappers. `python -m NAME` has the program NAME."""
+
+    program: str
+    """A bare name, or the path of a Python script as it is written."""
+    args: tuple[str, ...]
+    context: Context
+
+
+def bounded(text: str) -> str:
+    """Return the text, or the mark of an unknown one if it is too long."""
+    if len(text) > MAX_TEXT:
+        return UNKNOWN
+    return text
+
+
+@dataclass
+class Options:
+    """A command line, split into options and the rest."""
+
+    pairs: list[tuple[str, str]] = field(default_factory=list)
+    """Each option with its value, which is "" for a flag."""
+    operands: list[str] = field(default_factory=list)
+    after_dashes: list[str] = field(default_factory=list)
+
+    def has(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.pairs)
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self.pairs if name in names]
+
+    def last(self, *names: str) -> str | None:
+        return next(reversed(self.values(*names)), None)
+
+    def words(self, *names: str) -> list[str]:
+        """Return the values of these options, each split at commas and spaces."""
+        return re.findall(r"[^,\s]+", " ".join(self.values(*names)))
+
+
+def split_options(args: Sequence[str], with_value: str, *, wraps: bool = False) -> Options:
+    """Split a command line. `with_value` lists the options that take a value, between spaces.
+
+    If the program `wraps` another, its own options end at the first operand.
+    """
+    takes_value = set(with_value.split())
+    options = Options()
+    remaining = iter(args)
+    for arg in remaining:
+        if arg == "--" and wraps:
+            options.operands += remaining
+        elif arg == "--":
+            options.after_dashes += remaining
+        elif arg in takes_value:
+            options.pairs.append((arg, next(remaining, "")))
+        elif arg.startswith("--"):
+            name, _, value = arg.partition("=")
+            options.pairs.append((name, value))
+        elif arg[:2] in takes_value:
+            options.pairs.append((arg[:2], arg[2:].removeprefix("=")))
+        elif arg.startswith("-"):
+            options.pairs.append((arg, ""))
+        elif wraps:
+            options.operands += [arg, *remaining]
+        else:
+            options.operands.append(arg)
+    return options

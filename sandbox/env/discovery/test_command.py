@@ -1,0 +1,168 @@
+"""Recognises the calls that run tests, and converts a test command to and from a shell line."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, TooComplex
+from proofmill.sandbox.env.discovery.model import FROM_SETTINGS, TestCommand
+from proofmill.sandbox.env.discovery.package_managers import FOLLOWERS
+from proofmill.sandbox.env.discovery.shell import parse
+from proofmill.sandbox.env.discovery.tracer import Tracer
+from proofmill.sandbox.git.tree import Tree
+
+_DJANGO = ("django", "django-admin", "django-admin.py")
+# Their calls show which session is the tests', though we cannot repeat them.
+_OTHER_RUNNERS = ("nosetests", "nose", "nose2", "trial", "twisted.trial", "green", "stestr")
+_RUNS_UNITTEST = re.compile(
+    r"\bunittest\b|get_runner|DiscoverRunner|execute_from_command_line|call_command"
+)
+_RUNS_PYTEST = re.compile(r"pytest\.main|from pytest import main")
+_RUNS_NO_TEST = {"--version", "--help", "-h", "--collect-only", "--co", "--fixtures", "--markers"}
+_DEFAULT_PROGRAM = TestCommand().program
+
+
+class TestCommandError(Exception):
+    """`environment.test_command` is no command whose tests proofmill can report on."""
+
+    __test__ = False
+
+
+def runs_tests(call: Call, tree: Tree) -> bool:
+    """Return whether a call runs tests, with whichever runner."""
+    if call.program in _OTHER_RUNNERS or (call.program == "setup.py" and "test" in call.args):
+        return True
+    if _RUNS_PYTEST.search(_test_script(call, tree)):
+        return True
+    return as_test_command(call, tree) is not None
+
+
+def _test_script(call: Call, tree: Tree) -> str:
+    """Return the text of the script that is called, if its name says that it is about tests."""
+    if "test" not in posixpath.basename(call.program):
+        return ""
+    return tree.text(call.context.path(call.program))
+
+
+def as_test_command(call: Call, tree: Tree) -> TestCommand | None:
+    """Return a call of pytest or of a runner built on unittest. Parts of it may be unknown."""
+    context = call.context
+    if _RUNS_NO_TEST.intersection(call.args):
+        return None
+    program: tuple[str, ...]
+    script = _test_script(call, tree)
+    is_test_script = _RUNS_UNITTEST.search(script) and not _RUNS_PYTEST.search(script)
+    is_manage_script = posixpath.basename(call.program) == "manage.py"
+    if call.program in ("pytest", "unittest"):
+        program = ("-m", call.program)
+    elif call.program in _DJANGO and "test" in call.args[:1]:
+        program = ("-m", "django")
+    elif is_test_script or (is_manage_script and "test" in call.args[:1]):
+        program = (posixpath.normpath(context.relative(call.program)),)
+    else:
+        return None
+    return TestCommand(
+        runner="pytest" if call.program == "pytest" else "unittest",
+        # -I would make Python ignore the variables that lead it to the project.
+        program=(*(option for option in context.python_options if option != "-I"), *program),
+        args=_relative(call.args, context),
+        variables={name: context.relative(value) for name, value in context.variables.items()},
+        folder=context.folder,
+        source=context.source,
+    )
+
+
+def _relative(args: Sequence[str], context: Context) -> tuple[str, ...]:
+    return tuple(context.relative(arg) for arg in args)
+
+
+def with_coverage(command: TestCommand, test: Call) -> TestCommand:
+    """Add the `coverage run` around a test call, and the report after it that can fail the run."""
+    context = test.context
+    if context.coverage_run is None or UNKNOWN in "".join(context.coverage_run):
+        return command
+    command = replace(command, coverage_run=_relative(context.coverage_run, context))
+    calls = context.session.calls
+    measured = [call for call in calls if call.context.coverage_run is not None]
+    # A floor for data from several runs or processes says nothing about this one.
+    if len(measured) > 1 or "COVERAGE_PROCESS_START" in context.variables:
+        return command
+    reports = [
+        call.args[1:]
+        for call in calls[calls.index(test) :]
+        if call.program == "coverage"
+        and "report" in call.args[:1]
+        and not call.context.may_fail
+        and UNKNOWN not in "".join(call.args)
+    ]
+    if not reports:
+        return command
+    with_floor = [args for args in reports if "--fail-under" in " ".join(args)]
+    return replace(command, coverage_report=_relative((with_floor or reports)[0], context))
+
+
+def parse_test_command(line: str, tree: Tree) -> TestCommand:
+    """Return the command that `environment.test_command` gives. Raises TestCommandError."""
+    tracer = Tracer(tree, FOLLOWERS)
+    context = tracer.start(FROM_SETTINGS)
+    if parse(line).has_error:
+        raise _error(line, "is not valid in a shell. Check its quotes")
+    try:
+        tracer.script(line, context)
+    except (TooComplex, RecursionError):
+        raise _error(line, "leads through too many scripts") from None
+    calls = context.session.calls
+    tests = [(call, as_test_command(call, tree)) for call in calls]
+    commands = [with_coverage(command, call) for call, command in tests if command]
+    if len(commands) != 1:
+        raise _error(
+            line,
+            "should call pytest, `python -m unittest`, Django's `test` or a script built on "
+            "unittest, and only once. For tox, nox or make, write the command that they run",
+        )
+    for call, other in tests:
+        if other is None and call.program not in ("coverage", "uv"):
+            raise _error(line, f"also runs {call.program}. Move that to `setup` or `build`")
+    command = commands[0]
+    words = [*command.program, *command.args, *command.variables.values()]
+    if UNKNOWN in "".join(words) or _unset_variables(line, command.variables):
+        raise _error(line, "depends on a variable or a command's output. Write the value out")
+    if command.folder not in tree.folders:
+        raise _error(line, "runs in a folder that git does not hold")
+    return replace(command, source=FROM_SETTINGS)
+
+
+def _unset_variables(line: str, variables: Mapping[str, str]) -> set[str]:
+    unquoted = re.sub(r"'[^']*'", "", line)
+    return set(re.findall(r"\$\{?([A-Za-z_]\w*+)(?!:?-)", unquoted)) - {"PWD", *variables}
+
+
+def _error(line: str, problem: str) -> TestCommandError:
+    return TestCommandError(f"environment.test_command is {line!r}, which {problem}.")
+
+
+def render_test_command(command: TestCommand) -> str:
+    """Return a shell line from which `parse_test_command` makes the same command."""
+    options, program = _split_program(command.program)
+    if command.coverage_run is not None:
+        launcher = ["python", *options, "-m"] if options else []
+        argv = [*launcher, "coverage", "run", *command.coverage_run, *program]
+    elif command.program == _DEFAULT_PROGRAM:
+        argv = ["pytest"]
+    else:
+        argv = ["python", *command.program]
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in command.variables.items()]
+    parts = [" ".join([*assignments, shlex.join([*argv, *command.args])])]
+    if command.folder:
+        parts.insert(0, shlex.join(["cd", command.folder]))
+    if command.coverage_report is not None:
+        parts.append(shlex.join(["coverage", "report", *command.coverage_report]))
+    return " && ".join(parts)
+
+
+def _split_program(program: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return Python's own options, and what names the module or script."""
+    length = 2 if program[-2:-1] == ("-m",) else 1
+    return program[:-length], program[-length:]
