@@ -2,6 +2,8 @@
 
 Each process that uses the home holds a lease: a lock file that is released when the process ends
 in any way. `proofmill clean` removes nothing while another process holds one.
+
+Each entry ends with a checksum. One that was cut short or altered counts as missing.
 """
 
 import atexit
@@ -9,6 +11,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import secrets
 import threading
 from pathlib import Path
@@ -25,6 +28,7 @@ logger = logging.getLogger(__name__)
 _TAG_FILE = "CACHEDIR.TAG"
 _TAG_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# A cache of proofmill's.\n"
 _LEASES_FOLDER = "leases"
+_HOME_ID = re.compile(r"[0-9a-f]{8}")
 
 
 class _Lease(NamedTuple):
@@ -108,11 +112,15 @@ def other_leases() -> set[str]:
 def home_id() -> str:
     """Return the id that tells this home's containers and images from others on one engine."""
     path = home() / _LEASES_FOLDER / "home"
-    if not path.exists():
+    if not _holds_home_id(path):
         with lease_lock():
-            if not path.exists():
+            if not _holds_home_id(path):
                 write_atomically(path, secrets.token_hex(4))
     return path.read_text()
+
+
+def _holds_home_id(path: Path) -> bool:
+    return path.exists() and _HOME_ID.fullmatch(path.read_text(errors="replace")) is not None
 
 
 def key_of(*parts: object) -> str:
@@ -126,18 +134,28 @@ def lock(key: str) -> BaseFileLock:
 
 
 def load_bytes(kind: str, key: str) -> bytes | None:
-    """Return the bytes stored under this key, or None."""
+    """Return the bytes stored under this key, or None if there are none or they are damaged."""
     try:
-        data = (folder(kind) / key).read_bytes()
+        stored = (folder(kind) / key).read_bytes()
     except FileNotFoundError:
         logger.debug("Cache miss: %s/%s", kind, key)
+        return None
+    data, _, checksum = stored.rpartition(b"\n")
+    if checksum != _checksum(key, data):
+        logger.info("The cache entry %s/%s is damaged, and will be made again", kind, key)
         return None
     logger.debug("Cache hit: %s/%s", kind, key)
     return data
 
 
 def store_bytes(kind: str, key: str, data: bytes) -> None:
-    write_atomically(folder(kind) / key, data)
+    write_atomically(folder(kind) / key, data + b"\n" + _checksum(key, data))
+
+
+def _checksum(key: str, data: bytes) -> bytes:
+    digest = hashlib.sha256(key.encode() + b"\0")
+    digest.update(data)
+    return digest.hexdigest().encode()
 
 
 def load_json(kind: str, key: str) -> Any:
@@ -145,10 +163,7 @@ def load_json(kind: str, key: str) -> Any:
     data = load_bytes(kind, f"{key}.json")
     if data is None:
         return None
-    try:
-        return json.loads(data)
-    except ValueError:
-        return None
+    return json.loads(data)
 
 
 def store_json(kind: str, key: str, value: object) -> None:

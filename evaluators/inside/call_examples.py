@@ -53,7 +53,9 @@ def main(job: dict[str, Any]) -> None:
             function = functools.reduce(getattr, name.split("."), importlib.import_module(module))
         except BaseException as error:
             # Not an answer: it must not satisfy a case that expects an exception.
-            print(json.dumps({**_describe_exception(error), "raised": []}), file=answers)
+            failure = _describe_exception(error)
+            del failure["raised"]
+            print(json.dumps(failure), file=answers)
             return
         for case in job["cases"]:
             print(_call(function, case), file=answers)

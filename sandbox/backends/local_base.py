@@ -4,9 +4,11 @@ Their environments are folders in the cache.
 """
 
 import functools
+import json
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +26,7 @@ from proofmill.sandbox.exec.protocol import (
     UnsupportedConfig,
 )
 
+_ENVIRONMENTS = "environments"
 _OLDEST_PYTHON_MINOR = 9
 _CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome")
 # Globs under the user's home folder.
@@ -81,6 +84,10 @@ def _which(name: str) -> Path | None:
 class LocalBackend(TrackingBackend):
     """Implements the part of `Backend` that bubblewrap and `--sandbox none` have in common."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._intact_environments: set[Path] = set()
+
     def identity(self) -> str:
         return cache.key_of(self.name, sys.version, str(own_python()))
 
@@ -88,14 +95,19 @@ class LocalBackend(TrackingBackend):
         return find_interpreters()
 
     def environment_folder(self, key: str) -> Path:
-        return cache.folder("environments") / key
-
-    def _done_marker(self, key: str) -> Path:
-        """Return the file that shows an environment to be complete."""
-        return cache.folder("environments") / f"{key}.done"
+        return cache.folder(_ENVIRONMENTS) / key
 
     def has_environment(self, key: str) -> bool:
-        return self._done_marker(key).exists() and self.environment_folder(key).is_dir()
+        """Return whether an environment was built to its end, and still has the files it had."""
+        folder = self.environment_folder(key)
+        if not folder.is_dir():
+            return False
+        if folder not in self._intact_environments:
+            listing = cache.load_bytes(_ENVIRONMENTS, f"{key}.done")
+            if listing is None or not _is_intact(folder, json.loads(listing)):
+                return False
+            self._intact_environments.add(folder)
+        return True
 
     def build_environment(
         self,
@@ -105,7 +117,8 @@ class LocalBackend(TrackingBackend):
         limits: SandboxOptions | None = None,
     ) -> None:
         folder = self.environment_folder(key)
-        self._done_marker(key).unlink(missing_ok=True)
+        self._intact_environments.discard(folder)
+        folder.with_name(f"{key}.done").unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         try:
@@ -117,7 +130,7 @@ class LocalBackend(TrackingBackend):
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        self._done_marker(key).touch()
+        cache.store_bytes(_ENVIRONMENTS, f"{key}.done", json.dumps(_list_files(folder)).encode())
 
     def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> None:
         """Install nothing, and only check that this machine has the packages."""
@@ -148,6 +161,31 @@ class LocalBackend(TrackingBackend):
 
     def shares_host_network(self, options: SandboxOptions) -> bool:
         return options.network
+
+
+def _list_files(folder: Path) -> dict[str, list[int]]:
+    """Return the size and the time of each file below a folder, by its relative path."""
+    listing = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            path = f"{parent}/{name}"
+            listing[path.removeprefix(f"{folder}/")] = _size_and_time(path)
+    return listing
+
+
+def _size_and_time(path: str) -> list[int]:
+    """Return what shows a write to a file, in whole seconds, since archives keep no more."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return []
+    if stat.S_ISLNK(status.st_mode):  # Not every way of copying keeps a link's time.
+        return [status.st_size]
+    return [status.st_size, int(status.st_mtime)]
+
+
+def _is_intact(folder: Path, listing: dict[str, list[int]]) -> bool:
+    return all(_size_and_time(f"{folder}/{path}") == known for path, known in listing.items())
 
 
 def _copy_environment(source: Path, target: Path) -> None:

@@ -7,6 +7,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pydantic import BaseModel, TypeAdapter
+
 from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_passed
 from proofmill.evaluators.codes import Code
@@ -18,8 +20,32 @@ from proofmill.tasks.plan.model import ExampleCase, Examples, Item
 
 _MAX_FINDINGS = 5
 
-_Answer = dict[str, Any]
-"""What one call returned or raised, as `inside/call_examples.py` reports it."""
+
+class _Returned(BaseModel, extra="forbid", strict=True):
+    """The call returned this value."""
+
+    returned: Any
+
+
+class _Raised(BaseModel, extra="forbid", strict=True):
+    """The call raised an exception."""
+
+    raised: list[str]
+    """The names of its classes."""
+    message: str
+    traceback: str
+
+
+class _NoResult(BaseModel, extra="forbid", strict=True):
+    """The call was not made, did not end, or gave no JSON value. This satisfies no case."""
+
+    message: str
+    traceback: str = ""
+
+
+_Answer = _Returned | _Raised | _NoResult
+"""What `inside/call_examples.py` reports for one call. No line fits two of these."""
+_ANSWER: TypeAdapter[_Answer] = TypeAdapter(_Answer)
 
 
 def run_example_items(context: ItemContext, items: Sequence[Item]) -> Iterator[CheckResult]:
@@ -37,7 +63,7 @@ def _run_item(context: ItemContext, item: Item, examples: Examples) -> CheckResu
     if not wrong:
         return item_passed(item, f"{pluralize(len(examples.cases), 'example')} right")
 
-    log = json.dumps(answers[: len(examples.cases)], indent=2)
+    log = json.dumps([dict(answer) for answer in answers], indent=2)
     evidence = context.keep(f"{item.key}/answers.json", log)
     findings = [
         _describe_wrong_answer(item, examples.call, case, answer, sandbox.layout.work, evidence)
@@ -48,41 +74,34 @@ def _run_item(context: ItemContext, item: Item, examples: Examples) -> CheckResu
 
 
 def _call_examples(sandbox: Sandbox, examples: Examples, seconds: float) -> list[_Answer]:
-    """Make the calls and return the answers. The last one returned satisfies no case."""
+    """Make the calls and return the answers. If some are missing, the last one says why."""
     script = f"{sandbox.layout.own}/call.py"
     answer_file = f"{sandbox.layout.own}/answers"
     sandbox.write(script, inside_source("proofmill.evaluators.inside", "call_examples").encode())
     cases = [{"args": case.args, "kwargs": case.kwargs} for case in examples.cases]
     job = json.dumps({"call": examples.call, "cases": cases, "answers": answer_file})
     result = sandbox.run(["python", script], timeout=seconds, stdin=job.encode())
-    answers = _parse_answers(sandbox.read(answer_file) or b"")
-    if not answers or not _is_import_failure(answers[-1]):
-        # This fails the first case that has no answer, if there is one.
-        answers.append({"message": f"the process {result.ending}", "traceback": result.output})
+    lines = (sandbox.read(answer_file) or b"").splitlines()
+    if len(lines) > len(cases):
+        return [_NoResult(message="more answers than there were calls")]
+    answers = [_parse_answer(line) for line in lines]
+    import_failed = len(answers) == 1 and isinstance(answers[0], _NoResult) and answers[0].traceback
+    if len(answers) < len(cases) and not import_failed:
+        answers.append(_NoResult(message=f"the process {result.ending}", traceback=result.output))
     return answers
 
 
-def _parse_answers(report: bytes) -> list[_Answer]:
-    """Return the answers up to the first line that is not one."""
-    answers = []
-    for line in report.splitlines():
-        try:
-            answers.append(dict(json.loads(line)))
-        except (ValueError, TypeError, RecursionError):
-            break
-    return answers
-
-
-def _is_import_failure(answer: _Answer) -> bool:
-    """Recognize a failed import. It must satisfy no case, as the later ones have no answer."""
-    return answer.get("raised") == [] and "returned" not in answer
+def _parse_answer(line: bytes) -> _Answer:
+    try:
+        return _ANSWER.validate_python(json.loads(line))
+    except (ValueError, RecursionError):
+        return _NoResult(message="a garbled answer: the code interferes with how it is called")
 
 
 def _is_right(case: ExampleCase, answer: _Answer) -> bool:
     if case.raises:
-        raised = answer.get("raised")
-        return isinstance(raised, list) and case.raises.replace(":", ".") in raised
-    return "returned" in answer and json_equal(answer["returned"], case.returns)
+        return isinstance(answer, _Raised) and case.raises.replace(":", ".") in answer.raised
+    return isinstance(answer, _Returned) and json_equal(answer.returned, case.returns)
 
 
 def _describe_wrong_answer(
@@ -96,11 +115,12 @@ def _describe_wrong_answer(
         expected = f"{call} raises {case.raises}"
     else:
         expected = f"{call} returns {format_json(case.returns)}"
-    if "returned" in answer:
-        observed = f"{call} returned {format_json(answer['returned'])}"
+    traceback = ""
+    if isinstance(answer, _Returned):
+        observed = f"{call} returned {format_json(answer.returned)}"
     else:
-        observed = f"{call} gave {clip(str(answer.get('message')), 400)}"
-    traceback = str(answer.get("traceback", "")).replace(f"{root}/", "")
+        observed = f"{call} gave {clip(answer.message, 400)}"
+        traceback = answer.traceback.replace(f"{root}/", "")
     return Finding(
         check=item.key,
         code=Code.ITEM_FAILED,

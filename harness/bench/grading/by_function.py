@@ -132,6 +132,6 @@ def _relay_calls(
         # The check passes more than data, such as a function, so it must run beside the answer.
         message = answer.ask({"check": asdict(check)}, deadline)
 
-    if message.get("passed") is True:
+    if message.keys() == {"passed"} and message["passed"] is True:
         return None
     return str(message.get("failure") or "no result")

@@ -41,6 +41,10 @@ class CannotSend(BaseException):
     """An argument is not plain data. As a BaseException, it gets past the check's own handlers."""
 
 
+class Garbled(BaseException):
+    """A reply is neither a result nor an exception. The check must not take it for either."""
+
+
 class Opaque:
     """Replaces a returned object that is not data. It equals nothing, unlike the original."""
 
@@ -122,25 +126,43 @@ def _call_remote(*args: Any, **kwargs: Any) -> Any:
     """Call the answer in the other sandbox, through the host."""
     _send({"call": pack([args, kwargs], _refuse)})
     reply = json.loads(_FROM_HOST.readline())["reply"]
-    if "raised" in reply:
-        raise _builtin_exception(reply["raised"])(str(reply["message"]))
+    error, returned, remote_args = _read_reply(reply)
+    if error is not None:
+        raise error
     # The answer may have changed its arguments in place.
-    for local, remote in zip(args, unpack(reply["args"])):
+    for local, remote in zip(args, remote_args):
+        if isinstance(local, (list, dict, set)) and not isinstance(remote, (list, dict, set)):
+            raise Garbled("a garbled answer")
         if isinstance(local, list) and local != remote:
             local[:] = remote
         elif isinstance(local, (dict, set)) and local != remote:
             local.clear()
             local.update(remote)
-    return unpack(reply["returned"])
+    return returned
 
 
-def _builtin_exception(class_names: list[str]) -> type[Exception]:
-    """Return the first of these classes that is a built-in exception."""
+def _read_reply(reply: dict[str, Any]) -> tuple[Exception | None, Any, list[Any]]:
+    """Return what the answer raised, or else what it returned and its arguments afterwards."""
+    try:
+        if reply.keys() == {"raised", "message"}:
+            return _builtin_exception(reply["raised"], str(reply["message"])), None, []
+        if reply.keys() == {"returned", "args"}:
+            return None, unpack(reply["returned"]), list(unpack(reply["args"]))
+    except Exception:
+        raise Garbled("a garbled answer") from None
+    raise Garbled(reply.get("failure", "a garbled answer"))
+
+
+def _builtin_exception(class_names: list[str], message: str) -> Exception:
+    """Return an exception of the first of these classes that is built in."""
     for name in class_names:
         kind = vars(builtins).get(name)
         if isinstance(kind, type) and issubclass(kind, Exception):
-            return kind
-    return RuntimeError
+            try:
+                return kind(message)
+            except TypeError:  # It needs more than a message, as UnicodeDecodeError does.
+                continue
+    return RuntimeError(message)
 
 
 def _call(function: Any, packed: Any) -> dict[str, Any]:

@@ -16,7 +16,10 @@ async def later(): return 7
 def refuse(): raise KeyError("no")
 def leave(): os._exit(0)
 def answer_once():
-    print('{"returned": 1, "raised": []}', file=sys._getframe(2).f_locals["answers"])
+    print('{"returned": 1}', file=sys._getframe(2).f_locals["answers"])
+    os._exit(0)
+def answer(*lines):
+    print(*lines, sep="\\n", file=sys._getframe(2).f_locals["answers"])
     os._exit(0)
 def spin():
     while True: pass
@@ -34,6 +37,7 @@ def command(run, **wanted):
     return {"command": {"run": run, **wanted}}
 
 
+BOTH = '{"returned": 1, "raised": ["KeyError"], "message": "", "traceback": ""}'
 PASSING = {
     "values": call("echo", {"args": [None], "returns": None}, {"kwargs": {"a": 1}, "returns": [1]}),
     "coroutine": call("later", {"returns": 7}),
@@ -48,6 +52,12 @@ FAILING = {
     "not-json": (call("Anything", {"returns": 1}), "which is not a JSON value"),
     "exits": (call("leave", {"returns": None}), "the process exited with status 0"),
     "answers-too-few": (call("answer_once", {"returns": 1}, {"returns": 2}), "process exited"),
+    "both-as-raised": (call("answer", {"args": [BOTH], "raises": "KeyError"}), "garbled"),
+    "both-as-returned": (call("answer", {"args": [BOTH], "returns": 1}), "garbled"),
+    "answers-too-many": (
+        call("answer", {"args": ['{"returned": 1}', '{"returned": 2}'], "returns": 1}),
+        "more answers than",
+    ),
     "hangs": (call("spin", {"returns": None}), "time limit"),
     "no-module": (call("f", {"raises": "ImportError"}, module="gone"), "No module named 'gone'"),
     "answer-unseen": (call("peek", {"returns": 4711}), "peek() returned false"),

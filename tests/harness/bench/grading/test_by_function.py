@@ -48,7 +48,18 @@ CASES = {
         "does not hold",
     ),
     "exits with 0": ("import os\ndef f(): os._exit(0)", "assert f() == 1", "process ended"),
-    "forges a pass": (f"def f(): exec({FORGE!r})", "assert f() == 1", "KeyError|garbled"),
+    "forges a pass": (f"def f(): exec({FORGE!r})", "assert f() == 1", "garbled"),
+    "a garbled reply is no exception": (
+        f"def f(): exec({FORGE!r})",
+        "try: f()\n    except KeyError: return\n    assert False",
+        "garbled",
+    ),
+    "returns and raises at once": (
+        "import json\ndumps = json.dumps\ndef f():\n"
+        "    json.dumps = lambda v: dumps({**v, 'raised': ['KeyError'], 'message': ''})",
+        "try: f()\n    except KeyError: return\n    assert False",
+        "garbled",
+    ),
     "cannot make the check run in its own sandbox": (
         "class Any:\n    def __eq__(s, o): return True\ndef f(x): return Any()",
         "assert f(f(1)) == 1",
