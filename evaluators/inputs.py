@@ -26,6 +26,8 @@ class EvaluationInput:
     """In a run: the tree that the generator was given for the current task."""
     ignored_files: Sequence[str] = ()
     """Files that git ignores, which are therefore missing from the change."""
+    runner_files: TestFileClassifier | None = None
+    """For the check of a test runner that has test files of its own: which files those are."""
 
     @property
     def is_run(self) -> bool:
@@ -60,17 +62,17 @@ class EvaluationInput:
     @cached_property
     def tree(self) -> Tree:
         """The changed tree, with the plan's files as they were locked."""
-        return _without_bytecode(self.change.tree).overlay(self.locked_files)
+        return self.change.tree.without_bytecode().overlay(self.locked_files)
 
     @cached_property
     def base(self) -> Tree:
         """The base's tree."""
-        return _without_bytecode(self.change.base)
+        return self.change.base.without_bytecode()
 
     @cached_property
     def test_files(self) -> TestFileClassifier:
         """Tells test files from source files, in both trees."""
-        return classify_change(self.settings, self.base, self.tree)
+        return self.runner_files or classify_change(self.settings, self.base, self.tree)
 
     @cached_property
     def changed_source(self) -> dict[str, list[int]]:
@@ -85,11 +87,6 @@ class EvaluationInput:
             if lines:
                 changed[path] = sorted(lines)
         return changed
-
-
-def _without_bytecode(tree: Tree) -> Tree:
-    """Remove cached bytecode, which Python can be made to run in place of its source."""
-    return tree.overlay({path: None for path in tree if "/__pycache__/" in f"/{path}"})
 
 
 @dataclass(frozen=True)

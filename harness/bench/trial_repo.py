@@ -82,7 +82,7 @@ class TrialRepo:
         """Return a UTF-8 patch that turns the starting files into this tree."""
         git = self.repository.git
         try:
-            return _encode_patch(git(*_DIFF_COMMAND, self.commit, tree_id))
+            return _encode_patch(git.diff(*_DIFF_COMMAND, self.commit, tree_id))
         except UnicodeError:
             return patch_between(git, self.commit, tree_id, list(self.changes(tree_id)))
 
@@ -118,7 +118,7 @@ def starting_files(task: BenchTask) -> TaskFiles:
         if commit is None:
             raise InputError(f"{start.folder} has no commit {start.commit}. Fetch it.")
         return {
-            path: TaskFile(entry.fetch(), entry.mode)
+            path: TaskFile(entry.as_stored.fetch(), entry.mode)
             for path, entry in repository.tree(commit).items()
             if not path.startswith(start.withheld)
         }
@@ -139,7 +139,7 @@ def edit_from_changes(changes: FileChanges) -> TreeEdit:
         if entry is None:
             deletes.append(path)
         else:
-            files[path] = TaskFile(entry.fetch(), entry.mode)
+            files[path] = TaskFile(entry.as_stored.fetch(), entry.mode)
     return TreeEdit(files, tuple(deletes))
 
 
@@ -217,7 +217,7 @@ def patch_between(git: Git, old: str, new: str, paths: Sequence[str], prefix: st
         command = [*_DIFF_COMMAND, "--no-renames", f"--relative={prefix}", old, new]
         command += ["--", f":(literal){prefix}{path}"]
         try:
-            patches.append(_encode_patch(git(*command)))
+            patches.append(_encode_patch(git.diff(*command)))
         except UnicodeError:
             patches.append(_binary_patch(git, command))
     return b"".join(patches)

@@ -11,7 +11,7 @@ from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.git.command import GitError, RepositoryError
 from proofmill.sandbox.git.project_folders import PROJECT_FILES
 from proofmill.sandbox.git.read_repository import WHOLE_REPOSITORY, Repository
-from proofmill.sandbox.git.tree import Entry, Tree, folders_of
+from proofmill.sandbox.git.tree import Tree, folders_of
 from proofmill.tasks.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -186,18 +186,6 @@ class Checkout:
     def is_edited(self, path: str | None) -> bool:
         """Return True if the pull request adds, changes or removes the file."""
         return path is not None and self.base.read(path) != self.head.read(path)
-
-    def copies_in_base(self, path: str) -> frozenset[str]:
-        """Return the path, and those of its copies in the base that the pull request leaves alone.
-
-        A copy that the author made must not count, or any file could be hidden from the checks.
-        """
-        sha = Entry.of(self.base.read(path) or b"").sha
-        copies = {path}
-        for other, entry in self.base.items():
-            if entry.sha == sha and self.head.get(other) == entry:
-                copies.add(other)
-        return frozenset(copies)
 
     def read_settings(self, options: Options, base_project: Tree) -> SettingsLayers:
         """Read the settings. The change's own never apply, even if the base has none."""

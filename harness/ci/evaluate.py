@@ -28,6 +28,7 @@ from proofmill.harness.config import Options
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.run_context import RunContext, start_command
 from proofmill.harness.run.check_working_tree import check_change, edits_own_settings, plan_warnings
+from proofmill.harness.run.withhold_plan import mask_plan, withhold_plan
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_repository import ProjectView, Repository, open_repository
 from proofmill.tasks.settings.model import AgentSettings, Settings
@@ -105,9 +106,13 @@ def read_pull_change(job: PullJob, repository: Repository) -> tuple[Checkout, Pu
 
     edited_protected_plan = None
     plan_path = checkout.path_of(job.plan_file)
+    # Or code under test could print the hidden checks into a comment, and --fix could read them.
+    if criteria.plan and criteria.has_hidden:
+        if criteria.origin == "author":
+            repository = mask_plan(repository, criteria.plan, base, commit)
+        else:
+            repository = withhold_plan(repository, criteria.plan, plan_path, base, commit)
     if plan_path and criteria.origin == "base" and criteria.has_hidden:
-        # Withheld, or code under test could print the hidden checks into a comment.
-        repository = repository.with_view(ProjectView(prefix, checkout.copies_in_base(plan_path)))
         in_project = plan_path.removeprefix(prefix)
         is_protected = GitIgnoreSpec.from_lines(settings.protected).match_file(in_project)
         if is_protected and checkout.is_edited(plan_path):

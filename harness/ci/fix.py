@@ -1,6 +1,7 @@
 """`pr --fix`: run the loop from the pull request's commit, and evaluate it against the base."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import critique
@@ -142,5 +143,5 @@ def _write_patch(change: Change, fix_run: Result) -> str | None:
         return None
     path = f"{fix_run.record}/{PATCH_FILE}"
     options = ("--binary", "--full-index", "--no-ext-diff", "--no-textconv", "--no-color")
-    git("diff-tree", "-r", "-p", *options, f"--output={path}", *commits)
+    git.diff("diff-tree", "-r", "-p", *options, f"--output={Path(path).absolute()}", *commits)
     return path

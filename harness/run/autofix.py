@@ -23,7 +23,6 @@ from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import LINK, Entry, Tree
-from proofmill.sandbox.git.worktree import write_tree
 
 logger = logging.getLogger(__name__)
 
@@ -149,7 +148,7 @@ def _load_files(attempt: AttemptContext, tree: Tree, paths: list[str]) -> dict[s
     """Return the files that can be fixed. Git says which lines are new, since it follows moves."""
     repository = attempt.progress.repository
     task_start = attempt.progress.base_id
-    change = Change(repository, task_start, write_tree(repository, task_start, tree))
+    change = Change(repository, task_start, repository.write_tree(task_start, tree))
     files = {}
     for path in paths:
         file = FixableFile.parse(tree[path].fetch(), change.added_lines(path))

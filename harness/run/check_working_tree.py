@@ -18,6 +18,7 @@ from proofmill.harness.record.run_context import RunContext, start_command
 from proofmill.harness.record.store import ArtifactDir
 from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.run.save_and_notify import save_result
+from proofmill.harness.run.withhold_plan import path_in, withhold_plan
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
@@ -38,8 +39,9 @@ def check(options: Options, ref: str | None, plan_file: Path | None, listener: E
     with open_repository(options.repo) as repository:
         base = repository.merge_base(ref)
         snapshot = repository.snapshot()
-        # The plan holds the hidden checks, so no sandbox may get a copy of it.
-        repository = repository.withholding(plan_file, base, snapshot)
+        if plan:
+            own_path = path_in(repository, plan_file)
+            repository = withhold_plan(repository, plan, own_path, base, snapshot)
         change = Change(repository, base, snapshot)
         layers = SettingsLayers.read(options, change.base, change.tree)
         settings = layers.settings(plan)

@@ -22,8 +22,10 @@ from proofmill.harness.run.branch import branch_obstacle
 from proofmill.harness.run.run_spec import Prompter, RunManifest, RunSpec
 from proofmill.harness.run.runner import open_run
 from proofmill.harness.run.save_and_notify import FinishHook
+from proofmill.harness.run.withhold_plan import withhold_plan
 from proofmill.sandbox.git.read_repository import ProjectView, open_repository
 from proofmill.tasks.errors import InputError
+from proofmill.tasks.plan.model import Plan
 
 _MAX_NOTE_LENGTH = 20_000
 
@@ -86,6 +88,8 @@ def resume(
         accepted = approval_scopes(manifest.accept, manifest.accept_test_changes)
         options = replace(options, accept=options.accept | accepted)
         spec = RunSpec(manifest.read_source(), manifest.agent, prompter=request.prompter)
+        if isinstance(spec.source, Plan):  # An older version may have overlooked a copy.
+            repository = withhold_plan(repository, spec.source, None, so_far.base, so_far.base)
         layers = SettingsLayers.read(options, repository.tree(so_far.base))
         layers = layers.with_saved(manifest.callers)
         if on_finish:

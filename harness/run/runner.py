@@ -35,6 +35,7 @@ from proofmill.harness.run.loop import Loop
 from proofmill.harness.run.planning import PlanningPhase
 from proofmill.harness.run.run_spec import RunManifest, RunSpec
 from proofmill.harness.run.save_and_notify import FinishHook, save_result
+from proofmill.harness.run.withhold_plan import check_hidden_files, path_in, withhold_plan
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.plan.io import dump_plan
@@ -242,7 +243,10 @@ def _new_run(
     """Set up a run on the repository's HEAD, with a new record."""
     with open_repository(options.repo, init=spec.init) as repository:
         base = repository.commit("HEAD")
-        repository = repository.withholding(spec.plan_file, base)
+        if isinstance(spec.source, Plan):
+            own_path = path_in(repository, spec.plan_file)
+            repository = withhold_plan(repository, spec.source, own_path, base, base)
+            check_hidden_files(spec.source, repository.tree(base))
         benchmark = spec.policy.benchmark_settings
         layers = SettingsLayers.read(options, repository.tree(base), benchmark=benchmark)
         with new_record(repository.common_dir, _title(command, spec), listener) as record:

@@ -305,6 +305,7 @@ class SandboxClient:
         return CommandResult(**self._call("stop", job_id=job))
 
     def load(self, tree: Tree, *, content_times: bool = False) -> None:
+        tree = tree.without_bytecode()
         differing = self._loaded.differences(tree)
         logger.debug("Loading a tree that differs in %d files", len(differing))
         removed = [path for path in differing if path not in tree]

@@ -2,9 +2,11 @@
 
 import difflib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from proofmill.sandbox.git.command import GitError
 from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Tree
 
@@ -33,10 +35,14 @@ class Change:
         self.paths = self.base.differences(self.tree)
         self._hunks: dict[str, list[Hunk]] = {}
 
+    @cached_property
+    def _visible_ids(self) -> tuple[str, str]:
+        """The two trees as git may compare them: with nothing that the view keeps back."""
+        return self.repository.visible_id(self.base_id), self.repository.visible_id(self.target_id)
+
     def _diff_tree(self, *options: str) -> list[str]:
-        return self.repository.git.fields(
-            "diff-tree", "-r", "-z", *options, self.base_id, self.target_id
-        )
+        output = self.repository.git.diff("diff-tree", "-r", "-z", *options, *self._visible_ids)
+        return output.split("\0")[:-1]
 
     @cached_property
     def renames(self) -> dict[str, str]:
@@ -73,8 +79,9 @@ class Change:
             old_is_plain = _has_gits_lines(self.base, old_path, old_text)
             if not (old_is_plain and _has_gits_lines(self.tree, path, new_text)):
                 return _compare_texts(old_text, new_text)
-            diff = self.repository.git.maybe("diff", *_PLAIN_DIFF, *_HUNKS_ONLY, old.sha, new.sha)
-            if diff is not None:
+            blobs = (old.as_stored.sha, new.as_stored.sha)
+            with suppress(GitError):  # A submodule's blobs are not in this repository.
+                diff = self.repository.git.diff("diff", *_PLAIN_DIFF, *_HUNKS_ONLY, *blobs)
                 return _parse_hunks(diff)
         return [Hunk(_all_lines(old_text), _all_lines(new_text))]
 
@@ -97,9 +104,7 @@ class Change:
         prefix = self.repository.prefix
         options = ("-p", "-r", "-M", *_PLAIN_DIFF, f"--relative={prefix}")
         pathspecs = [f":(literal){prefix}{path}" for path in paths]
-        text = self.repository.git(
-            "diff-tree", *options, self.base_id, self.target_id, "--", *pathspecs
-        )
+        text = self.repository.git.diff("diff-tree", *options, *self._visible_ids, "--", *pathspecs)
         return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
@@ -107,8 +112,12 @@ def _has_gits_lines(tree: Tree, path: str, text: str) -> bool:
     """Return whether git numbers a file's lines as its text does.
 
     Git counts LF bytes. Python also ends a line at a lone CR, or wherever its coding line says.
+    And git compares what it stores, which a checkout may hold in another encoding.
     """
     data = tree.read(path) or b""
+    stored = tree[path].stored
+    if stored and stored.fetch().replace(b"\r\n", b"\n") != data.replace(b"\r\n", b"\n"):
+        return False
     return data.count(b"\n") == text.count("\n")
 
 

@@ -1,14 +1,18 @@
 """Runs git on the host so that it obeys no hook, and no variable left by a calling hook."""
 
+import copy
 import logging
 import os
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
+
+SUBMODULE_MODE = "160000"
 
 _SAFE_SETTINGS = (
     f"core.hooksPath={os.devnull}",
@@ -24,6 +28,7 @@ _REDIRECTING_VARIABLES = (
     "GIT_COMMON_DIR",
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
+    "GIT_ATTR_SOURCE",
 )
 
 
@@ -56,6 +61,12 @@ def config_options(*settings: str) -> list[str]:
     return options
 
 
+def _without_global_options(args: tuple[str, ...]) -> tuple[str, ...]:
+    while args[0] in ("-c", "-C"):
+        args = args[2:]
+    return args
+
+
 class Git:
     """Runs git commands in one folder."""
 
@@ -69,6 +80,7 @@ class Git:
         self._git = git.Git(folder)
         self._git.update_environment(GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
         self._blob_lock = threading.Lock()
+        self._settings: tuple[str, ...] = _SAFE_SETTINGS
 
     def __call__(
         self, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None
@@ -78,7 +90,7 @@ class Git:
             input_file.write(stdin)
             input_file.seek(0)
             status, output, errors = self._git.execute(
-                ["git", *config_options(*_SAFE_SETTINGS), *args],
+                ["git", *config_options(*self._settings), *args],
                 istream=input_file,
                 with_extended_output=True,
                 with_exceptions=False,
@@ -86,9 +98,10 @@ class Git:
                 env=variables,
             )
         # Only the first word, since a later one may be an address with a token in it.
-        logger.debug("git %s in %s: status %s", args[0], self.folder, status)
+        words = _without_global_options(args)
+        logger.debug("git %s in %s: status %s", words[0], self.folder, status)
         if status:
-            raise GitError(f"git {' '.join(args[:2])} failed: {errors.strip()}")
+            raise GitError(f"git {' '.join(words[:2])} failed: {errors.strip()}")
         return os.fsdecode(output)
 
     def maybe(self, *args: str) -> str | None:
@@ -101,6 +114,48 @@ class Git:
     def fields(self, *args: str, variables: Mapping[str, str] | None = None) -> list[str]:
         """Run a command that is given `-z`, and return its NUL-terminated fields."""
         return self(*args, variables=variables).split("\0")[:-1]
+
+    def without_filters(self) -> "Git":
+        """Return git for commands that read or write a work tree. It starts no filter program.
+
+        Otherwise a change's .gitattributes could feed any file to a program on the host.
+        """
+        other = copy.copy(self)
+        for name in sorted(self._filter_names()):
+            other._settings += (f"{name}.smudge=", f"{name}.clean=", f"{name}.process=")
+            other._settings += (f"{name}.required=false",)
+        return other
+
+    def _filter_names(self) -> set[str]:
+        """Return the filters of this repository and of its submodules, which git looks into."""
+        keys = self.maybe("config", "-z", "--name-only", "--get-regexp", r"^filter\.") or ""
+        names = {key.rpartition(".")[0] for key in keys.split("\0")[:-1]}
+        for row in self.fields("ls-files", "--stage", "-z"):
+            if row.startswith(SUBMODULE_MODE):
+                folder = self.folder / row.partition("\t")[2]
+                if (folder / ".git").exists() and not folder.is_symlink():
+                    with suppress(GitError):  # Git cannot look into it either.
+                        names |= Git(folder)._filter_names()
+        return names
+
+    def diff(self, *args: str) -> str:
+        """Run a command that compares objects, so that no .gitattributes has a say in its output.
+
+        Git looks for those in the work tree and the index, whichever trees it compares.
+        """
+        with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
+            variables = {
+                "GIT_DIR": self._git_dir,
+                "GIT_WORK_TREE": folder,
+                "GIT_INDEX_FILE": f"{folder}/index",
+                "GIT_ATTR_NOSYSTEM": "1",
+            }
+            no_attributes = config_options(f"core.attributesFile={os.devnull}", "attr.tree=")
+            return self("-C", folder, *no_attributes, *args, variables=variables)
+
+    @cached_property
+    def _git_dir(self) -> str:
+        return self("rev-parse", "--absolute-git-dir")
 
     def blob(self, sha: str) -> bytes:
         """Return a blob's content, through one long-lived `git cat-file`."""

@@ -3,18 +3,26 @@
 import copy
 import hashlib
 import logging
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from pathlib import Path
 
-from proofmill.sandbox.git.command import Git, GitError, RepositoryError, without_redirects
+from proofmill.sandbox.git.bytecode import is_cached_bytecode, survives_checkout
+from proofmill.sandbox.git.command import (
+    Git,
+    GitError,
+    RepositoryError,
+    config_options,
+    without_redirects,
+)
 from proofmill.sandbox.git.project_folders import find_project_folder
-from proofmill.sandbox.git.tree import Entry, Tree, folders_of, is_safe_path
+from proofmill.sandbox.git.read_trees import MASK, WHOLE_REPOSITORY, ProjectView, TreeReader
+from proofmill.sandbox.git.tree import Entry, Tree, folders_of
+from proofmill.sandbox.git.write_trees import store_changes
 
 logger = logging.getLogger(__name__)
 
@@ -22,27 +30,10 @@ OWN_FOLDER = "proofmill"
 """Where proofmill keeps its records, in the git common directory."""
 
 _DEFAULT_BASES = ("origin/HEAD", "main", "master", "HEAD")
-_SUBMODULE_MODE = "160000"
-_OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 _VERSION = re.compile(r"\d+(\.\d+)*((a|b|rc)\d+)?")
-_TREES_CACHED = 6
 
 
-@dataclass(frozen=True)
-class ProjectView:
-    """Which of a repository's files its trees hold, and so which files a sandbox can see.
-
-    Neither field has a default, so that whoever makes a view has to decide what is withheld.
-    """
-
-    prefix: str
-    """The project's folder with a final slash, or "" for the top of the repository."""
-    withheld: frozenset[str]
-    """Paths from the top that no tree holds, such as a plan with hidden checks. Commits keep
-    them."""
-
-
-WHOLE_REPOSITORY = ProjectView(prefix="", withheld=frozenset())
+__all__ = ["OWN_FOLDER", "WHOLE_REPOSITORY", "ProjectView", "Repository", "open_repository"]
 
 
 @contextmanager
@@ -111,61 +102,6 @@ def _default_view(top: Path, start: Path) -> ProjectView:
     return ProjectView(prefix=f"{project.relative_to(top).as_posix()}/", withheld=frozenset())
 
 
-class _TreeReader:
-    """Lists and caches trees, with the files of submodules. All views of a repository share it."""
-
-    def __init__(self, git: Git) -> None:
-        self._git = git
-        self.submodules: dict[Path, Git] = {}
-        self.missing_submodules: set[str] = set()
-        # By their row in `git ls-tree`, so that trees share the entries that they have in common.
-        self._known_files: dict[str, tuple[str, Entry]] = {}
-        self._read_cached = lru_cache(_TREES_CACHED)(self._read)
-
-    def read(self, treeish: str, view: ProjectView) -> Tree:
-        if _OBJECT_ID.fullmatch(treeish):
-            return self._read_cached(treeish, view)
-        return self._read(treeish, view)  # A ref can move.
-
-    def _read(self, treeish: str, view: ProjectView) -> Tree:
-        entries = {}
-        for path, entry in self._list_files(self._git, treeish, ""):
-            if path.startswith(view.prefix) and path not in view.withheld:
-                entries[path.removeprefix(view.prefix)] = entry
-        return Tree(entries)
-
-    def _list_files(self, git: Git, treeish: str, prefix: str) -> Iterator[tuple[str, Entry]]:
-        """Yield each file with its path from the top. `prefix` is a submodule's folder, or ""."""
-        known = {} if prefix else self._known_files
-        for row in git.fields("ls-tree", "-r", "-z", "--full-tree", treeish):
-            if row in known:
-                yield known[row]
-                continue
-            details, _, path = row.partition("\t")
-            mode, _, sha = details.split()
-            # Committed bytecode could run in place of the source beside it.
-            if not is_safe_path(path) or "__pycache__/" in path:
-                continue
-            if mode != _SUBMODULE_MODE:
-                known[row] = (prefix + path, Entry(mode, sha, partial(git.blob, sha)))
-                yield known[row]
-                continue
-            submodule = self._open_submodule(git.folder / path, sha)
-            if submodule is None:
-                self.missing_submodules.add(prefix + path)
-            else:
-                yield from self._list_files(submodule, sha, f"{prefix}{path}/")
-
-    def _open_submodule(self, folder: Path, commit: str) -> Git | None:
-        """Return git in a submodule, or None unless it is checked out and has this commit."""
-        if not (folder / ".git").exists():
-            return None
-        git = self.submodules.setdefault(folder, Git(folder))
-        if git.maybe("cat-file", "-e", commit) is None:
-            return None
-        return git
-
-
 class Repository:
     """A git repository, seen through one `ProjectView` that never changes."""
 
@@ -177,7 +113,7 @@ class Repository:
         self.common_dir = (top / common_dir).resolve()
         self.empty_tree = hashlib.new(algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
         self._view = view
-        self._reader = _TreeReader(self.git)
+        self._reader = TreeReader(self.git)
 
     def close(self) -> None:
         self.git.close()
@@ -209,28 +145,14 @@ class Repository:
         other._view = view
         return other
 
-    def withholding(self, file: Path | None, *commits: str | None) -> "Repository":
-        """Return this repository with every copy that these commits hold of a file withheld too."""
-        withheld = set(self.withheld)
-        if file is not None:
-            for commit in commits:
-                withheld.update(self.copies_of(file, commit))
-        return self.with_view(replace(self.view, withheld=frozenset(withheld)))
-
-    def copies_of(self, file: Path, commit: str | None) -> list[str]:
-        """Return where a commit holds this file: at its own path, or unchanged under another."""
-        if commit is None or not file.is_file():
-            return []
-        file = file.resolve()
-        sha = self.git("hash-object", "--stdin", stdin=file.read_bytes())
-        tree = self._reader.read(commit, WHOLE_REPOSITORY)
-        return [path for path, entry in tree.items() if entry.sha == sha or self.top / path == file]
-
     def off_limits(self, path: str) -> str:
         """Return why a run cannot commit to this path of the project, or "" if it can."""
         path = self.prefix + path
         if path in self.withheld:
             return "it is the plan's own file"
+        for withheld in self.withheld:
+            if path in folders_of(withheld) or withheld in folders_of(path):
+                return "it would replace the plan's own file"
         submodules = {self._from_top(folder) for folder in self._reader.submodules}
         submodules |= self._reader.missing_submodules
         if submodules & {path, *folders_of(path)}:
@@ -251,6 +173,36 @@ class Repository:
     def tree(self, treeish: str | None) -> Tree:
         """Return the project's files in a commit or tree, with those of checked-out submodules."""
         return self._reader.read(treeish or self.empty_tree, self.view)
+
+    def visible_id(self, treeish: str) -> str:
+        """Return the id of a tree like this one, without what the view withholds or masks."""
+        if not self.withheld and not self._view.masked:
+            return treeish
+        changes: dict[str, Entry | None] = {}
+        for path, entry in self._reader.stored(treeish).items():
+            if path in self.withheld:
+                changes[path] = None
+            elif entry.sha in self._view.masked:
+                changes[path] = Entry.of(MASK, entry.mode)
+        if not changes:
+            return treeish
+        return store_changes(self.git, treeish, changes)
+
+    def write_tree(self, parent: str | None, files: Tree, scratch: Path | None = None) -> str:
+        """Store the parent's tree with the project's files replaced by these. Return its id.
+
+        They are given as a checkout has them. Paths that are off limits stay as the parent has
+        them. Temporary files go under `scratch`.
+        """
+        parent = parent or self.empty_tree
+        differing = self.tree(parent).differences(files)
+        changes = {
+            self.prefix + path: files.get(path) for path in differing if not self.off_limits(path)
+        }
+        if not changes:
+            return self.git("rev-parse", f"{parent}^{{tree}}")
+        stored = self._reader.converter(self.git).stored(self._reader.stored(parent), changes)
+        return store_changes(self.git, parent, stored, scratch)
 
     def merge_base(self, ref: str | None) -> str | None:
         """Return the commit at which HEAD left `ref`, or the default branch.
@@ -292,18 +244,40 @@ class Repository:
     # The user's working tree
 
     def snapshot(self) -> str:
-        """Store the working tree, without ignored files, and return the tree's id."""
+        """Store the working tree and return the tree's id.
+
+        It lacks ignored files, and the bytecode that running the code has left behind.
+        """
+        git = self.git.without_filters()
         with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
             index = Path(folder, "index")
             variables = {"GIT_INDEX_FILE": str(index)}
             users_index = self.top / self.git("rev-parse", "--git-path", "index")
             if users_index.exists():
                 shutil.copy2(users_index, index)
-            self._clear_index_flags(variables)
-            self.git("-c", "core.splitIndex=false", "add", "--all", variables=variables)
-            return self.git("write-tree", variables=variables)
+            self._clear_index_flags(git, variables)
+            leftovers = self._leftover_bytecode(variables)
+            settings = config_options("core.splitIndex=false", "core.safecrlf=false")
+            git(*settings, "add", "--all", variables=variables)
+            if leftovers:
+                remove = ("update-index", "--force-remove", "-z", "--stdin")
+                listing = os.fsencode("\0".join(leftovers))
+                git(*settings, *remove, stdin=listing, variables=variables)
+            return git("write-tree", variables=variables)
 
-    def _clear_index_flags(self, variables: dict[str, str]) -> None:
+    def _leftover_bytecode(self, variables: dict[str, str]) -> list[str]:
+        """Return the untracked bytecode that could have no effect, were it committed."""
+        untracked = ("ls-files", "-z", "--others", "--exclude-standard", "--", "*.pyc")
+        leftovers = []
+        for path in self.git.fields(*untracked, variables=variables):
+            file = self.top / path
+            if is_cached_bytecode(path) and not file.is_symlink():
+                with suppress(OSError), file.open("rb") as stream:
+                    if not survives_checkout(stream.read(16)):
+                        leftovers.append(path)
+        return leftovers
+
+    def _clear_index_flags(self, git: Git, variables: dict[str, str]) -> None:
         """Clear assume-unchanged and skip-worktree, which make `git add` pass over an edit."""
         assumed = []
         skipped = []
@@ -316,19 +290,24 @@ class Repository:
         for flag, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
             if paths:
                 listing = "\0".join(paths).encode(errors="surrogateescape")
-                self.git("update-index", flag, "-z", "--stdin", stdin=listing, variables=variables)
+                git("update-index", flag, "-z", "--stdin", stdin=listing, variables=variables)
 
     @property
     def missing_submodules(self) -> frozenset[str]:
         """The submodules, in the trees read so far, whose files are not on this machine."""
         return frozenset(self._reader.missing_submodules)
 
+    @property
+    def lfs_pointers(self) -> list[str]:
+        """The LFS files, in the trees read so far, that are there as pointers only."""
+        return self._reader.lfs_pointers()
+
     def edited_submodules(self) -> list[str]:
         """Return the submodules with uncommitted work, which no snapshot holds."""
         return [
             self._from_top(folder)
             for folder, git in self._reader.submodules.items()
-            if git.maybe("status", "--porcelain")
+            if git.without_filters().maybe("status", "--porcelain")
         ]
 
     def ignored_files(self) -> list[str]:
@@ -343,4 +322,4 @@ class Repository:
         return self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
 
     def is_dirty(self) -> bool:
-        return bool(self.git("status", "--porcelain"))
+        return bool(self.git.without_filters()("status", "--porcelain"))

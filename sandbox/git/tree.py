@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from proofmill.sandbox.git.bytecode import is_cached_bytecode
 from proofmill.tasks.text_files import decode_lossy
 
 # Git's file modes.
@@ -32,6 +33,13 @@ class Entry:
     fetch: Callable[[], bytes] = field(compare=False, repr=False)
     derived: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
     """The results that `Tree.derive` has cached."""
+    stored: "Entry | None" = field(default=None, compare=False, repr=False)
+    """What git stores, if .gitattributes gives a checkout something else."""
+
+    @property
+    def as_stored(self) -> "Entry":
+        """The file as git stores it."""
+        return self.stored or self
 
     @staticmethod
     def of(data: bytes, mode: str = FILE) -> "Entry":
@@ -117,6 +125,15 @@ class Tree(Mapping[str, Entry]):
         for folder in innermost:
             folders.update(folders_of(folder))
         return frozenset(folders)
+
+    def without_bytecode(self) -> "Tree":
+        """Return the tree without cached bytecode, which could run in place of its source."""
+        return self.overlay(dict.fromkeys(self.bytecode))
+
+    @cached_property
+    def bytecode(self) -> list[str]:
+        """The paths of Python's cached bytecode."""
+        return [path for path in self._entries if is_cached_bytecode(path)]
 
     def named(self, *names: str) -> list[str]:
         """Return the paths of the files, in any folder, that have one of these names."""

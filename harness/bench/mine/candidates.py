@@ -145,7 +145,8 @@ def _changed_line_counts(repository: Repository, commit: HistoryCommit) -> dict[
     """Return the number of added and removed lines in each changed file of the project."""
     options = ("-r", "-z", "--numstat", "--no-renames", f"--relative={repository.prefix}")
     counts = {}
-    for row in repository.git.fields("diff-tree", *options, commit.parents[0], commit.sha):
+    output = repository.git.diff("diff-tree", *options, commit.parents[0], commit.sha)
+    for row in output.split("\0")[:-1]:
         added, removed, path = row.split("\t", 2)
         # A binary file has "-" for both numbers.
         counts[path] = sum(int(number) for number in (added, removed) if number.isdigit())

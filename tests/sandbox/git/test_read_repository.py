@@ -117,28 +117,18 @@ def test_init_makes_a_repository_only_where_no_other_has_files(repo):
             assert repository.top == repo / top
 
 
-def test_a_file_is_found_in_a_commit_by_its_place_or_by_its_content(repo):
-    commit(repo, {"copy": "a = 2\n"})
-    write(repo, {"a.py": "a = 2\n"})
+def test_only_bytecode_that_running_left_behind_is_no_part_of_the_change(repo):
+    by_time = b"\xa7\r\r\n\0\0\0\0 time"
+    by_hash = b"\xa7\r\r\n\1\0\0\0 hash"
+    commit(repo, {"__pycache__/committed.pyc": by_time})
+    kept = {
+        "__pycache__/a.pyc": by_hash,
+        "db/__pycache__/1.sql": "x",
+        "b__pycache__/b.pyc": by_time,
+    }
+    write(repo, kept | {"__pycache__/b.pyc": by_time, "lib/__pycache__/c.pyc": by_time})
 
-    with open_repository(repo) as repository:
-        assert repository.copies_of(repo / "a.py", "HEAD") == ["a.py", "copy"]
-
-
-def test_every_copy_of_a_withheld_file_is_left_out_of_the_trees(repo):
-    commit(repo, {"plan.yaml": "secret\n", "old-copy": "secret\n"})
-    write(repo, {"old-copy": None, "new-copy": "secret\n"})
-
-    with open_repository(repo) as whole:
-        snapshot = whole.snapshot()
-        assert "plan.yaml" in whole.tree(snapshot), "a tree cached earlier must not be reused"
-        repository = whole.withholding(repo / "plan.yaml", "HEAD", snapshot, None)
-
-        assert repository.withheld == {"plan.yaml", "old-copy", "new-copy"}
-        assert set(repository.tree("HEAD")) == set(repository.tree(snapshot)) == {"a.py", "b.py"}
-        assert repository.off_limits("new-copy")
-        assert repository.withholding(None).view == repository.view
-        assert whole.view == WHOLE_REPOSITORY
+    assert set(changed(repo, "HEAD^")) == {"__pycache__/committed.pyc", *kept}
 
 
 @pytest.mark.parametrize("attribute", ["view", "prefix", "withheld"])

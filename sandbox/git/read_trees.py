@@ -1,0 +1,123 @@
+"""Lists the files of a repository's trees, as a checkout has them and as a view shows them."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+
+from proofmill.sandbox.git.checkout import Converter
+from proofmill.sandbox.git.command import SUBMODULE_MODE, Git
+from proofmill.sandbox.git.tree import Entry, Tree, is_safe_path
+
+MASK = b"This file is withheld: it holds hidden checks.\n"
+"""The content of a masked file. It is valid in no language, so it cannot pass for the real one."""
+
+_OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+_TREES_CACHED = 6
+
+
+@dataclass(frozen=True)
+class ProjectView:
+    """Which of a repository's files its trees and diffs hold, and so which a sandbox can see.
+
+    `withheld` has no default, so that whoever makes a view has to decide on it.
+    """
+
+    prefix: str
+    """The project's folder with a final slash, or "" for the top of the repository."""
+    withheld: frozenset[str]
+    """Paths from the top that no tree holds, such as a plan with hidden checks. Commits keep
+    them."""
+    masked: frozenset[str] = frozenset()
+    """The ids of stored blobs whose files stay in the trees, with `MASK` as their content."""
+
+
+WHOLE_REPOSITORY = ProjectView(prefix="", withheld=frozenset())
+
+
+class TreeReader:
+    """Lists and caches trees, with the files of submodules. All views of a repository share it."""
+
+    def __init__(self, git: Git) -> None:
+        self._git = git
+        self.submodules: dict[Path, Git] = {}
+        self.missing_submodules: set[str] = set()
+        self._converters: dict[Git, Converter] = {}
+        # By their row in `git ls-tree`, so that trees share the entries that they have in common.
+        self._known_files: dict[Git, dict[str, tuple[str, Entry]]] = {}
+        self._read_cached = lru_cache(_TREES_CACHED)(self._read)
+
+    def read(self, treeish: str, view: ProjectView) -> Tree:
+        if _OBJECT_ID.fullmatch(treeish):
+            return self._read_cached(treeish, view)
+        return self._read(treeish, view)  # A ref can move.
+
+    def stored(self, treeish: str) -> Tree:
+        """Return all the repository's own files, as git stores them."""
+        files, _ = self._list(self._git, treeish)
+        return Tree(files)
+
+    def converter(self, git: Git) -> Converter:
+        return self._converters.setdefault(git, Converter(git))
+
+    def lfs_pointers(self) -> list[str]:
+        """Return the LFS files that had to stay pointers, by their paths from the top."""
+        paths = []
+        for git, converter in self._converters.items():
+            folder = git.folder.relative_to(self._git.folder)
+            paths += [(folder / path).as_posix() for path in converter.lfs_pointers]
+        return sorted(paths)
+
+    def _read(self, treeish: str, view: ProjectView) -> Tree:
+        entries = {}
+        for path, entry in self._check_out(self._git, treeish, "", view.prefix).items():
+            if not path.startswith(view.prefix) or path in view.withheld:
+                continue
+            if view.masked and entry.as_stored.sha in view.masked:
+                entry = Entry.of(MASK, entry.mode)
+            entries[path.removeprefix(view.prefix)] = entry
+        return Tree(entries)
+
+    def _check_out(self, git: Git, treeish: str, folder: str, project: str) -> dict[str, Entry]:
+        """Return the files by their paths from the top. `folder` is a submodule's, or ""."""
+        files, submodules = self._list(git, treeish)
+        if folder:
+            files |= self.converter(git).checked_out(Tree(files))
+            files = {folder + path: entry for path, entry in files.items()}
+        else:
+            files |= self.converter(git).checked_out(Tree(files), project)
+        for path, commit in submodules.items():
+            submodule = self._open_submodule(git.folder / path, commit)
+            if submodule is None:
+                self.missing_submodules.add(folder + path)
+            else:
+                files |= self._check_out(submodule, commit, f"{folder}{path}/", project)
+        return files
+
+    def _list(self, git: Git, treeish: str) -> tuple[dict[str, Entry], dict[str, str]]:
+        """Return a tree's stored files, and the commit of each of its submodules."""
+        known = self._known_files.setdefault(git, {})
+        files = {}
+        submodules = {}
+        for row in git.fields("ls-tree", "-r", "-z", "--full-tree", treeish):
+            if row not in known:
+                details, _, path = row.partition("\t")
+                mode, _, sha = details.split()
+                if not is_safe_path(path):
+                    continue
+                if mode == SUBMODULE_MODE:
+                    submodules[path] = sha
+                    continue
+                known[row] = (path, Entry(mode, sha, partial(git.blob, sha)))
+            path, entry = known[row]
+            files[path] = entry
+        return files, submodules
+
+    def _open_submodule(self, folder: Path, commit: str) -> Git | None:
+        """Return git in a submodule, or None unless it is checked out and has this commit."""
+        if not (folder / ".git").exists():
+            return None
+        git = self.submodules.setdefault(folder, Git(folder))
+        if git.maybe("cat-file", "-e", commit) is None:
+            return None
+        return git
