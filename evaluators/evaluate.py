@@ -172,7 +172,7 @@ class _Evaluation:
     @property
     def has_evidence(self) -> bool:
         """True if a test or a checklist item passed. A clean lint shows nothing to work."""
-        keys = {*self.item_keys, PYTEST}
+        keys = {*self.item_keys, PYTEST, *self.inputs.settings.checks.test_runners}
         return any(check.key in keys and check.status == "passed" for check in self.checks)
 
     @property
@@ -387,6 +387,14 @@ def _changes_out_of_reach(inputs: EvaluationInput) -> Iterator[Note]:
         names = join_truncated(sorted(repository.missing_submodules))
         text = f"Submodules not checked out: {names}. Run `git submodule update --init`."
         yield Note(code=Code.SUBMODULES_MISSING, text=text, not_checked=True)
+    if repository.lfs_pointers:
+        names = join_truncated(repository.lfs_pointers)
+        text = f"LFS files that are too large, or that need `git lfs fetch`: {names}"
+        yield Note(code=Code.LFS_FILES_MISSING, text=text, not_checked=True)
+    bytecode = sorted(set(inputs.change.tree.bytecode).intersection(inputs.change.paths))
+    if bytecode:
+        text = f"Committed bytecode: {join_truncated(bytecode)}"
+        yield Note(code=Code.BYTECODE_LEFT_OUT, text=text, not_checked=True)
     edited = repository.edited_submodules()
     if edited:
         text = f"Uncommitted work inside submodules: {join_truncated(edited)}"

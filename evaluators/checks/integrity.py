@@ -19,6 +19,7 @@ from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.setup_settings import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
+from proofmill.sandbox.git.bytecode import source_of, survives_checkout
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of
 
@@ -142,6 +143,7 @@ def _inspect(inputs: EvaluationInput) -> Iterator[Finding]:
     yield from _new_project_folder(inputs)
     yield from _protected_files(inputs)
     yield from _shadowed_tools(inputs)
+    yield from _committed_bytecode(inputs)
     yield from _new_test_plugins(inputs)
     for path, added_lines in inputs.changed_source.items():
         yield from _cheats_in_source(inputs, path, added_lines)
@@ -176,7 +178,7 @@ def _shadowed_tools(inputs: EvaluationInput) -> Iterator[Finding]:
     problem = "would be loaded by, or in place of, a checking tool"
     present = [path for path in change.paths if path in change.tree]
     packages = [path for path in present if "node_modules" in path.split("/")]
-    if checks.custom_tools and packages:
+    if checks.added and packages:
         message = f"{join_truncated(packages)} {problem}"
         yield integrity_finding(Code.TOOL_SHADOWED, message, file=packages[0])
     projects = package_folders(change.tree)
@@ -199,6 +201,17 @@ def _shadows_a_tool(path: str, projects: set[str], programs: set[str]) -> bool:
         if _BUILT_IN_TOOL.fullmatch(relative) or (module and module[1] in programs):
             return True
     return False
+
+
+def _committed_bytecode(inputs: EvaluationInput) -> Iterator[Finding]:
+    """Notice bytecode that would run in a checkout, if the change touches it or its source."""
+    change = inputs.change
+    changed = set(change.paths)
+    for path in change.tree.bytecode:
+        source = source_of(path)
+        if changed & {path, source} and survives_checkout(change.tree.read(path) or b""):
+            message = f"Python would run {path} in place of {source}. Remove it from git"
+            yield integrity_finding(Code.BYTECODE_COMMITTED, message, file=path)
 
 
 def _new_test_plugins(inputs: EvaluationInput) -> Iterator[Finding]:
