@@ -120,6 +120,8 @@ class Code(StrEnum):
     """Tests or shared test files were edited, and their base versions still pass."""
     TESTS_DESELECTED = "tests-deselected"
     """The test settings leave out new tests."""
+    TESTS_NEED_OTHER_RUNNER = "tests-need-other-runner"
+    """Some tests are written for pytest or unittest, and the project's command runs the other."""
     TEST_ROOT_MISSING = "test-root-missing"
     """No folder matches one of the configured test roots."""
     TESTS_OUTSIDE_ROOTS = "tests-outside-roots"

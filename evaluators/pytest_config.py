@@ -24,6 +24,9 @@ DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
 UNITTEST_NAMES = ("tests.py", "test.py")
 _DJANGO_NAME = re.compile(r"test[^\W_]\w*\.py")
 _HOLDS_TESTS = re.compile(r"TestCase\)|def test\w*\(self\b|def test\w*\(.*\n(.*\n){0,20}? +assert ")
+_TEST_CASE_NAME = re.compile(r"(test(?!ing\.).*|check_.*|.*_(tests?|spec|check))\.py")
+_DERIVED_CLASS = re.compile(r"(?m)^class \w+\((?!(object)?\))")
+_TEST_METHOD = re.compile(r"(?m)^(\t| {2,4})(async )?def test\w*\(self\b")
 _PLUGIN_LIST = re.compile(r"(?m)^pytest_plugins\b[^=]*=\s*([\[(][^\])]*|.*)")
 
 
@@ -76,6 +79,23 @@ def find_unittest_modules(tree: Tree) -> list[str]:
     if manage_script(tree):
         candidates += [path for path in tree if _DJANGO_NAME.fullmatch(posixpath.basename(path))]
     return [path for path in candidates if _HOLDS_TESTS.search(tree.text(path))]
+
+
+def find_test_case_modules(tree: Tree) -> list[str]:
+    """Return the modules that appear to hold unittest's tests, under any usual name."""
+    modules = []
+    for path in tree:
+        name = posixpath.basename(path)
+        if not _TEST_CASE_NAME.fullmatch(name) or not tree.derive(path, _has_test_methods):
+            continue
+        # The base class may come from another module, but then the file's name has to be plain.
+        if name.startswith(("test_", *UNITTEST_NAMES)) or "TestCase" in tree.text(path):
+            modules.append(path)
+    return modules
+
+
+def _has_test_methods(source: str) -> bool:
+    return bool(_DERIVED_CLASS.search(source) and _TEST_METHOD.search(source))
 
 
 def plugin_declaration(tree: Tree, folder: str = "") -> str | None:

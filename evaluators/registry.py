@@ -13,7 +13,7 @@ from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
 from proofmill.evaluators.checks.lint.check import check_lint
 from proofmill.evaluators.checks.tests.check import check_tests
-from proofmill.evaluators.runners.pytest.runner import pytest_runners
+from proofmill.evaluators.runners.python_runners import python_runners
 
 ITEM_KINDS: dict[str, ItemRunner] = {
     "pytest": run_pytest_items,
@@ -31,7 +31,7 @@ def check_items(context: CheckContext) -> Iterator[CheckResult]:
 
 
 MAIN_CHECKS: tuple[CheckFunction, ...] = (
-    partial(check_tests, runners_for=pytest_runners),
+    partial(check_tests, runners_for=python_runners),
     check_lint,
     check_items,
 )

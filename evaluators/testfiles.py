@@ -19,10 +19,12 @@ from proofmill.evaluators.pytest_config import (
     PytestRoot,
     find_plugin_files,
     find_roots,
+    find_test_case_modules,
     find_unittest_modules,
     plugin_declaration,
     root_of,
 )
+from proofmill.sandbox.env.python.django_settings import TEST_SCRIPT_NAMES, evident_settings
 from proofmill.sandbox.git.project_folders import (
     PACKAGING_FILES,
     package_folders,
@@ -118,7 +120,8 @@ class TestFileClassifier:
         """The changed files that can affect tests in other files: fixtures, data and settings."""
         shared = []
         for path in self.changed:
-            if not self.is_test_module(path) or self._is_imported(path):
+            is_loaded_by_name = path == self._django_test_settings
+            if not self.is_test_module(path) or self._is_imported(path) or is_loaded_by_name:
                 shared.append(path)
         return shared + self.changed_config_files
 
@@ -138,10 +141,11 @@ class TestFileClassifier:
 
     def _is_placed_with_tests(self, path: str) -> bool:
         return (
-            posixpath.basename(path) == "conftest.py"
+            posixpath.basename(path) in ("conftest.py", *TEST_SCRIPT_NAMES)
             or any(self._is_test_folder(folder) for folder in folders_of(path))
             or self._is_in_helper_package(path)
             or path in self.plugins
+            or path == self._django_test_settings
             or self._test_paths.match_file(path)
         )
 
@@ -209,8 +213,16 @@ class TestFileClassifier:
 
     @cached_property
     def _unittest_modules(self) -> set[str]:
-        added = set(find_unittest_modules(self.tree)) - set(self.base)
-        return added.union(find_unittest_modules(self.base))
+        added = {*find_unittest_modules(self.tree), *find_test_case_modules(self.tree)}
+        added.difference_update(self.base)
+        return added.union(find_unittest_modules(self.base), find_test_case_modules(self.base))
+
+    @cached_property
+    def _django_test_settings(self) -> str | None:
+        settings = evident_settings(self.base)
+        if settings is None:
+            return None
+        return settings.source
 
     @cached_property
     def _folders_with_tests(self) -> set[str]:

@@ -137,6 +137,8 @@ class ReportParser:
     def _read_test_event(self, event: dict[str, Any]) -> None:
         run = self._run
         match event["kind"]:
+            case "collected" if event.get("more"):
+                self._add_collected(event)
             case "collected":
                 # The first process decides: after a restart, random ids would be new ones.
                 run.collected = run.collected or event["tests"]
@@ -150,6 +152,8 @@ class ReportParser:
                 run.files[file] = self._result(event)
             case "result":
                 run.add_result(event["test"], self._result(event))
+            case "subtest":
+                run.add_subtest(event["test"], event["name"], self._result(event))
             case "gate":
                 message = self._with_project_paths(event["message"])
                 gate = GateFailure(
@@ -160,6 +164,13 @@ class ReportParser:
                 coverage = LineCoverage(statements=event["statements"], missed=event["missed"])
                 run.add_coverage(event["file"], coverage)
 
+    def _add_collected(self, event: dict[str, Any]) -> None:
+        """Add the tests of a further suite, for a program that runs several in turn."""
+        self._run.collected = list(dict.fromkeys([*self._run.collected, *event["tests"]]))
+        self._run.deselected += event["deselected"]
+        for test, docstring in event["doctests"].items():
+            self._run.inline_tests[test] = _inline_test(docstring)
+
     def _result(self, event: dict[str, Any]) -> TestResult:
         message = self._with_project_paths(event.get("message", ""))
         detail = self._with_project_paths(event.get("detail", ""))
@@ -169,6 +180,7 @@ class ReportParser:
             detail=detail,
             cause=_failure_cause(message),
             expected_failure=event.get("expected_failure", False),
+            in_setup=event.get("in_setup", False),
             signature=_PATH_OR_ADDRESS.sub("", message),
             frames=_parse_frames(detail)[::-1],  # A traceback ends with the innermost frame.
         )

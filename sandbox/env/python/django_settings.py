@@ -2,16 +2,28 @@
 
 import posixpath
 import re
+from itertools import pairwise
 
-from proofmill.sandbox.env.discovery.model import TestCommand
+from proofmill.sandbox.env.discovery.model import Sourced, TestCommand
 from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree
+
+TEST_SCRIPT_NAMES = ("runtests.py", "run_tests.py")
 
 _DJANGO_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*(?:,|\]\s*=)\s*['"]([\w.]+)""")
 _CONFIGURES_DJANGO = re.compile(
     r"(?i:django_settings_module)|--ds\b|django\.setup|settings\.configure"
 )
 _EXAMPLE_PATH = re.compile(r"example|demo")
+_RUNS_A_SUITE = re.compile(
+    r"TextTestRunner|unittest\.main|get_runner|DiscoverRunner|execute_from_command_line|call_command"
+)
+_SETTINGS_NAMES = ("settings.py", "test_settings.py", "testsettings.py", "settings_test.py")
+_ABOUT_TESTS = re.compile(r"(^|[/_])test(s|ing|_?(app|project|site|settings))?[/_.]")
+_DEFINES_APPS = re.compile(r"(?m)^INSTALLED_APPS\b")
+
+_Settings = tuple[str, list[str]]
+"""A settings module, and the folders from which it and the apps are imported."""
 
 
 def pytest_settings_text(tree: Tree) -> str:
@@ -40,18 +52,94 @@ def manage_script(tree: Tree) -> str | None:
     return None
 
 
+def test_script(tree: Tree) -> str | None:
+    """Return the path of a `runtests.py` that runs a unittest suite in its own process."""
+    for folder in ("", "tests"):
+        for name in TEST_SCRIPT_NAMES:
+            path = posixpath.join(folder, name)
+            text = tree.text(path)
+            if _RUNS_A_SUITE.search(text) and "pytest" not in text:
+                return path
+    return None
+
+
+def settings_named_in(tree: Tree, script: str) -> str | None:
+    """Return the settings module that a script puts into `DJANGO_SETTINGS_MODULE`."""
+    match = _DJANGO_SETTINGS.search(tree.text(script))
+    if match is None:
+        return None
+    return match[1]
+
+
+def evident_settings(tree: Tree) -> Sourced[str] | None:
+    """Return the module that holds a reusable app's settings for its tests, if only one may."""
+    paths = []
+    for path in tree.named(*_SETTINGS_NAMES):
+        is_near_top = path.count("/") <= 2 and not _EXAMPLE_PATH.search(path)
+        if is_near_top and _ABOUT_TESTS.search(path) and _DEFINES_APPS.search(tree.text(path)):
+            paths.append(path)
+    if len(paths) != 1:
+        return None
+    module = paths[0].removeprefix("src/").removesuffix(".py").replace("/", ".")
+    return Sourced(module, paths[0])
+
+
 def django_variables(tree: Tree, command: TestCommand | None = None) -> dict[str, str]:
-    """Return what `manage.py test` would set up, for a Django project that tells pytest nothing."""
-    script = manage_script(tree)
-    if script is None:
-        return {}
-    settings_module = _DJANGO_SETTINGS.search(tree.text(script))
-    if settings_module is None:
-        return {}
+    """Return what Django's own runner would set up, for a project that tells pytest nothing.
+
+    The settings come from the stated command, or else from `manage.py`, from a `runtests.py`, or
+    from an evident module such as `tests/settings.py`.
+    """
     texts = [pytest_settings_text(tree), *(tree.text(path) for path in tree.named("conftest.py"))]
+    is_pytest = command is not None and command.runner == "pytest"
+    if command and is_pytest:
+        texts += [*command.args, *command.variables]
     if any(_CONFIGURES_DJANGO.search(text) for text in texts):
         return {}
-    return {
-        "DJANGO_SETTINGS_MODULE": settings_module[1],
-        "PYTHONPATH": posixpath.dirname(script) or ".",
-    }
+    found = _stated_settings(tree, command) or _settings_of_scripts(tree)
+    # A project that runs pytest without these settings may use Django in a few tests only.
+    if found is None and not is_pytest:
+        evident = evident_settings(tree)
+        if evident:
+            found = evident.value, [""]
+    if found is None:
+        return {}
+    module, folders = found
+    paths = dict.fromkeys(posixpath.normpath(folder) for folder in folders)
+    return {"DJANGO_SETTINGS_MODULE": module, "PYTHONPATH": ":".join(paths)}
+
+
+def _stated_settings(tree: Tree, command: TestCommand | None) -> _Settings | None:
+    if command is None:
+        return None
+    script = posixpath.normpath(posixpath.join(command.folder, command.program[-1]))
+    module = (
+        _option(command, "--settings")
+        or command.variables.get("DJANGO_SETTINGS_MODULE")
+        or settings_named_in(tree, script)
+    )
+    if not module:
+        return None
+    extra = [_option(command, "--pythonpath"), *command.variables.get("PYTHONPATH", "").split(":")]
+    folders = [posixpath.join(command.folder, folder) for folder in extra if folder]
+    if script in tree:
+        folders.append(posixpath.dirname(script))
+    return module, [*folders, command.folder]
+
+
+def _settings_of_scripts(tree: Tree) -> _Settings | None:
+    for script in filter(None, (manage_script(tree), test_script(tree))):
+        module = settings_named_in(tree, script)
+        if module:
+            return module, [posixpath.dirname(script)]
+    return None
+
+
+def _option(command: TestCommand, name: str) -> str:
+    """Return the value of an option, whether it is given as `--name value` or `--name=value`."""
+    for arg, following in pairwise([*command.args, ""]):
+        if arg == name:
+            return following
+        if arg.startswith(f"{name}="):
+            return arg.partition("=")[2]
+    return ""

@@ -1,0 +1,1 @@
+"""The test runner for programs that are built on unittest, such as Django's."""
