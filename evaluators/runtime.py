@@ -80,12 +80,14 @@ class EvaluationRuntime:
             return self
         return replace(self, settings=settings, environments=self._environments_for(settings))
 
-    def set_base(self, tree: Tree) -> None:
+    def set_base(self, tree: Tree, date: str | None) -> None:
         """Name the tree that changes are compared with, also for the runtimes of other settings.
 
-        Its package versions are kept, and it decides which files a build may not rewrite.
+        Its package versions are kept, and it decides which files a build may not rewrite. `date` is
+        the day of its commit.
         """
         self._base.tree = tree
+        self._base.date = date
 
     def close(self) -> None:
         """Close the sandboxes that are kept open. The back end is the caller's to close."""

@@ -11,7 +11,10 @@ from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import ENVIRONMENT, Finding, FindingStatus, Note
+from proofmill.sandbox.env.discovery.model import FROM_SETTINGS
 from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.hints import hint_for
+from proofmill.sandbox.env.python.choose_python import stated_versions
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.setup_and_build import paths_in_command
@@ -20,6 +23,10 @@ from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.tree import Tree
 
 _NODE_FRAME = re.compile(r"(?m)^ +at .*(node_modules/|node:).*\n?")
+_INSTALL_HINT = (
+    "Under [environment] in proofmill.toml, set python, extras, groups or requirements to what the "
+    "tests need."
+)
 _SETUP_HINT = "setup sees only the files that match setup_inputs, and is not given env."
 _PROGRAM_HINT = "A program is missing. Name it in the settings `node` or `system_packages`."
 
@@ -44,10 +51,8 @@ def prepare_environments(context: CheckContext) -> tuple[CheckResult, Environmen
 
 
 def _project_not_installable(error: InstallError) -> SandboxError:
-    return SandboxError(
-        f"The project's dependencies cannot be installed.\n{error}\nUnder [environment] in "
-        "proofmill.toml, set python, extras, groups or requirements to what the tests need."
-    )
+    hint = hint_for(str(error)) or _INSTALL_HINT
+    return SandboxError(f"The project's dependencies cannot be installed.\n{error}\n{hint}")
 
 
 class _EnvironmentCheck:
@@ -71,7 +76,7 @@ class _EnvironmentCheck:
 
     def _prepare(self) -> EnvironmentPair | None:
         change = self._inputs.change
-        self._runtime.set_base(change.base)
+        self._runtime.set_base(change.base, change.repository.commit_date(change.base_id))
         base = None
         base_is_broken = False
         if change.base:
@@ -89,6 +94,7 @@ class _EnvironmentCheck:
             return None
         self._check_skipped_dependencies(base, changed, base_is_broken)
         self._note_versions(base, changed)
+        self._note_python(base, changed)
         if not self._check_setup(base, changed):
             return None
         return EnvironmentPair(base or changed, changed)
@@ -126,10 +132,40 @@ class _EnvironmentCheck:
         if changed.installed.ignored_pins:
             text = "The locked versions could not be installed; newer ones were used"
             self.notes.append(Note(code=Code.LOCK_FILE_IGNORED, text=text))
+        date = (base or changed).choices.exclude_newer
+        if date and date.source != FROM_SETTINGS:
+            text = (
+                "Today's packages leave the base broken, so they were resolved as of its commit, "
+                f"{date.value}"
+            )
+            self.notes.append(Note(code=Code.DEPENDENCIES_DATED, text=text))
         if base and base.key_before_setup != changed.key_before_setup:
             versions = _describe_version_changes(base, changed)
             text = f"Dependencies changed, so the environment was rebuilt: {versions}"
             self.notes.append(Note(code=Code.DEPENDENCIES_CHANGED, text=text))
+
+    def _note_python(self, base: Environment | None, changed: Environment) -> None:
+        """Say so wherever the Python is not the one that a reader of the project would expect."""
+        python = changed.choices.python
+        stated = changed.statements.pythons
+        if (
+            stated
+            and python.value not in stated_versions(stated)
+            and python.source != FROM_SETTINGS
+        ):
+            text = (
+                f"Python {join_truncated(stated.value)}, which {stated.source} names, is not at "
+                f"hand, so {python.value} was used. Install it, or set environment.python to have "
+                "uv fetch it."
+            )
+            self.notes.append(Note(code=Code.PYTHON_NOT_AT_HAND, text=text, not_checked=True))
+        first = changed.python_candidates[0].value
+        if first != changed.install_plan.python:
+            text = f"The project does not work on Python {first} here, so {python.value} was used"
+            self.notes.append(Note(code=Code.PYTHON_REPLACED, text=text, not_checked=True))
+        if base and base.choices.python.value != python.value:
+            text = f"The change moves from Python {base.choices.python.value} to {python.value}"
+            self.notes.append(Note(code=Code.PYTHON_CHANGED, text=text))
 
     def _check_setup(self, base: Environment | None, changed: Environment) -> bool:
         """Try `setup`, `build` and the services. Return whether the main checks can run."""

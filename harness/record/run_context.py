@@ -154,6 +154,6 @@ def open_context(
             pinned_to = repository.tree(base)
         tagged_version = repository.tagged_version(base)
         runtime = open_runtime(backend, settings, tagged_version, record.say, pinned_to=pinned_to)
-        runtime.set_base(repository.tree(base))
+        runtime.set_base(repository.tree(base), repository.commit_date(base))
         with closing(runtime), open_budget(record, settings) as budget:
             yield RunContext(repository, base, backend, record, budget, runtime)

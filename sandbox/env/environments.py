@@ -7,33 +7,55 @@ packages, and then what `setup` makes.
 import email
 import json
 import logging
-import re
 import tomllib
 from collections import deque
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.discovery.model import EnvironmentChoices, ProjectStatements
+from proofmill.sandbox.env.discovery.model import (
+    FROM_DEFAULT,
+    FROM_SETTINGS,
+    EnvironmentChoices,
+    ProjectStatements,
+    Sourced,
+)
+from proofmill.sandbox.env.discovery.statements import read_statements
+from proofmill.sandbox.env.discovery.test_command import TestCommandError
 from proofmill.sandbox.env.node_installer import install_node
+from proofmill.sandbox.env.python.choose_python import (
+    allowed_versions,
+    lowest_first,
+    minor_version,
+    rank_pythons,
+    released_by,
+    stated_versions,
+    supported_range,
+)
 from proofmill.sandbox.env.python.declared_deps import (
     ProjectMetadata,
     name_of,
     read_metadata,
     with_built_metadata,
 )
+from proofmill.sandbox.env.python.indexes import read_indexes
 from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
     InstallPlanError,
     make_install_plan,
 )
-from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
+from proofmill.sandbox.env.python.installer import (
+    InstalledPackages,
+    Installer,
+    InstallError,
+    refuse_new_variables,
+)
+from proofmill.sandbox.env.python.uv_lock import apply_uv_lock
 from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
 from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
@@ -73,6 +95,10 @@ class Environment:
     setup_failure: SetupFailure | None = None
     statements: ProjectStatements = field(default_factory=ProjectStatements)
     choices: EnvironmentChoices = field(default_factory=EnvironmentChoices)
+    supported_pythons: str = ""
+    """The range of versions that the project declares, or ""."""
+    python_candidates: tuple[Sourced[str], ...] = ()
+    """The versions that it could have had, best first."""
 
     @property
     def has_setup(self) -> bool:
@@ -101,11 +127,47 @@ def _versions_to_keep(base: Environment, plan: InstallPlan) -> set[str]:
     return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
 
 
+@dataclass(frozen=True)
+class Fallback:
+    """What is tried in place of the first choice, when that leaves the base broken."""
+
+    python: Sourced[str] | None = None
+    exclude_newer: str | None = None
+
+
 @dataclass
 class BaseTree:
     """The tree that changes are compared with, once it is known. Several settings can share it."""
 
     tree: Tree | None = None
+    date: str | None = None
+    """The day of its commit in UTC, as YYYY-MM-DD."""
+    fallbacks: dict[str, Fallback] = field(default_factory=dict)
+    """What its tests have shown to be needed, for each set of settings. It is never saved."""
+
+
+def _values(choices: Sequence[Sourced[str]]) -> list[str]:
+    return [choice.value for choice in choices]
+
+
+def _shortfall(environment: Environment, base: Environment | None) -> int:
+    """Return how much of its plan an installation missed, beyond what the base's did."""
+    installed = environment.installed
+    excused = base.installed if base else InstalledPackages()
+    left_out = set(installed.left_out).difference(excused.left_out)
+    return len(left_out) + (installed.ignored_pins and not excused.ignored_pins)
+
+
+def _keep_base_terms(plan: InstallPlan, base: InstallPlan) -> None:
+    """Stop a change from taking away what its linters need, or redirecting credentials."""
+    refuse_new_variables(plan, base)
+    plan.indexes = plan.indexes.without_new_names(base.indexes)
+    named = {name_of(line) for line in plan.needed | plan.wanted}
+    dropped = {line for line in base.for_linters if name_of(line) not in named}
+    # It may be bound to an index that only the base names.
+    dropped = {line for line in dropped if name_of(line) not in base.indexes.bound}
+    for lines in (plan.for_linters, plan.added, plan.wanted):
+        lines.update(dropped)
 
 
 class Environments:
@@ -141,6 +203,8 @@ class Environments:
         self._base = base or BaseTree()
         self._base_in_use: Tree | None = None
         self._base_environment: Environment | None = None
+        self._base_plan: InstallPlan | None = None  # Known even if it could not be installed.
+        self._terms_in_use: tuple[Fallback, str | None] = (Fallback(), None)
         self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=_RECENT_TREES)
         # Not kept on disk: the next run may find the package that was missing.
         self._setup_failures: dict[str, SetupFailure] = {}
@@ -152,6 +216,10 @@ class Environments:
         settings are, and otherwise SandboxError. A `setup` that fails raises nothing, since it
         cannot work before its files have been written.
         """
+        terms = (self._fallback, self._base.date)
+        if terms != self._terms_in_use:
+            self._terms_in_use = terms
+            self._base_in_use = None
         if self._pinned_to is not None:
             tree = self._pinned_to
         elif self._base.tree is not None and self._base.tree is not self._base_in_use:
@@ -172,53 +240,230 @@ class Environments:
     def _switch_base(self, tree: Tree, *, is_needed: bool) -> None:
         """Make the environment whose versions other trees keep. A broken base has none to keep."""
         environment = None
+        # It stands until the whole plan is known, and if that cannot be made.
+        self._base_plan = InstallPlan(indexes=read_indexes(tree, (), ())) if tree else None
         if is_needed:
-            environment = self._make(tree, None)
+            environment = self._make(tree, None, is_base=True)
         elif tree:
             with suppress(InstallError, InstallPlanError):
-                environment = self._make(tree, None)
+                environment = self._make(tree, None, is_base=True)
         self._recent.clear()
         self._base_environment = environment
         self._base_in_use = tree
 
-    def _make(self, tree: Tree, base: Environment | None) -> Environment:
+    # Falling back, when the base's tests cannot run
+
+    def fallbacks_for(self, base: Environment) -> list[Fallback]:
+        """Return what else the base could be given, likeliest first. Nothing, once one is used."""
+        if self._fallback_key in self._base.fallbacks:
+            return []
+        fallbacks = []
+        date = self._past_commit_date()
+        if date and base.choices.exclude_newer is None:
+            fallbacks.append(Fallback(exclude_newer=date))
+        # A range is often left as it was when the code stops running on its lowest version.
+        is_guessed = base.choices.python.value not in stated_versions(base.statements.pythons)
+        others = [each for each in base.python_candidates if each != base.choices.python]
+        if is_guessed and others:
+            preferred = next(iter(self.backend.interpreters()))
+            pythons = [each for each in others if each.value == preferred] or others[-1:]
+            fallbacks.append(Fallback(python=pythons[0]))
+        return fallbacks
+
+    def use_fallback(self, fallback: Fallback) -> None:
+        """Give every tree this from now on, for as long as the base and the settings stay."""
+        self._base.fallbacks[self._fallback_key] = fallback
+
+    @property
+    def _fallback(self) -> Fallback:
+        return self._base.fallbacks.get(self._fallback_key, Fallback())
+
+    @property
+    def _fallback_key(self) -> str:
+        return cache.key_of((self._base.tree or Tree()).digest(), asdict(self._overrides))
+
+    def _past_commit_date(self) -> str | None:
+        """Return the base's date, unless packages as of then are today's packages."""
+        date = self._base.date
+        if date and date < datetime.now(UTC).date().isoformat():
+            return date
+        return None
+
+    # Choosing the Python and the date
+
+    def _make(self, tree: Tree, base: Environment | None, *, is_base: bool = False) -> Environment:
         try:
             tomllib.loads(tree.text("pyproject.toml"))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InstallError(f"pyproject.toml is not valid TOML: {error}") from None
-        sdist_version = email.message_from_string(tree.text("PKG-INFO"))["Version"]
-        version = self._version or sdist_version or "0.0.0"
-        project = read_metadata(tree)
-        if project.is_dynamic:
-            project = self._complete_metadata(tree, project, version)
-        install_plan = make_install_plan(tree, project, self._overrides, self._test_files(tree))
-        python_key, installed = self._python_layer(install_plan, base)
-        key, setup_failure = self._setup_layer(python_key, tree)
+        dates = self._dates(base, is_base=is_base)
+        first_date = dates[0].value if dates[0] else None
+        supported = supported_range(tree, self._metadata(tree, None, first_date))
+        stated = self._statements(tree, self._usable_pythons(supported.value)).pythons
+        candidates = self._python_candidates(supported, stated, first_date)
+
+        pythons: Sequence[Sourced[str]] = candidates
+        if base and _values(candidates) == _values(base.python_candidates):
+            # What the change cannot install on the base's Python is its own fault.
+            pythons = [each for each in candidates if each.value == base.install_plan.python]
+        elif self._fallback.python and self._fallback.python in candidates:
+            pythons = [self._fallback.python]
+
+        environment = self._install_best(tree, base, pythons, dates, is_base=is_base)
+        key, setup_failure = self._setup_layer(environment.key, tree)
         logger.debug("Using the environment %s", key)
-        return Environment(
+        return replace(
+            environment,
             key=key,
-            name=project.name,
-            install_plan=install_plan,
-            installed=installed,
-            version=version,
-            key_before_setup=python_key,
             setup_failure=setup_failure,
+            statements=replace(environment.statements, pythons=stated),
+            supported_pythons=supported.value,
+            python_candidates=candidates,
         )
+
+    def _dates(self, base: Environment | None, *, is_base: bool) -> list[Sourced[str] | None]:
+        """Return the dates as of which to try resolving, best first. None stands for today."""
+        setting = self._overrides.exclude_newer
+        if setting and setting != "commit":
+            return [Sourced(setting, FROM_SETTINGS)]
+        date = None
+        if setting and self._base.date:
+            date = Sourced(self._base.date, FROM_SETTINGS)
+        elif self._fallback.exclude_newer:
+            date = Sourced(self._fallback.exclude_newer, FROM_DEFAULT)
+        elif base:
+            date = base.choices.exclude_newer
+        if date and is_base:
+            return [date]
+        if date:
+            return [date, None]  # A change may ask for a release that is newer than its base.
+        past = self._past_commit_date()
+        if past and base is None:
+            return [None, Sourced(past, FROM_DEFAULT)]
+        return [None]
+
+    def _python_candidates(
+        self, supported: Sourced[str], stated: Sourced[tuple[str, ...]] | None, date: str | None
+    ) -> tuple[Sourced[str], ...]:
+        """Return the versions to try. If none is at hand, that is one request for uv to fetch."""
+        wanted = self._overrides.python
+        usable = self._usable_pythons(supported.value)
+        if wanted:
+            return (Sourced(next(iter(lowest_first(usable)), wanted), FROM_SETTINGS),)
+        versions = allowed_versions(supported.value, stated_versions(stated))
+        if not usable and stated and versions:
+            return (Sourced(versions[0], stated.source),)
+        if not usable:
+            return (supported,)
+        if not set(versions) & set(usable):
+            usable = released_by(usable, date)
+        return tuple(rank_pythons(usable, supported, stated))
+
+    def _usable_pythons(self, supported: str) -> list[str]:
+        """Return the versions at hand that the setting, or else this range, allows."""
+        wanted = self._overrides.python or supported
+        return allowed_versions(wanted, self.backend.interpreters(), self._full_version)
+
+    def _full_version(self, version: str) -> str:
+        """Return the version of an interpreter at hand with its third number."""
+        script = "import sys; print(*sys.version_info[:3], sep='.')"
+        with closing(self.backend.open(SandboxOptions())) as sandbox:
+            argv = [self.backend.interpreters()[version], "-I", "-c", script]
+            return sandbox.run(argv, timeout=_METADATA_SECONDS).stdout.strip() or version
 
     def interpreter(self, wanted: str) -> str:
         """Return the path of a Python in this range or, if none fits, a request for uv to fetch."""
-        specifier = wanted
-        plain_version = re.fullmatch(r"(\d+\.\d+)(\.\d+)?", wanted)
-        if plain_version:
-            specifier = f"=={plain_version[1]}.*"
-        try:
-            allowed = SpecifierSet(specifier)
-        except InvalidSpecifier:
-            allowed = SpecifierSet()
-        for version, path in self.backend.interpreters().items():
-            if f"{version}.0" in allowed or f"{version}.99" in allowed:
-                return path
+        interpreters = self.backend.interpreters()
+        for version in allowed_versions(wanted, interpreters):
+            return interpreters[version]
         return wanted
+
+    def _install_best(
+        self,
+        tree: Tree,
+        base: Environment | None,
+        pythons: Sequence[Sourced[str]],
+        dates: Sequence[Sourced[str] | None],
+        *,
+        is_base: bool,
+    ) -> Environment:
+        """Return the first environment that holds all of its plan, or else the nearest to that."""
+        made: list[Environment] = []
+        errors = []
+        for python in pythons:
+            for date in dates:
+                try:
+                    environment = self._install(tree, base, python, date, is_base=is_base)
+                except InstallError as error:
+                    logger.debug("Could not install on Python %s, as of %s", python.value, date)
+                    errors.append(error)
+                    continue
+                if not _shortfall(environment, base):
+                    return environment
+                made.append(environment)
+            if made and not made[-1].installed.needs_other_python:
+                break
+        if not made:
+            raise errors[0]
+        return min(made, key=lambda environment: _shortfall(environment, base))
+
+    def _install(
+        self,
+        tree: Tree,
+        base: Environment | None,
+        python: Sourced[str],
+        date: Sourced[str] | None,
+        *,
+        is_base: bool,
+    ) -> Environment:
+        """Return the environment on one Python and as of one date, without `setup`."""
+        exclude_newer = date.value if date else None
+        project = self._metadata(tree, python.value, exclude_newer)
+        statements = self._statements(tree, [python.value])
+        plan = make_install_plan(tree, project, self._overrides, self._test_files(tree), statements)
+        plan.python = python.value
+        plan.exclude_newer = exclude_newer
+        if "uv.lock" in tree and self._overrides.locked:
+            apply_uv_lock(self.backend, tree, plan)
+        if is_base:
+            self._base_plan = plan
+        elif self._base_plan:
+            _keep_base_terms(plan, self._base_plan)
+        if base and base.install_plan.python != plan.python:
+            base = None  # Its versions may have no wheels for this Python.
+        key, installed = self._python_layer(plan, base)
+        if not minor_version(python.value):
+            python = replace(python, value=installed.python)
+        return Environment(
+            key=key,
+            name=project.name,
+            install_plan=plan,
+            installed=installed,
+            version=self._version_of(tree),
+            key_before_setup=key,
+            statements=statements,
+            choices=replace(plan.choices, python=python, exclude_newer=date),
+        )
+
+    def _version_of(self, tree: Tree) -> str:
+        sdist_version = email.message_from_string(tree.text("PKG-INFO"))["Version"]
+        return self._version or sdist_version or "0.0.0"
+
+    def _statements(self, tree: Tree, pythons: Sequence[str]) -> ProjectStatements:
+        """Return what a tree states, for the lowest of these Pythons that it names."""
+        versions = lowest_first(filter(None, map(minor_version, pythons)))
+        versions = versions or list(self.backend.interpreters())[:1]
+        try:
+            return read_statements(tree, versions, self._open_tools, self._overrides.test_command)
+        except TestCommandError as error:
+            raise InstallPlanError(str(error)) from None
+
+    @contextmanager
+    def _open_tools(self, lines: set[str]) -> Iterator[Sandbox]:
+        """Open an offline sandbox with these packages, and none of the project's."""
+        key, _ = self._python_layer(InstallPlan(needed=lines), message=None)
+        with closing(self.backend.open(SandboxOptions(environment=key))) as sandbox:
+            yield sandbox
 
     # The layers
 
@@ -240,7 +485,10 @@ class Environments:
         return key
 
     def _python_layer(
-        self, plan: InstallPlan, base: Environment | None = None
+        self,
+        plan: InstallPlan,
+        base: Environment | None = None,
+        message: str | None = "Installing the project's dependencies.",
     ) -> tuple[str, InstalledPackages]:
         """Return the key of the layer with these Python packages, and what it holds."""
         python = self.interpreter(plan.python)
@@ -253,7 +501,10 @@ class Environments:
             sorted(plan.wanted),
             sorted(plan.pins),
             sorted(plan.build),
-            sorted(plan.index_options),
+            [sorted(plan.added), sorted(plan.added & plan.for_linters)],
+            sorted(plan.overrides),
+            asdict(plan.indexes),
+            plan.exclude_newer,
         )
         preferred_pins: set[str] = set()
         if base and key != base.key_before_setup:
@@ -266,7 +517,8 @@ class Environments:
 
         with cache.lock(key):
             if cache.load_json("installed", key) is None or not self.backend.has_environment(key):
-                self._say("Installing the project's dependencies.")
+                if message:
+                    self._say(message)
                 self.backend.build_environment(key, install, parent)
             return key, InstalledPackages(**cache.load_json("installed", key))
 
@@ -297,20 +549,26 @@ class Environments:
 
     # Metadata that only the build knows
 
-    def _complete_metadata(
-        self, tree: Tree, project: ProjectMetadata, version: str
-    ) -> ProjectMetadata:
-        """Add what the build back end reports. If it cannot answer, `project` stays as it is."""
+    def _metadata(self, tree: Tree, python: str | None, date: str | None) -> ProjectMetadata:
+        """Return what a tree declares, with what its build back end adds, if that can answer."""
+        project = read_metadata(tree)
+        if not project.is_dynamic:
+            return project
+        if python is None:
+            supported = supported_range(tree, project)
+            python = self._python_candidates(supported, None, date)[0].value
         # Keyed by the whole tree, since a setup.py can read any file.
-        key = cache.key_of(
-            _CACHE_FORMAT, self.backend.identity(), self._overrides.python, tree.digest()
-        )
+        key = cache.key_of(_CACHE_FORMAT, self.backend.identity(), python, date, tree.digest())
         answer = cache.load_json("metadata", key)
         if answer is None:
-            answer = self._ask_build_backend(tree, project, version)
+            indexes = read_indexes(tree, (), ())
+            tools = InstallPlan(
+                python, build=set(project.build), exclude_newer=date, indexes=indexes
+            )
+            answer = self._ask_build_backend(tree, project, tools)
             if "metadata" not in answer and answer.get("build"):
-                with_more_tools = replace(project, build=[*project.build, *answer["build"]])
-                answer = self._ask_build_backend(tree, with_more_tools, version)
+                tools.build.update(answer["build"])
+                answer = self._ask_build_backend(tree, project, tools)
             if "metadata" not in answer:
                 logger.debug("The build back end gave no metadata")
                 return project
@@ -318,18 +576,20 @@ class Environments:
         return with_built_metadata(project, answer["metadata"], answer["build"])
 
     def _ask_build_backend(
-        self, tree: Tree, project: ProjectMetadata, version: str
+        self, tree: Tree, project: ProjectMetadata, tools: InstallPlan
     ) -> dict[str, Any]:
         """Return as much as it tells, offline: "build", its requirements, and "metadata"."""
-        python = self._overrides.python or project.python
-        key, _ = self._python_layer(InstallPlan(python=python, build=set(project.build)))
+        if self._base_plan:
+            refuse_new_variables(tools, self._base_plan)
+            tools.indexes = tools.indexes.without_new_names(self._base_plan.indexes)
+        key, _ = self._python_layer(tools)
         with closing(self.backend.open(SandboxOptions(environment=key))) as sandbox:
             script = f"{sandbox.layout.own}/build_metadata.py"
             answer_file = f"{sandbox.layout.own}/answer.json"
             sandbox.load(tree)
             sandbox.write(script, inside_source(INSIDE_PACKAGE, "build_metadata").encode())
             argv = ["python", script, json.dumps(project.build_system, default=str), answer_file]
-            variables = build_variables(sandbox.layout, version)
+            variables = build_variables(sandbox.layout, self._version_of(tree))
             sandbox.run(argv, timeout=_METADATA_SECONDS, variables=variables)
             answer = sandbox.read(answer_file)
         try:

@@ -6,6 +6,7 @@ Only the steps that fetch packages are given them, since they may hold credentia
 import configparser
 import os
 import re
+import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -132,6 +133,20 @@ def index_url() -> str:
     """Return the Python index that the caller has set for uv or pip, or ""."""
     for_uv = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
     return for_uv or _pip_setting("index-url")
+
+
+def named_indexes() -> dict[str, str]:
+    """Return the addresses of the indexes that the caller has named for uv, by name."""
+    indexes = {}
+    file = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "uv", "uv.toml").expanduser()
+    try:
+        for entry in tomllib.loads(file.read_text("utf-8")).get("index", []):
+            indexes[str(entry.get("name"))] = str(entry.get("url"))
+    except (OSError, ValueError, AttributeError, TypeError):
+        pass  # The caller's own uv reports a file that it cannot read.
+    for variable in ("UV_INDEX", "UV_DEFAULT_INDEX"):
+        indexes.update(re.findall(r"(?:^|\s)([\w.-]+)=(\S+)", os.environ.get(variable, "")))
+    return indexes
 
 
 def uv_variables() -> dict[str, str]:

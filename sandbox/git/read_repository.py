@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -232,6 +233,14 @@ class Repository:
 
     def _names_head(self, ref: str) -> bool:
         return ref in ("HEAD", self.git.maybe("symbolic-ref", "--short", "HEAD"))
+
+    def commit_date(self, commit: str | None) -> str | None:
+        """Return the day in UTC on which a commit was made, as YYYY-MM-DD. A tree has none."""
+        header = self.git.maybe("cat-file", "commit", commit) if commit else None
+        seconds = re.search(r"(?m)^committer .*> (\d{1,10}) \S+$", header or "")
+        if seconds is None:
+            return None
+        return time.strftime("%Y-%m-%d", time.gmtime(int(seconds[1])))
 
     def tagged_version(self, commit: str | None) -> str | None:
         """Return the version in the nearest tag, for builds that would ask git for it."""

@@ -1,5 +1,6 @@
 """What `proofmill.toml`, `[tool.proofmill]` and a plan's `settings` can hold."""
 
+import datetime
 import re
 import warnings
 from collections.abc import Iterator
@@ -167,6 +168,20 @@ class EnvironmentSettings(InputModel):
     version: str | None = None
     test_command: ShellLine | None = None
     """Calls pytest, unittest or Django's runner, in place of what the project states."""
+    exclude_newer: str | None = None
+    """A date, or "commit" for that of the base commit: packages and Python as of then."""
+    rust: str | None = Field(None, pattern=r"^\d+\.\d+(\.\d+)?$")
+    """The version of Rust for the project's build."""
+
+    @field_validator("exclude_newer", mode="before")
+    @classmethod
+    def _date_or_commit(cls, value: object) -> str | None:
+        if value is None or value == "commit":
+            return value
+        try:
+            return datetime.date.fromisoformat(str(value)).isoformat()
+        except ValueError:
+            raise ValueError('must be a date such as "2024-05-31", or "commit"') from None
 
 
 class ToolSettings(InputModel):

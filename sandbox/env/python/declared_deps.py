@@ -4,12 +4,14 @@ Every format is turned into lines as pip takes them: PEP 508 requirements, paths
 """
 
 import email
+import json
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -43,6 +45,7 @@ class ProjectMetadata:
     name: str = ""
     python: str = ""
     """The range of Python versions."""
+    python_source: str = "pyproject.toml"
     runtime: list[str] = field(default_factory=list)
     extras: dict[str, list[str]] = field(default_factory=dict)
     groups: dict[str, list[str]] = field(default_factory=dict)
@@ -88,6 +91,8 @@ def read_metadata(tree: Tree, folder: str = "") -> ProjectMetadata:
     uses_setuptools = posixpath.join(folder, "setup.py") in tree or "options" in setup_cfg
     must_build = bool(build_system) or uses_setuptools
     opts_out = poetry.get("package-mode") is False or uv.get("package") is False
+    if poetry and not project and not _has_poetry_package(tree, folder, poetry):
+        opts_out = True
     is_package = (bool(project) or must_build) and not opts_out
     build = []
     if is_package:
@@ -95,23 +100,46 @@ def read_metadata(tree: Tree, folder: str = "") -> ProjectMetadata:
 
     dynamic = set(strings(project.get("dynamic"))) & {"dependencies", "optional-dependencies"}
     lists_dependencies = bool(poetry_dependencies) or (bool(project) and not dynamic)
-    python = (
-        project.get("requires-python")
-        or poetry_range(str(poetry_dependencies.get("python", "")))
-        or setup_cfg.get("options", {}).get("python_requires", "")
+    python = project.get("requires-python") or poetry_range(
+        str(poetry_dependencies.get("python", ""))
     )
+    python_source = "pyproject.toml"
+    if not python:
+        python = setup_cfg.get("options", {}).get("python_requires", "")
+        python_source = "setup.cfg"
+
+    runtime = strings(project.get("dependencies")) or _from_poetry(poetry_dependencies)
+    groups = _read_groups(pyproject)
+    pipfile = read_toml(tree, posixpath.join(folder, "Pipfile"))
+    if not runtime and posixpath.join(folder, "requirements.txt") not in tree:
+        runtime = _from_pipfile(table(pipfile, "packages"))
+    if table(pipfile, "dev-packages"):
+        groups.setdefault("dev", _from_pipfile(table(pipfile, "dev-packages")))
     return ProjectMetadata(
         name=canonicalize_name(str(project.get("name") or poetry.get("name") or "")),
         python=str(python),
-        runtime=strings(project.get("dependencies")) or _from_poetry(poetry_dependencies),
+        python_source=python_source,
+        runtime=runtime,
         extras=_read_extras(project, poetry),
-        groups=_read_groups(pyproject),
+        groups=groups,
         build=build,
         build_system=build_system,
         must_build=must_build,
         sources={canonicalize_name(name): source for name, source in table(uv, "sources").items()},
         is_dynamic=is_package and not lists_dependencies,
     )
+
+
+def _has_poetry_package(tree: Tree, folder: str, poetry: Table) -> bool:
+    """Return whether Poetry finds anything to build. If not, it installs the dependencies only."""
+    if poetry.keys() & {"packages", "build", "include"} or "name" not in poetry:
+        return True
+    module = canonicalize_name(str(poetry["name"])).replace("-", "_")
+    for parent in (folder, posixpath.join(folder, "src")):
+        path = posixpath.normpath(posixpath.join(parent, module)).lower()
+        if f"{path}.py" in tree or path in map(str.lower, tree.folders):
+            return True
+    return False
 
 
 def _read_extras(project: Table, poetry: Table) -> dict[str, list[str]]:
@@ -175,10 +203,11 @@ def with_built_metadata(
         unconditional = _EXTRA_MARKER.sub("python_version >= '3'", line)
         for extra in extras_of_line:
             extras.setdefault(canonicalize_name(extra), []).append(unconditional)
+    if not project.python and headers["Requires-Python"]:
+        project = replace(project, python=headers["Requires-Python"], python_source="setup.py")
     return replace(
         project,
         name=canonicalize_name(headers["Name"] or ""),
-        python=project.python or headers["Requires-Python"] or "",
         runtime=runtime,
         extras=extras,
         build=[*project.build, *build_requirements],
@@ -196,6 +225,14 @@ def read_requirements_file(
         return
     lines = tree.text(path).replace("\\\n", " ").splitlines()
     yield from expand_pip_lines(tree, lines, posixpath.dirname(path), seen | {path})
+
+
+def included_file(line: str) -> str | None:
+    """Return the path in a line such as `-r tests/deps.txt`, or None for any other line."""
+    include = _INCLUDE_OPTION.fullmatch(line.strip())
+    if include is None:
+        return None
+    return posixpath.normpath(include[1])
 
 
 def expand_pip_lines(
@@ -223,7 +260,28 @@ def expand_pip_lines(
             yield _EDITABLE_OPTION.sub("", line)
 
 
-# Poetry's and uv's tables
+# The tables of Pipenv, Poetry and uv
+
+
+def _from_pipfile(packages: Table) -> list[str]:
+    lines = []
+    for name, details in packages.items():
+        if not isinstance(details, dict):
+            details = {"version": details}
+        if "git" in details:
+            address = str(details["git"]).removeprefix("git+")
+            details = {**details, "git": address, "rev": details.get("ref")}
+        lines.append(_poetry_requirement(name, details))
+    return lines
+
+
+def read_pipfile_lock(tree: Tree) -> Table:
+    """Return the entry of each package in Pipfile.lock, by name."""
+    try:
+        lock = json.loads(tree.text("Pipfile.lock"))
+    except (ValueError, RecursionError):
+        return {}
+    return {**table(lock, "develop"), **table(lock, "default")}
 
 
 def _from_poetry(dependencies: Table, *, with_optional: bool = False) -> list[str]:
@@ -292,6 +350,29 @@ def _upper_bound(operator: str, version: str) -> str:
     return ".".join(str(number) for number in bound)
 
 
+def uv_source(alternatives: object, chosen: Collection[str]) -> Table:
+    """Return the source that holds on Linux, for the `chosen` extras and groups."""
+    for entry in entries(alternatives):
+        source = table(entry)
+        only_for = source.get("extra") or source.get("group")
+        if only_for and canonicalize_name(str(only_for)) not in chosen:
+            continue
+        marker = source.get("marker") or source.get("markers")
+        if source.get("platform", "linux") == "linux" and _holds_on_linux(marker):
+            return source
+    return table(alternatives)
+
+
+def _holds_on_linux(marker: object) -> bool:
+    """Return whether a marker can hold in a sandbox. One that cannot be told here does."""
+    if not marker or "python" in str(marker):
+        return True
+    try:
+        return Marker(str(marker)).evaluate({"sys_platform": "linux", "platform_system": "Linux"})
+    except (ValueError, KeyError, RecursionError):
+        return True
+
+
 def with_uv_source(requirement: Requirement, source: Table) -> str:
     """Return a requirement's line. An address in uv's `sources` takes the place of its version."""
     url_suffix = _url_suffix(source)
@@ -331,11 +412,15 @@ def lockfile_pins(tree: Tree) -> Iterator[str]:
     """Yield a pin for each package that the project's lock file takes from an index."""
     lockfiles = [name for name in PYTHON_LOCKFILES if name in tree]
     if not lockfiles:
+        for name, details in read_pipfile_lock(tree).items():
+            if "version" in table(details):
+                yield f"{name}{details['version']}"
         return
     packages = [table(entry) for entry in entries(read_toml(tree, lockfiles[0]).get("package"))]
     counts = Counter(str(package.get("name")) for package in packages)
     for package in packages:
-        is_from_index = table(package, "source").keys() <= {"registry", "reference"}
+        source = table(package, "source")
+        is_from_index = source.keys() <= {"registry", "reference"} or source.get("type") == "legacy"
         if "version" not in package or not is_from_index:
             continue
         name = str(package.get("name"))

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.python.declared_deps import (
-    expand_pip_lines,
-    name_of,
-    read_requirements_file,
-)
+from proofmill.sandbox.env.discovery.model import TestCommand
+from proofmill.sandbox.env.python.declared_deps import name_of, read_requirements_file
 from proofmill.sandbox.env.python.django_settings import django_variables, pytest_settings_text
-from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 # Names of extras, groups and requirements files. "" is a plain requirements.txt.
@@ -40,13 +37,21 @@ _IMPORT_NAMES = {
 _TOP_LEVEL_IMPORT = re.compile(r"(?m)^(?:from (\w+)|import ([\w., ]+))")
 _MAX_TEST_FILES = 1000
 
-_TOX_REFERENCE = re.compile(r"\{\[(?P<section>[^\]]+)\](?P<key>\w+)\}")
-_TOX_ROOT = re.compile(r"\{tox_?(inidir|root)\}")
-_TOX_CONDITION = re.compile(r"[\w{}!,.\- ]+:\s")
+
+class Selection(NamedTuple):
+    """Some of a project's extras, groups and requirements files."""
+
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+
+    def union(self, other: "Selection") -> "Selection":
+        pairs = zip(self, other, strict=True)
+        return Selection(*(tuple(dict.fromkeys(own + more)) for own, more in pairs))
 
 
 class DependencyDetector:
-    """Picks requirement lines out of one project's extras, groups, requirements files and tox."""
+    """Picks requirement lines out of one project's extras, groups and requirements files."""
 
     def __init__(
         self,
@@ -57,65 +62,61 @@ class DependencyDetector:
         *,
         use_files: bool,
     ) -> None:
-        """Without `use_files`, requirements files and tox's `deps` are passed over."""
+        """Without `use_files`, requirements files are passed over."""
         self._tree = tree
         self._extras = extras
         self._groups = groups
         self._is_test_file = is_test_file
-        self._use_files = use_files
         self._files = _requirements_files(tree) if use_files else {}
 
-    def runtime(self) -> list[str]:
-        """Return the runtime requirements of a project that lists none in its packaging."""
-        return self._from_files(_RUNTIME_NAMES)
+    def runtime(self) -> Selection:
+        """Return the runtime requirements files of a project that lists none in its packaging."""
+        return Selection(requirements=self._named(_RUNTIME_NAMES).requirements)
 
-    def for_tests(self) -> list[str]:
-        """Return what the tests, mypy and ruff need."""
-        lines = self._declared_for_tests()
-        if lines:
-            lines += self._groups.get("dev", [])
-        else:
-            lines = self._named(_DEVELOPMENT_NAMES) + self._from_files([""])
-        lines += self._named(_TYPING_NAMES)
+    def for_tests(self) -> Selection:
+        """Return what the tests need, going by names alone."""
+        selection = self._named(_TEST_NAMES)
+        if self.lines_of(selection):
+            return selection.union(Selection(groups=self._named(["dev"]).groups))
+        return self._named([*_DEVELOPMENT_NAMES, ""])
 
-        plugins = _pytest_plugins(self._tree)
-        used = {"mypy", "ruff", *plugins, *self._imported_by_tests()}
+    def for_mypy(self) -> Selection:
+        return self._named(_TYPING_NAMES)
+
+    def fill_gaps(self, lines: list[str], command: TestCommand | None = None) -> list[str]:
+        """Return what these lines lack: pytest's plugins, tools and what the tests import."""
+        plugins = _pytest_plugins(self._tree, command)
+        used = {"pytest", "mypy", "ruff", *plugins, *self._imported_by_tests()}
         declared_elsewhere = [line for line in self._all_lines() if used & _import_names(line)]
-        lines += _new_packages(declared_elsewhere, lines)
-        lines += _new_packages(plugins, lines)
-        return lines
+        return _new_packages([*declared_elsewhere, *plugins], lines)
 
     def for_programs(self, programs: Collection[str]) -> list[str]:
         """Return the lines that declare these programs, in whichever group or file."""
         lines = [line for line in self._all_lines() if name_of(line) in programs]
         return _new_packages(lines, [])
 
-    def _declared_for_tests(self) -> list[str]:
-        tree = self._tree
-        names_in_tox = [*_tox_setting(tree, "extras"), *_tox_setting(tree, "dependency_groups")]
-        lines = self._named([*_TEST_NAMES, *names_in_tox])
-        if self._use_files:
-            lines += _new_packages(expand_pip_lines(tree, _tox_setting(tree, "deps")), lines)
+    def lines_of(self, selection: Selection) -> list[str]:
+        lines = []
+        for name in selection.extras:
+            lines += self._extras.get(name, [])
+        for name in selection.groups:
+            lines += self._groups.get(name, [])
+        for path in selection.requirements:
+            lines += read_requirements_file(self._tree, path)
         return lines
 
     def _all_lines(self) -> list[str]:
-        return self._named([*self._groups, *self._extras, *self._files])
+        names = dict.fromkeys([*self._groups, *self._extras, *self._files])
+        return [line for name in names for line in self.lines_of(self._named([name]))]
 
-    def _named(self, names: Iterable[str]) -> list[str]:
-        """Return the lines of the extras, groups and requirements files with these names."""
+    def _named(self, names: Iterable[str]) -> Selection:
+        """Return the extras, groups and requirements files that have these names."""
         unique_names = list(dict.fromkeys(canonicalize_name(name) for name in names))
-        lines = []
-        for name in unique_names:
-            lines += self._extras.get(name, [])
-            lines += self._groups.get(name, [])
-        return lines + self._from_files(unique_names)
-
-    def _from_files(self, names: Iterable[str]) -> list[str]:
-        lines: list[str] = []
-        for name in names:
-            for path in self._files.get(name, []):
-                lines += read_requirements_file(self._tree, path)
-        return lines
+        return Selection(
+            tuple(name for name in unique_names if name in self._extras),
+            tuple(name for name in unique_names if name in self._groups),
+            tuple(path for name in unique_names for path in self._files.get(name, [])),
+        )
 
     def _imported_by_tests(self) -> set[str]:
         tree = self._tree
@@ -167,42 +168,12 @@ def _requirements_files(tree: Tree) -> dict[str, list[str]]:
     return files
 
 
-# tox
-
-
-def _tox_setting(tree: Tree, key: str) -> list[str]:
-    """Return a list from tox's default environment, without lines for particular environments."""
-    pyproject = read_toml(tree, "pyproject.toml")
-    for settings in (read_toml(tree, "tox.toml"), table(pyproject, "tool", "tox")):
-        values = strings(table(settings, "env_run_base").get(key))
-        if values:
-            return values
-
-    sections = read_ini(tree, "tox.ini") or read_ini(tree, "setup.cfg")
-
-    def referenced_value(reference: re.Match[str]) -> str:
-        return sections.get(reference["section"], {}).get(reference["key"], "")
-
-    text = _TOX_REFERENCE.sub(referenced_value, sections.get("testenv", {}).get(key, ""))
-    values = []
-    for raw_line in _TOX_ROOT.sub(".", text).splitlines():
-        line = raw_line.strip()
-        if not line or _TOX_CONDITION.match(line) or "{" in line:
-            continue
-        if key == "deps":  # A comma is part of a version range there.
-            values.append(line)
-        else:
-            values += [part.strip() for part in line.split(",")]
-    return values
-
-
-# pytest's plugins, and Django
-
-
-def _pytest_plugins(tree: Tree) -> list[str]:
-    """Return the plugins that pytest's settings rely on, or that a Django project needs."""
+def _pytest_plugins(tree: Tree, command: TestCommand | None) -> list[str]:
+    """Return the plugins that pytest's settings and arguments rely on, or that Django needs."""
     text = pytest_settings_text(tree)
+    if command and command.runner == "pytest":
+        text += " " + " ".join(command.args)
     plugins = [plugin for plugin, pattern in _PLUGIN_PATTERNS.items() if re.search(pattern, text)]
-    if django_variables(tree):
+    if django_variables(tree, command):
         plugins.append("pytest-django")
     return plugins

@@ -2,30 +2,38 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from proofmill.sandbox.env.discovery.model import EnvironmentChoices, ProjectStatements
 from proofmill.sandbox.env.python.declared_deps import (
     CONSTRAINT_PREFIX,
     ProjectMetadata,
+    expand_pip_lines,
     lockfile_pins,
     name_of,
     parse_requirement,
     pre_commit_pins,
     read_metadata,
     read_requirements_file,
+    uv_source,
     with_uv_source,
 )
-from proofmill.sandbox.env.python.detect_test_deps import DependencyDetector
+from proofmill.sandbox.env.python.indexes import Index, Indexes, read_indexes
+from proofmill.sandbox.env.python.select_deps import (
+    choose_dependencies,
+    detector_without,
+    stated_names,
+)
 from proofmill.sandbox.git.project_folders import subtree, workspace_members
-from proofmill.sandbox.git.read_toml_and_ini import table
+from proofmill.sandbox.git.read_toml_and_ini import read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 _TOOLS = ("pytest", "mypy", "ruff", "coverage")
-_INDEX_OPTIONS = ("-i ", "--index-url", "--extra-index-url", "-f http", "--find-links http")
+_FIND_LINKS = re.compile(r"(?:-f|--find-links)[ =]*(\S+)")
 _LOCAL_PATH = re.compile(
     r"(?:[\w.-]+\s*@\s*)?"  # The package's name.
     r"(?:file:(?://)?)?"
@@ -53,6 +61,8 @@ class EnvironmentOverrides:
     install_project: bool = True
     version: str | None = None
     test_command: str | None = None
+    exclude_newer: str | None = None
+    rust: str | None = None
     programs: Sequence[str] = ()
     """The programs that the commands of custom tools call."""
 
@@ -66,14 +76,26 @@ class InstallPlan:
     """Each of these must be installed."""
     wanted: set[str] = field(default_factory=set)
     """For tests and development. One that cannot be installed is left out and reported."""
+    added: set[str] = field(default_factory=set)
+    """The `wanted` lines for our own tools and the linters. They yield to all the others."""
+    for_linters: set[str] = field(default_factory=set)
+    """What the project states that mypy and ruff need."""
     pins: set[str] = field(default_factory=set)
+    locked: set[str] = field(default_factory=set)
+    """The `pins` that come from the lock file."""
+    overrides: set[str] = field(default_factory=set)
+    """They replace whatever else is required of their packages."""
     build: set[str] = field(default_factory=set)
     """What the builds of the `local` packages require."""
-    index_options: set[str] = field(default_factory=set)
+    indexes: Indexes = field(default_factory=Indexes)
+    exclude_newer: str | None = None
+    """The last day whose uploads may be installed, as YYYY-MM-DD."""
     local: set[str] = field(default_factory=set)
     """Folders and wheels of the repository itself, which are installed offline."""
     must_build: bool = False
     """Whether a failure to install those counts against the project."""
+    choices: EnvironmentChoices = field(default_factory=EnvironmentChoices)
+    """The extras, groups and requirements files behind the lines."""
 
 
 def make_install_plan(
@@ -81,9 +103,12 @@ def make_install_plan(
     project: ProjectMetadata,
     overrides: EnvironmentOverrides,
     is_test_file: Callable[[str], bool],
+    statements: ProjectStatements | None = None,
 ) -> InstallPlan:
     """Return what to install for a project and the members of its workspace."""
-    return _PlanBuilder(tree, project, overrides, is_test_file).build()
+    return _PlanBuilder(
+        tree, project, overrides, is_test_file, statements or ProjectStatements()
+    ).build()
 
 
 class _PlanBuilder:
@@ -95,14 +120,27 @@ class _PlanBuilder:
         project: ProjectMetadata,
         overrides: EnvironmentOverrides,
         is_test_file: Callable[[str], bool],
+        statements: ProjectStatements,
     ) -> None:
         self._tree = tree
         self._project = project
         self._overrides = overrides
         self._is_test_file = is_test_file
+        self._statements = statements
+        settings = {
+            "extras": overrides.extras,
+            "groups": overrides.groups,
+            "requirements": overrides.requirements,
+        }
+        self._chosen = choose_dependencies(tree, project, settings, statements, is_test_file)
+        choices = self._chosen.choices
+        self._chosen_names = set(map(name_of, [*choices.extras.value, *choices.groups.value]))
         self._plan = InstallPlan(
-            python=overrides.python or project.python, must_build=project.must_build
+            python=overrides.python or project.python,
+            must_build=project.must_build,
+            choices=choices,
         )
+        self._link_folders: set[str] = set()
         self._members = {folder: read_metadata(tree, folder) for folder in workspace_members(tree)}
         self._folders_by_name = {project.name: _ROOT}
         for folder, member in self._members.items():
@@ -111,21 +149,57 @@ class _PlanBuilder:
         self._added_extras: set[tuple[str, str]] = set()  # Folder and extra.
 
     def build(self) -> InstallPlan:
+        plan = self._plan
+        plan.indexes = read_indexes(self._tree, self._members, self._chosen_names)
         self._add_root_project()
         for folder, member in self._members.items():
             self._add_member(folder, member)
-        plan = self._plan
-        if self._overrides.locked:
-            plan.pins.update(lockfile_pins(self._tree))
-            named = {name_of(line) for line in plan.needed | plan.wanted | plan.pins}
-            plan.pins.update(
-                pin for pin in pre_commit_pins(self._tree) if name_of(pin) not in named
-            )
-        else:
-            plan.pins.clear()
-        plan.wanted.update(_TOOLS)
-        plan.wanted -= plan.needed
+        self._add_pins()
+        self._take_from_link_folders()
+        self._add_tools()
         return plan
+
+    def _add_pins(self) -> None:
+        plan = self._plan
+        uv = table(read_toml(self._tree, "pyproject.toml"), "tool", "uv")
+        plan.overrides.update(filter(parse_requirement, strings(uv.get("override-dependencies"))))
+        if not self._overrides.locked:
+            plan.pins.clear()
+            return
+        plan.locked = set(lockfile_pins(self._tree))
+        plan.pins.update(plan.locked)
+        plan.pins.update(filter(parse_requirement, strings(uv.get("constraint-dependencies"))))
+        named = {name_of(line) for line in plan.needed | plan.wanted | plan.pins}
+        plan.pins.update(pin for pin in pre_commit_pins(self._tree) if name_of(pin) not in named)
+
+    def _add_tools(self) -> None:
+        """Add our own tools, and what the linters need."""
+        plan = self._plan
+        groups = stated_names(self._statements.lint_groups, self._project.groups)
+        lines = [line for name in groups for line in self._project.groups[name]]
+        stated = [line.value for line in self._statements.lint_requirements]
+        self._add_lines([*lines, *expand_pip_lines(self._tree, stated)], plan.for_linters)
+        detector = self._chosen.detector
+        self._add_lines(detector.lines_of(detector.for_mypy()), plan.for_linters)
+
+        own = plan.needed | plan.wanted
+        plan.added = plan.for_linters - own
+        plan.added.update(set(_TOOLS) - {name_of(line) for line in own})
+        plan.wanted.update(_TOOLS, plan.added)
+        plan.wanted -= plan.needed
+
+    def _take_from_link_folders(self) -> None:
+        """Install a package from its file, if a `--find-links` folder of the project has one."""
+        files = {}
+        for path in self._tree:
+            folder, name = posixpath.split(path)
+            if (folder or _ROOT) in self._link_folders and name.endswith((".whl", ".tar.gz")):
+                files[name_of(re.split(r"-\d", name)[0])] = path
+        for lines in (self._plan.needed, self._plan.wanted):
+            for line in list(lines):
+                if name_of(line) in files:
+                    lines.remove(line)
+                    self._plan.local.add(files[name_of(line)])
 
     def _add_root_project(self) -> None:
         project = self._project
@@ -137,11 +211,13 @@ class _PlanBuilder:
             plan.local.add(_ROOT)
             plan.build.update(project.build)
 
-        detector = self._detector("", project)
-        self._add_lines(project.runtime or detector.runtime(), plan.needed)
-        self._add_lines(overrides.packages, plan.needed)
-        self._add_lines(_lines_named_in_settings(self._tree, project, overrides), plan.needed)
-        self._add_lines(detector.for_tests(), plan.wanted)
+        chosen = self._chosen
+        detector = chosen.detector
+        named = _lines_named_in_settings(self._tree, project, overrides, chosen.replaced)
+        self._add_lines([*chosen.runtime_lines, *overrides.packages, *named], plan.needed)
+        self._add_lines(chosen.test_lines, plan.wanted)
+        known = [*plan.needed, *plan.wanted]
+        self._add_lines(detector.fill_gaps(known, self._statements.test_command), plan.wanted)
         programs = {canonicalize_name(program) for program in overrides.programs}
         self._add_lines(detector.for_programs(programs), plan.wanted)
         if "pyright" in programs:  # Without this extra, it would fetch Node each time that it runs.
@@ -154,27 +230,33 @@ class _PlanBuilder:
             is_package = self._add_local(folder, (), plan.needed)
             plan.must_build = plan.must_build or is_package
         self._add_lines(member.runtime, plan.needed, folder)
-        self._add_lines(self._detector(folder, member).for_tests(), plan.wanted, folder)
+        detector = detector_without(
+            self._chosen.replaced,
+            subtree(self._tree, folder),
+            member,
+            lambda path: self._is_test_file(posixpath.join(folder, path)),
+        )
+        lines = detector.lines_of(detector.for_tests().union(detector.for_mypy()))
+        self._add_lines([*lines, *detector.fill_gaps(lines)], plan.wanted, folder)
         plan.python = plan.python or member.python
 
-    def _detector(self, folder: str, project: ProjectMetadata) -> DependencyDetector:
-        """Return a detector that passes over each kind of source for which the settings choose."""
-        overrides = self._overrides
-        return DependencyDetector(
-            subtree(self._tree, folder),
-            extras=project.extras if overrides.extras is None else {},
-            groups=project.groups if overrides.groups is None else {},
-            is_test_file=lambda path: self._is_test_file(posixpath.join(folder, path)),
-            use_files=overrides.requirements is None,
-        )
+    def _add_links(self, location: str, folder: str) -> None:
+        index = Index(location, is_flat=True)
+        if "://" not in location:
+            self._link_folders.add(posixpath.normpath(posixpath.join(folder, location)))
+        elif location.startswith("http") and index not in self._plan.indexes.last:
+            self._plan.indexes.last.append(index)
 
     def _add_lines(self, lines: Iterable[str], into: set[str], folder: str = _ROOT) -> None:
         """Add the lines that the project in `folder` declares. Those to fetch go `into` a set."""
         for line in lines:
+            links = _FIND_LINKS.fullmatch(line)
             if line.startswith(CONSTRAINT_PREFIX):
                 self._plan.pins.add(line.removeprefix(CONSTRAINT_PREFIX))
-            elif line.startswith(_INDEX_OPTIONS):
-                self._plan.index_options.add(line)
+            elif links:
+                self._add_links(links[1], folder)
+            elif self._plan.indexes.add_option(line):
+                continue
             elif not line.startswith("-"):  # Other options are dropped.
                 requirement = parse_requirement(line)
                 if requirement is None or (requirement.url or "").startswith(("file:", ".")):
@@ -197,9 +279,9 @@ class _PlanBuilder:
             self._add_local(self._folders_by_name[name], requirement.extras, into)
             return
         declaring_project = self._members.get(folder) or self._added_projects[folder]
-        source = table(declaring_project.sources, name)
+        source = uv_source(declaring_project.sources.get(name), self._chosen_names)
         if not source and folder in self._members:  # A member inherits the root's sources.
-            source = table(self._project.sources, name)
+            source = uv_source(self._project.sources.get(name), self._chosen_names)
             folder = _ROOT
         if source.get("workspace"):  # The index may hold a stranger's package of that name.
             raise InstallPlanError(
@@ -237,11 +319,16 @@ class _PlanBuilder:
 
 
 def _lines_named_in_settings(
-    tree: Tree, project: ProjectMetadata, overrides: EnvironmentOverrides
+    tree: Tree, project: ProjectMetadata, overrides: EnvironmentOverrides, kinds: Collection[str]
 ) -> list[str]:
-    """Return the lines of the extras, groups and requirements files that the settings name."""
-    lines = _select("extras", overrides.extras or (), project.extras)
-    lines += _select("groups", overrides.groups or (), project.groups)
+    """Return the lines of what the settings name, for these of "extras", "groups" and so on."""
+    lines = []
+    if "extras" in kinds:
+        lines += _select("extras", overrides.extras or (), project.extras)
+    if "groups" in kinds:
+        lines += _select("groups", overrides.groups or (), project.groups)
+    if "requirements" not in kinds:
+        return lines
     for path in overrides.requirements or ():
         if path not in tree:
             raise InstallPlanError(

@@ -1,11 +1,13 @@
 """Installs a plan's dependencies with uv, in a sandbox that holds no file of the repository."""
 
+import json
 import logging
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 
 from proofmill.sandbox.env.python.declared_deps import name_of
+from proofmill.sandbox.env.python.indexes import Index, Indexes, address_with_credentials
 from proofmill.sandbox.env.python.install_plan import InstallPlan
 from proofmill.sandbox.exec.package_registries import certificates, clean_log, uv_variables
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError, UnsupportedConfig
@@ -18,6 +20,11 @@ _NETWORK_OR_DISK_ERROR = re.compile(
     r"|No space left on device|HTTP status server error|\(?40[137] (Unauthorized|Forbidden|Proxy)"
     r"|Failed to fetch: |Failed to download `\S+`\s+\S+ Failed to (fetch|extract)"
 )
+_OTHER_PYTHON = re.compile(r"Python version|Python ABI tag|Python implementation tag")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+# Older build tools cannot all install a project in place.
+_OLDEST_BUILD_TOOLS = "2022-11-01"
+_OLDEST_ADDED_PYTEST = "pytest>=7"
 # A .pth file that puts the project, which each sandbox installs itself, ahead of its dependencies.
 _PATH_HOOK = (
     "import os, site, sys; known = len(sys.path); "
@@ -25,7 +32,9 @@ _PATH_HOOK = (
     "added = sys.path[known:]; del sys.path[known:]; "
     "place = sys.path.index({site!r}); sys.path[place:place] = added\n"
 )
-_PRINT_SITE_PACKAGES = "import sysconfig; print(sysconfig.get_path('purelib'))"
+_DESCRIBE_PYTHON = (
+    "import sysconfig; print(sysconfig.get_python_version(), sysconfig.get_path('purelib'))"
+)
 
 
 class InstallError(Exception):
@@ -41,6 +50,10 @@ class InstalledPackages:
     """The `wanted` lines that could not be installed."""
     ignored_pins: bool = False
     """Whether the `needed` lines could be installed only without the pins."""
+    python: str = ""
+    """The interpreter's version, such as "3.11"."""
+    needs_other_python: bool = False
+    """Whether the version of Python stood in the way of a line or a pin."""
 
 
 class Installer:
@@ -51,6 +64,10 @@ class Installer:
         self._sandbox = sandbox
         self._plan = plan
         self._preferred_pins = preferred_pins
+        self._indexes = plan.indexes
+        self._exclude_newer = plan.exclude_newer
+        self._kept: set[str] = set()  # Pins that are never dropped.
+        self._python_was_refused = False
         self._env = sandbox.layout.env
         self._python = f"{self._env}/venv/bin/python"
         self._variables = {
@@ -70,16 +87,14 @@ class Installer:
 
     def install(self, python: str) -> InstalledPackages:
         """Make a virtual environment on this Python, and install the plan in it."""
+        _require_reachable(self._plan.indexes)
         self._create_venv(python)
         installed = self._install_dependencies()
-        if self._plan.build:
-            # Hatchling and others ask for `editables` only once they are running.
-            tools = [*self._plan.build, "editables", "wheel"]
-            _raise_if_failed(self._pip_install(tools, (), "--target", f"{self._env}/build"))
-        frozen = self._uv("pip", "freeze", "--python", self._python).stdout
-        for name, version in re.findall(r"(?m)^(\S+)==(\S+)", frozen):
-            installed.versions[name_of(name)] = version
-        self._finish()
+        installed.needs_other_python = self._python_was_refused
+        self._install_build_tools()
+        installed.left_out += self._install_added()
+        installed.versions = self._versions()
+        installed.python = self._finish()
         return installed
 
     def _create_venv(self, python: str) -> None:
@@ -95,7 +110,8 @@ class Installer:
     def _install_dependencies(self) -> InstalledPackages:
         """Install everything at once if possible, and otherwise as much as fits."""
         plan = self._plan
-        everything = plan.needed | plan.wanted
+        wanted = plan.wanted - plan.added
+        everything = plan.needed | wanted
         if not everything:
             return InstalledPackages()
         if self._preferred_pins and self._try(everything, plan.pins | self._preferred_pins):
@@ -108,8 +124,58 @@ class Installer:
         if plan.needed and not self._try(plan.needed, pins):
             pins = set()
             _raise_if_failed(self._pip_install(plan.needed, pins))
-        left_out = self._install_what_fits(sorted(plan.wanted), set(plan.needed), pins)
+        left_out = self._install_what_fits(sorted(wanted), set(plan.needed), pins)
         return InstalledPackages(left_out=left_out, ignored_pins=pins != plan.pins)
+
+    def _install_build_tools(self) -> None:
+        if not self._plan.build:
+            return
+        if self._plan.exclude_newer:
+            self._exclude_newer = max(self._plan.exclude_newer, _OLDEST_BUILD_TOOLS)
+        # Hatchling and others ask for `editables` only once they are running.
+        tools = [*self._plan.build, "editables", "wheel"]
+        target = ("--target", f"{self._env}/build")
+        if self._indexes.default == Index():
+            _raise_if_failed(self._pip_install(tools, (), *target))
+            return
+        _raise_if_failed(self._pip_install(self._plan.build, (), *target))
+        self._pip_install(tools, (), *target)  # The project's index need not have ours.
+
+    def _install_added(self) -> list[str]:
+        """Install the linters' packages and our tools around the project's. Return the rest."""
+        plan = self._plan
+        self._exclude_newer = plan.exclude_newer
+        left_out = self._add(plan.added & plan.for_linters)
+        tools = plan.added - plan.for_linters
+        # A new pytest is the likeliest thing to break old tests.
+        if plan.exclude_newer and "pytest" in tools:
+            self._add([_OLDEST_ADDED_PYTEST])
+        # The others may not have existed then, nor be on the project's own index.
+        self._exclude_newer = None
+        self._indexes = replace(plan.indexes, last=[*plan.indexes.last, Index()])
+        return left_out + self._add(tools)
+
+    def _add(self, lines: Collection[str]) -> list[str]:
+        """Install the packages that are missing, and change no other. Return what is left out."""
+        if not lines:
+            return []
+        versions = self._versions()
+        self._kept = {f"{name}=={version}" for name, version in versions.items()}
+        missing = [line for line in sorted(lines) if name_of(line) not in versions]
+        pins = {pin for pin in self._plan.pins if name_of(pin) not in versions}
+        preferred = {pin for pin in self._preferred_pins if name_of(pin) not in versions}
+        if missing and preferred and self._try(missing, pins | preferred):
+            return []
+        left_out = self._install_what_fits(missing, set(), pins)
+        if not left_out:
+            return []
+        versions = self._versions()  # Two lines may have asked for two versions of one package.
+        return [line for line in left_out if name_of(line) not in versions]
+
+    def _versions(self) -> dict[str, str]:
+        frozen = self._uv("pip", "freeze", "--python", self._python).stdout
+        pins = re.findall(r"(?m)^(\S+)==(\S+)", frozen)
+        return {name_of(name): version for name, version in pins}
 
     def _install_what_fits(self, lines: list[str], accepted: set[str], pins: set[str]) -> list[str]:
         """Install lines beside the `accepted` ones, to which they are added. Return the others.
@@ -133,11 +199,73 @@ class Installer:
     def _pip_install(
         self, lines: Iterable[str], pins: Iterable[str], *options: str
     ) -> CommandResult:
-        requirements = [*sorted(self._plan.index_options), *sorted(lines)]
-        self._sandbox.write("requirements.txt", "\n".join(requirements).encode())
-        self._sandbox.write("pins.txt", "\n".join(sorted(pins)).encode())
-        files = ("-r", "requirements.txt", "-c", "pins.txt")
-        return self._uv("pip", "install", "--python", self._python, *files, *options)
+        """Install these lines, and the bound packages that they depend on.
+
+        uv binds only direct requirements to an index. So any other bound package is held back,
+        and asked for by name once it turns out to be missing.
+        """
+        requirements = set(lines)
+        while True:
+            held_back = self._indexes.held_back() - set(map(name_of, requirements))
+            result = self._install_once(requirements, pins, held_back, options)
+            if not result.ok or not held_back:
+                return result
+            report = self._uv("pip", "check", "--python", self._python).output
+            missing = re.findall(r"requires `([^`]+)`, but it's not installed", report)
+            bound = {line for line in missing if name_of(line) in held_back}
+            if not bound:
+                return result
+            requirements |= bound
+
+    def _install_once(
+        self, lines: set[str], pins: Iterable[str], held_back: set[str], options: Iterable[str]
+    ) -> CommandResult:
+        argv = ["pip", "install", "--python", self._python, *options]
+        if self._exclude_newer:
+            argv += ["--exclude-newer", f"{self._exclude_newer}T23:59:59Z"]
+        if self._indexes.strategy:
+            argv += ["--index-strategy", self._indexes.strategy]
+        bound = {line for line in lines if name_of(line) in self._indexes.bound}
+        if bound:
+            self._sandbox.write("bound/pyproject.toml", _bound_project(bound, self._indexes))
+            argv += ["-r", "bound/pyproject.toml"]
+        files = {
+            "requirements": lines - bound,
+            "constraints": {*pins, *self._kept},
+            "overrides": {
+                line for line in self._plan.overrides if _is_unbound(line, self._indexes)
+            },
+            "excludes": held_back,
+        }
+        for name, content in files.items():
+            if content or name == "requirements":
+                self._sandbox.write(f"{name}.txt", "\n".join(sorted(content)).encode())
+                argv += [f"--{name}", f"{name}.txt"]
+        result = self._uv(*argv)
+        if not result.ok and _OTHER_PYTHON.search(" ".join(result.stderr.split())):
+            self._python_was_refused = True
+        return result
+
+    def _index_variables(self) -> dict[str, str]:
+        """Return the variables that name the indexes to search. The caller's own come first."""
+        indexes = list(dict.fromkeys(self._indexes.searched))
+        if indexes == [Index()]:
+            return {}
+        addresses = []
+        pages = []
+        for index in indexes:
+            if index.is_flat:
+                pages.append(address_with_credentials(index))
+            else:
+                addresses.append(address_with_credentials(index))
+        *first, default = addresses or pages
+        variables = {
+            "UV_INDEX": " ".join([*self._variables.get("UV_INDEX", "").split(), *first]),
+            "UV_DEFAULT_INDEX": default,
+            "UV_INDEX_URL": default,
+            "UV_FIND_LINKS": ",".join(pages),
+        }
+        return {name: value for name, value in variables.items() if value}
 
     def _uv(self, *args: str) -> CommandResult:
         """Run uv. Raises SandboxError for a failure that the project cannot be blamed for."""
@@ -153,16 +281,75 @@ class Installer:
         return result
 
     def _run(self, argv: list[str]) -> CommandResult:
-        return self._sandbox.run(argv, timeout=_SECONDS, variables=self._variables)
+        return self._sandbox.run(
+            argv, timeout=_SECONDS, variables=self._variables | self._index_variables()
+        )
 
-    def _finish(self) -> None:
-        """Add the path hook, drop uv's cache and compile the packages."""
-        site = self._run([self._python, "-I", "-c", _PRINT_SITE_PACKAGES]).stdout.strip()
+    def _finish(self) -> str:
+        """Add the path hook, drop uv's cache and compile the packages. Return Python's version."""
+        description = self._run([self._python, "-I", "-c", _DESCRIBE_PYTHON]).stdout
+        version, _, site = description.strip().partition(" ")
         self._sandbox.write(f"{site}/~proofmill.pth", _PATH_HOOK.format(site=site).encode())
         self._run(["rm", "-rf", f"{self._env}/cache"])
         # Later sandboxes cannot write here, and would compile each import anew.
         argv = [self._python, "-I", "-m", "compileall", "-qq", "-j0", "-x", r"/(mypyc?|tests)/"]
         self._run([*argv, site, f"{self._env}/build"])
+        return version
+
+
+def refuse_new_variables(plan: InstallPlan, base: InstallPlan | None) -> None:
+    """Raise if a change's line has uv fill in one of the caller's variables, as in `${NAME}`.
+
+    Those hold credentials, which the line could send to any server.
+    """
+    lines = _all_lines(plan)
+    if base:
+        lines -= _all_lines(base)
+    for line in sorted(lines):
+        for name in _VARIABLE.findall(line):
+            if name in uv_variables():
+                raise InstallError(f"A new requirement may not use the variable {name}: {line}")
+
+
+def _all_lines(plan: InstallPlan) -> set[str]:
+    lines = plan.needed | plan.wanted | plan.pins | plan.overrides | plan.build
+    return lines | {index.url for index in plan.indexes.all}
+
+
+def _require_reachable(indexes: Indexes) -> None:
+    """Raise for a searched index on a disk. uv would find it empty, and go on to the next."""
+    for index in [*indexes.first, indexes.default]:
+        if index.url and not index.url.startswith(("http://", "https://")):
+            raise InstallError(
+                f"The index {clean_log(index.url)} cannot be reached from a sandbox, and its "
+                "packages must not come from another. Serve it over HTTP."
+            )
+
+
+def _is_unbound(line: str, indexes: Indexes) -> bool:
+    return name_of(line) not in indexes.bound
+
+
+def _bound_project(lines: set[str], indexes: Indexes) -> bytes:
+    """Return a pyproject.toml that requires each of these lines from its own index."""
+    text = '[project]\nname = "proofmill-requirements"\nversion = "0"\n'
+    text += f"dependencies = {_toml(sorted(lines))}\n[tool.uv.sources]\n"
+    used: list[Index] = []
+    for name in sorted(set(map(name_of, lines))):
+        index = indexes.bound[name]
+        if index not in used:
+            used.append(index)
+        text += f'{_toml(name)} = {{index = "bound-{used.index(index)}"}}\n'
+    for number, index in enumerate(used):
+        text += f'[[tool.uv.index]]\nname = "bound-{number}"\nexplicit = true\n'
+        text += f"url = {_toml(address_with_credentials(index))}\n"
+        if index.is_flat:
+            text += 'format = "flat"\n'
+    return text.encode(errors="replace")
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _raise_if_failed(result: CommandResult) -> None:

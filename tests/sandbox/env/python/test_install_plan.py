@@ -36,7 +36,6 @@ def install_plan(files, **overrides):
         {"pyproject.toml": PROJECT + "[tool.uv]\ndev-dependencies = ['mock']"},
         {"pyproject.toml": PROJECT + "[tool.hatch.envs.hatch-test]\nextra-dependencies=['mock']"},
         {"pyproject.toml": PROJECT + "[tool.poetry.group.test.dependencies]\nmock = '*'"},
-        {"pyproject.toml": PROJECT + "[tool.tox.env_run_base]\ndeps = ['mock']"},
         {"pyproject.toml": PROJECT, "requirements-dev.txt": "-e .\nmock  # why\n"},
         {"pyproject.toml": PROJECT, "tests/requirements.txt": "mock \\\n  --hash=sha256:00\n"},
         {
@@ -44,8 +43,6 @@ def install_plan(files, **overrides):
             "requirements/test.txt": "-r x.txt",
             "requirements/x.txt": "mock",
         },
-        {"pyproject.toml": PROJECT, "tox.ini": "[testenv]\ndeps =\n mock\n py27: old\n"},
-        {"pyproject.toml": PROJECT, "tox.ini": "[a]\nd = mock\n[testenv]\ndeps = {[a]d}\n"},
         {"requirements.txt": "flask\n", "test-requirements.txt": "-r test-requirements.txt\nmock"},
         {
             "requirements.txt": Entry.of("flask\r\n".encode("utf-16")),
@@ -112,6 +109,7 @@ def test_poetry():
                 requires = ["poetry-core"]
                 [tool.poetry]
                 name = "app"
+                packages = [{include = "app"}]
                 [tool.poetry.dependencies]
                 python = "^3.10"
                 httpx = {version = "~0.27", extras = ["http2"]}

@@ -1,0 +1,103 @@
+"""Decides which versions of Python to try for a project, and in which order."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, Sourced
+from proofmill.sandbox.env.python.declared_deps import ProjectMetadata, read_metadata
+from proofmill.sandbox.git.project_folders import workspace_members
+from proofmill.sandbox.git.tree import Tree
+
+_PLAIN_VERSION = re.compile(r"(3\.\d{1,3})(\.\d+)?")
+
+
+def minor_version(text: str) -> str | None:
+    """Return "3.12" for "3.12" or "3.12.1", and None for a range or another request."""
+    match = _PLAIN_VERSION.fullmatch(text)
+    if match is None:
+        return None
+    return match[1]
+
+
+def _minor(version: str) -> int:
+    return int(version.split(".")[1])
+
+
+def allowed_versions(
+    wanted: str, versions: Iterable[str], full_version: Callable[[str], str] | None = None
+) -> list[str]:
+    """Return the versions, such as "3.11", that a range or one version allows, in their order.
+
+    `full_version` is asked only where the answer depends on the third number.
+    """
+    if minor_version(wanted):
+        wanted = f"=={minor_version(wanted)}.*"
+    try:
+        allowed = SpecifierSet(wanted)
+    except InvalidSpecifier:
+        allowed = SpecifierSet()
+    fitting = []
+    for version in versions:
+        first_fits = f"{version}.0" in allowed
+        last_fits = f"{version}.99" in allowed
+        if last_fits and not first_fits and full_version:
+            last_fits = full_version(version) in allowed
+        if first_fits or last_fits:
+            fitting.append(version)
+    return fitting
+
+
+def supported_range(tree: Tree, project: ProjectMetadata) -> Sourced[str]:
+    """Return the range that a project declares, or else a member of its workspace, or ""."""
+    if project.python:
+        return Sourced(project.python, project.python_source)
+    for folder in workspace_members(tree):
+        member = read_metadata(tree, folder)
+        if member.python:
+            return Sourced(member.python, f"{folder}/{member.python_source}")
+    return Sourced("", FROM_DEFAULT)
+
+
+def lowest_first(versions: Iterable[str]) -> list[str]:
+    return sorted(versions, key=_minor)
+
+
+def released_by(versions: Sequence[str], date: str | None) -> list[str]:
+    """Return the versions that had been released on a date, or else the oldest one."""
+    if date is None:
+        return list(versions)
+    # Since 3.8 in 2019, there is a release each October.
+    released = [version for version in versions if f"{2011 + _minor(version)}-10-15" <= date]
+    return released or lowest_first(versions)[:1]
+
+
+def rank_pythons(
+    usable: Sequence[str], supported: Sourced[str], stated: Sourced[tuple[str, ...]] | None
+) -> list[Sourced[str]]:
+    """Return the versions to try, best first, each with what speaks for it.
+
+    `usable` are at hand and in the range `supported`, with the back end's preferred one first.
+    """
+    ascending = lowest_first(usable)
+    versions = stated_versions(stated)
+    if stated and set(versions) & set(usable):
+        return [Sourced(version, stated.source) for version in ascending if version in versions]
+    if versions:
+
+        def distance(version: str) -> int:
+            return min(abs(_minor(version) - _minor(other)) for other in versions)
+
+        return [Sourced(version, FROM_DEFAULT) for version in sorted(ascending, key=distance)]
+    if supported.value:
+        return [Sourced(version, supported.source) for version in ascending]
+    # Such a project promises nothing about old versions, and is rarely written for one.
+    return [Sourced(version, FROM_DEFAULT) for version in dict.fromkeys([*usable[:1], *ascending])]
+
+
+def stated_versions(stated: Sourced[tuple[str, ...]] | None) -> list[str]:
+    """Return the stated versions, each as "3.11"."""
+    if stated is None:
+        return []
+    return list(filter(None, map(minor_version, stated.value)))
