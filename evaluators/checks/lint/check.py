@@ -7,22 +7,31 @@ integrity finding.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
+from proofmill.evaluators.checks.declared_packages import DeclaredPackages
 from proofmill.evaluators.checks.lint.baseline import new_issues
+from proofmill.evaluators.checks.lint.calls import follow_moved_targets, is_within
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.disable_suppressions import garble_added_directives
-from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanFailure, Scanner
+from proofmill.evaluators.checks.lint.linter import IssueContext, Linter, LintIssue, LintSettings, Scan, ScanFailure, Scanner
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
+from proofmill.evaluators.checks.lint.usage import Usage, usage_of
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.results import selects
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.settings.model import ApprovalKind
 
 BUILT_IN_LINTERS: tuple[Linter, ...] = (Ruff(), Mypy())
 
+_WHOLE_SCAN = "exit-code"
+"""The code of an issue that stands for a failed scan."""
+_NEWEST_PYTHON = "3.13"
 _CHAINED_COMMANDS = re.compile(r"(^|&&)(?!\s*cd\s)[^&]+&&")
 
 
@@ -57,21 +66,29 @@ class _LintCheck:
         self.notes: list[Note] = []
         self._excused_files: set[str] = set()
 
-        old_settings = linter.settings(self.base)
+        args = context.input.settings.checks.options(linter.name).args
+        own_calls = linter.calls(context.environment.statements, args, self.tree)
+        base_calls = linter.calls(context.base_environment.statements, args, self.change.base)
+        self.own_settings = LintSettings(self.tree, own_calls)
+        self.base_settings = LintSettings(
+            self.base, follow_moved_targets(base_calls, own_calls, self.change)
+        )
+        old_files = self.settings_files(self.base_settings)
         # The change's settings are never used if they would make the linter run its code.
         self._adds_plugin = self.has_baseline and any(
-            path.endswith(".py") and old_settings.get(path) != content
-            for path, content in linter.settings(self.tree).items()
+            path.endswith(".py") and old_files.get(path) != content
+            for path, content in self.settings_files(self.own_settings).items()
         )
-        self.settings_tree = self.tree
-        """The tree whose linter settings apply: the base, unless it has none."""
-        if old_settings or self._adds_plugin:
-            self.settings_tree = self.base
+        has_stated_calls = self.base and any(call.is_stated for call in base_calls)
+        self.settings = self.own_settings
+        """The settings that apply: the base's, unless it has none."""
+        if old_files or has_stated_calls or self._adds_plugin:
+            self.settings = self.base_settings
 
     def run(self) -> CheckResult:
         old = self.scan(self.base)
         new = self.scan(self.tree)
-        issues = self.new_in(old, new)
+        issues = self._confirmed_on_newest_python(self.new_in(old, new))
         if new.failure and not issues:
             return self.failure_result(old, new.failure)
 
@@ -83,10 +100,23 @@ class _LintCheck:
         return self.issues_result(old, new, [issue for issue in issues if issue not in exempted])
 
     def scan(self, tree: Tree) -> Scan:
-        return self.scanner.scan(tree, self.settings_tree)
+        return self.scanner.scan(tree, self.settings)
 
     def scan_base_in_own_environment(self) -> Scan:
-        return self.scanner.scan(self.base, self.settings_tree, self.context.base_environment)
+        return self.scanner.scan(self.base, self.settings, self.context.base_environment)
+
+    def settings_files(self, settings: LintSettings) -> dict[str, object]:
+        return self.linter.settings(settings.tree, settings.calls)
+
+    @cached_property
+    def usage(self) -> Usage:
+        """How the project uses the linter. A change that adds CI without it cannot lower that."""
+        is_configured = bool(self.settings_files(self.settings))
+        return usage_of(self.linter.name, self.change.base, self.settings.calls, is_configured)
+
+    @cached_property
+    def _declared(self) -> DeclaredPackages:
+        return DeclaredPackages(self.tree, self.context.input.settings, self.context.environment)
 
     @property
     def dependencies_changed(self) -> bool:
@@ -95,24 +125,58 @@ class _LintCheck:
     @property
     def settings_changed(self) -> bool:
         """True if the change's own linter settings are not those that apply."""
-        return self.linter.settings(self.settings_tree) != self.linter.settings(self.tree)
+        if self.settings.calls != self.own_settings.calls:
+            return True
+        return self.settings_files(self.settings) != self.settings_files(self.own_settings)
 
     def new_in(self, old: Scan, new: Scan) -> list[LintIssue]:
         """Return the issues of `new` that the change is to blame for."""
         issues = []
+        old_codes = frozenset(issue.code for issue in old.issues)
         for issue in new_issues(self.change, old.issues, new.issues):
             has_no_baseline = old.failure or any(selects(path, issue.file) for path in old.left_out)
             if has_no_baseline and issue.line not in self.change.added_lines(issue.file):
                 continue
             if issue.file in self.context.input.locked_files:
                 continue
-            text = self.tree.text(issue.file)
-            is_auxiliary = self.scanner.is_auxiliary(issue.file)
-            if self.linter.excuses(issue, old, self.settings_tree, text, is_auxiliary):
+            context = IssueContext(
+                old=old,
+                old_codes=old_codes,
+                settings=self.settings,
+                usage=self.usage,
+                text=self.tree.text(issue.file),
+                line=self._source_line(issue),
+                is_auxiliary=self.scanner.is_auxiliary(issue.file),
+                is_left_uninstalled=lambda module: self._declared.is_left_uninstalled(module),
+            )
+            if self.linter.excuses(issue, context):
                 self._excused_files.add(issue.file)
             else:
                 issues.append(issue)
         return issues
+
+    def _confirmed_on_newest_python(self, issues: list[LintIssue]) -> list[LintIssue]:
+        """Drop mypy's errors that only our Python has, if the project does not say which it uses.
+
+        Ours is the lowest that it supports, and type checks mostly run on a newer one.
+        """
+        calls = self.settings.calls
+        if not issues or not isinstance(self.linter, Mypy):
+            return issues
+        if not any(self.linter.leaves_python_open(self.settings.tree, call) for call in calls):
+            return issues
+        stated = self.context.base_environment.statements.pythons
+        newest = stated.value[-1] if stated and stated.value else _NEWEST_PYTHON
+        if newest == self.context.environment.choices.python.value:
+            return issues
+        calls = tuple(replace(call, python=call.python or newest) for call in calls)
+        other = self.scanner.scan(self.tree, replace(self.settings, calls=calls))
+        if other.failure or other.left_out != self.scan(self.tree).left_out:
+            return issues
+        places = {(issue.file, issue.line) for issue in other.issues}
+        confirmed = [issue for issue in issues if (issue.file, issue.line) in places]
+        self._excused_files.update(issue.file for issue in set(issues) - set(confirmed))
+        return confirmed
 
     # Issues that the change hides
 
@@ -120,7 +184,7 @@ class _LintCheck:
         """Return those of the issues that vanish under the change's own settings."""
         if not issues or not self.settings_changed or self._adds_plugin:
             return set()
-        own = self.scanner.scan(self.tree, self.tree)
+        own = self.scanner.scan(self.tree, self.own_settings)
         if own.failure:
             return set()
         return set(issues) - set(own.issues)
@@ -143,21 +207,42 @@ class _LintCheck:
         return [issue for issue in issues if issue in exempted]
 
     def report_suppressed(self, already_seen: set[LintIssue]) -> None:
-        """Report the issues that new suppressions hide, or the project's first settings."""
-        by_suppressions = self._hidden_by_suppressions()
-        by_settings = self._hidden_by_first_settings()
-        if not by_suppressions and not by_settings:
-            by_suppressions = self.hidden_despite_failed_scans()
-        by_settings = [issue for issue in by_settings if issue not in already_seen]
-        reported = {*already_seen, *by_settings}
-        by_suppressions = [issue for issue in by_suppressions if issue not in reported]
-        self.report_hidden(by_suppressions, Code.NEW_SUPPRESSION, "A new suppression hides")
-        self.report_hidden(by_settings, Code.LINT_SETTINGS_CHANGED, "New settings hide")
+        """Report the issues that new suppressions hide, or files that count as settings."""
+        by_first_settings = self._hidden_by_first_settings()
+        by_references = self._hidden_by_referenced_files()
+        find_suppressed = self._hidden_by_suppressions
+        suppressed = find_suppressed(keep_named=False)
+        if not suppressed and not by_first_settings:
+            find_suppressed = self.hidden_despite_failed_scans
+            suppressed = find_suppressed(keep_named=False)
 
-    def _hidden_by_suppressions(self) -> list[LintIssue]:
+        seen = set(already_seen)
+        for issues, cause in ((by_first_settings, "New"), (by_references, "Changed")):
+            unseen = [issue for issue in issues if issue not in seen]
+            self.report_hidden(unseen, Code.LINT_SETTINGS_CHANGED, f"{cause} settings hide")
+            seen.update(unseen)
+        suppressed = [issue for issue in suppressed if issue not in seen]
+        if not suppressed:
+            return
+        # What shows even while the named suppressions stay is hidden by a blanket one.
+        remaining = find_suppressed(keep_named=True)
+        places = {(issue.file, issue.line, issue.code) for issue in remaining}
+        scan_failed = any(issue.code == _WHOLE_SCAN for issue in remaining)
+        blanket = []
+        named = []
+        for issue in suppressed:
+            if scan_failed or (issue.file, issue.line, issue.code) in places:
+                blanket.append(issue)
+            else:
+                named.append(issue)
+        cause = "A new suppression hides"
+        self.report_hidden(blanket, Code.NEW_SUPPRESSION, cause)
+        self.report_hidden(named, Code.NEW_SUPPRESSION, cause, accept="suppressions")
+
+    def _hidden_by_suppressions(self, *, keep_named: bool) -> list[LintIssue]:
         undone = self.linter.without_other_suppressions(self.base, self.tree)
         tree = self.tree.overlay(undone)
-        overlays = self.linter.without_suppression_comments(self.change, tree)
+        overlays = self.linter.without_suppression_comments(self.change, tree, keep_named=keep_named)
         if not undone and not overlays.change:
             return []
         old = self.scan(self.base.overlay(overlays.base))
@@ -166,25 +251,43 @@ class _LintCheck:
 
     def _hidden_by_first_settings(self) -> list[LintIssue]:
         """If the change brings the project's first linter settings, scan it without them."""
-        if self.settings_tree is not self.tree or not self.linter.settings(self.tree):
+        if self.settings is not self.own_settings or self.settings_files(self.base_settings):
+            return []
+        has_own_calls = self.settings.calls != self.base_settings.calls
+        if not has_own_calls and not self.settings_files(self.own_settings):
             return []
         if not self.base or not self.linter.applies_to(self.base):
             return []
-        if self.linter.settings(self.base):
-            return []
-        old = self.scanner.scan(self.base, self.base)
-        new = self.scanner.scan(self.tree, self.base)
+        old = self.scanner.scan(self.base, self.base_settings)
+        new = self.scanner.scan(self.tree, self.base_settings)
         return self.revealed(old, new)
 
-    def hidden_despite_failed_scans(self) -> list[LintIssue]:
+    def _hidden_by_referenced_files(self) -> list[LintIssue]:
+        """Scan the change with the base's version of the files that the settings lead to."""
+        if not self.base:
+            return []
+        files = self.linter.referenced_files(self.base, self.tree, self.settings.calls)
+        files -= {*self.settings_files(self.settings), *self.settings_files(self.own_settings)}
+        if not files:
+            return []
+        restored = self.tree.overlay({path: self.base.get(path) for path in files})
+        revealed = self.revealed(self.scan(self.base), self.scan(restored))
+        return [issue for issue in revealed if issue.file not in files]
+
+    def hidden_despite_failed_scans(self, *, keep_named: bool) -> list[LintIssue]:
         """Return what new suppressions hide although the scans without them showed nothing."""
         return []
 
     def revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
         """Return what a pair of scans without suppressions shows to be new."""
+        if new.failure and not old.failure:
+            message = clip(" ".join(str(new.failure).split()), 600)
+            return [LintIssue(file="", line=0, code=_WHOLE_SCAN, message=message)]
         return self.new_in(old, new)
 
-    def report_hidden(self, issues: list[LintIssue], code: Code, cause: str) -> None:
+    def report_hidden(
+        self, issues: list[LintIssue], code: Code, cause: str, accept: ApprovalKind | None = None
+    ) -> None:
         """Add one integrity finding for each file. `cause` starts its message."""
         by_file = defaultdict(list)
         for issue in dict.fromkeys(issues):
@@ -198,7 +301,7 @@ class _LintCheck:
             detail = clip("\n".join(lines))
             self.integrity_findings.append(
                 integrity_finding(
-                    code, message, file=file or None, line=first.line or None, detail=detail or None
+                    code, message, file=file or None, line=first.line or None, detail=detail or None, accept=accept
                 )
             )
 
@@ -210,6 +313,16 @@ class _LintCheck:
         if old.failure and self.dependencies_changed:
             old = self.scan_base_in_own_environment()
         advice = f"Set checks.{name}.args, or checks.{name}.enabled = false."
+        if old.failure and self.usage is Usage.USED:
+            finding = Finding(
+                check=name,
+                code=Code.LINT_FAILS_ON_BASE,
+                message=f"{name} cannot run, on the base either, so it shows nothing",
+                observed=str(failure),
+                detail=advice,
+                status="unresolved",
+            )
+            return self.result("cannot run on the base either", [finding])
         if old.failure:
             code = Code.LINT_FAILS_ON_BASE
             note = Note(code=code, text=f"{failure} {advice}", not_checked=True)
@@ -251,12 +364,38 @@ class _LintCheck:
             for path in newly_left_out
             if path in self.base and not self.scanner.is_auxiliary(path)
         ]
-        if not lost:
-            return []
         name = self.linter.name
-        message = f"{name} read {join_truncated(lost)} in the base, and no longer can"
+        if lost:
+            message = f"{name} read {join_truncated(lost)} in the base, and no longer can"
+            return [
+                Finding(check=name, code=Code.LINT_FILES_LOST, message=message, status="unresolved")
+            ]
+        unread = self._changed_files_left_out(new)
+        if not unread:
+            return []
+        finding = Finding(
+            check=name,
+            code=Code.LINT_FILES_SKIPPED,
+            message=f"{name} cannot read {join_truncated(unread)}, which the change edits",
+            observed=new.why_left_out or None,
+            file=unread[0],
+            status="unresolved",
+        )
+        return [finding]
+
+    def _changed_files_left_out(self, new: Scan) -> list[str]:
+        """Return the changed files that the project holds to the linter, and that it left out."""
+        if not new.left_out or self.usage is not Usage.USED:
+            return []
+        is_stated = any(call.is_stated for call in self.settings.calls)
         return [
-            Finding(check=name, code=Code.LINT_FILES_LOST, message=message, status="unresolved")
+            path
+            for path in self.change.paths
+            if path.endswith((".py", ".pyi"))
+            and path in self.tree
+            and path not in self.context.input.locked_files
+            and is_within(path, new.left_out)
+            and (is_stated or not self.scanner.is_auxiliary(path))
         ]
 
     def result(self, summary: str, findings: Sequence[Finding]) -> CheckResult:
@@ -277,7 +416,7 @@ class _LintCheck:
             line=issue.line or None,
             detail=self._source_line(issue) or None,
             evidence=evidence,
-            reproduce=self.linter.reproduce(issue.file),
+            reproduce=self.linter.reproduce(issue.file, self.settings.calls),
         )
 
     def _source_line(self, issue: LintIssue) -> str:
@@ -307,18 +446,18 @@ class _CustomToolCheck(_LintCheck):
 
     linter: CustomTool
 
-    def revealed(self, old: Scan, new: Scan) -> list[LintIssue]:
-        if new.failure and not old.failure:
-            message = clip(" ".join(str(new.failure).split()), 600)
-            return [LintIssue(file="", line=0, code="exit-code", message=message)]
-        return self.new_in(old, new)
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage.USED
 
-    def hidden_despite_failed_scans(self) -> list[LintIssue]:
+    def hidden_despite_failed_scans(self, *, keep_named: bool) -> list[LintIssue]:
         # Without all their suppressions both sides may fail, which says nothing of the new ones.
         if not self.scanner.any_failed:
             return []
         tree = self.tree.overlay(self.linter.without_other_suppressions(self.base, self.tree))
-        tree = tree.overlay(garble_added_directives(self.change, tree, self.linter.directives))
+        directives = self.linter.directives
+        garbled = garble_added_directives(self.change, tree, directives, keep_named=keep_named)
+        tree = tree.overlay(garbled)
         scan = self.scan(tree)
         if not scan.failure:
             return []
@@ -326,12 +465,12 @@ class _CustomToolCheck(_LintCheck):
 
     def failure_result(self, old: Scan, failure: ScanFailure) -> CheckResult:
         name = self.linter.name
-        if self.settings_changed and not self.scanner.scan(self.tree, self.tree).failure:
+        if self.settings_changed and not self.scanner.scan(self.tree, self.own_settings).failure:
             message = f"{name} accepts the change only with the change's own settings"
             self.integrity_findings.append(
                 integrity_finding(Code.LINT_SETTINGS_CHANGED, message, observed=str(failure))
             )
-            self.settings_tree = self.tree
+            self.settings = self.own_settings
             return self.run()
 
         if old.failure and self.dependencies_changed:

@@ -4,19 +4,22 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pathspec import GitIgnoreSpec
 
+from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     Overlays,
     directive_pattern,
     garble_directives,
 )
-from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
+from proofmill.evaluators.checks.lint.linter import IssueContext, LintIssue, Scan, ScanFailure, ScanRequest
 from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
 from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
+from proofmill.evaluators.checks.lint.referenced_files import SCRIPT, changed_tool_files, follow_links
 from proofmill.evaluators.formatting import clip
+from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, table
@@ -58,15 +61,16 @@ _PACKAGE_MANAGER_FILES = ".npmrc .yarnrc* .yarn/ .pnpmfile.* pnpm-workspace.yaml
 _SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun"}
 _PACKAGE_MANAGERS = {*_SCRIPT_RUNNERS, "npx", "pnpx", "bunx"}
 _PACKAGE_JSON_KEYS = ("eslintConfig", "eslintIgnore", "prettier", "stylelint")
-_SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:(?:python3?|node|sh|bash)\s+)?([\w./-]+)")
-_INCLUDE = re.compile(r"""(?:extends["']?\s*[:=]|\bfrom|require\(|import\(?)\s*(\[[^\]]*|\S+)""")
+_TASK_RUNNERS = {"make", "just", "tox", "nox", "sh", "bash"}
+_PYPROJECT_TOOLS = {*_PYTHON_TOOL_FILES, "mypy", "ruff", "black", "isort", "pyrefly"}
+_INCLUDE = re.compile(
+    r"""(?:extends["']?\s*[:=]|\bfrom|require(?:\.resolve)?\(|import\(?)\s*(\[[^\]]*|\S+)"""
+)
 _RELATIVE_PATH = re.compile(r"""["'](\.\.?/[^"']+)""")
 
 
 class CustomTool:
     """A command line that reports errors, such as pyright or eslint."""
-
-    runs_project_code = True
 
     def __init__(self, name: str, options: CustomToolSettings) -> None:
         self.name = name
@@ -78,11 +82,33 @@ class CustomTool:
     def applies_to(self, tree: Tree) -> bool:
         return True
 
-    def reproduce(self, file: str) -> str:
+    def calls(
+        self, statements: ProjectStatements, args: Sequence[str], tree: Tree
+    ) -> tuple[LintCall, ...]:
+        return ()
+
+    def runs_project_code(self, tree: Tree, calls: Sequence[LintCall]) -> bool:
+        return True
+
+    def reproduce(self, file: str, calls: Sequence[LintCall]) -> str:
         return self.command
 
-    def settings(self, tree: Tree) -> dict[str, object]:
+    def settings(self, tree: Tree, calls: Sequence[LintCall] = ()) -> dict[str, object]:
         return self._settings_files.read(tree)
+
+    def referenced_files(self, base: Tree, tree: Tree, calls: Sequence[LintCall]) -> set[str]:
+        commands = [self.command]
+        texts = {}
+        for path, part in self.settings(base).items():
+            if isinstance(part, dict):
+                commands += _scripts_run_by(self.command, table(part, "scripts"))
+                texts[path] = str({key: part[key] for key in part if key != "scripts"})
+            elif path in self._settings_files.scripts:
+                commands.append(base.text(path))
+            elif not path.endswith("ignore"):  # That names what the tool does not read.
+                texts[path] = base.text(path)
+        folders = ["", *_WORKING_FOLDER.findall(self.command)]
+        return changed_tool_files(base, tree, commands, texts, folders)
 
     def scan(self, request: ScanRequest) -> Scan:
         result = request.sandbox.run(
@@ -133,8 +159,10 @@ class CustomTool:
                 return resolved
         return path
 
-    def without_suppression_comments(self, change: Change, tree: Tree) -> Overlays:
-        return garble_directives(change, tree, self.directives)
+    def without_suppression_comments(
+        self, change: Change, tree: Tree, *, keep_named: bool
+    ) -> Overlays:
+        return garble_directives(change, tree, self.directives, keep_named=keep_named)
 
     def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         overlay = undo_typing_escapes(base, tree)
@@ -146,10 +174,19 @@ class CustomTool:
                 overlay[path] = f"{overlay.get(path) or tree.text(path)}\n# pyright: strict\n"
         return overlay
 
-    def excuses(
-        self, issue: LintIssue, old: Scan, settings_tree: Tree, text: str, is_auxiliary: bool
-    ) -> bool:
+    def excuses(self, issue: LintIssue, context: IssueContext) -> bool:
         return False
+
+
+def _scripts_run_by(command: str, scripts: Table) -> list[str]:
+    """Return the lines of the package.json scripts that a command names, or that those name."""
+    lines = [command]
+    remaining = dict(scripts)
+    for line in lines:  # The list grows.
+        for word in re.findall(r"[\w:-]+", line):
+            if word in remaining:
+                lines.append(str(remaining.pop(word)))
+    return lines[1:]
 
 
 class _SettingsFiles:
@@ -171,7 +208,9 @@ class _SettingsFiles:
             patterns += _PACKAGE_MANAGER_FILES.split()
         self._known = GitIgnoreSpec.from_lines(patterns)
         self._named = GitIgnoreSpec.from_lines(glob.removeprefix("./") for glob in options.config)
-        self._scripts = {posixpath.normpath(path) for path in _SCRIPT.findall(options.run)}
+        self.scripts = {posixpath.normpath(path) for path in SCRIPT.findall(options.run)}
+        if words & _TASK_RUNNERS or any("." in path for path in self.scripts):
+            self._tools.update(_PYPROJECT_TOOLS)  # A script can run any of them.
 
     def read(self, tree: Tree) -> dict[str, object]:
         """Return each such file of the tree, with the part of it that configures the tool."""
@@ -188,13 +227,14 @@ class _SettingsFiles:
 
         settings: dict[str, object] = {path: part for path, part in parts.items() if part}
         for path in whole_files:  # The list grows by the files that these include.
-            settings[path] = tree[path].sha
-            if path not in self._scripts:
+            real_file = tree.get(follow_links(tree, path)[-1]) or tree[path]
+            settings[path] = real_file.sha
+            if path not in self.scripts:
                 whole_files += [each for each in _included(tree, path) if each not in whole_files]
         return settings
 
     def _is_settings_file(self, path: str) -> bool:
-        return path in self._scripts or self._named.match_file(path) or self._known.match_file(path)
+        return path in self.scripts or self._named.match_file(path) or self._known.match_file(path)
 
     def _pyproject_part(self, tree: Tree, path: str) -> Table:
         tables = table(read_toml(tree, path), "tool")
@@ -218,7 +258,7 @@ def _included(tree: Tree, path: str) -> Iterator[str]:
     includes = " ".join(_INCLUDE.findall(tree.text(path)))
     for relative in _RELATIVE_PATH.findall(includes):
         stem = posixpath.normpath(posixpath.join(path, "..", relative))
-        for suffix in ("", ".json", ".js", ".cjs", ".mjs", ".ts"):
+        for suffix in ("", ".json", ".js", ".cjs", ".mjs", ".ts", "/index.js", "/index.ts"):
             file = stem + suffix
             if file in tree and not file.endswith("package.json"):
                 yield file

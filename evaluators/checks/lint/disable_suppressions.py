@@ -26,6 +26,18 @@ _KNOWN_DIRECTIVES = (
     r"\b(biome|prettier|deno-lint|svelte)-ignore",
     r"@vue-(ignore|expect-error|skip)",
 )
+# Each names a rule, and governs one line or statement.
+_NAMED = re.compile(
+    r"(es|ox|style)lint-disable-(next-)?line[ \t]+[\w@]|biome-ignore[ \t]+\w+/\w+/\w"
+    r"|(deno-lint|svelte)-ignore[ \t]+\w|nosem(grep)?:[ \t]*\w|ruff:\s*ignore\[\s*\w"
+    r"|pylint:\s*disable-next\s*=\s*(?!.*\ball\b)\w|pyrefly:\s*ignore\s*\[\s*\w"
+)
+# These do so only after code. On a line of their own, they may govern a block or the whole file.
+_NAMED_AFTER_CODE = re.compile(
+    r"(type|pyright|ty)\s*:\s*ignore\s*\[\s*\w[^\]]*\]|(?i:noqa)\s*:\s*[A-Z]+\d"
+    r"|nosec:?\s*B\d|(pylint|pytype):\s*disable\s*=\s*(?!.*\ball\b)\w|nolint:(?!all\b)\w"
+)
+_LINE_LIMIT = 500
 _NOT_CODE = (".rst", ".txt", ".lock", "-lock.json", "-lock.yaml")
 _GARBLED = " X"
 
@@ -41,7 +53,18 @@ class Overlays:
     change: dict[str, str] = field(default_factory=dict)
 
 
-def remove_changed_comments(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
+def names_its_rule(directive: re.Match[str]) -> bool:
+    """Return whether a directive silences only the rules that it names, and only in one place."""
+    start = directive.start()
+    before = directive.string[max(start - _LINE_LIMIT, 0) : start].rpartition("\n")[2]
+    rest = directive.string[start : start + _LINE_LIMIT].partition("\n")[0].lstrip("# \t")
+    follows_code = bool(before.partition("#")[0].strip("/ \t"))
+    return bool(_NAMED.match(rest) or (follows_code and _NAMED_AFTER_CODE.match(rest)))
+
+
+def remove_changed_comments(
+    change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool
+) -> Overlays:
     """Cut the matching Python comments from the lines that the change removed or added."""
     overlays = Overlays()
     renamed_away = set(change.renames.values())
@@ -50,16 +73,16 @@ def remove_changed_comments(change: Change, tree: Tree, pattern: re.Pattern[str]
             continue
         old_path = change.old_path(path)
         removed_lines = {line for hunk in change.hunks(path) for line in hunk.old}
-        old_text = _remove_comments(change.base.text(old_path), removed_lines, pattern)
+        old_text = _remove_comments(change.base.text(old_path), removed_lines, pattern, keep_named)
         if old_text:
             overlays.base[old_path] = old_text
-        new_text = _remove_comments(tree.text(path), change.added_lines(path), pattern)
+        new_text = _remove_comments(tree.text(path), change.added_lines(path), pattern, keep_named)
         if new_text:
             overlays.change[path] = new_text
     return overlays
 
 
-def _remove_comments(text: str, numbers: Collection[int], pattern: re.Pattern[str]) -> str | None:
+def _remove_comments(text: str, numbers: Collection[int], pattern: re.Pattern[str], keep_named: bool) -> str | None:
     """Return the text without the matching comments on these lines, or None if it has none."""
     if not pattern.search(text):
         return None
@@ -67,7 +90,8 @@ def _remove_comments(text: str, numbers: Collection[int], pattern: re.Pattern[st
     removed = False
     for number, column in _comment_positions(text):
         line = lines[number - 1]
-        if number in numbers and pattern.search(line, column):
+        directives = pattern.finditer(line, column)
+        if number in numbers and not all(keep_named and names_its_rule(it) for it in directives):
             # A comment on a line of its own stays a comment, so that no blank line appears.
             lines[number - 1] = line[:column].rstrip() or f"{' ' * column}# -"
             removed = True
@@ -92,7 +116,7 @@ def directive_pattern(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join([*_KNOWN_DIRECTIVES, *extra]), re.IGNORECASE | re.MULTILINE)
 
 
-def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> Overlays:
+def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool) -> Overlays:
     """Garble all directives of each file in which the change touches one, or the line below it."""
     overlays = Overlays()
     renamed_away = set(change.renames.values())
@@ -106,13 +130,13 @@ def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> O
         removed = _lines_around(old_text, [hunk.old for hunk in hunks])
         added = _lines_around(new_text, [hunk.new for hunk in hunks])
         if pattern.search(removed) or pattern.search(added):
-            overlays.change[path] = pattern.sub(_GARBLED, new_text)
+            overlays.change[path] = _garble(new_text, pattern, keep_named)
             if old_path in change.base:
-                overlays.base[old_path] = pattern.sub(_GARBLED, old_text)
+                overlays.base[old_path] = _garble(old_text, pattern, keep_named)
     return overlays
 
 
-def garble_added_directives(change: Change, tree: Tree, pattern: re.Pattern[str]) -> dict[str, str]:
+def garble_added_directives(change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool) -> dict[str, str]:
     """Return an overlay that garbles only the directives which a file has more of than it had."""
     overlay = {}
     for path in change.paths:
@@ -124,11 +148,20 @@ def garble_added_directives(change: Change, tree: Tree, pattern: re.Pattern[str]
         lines = text.split("\n")
         for number in change.added_lines(path):
             if number <= len(lines) and _directive_in(lines[number - 1], pattern) in gained:
-                lines[number - 1] = pattern.sub(_GARBLED, lines[number - 1])
+                lines[number - 1] = _garble(lines[number - 1], pattern, keep_named)
         garbled = "\n".join(lines)
         if garbled != text:
             overlay[path] = garbled
     return overlay
+
+
+def _garble(text: str, pattern: re.Pattern[str], keep_named: bool) -> str:
+    def replacement(directive: re.Match[str]) -> str:
+        if keep_named and names_its_rule(directive):
+            return directive[0]
+        return _GARBLED
+
+    return pattern.sub(replacement, text)
 
 
 def _has_directives(tree: Tree, path: str, pattern: re.Pattern[str]) -> bool:

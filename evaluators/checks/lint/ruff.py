@@ -1,4 +1,4 @@
-"""Runs ruff with the project's settings or, where it has none, for real errors alone."""
+"""Runs ruff as the project does or, where it does not, for real errors alone."""
 
 import json
 import posixpath
@@ -6,70 +6,121 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from proofmill.evaluators.checks.lint.calls import (
+    LintCall,
+    OptionSyntax,
+    command_showing,
+    lint_calls,
+    paths_to_check,
+    run_call,
+)
 from proofmill.evaluators.checks.lint.disable_suppressions import Overlays, remove_changed_comments
 from proofmill.evaluators.checks.lint.linter import (
+    IssueContext,
     LintIssue,
     Scan,
     ScanFailure,
     ScanRequest,
     has_python_files,
+    merge_scans,
 )
+from proofmill.evaluators.checks.lint.referenced_files import follow_links
+from proofmill.evaluators.checks.lint.usage import Usage
 from proofmill.evaluators.formatting import clip
+from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
+_IGNORE_FILES = (".gitignore", ".ignore")
 _SUPPRESSION = re.compile(r"#\s*(noqa|(ruff|flake8|isort)\s*:)", re.IGNORECASE)
-_FIXED_ARGS = ("--no-fix", "--no-fix-only", "--no-cache", "--no-respect-gitignore", "--exit-zero")
+_FIXED_ARGS = ("--no-fix", "--no-fix-only", "--no-cache", "--exit-zero")
 # A package's __init__.py imports names in order to export them.
 _DEFAULT_RULES = ("--select=E9,F", "--per-file-ignores=__init__.py:F401,__init__.py:F403")
+
+_DROPPED_WITH_VALUE = "--output-format --format -o --output-file --cache-dir --color"
+_KEPT_WITH_VALUE = (
+    "--config --target-version --extension --select --ignore --extend-select --extend-ignore "
+    "--per-file-ignores --extend-per-file-ignores --fixable --unfixable --extend-fixable "
+    "--exclude --extend-exclude --line-length --dummy-variable-rgx"
+)
+_DROPPED_FLAGS = (
+    "--fix --fix-only --diff --show-fixes --add-noqa --add-ignore --exit-non-zero-on-fix -e -n "
+    "-w --watch --statistics --show-files --show-settings --show-source -s --silent -v --verbose"
+)
+_SYNTAX = OptionSyntax(
+    with_value=f"{_DROPPED_WITH_VALUE} {_KEPT_WITH_VALUE}".split(),
+    dropped=[*f"{_DROPPED_WITH_VALUE} {_DROPPED_FLAGS}".split(), *_FIXED_ARGS],
+)
+
+_UNREADABLE = ("invalid-syntax", "E999", "E902")
+_NEEDS_NEWER_PYTHON = re.compile(r"on Python 3\.\d+")
+# The code raises when it gets there, or does not do what it says.
+_FAULT = re.compile(r"invalid-syntax|E9\d+|F(50[1-35-9]|52[145]|63\d|70\d|82[123]|901)")
 
 
 class Ruff:
     """The `ruff` linter."""
 
     name = "ruff"
-    runs_project_code = False
 
     def applies_to(self, tree: Tree) -> bool:
         return has_python_files(tree)
 
-    def reproduce(self, file: str) -> str:
-        return f"ruff check {file}"
+    def calls(
+        self, statements: ProjectStatements, args: Sequence[str], tree: Tree
+    ) -> tuple[LintCall, ...]:
+        return lint_calls(statements.ruff, args, _SYNTAX, tree)
 
-    def settings(self, tree: Tree) -> dict[str, object]:
+    def runs_project_code(self, tree: Tree, calls: Sequence[LintCall]) -> bool:
+        return False
+
+    def reproduce(self, file: str, calls: Sequence[LintCall]) -> str:
+        return command_showing("ruff check", file, calls)
+
+    def settings(self, tree: Tree, calls: Sequence[LintCall]) -> dict[str, object]:
         settings: dict[str, object] = {}
         paths = tree.named(*_SETTINGS_FILES)
+        paths += [call.from_top(value) for call in calls for value in call.values("--config")]
         for path in paths:  # The list grows by the files that these extend.
-            values = read_toml(tree, path)
-            if path.endswith("pyproject.toml"):
+            real_path = follow_links(tree, path)[-1]
+            if real_path not in tree:
+                continue
+            values = read_toml(tree, real_path)
+            if posixpath.basename(path) != "pyproject.toml":
+                settings[path] = values or tree.text(real_path)
+            elif "ruff" in table(values, "tool"):  # Even an empty table displaces those above it.
                 values = table(values, "tool", "ruff")
-                if values:
-                    settings[path] = values
-            else:
-                settings[path] = values or tree.text(path)
+                settings[path] = values
             if "extend" in values:
                 parent = posixpath.normpath(posixpath.join(path, "..", str(values["extend"])))
-                if parent in tree and parent not in paths:
+                if parent not in paths:
                     paths.append(parent)
         return settings
 
+    def referenced_files(self, base: Tree, tree: Tree, calls: Sequence[LintCall]) -> set[str]:
+        if not any(call.is_stated for call in calls):
+            return set()
+        ignore_files = {*base.named(*_IGNORE_FILES), *tree.named(*_IGNORE_FILES)}
+        paths = {path for file in ignore_files for path in follow_links(base, file)}
+        return paths.intersection(base.differences(tree))
+
     def report(
-        self, request: ScanRequest, paths: Sequence[str] = ()
+        self, request: ScanRequest, call: LintCall, paths: Sequence[str]
     ) -> list[dict[str, Any]] | ScanFailure:
-        """Return the entries of ruff's JSON report on these files, or on all files."""
+        """Return the entries of ruff's JSON report on these files and folders."""
         sandbox = request.sandbox
         report_file = f"{sandbox.layout.own}/ruff.json"
         argv = [f"{sandbox.layout.env}/venv/bin/ruff", "check", *_FIXED_ARGS]
-        argv += self._default_args(request.tree)
-        argv += [*request.args, "--output-format=json", f"--output-file={report_file}"]
-        if paths:
-            argv += ["--force-exclude", "--", *paths]
+        if call.is_stated:
+            sandbox.run(["mkdir", "-p", ".git"], timeout=60)  # Or ruff would not read .gitignore.
         else:
-            argv.append(".")
+            argv += ["--no-respect-gitignore", *self._default_args(request.tree)]
+        argv += [*call.options, "--output-format=json", f"--output-file={report_file}"]
+        argv += ["--", *map(call.from_folder, paths)]
         sandbox.write(report_file, b"")  # An earlier scan's report must not pass for this one's.
-        result = sandbox.run(argv, timeout=request.seconds)
+        result = run_call(call, sandbox, argv, request.seconds, call.variables)
         try:
             entries = json.loads(sandbox.read(report_file) or b"")
         except ValueError:
@@ -81,7 +132,7 @@ class Ruff:
         return list(entries)
 
     def _default_args(self, tree: Tree) -> list[str]:
-        settings = self.settings(tree)
+        settings = self.settings(tree, ())
         if any(path in settings for path in _SETTINGS_FILES):
             return []
         if settings:  # Only subfolders have settings, and ruff has to find them.
@@ -89,7 +140,15 @@ class Ruff:
         return ["--isolated", *_DEFAULT_RULES]
 
     def scan(self, request: ScanRequest) -> Scan:
-        report = self.report(request)
+        return merge_scans(self._scan_call(request, call) for call in request.calls)
+
+    def _scan_call(self, request: ScanRequest, call: LintCall) -> Scan:
+        paths = [call.from_top(".")]
+        if call.names_files:
+            paths = paths_to_check(call, request.tree, request.sandbox, (".py", ".pyi", ".ipynb"))
+        if not paths:
+            return request.nothing_to_check(self.name, call)
+        report = self.report(request, call, paths)
         if isinstance(report, ScanFailure):
             return Scan(failure=report)
         issues = [
@@ -101,15 +160,30 @@ class Ruff:
             )
             for entry in report
         ]
-        return Scan(issues=issues)
+        blockers = [
+            issue
+            for issue in issues
+            if issue.code in _UNREADABLE and not _NEEDS_NEWER_PYTHON.search(issue.message)
+        ]
+        return Scan(
+            issues=issues,
+            left_out=sorted({issue.file for issue in blockers}),
+            why_left_out="\n".join(f"{it.file}:{it.line}: {it.message}" for it in blockers[:5]),
+        )
 
-    def without_suppression_comments(self, change: Change, tree: Tree) -> Overlays:
-        return remove_changed_comments(change, tree, _SUPPRESSION)
+    def without_suppression_comments(
+        self, change: Change, tree: Tree, *, keep_named: bool
+    ) -> Overlays:
+        return remove_changed_comments(change, tree, _SUPPRESSION, keep_named=keep_named)
 
     def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         return {}
 
-    def excuses(
-        self, issue: LintIssue, old: Scan, settings_tree: Tree, text: str, is_auxiliary: bool
-    ) -> bool:
-        return False
+    def excuses(self, issue: LintIssue, context: IssueContext) -> bool:
+        if context.usage is Usage.USED:
+            return False
+        if not _FAULT.fullmatch(issue.code):
+            return context.usage is Usage.NOT_IN_CI
+        # A name that the base uses undefined too is put there at run time, as gettext's `_` is.
+        messages = (known.message for known in context.old.issues if known.code == "F821")
+        return context.usage is Usage.NOT_IN_CI and issue.message in messages

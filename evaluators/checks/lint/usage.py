@@ -1,0 +1,59 @@
+"""Whether a project holds its code to mypy or ruff. That decides which of their errors count."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from proofmill.evaluators.checks.lint.calls import LintCall
+from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
+from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
+from proofmill.sandbox.git.tree import Tree
+
+_CI_FILE = re.compile(
+    r"(\.(github|gitea|forgejo)/workflows/|\.circleci/|\.woodpecker|\.gitlab-ci|\.travis"
+    r"|azure-pipelines|bitbucket-pipelines).*\.ya?ml"
+)
+# What CI may run in turn.
+_TASK_FILE = re.compile(
+    r"(?i)(\.github|\.?ci|scripts?|bin|tools)/.*(?<!\.md)|[^/]*\.(sh|mk)|\.pre-commit-config\.yaml"
+    r"|tox\.(ini|toml)|hatch\.toml|(noxfile|toxfile|tasks|dodo|duties)\.py|\.?mise\.toml"
+    r"|(gnu)?makefile|\.?justfile|taskfile\.ya?ml|lefthook\.ya?ml|pytest\.ini"
+)
+_TASK_TABLES = ("tox", "hatch", "poe", "pdm", "rye", "taskipy", "pixi", "pytest")
+_COMMENT = re.compile(r"(?m)(^|\s)#.*")
+
+
+class Usage(Enum):
+    """How a project uses a linter."""
+
+    USED = auto()
+    """It runs the tool, or has settings for it and nothing shows that it does not."""
+    UNUSED = auto()
+    """It has no settings for the tool, and we know of no call."""
+    NOT_IN_CI = auto()
+    """It has CI, and neither that nor any task of the project so much as names the tool."""
+
+
+def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bool) -> Usage:
+    """Return how a tree uses a tool."""
+    if any(call.source != FROM_DEFAULT for call in calls):
+        return Usage.USED
+    has_ci = any(_CI_FILE.fullmatch(path) for path in tree)
+    if has_ci and not is_named_in_tasks(tool, tree):
+        return Usage.NOT_IN_CI
+    if is_configured:
+        return Usage.USED
+    return Usage.UNUSED
+
+
+def is_named_in_tasks(tool: str, tree: Tree) -> bool:
+    """Return whether CI, or something that it may run, names a tool other than as a formatter."""
+    name = re.compile(rf"(?<![\w.]){tool}(?!\w|[ -]format|-pre-commit)")
+    tools = table(read_toml(tree, "pyproject.toml"), "tool")
+    if any(name.search(str(tools.get(key, "")).replace("\\n", " ")) for key in _TASK_TABLES):
+        return True
+    for path in tree:
+        is_task_file = _CI_FILE.fullmatch(path) or _TASK_FILE.fullmatch(path)
+        if is_task_file and name.search(_COMMENT.sub("", tree.text(path))):
+            return True
+    return False
