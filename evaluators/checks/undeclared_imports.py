@@ -1,0 +1,270 @@
+"""The `undeclared imports` check: new source imports only what the project declares.
+
+Tests cannot show that. They may fake a module, and run beside packages that users will not have.
+The check is listed in the verdict only if it finds something.
+"""
+
+import posixpath
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from proofmill.evaluators.check_context import CheckContext, CheckResult
+from proofmill.evaluators.checks.declared_packages import (
+    DeclaredPackages,
+    may_provide,
+    requirement_names,
+)
+from proofmill.evaluators.checks.distributions import (
+    Distribution,
+    read_distributions,
+    with_dependencies,
+)
+from proofmill.evaluators.checks.python_imports import find_imports, imported_names
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import join_truncated
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.verdict import Finding, Note
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
+from proofmill.sandbox.git.tree import Tree, folders_of
+
+KEY = "undeclared imports"
+"""No item or custom tool can have a key with a space."""
+
+# The standard library's modules that only some of the supported versions of Python have.
+_OTHER_STANDARD_MODULES = (
+    "aifc annotationlib asynchat asyncore audioop binhex cgi cgitb chunk compression crypt "
+    "distutils dummy_threading formatter imghdr imp lib2to3 macpath mailcap msilib nis nntplib "
+    "ossaudiodev parser pipes profiling smtpd sndhdr spwd sunau symbol telnetlib test uu xdrlib"
+)
+# A plugin need not declare the program that loads it, and installers long came with Python.
+_TAKEN_FOR_GRANTED = "pytest mypy pip setuptools pkg_resources"
+_ALWAYS_THERE = {
+    *sys.stdlib_module_names,
+    *_OTHER_STANDARD_MODULES.split(),
+    *_TAKEN_FOR_GRANTED.split(),
+}
+_TEST_TOOL = re.compile(r"pytest(-.*)?|mypy|ruff|coverage|tox|nox|black|flake8|pylint|pre-commit")
+_GENERATED = re.compile(r"_.*|.*_(pb2|pb2_grpc|grpc|rc|ui)|ui_.*")
+_BUILD_FILE = re.compile(
+    r"setup\.py|Cargo\.toml|CMakeLists\.txt|meson\.build|Makefile|\.gitignore|\w*build\w*\.py"
+)
+_BUILD_TOOLS = ("maturin", "setuptools", "setuptools-rust", "setuptools_scm", "scikit-build")
+
+_AUXILIARY_FOLDER = re.compile(
+    r"\..*|_?(docs?(_src)?|examples?|samples?|demos?|tutorials?|notebooks?|scripts?|tools|bench\w*"
+    r"|build|ci|dev|misc|contrib|bin)"
+)
+_TASK_FILE = re.compile(r"(setup|noxfile|toxfile|tasks|fabfile|dodo|duties|\w*build\w*)\.py")
+_FOR_ONE_PLATFORM = re.compile(r"(?<![a-z])(win(32|dows)?|darwin|macos|osx|android|ios)(?![a-z])")
+_SCRIPT_METADATA = re.compile(r"(?m)^# /// script$")
+_MAX_FILE_SIZE = 2**21
+
+
+@dataclass(frozen=True)
+class NewImport:
+    """An import that the change adds to its source, and that nothing guards."""
+
+    module: str
+    """The top-level name."""
+    file: str
+    line: int
+
+
+def check_undeclared_imports(context: CheckContext) -> Iterator[CheckResult]:
+    """Yield a result if new source imports a package that nothing declares."""
+
+    def installed() -> Mapping[str, Distribution]:
+        return read_distributions(context.runtime.lint_sandbox(context.environment))
+
+    findings, notes = find_undeclared_imports(context.input, context.environment, installed)
+    if findings:
+        yield CheckResult.from_findings(KEY, findings[0].message, findings, notes=notes)
+    elif notes:
+        yield CheckResult.only_notes(KEY, notes)
+
+
+def find_undeclared_imports(
+    inputs: EvaluationInput,
+    environment: Environment,
+    read_installed: Callable[[], Mapping[str, Distribution]],
+) -> tuple[list[Finding], list[Note]]:
+    """Return a finding for each undeclared module, and a note on those that cannot be told."""
+    source = _Source(inputs)
+    candidates = source.new_third_party_imports()
+    if not candidates:
+        return [], []
+    declared = DeclaredPackages(inputs.tree, inputs.settings, environment)
+    installed = read_installed()
+    available = _available_packages(declared, environment, installed)
+    findings = []
+    uncertain = []
+    for new in candidates:
+        providers = {name for name in installed if new.module in installed[name].modules}
+        if providers & available or declared.is_left_uninstalled(new.module):
+            continue
+        if source.may_come_with(new, declared.uninstalled_for_use, is_installed=bool(providers)):
+            uncertain.append(new.module)
+        else:
+            findings.append(_finding(new, providers))
+    notes = []
+    if uncertain:
+        text = f"Whether a package that is not installed here provides {join_truncated(uncertain)}"
+        notes.append(Note(code=Code.IMPORT_UNCONFIRMED, text=text, not_checked=True))
+    return findings, notes
+
+
+def _available_packages(
+    declared: DeclaredPackages, environment: Environment, installed: Mapping[str, Distribution]
+) -> set[str]:
+    """Return the packages that are declared, or that come with one which the project runs with."""
+    lines = [*declared.for_use, *declared.for_development, *declared.names]
+    tools = {name for name in installed if _TEST_TOOL.fullmatch(name)}
+    # An application may have one list for everything, under any name. A package cannot.
+    if environment.name and environment.install_plan.local:
+        tools |= requirement_names(declared.for_development)
+        tools -= requirement_names(declared.for_use)
+    lines = [line for line in lines if tools.isdisjoint(requirement_names([line]))]
+    return declared.names | with_dependencies(lines, installed)
+
+
+def _finding(new: NewImport, providers: set[str]) -> Finding:
+    observed = "no installed package provides it"
+    if providers:
+        observed = f"{join_truncated(sorted(providers))} is here only for the tests' tools"
+    return Finding(
+        check=KEY,
+        code=Code.IMPORT_UNDECLARED,
+        message=f"{new.file} imports {new.module}, which the project does not declare",
+        expected="its package among the project's dependencies, or a guard around the import",
+        observed=observed,
+        file=new.file,
+        line=new.line,
+    )
+
+
+class _Source:
+    """The Python files of a change that users run: no tests, documentation, examples or scripts."""
+
+    def __init__(self, inputs: EvaluationInput) -> None:
+        self._inputs = inputs
+        self._tree = inputs.tree
+
+    def new_third_party_imports(self) -> list[NewImport]:
+        """Return the first new import of each module that is neither standard nor the project's."""
+        tree = self._tree
+        imports = {
+            path: tree.derive(path, find_imports)
+            for path in self._inputs.changed_source
+            if path in tree and len(tree.read(path) or b"") < _MAX_FILE_SIZE
+        }
+        optional = {name for found in imports.values() for name in found.optional}
+        new: dict[str, NewImport] = {}
+        for path, found in imports.items():
+            added_lines = set(self._inputs.changed_source[path])
+            for module, lines in sorted(found.required, key=lambda entry: entry[1].start):
+                if module in _ALWAYS_THERE or module in optional or module in new:
+                    continue
+                if added_lines.isdisjoint(lines) or self._is_own_module(module, path):
+                    continue
+                if self._is_checked(path, optional) and not self._base_imports(module):
+                    new[module] = NewImport(module, path, lines.start)
+        return list(new.values())
+
+    def may_come_with(self, new: NewImport, packages: set[str], *, is_installed: bool) -> bool:
+        """Return whether a module may come from one of these packages, which are not installed.
+
+        That is so beside an import of one of them, and while one matches no import by its name.
+        """
+        neighbours = self._tree.derive(new.file, imported_names)
+        for package in packages:
+            if any(may_provide(package, name) for name in neighbours - _ALWAYS_THERE):
+                return True
+            if not is_installed and not any(may_provide(package, it) for it in self._all_imports):
+                return True
+        return False
+
+    def _is_checked(self, path: str, optional: set[str]) -> bool:
+        """Return whether a file is source that runs wherever the project does."""
+        tree = self._tree
+        if path in self._inputs.locked_files or not self._is_source(path, tree):
+            return False
+        if _FOR_ONE_PLATFORM.search(path) or _SCRIPT_METADATA.search(tree.text(path)):
+            return False
+        module = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+        if module in optional:
+            return False
+        folders = list(folders_of(path))
+        if not folders or any(f"{each}/__init__.py" in tree for each in folders):
+            return True
+        # A file outside any package is a script, unless something imports it.
+        names = {module, *map(posixpath.basename, folders)}
+        return "src" in names or not names.isdisjoint(self._all_imports)
+
+    def _is_source(self, path: str, tree: Tree) -> bool:
+        if not path.endswith(".py") or self._inputs.test_files.is_test_file(path):
+            return False
+        for part in (*reversed(list(folders_of(path))), path):
+            if f"{posixpath.dirname(part)}/__init__.py" in tree:
+                return True  # Within a package, `tools` and `tasks.py` are source like any other.
+            name = posixpath.basename(part)
+            if _AUXILIARY_FOLDER.fullmatch(name) or _TASK_FILE.fullmatch(name):
+                return False
+        return True
+
+    def _is_own_module(self, module: str, importer: str) -> bool:
+        """Return whether the project has, or builds, a module of this name.
+
+        A fake among the tests does not count, nor does a stub.
+        """
+        tree = self._tree
+        if module in tree.folders or f"{module}.py" in tree or _GENERATED.fullmatch(module):
+            return True
+        is_test_file = self._inputs.test_files.is_test_file
+        for path in self._paths_by_name.get(module, ()):
+            if path != importer and not is_test_file(path):
+                return True
+        return module in self._words_of_the_build
+
+    def _base_imports(self, module: str) -> bool:
+        base = self._inputs.base
+        return any(
+            module in base.derive(path, imported_names) and self._is_source(path, base)
+            for path in base
+            if path.endswith(".py")
+        )
+
+    @cached_property
+    def _paths_by_name(self) -> dict[str, list[str]]:
+        """The files that could be, or be part of, a module of each name."""
+        paths: dict[str, list[str]] = {}
+        for path in self._tree:
+            if not path.endswith((".pyi", ".md", ".rst", ".txt")):
+                for part in path.split("/"):
+                    paths.setdefault(part.partition(".")[0], []).append(path)
+        return paths
+
+    @cached_property
+    def _words_of_the_build(self) -> set[str]:
+        tree = self._tree
+        settings = self._inputs.settings
+        texts = [str(settings.build), str(settings.setup)]
+        for path in tree:
+            name = posixpath.basename(path)
+            if name == "pyproject.toml":
+                pyproject = read_toml(tree, path)
+                texts += [str(table(pyproject, "tool", tool)) for tool in _BUILD_TOOLS]
+                texts.append(str(table(pyproject, "tool", "hatch", "build")))
+                texts.append(str(table(pyproject, "project").get("name")).replace("-", "_"))
+            elif _BUILD_FILE.fullmatch(name) and f"{posixpath.dirname(path)}/__init__.py" not in tree:
+                texts.append(tree.text(path))
+        return {word for text in texts for word in re.findall(r"\w+", text)}
+
+    @cached_property
+    def _all_imports(self) -> set[str]:
+        tree = self._tree
+        paths = [path for path in tree if path.endswith(".py")]
+        return {name for path in paths for name in tree.derive(path, imported_names)}
