@@ -164,6 +164,10 @@ class Code(StrEnum):
     """A linter reports new errors of a kind that does not count."""
     LINT_STEPS_SKIPPED = "lint-steps-skipped"
     """A custom tool has old errors, so its later steps may not have run."""
+    IMPORT_UNDECLARED = "import-undeclared"
+    """New source imports a package that the project does not declare."""
+    IMPORT_UNCONFIRMED = "import-unconfirmed"
+    """New source imports a module that may come from a declared package which is not installed."""
 
     # Checklist items
     ITEM_FAILED = "item-failed"
