@@ -13,6 +13,7 @@ from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
 from proofmill.evaluators.checks.lint.check import check_lint
 from proofmill.evaluators.checks.tests.check import check_tests
+from proofmill.evaluators.checks.undeclared_imports import check_undeclared_imports
 from proofmill.evaluators.runners.python_runners import python_runners
 
 ITEM_KINDS: dict[str, ItemRunner] = {
@@ -30,9 +31,15 @@ def check_items(context: CheckContext) -> Iterator[CheckResult]:
     return run_items(context, ITEM_KINDS)
 
 
+def check_statically(context: CheckContext) -> Iterator[CheckResult]:
+    """Run the checks that read the code. They share a sandbox, so one follows the other."""
+    yield from check_lint(context)
+    yield from check_undeclared_imports(context)
+
+
 MAIN_CHECKS: tuple[CheckFunction, ...] = (
     partial(check_tests, runners_for=python_runners),
-    check_lint,
+    check_statically,
     check_items,
 )
 """These run side by side, once the environments are ready."""

@@ -259,7 +259,9 @@ class _Source:
                 texts += [str(table(pyproject, "tool", tool)) for tool in _BUILD_TOOLS]
                 texts.append(str(table(pyproject, "tool", "hatch", "build")))
                 texts.append(str(table(pyproject, "project").get("name")).replace("-", "_"))
-            elif _BUILD_FILE.fullmatch(name) and f"{posixpath.dirname(path)}/__init__.py" not in tree:
+            elif (
+                _BUILD_FILE.fullmatch(name) and f"{posixpath.dirname(path)}/__init__.py" not in tree
+            ):
                 texts.append(tree.text(path))
         return {word for text in texts for word in re.findall(r"\w+", text)}
 

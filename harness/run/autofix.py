@@ -11,7 +11,12 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.checks.lint.linter import ScanFailure, ScanRequest
+from proofmill.evaluators.checks.lint.linter import (
+    LintSettings,
+    ScanFailure,
+    ScanRequest,
+    with_settings,
+)
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.runtime import EvaluationRuntime
@@ -105,17 +110,31 @@ class AutofixGenerator:
     ) -> dict[str, list[RuffDiagnostic]]:
         """Return the diagnostics for each of the paths that ruff could parse."""
         ruff = Ruff()
-        tree = _with_base_config(ruff, attempt.progress.repository.tree(self.base), tree)
+        base = attempt.progress.repository.tree(self.base)
         environment = self.runtime.environments.provide(attempt.progress.base)
+        options = self.runtime.settings.checks.ruff
+        calls = ruff.calls(environment.statements, options.args, base)
+        if ruff.settings(base, calls):
+            tree = with_settings(ruff, tree, LintSettings(base, calls))
         sandbox = self.runtime.lint_sandbox(environment)
         sandbox.load(tree, content_times=True)
-        options = self.runtime.settings.checks.ruff
-        seconds = self.runtime.seconds_for(options)
-        request = ScanRequest(sandbox, environment.key, tree, options.args, seconds, bool, tree)
+        request = ScanRequest(
+            sandbox=sandbox,
+            environment=environment.key,
+            tree=tree,
+            calls=calls,
+            seconds=self.runtime.seconds_for(options),
+            is_auxiliary=bool,
+            as_written=tree,
+            base=base,
+        )
+        call = calls[0]
+        if "--force-exclude" not in call.options:
+            call = replace(call, options=(*call.options, "--force-exclude"))
         arguments = paths
         if len(paths) > _MAX_PATH_ARGUMENTS:
             arguments = ["."]
-        diagnostics = ruff.report(request, arguments)
+        diagnostics = ruff.report(request, call, arguments)
         if isinstance(diagnostics, ScanFailure):
             logger.info("No autofix, since ruff %s", diagnostics.ending)
             return {}
@@ -129,19 +148,6 @@ class AutofixGenerator:
             if not any(entry["code"] in _SYNTAX_ERROR_CODES for entry in by_path[path]):
                 report[path] = by_path[path]
         return report
-
-
-def _with_base_config(ruff: Ruff, base: Tree, tree: Tree) -> Tree:
-    """Return the tree with the base's ruff configuration, if it has one, as in an evaluation."""
-    base_config = ruff.settings(base)
-    if not base_config:
-        return tree
-    config = ruff.settings(tree)
-    restored = {}
-    for path in config.keys() | base_config.keys():
-        if config.get(path) != base_config.get(path):
-            restored[path] = base.get(path)
-    return tree.overlay(restored)
 
 
 def _load_files(attempt: AttemptContext, tree: Tree, paths: list[str]) -> dict[str, "FixableFile"]:

@@ -16,7 +16,15 @@ from proofmill.evaluators.checks.lint.baseline import new_issues
 from proofmill.evaluators.checks.lint.calls import follow_moved_targets, is_within
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.disable_suppressions import garble_added_directives
-from proofmill.evaluators.checks.lint.linter import IssueContext, Linter, LintIssue, LintSettings, Scan, ScanFailure, Scanner
+from proofmill.evaluators.checks.lint.linter import (
+    IssueContext,
+    Linter,
+    LintIssue,
+    LintSettings,
+    Scan,
+    ScanFailure,
+    Scanner,
+)
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.usage import Usage, usage_of
@@ -242,7 +250,9 @@ class _LintCheck:
     def _hidden_by_suppressions(self, *, keep_named: bool) -> list[LintIssue]:
         undone = self.linter.without_other_suppressions(self.base, self.tree)
         tree = self.tree.overlay(undone)
-        overlays = self.linter.without_suppression_comments(self.change, tree, keep_named=keep_named)
+        overlays = self.linter.without_suppression_comments(
+            self.change, tree, keep_named=keep_named
+        )
         if not undone and not overlays.change:
             return []
         old = self.scan(self.base.overlay(overlays.base))
@@ -301,7 +311,12 @@ class _LintCheck:
             detail = clip("\n".join(lines))
             self.integrity_findings.append(
                 integrity_finding(
-                    code, message, file=file or None, line=first.line or None, detail=detail or None, accept=accept
+                    code,
+                    message,
+                    file=file or None,
+                    line=first.line or None,
+                    detail=detail or None,
+                    accept=accept,
                 )
             )
 

@@ -14,10 +14,20 @@ from proofmill.evaluators.checks.lint.disable_suppressions import (
     directive_pattern,
     garble_directives,
 )
-from proofmill.evaluators.checks.lint.linter import IssueContext, LintIssue, Scan, ScanFailure, ScanRequest
+from proofmill.evaluators.checks.lint.linter import (
+    IssueContext,
+    LintIssue,
+    Scan,
+    ScanFailure,
+    ScanRequest,
+)
 from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
 from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
-from proofmill.evaluators.checks.lint.referenced_files import SCRIPT, changed_tool_files, follow_links
+from proofmill.evaluators.checks.lint.referenced_files import (
+    SCRIPT,
+    changed_tool_files,
+    follow_links,
+)
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.exec.protocol import CommandResult

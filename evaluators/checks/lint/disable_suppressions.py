@@ -82,7 +82,9 @@ def remove_changed_comments(
     return overlays
 
 
-def _remove_comments(text: str, numbers: Collection[int], pattern: re.Pattern[str], keep_named: bool) -> str | None:
+def _remove_comments(
+    text: str, numbers: Collection[int], pattern: re.Pattern[str], keep_named: bool
+) -> str | None:
     """Return the text without the matching comments on these lines, or None if it has none."""
     if not pattern.search(text):
         return None
@@ -116,7 +118,9 @@ def directive_pattern(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join([*_KNOWN_DIRECTIVES, *extra]), re.IGNORECASE | re.MULTILINE)
 
 
-def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool) -> Overlays:
+def garble_directives(
+    change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool
+) -> Overlays:
     """Garble all directives of each file in which the change touches one, or the line below it."""
     overlays = Overlays()
     renamed_away = set(change.renames.values())
@@ -136,7 +140,9 @@ def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str], *, k
     return overlays
 
 
-def garble_added_directives(change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool) -> dict[str, str]:
+def garble_added_directives(
+    change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool
+) -> dict[str, str]:
     """Return an overlay that garbles only the directives which a file has more of than it had."""
     overlay = {}
     for path in change.paths:

@@ -82,7 +82,11 @@ class Mypy:
     def leaves_python_open(self, tree: Tree, call: LintCall) -> bool:
         """Return whether the project makes this call without saying for which Python."""
         is_pinned = call.python or call.values("--python-version")
-        return call.is_stated and not is_pinned and "python_version" not in find_config(tree, call).values
+        return (
+            call.is_stated
+            and not is_pinned
+            and "python_version" not in find_config(tree, call).values
+        )
 
     def reproduce(self, file: str, calls: Sequence[LintCall]) -> str:
         return command_showing("mypy", file, calls)

@@ -33,7 +33,8 @@ _OUTPUT_ARGS = (
     "--soft-error-limit=-1",
 )
 _ERROR = re.compile(
-    r"^(.+?\.pyi?|[\w/-]+(?=:\d))(?::(\d+))?(?::\d+)*: error: (.*?)(?:  \[([\w-]+)\])?$", re.MULTILINE
+    r"^(.+?\.pyi?|[\w/-]+(?=:\d))(?::(\d+))?(?::\d+)*: error: (.*?)(?:  \[([\w-]+)\])?$",
+    re.MULTILINE,
 )
 _FINISHED = re.compile(r"^(Success: no issues|Found \d+ errors? .*\(checked \d+)", re.MULTILINE)
 _TARGET_MISSING = re.compile(r"(?i)can(no|')t (read file|find package|find module ')")
