@@ -1,0 +1,1 @@
+"""Test runners that report in JUnit XML, such as vitest and jest."""
