@@ -5,12 +5,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from proofmill.sandbox.env.discovery.model import HookFiles
+
 UNKNOWN = "\ue000"
 """Stands in a text for what cannot be known here, such as a secret or a command's output."""
 ROOT = "/__project__"
 """Stands in a text for the absolute path of the project's top."""
 MAX_TEXT = 20_000
 """A longer value counts as unknown, since a few lines can double a value many times."""
+_PYTHON = re.compile(r"(?:python|cpython|pypy|graalpy|py)?[-@]?(?:[23]\.?\d|$)", re.IGNORECASE)
+_CPYTHON = re.compile(r"(?:c?python|py)?[-@]?3\.?(\d\d?)(?:\.[\dx*]+)?(?:-dev)?", re.IGNORECASE)
 
 
 class TooComplex(Exception):
@@ -32,6 +36,21 @@ class Session:
     calls: list["Call"] = field(default_factory=list)
 
 
+def cpython_version(written: str | None) -> str | None:
+    """Return "3.9" for `3.9.2`, `py39` or `python3.9`. None for other builds and for ranges."""
+    version = _CPYTHON.fullmatch(written or "")
+    return f"3.{version[1]}" if version else None
+
+
+@dataclass(frozen=True)
+class Hook:
+    """What pre-commit adds to a command."""
+
+    files: HookFiles | None = None
+    packages: tuple[str, ...] | None = None
+    """What the hook's own environment holds, if it has one."""
+
+
 @dataclass(frozen=True)
 class Context:
     """Where and how a command runs."""
@@ -46,7 +65,20 @@ class Context:
     python_options: tuple[str, ...] = ()
     coverage_run: tuple[str, ...] | None = None
     """The options of the `coverage run` that wraps it."""
+    hook: Hook = Hook()
     depth: int = 0
+
+    def use_python(self, written: str) -> None:
+        """Make this the session's interpreter, unless it names none, as `3.x` does not."""
+        if _PYTHON.match(written) and re.search(r"\d|pypy", written):
+            self.session.python = written
+            self.session.python_source = self.session.python_source or self.source
+
+    def use_image(self, image: str) -> None:
+        """Take the session's interpreter from a container's image, such as `python:3.12-slim`."""
+        tag = re.search(r"python:(\d\.\d+)|(pypy):", image)
+        if tag:
+            self.use_python(tag[1] or tag[2])
 
     def with_variables(self, variables: Mapping[str, str]) -> "Context":
         return replace(self, variables={**self.variables, **variables})
@@ -74,7 +106,7 @@ class Context:
         return re.sub(rf"{ROOT}[^\s:]*", from_folder, text)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Call:
     """A command without its wrappers. `python -m NAME` has the program NAME."""
 

@@ -18,7 +18,7 @@ UV_OPTIONS = """--extra --no-extra --group --no-group --only-group --with -w --w
 _PLACEHOLDER = re.compile(r"\{args(?::([^{}]*))?\}")
 
 
-def follow_uv(tracer: Tracer, args: Sequence[str], context: Context) -> None:
+def _follow_uv(tracer: Tracer, args: Sequence[str], context: Context) -> None:
     before = split_options(args, UV_OPTIONS, wraps=True)
     context = context.in_folder(before.last("--directory") or ".")
     match before.operands:
@@ -27,11 +27,11 @@ def follow_uv(tracer: Tracer, args: Sequence[str], context: Context) -> None:
         case ["pip", *rest]:
             tracer.note("pip", rest, context)
         case ["python", "install" | "pin", version] | ["venv", "--python" | "-p", version, *_]:
-            _use_python(version, context)
+            context.use_python(version)
         case ["run" | "sync" as action, *rest]:
             options = split_options(rest, UV_OPTIONS, wraps=True)
             context = context.in_folder(options.last("--directory") or ".")
-            _use_python(options.last("--python", "-p") or "", context)
+            context.use_python(options.last("--python", "-p") or "")
             own = rest[: len(rest) - len(options.operands)]
             tracer.note("uv", [action, *own], context)
             if options.operands[:1] and options.operands[0].endswith(".py"):
@@ -39,17 +39,11 @@ def follow_uv(tracer: Tracer, args: Sequence[str], context: Context) -> None:
             tracer.run(options.operands, context)
 
 
-def _use_python(version: str, context: Context) -> None:
-    if re.match(r"(python|pypy)?[-@]?\d", version):
-        context.session.python = version
-        context.session.python_source = context.session.python_source or context.source
-
-
 def _follow_uvx(tracer: Tracer, args: Sequence[str], context: Context) -> None:
     options = split_options(args, UV_OPTIONS, wraps=True)
     if not options.operands:
         return
-    _use_python(options.last("--python", "-p") or "", context)
+    context.use_python(options.last("--python", "-p") or "")
     program = re.split(r"[@=<>\[]", options.operands[0])[0]
     if program in ("pytest", "mypy", "ruff"):
         tracer.note("pip", ["install", *options.values("--with", "-w")], context)
@@ -163,7 +157,7 @@ def _split(line: str) -> list[str]:
 
 
 FOLLOWERS: dict[str, Follower] = {
-    "uv": follow_uv,
+    "uv": _follow_uv,
     "uvx": _follow_uvx,
     "pipx": _follow_pipx,
     "conda": _follow_conda,

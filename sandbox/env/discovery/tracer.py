@@ -72,6 +72,10 @@ class Tracer:
         result: _T = self._parsed[parse, path]
         return result
 
+    def text(self, path: str) -> str:
+        """Return a file's text. A huge one counts as missing."""
+        return self.parsed(path, Tree.text)
+
     def start(self, source: str, *labels: str) -> Context:
         """Return the context of a new session that nothing else has led to."""
         self.sessions.append(Session(labels))
@@ -81,11 +85,10 @@ class Tracer:
         """Return the context of a new session, which a task runner makes for its commands."""
         self.spend(20)
         session = replace(outer.session, labels=(*outer.session.labels, label), calls=[])
-        if python:
-            session.python = python
-            session.python_source = session.python_source or source
         self.sessions.append(session)
-        return replace(outer, session=session, source=source)
+        context = replace(outer, session=session, source=source)
+        context.use_python(python or "")
+        return context
 
     def script(self, text: str, context: Context, args: Sequence[str] = ()) -> Shell:
         """Follow a shell script, and return the shell as it ends."""
@@ -96,6 +99,17 @@ class Tracer:
     def note(self, program: str, args: Sequence[str], context: Context) -> None:
         """Record a call, without following it."""
         context.session.calls.append(Call(program, tuple(args), context))
+
+    def note_install(
+        self, context: Context, lines: Sequence[str], extras: Sequence[str], groups: Sequence[str]
+    ) -> None:
+        """Record what a task runner installs, as calls of pip. `lines` are in pip's format."""
+        args = ["install", *(f"--extra={name}" for name in extras)]
+        args += [f"--group={name}" for name in groups]
+        for written in lines:
+            line = re.sub(r"(^|\s)#.*", "", written).strip()
+            args += line.split(maxsplit=1) if line.startswith("-") else [line]
+        self.note("pip", args, context)
 
     def run(self, argv: Sequence[str], context: Context) -> None:
         """Follow one command."""
@@ -134,7 +148,7 @@ class Tracer:
 
     def _file(self, written: str, args: Sequence[str], context: Context) -> None:
         path = context.path(written)
-        text = self.parsed(path, Tree.text)
+        text = self.text(path)
         if path.endswith(".py") or "python" in text.partition("\n")[0]:
             self._python([written, *args], context)
         elif _SHELL_SCRIPT.match(text):

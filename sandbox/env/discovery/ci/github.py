@@ -1,0 +1,193 @@
+"""Follows the Linux jobs of a project's GitHub workflows."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, TooComplex
+from proofmill.sandbox.env.discovery.ci.expressions import PartlyKnown, as_text, fill, is_false
+from proofmill.sandbox.env.discovery.ci.matrix import assume_python, combinations
+from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
+from proofmill.sandbox.env.discovery.read_yaml import read_yaml, texts
+from proofmill.sandbox.env.discovery.tracer import Tracer
+from proofmill.sandbox.git.read_toml_and_ini import Table, entries, table
+
+_WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
+_EVENTS = ("pull_request", "pull_request_target", "merge_group", "push")
+_OTHER_SYSTEM = re.compile(r"(?i)windows|macos")
+_PYTHON_INPUTS = ("python-version", "python_version", "python")
+_MAX_DEPTH = 5
+# Actions that only run a command: the command, and the input that is added to it.
+_COMMAND_ACTIONS = {
+    "pre-commit/action": ("pre-commit run", "extra_args"),
+    "j178/prek-action": ("pre-commit run", "extra-args"),
+    "coactions/setup-xvfb": ("", "run"),
+    "gabrielbb/xvfb-action": ("", "run"),
+    "aganders3/headless-gui": ("", "run"),
+    "nick-fields/retry": ("", "command"),
+    "nick-invision/retry": ("", "command"),
+    "paambaati/codeclimate-action": ("", "coverageCommand"),
+}
+_RUFF_ACTIONS = ("astral-sh/ruff-action", "chartboost/ruff-action")
+
+
+def follow_workflows(tracer: Tracer) -> None:
+    """Follow each workflow. One that does not run on every change is optional."""
+    paths = [path for path in tracer.tree if _WORKFLOW.fullmatch(path)]
+    # Should the limit on work be reached, the likeliest have been read.
+    for path in sorted(paths, key=lambda path: (not re.search("test|ci|main", path), path)):
+        triggers = tracer.parsed(path, read_yaml).get("on")
+        if not isinstance(triggers, dict):
+            triggers = dict.fromkeys(texts(triggers))
+        if set(table(triggers, "push")) == {"tags"}:
+            triggers = {name: value for name, value in triggers.items() if name != "push"}
+        event = next((event for event in _EVENTS if event in triggers), UNKNOWN)
+        _Workflow(tracer, path, event, {}).follow(())
+
+
+class _Workflow:
+    def __init__(self, tracer: Tracer, path: str, event: str, inputs: Table) -> None:
+        self._tracer = tracer
+        self._path = path
+        self._event = event
+        self._data = tracer.parsed(path, read_yaml)
+        declared = table(self._data, "on", "workflow_call", "inputs")
+        self._contexts: dict[str, Any] = {
+            "github": PartlyKnown(event_name=event, workspace=ROOT),
+            "runner": PartlyKnown(os="Linux", arch="X64"),
+            "inputs": {**_defaults(declared), **inputs},
+        }
+
+    def follow(self, callers: tuple[str, ...]) -> None:
+        """Follow each job. `callers` are the labels of the jobs that use this workflow."""
+        for name, job in table(self._data, "jobs").items():
+            matrix = table(job, "strategy").get("matrix")
+            for combination in combinations(matrix, self._contexts):
+                self._tracer.spend(5)
+                self._job(name, table(job), combination, callers)
+
+    def _job(self, name: str, job: Table, matrix: Table, callers: tuple[str, ...]) -> None:
+        is_python_assumed = assume_python(matrix, self._tracer.python)
+        contexts = {**self._contexts, "matrix": matrix}
+        machines = " ".join(as_text(fill(each, contexts)) for each in texts(job.get("runs-on")))
+        if _OTHER_SYSTEM.search(machines) or is_false(job.get("if"), contexts):
+            return
+        labels = (*callers, name, *_matrix_labels(matrix))
+        called = as_text(job.get("uses")).removeprefix("./")
+        if _WORKFLOW.fullmatch(called):
+            if len(labels) > 100:
+                raise TooComplex
+            inputs = {key: fill(value, contexts) for key, value in table(job, "with").items()}
+            _Workflow(self._tracer, called, self._event, inputs).follow(labels)
+            return
+
+        file_name = posixpath.basename(self._path).partition(".")[0]
+        context = self._tracer.start(self._path, f"{file_name}.yml", *labels)
+        session = context.session
+        may_fail = fill(job.get("continue-on-error"), contexts) is True
+        session.is_optional = may_fail or self._event == UNKNOWN
+        session.services = tuple(table(job, "services"))
+        if is_python_assumed:
+            session.python_source = FROM_DEFAULT
+        container = table(job, "container").get("image") or job.get("container")
+        context.use_image(as_text(fill(container, contexts)))
+        for level in (self._data, job):
+            context = context.with_variables(_variables(level, contexts, context))
+            folder = table(level, "defaults", "run").get("working-directory")
+            if folder:
+                context = replace(context, folder="").in_folder(as_text(fill(folder, contexts)))
+        context.use_python(context.variables.get("UV_PYTHON", ""))
+        _Steps(self._tracer, contexts).follow(job, replace(context, may_fail=may_fail))
+
+
+class _Steps:
+    """Follows the steps of one job, or of one composite action."""
+
+    def __init__(self, tracer: Tracer, contexts: dict[str, Any]) -> None:
+        self._tracer = tracer
+        self._contexts = contexts
+        self._kept: dict[str, str] = {}
+
+    def follow(self, owner: Table, context: Context) -> dict[str, str]:
+        """Follow the steps in `owner`, and return the variables that they pass on."""
+        for step in map(table, entries(owner.get("steps"))):
+            self._tracer.spend()
+            self._step(step, context.with_variables(self._kept))
+        return self._kept
+
+    def _step(self, step: Table, context: Context) -> None:
+        context = context.with_variables(_variables(step, self._contexts, context))
+        contexts = {**self._contexts, "env": dict(context.variables)}
+        if is_false(step.get("if"), contexts):
+            return
+        if fill(step.get("continue-on-error"), contexts) is True:
+            context = replace(context, may_fail=True)
+        if "uses" in step:
+            inputs = {
+                name: as_text(fill(value, contexts)) for name, value in table(step, "with").items()
+            }
+            self._action(as_text(step["uses"]), inputs, replace(context, folder=""))
+        elif not re.match("python|pwsh|powershell|cmd", as_text(step.get("shell"))):
+            if "working-directory" in step:
+                folder = as_text(fill(step["working-directory"], contexts))
+                context = replace(context, folder="").in_folder(folder)
+            script = as_text(fill(step.get("run"), contexts))
+            self._kept.update(self._tracer.script(script, context).kept)
+
+    def _action(self, uses: str, inputs: dict[str, str], context: Context) -> None:
+        name = uses.partition("@")[0].lower()
+        if uses.startswith("./"):
+            self._composite_action(context.path(uses), inputs, context)
+        elif name in _COMMAND_ACTIONS:
+            command, key = _COMMAND_ACTIONS[name]
+            context = context.in_folder(inputs.get("working-directory", "."))
+            self._tracer.script(f"{command} {inputs.get(key, '')}", context)
+        elif name in _RUFF_ACTIONS:
+            line = f"ruff {inputs.get('args', 'check')} {inputs.get('src', '.')}"
+            self._tracer.script(line, context)
+        else:
+            self._read_python(inputs, context)
+
+    def _read_python(self, inputs: dict[str, str], context: Context) -> None:
+        versions = " ".join(inputs.get(key, "") for key in _PYTHON_INPUTS).split()
+        if "python-version-file" in inputs and not versions:
+            path = context.path(inputs["python-version-file"])
+            versions = self._tracer.text(path).split()
+        # With several, a task runner chooses between them.
+        if len(versions) == 1:
+            context.use_python(versions[0])
+
+    def _composite_action(self, folder: str, inputs: dict[str, str], context: Context) -> None:
+        if context.depth > _MAX_DEPTH:
+            return
+        for name in ("action.yml", "action.yaml"):
+            path = posixpath.join(folder, name)
+            action = self._tracer.parsed(path, read_yaml)
+            contexts = {
+                **self._contexts,
+                "inputs": {**_defaults(table(action, "inputs")), **inputs},
+            }
+            inner = replace(context, source=path, depth=context.depth + 1)
+            self._kept.update(_Steps(self._tracer, contexts).follow(table(action, "runs"), inner))
+
+
+def _defaults(inputs: Table) -> Table:
+    return {name: fill(table(details).get("default"), {}) for name, details in inputs.items()}
+
+
+def _variables(owner: Table, contexts: dict[str, Any], context: Context) -> dict[str, str]:
+    contexts = {**contexts, "env": dict(context.variables)}
+    return {name: as_text(fill(value, contexts)) for name, value in table(owner, "env").items()}
+
+
+def _matrix_labels(matrix: Table) -> Iterator[str]:
+    """Yield the values of a combination, and the names of those that are switched on."""
+    for name, value in matrix.items():
+        if isinstance(value, dict):
+            yield from _matrix_labels(value)
+        elif value is True:
+            yield name
+        elif isinstance(value, str) and not re.search("ubuntu|linux", value):
+            yield value

@@ -1,0 +1,1 @@
+"""Follows a call of a task runner to the commands that it would run."""

@@ -1,0 +1,242 @@
+"""Follows a call of nox into the sessions of a noxfile, by its syntax tree."""
+
+import ast
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from proofmill.sandbox.env.discovery.calls import (
+    ROOT,
+    UNKNOWN,
+    Context,
+    cpython_version,
+    split_options,
+)
+from proofmill.sandbox.env.discovery.read_yaml import texts
+from proofmill.sandbox.env.discovery.task_runners.python_values import (
+    as_word,
+    combine,
+    dotted_name,
+    is_unknown,
+    value_of,
+    values_of,
+)
+from proofmill.sandbox.env.discovery.tracer import Tracer
+from proofmill.sandbox.git.tree import Tree
+
+_SESSION_OPTIONS = ("-s", "-e", "--session", "--sessions")
+_PYTHON_OPTIONS = ("-p", "--python", "--pythons", "-P", "--force-python", "--force-pythons")
+_OPTIONS = " ".join([*_SESSION_OPTIONS, *_PYTHON_OPTIONS, "-f --noxfile -t --tags -k -db -fb"])
+
+
+@dataclass(frozen=True)
+class _NoxSession:
+    name: str
+    function: ast.FunctionDef
+    options: dict[str, Any]
+    parameters: dict[str, Any]
+
+
+class _Return(Exception):
+    """The function ends here."""
+
+
+def _parse(tree: Tree, path: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(tree.text(path)).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def follow_nox(tracer: Tracer, args: Sequence[str], context: Context) -> None:
+    options = split_options(args, _OPTIONS)
+    if options.has("-l", "--list", "--list-sessions", "--version", "--install-only"):
+        return
+    path = context.path(options.last("-f", "--noxfile") or "noxfile.py")
+    context = context.in_folder(f"{ROOT}/{path}/..")
+    statements = tracer.parsed(path, _parse)
+    functions = {node.name: node for node in statements if isinstance(node, ast.FunctionDef)}
+    names = {"__file__": f"{ROOT}/{path}", "sys.platform": "linux", "sys.executable": "python"}
+    module = _Body(tracer, context, functions, {**names, "os.environ": {"CI": "true"}})
+    module.names["os.environ"].update(context.variables)
+    module.follow(statements)
+
+    wanted = options.values(*_SESSION_OPTIONS) + options.operands
+    wanted = wanted or texts(context.variables.get("NOXSESSION"))
+    if not options.has("-t", "--tags"):
+        wanted = wanted or texts(module.names.get("nox.options.sessions"))
+    for function in functions.values():
+        session = _as_session(function, module.names)
+        if session is None or not _is_selected(session, wanted, options.values("-t", "--tags")):
+            continue
+        for python in _pythons(session, options.last(*_PYTHON_OPTIONS) or context.session.python):
+            inner = tracer.enter(context, path, session.name, python)
+            own = {
+                "session": _Body,
+                "session.posargs": options.after_dashes,
+                "session.python": inner.session.python or tracer.python,
+                "session.name": session.name,
+                "session.env": {},
+            }
+            body = _Body(tracer, inner, functions, {**module.names, **own})
+            body.call(function, [_Body], session.parameters)
+
+
+def _as_session(function: ast.FunctionDef, names: dict[str, Any]) -> _NoxSession | None:
+    """Return the session that a function defines. Each parameter gets its last value."""
+    options = None
+    parameters = {}
+    for decorator in function.decorator_list:
+        call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
+        name = dotted_name(call.func)
+        if name.endswith("session"):
+            options = {each.arg or "": value_of(each.value, names) for each in call.keywords}
+        elif name.endswith("parametrize"):
+            match values_of(call.args, names):
+                case [str(parameter), [*_, last]] if "," not in parameter:
+                    parameters[parameter] = last
+    if options is None:
+        return None
+    return _NoxSession(as_word(options.get("name", function.name)), function, options, parameters)
+
+
+def _is_selected(session: _NoxSession, wanted: list[str], tags: list[str]) -> bool:
+    if tags:
+        return bool(set(tags) & set(texts(session.options.get("tags"))))
+    if not wanted:
+        return session.options.get("default") is not False
+    # A name can be followed by a Python and parameters, as in `tests-3.12(django='5.2')`.
+    pattern = rf"{UNKNOWN}.*|{re.escape(session.name)}(-(\d|pypy|{UNKNOWN}).*|\(.*)?"
+    return any(re.fullmatch(pattern, name) for name in wanted)
+
+
+def _pythons(session: _NoxSession, of_job: str | None) -> Sequence[str | None]:
+    """Return the Pythons on which a session runs, where None is that of the job."""
+    listed = [python for python in texts(session.options.get("python")) if not is_unknown(python)]
+    if cpython_version(of_job) and len(listed) != 1:
+        return [of_job]
+    if of_job and not cpython_version(of_job):
+        return [of_job]
+    return listed or [None]
+
+
+class _Body:
+    """Follows the statements of a function or module. The class itself stands for the session."""
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        context: Context,
+        functions: dict[str, ast.FunctionDef],
+        names: dict[str, Any],
+    ) -> None:
+        self.names = names
+        self._tracer = tracer
+        self._context = context
+        self._functions = functions
+        self._is_certain = True
+
+    def call(self, function: ast.FunctionDef, args: list[Any], keywords: dict[str, Any]) -> None:
+        """Follow a function of the noxfile."""
+        outer_names = self.names
+        self.names = names = dict(outer_names)
+        signature = function.args
+        positional = [parameter.arg for parameter in signature.args]
+        names.update(dict.fromkeys(positional, UNKNOWN))
+        for name, default in zip(positional[::-1], signature.defaults[::-1], strict=False):
+            names[name] = value_of(default, outer_names)
+        for parameter, value in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
+            names[parameter.arg] = value_of(value, outer_names)
+        names.update(zip(positional, args, strict=False), **keywords)
+        if signature.vararg:
+            names[signature.vararg.arg] = args[len(positional) :]
+        for name in positional:
+            if names[name] is _Body:
+                for member in ("posargs", "python", "name", "env"):
+                    names[f"{name}.{member}"] = names[f"session.{member}"]
+        self.follow(function.body)
+        self.names = outer_names
+
+    def follow(self, statements: list[ast.stmt]) -> None:
+        try:
+            self._block(statements)
+        except _Return:
+            return
+
+    def _block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self._tracer.spend(2)
+            self._statement(statement)
+
+    def _statement(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
+                self._assign(target, value_of(value, self.names))
+            case ast.AugAssign(target, operator, value):
+                old, new = value_of(target, self.names), value_of(value, self.names)
+                self._assign(target, combine(old, operator, new))
+            case ast.Expr(ast.Call() as call) | ast.Return(ast.Call() as call):
+                self._call(call)
+            case ast.If(test, body, orelse):
+                self._if(value_of(test, self.names), body, orelse)
+            case ast.For(target, iterable, body):
+                for member in texts(value_of(iterable, self.names)) or [UNKNOWN]:
+                    self._assign(target, member)
+                    self._block(body)
+            case ast.With(items, body):
+                outer = self._context
+                self._block([*(ast.Expr(item.context_expr) for item in items), *body])
+                self._context = outer
+            case ast.Try(body, _, orelse, finalbody):
+                self._block([*body, *orelse, *finalbody])
+            case ast.Return() if self._is_certain:
+                raise _Return
+
+    def _if(self, condition: Any, body: list[ast.stmt], orelse: list[ast.stmt]) -> None:
+        if not is_unknown(condition):
+            self._block(body if condition else orelse)
+            return
+        was_certain, self._is_certain = self._is_certain, False
+        self._block([*body, *orelse])
+        self._is_certain = was_certain
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Subscript):
+            owner = value_of(target.value, self.names)
+            if isinstance(owner, dict):
+                key = as_word(value_of(target.slice, self.names))
+                owner[key] = value if self._is_certain else UNKNOWN
+        else:
+            self.names[dotted_name(target)] = value if self._is_certain else UNKNOWN
+            self.names.pop("", None)
+
+    def _call(self, call: ast.Call) -> None:
+        args = values_of(call.args, self.names)
+        keywords = {each.arg or "": value_of(each.value, self.names) for each in call.keywords}
+        if dotted_name(call.func) in self._functions and "session.env" in self.names:
+            self.call(self._functions[dotted_name(call.func)], args, keywords)
+        elif isinstance(call.func, ast.Attribute):
+            owner = value_of(call.func.value, self.names)
+            if owner is _Body:
+                self._session_method(call.func.attr, [as_word(arg) for arg in args], keywords)
+            elif isinstance(owner, list) and args:
+                added = {"append": args, "extend": args[0]}.get(call.func.attr, UNKNOWN)
+                self._assign(call.func.value, combine(owner, ast.Add(), added))
+            elif isinstance(owner, dict) and call.func.attr == "update":
+                for values in [*args, keywords]:
+                    owner.update(values if isinstance(values, dict) and self._is_certain else {})
+
+    def _session_method(self, method: str, words: list[str], keywords: dict[str, Any]) -> None:
+        if method == "install":
+            self._tracer.note("pip", ["install", *words], self._context)
+        elif method in ("chdir", "cd") and words:
+            self._context = self._context.in_folder(words[0])
+        elif method in ("run", "run_install", "run_always"):
+            variables = dict(self._context.variables)
+            for values in (self.names["session.env"], keywords.get("env")):
+                if isinstance(values, dict):
+                    variables.update({name: as_word(value) for name, value in values.items()})
+            self._tracer.run(words, replace(self._context, variables=variables))
