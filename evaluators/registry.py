@@ -11,6 +11,7 @@ from proofmill.evaluators.checks.items.command_items import run_command_items
 from proofmill.evaluators.checks.items.example_items import run_example_items
 from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
+from proofmill.evaluators.checks.junit_tests import check_junit_tests
 from proofmill.evaluators.checks.lint.check import check_lint
 from proofmill.evaluators.checks.tests.check import check_tests
 from proofmill.evaluators.checks.undeclared_imports import check_undeclared_imports
@@ -39,6 +40,7 @@ def check_statically(context: CheckContext) -> Iterator[CheckResult]:
 
 MAIN_CHECKS: tuple[CheckFunction, ...] = (
     partial(check_tests, runners_for=python_runners),
+    check_junit_tests,
     check_statically,
     check_items,
 )

@@ -8,6 +8,7 @@ from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import Approval
 from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
+from proofmill.evaluators.runners.junit.files import RunnerFiles
 from proofmill.evaluators.testfiles import classify_change
 from proofmill.evaluators.verdict import Note
 from proofmill.harness.ci.checkout import common_ancestor
@@ -77,6 +78,9 @@ def changed_test_files(old: Tree, new: Tree, paths: Iterable[str], settings: Set
     """Return those of the changed paths that are test files, or that configure a checking tool."""
     classifier = classify_change(settings, old, new)
     custom_configs = _changed_custom_tool_configs(old, new, settings)
+    for name in settings.checks.test_runners:
+        runner_files = RunnerFiles(settings, name, old, new)
+        custom_configs.update(runner_files.changed, runner_files.changed_config_files)
     return sorted(
         path
         for path in paths
