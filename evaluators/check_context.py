@@ -35,15 +35,20 @@ class ArtifactSink(Protocol):
 class Artifacts:
     """Stores the checks' artifacts in a sink, and remembers the text ones for the reviewer."""
 
-    def __init__(self, sink: ArtifactSink) -> None:
+    def __init__(self, sink: ArtifactSink, folder: str = "") -> None:
         self._sink = sink
+        self._folder = folder
         self._outputs: dict[str, str] = {}
+
+    def within(self, folder: str) -> "Artifacts":
+        """Return a store for a second run of a check, whose names would replace the first's."""
+        return Artifacts(self._sink, f"{folder}/")
 
     def keep(self, name: str, content: str | bytes) -> str:
         """Store an artifact and return its path in the run record."""
         if isinstance(content, str) and not name.startswith(HIDDEN_FOLDER):
             self._outputs[name] = clip(content, _OUTPUT_LIMIT)
-        return self._sink.keep(re.sub(r"[^\w./-]", "_", name), content)
+        return self._sink.keep(re.sub(r"[^\w./-]", "_", self._folder + name), content)
 
     def advanced(self, name: str, done: int, total: int) -> None:
         """Report how many tests of a run have finished. Never call it for hidden tests."""

@@ -27,6 +27,7 @@ from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
+from proofmill.evaluators.other_environments import check_on_base_python, fall_back
 from proofmill.evaluators.registry import FINAL_CHECKS, MAIN_CHECKS, check_items
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import (
@@ -201,16 +202,25 @@ class _Evaluation:
     def run_all_checks(self) -> None:
         """Run the environment check, the main checks and the final checks."""
         try:
-            result, environments = prepare_environments(self._context)
-            self._add(result)
-            if environments:
-                self._context = replace(self._context, environments=environments)
-                self._run_in_parallel(MAIN_CHECKS)
+            self._run_main_checks()
+            if self._context.environments and fall_back(self._context_with_results()):
+                self._results.clear()
+                self._run_main_checks()
+            if self._context.environments:
+                self._run(check_on_base_python, self._context)
         except SandboxError as error:
             self.error = str(error)
         for check in FINAL_CHECKS:
             self._run(check, self._context_with_results())
         self.add_missing([*self.item_keys, *self.inputs.settings.checks.names])
+
+    def _run_main_checks(self) -> None:
+        """Run the environment check and, if it gives environments, the main checks in them."""
+        result, environments = prepare_environments(self._context)
+        self._add(result)
+        self._context = replace(self._context, environments=environments)
+        if environments:
+            self._run_in_parallel(MAIN_CHECKS)
 
     def run_items_only(self) -> None:
         """Run the checklist, and none of the project-wide checks."""

@@ -1,7 +1,7 @@
 """Provides a tree's environment, which is built once for each set of dependencies.
 
 An environment is made of layers, each cached by its inputs: system packages, Node, Python
-packages, and then what `setup` makes.
+packages, Rust with its crates, and then what `setup` makes.
 """
 
 import email
@@ -17,6 +17,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from proofmill.sandbox import cache
+from proofmill.sandbox.env.conda_forge import install_node, install_rust
+from proofmill.sandbox.env.crates import (
+    builds_with_rust,
+    cargo_files,
+    cargo_variables,
+    fetch_crates,
+    stated_rust_version,
+)
 from proofmill.sandbox.env.discovery.model import (
     FROM_DEFAULT,
     FROM_SETTINGS,
@@ -26,7 +34,6 @@ from proofmill.sandbox.env.discovery.model import (
 )
 from proofmill.sandbox.env.discovery.statements import read_statements
 from proofmill.sandbox.env.discovery.test_command import TestCommandError
-from proofmill.sandbox.env.node_installer import install_node
 from proofmill.sandbox.env.python.choose_python import (
     allowed_versions,
     lowest_first,
@@ -95,6 +102,8 @@ class Environment:
     setup_failure: SetupFailure | None = None
     statements: ProjectStatements = field(default_factory=ProjectStatements)
     choices: EnvironmentChoices = field(default_factory=EnvironmentChoices)
+    python_key: str = ""
+    """The key of its layer of Python packages."""
     supported_pythons: str = ""
     """The range of versions that the project declares, or ""."""
     python_candidates: tuple[Sourced[str], ...] = ()
@@ -108,9 +117,11 @@ class Environment:
 
 def build_variables(layout: Layout, version: str) -> dict[str, str]:
     """Return the variables under which the project's build back end runs."""
+    folders = [f"{layout.env}/{name}/bin" for name in ("build", "venv", "rust")]
     return {
         "PYTHONPATH": f"{layout.env}/build",
-        "PATH": f"{layout.env}/build/bin:{layout.env}/venv/bin:{layout.system_path}",
+        "PATH": ":".join([*folders, layout.system_path]),
+        **cargo_variables(layout),
         **dict.fromkeys(_VERSION_VARIABLES, version),
     }
 
@@ -237,6 +248,12 @@ class Environments:
         self._recent.append((tree, environment))
         return environment
 
+    def provide_on_base_python(self, tree: Tree) -> Environment:
+        """Return a change's environment on the base's Python, whichever the change asks for."""
+        base = self._base_environment
+        assert base is not None, "the base's environment is provided first"
+        return self._make(tree, base, python=base.choices.python)
+
     def _switch_base(self, tree: Tree, *, is_needed: bool) -> None:
         """Make the environment whose versions other trees keep. A broken base has none to keep."""
         environment = None
@@ -273,6 +290,10 @@ class Environments:
     def use_fallback(self, fallback: Fallback) -> None:
         """Give every tree this from now on, for as long as the base and the settings stay."""
         self._base.fallbacks[self._fallback_key] = fallback
+        if fallback.exclude_newer:
+            self._say(f"The base is broken. Trying the packages of {fallback.exclude_newer}.")
+        elif fallback.python:
+            self._say(f"The base is broken. Trying Python {fallback.python.value}.")
 
     @property
     def _fallback(self) -> Fallback:
@@ -291,7 +312,14 @@ class Environments:
 
     # Choosing the Python and the date
 
-    def _make(self, tree: Tree, base: Environment | None, *, is_base: bool = False) -> Environment:
+    def _make(
+        self,
+        tree: Tree,
+        base: Environment | None,
+        *,
+        is_base: bool = False,
+        python: Sourced[str] | None = None,
+    ) -> Environment:
         try:
             tomllib.loads(tree.text("pyproject.toml"))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -303,18 +331,22 @@ class Environments:
         candidates = self._python_candidates(supported, stated, first_date)
 
         pythons: Sequence[Sourced[str]] = candidates
-        if base and _values(candidates) == _values(base.python_candidates):
+        if python:
+            pythons = [python]
+        elif base and _values(candidates) == _values(base.python_candidates):
             # What the change cannot install on the base's Python is its own fault.
             pythons = [each for each in candidates if each.value == base.install_plan.python]
         elif self._fallback.python and self._fallback.python in candidates:
             pythons = [self._fallback.python]
 
         environment = self._install_best(tree, base, pythons, dates, is_base=is_base)
-        key, setup_failure = self._setup_layer(environment.key, tree)
+        key_before_setup = self._crates_layer(environment, tree)
+        key, setup_failure = self._setup_layer(key_before_setup, tree)
         logger.debug("Using the environment %s", key)
         return replace(
             environment,
             key=key,
+            key_before_setup=key_before_setup,
             setup_failure=setup_failure,
             statements=replace(environment.statements, pythons=stated),
             supported_pythons=supported.value,
@@ -440,7 +472,7 @@ class Environments:
             install_plan=plan,
             installed=installed,
             version=self._version_of(tree),
-            key_before_setup=key,
+            python_key=key,
             statements=statements,
             choices=replace(plan.choices, python=python, exclude_newer=date),
         )
@@ -493,6 +525,8 @@ class Environments:
         """Return the key of the layer with these Python packages, and what it holds."""
         python = self.interpreter(plan.python)
         parent = self.base_layer
+        if self._overrides.rust:  # A dependency's build may need it too.
+            parent = self._rust_layer(parent, self._overrides.rust)
         key = cache.key_of(
             _CACHE_FORMAT,
             parent or self.backend.identity(),
@@ -507,7 +541,7 @@ class Environments:
             plan.exclude_newer,
         )
         preferred_pins: set[str] = set()
-        if base and key != base.key_before_setup:
+        if base and key != base.python_key:
             preferred_pins = _versions_to_keep(base, plan)
             key = cache.key_of(key, sorted(preferred_pins))
 
@@ -521,6 +555,25 @@ class Environments:
                     self._say(message)
                 self.backend.build_environment(key, install, parent)
             return key, InstalledPackages(**cache.load_json("installed", key))
+
+    def _rust_layer(self, parent: str | None, version: str | None) -> str:
+        key = cache.key_of(_CACHE_FORMAT, "rust", parent or self.backend.identity(), version)
+        self._ensure_layer(key, parent, partial(install_rust, version=version), "Installing Rust.")
+        return key
+
+    def _crates_layer(self, environment: Environment, tree: Tree) -> str:
+        """Return the key of an environment with the Rust and crates that its build needs."""
+        parent = environment.key
+        if not self._overrides.rust:
+            if not builds_with_rust(tree, environment.install_plan):
+                return parent
+            parent = self._rust_layer(parent, stated_rust_version(tree))
+        files = cargo_files(tree)
+        if not files.named("Cargo.toml"):
+            return parent
+        key = cache.key_of(_CACHE_FORMAT, "crates", parent, files.digest())
+        self._ensure_layer(key, parent, partial(fetch_crates, tree=tree), "Fetching crates.")
+        return key
 
     def _setup_layer(self, parent: str, tree: Tree) -> tuple[str, SetupFailure | None]:
         """Return the key of `parent` with what `setup` makes; or `parent`, and why that failed."""

@@ -6,10 +6,10 @@ _SEARCHED_CHARACTERS = 200_000
 # The first that matches wins, so a cause comes before the failures that it leads to.
 _HINTS = (
     (
-        r"(?i:cargo metadata failed|can't find rust compiler)|Cargo, the Rust package manager"
+        r"Do you have cargo in your PATH|can't find Rust compiler|Cargo, the Rust package manager"
+        r"|Rust not found|lock file version \d+ requires|feature `edition\d+` is required"
         r"|requires rustc \d|rustc [\d.]+ is not supported|\bcargo: (command )?not found",
-        "The build needs Rust and the crates in Cargo.lock. Commit that file, and name a version "
-        'of Rust that fits in proofmill.toml: environment.rust = "1.85".',
+        'A build needs Rust, or a newer one. Name a version, as in environment.rust = "1.90".',
     ),
     (
         r"pg_config executable not found|libpq-fe\.h: No such file",

@@ -1,4 +1,4 @@
-"""The caller's package registries, proxy and certificates, for pip, uv and npm.
+"""The caller's package registries, proxy and certificates, for pip, uv, cargo and npm.
 
 Only the steps that fetch packages are given them, since they may hold credentials.
 """
@@ -159,6 +159,22 @@ def uv_variables() -> dict[str, str]:
             variables[name] = value
     variables |= proxies()
     return {name: value for name, value in variables.items() if value}
+
+
+# cargo
+
+
+def crates_mirror() -> str | None:
+    """Return the address that takes the place of the default registry in the caller's settings for cargo."""
+    file = Path(os.environ.get("CARGO_HOME") or "~/.cargo", "config.toml").expanduser()
+    try:
+        settings = tomllib.loads(file.read_text("utf-8"))
+        name = settings["source"]["crates-io"]["replace-with"]
+        if name in settings["source"]:
+            return str(settings["source"][name]["registry"])
+        return str(settings["registries"][name]["index"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 # npm

@@ -74,6 +74,7 @@ class Installer:
             **uv_variables(),
             "UV_CACHE_DIR": f"{self._env}/cache",
             "UV_PYTHON_INSTALL_DIR": f"{self._env}/python",
+            "PATH": f"{self._env}/rust/bin:{sandbox.layout.system_path}",
             "UV_NO_CONFIG": "1",
             "UV_NO_PROGRESS": "1",
             "NO_COLOR": "1",

@@ -8,7 +8,7 @@ from proofmill.sandbox.env.hints import hint_for
 @pytest.mark.parametrize(
     ("log", "setting"),
     [
-        ("maturin failed\n  Caused by: Cargo metadata failed.", "environment.rust"),
+        ("Cargo metadata failed. Do you have cargo in your PATH?", "environment.rust"),
         ("x.c:1:10: fatal error: lber.h: No such file or directory", "system_packages"),
         ("socket.gaierror: [Errno -3] Temporary failure in name resolution", "no network"),
         ("OSError: Connect call failed ('127.0.0.1', 5432)", "PostgreSQL"),
