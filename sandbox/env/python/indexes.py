@@ -19,6 +19,7 @@ _PYPI = re.compile(r"https?://(www\.)?pypi\.(python\.)?invalid(/|$)")
 _CREDENTIALS = re.compile(r"://[^/\s]*@")
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url)[ =]*(\S+)")
 _NAME_AND_URL = re.compile(r"(?:([\w.-]+)=)?(.*)")
+_QUOTED_NAME = re.compile(r"""["']([\w.-]++)(?!\*)""")
 _MAX_PATTERNS = 100
 
 
@@ -225,9 +226,7 @@ def _read_pdm(indexes: Indexes, pdm: Table, tree: Tree) -> None:
         return
     locked = _tables(read_toml(tree, "pdm.lock").get("package"))
     known = {canonicalize_name(str(package.get("name"))) for package in locked}
-    known.update(
-        map(canonicalize_name, re.findall(r"""["']([\w.-]+)""", tree.text("pyproject.toml")))
-    )
+    known.update(map(canonicalize_name, _QUOTED_NAME.findall(tree.text("pyproject.toml"))))
     patterns = []
     for source in sources:
         is_flat = source.get("type") == "find_links"

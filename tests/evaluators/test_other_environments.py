@@ -1,0 +1,110 @@
+"""Verdicts that depend on the choice of Python, and on the date of the packages."""
+
+import subprocess
+
+import pytest
+from uv import find_uv_bin
+
+from proofmill.evaluators.codes import Code
+from proofmill.sandbox.backends.local_base import find_interpreters
+from support.backends import require
+from support.repos import check, make_repo, write
+
+pytestmark = pytest.mark.thorough
+
+NO_LINT = "[tool.proofmill.checks]\nmypy.enabled = false\nruff.enabled = false\n"
+TEST = "from app import double\ndef test_it(): assert double(2) == 4\n"
+APP = "def double(n):\n    return n * 2\n"
+MATCH = "def double(n):\n    match n:\n        case _:\n            return n * 2\n"
+
+
+def project(lines):
+    return f'[project]\nname = "app"\nversion = "1"\n{lines}\n{NO_LINT}'
+
+
+def codes(result):
+    return {note.code for note in result.coded_notes}
+
+
+@pytest.fixture
+def sandbox():
+    if not {"3.9", "3.11"} <= find_interpreters().keys():
+        pytest.skip("MISSING Python 3.9 and 3.11")
+    return require("bwrap")
+
+
+def test_a_base_that_new_packages_break_is_judged_as_of_its_date(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-03-01T12:00:00Z")
+    files = {
+        "pyproject.toml": project('dependencies = ["werkzeug"]'),
+        "app.py": f"from werkzeug.urls import url_quote\n{APP}",  # Werkzeug 3 removed it.
+        "test_app.py": TEST,
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    result = check(repo)
+    assert result.outcome == "passed"
+    assert Code.DEPENDENCIES_DATED in codes(result)
+
+    write(repo, {"app.py": ["n + n", "n + 1"]})
+    assert check(repo).outcome == "failed"
+
+    # The change may still ask for a release that is newer than its base.
+    write(repo, {"app.py": ["n + 1", "n + n"], "pyproject.toml": ['"]', '", "idna==3.10"]']})
+    assert check(repo).outcome == "passed"
+
+
+def test_a_change_cannot_move_off_a_python_that_it_still_supports(tmp_path, sandbox):
+    files = {"pyproject.toml": project('requires-python = ">=3.9"'), "app.py": APP}
+    repo = make_repo(tmp_path / "repo", files, {"test_app.py": TEST})
+    write(repo, {"app.py": MATCH, ".python-version": "3.11\n"})
+    result = check(repo, sandbox=sandbox)
+    assert result.outcome == "failed"
+    assert result.findings[0].message.startswith("On Python 3.9")
+
+    write(repo, {"pyproject.toml": [">=3.9", ">=3.11"]})
+    result = check(repo, sandbox=sandbox)
+    assert result.outcome == "passed"
+    assert Code.PYTHON_CHANGED in codes(result)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": project('requires-python = ">=3.9"'), "app.py": MATCH},
+        {"pyproject.toml": project('requires-python = ">=3.9"\ndependencies = ["click==8.2.1"]')},
+    ],
+)
+def test_a_lowest_python_on_which_the_base_does_not_work_is_passed_over(tmp_path, sandbox, files):
+    repo = make_repo(tmp_path / "repo", {"app.py": APP, "test_app.py": TEST}, files)
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    result = check(repo, sandbox=sandbox)
+    assert result.outcome == "passed"
+    assert Code.PYTHON_REPLACED in codes(result)
+
+
+def test_a_stated_python_that_is_not_at_hand_is_said(tmp_path):
+    files = {"pyproject.toml": project(""), ".python-version": "3.7\n", "test_app.py": TEST}
+    repo = make_repo(tmp_path / "repo", files, {"app.py": APP})
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    assert Code.PYTHON_NOT_AT_HAND in codes(check(repo))
+
+
+def test_a_fork_in_uvs_lock_file_follows_the_chosen_group(tmp_path):
+    groups = '[dependency-groups]\ntest = ["six<1.16"]\nother = ["six>=1.16"]\n'
+    conflict = '[tool.uv]\nconflicts = [[{group = "test"}, {group = "other"}]]'
+    files = {
+        "pyproject.toml": project(f'requires-python = ">=3.11"\n{groups}{conflict}'),
+        "test_six.py": "import six\ndef test_it(): assert six.__version__ == '1.14.0'\n",
+    }
+    repo = tmp_path / "repo"
+    write(
+        repo,
+        files,
+    )
+    write(repo, {"pyproject.toml": ["six<1.16", "six<1.15"]})
+    subprocess.run([find_uv_bin(), "lock", "--no-python-downloads"], cwd=repo, check=True)
+    make_repo(repo, {"pyproject.toml": ["six<1.15", "six<1.16"]})
+    write(repo, {"README": "hello"})
+    result = check(repo)
+    assert (result.outcome, result.checks[0].summary) == ("passed", "1 passed")
