@@ -24,6 +24,7 @@ from proofmill.evaluators.check_context import (
 )
 from proofmill.evaluators.checks.environment import prepare_environments, require_environment
 from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
+from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
@@ -37,6 +38,7 @@ from proofmill.evaluators.verdict import (
     INTEGRITY,
     PYTEST,
     Check,
+    ChosenEnvironment,
     Finding,
     Note,
     TestCounts,
@@ -188,6 +190,14 @@ class _Evaluation:
         if not counts:
             return None
         return sum(counts, TestCounts())
+
+    @property
+    def chosen_environment(self) -> ChosenEnvironment | None:
+        """The choices behind the change's environment, or None if there is none."""
+        if self._context.environments is None:
+            return None
+        environment = self._context.environment
+        return describe_environment(self.inputs.tree, environment, self.inputs.settings)
 
     def verdict_so_far(self) -> Verdict:
         """Return what the finished checks found. It decides nothing."""
@@ -358,6 +368,7 @@ def _build_verdict(
         coded_notes=list(dict.fromkeys([*policy.notes, *gaps, *notes])),
         error=error,
         tests=trusted.test_counts,
+        environment=trusted.chosen_environment,
     )
 
 

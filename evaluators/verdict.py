@@ -133,6 +133,14 @@ class Choice(FrozenModel):
     source: str
     """The path of a file of the project, `settings`, or `default`."""
 
+    def __str__(self) -> str:
+        value = self.value
+        if isinstance(value, list):
+            value = ", ".join(value) or "none"
+        if self.source == FROM_DEFAULT:
+            return f"{value} (default)"
+        return f"{value} (from {self.source})"
+
 
 class ChosenEnvironment(FrozenModel):
     """How the project was installed and tested."""
@@ -144,17 +152,17 @@ class ChosenEnvironment(FrozenModel):
     test_command: Choice
     exclude_newer: Choice | None = None
 
-    def describe(self) -> dict[str, str]:
-        """Return a line of text for each choice, by its name. Empty defaults are left out."""
-        lines = {}
+    def listed(self) -> dict[str, Choice]:
+        """Return the choices by their settings' names, without the empty defaults."""
+        listed = {}
         for name, choice in self:
-            if choice is None or (not choice.value and choice.source == FROM_DEFAULT):
-                continue
-            value = choice.value
-            if isinstance(value, list):
-                value = ", ".join(value) or "none"
-            lines[name] = f"{value} ({choice.source})"
-        return lines
+            if choice and (choice.value or choice.source != FROM_DEFAULT):
+                listed[name] = choice
+        return listed
+
+    def lines(self) -> list[str]:
+        """Return a line for each choice, such as "python: 3.9 (from .python-version)"."""
+        return [f"{name.replace('_', ' ')}: {choice}" for name, choice in self.listed().items()]
 
 
 class Verdict(FrozenModel):

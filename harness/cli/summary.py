@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import ApprovalScope, approvals_needed
-from proofmill.evaluators.verdict import Finding
+from proofmill.evaluators.verdict import ChosenEnvironment, Finding
 from proofmill.harness.config import approval_label
 from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.result import PlanRevision, Result, Usage
@@ -64,6 +64,8 @@ def show_result(screen: Screen, result: Result, repo: Path = Path()) -> None:
     _show_findings(screen, result.findings)
     _show_list(screen, "Not checked", result.not_checked)
     _show_list(screen, "Notes", result.notes)
+    if result.environment:
+        show_environment(screen, result.environment)
     _show_assumptions(screen, result.assumptions)
     revisions = [_describe_revision(revision) for revision in result.revisions]
     _show_list(screen, "Revisions of the plan", revisions)
@@ -77,6 +79,11 @@ def show_result(screen: Screen, result: Result, repo: Path = Path()) -> None:
     _show_record(screen, result, repo_flag)
     _show_branch(screen, result, git)
     _show_next_step(screen, result, repo_flag)
+
+
+def show_environment(screen: Screen, environment: ChosenEnvironment) -> None:
+    """Show each choice that was made for the project, with its source."""
+    _show_list(screen, "Environment", environment.lines())
 
 
 def _show_findings(screen: Screen, findings: list[Finding]) -> None:

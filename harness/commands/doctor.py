@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 from proofmill.evaluators.checks.environment import require_environment
+from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import pluralize
 from proofmill.evaluators.runtime import EvaluationRuntime, open_runtime
@@ -63,6 +64,7 @@ class _Doctor:
         self._resources = resources
         self._tree = Tree()
         self._version: str | None = None
+        self._commit_date: str | None = None
         self._settings = Settings()
         self._runtime: EvaluationRuntime | None = None
 
@@ -72,7 +74,9 @@ class _Doctor:
         except RepositoryError as error:
             raise _NotNeeded(str(error)) from None
         self._tree = repository.tree(repository.snapshot())
-        self._version = repository.tagged_version(repository.commit("HEAD"))
+        head = repository.commit("HEAD")
+        self._version = repository.tagged_version(head)
+        self._commit_date = repository.commit_date(head)
         return f"{repository.project}, {pluralize(len(self._tree), 'file')}"
 
     def try_settings(self) -> str:
@@ -96,9 +100,14 @@ class _Doctor:
         return "Chromium starts in the sandbox"
 
     def try_environment(self) -> str:
-        versions = require_environment(self._require_runtime(), self._tree).installed.versions
+        runtime = self._require_runtime()
+        runtime.set_base(self._tree, self._commit_date)
+        environment = require_environment(runtime, self._tree)
+        chosen = describe_environment(self._tree, environment, self._settings)
+        versions = environment.installed.versions
         tools = [f"{name} {versions.get(name, 'missing')}" for name in ("pytest", "mypy", "ruff")]
-        return f"{pluralize(len(versions), 'package')}, with {', '.join(tools)}"
+        summary = f"{pluralize(len(versions), 'package')}, with {', '.join(tools)}"
+        return "\n".join([summary, *chosen.lines()])
 
     def try_models(self) -> str:
         """Try each model that plays a role itself, and not through an agent program."""

@@ -65,6 +65,7 @@ def render_markdown(
     after = [
         _text_section("Not checked", result.not_checked, share),
         _text_section("Notes", result.notes, share),
+        _environment_section(result, share // 2),
         footer,
     ]
     room = max_bytes - sum(_size(part) for part in before + after) - _RESERVED_BYTES
@@ -127,6 +128,12 @@ def _requirements_section(result: Result, room: int) -> str:
     requirements = result.requirements
     lines = (f"- {entry.status}: {code_span(entry.key)}" for entry in requirements[:1000])
     return _list_section("Requirements", lines, len(requirements), room)
+
+
+def _environment_section(result: Result, room: int) -> str:
+    if result.environment is None:
+        return ""
+    return _text_section("Environment", result.environment.lines(), room)
 
 
 def _text_section(title: str, texts: Sequence[str], room: int) -> str:

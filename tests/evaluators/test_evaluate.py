@@ -73,6 +73,9 @@ class Evaluator:
         self._change = change
         self._patch = lambda name, value: monkeypatch.setattr(evaluate_module, name, value)
         self._patch("require_environment", lambda runtime, tree: None)
+        self._patch("describe_environment", lambda tree, environment, settings: None)
+        self._patch("fall_back", lambda context: False)
+        self._patch("check_on_base_python", yielding())
         self.set_environment(CheckResult.only_notes("environment", []), EnvironmentPair(None, None))
 
     def set_environment(self, result, environments):

@@ -1,0 +1,36 @@
+"""Says how a project is installed and tested, and where each choice came from."""
+
+from proofmill.evaluators.runners.python_runners import command_in_use
+from proofmill.evaluators.verdict import Choice, ChosenEnvironment
+from proofmill.sandbox.env.discovery.model import Sourced
+from proofmill.sandbox.env.discovery.test_command import render_test_command
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.settings.model import Settings
+
+
+def describe_environment(
+    tree: Tree, environment: Environment, settings: Settings
+) -> ChosenEnvironment:
+    """Return the choices for a tree, as the result, `doctor` and `init` show them."""
+    choices = environment.choices
+    command = command_in_use(tree, environment, settings)
+    exclude_newer = None
+    if choices.exclude_newer:
+        exclude_newer = _text(choices.exclude_newer)
+    return ChosenEnvironment(
+        python=_text(choices.python),
+        extras=_names(choices.extras),
+        groups=_names(choices.groups),
+        requirements=_names(choices.requirements),
+        test_command=Choice(value=render_test_command(command), source=command.source),
+        exclude_newer=exclude_newer,
+    )
+
+
+def _text(choice: Sourced[str]) -> Choice:
+    return Choice(value=choice.value, source=choice.source)
+
+
+def _names(choice: Sourced[tuple[str, ...]]) -> Choice:
+    return Choice(value=list(choice.value), source=choice.source)
