@@ -20,6 +20,7 @@ from proofmill.evaluators.verdict import PYTEST, Check, Finding
 from proofmill.sandbox.env.environments import Environment, Fallback
 from proofmill.sandbox.env.python.choose_python import allowed_versions
 from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.exec.protocol import SandboxError
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +89,9 @@ def _is_better(context: CheckContext, today: TestRun, *, build_fails: bool) -> b
     old = context.base_environment
     try:
         new = context.runtime.environments.provide(context.input.change.base)
-    except InstallError:
+    except (InstallError, SandboxError) as error:
+        # The first environment has judged the change already, and reports what it could not see.
+        logger.info("The fallback cannot be installed: %s", error)
         return False
     if new.installed == old.installed and not build_fails:
         return False

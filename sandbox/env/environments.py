@@ -1,7 +1,6 @@
 """Provides a tree's environment, which is built once for each set of dependencies.
 
-An environment is made of layers, each cached by its inputs: system packages, Node, Python
-packages, Rust with its crates, and then what `setup` makes.
+This is where its Python, its date and its packages are chosen. `layers` builds them.
 """
 
 import email
@@ -9,21 +8,15 @@ import json
 import logging
 import tomllib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
 from typing import Any
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.conda_forge import install_node, install_rust
 from proofmill.sandbox.env.crates import (
-    builds_with_rust,
-    cargo_files,
     cargo_variables,
-    fetch_crates,
-    stated_rust_version,
 )
 from proofmill.sandbox.env.discovery.model import (
     FROM_DEFAULT,
@@ -34,6 +27,7 @@ from proofmill.sandbox.env.discovery.model import (
 )
 from proofmill.sandbox.env.discovery.statements import read_statements
 from proofmill.sandbox.env.discovery.test_command import TestCommandError
+from proofmill.sandbox.env.layers import Layers, PythonLayer
 from proofmill.sandbox.env.python.choose_python import (
     allowed_versions,
     lowest_first,
@@ -58,15 +52,13 @@ from proofmill.sandbox.env.python.install_plan import (
 )
 from proofmill.sandbox.env.python.installer import (
     InstalledPackages,
-    Installer,
     InstallError,
     refuse_new_variables,
 )
 from proofmill.sandbox.env.python.uv_lock import apply_uv_lock
-from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
 from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
-from proofmill.sandbox.exec.protocol import Backend, Layout, Sandbox, SandboxOptions
+from proofmill.sandbox.exec.protocol import Backend, Layout, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -124,18 +116,6 @@ def build_variables(layout: Layout, version: str) -> dict[str, str]:
         **cargo_variables(layout),
         **dict.fromkeys(_VERSION_VARIABLES, version),
     }
-
-
-def _versions_to_keep(base: Environment, plan: InstallPlan) -> set[str]:
-    """Return the base's versions of the packages whose requirements this plan leaves alone.
-
-    Otherwise a change that adds one package would upgrade the rest, and take the blame.
-    """
-    old = base.install_plan
-    edited_lines = (old.needed | old.wanted | old.pins) ^ (plan.needed | plan.wanted | plan.pins)
-    edited = {name_of(line) for line in edited_lines}
-    versions = base.installed.versions
-    return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
 
 
 @dataclass(frozen=True)
@@ -208,7 +188,9 @@ class Environments:
         self._overrides = overrides
         self._version = overrides.version or tagged_version
         self._say = say
-        self._limits = limits or SandboxOptions()
+        self.layers = Layers(
+            backend, self.app_requirements, limits or SandboxOptions(), say, overrides.rust
+        )
         self._test_files = test_files
         self._pinned_to = pinned_to
         self._base = base or BaseTree()
@@ -217,8 +199,6 @@ class Environments:
         self._base_plan: InstallPlan | None = None  # Known even if it could not be installed.
         self._terms_in_use: tuple[Fallback, str | None] = (Fallback(), None)
         self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=_RECENT_TREES)
-        # Not kept on disk: the next run may find the package that was missing.
-        self._setup_failures: dict[str, SetupFailure] = {}
 
     def provide(self, tree: Tree) -> Environment:
         """Return a tree's environment, building it if need be.
@@ -329,6 +309,8 @@ class Environments:
         supported = supported_range(tree, self._metadata(tree, None, first_date))
         stated = self._statements(tree, self._usable_pythons(supported.value)).pythons
         candidates = self._python_candidates(supported, stated, first_date)
+        if base and (supported.value, stated) == (base.supported_pythons, base.statements.pythons):
+            candidates = base.python_candidates  # Its date may be known only since it installed.
 
         pythons: Sequence[Sourced[str]] = candidates
         if python:
@@ -340,8 +322,8 @@ class Environments:
             pythons = [self._fallback.python]
 
         environment = self._install_best(tree, base, pythons, dates, is_base=is_base)
-        key_before_setup = self._crates_layer(environment, tree)
-        key, setup_failure = self._setup_layer(key_before_setup, tree)
+        key_before_setup = self.layers.crates_layer(environment.key, environment.install_plan, tree)
+        key, setup_failure = self.layers.setup_layer(key_before_setup, tree)
         logger.debug("Using the environment %s", key)
         return replace(
             environment,
@@ -381,7 +363,7 @@ class Environments:
         wanted = self._overrides.python
         usable = self._usable_pythons(supported.value)
         if wanted:
-            return (Sourced(next(iter(lowest_first(usable)), wanted), FROM_SETTINGS),)
+            return (Sourced(next(iter(usable), wanted), FROM_SETTINGS),)
         versions = allowed_versions(supported.value, stated_versions(stated))
         if not usable and stated and versions:
             return (Sourced(versions[0], stated.source),)
@@ -403,13 +385,6 @@ class Environments:
             argv = [self.backend.interpreters()[version], "-I", "-c", script]
             return sandbox.run(argv, timeout=_METADATA_SECONDS).stdout.strip() or version
 
-    def interpreter(self, wanted: str) -> str:
-        """Return the path of a Python in this range or, if none fits, a request for uv to fetch."""
-        interpreters = self.backend.interpreters()
-        for version in allowed_versions(wanted, interpreters):
-            return interpreters[version]
-        return wanted
-
     def _install_best(
         self,
         tree: Tree,
@@ -430,6 +405,10 @@ class Environments:
                     logger.debug("Could not install on Python %s, as of %s", python.value, date)
                     errors.append(error)
                     continue
+                except SandboxError:
+                    if not made:
+                        raise
+                    continue  # Offline, what is in the cache must still serve.
                 if not _shortfall(environment, base):
                     return environment
                 made.append(environment)
@@ -461,9 +440,11 @@ class Environments:
             self._base_plan = plan
         elif self._base_plan:
             _keep_base_terms(plan, self._base_plan)
-        if base and base.install_plan.python != plan.python:
-            base = None  # Its versions may have no wheels for this Python.
-        key, installed = self._python_layer(plan, base)
+        base_layer = None
+        # The base's versions may have no wheels for another Python.
+        if base and base.install_plan.python == plan.python:
+            base_layer = PythonLayer(base.python_key, base.install_plan, base.installed)
+        key, _, installed = self.layers.python_layer(plan, base_layer)
         if not minor_version(python.value):
             python = replace(python, value=installed.python)
         return Environment(
@@ -486,119 +467,11 @@ class Environments:
         versions = lowest_first(filter(None, map(minor_version, pythons)))
         versions = versions or list(self.backend.interpreters())[:1]
         try:
-            return read_statements(tree, versions, self._open_tools, self._overrides.test_command)
+            return read_statements(
+                tree, versions, self.layers.open_tools, self._overrides.test_command
+            )
         except TestCommandError as error:
             raise InstallPlanError(str(error)) from None
-
-    @contextmanager
-    def _open_tools(self, lines: set[str]) -> Iterator[Sandbox]:
-        """Open an offline sandbox with these packages, and none of the project's."""
-        key, _ = self._python_layer(InstallPlan(needed=lines), message=None)
-        with closing(self.backend.open(SandboxOptions(environment=key))) as sandbox:
-            yield sandbox
-
-    # The layers
-
-    @cached_property
-    def base_layer(self) -> str | None:
-        """The key of the layer with the system packages and Node. None if neither is asked for."""
-        for service in self.app_requirements.services:
-            self.backend.prepare_service(service.name, service.image, self._say)
-        system_key = None
-        packages = sorted(set(self.app_requirements.system_packages))
-        if packages:
-            system_key = self.backend.system_layer(packages, self._say)
-        node = self.app_requirements.node
-        if node is None:
-            return system_key
-        key = cache.key_of(_CACHE_FORMAT, "node", self.backend.identity(), system_key, node)
-        install = partial(install_node, version=node)
-        self._ensure_layer(key, system_key, install, f"Installing Node {node}.")
-        return key
-
-    def _python_layer(
-        self,
-        plan: InstallPlan,
-        base: Environment | None = None,
-        message: str | None = "Installing the project's dependencies.",
-    ) -> tuple[str, InstalledPackages]:
-        """Return the key of the layer with these Python packages, and what it holds."""
-        python = self.interpreter(plan.python)
-        parent = self.base_layer
-        if self._overrides.rust:  # A dependency's build may need it too.
-            parent = self._rust_layer(parent, self._overrides.rust)
-        key = cache.key_of(
-            _CACHE_FORMAT,
-            parent or self.backend.identity(),
-            python,
-            sorted(plan.needed),
-            sorted(plan.wanted),
-            sorted(plan.pins),
-            sorted(plan.build),
-            [sorted(plan.added), sorted(plan.added & plan.for_linters)],
-            sorted(plan.overrides),
-            asdict(plan.indexes),
-            plan.exclude_newer,
-        )
-        preferred_pins: set[str] = set()
-        if base and key != base.python_key:
-            preferred_pins = _versions_to_keep(base, plan)
-            key = cache.key_of(key, sorted(preferred_pins))
-
-        def install(sandbox: Sandbox) -> None:
-            installed = Installer(sandbox, plan, preferred_pins).install(python)
-            cache.store_json("installed", key, asdict(installed))
-
-        with cache.lock(key):
-            if cache.load_json("installed", key) is None or not self.backend.has_environment(key):
-                if message:
-                    self._say(message)
-                self.backend.build_environment(key, install, parent)
-            return key, InstalledPackages(**cache.load_json("installed", key))
-
-    def _rust_layer(self, parent: str | None, version: str | None) -> str:
-        key = cache.key_of(_CACHE_FORMAT, "rust", parent or self.backend.identity(), version)
-        self._ensure_layer(key, parent, partial(install_rust, version=version), "Installing Rust.")
-        return key
-
-    def _crates_layer(self, environment: Environment, tree: Tree) -> str:
-        """Return the key of an environment with the Rust and crates that its build needs."""
-        parent = environment.key
-        if not self._overrides.rust:
-            if not builds_with_rust(tree, environment.install_plan):
-                return parent
-            parent = self._rust_layer(parent, stated_rust_version(tree))
-        files = cargo_files(tree)
-        if not files.named("Cargo.toml"):
-            return parent
-        key = cache.key_of(_CACHE_FORMAT, "crates", parent, files.digest())
-        self._ensure_layer(key, parent, partial(fetch_crates, tree=tree), "Fetching crates.")
-        return key
-
-    def _setup_layer(self, parent: str, tree: Tree) -> tuple[str, SetupFailure | None]:
-        """Return the key of `parent` with what `setup` makes; or `parent`, and why that failed."""
-        commands = list(self.app_requirements.setup)
-        if not commands:
-            return parent, None
-        inputs = setup_inputs(tree, self.app_requirements)
-        key = cache.key_of(_CACHE_FORMAT, "setup", parent, commands, inputs.digest())
-        if key in self._setup_failures:
-            return parent, self._setup_failures[key]
-        install = partial(run_setup, inputs=inputs, app_requirements=self.app_requirements)
-        try:
-            self._ensure_layer(key, parent, install, "Running setup.")
-        except SetupError as error:
-            self._setup_failures[key] = error.failure
-            return parent, error.failure
-        return key, None
-
-    def _ensure_layer(
-        self, key: str, parent: str | None, install: Callable[[Sandbox], object], message: str
-    ) -> None:
-        with cache.lock(key):
-            if not self.backend.has_environment(key):
-                self._say(message)
-                self.backend.build_environment(key, install, parent, self._limits)
 
     # Metadata that only the build knows
 
@@ -635,7 +508,7 @@ class Environments:
         if self._base_plan:
             refuse_new_variables(tools, self._base_plan)
             tools.indexes = tools.indexes.without_new_names(self._base_plan.indexes)
-        key, _ = self._python_layer(tools)
+        key = self.layers.python_layer(tools).key
         with closing(self.backend.open(SandboxOptions(environment=key))) as sandbox:
             script = f"{sandbox.layout.own}/build_metadata.py"
             answer_file = f"{sandbox.layout.own}/answer.json"

@@ -3,6 +3,15 @@
 import re
 
 _SEARCHED_CHARACTERS = 200_000
+_POSTGRESQL = """\
+The tests need PostgreSQL. Start it beside them, with this in proofmill.toml:
+system_packages = ["postgresql"]
+[services.db]
+prepare = "/usr/lib/postgresql/*/bin/initdb -D $SERVICE_DATA -U postgres -A trust"
+start = "/usr/lib/postgresql/*/bin/postgres -D $SERVICE_DATA -k /tmp"
+ready = "/usr/lib/postgresql/*/bin/pg_isready -h 127.0.0.1"
+If they expect tables, add the migration to `ready`, as in `&& alembic upgrade head`. Put the \
+variables that it needs in `env`, with the address postgresql://postgres@localhost/postgres."""
 # The first that matches wins, so a cause comes before the failures that it leads to.
 _HINTS = (
     (
@@ -29,8 +38,7 @@ _HINTS = (
     (
         r"(?i:connect call failed|connection refused|could not connect)[^\n]{0,200}\b5432\b"
         r"|\b5432\b[^\n]{0,200}(?i:connection refused)|\.s\.PGSQL\.\d",
-        "The tests need PostgreSQL. Start it beside them with [services.db] in proofmill.toml, "
-        "and give them its address in `env`.",
+        _POSTGRESQL,
     ),
     (
         r"Temporary failure in name resolution|Name or service not known|Network is unreachable"

@@ -88,12 +88,12 @@ class LockfileUpdater:
             raise LockfileNotUpdated("only npm's and uv's lock files are kept up to date")
         logger.debug("Updating %s", lockfile)
         environments = self._environments
-        options = SandboxOptions(environment=environments.base_layer, network=True)
+        options = SandboxOptions(environment=environments.layers.base_layer, network=True)
         committed = "".join(inputs.text(path) for path in inputs)
         with closing(environments.backend.open(options)) as sandbox:
             sandbox.load(inputs)
             if name == "uv.lock":
-                python = environments.interpreter(read_metadata(inputs).python)
+                python = environments.layers.interpreter(read_metadata(inputs).python)
                 return _update_uv_lock(sandbox, lockfile, inputs.text(lockfile), committed, python)
             argv = ["npm", "install", "--package-lock-only", "--ignore-scripts"]
             new = _run_locker(sandbox, lockfile, argv)

@@ -86,7 +86,7 @@ class DependencyDetector:
     def fill_gaps(self, lines: list[str], command: TestCommand | None = None) -> list[str]:
         """Return what these lines lack: pytest's plugins, tools and what the tests import."""
         plugins = _pytest_plugins(self._tree, command)
-        used = {"pytest", "mypy", "ruff", *plugins, *self._imported_by_tests()}
+        used = {"mypy", "ruff", *plugins, *self._imported_by_tests()}
         declared_elsewhere = [line for line in self._all_lines() if used & _import_names(line)]
         return _new_packages([*declared_elsewhere, *plugins], lines)
 

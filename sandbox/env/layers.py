@@ -1,0 +1,184 @@
+"""Builds the layers of an environment, each on the one before, and caches each by its inputs.
+
+They are system packages, Node, Python packages, Rust with its crates, and what `setup` makes.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from proofmill.sandbox import cache
+from proofmill.sandbox.env.conda_forge import install_node, install_rust
+from proofmill.sandbox.env.crates import (
+    builds_with_rust,
+    cargo_files,
+    fetch_crates,
+    stated_rust_version,
+)
+from proofmill.sandbox.env.python.choose_python import allowed_versions
+from proofmill.sandbox.env.python.declared_deps import name_of
+from proofmill.sandbox.env.python.install_plan import InstallPlan
+from proofmill.sandbox.env.python.installer import InstalledPackages, Installer
+from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
+from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
+from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxOptions
+from proofmill.sandbox.git.tree import Tree
+
+_CACHE_FORMAT = 1
+
+
+class PythonLayer(NamedTuple):
+    """A layer of Python packages: what was asked for, and what it holds."""
+
+    key: str
+    plan: InstallPlan
+    installed: InstalledPackages
+
+
+def _versions_to_keep(base: PythonLayer, plan: InstallPlan) -> set[str]:
+    """Return the base's versions of the packages whose requirements this plan leaves alone.
+
+    Otherwise a change that adds one package would upgrade the rest, and take the blame.
+    """
+    old = base.plan
+    edited_lines = (old.needed | old.wanted | old.pins) ^ (plan.needed | plan.wanted | plan.pins)
+    edited = {name_of(line) for line in edited_lines}
+    versions = base.installed.versions
+    return {f"{name}=={version}" for name, version in versions.items() if name not in edited}
+
+
+class Layers:
+    """Builds layers on one back end, under one set of settings."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        app_requirements: AppRequirements,
+        limits: SandboxOptions,
+        say: Callable[[str], None],
+        rust: str | None,
+    ) -> None:
+        """`rust` is the version that the settings name."""
+        self.backend = backend
+        self.app_requirements = app_requirements
+        self._limits = limits
+        self._say = say
+        self._rust = rust
+        # Not kept on disk: the next run may find the package that was missing.
+        self._setup_failures: dict[str, SetupFailure] = {}
+
+    def interpreter(self, wanted: str) -> str:
+        """Return the path of a Python in this range or, if none fits, a request for uv to fetch."""
+        interpreters = self.backend.interpreters()
+        for version in allowed_versions(wanted, interpreters):
+            return interpreters[version]
+        return wanted
+
+    @contextmanager
+    def open_tools(self, lines: set[str]) -> Iterator[Sandbox]:
+        """Open an offline sandbox with these packages, and none of the project's."""
+        key = self.python_layer(InstallPlan(needed=lines), message=None).key
+        with closing(self.backend.open(SandboxOptions(environment=key))) as sandbox:
+            yield sandbox
+
+    @cached_property
+    def base_layer(self) -> str | None:
+        """The key of the layer with the system packages and Node. None if neither is asked for."""
+        for service in self.app_requirements.services:
+            self.backend.prepare_service(service.name, service.image, self._say)
+        system_key = None
+        packages = sorted(set(self.app_requirements.system_packages))
+        if packages:
+            system_key = self.backend.system_layer(packages, self._say)
+        node = self.app_requirements.node
+        if node is None:
+            return system_key
+        key = cache.key_of(_CACHE_FORMAT, "node", self.backend.identity(), system_key, node)
+        install = partial(install_node, version=node)
+        self._ensure_layer(key, system_key, install, f"Installing Node {node}.")
+        return key
+
+    def python_layer(
+        self,
+        plan: InstallPlan,
+        base: PythonLayer | None = None,
+        message: str | None = "Installing the project's dependencies.",
+    ) -> PythonLayer:
+        """Return the layer with these packages. It keeps the versions of `base` if it can."""
+        python = self.interpreter(plan.python)
+        parent = self.base_layer
+        if self._rust:  # A dependency's build may need it too.
+            parent = self._rust_layer(parent, self._rust)
+        key = cache.key_of(
+            _CACHE_FORMAT,
+            parent or self.backend.identity(),
+            python,
+            sorted(plan.needed),
+            sorted(plan.wanted),
+            sorted(plan.pins),
+            sorted(plan.build),
+            [sorted(plan.added), sorted(plan.added & plan.for_linters)],
+            sorted(plan.overrides),
+            asdict(plan.indexes),
+            plan.exclude_newer,
+        )
+        preferred_pins: set[str] = set()
+        if base and key != base.key:
+            preferred_pins = _versions_to_keep(base, plan)
+            key = cache.key_of(key, sorted(preferred_pins))
+
+        def install(sandbox: Sandbox) -> None:
+            installed = Installer(sandbox, plan, preferred_pins).install(python)
+            cache.store_json("installed", key, asdict(installed))
+
+        with cache.lock(key):
+            if cache.load_json("installed", key) is None or not self.backend.has_environment(key):
+                if message:
+                    self._say(message)
+                self.backend.build_environment(key, install, parent)
+            return PythonLayer(key, plan, InstalledPackages(**cache.load_json("installed", key)))
+
+    def _rust_layer(self, parent: str | None, version: str | None) -> str:
+        key = cache.key_of(_CACHE_FORMAT, "rust", parent or self.backend.identity(), version)
+        self._ensure_layer(key, parent, partial(install_rust, version=version), "Installing Rust.")
+        return key
+
+    def crates_layer(self, parent: str, plan: InstallPlan, tree: Tree) -> str:
+        """Return the key of `parent` with the Rust and the crates that the plan's builds need."""
+        if not self._rust:
+            if not builds_with_rust(tree, plan):
+                return parent
+            parent = self._rust_layer(parent, stated_rust_version(tree))
+        files = cargo_files(tree)
+        if not files.named("Cargo.toml"):
+            return parent
+        key = cache.key_of(_CACHE_FORMAT, "crates", parent, files.digest())
+        self._ensure_layer(key, parent, partial(fetch_crates, tree=tree), "Fetching crates.")
+        return key
+
+    def setup_layer(self, parent: str, tree: Tree) -> tuple[str, SetupFailure | None]:
+        """Return the key of `parent` with what `setup` makes; or `parent`, and why that failed."""
+        commands = list(self.app_requirements.setup)
+        if not commands:
+            return parent, None
+        inputs = setup_inputs(tree, self.app_requirements)
+        key = cache.key_of(_CACHE_FORMAT, "setup", parent, commands, inputs.digest())
+        if key in self._setup_failures:
+            return parent, self._setup_failures[key]
+        install = partial(run_setup, inputs=inputs, app_requirements=self.app_requirements)
+        try:
+            self._ensure_layer(key, parent, install, "Running setup.")
+        except SetupError as error:
+            self._setup_failures[key] = error.failure
+            return parent, error.failure
+        return key, None
+
+    def _ensure_layer(
+        self, key: str, parent: str | None, install: Callable[[Sandbox], object], message: str
+    ) -> None:
+        with cache.lock(key):
+            if not self.backend.has_environment(key):
+                self._say(message)
+                self.backend.build_environment(key, install, parent, self._limits)
