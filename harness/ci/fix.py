@@ -17,6 +17,7 @@ from proofmill.harness.record.run_context import start_command
 from proofmill.harness.run.assign_roles import assign_generator_only
 from proofmill.harness.run.branch import Candidate, check_branch_folder
 from proofmill.harness.run.runner import build_from
+from proofmill.harness.run.withhold_plan import check_hidden_files
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.plan.model import Plan, Task
 from proofmill.tasks.settings.model import AgentSettings, Settings
@@ -77,6 +78,8 @@ def _run_loop(
     settings = settings.model_copy(update={"env": trusted_env})
     plan = _plan_for_generator(result, pull_change)
     check_branch_folder(change.repository)
+    if pull_change.criteria.trusted_plan:
+        check_hidden_files(plan, change.tree)
 
     title = f"fix-pr-{result.pull_request.number or 0}"
     with start_command(

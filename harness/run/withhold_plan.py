@@ -35,16 +35,19 @@ def withhold_plan(
     old_copies = _find_copies(plan, old)
     new_copies = _find_copies(plan, new)
     withheld = {path for path in old_copies if new.get(path) == old[path]}
-    if own_path is not None and own_path.startswith(repository.prefix):
+    outside = set()
+    if own_path is not None:
         path = own_path.removeprefix(repository.prefix)
-        if _is_plan_or_missing(old, path):
+        if not own_path.startswith(repository.prefix):
+            outside.add(own_path)
+        elif _is_plan_or_missing(old, path):
             withheld.add(path)
 
     masked = {old[path].as_stored.sha for path in old_copies - withheld}
     masked |= {new[path].as_stored.sha for path in new_copies - withheld}
     view = replace(
         repository.view,
-        withheld=repository.withheld | {repository.prefix + path for path in withheld},
+        withheld=repository.withheld | outside | {repository.prefix + path for path in withheld},
         masked=repository.view.masked | masked,
     )
     return repository.with_view(view)
@@ -80,7 +83,7 @@ def check_hidden_files(plan: Plan, tree: Tree) -> None:
         return
     for path in tree:
         text = tree.text(path).strip()
-        if text in hidden:
+        if text and text in hidden:
             raise InputError(
                 f"{path} is a copy of the plan's hidden file {hidden[text]}, and the generator "
                 "could read it. Remove it from the repository, and commit that."

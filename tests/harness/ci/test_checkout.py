@@ -128,3 +128,19 @@ def test_a_plan_in_a_submodule_that_is_not_checked_out_is_refused(open_pull, rea
     pull.advance_main({})
     with pytest.raises(InputError, match="in the submodule plans"):
         read_change(pull.job(), plan="plans/plan.yaml")
+
+
+@pytest.mark.parametrize("origin", ["base", "author", "workflow"])
+def test_no_tree_of_a_pull_request_holds_a_hidden_check(open_pull, read_change, tmp_path, origin):
+    plan = plan_of(task("work", holds("unseen", "test 77731", hidden=True)))
+    text = json.dumps(plan)
+    (tmp_path / "outside.yaml").write_text(text)
+    in_base = {"base": {"plan.yaml": text, "copy": text}, "workflow": {"copy": text}}
+    pull = open_pull(PROJECT, in_base.get(origin, {}))
+    pull.push(dict.fromkeys(["plan.yaml", "copy"], json.dumps(plan, indent=2)))
+    given = tmp_path / "outside.yaml" if origin == "workflow" else "plan.yaml"
+
+    change = read_change(pull.job(), plan=given).change
+
+    texts = [tree.text(path) for tree in (change.base, change.tree) for path in tree]
+    assert "77731" not in "".join([*texts, change.patch()])
