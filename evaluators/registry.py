@@ -5,6 +5,7 @@ from functools import partial
 
 from proofmill.evaluators.check_context import CheckContext, CheckFunction, CheckResult
 from proofmill.evaluators.checks.coverage import check_coverage
+from proofmill.evaluators.checks.files_not_run import note_files_not_run
 from proofmill.evaluators.checks.integrity import check_integrity
 from proofmill.evaluators.checks.items.checklist import ItemRunner, list_review_items, run_items
 from proofmill.evaluators.checks.items.command_items import run_command_items
@@ -48,6 +49,7 @@ MAIN_CHECKS: tuple[CheckFunction, ...] = (
 
 FINAL_CHECKS: tuple[CheckFunction, ...] = (
     check_coverage,
+    note_files_not_run,
     check_integrity,
 )
 """These always run, one after the other. They read the earlier results and open no sandbox."""

@@ -43,6 +43,14 @@ _LIKELY_TEST_FOLDER = re.compile(r"(.*[-_])?((unit)?tests?|testing|testsuite|spe
 _HELPER_NAME = re.compile(r"test(s|ing)?[-_]?(kit|lib|utils?|helpers?|support|fixtures|common)")
 _SELECTING_FILES = ("conftest.py", ".toml", ".ini", ".cfg")
 
+_CODE_FILE = re.compile(
+    r"\.(py[wx]?|pxd|pxi|ipynb|c|cc|cpp|cxx|h|hh|hpp|cu|m|mm|s|asm|rs|go|zig|f|f\d\d|java|kts?"
+    r"|scala|swift|cs|rb|php|pl|lua|r|jl|exs?|erl|hs|ml|dart|[cm]?[jt]sx?|vue|svelte|astro|html?"
+    r"|css|s[ac]ss|less|jinja2?|j2|mako|sql|proto|graphql|tf|sh|bash|zsh|fish|ps1|bat|cmake|mk)$"
+    r"|(^|/)(Dockerfile|Containerfile|Makefile|CMakeLists\.txt|meson\.build)$",
+    re.IGNORECASE,
+)
+
 _DEFINES_TESTS = re.compile(r"\bdef test|\bclass Test|TestCase")
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from [\w.]+ )?import\b(?: *\([^)]*|.*)")
 _PROJECT_NAME = re.compile(r"\bname\s*=\s*['\"]?([\w.-]+)")
@@ -266,6 +274,11 @@ def test_file_predicate(settings: Settings, tree: Tree) -> Callable[[str], bool]
     return classify_tree(settings, tree).is_test_file
 
 
+def is_code(path: str) -> bool:
+    """Return True if the name is that of a program or a template, and not of prose or data."""
+    return bool(_CODE_FILE.search(path))
+
+
 def _folders_claimed_by(test_module: str) -> Iterator[str]:
     """Yield the folders that a test module marks as holding tests.
 
@@ -288,9 +301,10 @@ def _imported_names(tree: Tree, paths: Iterable[str]) -> set[str]:
     names: set[str] = set()
     for path in paths:
         if path.endswith(".py"):
-            names |= tree.derive(path, _words_in_imports)
+            names |= tree.derive(path, words_in_imports)
     return names
 
 
-def _words_in_imports(text: str) -> frozenset[str]:
+def words_in_imports(text: str) -> frozenset[str]:
+    """Return every word in the import statements of Python source."""
     return frozenset(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))

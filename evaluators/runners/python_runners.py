@@ -24,6 +24,7 @@ from proofmill.evaluators.runners.pytest.runner import (
     pytest_runners,
 )
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
+from proofmill.evaluators.runners.python.trace_changes import trace_changes
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
 from proofmill.evaluators.runners.unittest.command_line import script_of
 from proofmill.evaluators.runners.unittest.guess_command import (
@@ -58,6 +59,7 @@ def python_runners(
     runners = pytest_runners(evaluation, base_environment, environment)
     if isinstance(runners, Check):
         return runners
+    runners = replace(runners, trace_changes=trace_changes)
     settings = evaluation.settings
     base_command = command_in_use(evaluation.base, base_environment, settings)
     head_command = _head_command(evaluation, environment, base_command)

@@ -165,6 +165,14 @@ class TestRun(BaseModel):
 
     def add_result(self, test: str, result: TestResult) -> None:
         """Record a result. The worst stands: a subtest, a teardown or a retry cannot lift it."""
+        subtests = self.subtests.get(test)
+        if subtests and subtests.failed and result.outcome == "failed" and result.frames:
+            is_new = all(result.message != message for _, message in subtests.failed)
+            if is_new:  # It has an error of its own, after those of its parts.
+                subtests.failed.append(("", result.message))
+        self._keep_worst(test, result)
+
+    def _keep_worst(self, test: str, result: TestResult) -> None:
         known = self.tests.get(test)
         if known is None or _SEVERITY.index(result.outcome) > _SEVERITY.index(known.outcome):
             self.tests[test] = result
@@ -176,7 +184,7 @@ class TestRun(BaseModel):
             subtests.passed += 1
         elif result.outcome == "failed":
             subtests.failed.append((name, result.message))
-            self.add_result(test, result)
+            self._keep_worst(test, result)
 
     def add_case_file(self, path: str, readers: list[str]) -> None:
         self.case_files[path] = sorted({*self.case_files.get(path, ()), *readers})

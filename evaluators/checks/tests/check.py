@@ -7,19 +7,21 @@ from dataclasses import replace
 from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.tests.compare import (
     Comparison,
-    TestEdits,
     compare,
     passing_tests,
     unedited_failures,
 )
+from proofmill.evaluators.checks.tests.excuses import TestEdits
 from proofmill.evaluators.checks.tests.findings import TestFindings
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
+from proofmill.evaluators.checks.tests.same_failure import Failure, Sources, is_explained_by_chance
+from proofmill.evaluators.checks.tests.suite_findings import report_gates, report_unjudged
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.formatting import join_truncated
+from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerFactory, TestRunners
-from proofmill.evaluators.runners.results import TestRun, file_of, selects
-from proofmill.evaluators.verdict import Check
+from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
+from proofmill.evaluators.verdict import Check, TestCounts
 
 
 def check_tests(context: CheckContext, runners_for: RunnerFactory) -> Iterator[CheckResult]:
@@ -29,30 +31,38 @@ def check_tests(context: CheckContext, runners_for: RunnerFactory) -> Iterator[C
         yield CheckResult.not_applicable(runners.key, runners.code, runners.summary)
         return
     with ExitStack() as cleanup:
-        runs = make_runs(context, runners, cleanup)
+        runs = make_runs(context, runners, runners_for, cleanup)
         result = _evaluate_runs(context, runners, runs)
     yield result
 
 
 def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRuns) -> CheckResult:
-    evaluation = context.input
+    evaluation = runs.input
     edits = TestEdits(
         changed_files=frozenset(evaluation.test_files.changed),
         has_shared_changes=bool(evaluation.test_files.shared_changes),
         renames=evaluation.change.renames,
     )
-    comparison = compare(runs.base, runs.regression.run, runs.head.run, edits)
+    regression_sources = Sources(evaluation.base, runs.regression.runner.tree, edits.renames)
+    head_sources = Sources(evaluation.base, runs.head.runner.tree, edits.renames)
+    comparison = compare(
+        runs.base, runs.regression.run, runs.head.run, edits, regression_sources, head_sources
+    )
     report = TestFindings(context, runners, runs)
 
     for test in _remove_retired(comparison, evaluation, runs.base):
         report.note(Code.TEST_RETIRED, f"{test} no longer passes, and the plan retires it")
     _remove_item_files(comparison, evaluation)
+    _remove_differences_by_chance(comparison, runs)
     _remove_flaky(comparison, runs, edits, report)
     if any(runs.is_too_slow(repeatable) for repeatable in runs.of_change):
         _remove_interrupted(comparison)
 
     report.report_runs(has_broken_tests=bool(comparison.broken))
     report.report_broken(comparison)
+    report.report_changed_failures(comparison)
+    report_gates(report, runners.name, runs, comparison)
+    report_unjudged(report, runners, runs, comparison)
     report.report_test_edits(comparison)
     return _conclude(runners.name, evaluation, runs, edits, comparison, report)
 
@@ -90,7 +100,35 @@ def _remove_item_files(comparison: Comparison, evaluation: EvaluationInput) -> N
         for path in item.test_files:
             if path in evaluation.locked_files:
                 comparison.broken.pop(path, None)
+                comparison.changed_failures.pop(path, None)
                 comparison.new_skipped.pop(path, None)
+
+
+def _remove_differences_by_chance(comparison: Comparison, runs: ComparedRuns) -> None:
+    """Excuse the failures that differ from the base's no more than the base's own do."""
+    undecided = comparison.changed_failures
+    selectors = {}
+    for test, changed in undecided.items():
+        if test == changed.before.test:
+            selectors[test] = test
+        elif changed.before.test in runs.base.tests:
+            selectors[test] = function_of(test)  # Its id may be random.
+    if not selectors or runs.baseline is None:
+        return
+
+    seen: dict[str, list[Failure]] = {selector: [] for selector in selectors.values()}
+    for run in runs.baseline.reruns(seen):
+        for name, result in run.results.items():
+            if result.outcome == "failed" and not result.crashed:
+                for selector in seen.keys() & {name, function_of(name)}:
+                    seen[selector].append(Failure.of(run, name, result))
+        for test in sorted(selectors.keys() & undecided.keys()):
+            changed = undecided[test]
+            if is_explained_by_chance(seen[selectors[test]], changed.now, changed.sources):
+                del undecided[test]
+                comparison.old_failures.append(test)
+        if selectors.keys().isdisjoint(undecided):
+            return
 
 
 def _remove_flaky(
@@ -155,10 +193,16 @@ def _conclude(
     if skipped:
         report.note_not_checked(Code.TEST_SKIPPED, f"Skipped: {join_truncated(skipped)}")
 
-    counts = {"failed": len(comparison.broken), "passed": len(passed), "skipped": len(skipped)}
-    summary = ", ".join(f"{number} {outcome}" for outcome, number in counts.items() if number)
-    if old_failures:
-        summary = f"{summary} ({len(old_failures)} already failing in the base)".strip()
+    failed = [*comparison.broken, *comparison.changed_failures]
+    files = {*head.files, *runs.regression.run.files}
+    counts = TestCounts(
+        passed=len(passed),
+        failed=len(set(failed) - files),
+        skipped=len(set(skipped) - files),
+        already_failing=len(set(old_failures) - files),
+        files_not_collected=_count_files(head, evaluation),
+    )
+    summary = _summarize(counts)
     if report.findings and not comparison.broken:
         summary = f"{report.findings[0].message}; {summary}".strip("; ")
 
@@ -170,6 +214,7 @@ def _conclude(
         notes=report.notes,
         test_runs=[repeatable.run for repeatable in runs.of_change],
     )
+    result = replace(result, test_counts=counts)
     if report.findings or passed:
         return result
     # No test passed, so the check is no evidence.
@@ -178,3 +223,26 @@ def _conclude(
     return replace(
         result, code=Code.NO_TESTS, status="not_applicable", summary=summary or "no tests"
     )
+
+
+def _count_files(run: TestRun, evaluation: EvaluationInput) -> int:
+    """Count the files that were not collected. A folder stands for the test modules in it."""
+    files = set()
+    for place in run.files:
+        modules = []
+        if place in evaluation.tree.folders:
+            inside = [path for path in evaluation.tree if not place or selects(place, path)]
+            modules = list(filter(evaluation.test_files.is_test_module, inside))
+        files.update(modules or [file_of(place)])
+    return len(files)
+
+
+def _summarize(counts: TestCounts) -> str:
+    numbers = {"failed": counts.failed, "passed": counts.passed, "skipped": counts.skipped}
+    parts = [f"{number} {outcome}" for outcome, number in numbers.items() if number]
+    if counts.files_not_collected:
+        parts.append(f"{pluralize(counts.files_not_collected, 'file')} not collected")
+    summary = ", ".join(parts)
+    if counts.already_failing:
+        summary = f"{summary} ({counts.already_failing} already failing in the base)".strip()
+    return summary

@@ -1,29 +1,29 @@
 """Compare the base, regression and head runs. Everything here is a pure function of the runs."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from proofmill.evaluators.runners.results import (
-    TestResult,
-    TestRun,
-    file_of,
-    function_of,
-    selects,
+from proofmill.evaluators.checks.tests.excuses import BaseExcuses, TestEdits
+from proofmill.evaluators.checks.tests.same_failure import (
+    Failure,
+    Likeness,
+    Sources,
+    compare_failures,
 )
+from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, function_of
+
+_NO_SOURCES = Sources()
 
 
 @dataclass(frozen=True)
-class TestEdits:
-    """What the change did to the test files."""
+class ChangedFailure:
+    """A test that fails on the base, and in another way on the change."""
 
-    __test__ = False  # pytest would take the class for a test, by its name.
-
-    changed_files: frozenset[str] = frozenset()
-    has_shared_changes: bool = False
-    """True if fixtures, data or settings changed, which can affect the tests of any file."""
-    renames: Mapping[str, str] = field(default_factory=dict)
-    """The old path of each renamed file, by its new path."""
+    before: Failure
+    now: Failure
+    sources: Sources
+    is_worse: bool
 
 
 @dataclass
@@ -42,12 +42,13 @@ class Comparison:
     dropped: list[str] = field(default_factory=list)
     """Tests that the change no longer runs, although their base version still passes."""
     old_failures: list[str] = field(default_factory=list)
-    """Tests that fail on the base too."""
+    """Tests that fail as they do on the base."""
+    changed_failures: dict[str, ChangedFailure] = field(default_factory=dict)
 
 
 def is_clean(run: TestRun) -> bool:
     """Return True if the run reached its end, can be believed, and every test in it passed."""
-    if run.stop or run.tampering or run.altered or run.files:
+    if run.stop or run.tampering or run.altered or run.files or run.gate_failures:
         return False
     return all(result.ok for result in run.tests.values())
 
@@ -64,13 +65,28 @@ def needs_base_results(base_collection: TestRun, *runs: TestRun) -> bool:
     return not all(is_clean(run) and expected <= run.tests.keys() for run in runs)
 
 
-def compare(base: TestRun, regression: TestRun, head: TestRun, edits: TestEdits) -> Comparison:
+def compare(
+    base: TestRun,
+    regression: TestRun,
+    head: TestRun,
+    edits: TestEdits,
+    regression_sources: Sources = _NO_SOURCES,
+    head_sources: Sources = _NO_SOURCES,
+) -> Comparison:
     """Sort the tests by their results in the three runs."""
     comparison = Comparison()
     unedited = unedited_failures(regression, edits)
     _sort_base_tests(comparison, base, regression, head, edits, unedited)
-    _sort_head_tests(comparison, base, head, edits, unedited)
-    _sort_regression_only_tests(comparison, base, regression, head, edits, unedited)
+    _ResultSorter(comparison, base, head, edits, head_sources).sort(_head_results(head, unedited))
+    _blame_edited_failures(comparison, base, regression, edits, regression_sources)
+
+    # A test with a random id has another in each run, so each run claims its excuses by itself.
+    if regression is not head:
+        found = Comparison()
+        sorter = _ResultSorter(found, base, regression, edits, regression_sources)
+        sorter.sort([Failure.of(regression, test, result) for test, result in unedited.items()])
+        _add_regression_findings(comparison, found, base, head)
+        _find_hidden_decline(comparison, base, regression, regression_sources)
     return comparison
 
 
@@ -94,7 +110,7 @@ def passing_tests(regression: TestRun, head: TestRun, edits: TestEdits) -> set[s
     # Matched by file, since a test's id can differ between the two runs.
     unedited_files = {file_of(test) for test in unedited}
     for test, result in head.tests.items():
-        if result.ok and (test in head.inline_tests or file_of(test) not in unedited_files):
+        if result.ok and (head.is_inline(test) or file_of(test) not in unedited_files):
             passing.add(test)
     return passing
 
@@ -104,7 +120,7 @@ def _unedited_results(regression: TestRun, edits: TestEdits) -> dict[str, TestRe
         return {}
     results = {}
     for test, result in regression.tests.items():
-        if test not in regression.inline_tests and file_of(test) not in edits.changed_files:
+        if not regression.is_inline(test) and file_of(test) not in edits.changed_files:
             results[test] = result
     return results
 
@@ -131,6 +147,8 @@ def _sort_base_tests(
             if no_longer_runs and not head.stop:
                 comparison.dropped.append(test)
             continue
+        if base_version and edits.may_have_shifted(base, test):
+            head_version = _find_same_result(head, test, base_version)
         if head_version and head_version.outcome == "failed":
             continue  # It is reported among the head run's tests.
         if base_version is None:
@@ -145,6 +163,16 @@ def _sort_base_tests(
             comparison.broken[key] = base_version
         else:
             comparison.weakened[key] = base_version
+
+
+def _find_same_result(run: TestRun, test: str, result: TestResult) -> TestResult | None:
+    """Return the result of any test in the same file that ends with the same message."""
+    messages = Failure(test, result).messages
+    for other, found in run.results.items():
+        is_alike = found.outcome == result.outcome and file_of(other) == file_of(test)
+        if is_alike and Failure(other, found).messages == messages:
+            return found
+    return None
 
 
 def _find_renamed(base: TestRun, regression: TestRun, head: TestRun) -> set[str]:
@@ -175,18 +203,14 @@ def _identity(run: TestRun, test: str) -> str:
     return function_of(test)
 
 
-def _sort_head_tests(
-    comparison: Comparison,
-    base: TestRun,
-    head: TestRun,
-    edits: TestEdits,
-    unedited: Mapping[str, TestResult],
-) -> None:
-    """Account for each test and file that does not pass in the change."""
-    results = {}
-    for test, result in head.results.items():
-        results[test] = _worse(unedited.get(test, result), result)
-    _sort_results(comparison, base, results, _BaseExcuses(base, head, edits))
+def _head_results(head: TestRun, unedited: Mapping[str, TestResult]) -> list[Failure]:
+    """Return the tests and files that do not pass in the head run, or unedited in the other."""
+    failures = []
+    for test, head_result in head.results.items():
+        result = _worse(head_result, unedited.get(test, head_result))
+        if not result.ok:
+            failures.append(Failure.of(head, test, result))
+    return failures
 
 
 def _worse(first: TestResult, second: TestResult) -> TestResult:
@@ -196,96 +220,134 @@ def _worse(first: TestResult, second: TestResult) -> TestResult:
     )
 
 
-def _sort_regression_only_tests(
-    comparison: Comparison,
-    base: TestRun,
-    regression: TestRun,
-    head: TestRun,
-    edits: TestEdits,
-    unedited: Mapping[str, TestResult],
+def _blame_edited_failures(
+    comparison: Comparison, base: TestRun, regression: TestRun, edits: TestEdits, sources: Sources
 ) -> None:
-    """Account for the unedited tests that do not pass, under ids that the head run lacks.
+    """Count a test as worse if it fails in a new way only because the change edits it."""
+    for test, changed in list(comparison.changed_failures.items()):
+        is_edited = test in base.tests and file_of(test) in edits.changed_files
+        if not is_edited or changed.now.result.lacks_dependency:
+            continue
+        if _likeness_of_base_version(test, base, regression, sources) == Likeness.SAME:
+            comparison.changed_failures[test] = replace(changed, is_worse=True)
 
-    A test with a random id has another in each run, so each run claims its excuses by itself.
-    """
-    results = {test: result for test, result in unedited.items() if test not in head.tests}
-    found = Comparison()
-    _sort_results(found, base, results, _BaseExcuses(base, regression, edits))
-    comparison.broken |= found.broken
-    comparison.new_skipped |= found.new_skipped
+
+def _add_regression_findings(
+    comparison: Comparison, found: Comparison, base: TestRun, head: TestRun
+) -> None:
+    """Add what the unedited tests show in the regression run, and not in the head run."""
+    for test, result in found.broken.items():
+        if test not in head.tests:
+            comparison.broken[test] = result
+    for test, skip in found.new_skipped.items():
+        if test not in head.tests:
+            comparison.new_skipped[test] = skip
     listed = {function_of(test) for test in comparison.old_failures}
     for test in found.old_failures:
-        if test in base.tests or function_of(test) not in listed:
+        if test not in head.tests and (test in base.tests or function_of(test) not in listed):
             comparison.old_failures.append(test)
+    for test, changed in found.changed_failures.items():
+        if test in comparison.old_failures:
+            comparison.old_failures.remove(test)
+        if test not in comparison.broken:
+            comparison.changed_failures[test] = changed
 
 
-def _sort_results(
-    comparison: Comparison,
-    base: TestRun,
-    results: Mapping[str, TestResult],
-    excuses: "_BaseExcuses",
+def _find_hidden_decline(
+    comparison: Comparison, base: TestRun, regression: TestRun, sources: Sources
 ) -> None:
-    """Sort the results of one run that are not passes, by whether the base excuses them."""
-    known = {*base.tests, *map(file_of, base.tests)}
-    skipped_functions = {function_of(test) for test in base.with_outcome("skipped")}
-    for test, result in results.items():
-        if result.ok:
+    """Find the base's failures that got worse, where the change's version does not show it."""
+    for test in base.with_outcome("failed"):
+        if test in comparison.broken or test in comparison.changed_failures:
             continue
-        is_old = excuses.claim(test, result)
-        if result.outcome == "failed" and is_old:
-            comparison.old_failures.append(test)
-        elif result.outcome == "failed":
-            comparison.broken[test] = result
-        elif not is_old and test not in known and function_of(test) not in skipped_functions:
-            comparison.new_skipped[test] = result
+        if _likeness_of_base_version(test, base, regression, sources) == Likeness.WORSE:
+            comparison.weakened[test] = regression.tests[test]
 
 
-class _BaseExcuses:
-    """Finds the result on the base that excuses a failure or a skip in one run of the change."""
+def _likeness_of_base_version(
+    test: str, base: TestRun, regression: TestRun, sources: Sources
+) -> Likeness | None:
+    """Compare a failure of the base with the regression run's. None if it does not fail there."""
+    result = regression.tests.get(test)
+    if result is None or result.outcome != "failed":
+        return None
+    before = Failure.of(base, test, base.tests[test])
+    return compare_failures(before, Failure.of(regression, test, result), sources)
 
-    def __init__(self, base: TestRun, run: TestRun, edits: TestEdits) -> None:
+
+class _ResultSorter:
+    """Sorts the failures and skips of one run, by whether the base excuses them."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        base: TestRun,
+        run: TestRun,
+        edits: TestEdits,
+        sources: Sources,
+    ) -> None:
+        self._comparison = comparison
         self._base = base
         self._run = run
-        self._edits = edits
-        self._vanished: dict[tuple[str, bool, str], list[str]] = {}
-        """The base's tests that did not pass and are gone, by their result."""
-        for test, result in base.tests.items():
-            if not result.ok and test not in run.tests:
-                self._vanished.setdefault(_kind_of(result), []).append(test)
+        self._sources = sources
+        self._excuses = BaseExcuses(base, run, edits)
 
-    def claim(self, test: str, result: TestResult) -> bool:
-        """Return True if the test or file had this result on the base too."""
-        if test in self._run.files and self._holds_base_pass(test):
+    def sort(self, results: Sequence[Failure]) -> None:
+        for now in results:
+            if now.result.outcome == "failed":
+                self._sort_failure(now)
+        self._sort_skips([now for now in results if now.result.outcome == "skipped"])
+
+    def _sort_failure(self, now: Failure) -> None:
+        comparison = self._comparison
+        if self._excuses.holds_base_pass(now):
+            comparison.broken[now.test] = now.result
+            return
+        before = self._excuses.find_by_id(now)
+        if before is None and self._excuses.claim_moved(now):
+            comparison.old_failures.append(now.test)
+            return
+        before = before or self._excuses.claim_other_case(now)
+        if before is None or before.result.outcome != "failed":
+            comparison.broken[now.test] = now.result
+            return
+        if now.result.crashed and not before.result.crashed:
+            comparison.broken[now.test] = now.result
+            return
+
+        likeness = self._compare(before, now)
+        if likeness == Likeness.SAME:
+            comparison.old_failures.append(now.test)
+        else:
+            is_worse = likeness == Likeness.WORSE
+            changed = ChangedFailure(before, now, self._sources, is_worse)
+            comparison.changed_failures[now.test] = changed
+
+    def _compare(self, before: Failure, now: Failure) -> Likeness:
+        if before.test not in self._base.files or now.test in self._run.files:
+            return compare_failures(before, now, self._sources)
+        # The change lets this test's file be collected. It may still lack the network.
+        if now.result.lacks_dependency:
+            return Likeness.SAME
+        return Likeness.DIFFERENT
+
+    def _sort_skips(self, skips: Sequence[Failure]) -> None:
+        base = self._base
+        known = {*base.tests, *map(file_of, base.tests)}
+        skipped_on_base = {function_of(test) for test in base.with_outcome("skipped")}
+        new_passes = set(self._run.with_outcome("passed")).difference(base.tests)
+        partly_passing = {function_of(test) for test in new_passes}
+        for now in skips:
+            function = function_of(now.test)
+            if self._is_old_skip(now) or now.test in known or function in skipped_on_base:
+                continue
+            if function not in partly_passing or now.result.expected_failure:
+                self._comparison.new_skipped[now.test] = now.result
+
+    def _is_old_skip(self, now: Failure) -> bool:
+        if self._excuses.holds_base_pass(now):
             return False
-        old_file = self._edits.renames.get(file_of(test), file_of(test))
-        before = self._base.tests.get(test)
-        # A file that the base could not collect does not excuse the tests of an edited one.
-        is_in_edited_file = test in self._run.tests and file_of(test) in self._edits.changed_files
-        if before is None and not is_in_edited_file:
-            before = self._base.files.get(old_file)
+        before = self._excuses.find_by_id(now)
         if before is None:
-            return self._claim_vanished(test, old_file, result)
-        is_new_crash = result.crashed and not before.crashed
-        return before.outcome == result.outcome and not is_new_crash
-
-    def _holds_base_pass(self, place: str) -> bool:
-        return any(not place or selects(place, test) for test in self._base.with_outcome("passed"))
-
-    def _claim_vanished(self, test: str, old_file: str, result: TestResult) -> bool:
-        """Match the test with one that moved, or was renamed in its file. Each matches once."""
-        candidates = self._vanished.get(_kind_of(result), [])
-        for old_test in candidates:
-            is_renamed = result.outcome == "failed" and file_of(old_test) == old_file
-            if is_renamed or _bare_name(old_test) == _bare_name(test):
-                candidates.remove(old_test)
-                return True
-        return False
-
-
-def _kind_of(result: TestResult) -> tuple[str, bool, str]:
-    return result.outcome, result.crashed, result.signature
-
-
-def _bare_name(test: str) -> str:
-    """Return what stays of a test's id when it moves to another file or group."""
-    return function_of(test).rpartition("::")[2].rpartition(".")[2]
+            return self._excuses.claim_moved(now)
+        return before.result.outcome == "skipped"

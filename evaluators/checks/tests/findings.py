@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from functools import partial
 
 from proofmill.evaluators.check_context import CheckContext
-from proofmill.evaluators.checks.tests.compare import Comparison
+from proofmill.evaluators.checks.tests.compare import ChangedFailure, Comparison
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, RepeatableRun
+from proofmill.evaluators.checks.tests.same_failure import Failure, without_noise
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.formatting import clip, join_truncated, pluralize
+from proofmill.evaluators.formatting import clip, join_truncated, last_line, pluralize
 from proofmill.evaluators.runners.protocol import TestRunner, TestRunners
 from proofmill.evaluators.runners.results import StopCause, TestResult, TestRun, file_of
-from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
+from proofmill.evaluators.verdict import INTEGRITY, Finding, FindingStatus, Note, integrity_finding
+from proofmill.sandbox.env.hints import hint_for
 
-_DEPENDENCY_HINT = (
-    "If a dependency is missing, name it in proofmill.toml under [environment] "
-    "(extras, groups, requirements or packages)."
-)
 _DIFFS_SHOWN = 50
 
 
@@ -28,6 +27,14 @@ def describe_result(result: TestResult | None) -> str:
     if result.crashed:
         return f"it {result.message}"
     return result.message
+
+
+def with_hint(sentence: str, log: str) -> str:
+    """Add advice to a sentence, if the log shows a cause for which there is some."""
+    hint = hint_for(log)
+    if hint is None:
+        return sentence
+    return f"{sentence}. {hint}"
 
 
 def finding_for_test(
@@ -75,17 +82,13 @@ class TestFindings:
         self.integrity_findings: list[Finding] = []
         self.notes: list[Note] = list(runners.notes)
         self._context = context
-        self._input = context.input
+        self._input = runs.input
         self._name = runners.name
         self._runs = runs
         self._base = runs.base
         self._head = runs.head.run
         self._reported: set[tuple[str, str | None]] = set()
-
-        log = f"# The change's tests\n{self._head.log}"
-        if runs.regression is not runs.head:
-            log += f"\n# The base's tests\n{runs.regression.run.log}"
-        self._evidence = context.artifacts.keep(f"{runners.name}.log", log)
+        self._evidence = runs.head.evidence
 
     def note(self, code: Code, text: str) -> None:
         self.notes.append(Note(code=code, text=text))
@@ -103,13 +106,25 @@ class TestFindings:
             check=self._name,
             code=code,
             message=message,
-            evidence=self._evidence,
+            evidence=self._log_that_shows(test, result),
             status=status,
         )
-        self._add(finding)
+        self.add(finding)
+
+    def _log_that_shows(self, test: str, result: TestResult | None) -> str:
+        regression = self._runs.regression
+        if result is not self._head.result(test) and result is regression.run.result(test):
+            return regression.evidence
+        return self._evidence
 
     def _add_for_run(
-        self, code: Code, status: FindingStatus, message: str, observed: str, detail: str = ""
+        self,
+        code: Code,
+        status: FindingStatus,
+        message: str,
+        observed: str,
+        detail: str = "",
+        evidence: str = "",
     ) -> None:
         finding = Finding(
             check=self._name,
@@ -119,12 +134,12 @@ class TestFindings:
             expected=f"{self._name} runs to its end",
             observed=observed,
             detail=clip(detail) or None,
-            evidence=self._evidence,
+            evidence=evidence or self._evidence,
             reproduce=self._runs.head.runner.command_for(""),
         )
-        self._add(finding)
+        self.add(finding)
 
-    def _add(self, finding: Finding) -> None:
+    def add(self, finding: Finding) -> None:
         # The regression run and the head run often meet the same problem.
         if (finding.message, finding.observed) not in self._reported:
             self._reported.add((finding.message, finding.observed))
@@ -168,24 +183,28 @@ class TestFindings:
         if run.stop is None:
             return
         observed = f"{self._name} {run.stop.description}"
+        add = partial(
+            self._add_for_run, observed=observed, detail=run.log, evidence=repeatable.evidence
+        )
         if self._runs.is_too_slow(repeatable):
             message = f"The tests need more time. Raise --timeout or checks.{self._name}.timeout."
-            self._add_for_run(Code.TEST_RUN_TIMEOUT, "unresolved", message, observed, run.log)
+            add(Code.TEST_RUN_TIMEOUT, "unresolved", message)
         elif self._base.stop:
-            message = f"{self._name} cannot run on the base either. {_DEPENDENCY_HINT}"
-            self._add_for_run(Code.BASE_RUN_INCOMPLETE, "unresolved", message, observed, run.log)
+            message = with_hint(f"{self._name} cannot run on the base either", run.log)
+            add(Code.BASE_RUN_INCOMPLETE, "unresolved", message)
         elif run.stop.cause == StopCause.TEST:
             self._report_tests_after_crash(run, observed, has_broken_tests)
         elif run is self._head or not self._input.test_files.shared_changes:
             message = f"{self._name} did not run to its end"
-            self._add_for_run(Code.TEST_RUN_INCOMPLETE, "failed", message, observed, run.log)
+            add(Code.TEST_RUN_INCOMPLETE, "failed", message)
         elif not self._head.stop:
             finding = integrity_finding(
                 Code.BASE_TESTS_CANNOT_RUN,
                 "The base's tests no longer run with the base's fixtures and settings",
                 observed=observed,
                 detail=clip(run.log),
-                evidence=self._evidence,
+                evidence=repeatable.evidence,
+                accept="tests",
             )
             self.integrity_findings.append(finding)
 
@@ -208,12 +227,15 @@ class TestFindings:
         failure = self._runs.head.workspace.install_failure
         if failure is None:
             return
+        evidence = self._context.artifacts.keep("project-build.log", failure.output)
+        add = partial(
+            self._add_for_run, observed=failure.ending, detail=failure.output, evidence=evidence
+        )
         if self._has_old_build_failure():
-            text = "The project does not build; its source was tested in place"
-            self.note(Code.BUILD_FAILS_ON_BASE, text)
+            message = with_hint("The project does not build, nor does the base", failure.output)
+            add(Code.BUILD_FAILS_ON_BASE, "unresolved", message)
         else:
-            message = "The project no longer builds"
-            self._add_for_run(Code.BUILD_BROKEN, "failed", message, failure.ending, failure.output)
+            add(Code.BUILD_BROKEN, "failed", "The project no longer builds")
 
     def _has_old_build_failure(self) -> bool:
         """Return True if the base does not build either, or has nothing to build."""
@@ -248,26 +270,63 @@ class TestFindings:
         base = self._base
         known = {*base.tests, *map(file_of, base.tests)}
         passed = set(base.with_outcome("passed"))
-        old_gaps = {result.message for result in base.results.values() if result.lacks_dependency}
+        lacking = [result for result in base.results.values() if result.lacks_dependency]
+        old_gaps = {without_noise(result.message) for result in lacking}
         for test, result in comparison.broken.items():
             if test in passed:
                 message = f"{test} does not pass, and did on the base"
                 self.add_for_test(Code.TEST_BROKEN, "failed", message, test, result)
-            elif test not in known and result and result.message in old_gaps:
-                message = f"{test} fails as tests on the base do. {_DEPENDENCY_HINT}"
+            elif test not in known and result and without_noise(result.message) in old_gaps:
+                message = with_hint(f"{test} fails as tests on the base do", result.message)
                 self.add_for_test(Code.TEST_FAILS_LIKE_BASE, "unresolved", message, test, result)
             else:
                 self.add_for_test(Code.TEST_FAILED, "failed", f"{test} does not pass", test, result)
 
+    def report_changed_failures(self, comparison: Comparison) -> None:
+        """Report the tests that fail in a new way. A person decides, unless it is plainly worse."""
+        for test, changed in comparison.changed_failures.items():
+            finding = self._finding_for_changed_failure(test, changed)
+            if changed.is_worse:
+                self.add(finding)
+            else:
+                self.integrity_findings.append(finding)
+
+    def _finding_for_changed_failure(self, test: str, changed: ChangedFailure) -> Finding:
+        result = changed.now.result
+        finding = finding_for_test(
+            self._runs.head.runner,
+            test,
+            result,
+            check=self._name,
+            code=Code.TEST_FAILED,
+            message=f"{test} fails on the base too, but does worse now",
+            evidence=self._log_that_shows(test, result),
+        )
+        update = {
+            "expected": f"it passes, or fails as on the base: {_describe_failure(changed.before)}",
+            "observed": _describe_failure(changed.now),
+        }
+        if not changed.is_worse:
+            update["check"] = INTEGRITY
+            update["code"] = Code.TEST_FAILS_DIFFERENTLY
+            update["status"] = "unresolved"
+            update["message"] = f"{test} fails on the base too, but in another way"
+        return Finding.model_validate(finding.model_dump() | update)
+
     def note_old_failures(self, tests: list[str]) -> None:
+        files = [test for test in tests if test in self._head.files]
+        self._note_failures(Code.FILES_NOT_COLLECTED, "Not collected, on the base either", files)
+        others = [test for test in tests if test not in self._head.files]
+        self._note_failures(Code.TEST_FAILS_ON_BASE, "Failing on the base too", others)
+
+    def _note_failures(self, code: Code, heading: str, tests: list[str]) -> None:
         if not tests:
             return
         result = self._base.result(tests[0]) or self._head.result(tests[0])
-        example = describe_result(result).partition("\n")[0]
-        text = f"Failing on the base too: {join_truncated(tests)} ({example})."
-        if result and result.lacks_dependency:
-            text += f" {_DEPENDENCY_HINT}"
-        self.note_not_checked(Code.TEST_FAILS_ON_BASE, text)
+        cause = describe_result(result)
+        example = cause.partition("\n")[0]
+        text = with_hint(f"{heading}: {join_truncated(tests)} ({example})", cause)
+        self.note_not_checked(code, text)
 
     # What the change did to the tests
 
@@ -294,7 +353,8 @@ class TestFindings:
                 observed=describe_result(comparison.weakened[tests[0]]),
                 file=file,
                 detail=clip(self._diff(causes), 3000) or None,
-                evidence=self._evidence,
+                evidence=self._runs.regression.evidence,
+                accept="tests",
             )
             self.integrity_findings.append(finding)
 
@@ -339,6 +399,7 @@ class TestFindings:
                 f"The change adds {join_truncated(tests)}, which did not run",
                 observed=describe_result(comparison.new_skipped[tests[0]]),
                 file=file,
+                accept="skips",
             )
             self.integrity_findings.append(finding)
 
@@ -357,7 +418,8 @@ class TestFindings:
             return
         text = f"{self._name}'s settings or hooks leave out {join_truncated(left_out)}"
         if evaluation.has_baseline and evaluation.test_files.selection_may_have_changed:
-            finding = integrity_finding(Code.NEW_TESTS_DESELECTED, f"{text}, which the change adds")
+            message = f"{text}, which the change adds"
+            finding = integrity_finding(Code.NEW_TESTS_DESELECTED, message, accept="skips")
             self.integrity_findings.append(finding)
         else:
             self.note_not_checked(Code.TESTS_DESELECTED, text)
@@ -370,6 +432,18 @@ class TestFindings:
         shown = base_files[:_DIFFS_SHOWN]
         new_names = [new for new, old in change.renames.items() if old in shown]
         return change.patch(*shown, *new_names)
+
+
+def _describe_failure(failure: Failure) -> str:
+    """Return a failure's message with its line in the test, or the subtests that failed."""
+    subtests = failure.subtests
+    if subtests.failed:
+        failed = [f"{name} ({last_line(message)})" for name, message in subtests.failed]
+        return f"{pluralize(subtests.passed, 'subtest')} passed, and not {join_truncated(failed)}"
+    lines = [line for path, line in failure.result.frames if path == file_of(failure.test)]
+    if lines:
+        return f"{describe_result(failure.result)} (line {lines[-1]} of the test's file)"
+    return describe_result(failure.result)
 
 
 def _group_by_file(tests: Iterable[str]) -> dict[str, list[str]]:

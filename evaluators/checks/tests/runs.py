@@ -5,16 +5,19 @@ a run of the base: it is read after the decision that the run is needed, and nev
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
+from proofmill.evaluators.checks.tests.case_files import with_case_files
 from proofmill.evaluators.checks.tests.compare import is_clean, needs_base_results
+from proofmill.evaluators.checks.tests.gates import misses_a_measure
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.runners.protocol import RunOptions, TestRunner, TestRunners
+from proofmill.evaluators.runners.protocol import RunnerFactory, RunOptions, TestRunner, TestRunners
 from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.setup_settings import SetupFailure
@@ -26,13 +29,16 @@ _RESTARTS = 5
 _RERUNS = 5
 _RERUNS_OF_OLD_FAILURES = 2
 _RERUNS_TO_SHOW_OLD_FLAKINESS = 20
+_RERUNS_TO_SHOW_CHANCE = 5
 # If more tests than this fail, each gets only one rerun.
 _FEW_FAILURES = 5
 _MOST_FAILURES_RERUN = 100
 
+_REGRESSION = "regression"
+
 _CACHE_KIND = "baselines"
 # Raise this when a cached run would read differently, even if only in the wording of a crash.
-_CACHE_FORMAT = 4
+_CACHE_FORMAT = 5
 _SETTINGS_THAT_AFFECT_TESTS = {"env", "limits", "services", "build", "test_paths", "timeout"}
 
 
@@ -44,13 +50,8 @@ class RepeatableRun:
     workspace: Workspace
     options: RunOptions
     run: TestRun
-
-    @classmethod
-    def start(
-        cls, runner: TestRunner, workspace: Workspace, options: RunOptions
-    ) -> "RepeatableRun":
-        """Run the tests now."""
-        return cls(runner, workspace, options, runner.run(workspace, options))
+    evidence: str = ""
+    """Where the run's log is kept."""
 
     def find_passing_alone(self, tests: Collection[str], times: int = _RERUNS) -> set[str]:
         """Run those of the tests that failed again, and return those that then pass."""
@@ -68,6 +69,20 @@ class RepeatableRun:
         known = [test for test in tests if test in self.run.tests]
         return self._rerun_until_seen(known, {True, False}, _RERUNS_TO_SHOW_OLD_FLAKINESS)
 
+    def rerun(self, tests: Collection[str], attempt: int) -> TestRun:
+        """Run some tests by themselves, with another seed for each attempt."""
+        logger.debug("Rerun %d of %d tests", attempt, len(tests))
+        options = replace(
+            self.options,
+            only=tests,
+            changed_lines={},
+            seed=attempt,
+            restarts=0,
+            parallel=False,
+            progress=None,
+        )
+        return self.runner.run(self.workspace, options)
+
     def _rerun_until_seen(self, tests: list[str], wanted: set[bool], times: int) -> set[str]:
         """Return the tests that showed each wanted value of `ok` within `times` more runs."""
         seen: dict[str, set[bool]] = {test: set() for test in tests}
@@ -75,16 +90,7 @@ class RepeatableRun:
         for attempt in range(1, times + 1):
             if not undecided:
                 break
-            logger.debug("Rerun %d of %d tests", attempt, len(undecided))
-            options = replace(
-                self.options,
-                only=undecided,
-                changed_lines={},
-                seed=attempt,
-                restarts=0,
-                parallel=False,
-            )
-            run = self.runner.run(self.workspace, options)
+            run = self.rerun(undecided, attempt)
             for test in undecided:
                 if test in run.tests and not run.tampering:
                     seen[test].add(run.tests[test].ok)
@@ -98,7 +104,8 @@ class _CacheEntry(BaseModel):
     """A run of the base, exactly as it was observed."""
 
     run: TestRun
-    pass_alone: list[str] = []
+    pass_alone: list[str] | None = None
+    """None until the tests that failed have run again."""
 
 
 class Baseline:
@@ -114,7 +121,8 @@ class Baseline:
         self._runner = runner
         self._workspace = workspace
         self._settings = context.input.settings
-        self._options = RunOptions(restarts=_RESTARTS)
+        progress = partial(context.artifacts.advanced, "tests on the base")
+        self._options = RunOptions(restarts=_RESTARTS, progress=progress)
         self._is_timed = False
 
     def collect(self) -> None:
@@ -138,25 +146,45 @@ class Baseline:
         repeatable = RepeatableRun(self._runner, self._workspace, self._options, self.run)
         return repeatable.find_flaky(tests)
 
+    def reruns(self, tests: Collection[str]) -> Iterator[TestRun]:
+        """Yield a few more runs of some tests, to show how their failures vary by chance."""
+        repeatable = RepeatableRun(self._runner, self._workspace, self._options, self.run)
+        for attempt in range(1, _RERUNS_TO_SHOW_CHANCE + 1):
+            run = repeatable.rerun(sorted(tests)[:_MOST_FAILURES_RERUN], attempt)
+            yield run
+            if run.stop:
+                return  # Each further try could take a whole time limit.
+
     def _load(self, options: RunOptions, *, use_cache: bool) -> None:
-        """Take the run from the cache, or make it. Store it if it ended, and its setup worked."""
+        """Take the run from the cache, or make it.
+
+        It is stored before its failures run again, so that an interrupted check keeps it.
+        """
         key = self._cache_key(options)
         with cache.lock(key), closing(self._workspace):
             entry = _read_cache(key)
             if entry is None or not use_cache:
-                entry = self._observe(options)
-                if not entry.run.stop and not self.setup_failures:
-                    _write_cache(key, entry)
+                entry = _CacheEntry(run=self._observe(options))
+                self._store(key, entry)
+            if entry.pass_alone is None and entry.run.with_outcome("failed"):
+                observed = RepeatableRun(self._runner, self._workspace, options, entry.run)
+                passing = observed.find_passing_alone(entry.run.tests, _RERUNS_OF_OLD_FAILURES)
+                entry.pass_alone = sorted(passing)
+                self._store(key, entry)
         self.run = entry.run
-        self.pass_alone = entry.pass_alone
+        self.pass_alone = entry.pass_alone or []
 
-    def _observe(self, options: RunOptions) -> _CacheEntry:
+    def _observe(self, options: RunOptions) -> TestRun:
         logger.info("Running the base (collect only: %s)", options.collect_only)
-        observed = RepeatableRun.start(self._runner, self._workspace, options)
+        run = self._runner.run(self._workspace, options)
         self._is_timed = not options.collect_only
         self.setup_failures = [each for each in self._workspace.failures if each.has_inputs]
-        pass_alone = observed.find_passing_alone(observed.run.tests, _RERUNS_OF_OLD_FAILURES)
-        return _CacheEntry(run=observed.run, pass_alone=sorted(pass_alone))
+        return run
+
+    def _store(self, key: str, entry: _CacheEntry) -> None:
+        """Cache a run if it reached its end, and its setup worked."""
+        if not entry.run.stop and not self.setup_failures:
+            _write_cache(key, entry)
 
     def _cache_key(self, options: RunOptions) -> str:
         environment = self._workspace.environment
@@ -186,13 +214,19 @@ def _write_cache(key: str, entry: _CacheEntry) -> None:
 
 @dataclass(frozen=True)
 class ComparedRuns:
-    """The three runs of one evaluation."""
+    """The runs of one evaluation."""
 
+    input: EvaluationInput
+    """The evaluation's input, in which the files that tests are made from are test files."""
     baseline: Baseline | None
     """None if the base excuses nothing."""
     regression: RepeatableRun
     """It is `head` itself if one run served for both."""
     head: RepeatableRun
+    head_gates: TestRun
+    """The run that shows which gates the change fails. It is the head run, as a rule."""
+    base_gates: TestRun
+    """The same under the base's settings. It is `head_gates` unless that could differ."""
 
     @property
     def base(self) -> TestRun:
@@ -214,40 +248,115 @@ class ComparedRuns:
         return repeatable.run.out_of_time and self.base.seconds > half_the_limit
 
 
-def make_runs(context: CheckContext, runners: TestRunners, cleanup: ExitStack) -> ComparedRuns:
+def make_runs(
+    context: CheckContext, runners: TestRunners, runners_for: RunnerFactory, cleanup: ExitStack
+) -> ComparedRuns:
     """Run the change's tests, the base's tests on the changed source, and the base if needed."""
-    evaluation = context.input
+    maker = _RunMaker(context, runners.name, cleanup)
     head_options = _head_options(context)
-    head_workspace = context.runtime.workspace(context.environment, runners.head.tree)
-    cleanup.callback(head_workspace.close)
-    head = RepeatableRun.start(runners.head, head_workspace, head_options)
-    if runners.base is None or not evaluation.has_baseline:
-        return ComparedRuns(None, head, head)
+    head = maker.start(runners.head, head_options, "")
+    if runners.base is None or not context.input.has_baseline:
+        gates = maker.run_for_gates(head)
+        return ComparedRuns(context.input, None, head, head, gates, gates)
 
-    base_workspace = context.runtime.workspace(context.base_environment, runners.base.tree)
-    cleanup.callback(base_workspace.close)
-    baseline = Baseline(context, runners.base, base_workspace)
+    baseline = maker.baseline(runners.base)
     if is_clean(head.run):
         baseline.collect()  # The names of the base's tests may be all that is needed.
     if needs_base_results(baseline.run, head.run):
-        baseline.run_whole()
-        head = _run_past_old_crashes(head, baseline.run)
+        maker.run_base(baseline)
+        head = maker.run_past_old_crashes(head, baseline.run, "")
+
+    evaluation = with_case_files(context.input, baseline.run, head.run)
+    if evaluation is not context.input:
+        chosen = runners_for(evaluation, context.base_environment, context.environment)
+        assert isinstance(chosen, TestRunners), "more test files cannot turn a runner off"
+        runners = chosen
 
     regression = head
     if _needs_regression_run(runners, baseline.run, head.run):
-        workspace = context.runtime.workspace(context.environment, runners.regression.tree)
-        cleanup.callback(workspace.close)
         options = replace(
             head_options, skip=baseline.run.crashed_tests(), inline_tests=baseline.run.inline_tests
         )
-        regression = RepeatableRun.start(runners.regression, workspace, options)
+        regression = maker.start(runners.regression, options, _REGRESSION)
         if needs_base_results(baseline.run, regression.run):
-            baseline.run_whole()
-            regression = _run_past_old_crashes(regression, baseline.run)
+            maker.run_base(baseline)
+            regression = maker.run_past_old_crashes(regression, baseline.run, _REGRESSION)
 
     if head.run.out_of_time or regression.run.out_of_time:
         baseline.measure_duration()
-    return ComparedRuns(baseline, regression, head)
+
+    head_gates = maker.run_for_gates(head)
+    base_gates = head_gates
+    # With the same tests, a regression run that meets the base's gates speaks for the change.
+    may_miss = misses_a_measure(regression.run) or bool(evaluation.test_files.changed)
+    if runners.head_under_base_gates and may_miss:
+        options = RunOptions(skip=baseline.run.crashed_tests())
+        base_gates = maker.start(runners.head_under_base_gates, options, "base-gates").run
+        if base_gates.gate_failures:
+            maker.run_base(baseline)
+    return ComparedRuns(evaluation, baseline, regression, head, head_gates, base_gates)
+
+
+class _RunMaker:
+    """Starts runs, shows their progress, and keeps each one's log as soon as it ends."""
+
+    def __init__(self, context: CheckContext, name: str, cleanup: ExitStack) -> None:
+        self._context = context
+        self._name = name
+        self._cleanup = cleanup
+
+    def start(self, runner: TestRunner, options: RunOptions, label: str) -> RepeatableRun:
+        """Run tests on the changed source. The label is empty for the head run."""
+        workspace = self._context.runtime.workspace(self._context.environment, runner.tree)
+        self._cleanup.callback(workspace.close)
+        return self._run(runner, workspace, options, label)
+
+    def baseline(self, runner: TestRunner) -> Baseline:
+        workspace = self._context.runtime.workspace(self._context.base_environment, runner.tree)
+        self._cleanup.callback(workspace.close)
+        return Baseline(self._context, runner, workspace)
+
+    def run_base(self, baseline: Baseline) -> None:
+        """Get the base's results, and keep those that are no passes."""
+        if baseline.has_results:
+            return
+        baseline.run_whole()
+        # Not the log, which a cached run lacks.
+        lines = [f"{len(baseline.run.with_outcome('passed'))} passed"]
+        for test, result in baseline.run.results.items():
+            if not result.ok:
+                lines.append(f"{result.outcome}: {test}: {result.message}")
+        lines += [f"failed: {gate.message}" for gate in baseline.run.gate_failures]
+        self._context.artifacts.keep(f"{self._name}-base.log", "\n".join(lines) + "\n")
+
+    def run_past_old_crashes(
+        self, repeatable: RepeatableRun, base: TestRun, label: str
+    ) -> RepeatableRun:
+        """If a test that crashes on the base stopped this run, run it again without such tests."""
+        old_crashes = set(base.crashed_tests())
+        if not repeatable.run.stop or old_crashes.isdisjoint(repeatable.run.crashed_tests()):
+            return repeatable
+        logger.info("Running again, without %d tests that crash on the base", len(old_crashes))
+        options = replace(repeatable.options, skip=old_crashes.union(repeatable.options.skip))
+        return self._run(repeatable.runner, repeatable.workspace, options, label)
+
+    def run_for_gates(self, head: RepeatableRun) -> TestRun:
+        """Return the head run, or one with the plan's tests too if they may make up a shortfall."""
+        left_to_items = _tests_left_to_items(self._context.input)
+        if not left_to_items or not misses_a_measure(head.run):
+            return head.run
+        options = RunOptions(skip=set(head.options.skip) - left_to_items)
+        return self._run(head.runner, head.workspace, options, "gates").run
+
+    def _run(
+        self, runner: TestRunner, workspace: Workspace, options: RunOptions, label: str
+    ) -> RepeatableRun:
+        artifacts = self._context.artifacts
+        name = f"{self._name}-{label}".rstrip("-")
+        options = replace(options, progress=partial(artifacts.advanced, name))
+        run = runner.run(workspace, options)
+        evidence = artifacts.keep(f"{name}.log", run.log)
+        return RepeatableRun(runner, workspace, options, run, evidence)
 
 
 def _head_options(context: CheckContext) -> RunOptions:
@@ -286,13 +395,3 @@ def _needs_regression_run(runners: TestRunners, base: TestRun, head: TestRun) ->
         if head.inline_tests.get(test, inline_test) != inline_test:
             return True
     return False
-
-
-def _run_past_old_crashes(repeatable: RepeatableRun, base: TestRun) -> RepeatableRun:
-    """If a test that crashes on the base stopped this run, run it again without such tests."""
-    old_crashes = set(base.crashed_tests())
-    if not repeatable.run.stop or old_crashes.isdisjoint(repeatable.run.crashed_tests()):
-        return repeatable
-    logger.info("Running again, without %d tests that crash on the base", len(old_crashes))
-    options = replace(repeatable.options, skip=old_crashes.union(repeatable.options.skip))
-    return RepeatableRun.start(repeatable.runner, repeatable.workspace, options)

@@ -4,11 +4,11 @@ import pytest
 
 from proofmill.evaluators.checks.tests.compare import (
     Comparison,
-    TestEdits,
     compare,
     needs_base_results,
     passing_tests,
 )
+from proofmill.evaluators.checks.tests.excuses import TestEdits
 from proofmill.evaluators.runners.results import (
     EarlyStop,
     FailureCause,
@@ -19,9 +19,9 @@ from proofmill.evaluators.runners.results import (
 )
 
 PASS = TestResult(outcome="passed")
-SKIP = TestResult(outcome="skipped", message="later", signature="later")
-FAIL = TestResult(outcome="failed", message="1 != 2", signature="1 != 2")
-OTHER_FAIL = TestResult(outcome="failed", message="no key", signature="no key")
+SKIP = TestResult(outcome="skipped", message="later")
+FAIL = TestResult(outcome="failed", message="1 != 2")
+OTHER_FAIL = TestResult(outcome="failed", message="no key")
 CRASH = TestResult(outcome="failed", message="hung", cause=FailureCause.CRASH)
 STOP = EarlyStop(cause=StopCause.RUNNER, description="stopped")
 
@@ -96,11 +96,13 @@ def test_one_old_failure_does_not_excuse_its_whole_file():
     assert comparison == Comparison(broken={"cart.spec": FAIL})
 
 
-def test_a_file_that_the_base_could_not_collect_excuses_only_unedited_tests():
+def test_a_file_that_the_base_could_not_collect_excuses_only_what_the_sandbox_lacks():
     base = run({}, files={"cart.spec": OTHER_FAIL})
     now = run({A: FAIL})
+    offline = run({A: FAIL.model_copy(update={"cause": FailureCause.ENVIRONMENT})})
 
-    assert compare(base, now, now, NO_EDITS) == Comparison(old_failures=[A])
+    assert compare(base, offline, offline, NO_EDITS) == Comparison(old_failures=[A])
+    assert list(compare(base, now, now, NO_EDITS).changed_failures) == [A]
     assert compare(base, base, now, FILE_EDITED) == Comparison(broken={A: FAIL})
 
 

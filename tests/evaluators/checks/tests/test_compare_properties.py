@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from proofmill.evaluators.checks.tests.compare import (
     Comparison,
-    TestEdits,
     compare,
     needs_base_results,
 )
+from proofmill.evaluators.checks.tests.excuses import TestEdits
 from proofmill.evaluators.runners.results import (
     FailureCause,
     TestResult,
@@ -21,14 +21,14 @@ from proofmill.evaluators.runners.results import (
 FILES = ["a.spec", "b.spec"]
 TESTS = [f"{file}::{name}" for file in FILES for name in ("x", "y[1]", "y[2]")]
 PASS = TestResult(outcome="passed")
-SKIP = TestResult(outcome="skipped", signature="later")
-FAIL = TestResult(outcome="failed", signature="wrong")
+SKIP = TestResult(outcome="skipped", message="later")
+FAIL = TestResult(outcome="failed", message="wrong")
 RESULTS = [
     PASS,
     FAIL,
     SKIP,
     TestResult(outcome="xpassed"),
-    TestResult(outcome="failed", signature="other"),
+    TestResult(outcome="failed", message="other"),
     TestResult(outcome="failed", cause=FailureCause.CRASH),
 ]
 
@@ -114,12 +114,24 @@ def test_an_excuse_needs_a_failure_on_the_base(base, regression, head, edits):
 
 @seeded
 @given(runs(), runs(), edits_to_tests)
-def test_each_failure_is_either_broken_or_old(base, run, edits):
+def test_each_failure_is_broken_changed_or_old(base, run, edits):
     comparison = compare(base, run, run, edits)
 
     for test, result in run.results.items():
         if result.outcome == "failed":
-            assert (test in comparison.broken) != (test in comparison.old_failures)
+            kinds = [comparison.broken, comparison.changed_failures, comparison.old_failures]
+            assert sum(test in kind for kind in kinds) == 1
+
+
+@seeded
+@given(runs(), runs(), runs(), edits_to_tests)
+def test_an_excuse_needs_the_same_message_or_a_crash_on_the_base(base, regression, head, edits):
+    comparison = compare(base, regression, head, edits)
+
+    failures = [result for result in base.results.values() if result.outcome == "failed"]
+    for test in comparison.old_failures:
+        messages = {run.results[test].message for run in (regression, head) if test in run.results}
+        assert any(result.crashed or result.message in messages for result in failures)
 
 
 @seeded

@@ -1,0 +1,184 @@
+"""Find the changed code that would have been judged by tests which could not run. It is pure.
+
+Such tests would have judged a function if they are all of the tests closest to it, if one of
+them is closest and no test ran its changed lines, or if they are most of the tests that lead to it.
+"""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.protocol import ChangedCode
+from proofmill.evaluators.runners.results import (
+    LineCoverage,
+    TestResult,
+    TestRun,
+    file_of,
+    function_of,
+)
+from proofmill.evaluators.testfiles import is_code
+from proofmill.sandbox.git.tree import folders_of
+
+# These match the reasons that projects give for a skip.
+_OTHER_PLATFORM = re.compile(
+    r"(?i)\b(win(dows|32)|mac ?os|os ?x|darwin|linux|posix|unix|platform|pypy|c?python ?[<>=\d])"
+)
+_NOT_INSTALLED = re.compile(
+    r"(?i)could not import|no module named|not installed|to be installed|pip install"
+)
+_LACKS_SOMETHING = re.compile(r"(?i)\b(needs?|require[sd]|missing|(not |un)available|not found)\b")
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    """Changed code, with the tests and files that would have judged it and could not run."""
+
+    code: ChangedCode
+    tests: Mapping[str, TestResult]
+
+
+def find_unrunnable(
+    run: TestRun, old_failures: Iterable[str], new_skipped: Collection[str]
+) -> dict[str, TestResult]:
+    """Return the tests and files that never get to their assertions, on either side."""
+    unrunnable = {}
+    results = run.results
+    for test in old_failures:
+        result = results.get(test)
+        if result and (test in run.files or result.in_setup or result.lacks_dependency):
+            unrunnable[test] = result
+
+    files_that_ran = {file_of(test) for test in run.tests if run.tests[test].outcome != "skipped"}
+    for test, result in results.items():
+        if result.outcome != "skipped" or result.expected_failure or test in new_skipped:
+            continue
+        if _lacks_dependency(result, test in run.files, file_of(test) not in files_that_ran):
+            unrunnable[test] = result
+    return unrunnable
+
+
+def _lacks_dependency(skip: TestResult, is_file: bool, covers_file: bool) -> bool:
+    """Return True unless a skip is by design, as for another platform or an unfinished test."""
+    if _NOT_INSTALLED.search(skip.message):
+        return True
+    if not covers_file or _OTHER_PLATFORM.search(skip.message):
+        return False
+    return is_file or bool(_LACKS_SOMETHING.search(skip.message))
+
+
+def find_unjudged(
+    changes: Iterable[ChangedCode],
+    run: TestRun,
+    unrunnable: Mapping[str, TestResult],
+    test_files: Collection[str],
+) -> Iterator[Unjudged]:
+    """Yield the changes that the unrunnable tests would have judged."""
+    everything = _Suite(run, unrunnable)
+    # A test that began, and then missed the network or a file, speaks only for what it names.
+    never_began = {
+        test: result
+        for test, result in unrunnable.items()
+        if test in run.files or result.in_setup or result.outcome == "skipped"
+    }
+    not_begun = _Suite(run, never_began)
+
+    for code in changes:
+        if code.file in test_files:
+            closest = not_begun.split(code.closest)
+            if closest.unrunnable and not closest.ran:
+                yield Unjudged(code, closest.causes)
+            continue
+
+        statements, missed = _changed_statements(code, run.coverage.get(code.file))
+        none_ran = bool(missed) and missed == statements
+        may_have_missed = bool(missed) or code.file not in run.coverage
+        closest = everything.split(code.closest)
+        leading = not_begun.split(code.tests)
+        is_tie = leading.unrunnable == leading.ran > 0
+        if closest.unrunnable and (none_ran or not closest.ran):
+            yield Unjudged(code, closest.causes)
+        elif leading.unrunnable > leading.ran or (is_tie and may_have_missed):
+            yield Unjudged(code, leading.causes)
+
+
+def trace_by_file_name(evaluation: EvaluationInput, run: TestRun) -> Iterator[ChangedCode]:
+    """Yield each changed file of code. The tests closest to it are those that hold its name."""
+    tests = sorted({function_of(test) for test in run.results})
+    words = {}
+    for file in {file_of(test) for test in tests}.intersection(evaluation.tree):
+        words[file] = evaluation.tree.derive(file, _words)
+    for path in evaluation.change.paths:
+        old_path = evaluation.change.old_path(path)
+        if path in words:
+            if evaluation.base.get(old_path) != evaluation.tree[path]:
+                yield ChangedCode(path, closest=[path])
+        elif is_code(path) and not evaluation.test_files.is_test_file(path):
+            name = posixpath.basename(path).partition(".")[0]
+            closest = [file for file in sorted(words) if name in words[file]]
+            yield ChangedCode(path, tests=tests, closest=closest)
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[\w-]+", text))
+
+
+def _changed_statements(
+    code: ChangedCode, coverage: LineCoverage | None
+) -> tuple[set[int], set[int]]:
+    """Return the changed statements of this code, and those of them that no test ran."""
+    if coverage is None:
+        return set(), set()
+    statements = {line for line in coverage.statements if not code.lines or line in code.lines}
+    return statements, statements & coverage.missed
+
+
+@dataclass
+class _Split:
+    """How many of some tests ran, and how many could not."""
+
+    ran: int
+    unrunnable: int
+    causes: dict[str, TestResult]
+
+
+class _Suite:
+    """Looks up what became of a test that is given without its parameters, or of a whole file."""
+
+    def __init__(self, run: TestRun, unrunnable: Mapping[str, TestResult]) -> None:
+        self._unrunnable = unrunnable
+        self._ran: set[str] = set()
+        self._causes: dict[str, str] = {}
+        for test, result in run.tests.items():
+            names = (function_of(test), _without_group(test), file_of(test))
+            if test in unrunnable:
+                self._causes |= dict.fromkeys(names, test)
+            elif result.outcome != "skipped":
+                self._ran.update(names)
+
+    def split(self, tests: Sequence[str]) -> _Split:
+        split = _Split(0, 0, {})
+        for test in tests:
+            # A group can inherit its tests from another, under whose name they were found.
+            if test not in self._ran and test not in self._causes:
+                test = _without_group(test)
+            if test in self._ran:
+                split.ran += 1
+                continue
+            cause = self._cause_of(test)
+            if cause is not None:
+                split.unrunnable += 1
+                split.causes[cause] = self._unrunnable[cause]
+        return split
+
+    def _cause_of(self, test: str) -> str | None:
+        if test in self._causes:
+            return self._causes[test]
+        places = (file_of(test), *folders_of(file_of(test)), "")
+        return next((place for place in places if place in self._unrunnable), None)
+
+
+def _without_group(test: str) -> str:
+    file, separator, name = function_of(test).partition("::")
+    return file + separator + name.rpartition("::")[2]

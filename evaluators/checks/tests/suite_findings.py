@@ -1,0 +1,130 @@
+"""Report on the suite as a whole: its gates, and the parts that it needed and could not run."""
+
+from collections.abc import Mapping, Sequence
+
+from proofmill.evaluators.checks.tests.compare import Comparison
+from proofmill.evaluators.checks.tests.could_not_run import (
+    Unjudged,
+    find_unjudged,
+    find_unrunnable,
+    trace_by_file_name,
+)
+from proofmill.evaluators.checks.tests.findings import TestFindings, describe_result, with_hint
+from proofmill.evaluators.checks.tests.gates import compare_gates
+from proofmill.evaluators.checks.tests.runs import ComparedRuns
+from proofmill.evaluators.codes import Code
+from proofmill.evaluators.formatting import clip, join_truncated
+from proofmill.evaluators.runners.protocol import TestRunners
+from proofmill.evaluators.runners.results import GateFailure, TestResult
+from proofmill.evaluators.verdict import Finding, FindingStatus, integrity_finding
+
+
+def report_gates(
+    report: TestFindings, name: str, runs: ComparedRuns, comparison: Comparison
+) -> None:
+    """Report the gates on the whole run that the change fails, or escapes."""
+    gates = compare_gates(runs.base, runs.regression.run, runs.head_gates, runs.base_gates)
+
+    def add(gate: GateFailure, status: FindingStatus, message: str) -> None:
+        finding = Finding(
+            check=name,
+            code=Code.GATE_FAILED,
+            status=status,
+            message=message,
+            expected=f"{name} passes as a whole",
+            observed=gate.message,
+            evidence=runs.head.evidence,
+            reproduce=runs.head.runner.command_for(""),
+        )
+        report.add(finding)
+
+    # A base whose tests fail may never have come to its gates.
+    base_is_whole = all(result.outcome != "failed" for result in runs.base.results.values())
+    for gate in gates.failed:
+        status: FindingStatus = "failed"
+        if not base_is_whole and gate.shortfall is not None:
+            status = "unresolved"
+        add(gate, status, f"The run fails its {gate.name} gate")
+    for gate in gates.worse:
+        # Tests that cannot run here may be what meets the gate in the project's own CI.
+        status = "failed"
+        if comparison.old_failures or runs.head.run.files or gate.shortfall is None:
+            status = "unresolved"
+        add(gate, status, f"The run fails its {gate.name} gate, and not just as the base does")
+    for gate in gates.weakened:
+        message = f"The change passes the {gate.name} gate only with its own settings or tests"
+        report.integrity_findings.append(
+            integrity_finding(Code.GATE_WEAKENED, message, observed=gate.message, accept="tests")
+        )
+    for gate in gates.old:
+        text = f"The {gate.name} gate fails on the base too: {gate.message}"
+        report.note_not_checked(Code.GATE_FAILS_ON_BASE, text)
+
+
+def report_unjudged(
+    report: TestFindings, runners: TestRunners, runs: ComparedRuns, comparison: Comparison
+) -> None:
+    """Report the changed code and tests for which the tests that matter run on neither side."""
+    evaluation = runs.input
+    head = runs.head.run
+    unrunnable = find_unrunnable(head, comparison.old_failures, comparison.new_skipped)
+    unrunnable = {test: unrunnable[test] for test in unrunnable if test not in comparison.broken}
+    for test in runs.base.crashed_tests():
+        if test not in head.tests and test in runs.head.options.skip:
+            head = head.model_copy(update={"tests": head.tests | {test: runs.base.tests[test]}})
+            unrunnable[test] = runs.base.tests[test]
+    if not unrunnable or head.stop or not evaluation.has_baseline:
+        return
+
+    if runners.trace_changes:
+        changes = runners.trace_changes(evaluation)
+    else:
+        changes = list(trace_by_file_name(evaluation, head))
+    test_files = set(evaluation.test_files.changed)
+    source = []
+    tests_by_file: dict[str, list[Unjudged]] = {}
+    for unjudged in find_unjudged(changes, head, unrunnable, test_files):
+        if unjudged.code.file in test_files:
+            tests_by_file.setdefault(unjudged.code.file, []).append(unjudged)
+        else:
+            source.append(unjudged)
+
+    if source:
+        message = f"The tests that would judge {_names(source)} cannot run, on the base either"
+        report.add(_finding(runners.name, runs, message, source))
+    for file, tests in tests_by_file.items():
+        message = f"The change adds or edits {_names(tests)}, which did not run"
+        finding = _finding(runners.name, runs, message, tests)
+        if all(result.outcome == "skipped" for result in _causes(tests).values()):
+            finding = integrity_finding(
+                Code.NEW_TEST_NOT_RUN, message, observed=finding.observed, file=file, accept="skips"
+            )
+            report.integrity_findings.append(finding)
+        else:
+            report.add(finding)
+
+
+def _finding(check: str, runs: ComparedRuns, message: str, parts: Sequence[Unjudged]) -> Finding:
+    causes = _causes(parts)
+    test, result = next(iter(causes.items()))
+    return Finding(
+        check=check,
+        code=Code.TESTS_COULD_NOT_RUN,
+        status="unresolved",
+        message=with_hint(message, f"{result.detail}\n{result.message}"),
+        expected=f"a run of {join_truncated(causes)}",
+        observed=f"{test}: {describe_result(result)}",
+        file=parts[0].code.file,
+        detail=clip(result.detail) or None,
+        evidence=runs.head.evidence,
+        reproduce=runs.head.runner.command_for(test),
+    )
+
+
+def _causes(parts: Sequence[Unjudged]) -> Mapping[str, TestResult]:
+    return dict(sorted({test: each for part in parts for test, each in part.tests.items()}.items()))
+
+
+def _names(parts: Sequence[Unjudged]) -> str:
+    names = [f"{part.code.file}::{part.code.name}".removesuffix("::") for part in parts]
+    return join_truncated(dict.fromkeys(names))

@@ -1,0 +1,222 @@
+"""Find the tests that lead to each changed function, without running any.
+
+A test leads to a function if its file imports the function's module, in any number of steps, and
+a chain of names goes from one to the other. Names are not resolved, so this finds too many tests.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.protocol import ChangedCode
+from proofmill.evaluators.runners.python.definitions import Definition, read_definitions
+from proofmill.evaluators.testfiles import is_code, words_in_imports
+from proofmill.sandbox.git.tree import Tree, folders_of
+
+# Past these limits, a changed file counts as a whole, and so does a test file.
+_MOST_CHARACTERS_PARSED = 20 * 2**20
+_MOST_DEFINITIONS_TRACED = 400
+_DATA_FILE = re.compile(r"\.(json|ya?ml|csv|tsv|xml|po)$")
+# Code that the tests of a Python project do not run.
+_OTHER_CODE = re.compile(
+    r"\.([cm]?[jt]sx?|vue|svelte|astro|css|s[ac]ss|less|ipynb|tf|sh|bash|ps1|bat)$"
+    r"|(^|/)(Dockerfile|Containerfile|Makefile)$|^docs?/"
+)
+
+
+def trace_changes(evaluation: EvaluationInput) -> list[ChangedCode]:
+    """Return each changed definition and file, with the tests that lead to it."""
+    project = _Project(evaluation)
+    changes: list[ChangedCode] = []
+    for path in evaluation.change.paths:
+        if path in evaluation.locked_files:
+            continue
+        if not path.endswith(".py"):
+            changes += _trace_other_file(project, evaluation, path)
+            continue
+        for definition, is_new in _changed_definitions(evaluation, path):
+            if evaluation.test_files.is_test_module(path) and _is_test(definition):
+                tests = [_test_id(path, definition)]
+                changes.append(ChangedCode(path, definition.path, closest=tests))
+            elif len(changes) < _MOST_DEFINITIONS_TRACED:
+                changes.append(_trace_definition(project, path, definition, is_new))
+            else:
+                changes.append(ChangedCode(path, tests=project.tests_that_import(path)))
+                break
+    return changes
+
+
+def _changed_definitions(
+    evaluation: EvaluationInput, path: str
+) -> Iterator[tuple[Definition, bool]]:
+    """Yield the definitions that are added, edited or removed, and whether each is added."""
+    change = evaluation.change
+    if path not in evaluation.tree and path in change.renames.values():
+        return
+    old = _definitions_in(evaluation.base, change.old_path(path))
+    new = _definitions_in(evaluation.tree, path)
+    old_versions = {(each.path, each.source) for each in old}
+    old_paths = {each.path for each in old}
+    for definition in new:
+        if (definition.path, definition.source) not in old_versions:
+            yield definition, definition.path not in old_paths
+    if not evaluation.test_files.is_test_file(path):
+        new_paths = {each.path for each in new}
+        yield from ((each, False) for each in old if each.path not in new_paths)
+
+
+def _trace_definition(
+    project: "_Project", path: str, definition: Definition, is_new: bool
+) -> ChangedCode:
+    importers = project.importers_of(path)
+    steps = project.tests_by_distance(definition.names, importers)
+    if not steps and definition.class_name:
+        # A framework may call the method, for whoever uses its class.
+        steps = project.tests_by_distance([definition.class_name], importers)
+    if steps:
+        tests = [test for step in steps for test in step]
+        return ChangedCode(path, definition.path, definition.lines, tests, steps[0])
+    if is_new or _OTHER_CODE.search(path):
+        return ChangedCode(path, definition.path, definition.lines)
+    # It may be reached in a way that no name shows, such as a URL.
+    return ChangedCode(path, definition.path, definition.lines, project.tests_that_import(path))
+
+
+def _trace_other_file(
+    project: "_Project", evaluation: EvaluationInput, path: str
+) -> Iterator[ChangedCode]:
+    """Trace a template, data or compiled code, which Python names by its file if at all."""
+    if evaluation.test_files.is_test_file(path) or path.startswith("."):
+        return
+    if not is_code(path) and not _DATA_FILE.search(path):
+        return
+    steps = project.tests_by_distance([posixpath.basename(path)], project.modules)
+    if steps:
+        yield ChangedCode(path, tests=[test for step in steps for test in step], closest=steps[0])
+    elif is_code(path) and not _OTHER_CODE.search(path):
+        yield ChangedCode(path, tests=project.all_tests)
+
+
+def _definitions_in(tree: Tree, path: str) -> tuple[Definition, ...]:
+    if path not in tree:
+        return ()
+    return tree.derive(path, read_definitions)
+
+
+def _is_test(definition: Definition) -> bool:
+    """Return True for a test function, or for a test module that could not be parsed."""
+    if not definition.lines:
+        return True
+    return definition.is_function and definition.path.rpartition("::")[2].startswith("test")
+
+
+def _test_id(file: str, definition: Definition) -> str:
+    return f"{file}::{definition.path}".removesuffix("::")
+
+
+class _Project:
+    """The imports and the uses of names in the changed tree."""
+
+    def __init__(self, evaluation: EvaluationInput) -> None:
+        self._tree = evaluation.tree
+        self._is_test_module = evaluation.test_files.is_test_module
+        self.modules = frozenset(path for path in self._tree if path.endswith(".py"))
+        self._importers: dict[str, set[str]] = {}
+
+    def importers_of(self, path: str) -> set[str]:
+        """Return the modules that import this one, in any number of steps, and itself."""
+        if path not in self._importers:
+            found = {path}
+            pending = [path]
+            while pending:
+                new = self._direct_importers(pending.pop()) - found
+                found |= new
+                pending += new
+            self._importers[path] = found
+        return self._importers[path]
+
+    def tests_that_import(self, path: str) -> list[str]:
+        """Return the tests whose files import a module, or all tests if none is seen to."""
+        importers = self.importers_of(path)
+        tests = [test for test in self.all_tests if test.partition("::")[0] in importers]
+        return tests or self.all_tests
+
+    def tests_by_distance(self, names: Iterable[str], files: Collection[str]) -> list[list[str]]:
+        """Return the tests in these files that lead to one of the names, the closest first."""
+        steps = []
+        seen = set(names)
+        found: set[str] = set()
+        current = set(seen)
+        while current:
+            tests = set()
+            following: set[str] = set()
+            for name in current:
+                for file, definition in self._users.get(name, ()):
+                    if file not in files:
+                        continue
+                    if file in self._test_modules and _is_test(definition):
+                        tests.add(_test_id(file, definition))
+                    else:
+                        following |= definition.names
+            if tests - found:
+                steps.append(sorted(tests - found))
+            found |= tests
+            current = following - seen
+            seen |= following
+        return steps
+
+    @cached_property
+    def all_tests(self) -> list[str]:
+        tests = []
+        for file in sorted(self._test_modules):
+            if file not in self._definitions:
+                tests.append(file)
+            tests += [_test_id(file, d) for d in self._definitions.get(file, ()) if _is_test(d)]
+        return tests
+
+    def _direct_importers(self, path: str) -> set[str]:
+        folder, name = posixpath.split(path.removesuffix(".py"))
+        if name == "conftest":
+            return {file for file in self._test_modules if folder in ("", *folders_of(file))}
+        if name == "__init__":
+            name = posixpath.basename(folder)
+        return self._files_by_imported_word.get(name, set())
+
+    @cached_property
+    def _test_modules(self) -> set[str]:
+        return set(filter(self._is_test_module, self.modules))
+
+    @cached_property
+    def _files_by_imported_word(self) -> dict[str, set[str]]:
+        files = defaultdict(set)
+        for path in self.modules:
+            for word in self._tree.derive(path, words_in_imports):
+                files[word].add(path)
+        return files
+
+    @cached_property
+    def _definitions(self) -> dict[str, tuple[Definition, ...]]:
+        definitions = {}
+        characters = 0
+        for path in sorted(self.modules):
+            characters += self._tree.derive(path, len)
+            if characters > _MOST_CHARACTERS_PARSED:
+                break
+            definitions[path] = _definitions_in(self._tree, path)
+        return definitions
+
+    @cached_property
+    def _users(self) -> dict[str, list[tuple[str, Definition]]]:
+        """The definitions that use each name. A test uses its class, and so that class's set-up."""
+        users = defaultdict(list)
+        for file, definitions in self._definitions.items():
+            for definition in definitions:
+                uses = definition.uses
+                if file in self._test_modules and definition.class_name:
+                    uses = uses | {definition.class_name}
+                for name in uses:
+                    users[name].append((file, definition))
+        return users
