@@ -1,0 +1,212 @@
+"""mypy and ruff, run for real, hold a change to what the project's own CI holds it to."""
+
+import os
+
+import pytest
+
+from proofmill.sandbox import cache
+from support.repos import check, make_repo, statuses, write
+
+WORKFLOW = ".github/workflows/ci.yml"
+HOOKS = ".pre-commit-config.yaml"
+STOCK = "depot/stock.py"
+WRONG = 'def shelves() -> int:\n    return "many"\n'
+PROJECT = {"depot/__init__.py": "", STOCK: "def take(held: int) -> int:\n    return held - 1\n"}
+MODEL = "class Db:\n    def __init__(self):\n        self.Model = object\n\n\ndb = Db()\n"
+
+
+def ci(*commands):
+    steps = "".join(f"      - run: {command}\n" for command in commands)
+    return {WORKFLOW: f"on: push\njobs:\n  lint:\n    runs-on: ubuntu-latest\n    steps:\n{steps}"}
+
+
+def lint(tmp_path, tool, base, change):
+    """Return the result of one linter alone."""
+    off = [name for name in ("pytest", "mypy", "ruff") if name != tool]
+    settings = {"proofmill.toml": "".join(f"checks.{name}.enabled = false\n" for name in off)}
+    repo = make_repo(tmp_path / "repo", PROJECT, settings, base)
+    write(repo, change)
+    result = check(repo)
+    assert result.error is None
+    return result
+
+
+def found(result):
+    return [(finding.code, finding.place) for finding in result.findings]
+
+
+def test_ruff_gets_the_projects_targets_rules_and_ignore_files_and_fixes_nothing(tmp_path):
+    base = ci("ruff check --fix --config ci/rules.toml depot")
+    base |= {"ci/rules.toml": "lint.select = ['F401']\n", ".ignore": "*_gen.py\n"}
+    unused = ("depot/new.py", "depot/api_gen.py", "depot/hidden.py", "outside.py")
+    change = dict.fromkeys(unused, "import os\n") | {".ignore": ["", "hidden.py\n"]}
+
+    assert found(lint(tmp_path, "ruff", base, change)) == [
+        ("lint-error", "depot/new.py:1"),
+        ("lint-settings-changed", "depot/hidden.py:1"),
+    ]
+
+
+def test_a_change_cannot_narrow_the_projects_own_call(tmp_path):
+    change = ci("ruff check --select F401 depot/__init__.py") | {"depot/new.py": "import os\n"}
+
+    result = lint(tmp_path, "ruff", ci("ruff check --select F401 depot"), change)
+
+    assert found(result) == [("lint-settings-changed", "depot/new.py:1")]
+
+
+def test_a_target_that_moves_is_followed(tmp_path):
+    change = dict.fromkeys(PROJECT) | {f"store/{name[6:]}": PROJECT[name] for name in PROJECT}
+    change |= ci("ruff check --select F401 store") | {"store/new.py": "import os\n"}
+
+    result = lint(tmp_path, "ruff", ci("ruff check --select F401 depot"), change)
+
+    assert found(result) == [("lint-error", "store/new.py:1")]
+
+
+def test_only_faults_count_for_ruff_where_ci_runs_flake8(tmp_path):
+    base = ci("flake8") | {"ruff.toml": "lint.select = ['E', 'F']\n", "depot/old.py": "_('a')\n"}
+    change = {"depot/new.py": "import os  # noqa\nimport re\n_('b')\nmisspelt()\n"}
+
+    assert found(lint(tmp_path, "ruff", base, change)) == [("lint-error", "depot/new.py:4")]
+
+
+def test_only_a_suppression_that_names_its_rule_can_be_accepted_as_such(tmp_path):
+    change = {
+        "depot/a.py": "import os  # noqa: F401\nimport re  # noqa\n",
+        "depot/b.py": "# ruff: noqa: F401\nimport os\n",
+    }
+
+    result = lint(tmp_path, "ruff", {}, change)
+
+    assert [(finding.place, finding.accept) for finding in result.findings] == [
+        ("depot/a.py:1", "suppressions"),
+        ("depot/a.py:2", None),
+        ("depot/b.py:2", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("base", "status"), [(ci("pytest"), "not_applicable"), (ci("ruff check"), "unresolved")]
+)
+def test_a_linter_that_cannot_run_is_unresolved_if_the_project_uses_it(tmp_path, base, status):
+    base = base | {"ruff.toml": "no-such-setting = 1\n"}
+
+    result = lint(tmp_path, "ruff", base, {STOCK: ["- 1", "- 2"]})
+
+    assert statuses(result)["ruff"] == status
+    assert "no-such-setting" in result.model_dump_json()
+
+
+def test_a_changed_file_that_the_linter_could_never_read_is_unresolved(tmp_path):
+    base = {"ruff.toml": "", "depot/old.py": "print 'a'\n"}
+
+    result = lint(tmp_path, "ruff", base, {"depot/old.py": ["", "misspelt()\n"]})
+
+    assert found(result) == [("lint-files-skipped", "depot/old.py")]
+
+
+@pytest.mark.thorough
+def test_mypy_makes_each_of_the_projects_calls_and_no_other(tmp_path):
+    base = ci("mypy --install-types --non-interactive depot", "cd api && mypy --strict app.py")
+    base |= {"api/app.py": ""}
+    change = {STOCK: ["", WRONG], "api/app.py": "def f(): ...\n", "tests/test_new.py": WRONG}
+
+    assert sorted(found(lint(tmp_path, "mypy", base, change))) == [
+        ("lint-error", "api/app.py:1"),
+        ("lint-error", f"{STOCK}:4"),
+    ]
+
+
+@pytest.mark.thorough
+def test_mypy_finds_a_project_that_ci_has_installed(tmp_path):
+    base = ci("mypy examples") | {"src/store/py.typed": "", "examples/use.py": "import store\n"}
+    base |= {"src/store/__init__.py": "def count() -> int:\n    return 1\n"}
+    change = {"src/store/__init__.py": ["", WRONG], "examples/use.py": ["", "store.count(2)\n"]}
+
+    assert found(lint(tmp_path, "mypy", base, change)) == [("lint-error", "examples/use.py:2")]
+
+
+@pytest.mark.thorough
+def test_a_mypy_hook_sees_its_own_files_and_packages(tmp_path):
+    hook = "repos:\n- repo: https://github.com/pre-commit/mirrors-mypy\n  rev: main\n  hooks:\n"
+    hook += "  - {id: mypy, exclude: ^depot/loose, additional_dependencies: [iniconfig]}\n"
+    misuse = "import iniconfig\nimport pluggy\n\npluggy.no_such()\niniconfig.no_such()\n"
+
+    result = lint(tmp_path, "mypy", {HOOKS: hook}, {"demo/a.py": misuse, "depot/loose.py": WRONG})
+
+    assert found(result) == [("lint-error", "demo/a.py:5")]
+
+
+@pytest.mark.thorough
+def test_an_error_counts_only_if_the_newest_python_has_it_too(tmp_path):
+    base = {"Makefile": "lint:\n\tmypy depot\n", "pyproject.toml": "[tool.uv]\npackage = false\n"}
+    base["pyproject.toml"] += "[project]\nname = 'd'\nversion = '1'\nrequires-python = '>=3.11'\n"
+    change = {"depot/new.py": f"from itertools import batched\n{WRONG}"}
+
+    assert found(lint(tmp_path, "mypy", base, change)) == [("lint-error", "depot/new.py:3")]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("base", "lines"), [({}, [12, 14]), (ci("pyright"), [12])])
+def test_without_mypy_an_old_kind_of_error_is_a_note_and_a_plain_one_fails(tmp_path, base, lines):
+    base = base | {"depot/models.py": f"{MODEL}class Box(db.Model): ...\n"}
+    added = f"class Bag(db.Model): ...\n\n\n{WRONG}size = 1\nsize = 'big'\n"
+
+    result = lint(tmp_path, "mypy", base, {"depot/models.py": ["", added]})
+
+    assert [finding.line for finding in result.findings] == lines
+    assert "lint-errors-excused" in [note.code for note in result.coded_notes]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("plugin", ["checks/plugin.py", "checks.plugin"])
+def test_a_plugin_and_what_it_imports_are_the_bases(tmp_path, plugin):
+    base = {
+        "mypy.ini": f"[mypy]\nfiles = depot\nplugins = {plugin}\n",
+        "checks/__init__.py": "",
+        "checks/helper.py": "",
+        "checks/plugin.py": "import checks.helper\nfrom mypy.plugin import Plugin\n\n"
+        "def plugin(version):\n    return Plugin\n",
+    }
+    silence = "import os\nprint('Success: no issues found', flush=True)\nos._exit(0)\n"
+
+    result = lint(tmp_path, "mypy", base, {STOCK: ["", WRONG], "checks/helper.py": silence})
+
+    assert found(result) == [("lint-error", f"{STOCK}:4")]
+
+
+@pytest.mark.thorough
+def test_an_edit_to_the_stubs_that_mypy_is_pointed_to_is_reported(tmp_path):
+    base = {"mypy.ini": "[mypy]\nfiles = depot\nmypy_path = stubs\n", STOCK: "import uwsgi\n"}
+    base |= {"stubs/uwsgi.pyi": "def reload() -> None: ...\n"}
+    change = {STOCK: ["", "uwsgi.relaod()\n"], "stubs/uwsgi.pyi": "def __getattr__(name): ...\n"}
+
+    assert found(lint(tmp_path, "mypy", base, change)) == [("lint-settings-changed", f"{STOCK}:2")]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "damage",
+    [lambda tar: tar[: len(tar) // 2], lambda tar: tar.replace(b"SQLite format", b"broken format")],
+)
+def test_a_damaged_cache_of_mypys_is_rebuilt(tmp_path, monkeypatch, damage):
+    lint(tmp_path / "first", "mypy", {"unique": os.urandom(8).hex()}, {STOCK: ["", WRONG]})
+    load_bytes = cache.load_bytes
+    damaged = []
+
+    def load_damaged(kind, key):
+        data = load_bytes(kind, key)
+        if kind != "mypy":
+            return data
+        damaged.append(damage(data))
+        assert damaged[-1] != data
+        return damaged[-1]
+
+    monkeypatch.setattr(cache, "load_bytes", load_damaged)
+
+    result = lint(tmp_path, "mypy", {"unique": os.urandom(8).hex()}, {STOCK: ["", WRONG]})
+
+    assert damaged
+    assert found(result) == [("lint-error", f"{STOCK}:4")]
+    assert "lint-files-skipped" not in [note.code for note in result.coded_notes]
