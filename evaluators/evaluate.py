@@ -24,11 +24,11 @@ from proofmill.evaluators.check_context import (
 )
 from proofmill.evaluators.checks.environment import prepare_environments, require_environment
 from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
+from proofmill.evaluators.checks.other_environments import EnvironmentReplaced, check_on_base_python
 from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
-from proofmill.evaluators.other_environments import check_on_base_python, fall_back
 from proofmill.evaluators.registry import FINAL_CHECKS, MAIN_CHECKS, check_items
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import (
@@ -212,8 +212,9 @@ class _Evaluation:
     def run_all_checks(self) -> None:
         """Run the environment check, the main checks and the final checks."""
         try:
-            self._run_main_checks()
-            if self._context.environments and fall_back(self._context_with_results()):
+            try:
+                self._run_main_checks()
+            except EnvironmentReplaced:
                 self._results.clear()
                 self._run_main_checks()
             if self._context.environments:

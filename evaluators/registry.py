@@ -1,7 +1,6 @@
 """The list of all checks, and of all kinds of checklist item."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from proofmill.evaluators.check_context import CheckContext, CheckFunction, CheckResult
 from proofmill.evaluators.checks.coverage import check_coverage
@@ -14,9 +13,8 @@ from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
 from proofmill.evaluators.checks.junit_tests import check_junit_tests
 from proofmill.evaluators.checks.lint.check import check_lint
-from proofmill.evaluators.checks.tests.check import check_tests
+from proofmill.evaluators.checks.other_environments import check_python_tests
 from proofmill.evaluators.checks.undeclared_imports import check_undeclared_imports
-from proofmill.evaluators.runners.python_runners import python_runners
 
 ITEM_KINDS: dict[str, ItemRunner] = {
     "pytest": run_pytest_items,
@@ -40,7 +38,7 @@ def check_statically(context: CheckContext) -> Iterator[CheckResult]:
 
 
 MAIN_CHECKS: tuple[CheckFunction, ...] = (
-    partial(check_tests, runners_for=python_runners),
+    check_python_tests,
     check_junit_tests,
     check_statically,
     check_items,

@@ -136,7 +136,7 @@ class _EnvironmentCheck:
         if date and date.source != FROM_SETTINGS:
             text = (
                 "Today's packages leave the base broken, so they were resolved as of its commit, "
-                f"{date.value}"
+                f'{date.value}. environment.exclude_newer = "commit" skips the first try.'
             )
             self.notes.append(Note(code=Code.DEPENDENCIES_DATED, text=text))
         if base and base.key_before_setup != changed.key_before_setup:

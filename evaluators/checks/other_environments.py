@@ -14,18 +14,22 @@ from proofmill.evaluators.checks.tests.check import check_tests
 from proofmill.evaluators.checks.tests.runs import Baseline
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
 from proofmill.evaluators.runners.python_runners import python_runners
-from proofmill.evaluators.runners.results import StopCause, TestRun
+from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.verdict import PYTEST, Check, Finding
 from proofmill.sandbox.env.environments import Environment, Fallback
 from proofmill.sandbox.env.python.choose_python import allowed_versions
 from proofmill.sandbox.env.python.installer import InstallError
+from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import SandboxError
 
 logger = logging.getLogger(__name__)
 
 # Fewer old failures than this are not worth a second installation and run.
 _BROKEN_SHARE = 0.02
+_BRIEF_SECONDS = 30
 
 
 class _Damage(NamedTuple):
@@ -37,30 +41,81 @@ class _Damage(NamedTuple):
     tests: int
 
 
-def fall_back(context: CheckContext) -> bool:
+class EnvironmentReplaced(Exception):
+    """A fallback suits the base better, so the main checks must start again."""
+
+
+def check_python_tests(context: CheckContext) -> Iterator[CheckResult]:
+    """Run the test check. Raises EnvironmentReplaced as soon as its first run shows cause."""
+    fallbacks = context.runtime.environments.fallbacks_for(context.base_environment)
+    if not fallbacks or not context.input.base:
+        return check_tests(context, python_runners)
+    is_first_choice = True
+
+    def runners_for(inputs: EvaluationInput, base: Environment, own: Environment) -> RunnerChoice:
+        nonlocal is_first_choice
+        runners = python_runners(inputs, base, own)
+        if isinstance(runners, Check) or not is_first_choice:
+            return runners
+        is_first_choice = False
+        head = _WatchedRunner(runners.head, context)
+        if runners.regression is runners.head:
+            return replace(runners, head=head, regression=head)
+        return replace(runners, head=head)
+
+    return check_tests(context, runners_for)
+
+
+class _WatchedRunner:
+    """A runner that looks at its first run, before time is spent on comparing a broken one."""
+
+    def __init__(self, runner: TestRunner, context: CheckContext) -> None:
+        self._runner = runner
+        self._context = context
+        self._has_run = False
+        self.tree = runner.tree
+        self.time_limit = runner.time_limit
+        self.fingerprint = runner.fingerprint
+        self.defines_tests = runner.defines_tests
+        self.command_for = runner.command_for
+
+    def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
+        if self._has_run:
+            return self._runner.run(workspace, options)
+        self._has_run = True
+        # Each restart after a hang would take minutes.
+        run = self._runner.run(workspace, replace(options, restarts=0))
+        if _fall_back(self._context, run, build_fails=workspace.install_failure is not None):
+            raise EnvironmentReplaced
+        if options.restarts and run.crashed_tests() and not run.out_of_time:
+            return self._runner.run(workspace, options)
+        return run
+
+
+def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bool:
     """If the base is broken, switch to an environment in which it is less so, if there is one.
 
-    Returns whether it switched. Only the base's own tests decide, so a change cannot pick the
-    environment that suits it. `context.earlier` holds the results of the main checks.
+    Returns whether it switched. The change's run is only the reason to look. The base's own tests
+    decide, so a change cannot pick the environment that suits it.
     """
-    results = [result for result in context.earlier if result.key == PYTEST]
-    codes = {finding.code for result in results for finding in result.findings}
-    build_fails = Code.BUILD_FAILS_ON_BASE in codes
-    runs = [run for result in results for run in result.test_runs]
-    if not build_fails and not any(map(_is_broken, runs)):
-        return False
-    environments = context.runtime.environments
     base = context.base_environment
-    fallbacks = environments.fallbacks_for(base)
-    if not fallbacks or not context.input.base:
+    build_fails = build_fails and _build_fails(context, base)
+    crashed = head.crashed_tests()
+    if not build_fails and not _is_broken(head):
         return False
-    today = _run_base(context, base)
+    if crashed:
+        today = _run_briefly(context, base, crashed)
+        if not today.crashed_tests():
+            return False
+    else:
+        today = _run_base(context, base)
     if not build_fails and not _is_broken(today):
         return False
 
+    environments = context.runtime.environments
     chosen = Fallback()
     try:
-        for fallback in fallbacks:
+        for fallback in environments.fallbacks_for(base):
             environments.use_fallback(fallback)
             if _is_better(context, today, build_fails=build_fails):
                 chosen = fallback
@@ -78,7 +133,7 @@ def _is_broken(run: TestRun) -> bool:
 
 
 def _damage(run: TestRun, *, build_fails: bool) -> _Damage:
-    has_stopped = bool(run.stop and run.stop.cause == StopCause.RUNNER and not run.out_of_time)
+    has_stopped = bool(run.crashed_tests() or (run.stop and not run.out_of_time))
     files = [result for result in run.files.values() if result.outcome == "failed"]
     tests = [result for result in run.tests.values() if result.outcome == "failed"]
     return _Damage(has_stopped, build_fails, len(files), len(tests))
@@ -86,23 +141,44 @@ def _damage(run: TestRun, *, build_fails: bool) -> _Damage:
 
 def _is_better(context: CheckContext, today: TestRun, *, build_fails: bool) -> bool:
     """Return whether less is wrong with the base under the fallback in use, and no less passes."""
-    old = context.base_environment
     try:
         new = context.runtime.environments.provide(context.input.change.base)
     except (InstallError, SandboxError) as error:
-        # The first environment has judged the change already, and reports what it could not see.
+        # The first environment can still judge the change, and reports what it could not see.
         logger.info("The fallback cannot be installed: %s", error)
         return False
-    if new.installed == old.installed and not build_fails:
+    if new.installed == context.base_environment.installed and not build_fails:
         return False
-    with closing(context.runtime.workspace(new, context.input.base, bare=True)) as workspace:
-        workspace.fresh()
-        still_fails = workspace.install_failure is not None
+    crashed = today.crashed_tests()
+    if crashed and _run_briefly(context, new, crashed).stop:
+        return False
     run = _run_base(context, new)
     before = _damage(today, build_fails=build_fails)
-    after = _damage(run, build_fails=still_fails)
+    after = _damage(run, build_fails=_build_fails(context, new))
     logger.debug("The base has %s, and under the fallback %s", before, after)
     return after < before and len(run.with_outcome("passed")) >= len(today.with_outcome("passed"))
+
+
+def _build_fails(context: CheckContext, environment: Environment) -> bool:
+    """Return whether the base cannot be built in an environment."""
+    if not environment.install_plan.must_build:
+        return False
+    with closing(context.runtime.workspace(environment, context.input.base)) as workspace:
+        workspace.fresh()
+        return workspace.install_failure is not None
+
+
+def _run_briefly(context: CheckContext, environment: Environment, tests: list[str]) -> TestRun:
+    """Run some of the base's tests on the base, without waiting long for one that hangs."""
+    settings = context.input.settings
+    pytest = settings.checks.pytest.model_copy(update={"timeout": _BRIEF_SECONDS})
+    checks = settings.checks.model_copy(update={"pytest": pytest})
+    inputs = replace(context.input, settings=settings.model_copy(update={"checks": checks}))
+    runners = python_runners(inputs, environment, environment)
+    if isinstance(runners, Check) or runners.base is None:
+        return TestRun()
+    with closing(context.runtime.workspace(environment, runners.base.tree)) as workspace:
+        return runners.base.run(workspace, RunOptions(only=tests, parallel=False))
 
 
 def _run_base(context: CheckContext, environment: Environment) -> TestRun:
