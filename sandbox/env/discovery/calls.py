@@ -13,7 +13,7 @@ ROOT = "/__project__"
 """Stands in a text for the absolute path of the project's top."""
 MAX_TEXT = 20_000
 """A longer value counts as unknown, since a few lines can double a value many times."""
-_PYTHON = re.compile(r"(?:python|cpython|pypy|graalpy|py)?[-@]?(?:[23]\.?\d|$)", re.IGNORECASE)
+_PYTHON = re.compile(r"(?:python|cpython|pypy|graalpy|py)?[-@]?(?:[23]\.?\d|$)|pypy", re.IGNORECASE)
 _CPYTHON = re.compile(r"(?:c?python|py)?[-@]?3\.?(\d\d?)(?:\.[\dx*]+)?(?:-dev)?", re.IGNORECASE)
 
 
@@ -87,15 +87,7 @@ class Context:
         return replace(self, folder=self.path(path))
 
     def path(self, written: str) -> str:
-        """Return a path from the project's top, which is "". One outside it is unknown."""
-        if UNKNOWN in written:
-            return UNKNOWN
-        absolute = posixpath.normpath(posixpath.join(ROOT, self.folder, written))
-        if absolute == ROOT:
-            return ""
-        if not absolute.startswith(f"{ROOT}/"):
-            return UNKNOWN
-        return absolute.removeprefix(f"{ROOT}/")
+        return path_from_top(self.folder, written)
 
     def relative(self, text: str) -> str:
         """Return the text with each absolute path into the project made relative to the folder."""
@@ -114,6 +106,18 @@ class Call:
     """A bare name, or the path of a Python script as it is written."""
     args: tuple[str, ...]
     context: Context
+
+    def earlier_calls(self) -> list["Call"]:
+        calls = self.context.session.calls
+        return calls[: calls.index(self)]
+
+
+def path_from_top(folder: str, written: str) -> str:
+    """Return a path from the project's top, which is "". One outside it is unknown."""
+    absolute = posixpath.normpath(posixpath.join(ROOT, folder, written))
+    if UNKNOWN in written or not f"{absolute}/".startswith(f"{ROOT}/"):
+        return UNKNOWN
+    return absolute[len(ROOT) + 1 :]
 
 
 def bounded(text: str) -> str:

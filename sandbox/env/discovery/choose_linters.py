@@ -33,7 +33,9 @@ def linter_calls(tool: str, sessions: Sequence[Session], python: str, tree: Tree
             command = as_tool_command(call)
             key = re.sub(r"3\.?\d+", "", repr((command.args, command.folder, command.hook_files)))
             unique.setdefault(key, call)
-    return list(unique.values())[:_MAX_CALLS]
+    calls = list(unique.values())
+    not_fixing = [call for call in calls if "--fix" not in call.args]
+    return (not_fixing or calls)[:_MAX_CALLS]
 
 
 def _checks(call: Call, tree: Tree) -> bool:

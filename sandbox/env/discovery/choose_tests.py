@@ -1,23 +1,19 @@
 """Chooses one test command, and what is installed for it, from all that a project runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from proofmill.sandbox.env.discovery import test_arguments, test_variables
+from proofmill.sandbox.env.discovery import ranking, test_variables
 from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Session
 from proofmill.sandbox.env.discovery.installs import Installs, installs_of
 from proofmill.sandbox.env.discovery.model import TestCommand
-from proofmill.sandbox.env.discovery.ranking import (
-    SERVICE,
-    other_purposes,
-    python_distance,
-    version_numbers,
-)
+from proofmill.sandbox.env.discovery.test_arguments import Arguments, cleaned
 from proofmill.sandbox.env.discovery.test_command import as_test_command, runs_tests, with_coverage
+from proofmill.sandbox.env.discovery.test_selection import SuiteFiles, widened
 from proofmill.sandbox.git.read_toml_and_ini import read_toml
 from proofmill.sandbox.git.tree import Tree
 
-_MAX_CALLS = 300
+_MAX_CALLS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,7 @@ class TestCall:
     __test__ = False
 
     call: Call
-    command: TestCommand | None
+    arguments: Arguments | None
     """None if it cannot be repeated here."""
 
     @property
@@ -35,105 +31,116 @@ class TestCall:
         return self.call.context.session
 
 
-def main_test_calls(sessions: Sequence[Session], tree: Tree) -> list[TestCall]:
-    """Return the test calls of the plain, main sessions. Empty if those run only a few tests."""
-    purposes = {
-        call: other_purposes(session) + call.context.may_fail
-        for session in sessions
-        for call in session.calls
-        if runs_tests(call, tree)
-    }
-    for count in sorted(set(purposes.values())):
-        calls = [call for call in purposes if purposes[call] == count][:_MAX_CALLS]
-        tests = [TestCall(call, _command(call, tree)) for call in calls]
-        if not _are_side_checks(tests, count > 0, tree):
-            return tests
-    return []
+class TestChooser:
+    """Chooses among the test calls of one tree."""
 
+    __test__ = False
 
-def _command(call: Call, tree: Tree) -> TestCommand | None:
-    command = as_test_command(call, tree)
-    if command is None or UNKNOWN in command.variables.get("DJANGO_SETTINGS_MODULE", ""):
-        return None
-    return test_arguments.cleaned(with_coverage(command, call), tree)
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._files = SuiteFiles(tree)
+        self._pyproject = read_toml(tree, "pyproject.toml")
 
+    def main_calls(self, sources: Iterable[list[Session]]) -> list[TestCall]:
+        """Return the test calls of the first source that has plain, main sessions.
 
-def _are_side_checks(tests: list[TestCall], has_other_purpose: bool, tree: Tree) -> bool:
-    """Return whether these calls run so little that the suite must be run in some other way."""
-    commands = {
-        test.command.args + test.command.program: test.command for test in tests if test.command
-    }
-    if not commands or any(test.command is None for test in tests):
-        return False
-    share = sum(test_arguments.share_of_files(each, tree) for each in commands.values())
-    if has_other_purpose:
-        return share < 0.5 or all(test_arguments.picks_tests(c, tree) for c in commands.values())
-    return share < 0.5 and all(test_arguments.names_files_only(c, tree) for c in commands.values())
+        Failing that, sessions with one sign of another purpose will do.
+        """
+        second_best: list[TestCall] = []
+        for sessions in sources:
+            tests = list(self._test_calls(sessions, purposes=0))
+            if tests and not self._are_side_checks(tests, has_other_purpose=False):
+                return tests
+            tests = list(self._test_calls(sessions, purposes=1))
+            if not second_best and not self._are_side_checks(tests, has_other_purpose=True):
+                second_best = tests
+        return second_best
 
-
-def choose(tests: list[TestCall], python: str, tree: Tree) -> tuple[TestCommand | None, Installs]:
-    """Return the command that stands for these calls on this Python, and what it needs."""
-    nearest = min(python_distance(test.session, python) for test in tests)
-    pyproject = read_toml(tree, "pyproject.toml")
-    tests = [test for test in tests if python_distance(test.session, python) <= max(nearest, 1)]
-
-    def installs(chosen: Sequence[TestCall]) -> Installs:
+    def _test_calls(self, sessions: list[Session], purposes: int) -> Iterator[TestCall]:
         calls = []
-        for test in chosen:
-            calls += test.session.calls[: test.session.calls.index(test.call)]
-        return installs_of(calls, tree, pyproject)
+        for session in sessions:
+            if not session.is_optional:
+                count = ranking.other_purposes(session)
+                calls += [
+                    call for call in session.calls if count + call.context.may_fail == purposes
+                ]
+        calls = [call for call in calls if runs_tests(call, self._tree)]
+        if len(calls) > _MAX_CALLS:
+            return
+        for call in calls:
+            command = as_test_command(call, self._tree)
+            if command is None or UNKNOWN in command.variables.get("DJANGO_SETTINGS_MODULE", ""):
+                yield TestCall(call, None)
+            else:
+                yield TestCall(call, cleaned(with_coverage(command, call), self._tree))
 
-    def rank(test: TestCall) -> tuple[object, ...]:
-        command = test.command or TestCommand()
-        words = [*test.session.labels, *command.args, *command.variables.values()]
-        own = installs([test])
+    def _are_side_checks(self, tests: list[TestCall], *, has_other_purpose: bool) -> bool:
+        """Return whether these calls run so little that the suite must be run in another way."""
+        known = [test.arguments for test in tests if test.arguments]
+        if len(known) < len(tests):
+            return False
+        is_small = self._files.share(known) < 0.5
+        if all(each.picks_tests for each in known) and len({each.filters for each in known}) == 1:
+            return has_other_purpose
+        if has_other_purpose:
+            return is_small
+        return is_small and all(self._files.names_files_only(each) for each in known)
+
+    def choose(self, tests: list[TestCall], python: str) -> tuple[TestCommand | None, Installs]:
+        """Return the command that stands for these calls on this Python, and what it needs."""
+        limit = max(1, min(ranking.python_distance(test.session, python) for test in tests))
+        tests = [test for test in tests if ranking.python_distance(test.session, python) <= limit]
+        best = max(tests, key=lambda test: self._rank(test, python))
+        command = None
+        if best.arguments:
+            command = self._for_whole_suite(best.arguments, tests)
+        if best.arguments is None or command is None:
+            return None, self._installs([best])
+
+        others = []
+        if command != best.arguments.command:
+            own = best.arguments.selection
+            others = [test for test in tests if test.arguments and test.arguments.selection != own]
+            command = replace(command, coverage_report=None)  # Its floor was for a part.
+        variables = test_variables.for_tests(command.variables, best.session, self._tree)
+        return replace(command, variables=variables), self._installs([*others, best])
+
+    def _installs(self, tests: Sequence[TestCall]) -> Installs:
+        calls = [call for test in tests for call in test.call.earlier_calls()]
+        return installs_of(calls, self._tree, self._pyproject)
+
+    def _rank(self, test: TestCall, python: str) -> tuple[object, ...]:
+        """Return a key by which the greatest call runs the most tests, in the plainest way."""
+        session = test.session
+        if test.arguments is None:
+            return (False, self._installs([test]).breadth, -ranking.unusual_words(session))
+        command = test.arguments.command
+        variables = command.variables
+        names = [*session.labels, *command.args, variables.get("DJANGO_SETTINGS_MODULE", "")]
         return (
-            test.command is not None,
-            not SERVICE.search(" ".join(words)),
-            test_arguments.share_of_files(command, tree),
-            -sum(map(bool, test_arguments.selection(command, tree))),
-            -python_distance(test.session, python),
-            not test.session.services,
-            len(own),
-            sum(len(line.value) for line in own.lines.values() if line.value.startswith("-r")),
-            version_numbers(test.session),
+            True,
+            not ranking.SERVICE.search(" ".join(names)),
+            self._files.share([test.arguments]),
+            not test.arguments.filters,
+            -ranking.python_distance(session, python),
+            self._installs([test]).breadth,
+            -ranking.unusual_words(session),
+            not ranking.SERVICE.search(" ".join([*session.services, *variables.values()])),
+            not test.arguments.targets,
+            ranking.version_numbers(session),
         )
 
-    best = max(tests, key=rank)
-    if best.command is None:
-        return None, installs([best])
-    command = _for_whole_suite(best.command, tests, tree)
-    if command is None:
-        return None, installs([best])
-    contributing = [best]
-    if command != best.command:
-        own = test_arguments.selection(best.command, tree)
-        others = [
-            t for t in tests if t.command and test_arguments.selection(t.command, tree) != own
-        ]
-        contributing = [*others, best]
-        command = replace(command, coverage_report=None)  # Its floor was for a part.
-    variables = test_variables.for_tests(command.variables, best.session, tree)
-    return replace(command, variables=variables), installs(contributing)
-
-
-def _for_whole_suite(best: TestCommand, tests: list[TestCall], tree: Tree) -> TestCommand | None:
-    """Return a command that runs all that these calls run, or None if no one command can."""
-    commands = [test.command for test in tests if test.command]
-    alike = [
-        command
-        for command in commands
-        if (command.folder, command.program[-1]) == (best.folder, best.program[-1])
-    ]
-    if len(alike) == len(tests):
-        return test_arguments.widened(best, alike, tree)
-
-    # Some tests run in another way, so that the best call's paths and filters may leave them out.
-    command = test_arguments.widened(best, alike, tree) or best
-    if test_arguments.share_of_files(command, tree) > 0.9 and not any(
-        test_arguments.selection(command, tree)[1]
-    ):
-        return command
-    if best.folder or test_arguments.names_files_only(best, tree) or "discover" in best.args:
-        return None
-    return test_arguments.without_selection(best, tree)
+    def _for_whole_suite(self, best: Arguments, tests: list[TestCall]) -> TestCommand | None:
+        """Return a command that runs all that these calls run, or None if no one command can."""
+        known = [test.arguments for test in tests if test.arguments]
+        alike = [each for each in known if each.runner == best.runner]
+        whole = widened(best, alike, self._tree)
+        if whole is None:
+            return None
+        if len(alike) == len(tests) or (self._files.share([whole]) > 0.9 and not whole.filters):
+            return whole.command
+        # The other calls may run what this one's paths and filters leave out.
+        if best.command.folder or best.is_discovery or self._files.is_one_script(best):
+            return None
+        options = [option for option in best.options if option not in best.filters]
+        return best.with_words(options, ()).command

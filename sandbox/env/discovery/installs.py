@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, Options, split_options
+from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, split_options
 from proofmill.sandbox.env.discovery.model import Sourced
 from proofmill.sandbox.env.discovery.package_managers import UV_OPTIONS
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES
@@ -24,7 +24,7 @@ _COPIES_PYPI = re.compile(r"https://(pypi\.invalid|download\.pytorch\.invalid)/"
 # They set up CI, or send its results elsewhere. No test needs them.
 _CI_TOOLS = re.compile(
     r"pip|uv|pipx|pipenv|poetry(-.*)?|pdm|hatch|flit|nox(-.*)?|tox(-.*)?|twine|pre-commit(-uv)?"
-    r"|(python-)?coveralls|codecov|codacy-coverage|pytest-github-actions-annotate-failures"
+    r"|(python-)?coveralls|codecov|codacy-coverage|build|wheel|pytest-github-actions-annotate-failures"
 )
 _BUILT_PROJECT = re.compile(rf"(.*\.whl|.*\.tar\.gz|.*{UNKNOWN}|dist/.*)\[([\w, .-]+)\]")
 _PATH_WITH_EXTRAS = re.compile(r"(?:[\w.-]+ ?@ ?)?(?:file:(?://)?)?([^\[]*)(?:\[(.*)\])?")
@@ -39,8 +39,11 @@ class Installs:
     lines: dict[str, Sourced[str]] = field(default_factory=dict)
     """By package, or else by the line itself. A later command replaces an earlier one's version."""
 
-    def __len__(self) -> int:
-        return len(self.extras) + len(self.groups) + len(self.lines)
+    @property
+    def breadth(self) -> int:
+        """How much is installed. A line that names a version most often only replaces one."""
+        added = [line for line in self.lines.values() if not re.search(r"[=<>]", line.value)]
+        return len(self.extras) + len(self.groups) + len(added)
 
 
 def installs_of(calls: Iterable[Call], tree: Tree, pyproject: Table) -> Installs:
@@ -89,7 +92,8 @@ class _Reader:
                     self._package(part)
         for path in options.values("--with-requirements"):
             self._file("-r", path)
-        if options.has("--no-sync", "--no-project") or self.context.variables.get("UV_NO_SYNC"):
+        is_turned_off = "run" in args[:1] and self.context.variables.get("UV_NO_SYNC")
+        if is_turned_off or options.has("--no-sync", "--no-project"):
             return
         if self.context.path(options.last("--project") or ".") and options.has("--project"):
             return
@@ -148,7 +152,8 @@ class _Reader:
         options = split_options(args, "--deps --extras --python")
         if options.operands[:1] == ["install"]:
             by_deps = {"all": [ALL], "develop": ["test", "doc", "dev"]}
-            self._extras(options.words("--extras") or by_deps.get(_flit_deps(options), []))
+            implied = by_deps.get(options.last("--deps") or "all", [])
+            self._extras(options.words("--extras") or implied)
 
     def pipenv(self, args: tuple[str, ...]) -> None:
         options = split_options(args, "--python --categories")
@@ -246,10 +251,6 @@ class _Reader:
 
     def _line(self, line: str) -> None:
         self.installs.lines.setdefault(line, Sourced(line, self.context.source))
-
-
-def _flit_deps(options: Options) -> str:
-    return options.last("--deps") or "all"
 
 
 _READERS = {

@@ -16,7 +16,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, bounded
-from proofmill.sandbox.env.discovery.shell_words import Expander, holds, negated, text_of
+from proofmill.sandbox.env.discovery.shell_words import Expander, filtered, holds, negated, text_of
 from proofmill.sandbox.git.tree import Tree
 
 _LANGUAGE = Language(tree_sitter_bash.language())
@@ -27,7 +27,6 @@ _PROJECT_FOLDER = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "TRAVIS_BUILD_DIR")
 _SET_BY_THE_MACHINE = re.compile(
     r"(GITHUB|RUNNER|CI|TRAVIS|CIRCLE|CONDA)_\w+|HOME|PATH|USER|TMPDIR|RANDOM|VIRTUAL_ENV"
 )
-_ENV_FILES = ("$GITHUB_ENV", "${GITHUB_ENV}", "$BASH_ENV")
 _IGNORES_FAILURE = re.compile(r"true|:|exit 0|echo [^;&]*")
 _SEQUENCES = ("program", "compound_statement", "do_group", "else_clause")
 
@@ -41,6 +40,9 @@ class Listener(Protocol):
 
     def run(self, argv: Sequence[str], context: Context) -> None:
         """Take note of a command."""
+
+    def text(self, path: str) -> str:
+        """Return a file's text."""
 
     def spend(self, steps: int = 1) -> None:
         """Count some work. Raises TooComplex at the limit."""
@@ -66,6 +68,8 @@ class Shell:
         self.context = context
         self.kept: dict[str, str] = {}
         """The variables that it has passed on to later steps of its CI job."""
+        self.outputs: dict[str, str] = {}
+        """The outputs of its step."""
         self._listener = listener
         self._args = list(args)
         self._locals: dict[str, str] = {}
@@ -88,6 +92,7 @@ class Shell:
         self._listener.spend()
         if node.type in _SEQUENCES:
             return self._sequence(node.named_children)
+        self._listener.spend(node.descendant_count // 20)
         visitors: dict[str, Callable[[Node], Status]] = {
             "command": self._command,
             "list": self._list,
@@ -125,7 +130,8 @@ class Shell:
 
     def _child(self) -> "Shell":
         child = Shell(self._listener, self.context, self._args)
-        child.kept = self.kept
+        self._listener.spend(len(self._locals) // 20)
+        child.kept, child.outputs = self.kept, self.outputs
         child._locals = dict(self._locals)
         child._functions = dict(self._functions)
         return child
@@ -147,6 +153,7 @@ class Shell:
         return None
 
     def _words(self) -> Expander:
+        self._listener.spend(len(self.context.variables) // 100)
         return Expander(self._lookup, self._output_of, self._args)
 
     def _output_of(self, node: Node) -> str:
@@ -238,7 +245,7 @@ class Shell:
                 self._locals["OLDPWD"] = self._lookup("PWD") or UNKNOWN
                 self.context = self.context.in_folder(folder)
             case ["source" | ".", path, *_]:
-                self.read(self._listener.tree.text(self.context.path(path)))
+                self.read(self._listener.text(self.context.path(path)))
             case ["exit" | "return", *_] if self._is_certain:
                 raise _Exit
             case ["shift"]:
@@ -294,16 +301,24 @@ class Shell:
             status = self._command(body, [word for words in targets for word in words[1:]])
         else:
             status = self._visit(body)
-        if any(text_of(words[0]).strip('"') in _ENV_FILES for words in targets if words):
-            for name, value in re.findall(r"(?m)^(?:export )?(\w+)=(.*)", self._output):
-                self.kept[name] = value if self._is_certain else UNKNOWN
+        files = {"GITHUB_ENV": self.kept, "BASH_ENV": self.kept, "GITHUB_OUTPUT": self.outputs}
+        for words in filter(None, targets):
+            values = files.get(text_of(words[0]).strip('"${}'), {})
+            for name, value in re.findall(r"(?m)^(?:export )?([\w-]+)=(.*)", self._output):
+                values[name] = value if self._is_certain else UNKNOWN
         self._output = outer_output
         return status
 
     def _pipeline(self, node: Node) -> Status:
-        for child in node.named_children:
-            self._child()._until_exit(child)
-        self._output = UNKNOWN
+        first, *others = node.named_children
+        child = self._child()
+        child._until_exit(first)
+        output = child._output
+        for other in others:
+            self._child()._until_exit(other)
+            words = other.named_children if other.type == "command" else []
+            output = filtered(output, self._words().fields(words, self._glob))
+        self._output = bounded(self._output + output)
         return None
 
     def _subshell(self, node: Node) -> Status:

@@ -1,4 +1,4 @@
-"""Expands the words of a shell command, and evaluates the conditions of `test`."""
+"""Expands the words of a shell command, and works out what `test` and a few filters give."""
 
 import fnmatch
 import re
@@ -141,6 +141,16 @@ def _apply(value: str | None, operator: str, operand: str) -> str:
             return UNKNOWN
         return (value or "").replace(old, new, 1 if operator == "/" else -1)
     return value or ""
+
+
+def filtered(text: str, argv: Sequence[str]) -> str:
+    """Return a command's output for this input, in the uses that turn `3.9` into `py39`."""
+    match argv:
+        case ["tr", "-d", characters] if len(characters) < 3:
+            return "".join(character for character in text if character not in characters)
+        case ["sed", *_, "s/\\.//" | "s/\\.//g" as script]:
+            return text.replace(".", "", -1 if script.endswith("g") else 1)
+    return UNKNOWN
 
 
 def holds(words: Sequence[str], tree: Tree, context: Context) -> bool | None:

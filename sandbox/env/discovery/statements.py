@@ -1,14 +1,15 @@
 """Gathers what a project states about how it is installed and tested."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from proofmill.sandbox.env.discovery import pythons as stated_pythons
-from proofmill.sandbox.env.discovery.calls import Call, Session
+from proofmill.sandbox.env.discovery.calls import Call
 from proofmill.sandbox.env.discovery.choose_linters import as_tool_command, linter_calls
-from proofmill.sandbox.env.discovery.choose_tests import TestCall, choose, main_test_calls
+from proofmill.sandbox.env.discovery.choose_tests import TestChooser
 from proofmill.sandbox.env.discovery.installs import installs_of
 from proofmill.sandbox.env.discovery.model import ProjectStatements, Sourced
 from proofmill.sandbox.env.discovery.pythons import Versions
@@ -30,31 +31,29 @@ def read_statements(
     if test_command is not None:
         from_settings = parse_test_command(test_command, tree)
     assumed = next(iter(pythons), "")
+    chooser = TestChooser(tree)
     with closing(ToxReader(tree, open_tools)) as tox_reader:
         sources = Sources(tree, assumed, tox_reader)
-        versions = _choose_versions(_stated_versions(tree, sources), pythons)
+        versions = _choose_versions(_stated_versions(tree, sources, chooser), pythons)
         python = next((each for each in pythons if versions and each in versions.value), assumed)
         if python != assumed:
             sources = Sources(tree, python, tox_reader)
-        statements = _for_tests(ProjectStatements(pythons=versions), tree, sources, python)
+        statements = _for_tests(ProjectStatements(pythons=versions), chooser, sources, python)
         statements = _for_linters(statements, tree, sources, python)
     return replace(statements, test_command=from_settings or statements.test_command)
 
 
-def _first_tests(found: Iterable[list[Session]], tree: Tree) -> list[TestCall]:
-    return next(filter(None, (main_test_calls(sessions, tree) for sessions in found)), [])
-
-
-def _stated_versions(tree: Tree, sources: Sources) -> Iterator[Versions]:
+def _stated_versions(tree: Tree, sources: Sources, chooser: TestChooser) -> Iterator[Versions]:
     """Yield each statement of Python versions, the most binding first."""
     yield from stated_pythons.for_development(tree)
-    in_ci = _first_tests(sources.in_ci(), tree)
+    in_ci = chooser.main_calls(sources.in_ci())
     yield from stated_pythons.of_sessions(test.session for test in in_ci)
     yield from stated_pythons.for_deployment(tree)
-    outside_ci = _first_tests(sources.outside_ci("tests"), tree)
+    outside_ci = chooser.main_calls(sources.outside_ci("tests"))
     yield from stated_pythons.of_sessions(test.session for test in outside_ci)
     for sessions in sources.in_ci():  # Jobs whose tests could not be followed.
-        named_test = [session for session in sessions if "test" in " ".join(session.labels).lower()]
+        required = [session for session in sessions if not session.is_optional]
+        named_test = [session for session in required if "test" in " ".join(session.labels).lower()]
         yield from stated_pythons.of_sessions(named_test)
 
 
@@ -69,12 +68,12 @@ def _choose_versions(statements: Iterable[Versions], at_hand: Sequence[str]) -> 
 
 
 def _for_tests(
-    statements: ProjectStatements, tree: Tree, sources: Sources, python: str
+    statements: ProjectStatements, chooser: TestChooser, sources: Sources, python: str
 ) -> ProjectStatements:
-    tests = _first_tests(itertools.chain(sources.in_ci(), sources.outside_ci("tests")), tree)
+    tests = chooser.main_calls(itertools.chain(sources.in_ci(), sources.outside_ci("tests")))
     if not tests:
         return statements
-    command, installs = choose(tests, python, tree)
+    command, installs = chooser.choose(tests, python)
     return replace(
         statements,
         test_command=command,
@@ -97,7 +96,7 @@ def _for_linters(
     before_mypy = []
     for call in mypy:
         context = call.context
-        before_mypy += context.session.calls[: context.session.calls.index(call)]
+        before_mypy += call.earlier_calls()
         lines += [Sourced(line, context.source) for line in context.hook.packages or ()]
     installs = installs_of(before_mypy, tree, pyproject)
     lines += installs.lines.values()
@@ -105,13 +104,22 @@ def _for_linters(
     for call in ruff:  # It needs nothing but itself.
         own = installs_of(call.context.session.calls, tree, pyproject).lines.values()
         lines += [line for line in own if line.value.startswith("ruff")]
+    # Tests and linters share an environment, in which the tests' versions win.
+    taken = {_package(line) for line in statements.requirements} | {".[*]"}
     return replace(
         statements,
         mypy=tuple(map(as_tool_command, mypy)),
         ruff=tuple(map(as_tool_command, ruff)),
-        lint_requirements=tuple(line for line in dict.fromkeys(lines) if line.value != ".[*]"),
+        lint_requirements=tuple(
+            line for line in dict.fromkeys(lines) if _package(line) not in taken
+        ),
         lint_groups=_names(installs.groups),
     )
+
+
+def _package(line: Sourced[str]) -> str:
+    """Return a line without its version."""
+    return re.split(r" *[=<>~!;]", line.value)[0].lower()
 
 
 def _names(sources_by_name: dict[str, str]) -> Sourced[tuple[str, ...]] | None:

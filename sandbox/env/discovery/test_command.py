@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, TooComplex
+from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, TooComplex, split_options
 from proofmill.sandbox.env.discovery.model import FROM_SETTINGS, TestCommand
 from proofmill.sandbox.env.discovery.package_managers import FOLLOWERS
 from proofmill.sandbox.env.discovery.shell import parse
@@ -34,16 +34,21 @@ def runs_tests(call: Call, tree: Tree) -> bool:
     """Return whether a call runs tests, with whichever runner."""
     if call.program in _OTHER_RUNNERS or (call.program == "setup.py" and "test" in call.args):
         return True
-    if _RUNS_PYTEST.search(_test_script(call, tree)):
-        return True
-    return as_test_command(call, tree) is not None
+    return _runner_in_script(call, tree) is not None or as_test_command(call, tree) is not None
 
 
-def _test_script(call: Call, tree: Tree) -> str:
-    """Return the text of the script that is called, if its name says that it is about tests."""
-    if "test" not in posixpath.basename(call.program):
-        return ""
-    return tree.text(call.context.path(call.program))
+def _runner_in_script(call: Call, tree: Tree) -> str | None:
+    """Return the runner that the called script uses, if its name says that it is about tests."""
+    path = call.context.path(call.program)
+    if "test" not in posixpath.basename(path) or path not in tree or call.program == "pytest":
+        return None
+    return tree.derive(path, _runner_in)
+
+
+def _runner_in(script: str) -> str | None:
+    if _RUNS_PYTEST.search(script):
+        return "pytest"
+    return "unittest" if _RUNS_UNITTEST.search(script) else None
 
 
 def as_test_command(call: Call, tree: Tree) -> TestCommand | None:
@@ -52,8 +57,7 @@ def as_test_command(call: Call, tree: Tree) -> TestCommand | None:
     if _RUNS_NO_TEST.intersection(call.args):
         return None
     program: tuple[str, ...]
-    script = _test_script(call, tree)
-    is_test_script = _RUNS_UNITTEST.search(script) and not _RUNS_PYTEST.search(script)
+    is_test_script = _runner_in_script(call, tree) == "unittest"
     is_manage_script = posixpath.basename(call.program) == "manage.py"
     if call.program in ("pytest", "unittest"):
         program = ("-m", call.program)
@@ -81,26 +85,40 @@ def _relative(args: Sequence[str], context: Context) -> tuple[str, ...]:
 def with_coverage(command: TestCommand, test: Call) -> TestCommand:
     """Add the `coverage run` around a test call, and the report after it that can fail the run."""
     context = test.context
-    if context.coverage_run is None or UNKNOWN in "".join(context.coverage_run):
-        return command
-    command = replace(command, coverage_run=_relative(context.coverage_run, context))
-    calls = context.session.calls
-    measured = [call for call in calls if call.context.coverage_run is not None]
+    report = _own_report(test)
+    if context.coverage_run is not None and UNKNOWN not in "".join(context.coverage_run):
+        run = _relative(context.coverage_run, context)
+        return replace(command, coverage_run=run, coverage_report=report)
+    options = split_options(report or (), "--fail-under")
+    floor = options.last("--fail-under")
+    if floor and _uses_pytest_cov(test) and not options.has("--include", "--omit"):
+        return replace(command, args=(*command.args, f"--cov-fail-under={floor}"))
+    return command
+
+
+def _uses_pytest_cov(call: Call) -> bool:
+    return any(arg.partition("=")[0] == "--cov" for arg in call.args)
+
+
+def _own_report(test: Call) -> tuple[str, ...] | None:
+    """Return the options of a `coverage report` on this call's data alone."""
+    calls = test.context.session.calls
+    measured = [
+        call for call in calls if call.context.coverage_run is not None or _uses_pytest_cov(call)
+    ]
     # A floor for data from several runs or processes says nothing about this one.
-    if len(measured) > 1 or "COVERAGE_PROCESS_START" in context.variables:
-        return command
+    if len(measured) > 1 or "COVERAGE_PROCESS_START" in test.context.variables:
+        return None
     reports = [
-        call.args[1:]
+        _relative(call.args[1:], test.context)
         for call in calls[calls.index(test) :]
         if call.program == "coverage"
         and "report" in call.args[:1]
         and not call.context.may_fail
         and UNKNOWN not in "".join(call.args)
     ]
-    if not reports:
-        return command
     with_floor = [args for args in reports if "--fail-under" in " ".join(args)]
-    return replace(command, coverage_report=_relative((with_floor or reports)[0], context))
+    return next(iter(with_floor or reports), None)
 
 
 def parse_test_command(line: str, tree: Tree) -> TestCommand:

@@ -23,7 +23,9 @@ Follower = Callable[["Tracer", Sequence[str], Context], None]
 _T = TypeVar("_T")
 _MAX_DEPTH = 30
 _MAX_STEPS = 200_000
-_MAX_FILE = 500_000
+_MAX_FILE = 200_000
+_MAX_CALLS = 1000
+_MAX_WORD = 1000
 _PYTHON = re.compile(rf"(python|pypy)[\d.{UNKNOWN}]*|py")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(ba|da|z)?sh\b|(?!#!)")
@@ -98,7 +100,11 @@ class Tracer:
 
     def note(self, program: str, args: Sequence[str], context: Context) -> None:
         """Record a call, without following it."""
-        context.session.calls.append(Call(program, tuple(args), context))
+        self.spend(1 + len(args) // 10)
+        if len(context.session.calls) > _MAX_CALLS or len(args) > _MAX_CALLS:
+            raise TooComplex
+        words = tuple(UNKNOWN if len(arg) > _MAX_WORD else arg for arg in args)
+        context.session.calls.append(Call(program, words, context))
 
     def note_install(
         self, context: Context, lines: Sequence[str], extras: Sequence[str], groups: Sequence[str]
@@ -143,6 +149,8 @@ class Tracer:
             self.run(split_options(args, "-k -s --signal", wraps=True).operands[1:], context)
         elif name == "coverage" and "run" in args[:1]:
             self._coverage(args[1:], context)
+        elif name in ("manage", "runtests") and context.path(f"{name}.py") in self.tree:
+            self.note(f"{name}.py", args, context)  # As in `python -m manage`.
         else:
             self.note(name, args, context)
 

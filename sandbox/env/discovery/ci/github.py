@@ -19,13 +19,11 @@ _EVENTS = ("pull_request", "pull_request_target", "merge_group", "push")
 _OTHER_SYSTEM = re.compile(r"(?i)windows|macos")
 _PYTHON_INPUTS = ("python-version", "python_version", "python")
 _MAX_DEPTH = 5
-# Actions that only run a command: the command, and the input that is added to it.
+# Actions that only run a command: the command, and the input that is added to it. Any action with
+# an input named `run`, as those for xvfb have, is taken to run that.
 _COMMAND_ACTIONS = {
     "pre-commit/action": ("pre-commit run", "extra_args"),
     "j178/prek-action": ("pre-commit run", "extra-args"),
-    "coactions/setup-xvfb": ("", "run"),
-    "gabrielbb/xvfb-action": ("", "run"),
-    "aganders3/headless-gui": ("", "run"),
     "nick-fields/retry": ("", "command"),
     "nick-invision/retry": ("", "command"),
     "paambaati/codeclimate-action": ("", "coverageCommand"),
@@ -64,8 +62,9 @@ class _Workflow:
         """Follow each job. `callers` are the labels of the jobs that use this workflow."""
         for name, job in table(self._data, "jobs").items():
             matrix = table(job, "strategy").get("matrix")
+            self._tracer.spend(len(entries(table(matrix).get("exclude"))) * 10)
             for combination in combinations(matrix, self._contexts):
-                self._tracer.spend(5)
+                self._tracer.spend(5 + _size(self._data) + _size(table(job)) + len(combination))
                 self._job(name, table(job), combination, callers)
 
     def _job(self, name: str, job: Table, matrix: Table, callers: tuple[str, ...]) -> None:
@@ -109,17 +108,19 @@ class _Steps:
         self._tracer = tracer
         self._contexts = contexts
         self._kept: dict[str, str] = {}
+        self._steps = PartlyKnown()
 
     def follow(self, owner: Table, context: Context) -> dict[str, str]:
         """Follow the steps in `owner`, and return the variables that they pass on."""
         for step in map(table, entries(owner.get("steps"))):
-            self._tracer.spend()
+            self._tracer.spend(_size(step) + (len(context.variables) + len(self._kept)) // 10)
             self._step(step, context.with_variables(self._kept))
         return self._kept
 
     def _step(self, step: Table, context: Context) -> None:
-        context = context.with_variables(_variables(step, self._contexts, context))
-        contexts = {**self._contexts, "env": dict(context.variables)}
+        contexts = {**self._contexts, "steps": self._steps}
+        context = context.with_variables(_variables(step, contexts, context))
+        contexts = {**contexts, "env": dict(context.variables)}
         if is_false(step.get("if"), contexts):
             return
         if fill(step.get("continue-on-error"), contexts) is True:
@@ -134,14 +135,17 @@ class _Steps:
                 folder = as_text(fill(step["working-directory"], contexts))
                 context = replace(context, folder="").in_folder(folder)
             script = as_text(fill(step.get("run"), contexts))
-            self._kept.update(self._tracer.script(script, context).kept)
+            shell = self._tracer.script(script, context)
+            self._kept.update(shell.kept)
+            if "id" in step:
+                self._steps[as_text(step["id"])] = PartlyKnown(outputs=PartlyKnown(shell.outputs))
 
     def _action(self, uses: str, inputs: dict[str, str], context: Context) -> None:
         name = uses.partition("@")[0].lower()
         if uses.startswith("./"):
             self._composite_action(context.path(uses), inputs, context)
-        elif name in _COMMAND_ACTIONS:
-            command, key = _COMMAND_ACTIONS[name]
+        elif name in _COMMAND_ACTIONS or "run" in inputs:
+            command, key = _COMMAND_ACTIONS.get(name, ("", "run"))
             context = context.in_folder(inputs.get("working-directory", "."))
             self._tracer.script(f"{command} {inputs.get(key, '')}", context)
         elif name in _RUFF_ACTIONS:
@@ -171,6 +175,12 @@ class _Steps:
             }
             inner = replace(context, source=path, depth=context.depth + 1)
             self._kept.update(_Steps(self._tracer, contexts).follow(table(action, "runs"), inner))
+
+
+def _size(owner: Table) -> int:
+    """Return a measure of the work in the expressions of a workflow, job or step."""
+    values = [*owner.values(), *table(owner, "env").values(), *table(owner, "with").values()]
+    return sum(1 + len(value) // 100 for value in values if isinstance(value, str)) // 2
 
 
 def _defaults(inputs: Table) -> Table:

@@ -10,13 +10,14 @@ from proofmill.sandbox.env.discovery.ci.expressions import PartlyKnown, fill
 from proofmill.sandbox.git.read_toml_and_ini import Table, entries, table
 
 _MAX_COMBINATIONS = 256  # GitHub's own limit.
+_MAX_AXES = 20
 _PYTHON_KEYS = ("python", "python-version", "python_version", "py")
 
 
 def combinations(matrix: object, contexts: Mapping[str, Any]) -> list[Table]:
     """Return the values of `matrix` in each run of a job."""
     matrix = fill(matrix, contexts)
-    if not isinstance(matrix, dict):
+    if not isinstance(matrix, dict) or len(matrix) > _MAX_AXES:
         return [PartlyKnown() if matrix else {}]
     axes = {name: fill(values, contexts) for name, values in matrix.items()}
     includes = axes.pop("include", [])
@@ -31,6 +32,8 @@ def combinations(matrix: object, contexts: Mapping[str, Any]) -> list[Table]:
 
     added = []
     for include in map(table, entries(includes)[:_MAX_COMBINATIONS]):
+        if len(include) > 5 * _MAX_AXES:
+            return [PartlyKnown()]
         on_axes = {name: value for name, value in include.items() if name in axes}
         matching = [each for each in originals if all(each[n] == v for n, v in on_axes.items())]
         for combination in matching:

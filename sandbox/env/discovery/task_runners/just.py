@@ -13,6 +13,10 @@ _TEXT = r"""(?:"[^"]*+"|'[^']*+')"""
 _ASSIGNMENT = re.compile(r"(export +)?([\w-]++) *:= *(.*)")
 _HEADER = re.compile(rf"@?([\w-]++)((?:{_TEXT}|[^:\"'])*+):(?!=)([^#]*).*")
 _PARAMETER = re.compile(rf"([*+]?)(\$?)([\w-]++)(?:=({_TEXT}|\S+))?")
+_ATOM = rf"({_TEXT}|[\w-]++)"
+_CONDITION = re.compile(rf"if +{_ATOM} *([=!]=) *{_ATOM} *\{{([^{{}}]*)\}} *else *(.*)")
+_ADDITION = re.compile(rf"{_ATOM} *\+(.*)")
+_INTERPOLATION = re.compile(r"\{\{((?:[^{}]|\{[^{}]*+\})*+)\}\}")
 _FROM_ENVIRONMENT = re.compile(rf"env(?:_var_or_default)?\(({_TEXT}), *({_TEXT})\)")
 
 
@@ -24,8 +28,12 @@ class _Recipe:
 
 
 def follow_just(tracer: Tracer, args: Sequence[str], context: Context) -> None:
-    justfile = Justfile(tracer, context)
-    words = split_options(args, "", wraps=True).operands or list(justfile.recipes)[:1]
+    words = split_options(args, "", wraps=True).operands
+    given = {}
+    while words and "=" in words[0]:
+        name, _, given[name] = words.pop(0).partition("=")
+    justfile = Justfile(tracer, context, given)
+    words = words or list(justfile.recipes)[:1]
     while words and words[0] in justfile.recipes:
         words = justfile.follow(words[0], words[1:])
 
@@ -33,7 +41,9 @@ def follow_just(tracer: Tracer, args: Sequence[str], context: Context) -> None:
 class Justfile:
     """The variables and recipes that one call of `just` sees."""
 
-    def __init__(self, tracer: Tracer, context: Context) -> None:
+    def __init__(self, tracer: Tracer, context: Context, given: dict[str, str]) -> None:
+        """`given` are the variables from the command line, which no assignment replaces."""
+        self._given = given
         self.recipes: dict[str, _Recipe] = {}
         self._tracer = tracer
         self._context = context
@@ -55,7 +65,9 @@ class Justfile:
                 recipe.lines.append(line)
             elif assignment:
                 export, name, expression = assignment.groups()
-                self._variables[name] = self._evaluate(expression, self._variables)
+                self._variables[name] = self._given.get(
+                    name, self._evaluate(expression, self._variables)
+                )
                 if export:
                     self._context = self._context.with_variables({name: self._variables[name]})
             elif header:
@@ -64,6 +76,19 @@ class Justfile:
     def _evaluate(self, expression: str, variables: dict[str, str]) -> str:
         expression = expression.strip()
         from_environment = _FROM_ENVIRONMENT.fullmatch(expression)
+        condition = _CONDITION.fullmatch(expression)
+        addition = _ADDITION.fullmatch(expression)
+        self._tracer.spend()
+        if condition:
+            left, operator, right, if_so, otherwise = condition.groups()
+            sides = [self._evaluate(side, variables) for side in (left, right)]
+            if UNKNOWN in "".join(sides):
+                return UNKNOWN
+            if (sides[0] == sides[1]) == (operator == "=="):
+                return self._evaluate(if_so, variables)
+            return self._evaluate(re.sub(r"^\{(.*)\}$", r"\1", otherwise), variables)
+        if addition:
+            return bounded("".join(self._evaluate(side, variables) for side in addition.groups()))
         if re.fullmatch(_TEXT, expression):
             return expression[1:-1]
         if from_environment:
@@ -95,8 +120,8 @@ class Justfile:
             self.follow(first, [self._evaluate(each, variables) for each in expressions])
 
         body = textwrap.dedent(bounded("\n".join(recipe.lines)))
-        body = re.sub(
-            r"\{\{([^{}]*)\}\}", lambda found: self._evaluate(found[1], variables), body, count=200
+        body = _INTERPOLATION.sub(
+            lambda found: self._evaluate(found[1], variables), body, count=200
         )
         if not body.startswith("#!"):
             for line in body.splitlines():

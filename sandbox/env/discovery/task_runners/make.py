@@ -95,8 +95,8 @@ class Makefile:
         branches: list[list[bool]] = []  # For each open condition, whether each branch holds.
         in_define = False
         for line in self._tracer.text(path).replace("\\\n", " ").splitlines():
-            self._tracer.spend()
-            statement = re.sub(r"(?<!\\)#.*", "", line).strip()
+            self._tracer.spend(1 + len(branches) // 10)
+            statement = re.sub(r"(?<!\\)#.*", "", bounded(line)).strip()
             is_active = all(results[-1] for results in branches)
             if in_define or statement.startswith("define "):
                 if not in_define:
@@ -176,7 +176,7 @@ class Makefile:
     # Expansion
 
     def _expand(self, text: str, depth: int = 0) -> str:
-        self._tracer.spend(1 + len(text) // 200)
+        self._tracer.spend(1 + len(text) // 100)
         if depth > _MAX_DEPTH:
             return UNKNOWN
         expanded = ""

@@ -116,9 +116,7 @@ def _is_selected(session: _NoxSession, wanted: list[str], tags: list[str]) -> bo
 def _pythons(session: _NoxSession, of_job: str | None) -> Sequence[str | None]:
     """Return the Pythons on which a session runs, where None is that of the job."""
     listed = [python for python in texts(session.options.get("python")) if not is_unknown(python)]
-    if cpython_version(of_job) and len(listed) != 1:
-        return [of_job]
-    if of_job and not cpython_version(of_job):
+    if of_job and (len(listed) != 1 or not cpython_version(of_job)):
         return [of_job]
     return listed or [None]
 
@@ -141,6 +139,7 @@ class _Body:
 
     def call(self, function: ast.FunctionDef, args: list[Any], keywords: dict[str, Any]) -> None:
         """Follow a function of the noxfile."""
+        self._tracer.spend(1 + (len(self.names) + len(function.args.args)) // 20)
         outer_names = self.names
         self.names = names = dict(outer_names)
         signature = function.args
@@ -168,7 +167,7 @@ class _Body:
 
     def _block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
-            self._tracer.spend(2)
+            self._tracer.spend(1 + sum(1 for _ in ast.walk(statement)) // 10)
             self._statement(statement)
 
     def _statement(self, statement: ast.stmt) -> None:

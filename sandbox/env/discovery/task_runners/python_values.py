@@ -67,7 +67,12 @@ def values_of(nodes: list[ast.expr], names: Mapping[str, Any]) -> list[Any]:
             values.append(value_of(node, names))
         if len(values) > _MAX_MEMBERS:
             return [UNKNOWN]
-    return values
+    # Lists within lists could double in size with each line.
+    return [UNKNOWN if _is_nested(value) else value for value in values]
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(member, list) for member in value)
 
 
 def combine(left: Any, operator: ast.operator, right: Any) -> Any:

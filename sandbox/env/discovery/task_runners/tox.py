@@ -52,7 +52,7 @@ def follow_tox(reader: ToxReader, tracer: Tracer, args: Sequence[str], context: 
     config = context.path(options.last("-c", "--conf") or ".")
     if not tracer.text(config):
         config = find_config(tracer, config) or ""
-    if not config:
+    if not config.endswith((".ini", ".cfg", ".toml")):
         return
     names = reader.ask(config, None, (), context.variables)
     if not names:
