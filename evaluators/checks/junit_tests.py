@@ -51,7 +51,7 @@ def _unreported_modules(result: CheckResult, files: RunnerFiles) -> Iterator[Not
 
 def _edited_outside_globs(result: CheckResult, files: RunnerFiles) -> Iterator[Finding]:
     """Notice an edit to a file that holds tests, although it does not count as a test file."""
-    with_tests = {file_of(test) for run in result.test_runs for test in run.collected}
+    with_tests = {file_of(test) for run in result.test_runs for test in run.tests}
     for path in sorted(with_tests):
         is_edited = path in files.base and files.base[path] != files.tree.get(path)
         if is_edited and not files.is_test_file(path):

@@ -26,6 +26,7 @@ _KNOWN_CONFIG = re.compile(
     r"(vitest|vite|jest|babel)([.-][\w.-]+)?\.(config|workspace|projects|setup|preset)\.[\w.]+"
     r"|jest-preset\.\w+|setupTests\.\w+|\.babelrc.*|\.mocharc.*|\.npmrc|\.yarnrc.*"
 )
+_COVERAGE_FLOOR = re.compile(r"threshold|check-?coverage", re.IGNORECASE)
 _PACKAGE_KEYS = ("jest", "jest-junit", "vitest", "babel", "mocha")
 _STRING = re.compile(r"""["'`]([^"'`\s]{1,300})["'`]""")
 _SETUP_OPTION = re.compile(
@@ -116,6 +117,13 @@ class RunnerFiles(TestFileClassifier):
     @property
     def selection_may_have_changed(self) -> bool:
         return bool(self.changed_config_files)
+
+    @cached_property
+    def has_coverage_floor(self) -> bool:
+        """True if the base's command or settings name a threshold of coverage."""
+        paths = [*self.package_files, *filter(self.is_config_file, self.base)]
+        texts = [self._command, *map(self.base.text, paths)]
+        return any(_COVERAGE_FLOOR.search(text) for text in texts)
 
     @cached_property
     def base_settings(self) -> dict[str, Entry | str | None]:

@@ -36,7 +36,7 @@ RUN_SECONDS = 900
 """The time limit that applies if the settings give none."""
 
 # Raise this when the same report would be read differently.
-_FORMAT = 1
+_FORMAT = 2
 _REMOVE_SECONDS = 120
 _VARIABLES = {
     "CI": "true",  # No watching, no `.only` in vitest, and no snapshot is written.
@@ -73,7 +73,7 @@ def junit_runners(name: str, files: RunnerFiles, evaluation: EvaluationInput) ->
     base_tests = {path: files.base.get(path) for path in files.changed}
     regression = JunitRunner(name, settings, files, with_base_settings.overlay(base_tests))
     runners = TestRunners(name, head, regression, base)
-    if files.base_settings:
+    if files.base_settings and files.has_coverage_floor:
         under_base_gates = JunitRunner(name, settings, files, with_base_settings)
         runners = replace(runners, head_under_base_gates=under_base_gates)
     return runners
@@ -132,7 +132,7 @@ class JunitRunner:
             unwanted |= self._undo_build(sandbox)
         _remove(sandbox, unwanted)
         if sandbox.read(self._report, MAX_REPORT_BYTES + 1) is not None:
-            return _stopped(f"was not started, since the old {self._report} cannot be removed")
+            return self._stopped(f"was not started, since the old {self._report} cannot be removed")
         # Not every reporter makes the folder.
         folder = posixpath.dirname(f"./{self._report}")
         sandbox.run(["mkdir", "-p", folder], timeout=_REMOVE_SECONDS)
@@ -180,26 +180,35 @@ class JunitRunner:
     def _read_results(self, sandbox: Sandbox, done: CommandResult) -> TestRun:
         """Return what the report says, as far as the way the command ended bears it out."""
         if done.program_missing:
-            return _stopped("did not find its program. Install it with `node` and `setup`")
+            return self._stopped("did not find its program. Install it with `node` and `setup`")
         # From 126 on, the status is the shell's: the program did not start, or was killed.
         if done.own_exit_code is None or not 0 <= done.own_exit_code < 126:
-            return _stopped(done.ending, out_of_time=done.limit == "time")
+            return self._stopped(done.ending, out_of_time=done.limit == "time")
         report = sandbox.read(self._report, MAX_REPORT_BYTES)
         if report is None:
             limit = MAX_REPORT_BYTES >> 20
-            return _stopped(f"{done.ending}, and wrote no {self._report} of at most {limit} MiB")
+            return self._stopped(
+                f"{done.ending}, and wrote no {self._report} of at most {limit} MiB"
+            )
         try:
             cases = read_cases(report)
         except UnreadableReport as error:
-            return _stopped(f"{done.ending}, and its report {self._report} {error}")
+            return self._stopped(f"{done.ending}, and its report {self._report} {error}")
 
         run = to_test_run(cases, self._locator(sandbox), no_file=self._name)
         has_failure = any(result.outcome == "failed" for result in run.results.values())
         if not done.ok and not has_failure:
             message = f"it {done.ending}, although its report has no failure"
-            # It may be a coverage floor, which the base's tests alone cannot reach.
-            run.gate_failures.append(GateFailure(name="exit status", message=message, shortfall=1))
+            gate = GateFailure(name="exit status", message=message)
+            if self._files.has_coverage_floor:
+                gate.shortfall = 1  # The base's tests alone need not reach it.
+            run.gate_failures.append(gate)
         return run
+
+    def _stopped(self, description: str, *, out_of_time: bool = False) -> TestRun:
+        """Return a run with no results. Its test files stand for the tests that were to run."""
+        stop = EarlyStop(cause=StopCause.RUNNER, description=description, out_of_time=out_of_time)
+        return TestRun(stop=stop, collected=self._files.tests_in(self.tree))
 
     def _locator(self, sandbox: Sandbox) -> FileLocator:
         folders = [*_WORKING_FOLDER.findall(self._command)]
@@ -209,11 +218,6 @@ class JunitRunner:
             folders += packages
         tests = self._files.tests_in(self.tree)
         return FileLocator(self.tree, tests, [*folders, ""], sandbox.layout.work)
-
-
-def _stopped(description: str, *, out_of_time: bool = False) -> TestRun:
-    stop = EarlyStop(cause=StopCause.RUNNER, description=description, out_of_time=out_of_time)
-    return TestRun(stop=stop)
 
 
 def _remove(sandbox: Sandbox, paths: Collection[str]) -> None:
@@ -231,6 +235,6 @@ def _narrow(run: TestRun, options: RunOptions) -> TestRun:
         return not any(selects(each, test) for each in options.skip)
 
     run.collected = list(filter(is_wanted, run.collected))
-    run.tests = {test: run.tests[test] for test in run.collected}
+    run.tests = {test: result for test, result in run.tests.items() if is_wanted(test)}
     run.files = {file: result for file, result in run.files.items() if file not in options.skip}
     return run

@@ -107,3 +107,17 @@ def test_services_and_the_build_come_before_the_tests(tmp_path):
     base = settings(top, web="sh framework.sh") | {"answer": "", "b.test.js": "test -e /tmp/up\n"}
     result = checked(tmp_path, base, {"notes": "new"})
     assert (result.outcome, statuses(result)["web"]) == ("passed", "passed"), result.findings
+
+
+@pytest.mark.thorough
+def test_a_base_that_wrote_no_report_does_not_let_an_edited_test_through(tmp_path):
+    base = settings(web="test -e ready && sh framework.sh")
+    result = checked(tmp_path, base, {"ready": "", "answer": "wrong", "a.test.js": "true\n"})
+    assert (result.outcome, codes(result)) == ("unresolved", [Code.BASE_RUN_INCOMPLETE])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("gate", "outcome"), [("threshold", "passed"), ("leak", "unresolved")])
+def test_new_tests_can_make_up_for_a_coverage_floor_and_for_no_other_exit(tmp_path, gate, outcome):
+    base = settings(web=f"sh framework.sh && test ! -e {gate} -o -e b.test.js")
+    assert checked(tmp_path, base, {gate: "", "b.test.js": "true\n"}).outcome == outcome
