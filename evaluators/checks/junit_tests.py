@@ -72,7 +72,7 @@ def _refuse_failing_exit(result: CheckResult) -> CheckResult:
     head = result.test_runs[0]
     finding = Finding(
         check=result.key,
-        code=Code.BASE_RUN_INCOMPLETE,
+        code=Code.GATE_FAILED,
         status="unresolved",
         message=f"{result.key} fails outside any test, and does on the base too",
         observed=head.gate_failures[0].message,
