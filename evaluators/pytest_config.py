@@ -59,13 +59,20 @@ def find_config(tree: Tree, folder: str = "") -> PytestConfig | None:
     return None
 
 
+def read_config(tree: Tree, path: str) -> PytestConfig | None:
+    """Return the configuration in the file that `-c` names, or None if there is no such file."""
+    if path not in tree:
+        return None
+    return PytestConfig(path, _read_pytest_section(tree, path))
+
+
 def _read_pytest_section(tree: Tree, path: str) -> dict[str, Any]:
     name = posixpath.basename(path)
-    if name == "pyproject.toml":
-        return table(read_toml(tree, path), "tool", "pytest")
-    if name.endswith(".toml"):
+    if name in ("pytest.toml", ".pytest.toml"):
         return table(read_toml(tree, path), "pytest")
-    if name == "setup.cfg":
+    if name.endswith(".toml"):
+        return table(read_toml(tree, path), "tool", "pytest")
+    if name.endswith(".cfg"):
         return read_ini(tree, path).get("tool:pytest", {})
     return read_ini(tree, path).get("pytest", {})
 
@@ -163,7 +170,7 @@ def find_roots(tree: Tree, globs: Sequence[str]) -> tuple[PytestRoot, ...]:
 
 
 def _make_root(tree: Tree, path: str) -> PytestRoot:
-    config = _find_nearest_config(tree, path)
+    config = find_nearest_config(tree, path)
     root = PytestRoot(path)
     if config:
         root = PytestRoot(path, config=config, config_file=config.path)
@@ -175,7 +182,8 @@ def _make_root(tree: Tree, path: str) -> PytestRoot:
     return root
 
 
-def _find_nearest_config(tree: Tree, path: str) -> PytestConfig | None:
+def find_nearest_config(tree: Tree, path: str) -> PytestConfig | None:
+    """Return the configuration in a folder, or else the first one above it."""
     for folder in dict.fromkeys([path, *folders_of(path), ""]):
         config = find_config(tree, folder)
         if config:

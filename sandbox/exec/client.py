@@ -14,6 +14,7 @@ import struct
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import resources
@@ -37,6 +38,7 @@ INSIDE_PACKAGE = "proofmill.sandbox.exec.inside"
 
 _SERVER_MODULES = ("jobs", "files", "exec_server")  # Each may import those before it.
 _SIZES = struct.Struct(">II")
+_PAUSE_SECONDS = 2
 _GRACE_SECONDS = 120  # How long a reply may take beyond the request's own time limit.
 _BATCH_BYTES = 8 * 2**20
 _SHA1_DIGITS = 40
@@ -267,13 +269,28 @@ class SandboxClient:
         variables: Mapping[str, str] | None = None,
         merge_output: bool = False,
         output_limit: int = OUTPUT_LIMIT,
+        meanwhile: Callable[[], None] | None = None,
     ) -> CommandResult:
         command = self._command(argv, variables, merge_output, output_limit)
-        result = CommandResult(**self._call("run", stdin, command=command, seconds=timeout))
+        if meanwhile is None:
+            result = CommandResult(**self._call("run", stdin, command=command, seconds=timeout))
+        else:
+            result = self._wait(self._call("launch", stdin, command=command), timeout, meanwhile)
         # Only the program's name: its arguments may be a hidden check, or hold a secret.
         program = posixpath.basename(argv[0])
         logger.debug("%s %s after %.2f s", program, result.ending, result.seconds)
         return result
+
+    def _wait(self, job: int, timeout: float, meanwhile: Callable[[], None]) -> CommandResult:
+        deadline = time.monotonic() + timeout
+        while True:
+            left = deadline - time.monotonic()
+            seconds = max(min(left, _PAUSE_SECONDS), 0)
+            is_last = left <= _PAUSE_SECONDS
+            fields = self._call("wait", job_id=job, seconds=seconds, is_time_limit=is_last)
+            if fields is not None:
+                return CommandResult(**fields)
+            meanwhile()
 
     def start(
         self,

@@ -139,8 +139,12 @@ class Sandbox(Protocol):
         variables: Mapping[str, str] | None = None,
         merge_output: bool = False,
         output_limit: int = OUTPUT_LIMIT,
+        meanwhile: Callable[[], None] | None = None,
     ) -> CommandResult:
-        """Run a command to its end, and kill whatever it leaves behind."""
+        """Run a command to its end, and kill whatever it leaves behind.
+
+        `meanwhile` is called every few seconds while it runs, and may read files.
+        """
 
     def start(
         self,

@@ -33,6 +33,7 @@ class ItemContext:
         self.input = context.input
         self.policy = context.policy
         self.environment = context.environment
+        self.base_environment = context.base_environment
         self.artifacts = context.artifacts
         self.plan = plan
         self.hidden = hidden

@@ -16,6 +16,7 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     regression_target,
 )
 from proofmill.evaluators.runners.pytest.runner import PytestRunner
+from proofmill.evaluators.runners.pytest.stated_command import stated_command
 from proofmill.evaluators.runners.results import (
     FailureCause,
     TestResult,
@@ -38,15 +39,19 @@ _Failures = dict[str, TestResult | None]
 def run_pytest_items(context: ItemContext, items: Sequence[Item]) -> Iterator[CheckResult]:
     """Run the tests of all the items together, and yield a result for each item.
 
-    If the change edits those tests or their fixtures, they also run with the base's.
+    If the change edits those tests, their fixtures or the command, they also run with the base's.
     """
     evaluation = context.input
     selectors = [selector for item in items for selector in item.pytest or ()]
-    head = _run_tests(context, head_target(evaluation.test_files), selectors)
+    command = stated_command(evaluation.tree, context.environment, evaluation.settings)
+    base_command = stated_command(evaluation.base, context.base_environment, evaluation.settings)
+    head = _run_tests(context, head_target(evaluation.test_files, command), selectors)
     runs = [head.run]
     regression = head.run
-    if _has_edited_fixtures(context, selectors):
-        target = regression_target(evaluation.test_files).overlay(evaluation.locked_files)
+    has_other_command = command != base_command and evaluation.test_files.base_has_tests
+    if has_other_command or _has_edited_fixtures(context, selectors):
+        target = regression_target(evaluation.test_files, base_command)
+        target = target.overlay(evaluation.locked_files)
         regression = _run_tests(context, target, selectors).run
         runs.append(regression)
     evidence = context.keep("plan-tests.log", head.run.log)
@@ -91,7 +96,7 @@ def _run_tests(context: ItemContext, target: PytestTarget, selectors: list[str])
     )
     if not context.hidden:  # Coverage would tell the generator what the hidden tests run.
         options = replace(options, changed_lines=context.input.changed_source)
-    runner = PytestRunner(target, context.input.settings)
+    runner = PytestRunner(target, context.input.settings, judges_return_values=True)
     workspace = context.workspace(target.tree)
     run = TestRun()
     if places:
@@ -195,6 +200,7 @@ def _needs_changed_fixtures_result(
         f"The item {item.key} {summary}",
         observed=observed,
         detail=clip(context.input.change.patch(*causes), 3000),
+        accept="tests",
     )
     return CheckResult(
         key=item.key,

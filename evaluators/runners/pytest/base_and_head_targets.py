@@ -12,8 +12,11 @@ from proofmill.evaluators.pytest_config import (
     find_config,
     find_unittest_modules,
     is_within,
+    read_config,
     root_of,
 )
+from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
+from proofmill.evaluators.runners.pytest.stated_command import PLAIN_COMMAND, StatedCommand
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.python.django_settings import django_variables
 from proofmill.sandbox.git.project_folders import match_folders, subtree
@@ -26,22 +29,27 @@ class PytestTarget:
 
     tree: Tree
     roots: Sequence[PytestRoot]
+    command: StatedCommand = PLAIN_COMMAND
+    coverage_config: str | None = None
+    """A copy of the base's coverage settings, if they are to replace the tree's own."""
 
     def overlay(self, files: Mapping[str, str]) -> "PytestTarget":
         return replace(self, tree=self.tree.overlay(files))
 
 
-def base_target(files: TestFileClassifier) -> PytestTarget:
+def base_target(files: TestFileClassifier, command: StatedCommand = PLAIN_COMMAND) -> PytestTarget:
     """Return the base as it is."""
-    return PytestTarget(files.base, files.base_roots)
+    return PytestTarget(files.base, command.arrange(files.base, files.base_roots), command)
 
 
-def head_target(files: TestFileClassifier) -> PytestTarget:
+def head_target(files: TestFileClassifier, command: StatedCommand = PLAIN_COMMAND) -> PytestTarget:
     """Return the change as it is."""
-    return PytestTarget(files.tree, files.head_roots)
+    return PytestTarget(files.tree, command.arrange(files.tree, files.head_roots), command)
 
 
-def regression_target(files: TestFileClassifier) -> PytestTarget:
+def regression_target(
+    files: TestFileClassifier, base_command: StatedCommand = PLAIN_COMMAND
+) -> PytestTarget:
     """Return the changed source with the base's tests, fixtures, roots and settings.
 
     Where the base has no settings, the change's apply.
@@ -50,23 +58,45 @@ def regression_target(files: TestFileClassifier) -> PytestTarget:
     tree = files.tree.overlay({path: base.get(path) for path in files.changed})
     # The change's settings may load a new plugin, so that has to exist. It must do nothing.
     tree = tree.overlay(dict.fromkeys(files.plugins - set(base), ""))
+    return under_base_settings(files, tree, base_command)
 
+
+def under_base_settings(
+    files: TestFileClassifier, tree: Tree, base_command: StatedCommand
+) -> PytestTarget:
+    """Return a tree of the change with the base's roots, command and settings."""
+    base = files.base
     roots = []
     restored = {}
-    for root in files.base_roots:
+    base_roots = base_command.arrange(base, files.base_roots)
+    for root in base_roots:
         if root.path not in tree.folders:
             continue
         if root.config is None:
             new_root = root_of(files.head_roots, root.path)
             root = replace(root, config=new_root.config, config_file=new_root.config_file)
-        elif root.config != find_config(tree, root.config.folder):
+        elif _has_other_config(tree, root.config, base_command):
             path = _path_for_restored(root.config)
             restored[path] = base.text(root.config.path)
             root = replace(root, config_file=path)
         roots.append(root)
-    new_folders = tree.folders - base.folders
-    roots += [root for root in files.head_roots if root.path in new_folders]
-    return PytestTarget(tree.overlay(restored), roots)
+    if len(base_roots) > 1 or not base_command.is_whole_command:
+        new_folders = tree.folders - base.folders
+        roots += [root for root in files.head_roots if root.path in new_folders]
+
+    coverage_config = None
+    if len(base_roots) == 1:
+        copy = restore_coverage_config(base, tree, base_roots[0], base_command)
+        restored.update(copy)
+        coverage_config = next(iter(copy), None)
+    tree = tree.overlay(restored)
+    return PytestTarget(tree, roots, base_command.without_missing_paths(tree), coverage_config)
+
+
+def _has_other_config(tree: Tree, config: PytestConfig, command: StatedCommand) -> bool:
+    if command.config_file:
+        return config != read_config(tree, config.path)
+    return config != find_config(tree, config.folder)
 
 
 def _path_for_restored(config: PytestConfig) -> str:
@@ -89,6 +119,8 @@ class Invocation:
     """The roots inside this one, which get processes of their own."""
     args: Sequence[str]
     variables: Mapping[str, str]
+    command: StatedCommand
+    """The project's command, if it is the one for this root."""
 
 
 def plan_invocations(target: PytestTarget) -> list[Invocation]:
@@ -97,12 +129,15 @@ def plan_invocations(target: PytestTarget) -> list[Invocation]:
     for root in target.roots:
         project = subtree(target.tree, root.working_folder)
         others = [other.path for other in target.roots if other != root]
+        command = target.command.for_root(root, is_alone=len(target.roots) == 1)
+        variables = django_variables(project, command.source_command)
         invocation = Invocation(
             root=root,
-            places=_default_places(target, root),
+            places=_default_places(target, root, command),
             ignored=[path for path in others if is_within(path, root.path)],
             args=_collection_args(project, root.config),
-            variables=django_variables(project),
+            variables={**variables, **command.variables},
+            command=command,
         )
         invocations.append(invocation)
     return invocations
@@ -118,11 +153,13 @@ def places_for(
     return [place for place in wanted if root_of(roots, place) == root] or None
 
 
-def _default_places(target: PytestTarget, root: PytestRoot) -> list[str] | None:
+def _default_places(
+    target: PytestTarget, root: PytestRoot, command: StatedCommand
+) -> list[str] | None:
     """Return `Invocation.places` for a run of all the root's tests."""
     if not root.is_selected:
         return None
-    if len(target.roots) == 1:
+    if len(target.roots) == 1 or command.paths:
         return []
     modules = (path for path in target.tree if path.endswith(".py"))
     if not any(root_of(target.roots, path) == root for path in modules):

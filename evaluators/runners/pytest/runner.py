@@ -2,10 +2,8 @@
 
 import json
 import logging
-import posixpath
 import re
 import secrets
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -24,10 +22,14 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     places_for,
     plan_invocations,
     regression_target,
+    under_base_settings,
 )
+from proofmill.evaluators.runners.pytest.command_line import CommandLine
+from proofmill.evaluators.runners.pytest.stated_command import StatedCommand, stated_command
 from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
 from proofmill.evaluators.runners.python.parse_report import ReportParser
-from proofmill.evaluators.runners.results import StopCause, TestRun, file_of, selects
+from proofmill.evaluators.runners.python.progress import progress_reader
+from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
@@ -50,7 +52,17 @@ _MEMORY_FOR_A_WORKER = 512 * 2**20
 _REPORT_BYTES = 512 * 2**20
 _STACK_BYTES = 2**20
 # Each is listed after those that it imports.
-_PLUGIN_MODULES = ("canary_tests", "reporter_plugin", "xdist_plugin", "run_pytest")
+_PLUGIN_MODULES = (
+    "body_watcher",
+    "canary_tests",
+    "describe_report",
+    "selection",
+    "options_plugin",
+    "gates_plugin",
+    "reporter_plugin",
+    "xdist_plugin",
+    "run_pytest",
+)
 _DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 
 
@@ -65,14 +77,33 @@ def pytest_runners(
         return _not_applicable(Code.NO_PYTHON_FILES, "no Python files")
 
     files = evaluation.test_files
-    head = PytestRunner(head_target(files), settings, PROJECT_TEST_SECONDS)
+    base_command = stated_command(evaluation.base, base_environment, settings)
+    command = stated_command(evaluation.tree, environment, settings)
+
+    def runner_for(target: PytestTarget) -> PytestRunner:
+        return PytestRunner(target, settings, PROJECT_TEST_SECONDS)
+
+    own_target = head_target(files, command)
+    head = runner_for(own_target)
+    gated_target = under_base_settings(files, files.tree, base_command)
+    head_under_base_gates = None
+    if _differ(gated_target, own_target):
+        head_under_base_gates = runner_for(gated_target)
     regression = head
-    if files.changed or files.changed_config_files:
-        regression = PytestRunner(regression_target(files), settings, PROJECT_TEST_SECONDS)
+    if files.changed or files.changed_config_files or head_under_base_gates:
+        regression = runner_for(regression_target(files, base_command))
     base = None
     if _has_python(evaluation.base):
-        base = PytestRunner(base_target(files), settings, PROJECT_TEST_SECONDS)
-    return TestRunners(PYTEST, head, regression, base, list(_notes_on_roots(evaluation)))
+        base = runner_for(base_target(files, base_command))
+    notes = [*_notes_on_roots(evaluation), *_notes_on_command(evaluation, command)]
+    return TestRunners(PYTEST, head, regression, base, notes, head_under_base_gates)
+
+
+def _differ(first: PytestTarget, second: PytestTarget) -> bool:
+    """Return True if two targets of one tree have other roots, commands or settings."""
+    if first.command != second.command or first.coverage_config != second.coverage_config:
+        return True
+    return {root.path: root for root in first.roots} != {root.path: root for root in second.roots}
 
 
 def _not_applicable(code: Code, summary: str) -> Check:
@@ -103,6 +134,25 @@ def _notes_on_roots(evaluation: EvaluationInput) -> Iterator[Note]:
         yield Note(code=Code.TESTS_OUTSIDE_ROOTS, text=text, not_checked=True)
 
 
+def _notes_on_command(evaluation: EvaluationInput, command: StatedCommand) -> Iterator[Note]:
+    """Yield a note for the test files that the project's command leaves out, changed ones first."""
+    files = evaluation.test_files
+    changed = []
+    others = []
+    for path in sorted(evaluation.tree.keys() - evaluation.locked_files):
+        is_left_out = files.is_test_module(path) and command.leaves_out(path, files.head_roots)
+        if not is_left_out or not _DEFINES_A_TEST.search(evaluation.tree.text(path)):
+            continue
+        if path in files.changed:
+            changed.append(path)
+        else:
+            others.append(path)
+    for paths, remark in ((changed, ", which the change adds or edits"), (others, "")):
+        if paths:
+            text = f"The project's test command leaves out {join_truncated(paths)}{remark}"
+            yield Note(code=Code.TESTS_DESELECTED, text=text, not_checked=True)
+
+
 def plugin_source() -> str:
     """Return all of our code that runs beside the tests, for use in cache keys."""
     return loader_source() + repr(module_sources("pytest", _PLUGIN_MODULES))
@@ -112,9 +162,18 @@ class PytestRunner:
     """The `TestRunner` for pytest."""
 
     def __init__(
-        self, target: PytestTarget, settings: Settings, test_seconds: float = NAMED_TEST_SECONDS
+        self,
+        target: PytestTarget,
+        settings: Settings,
+        test_seconds: float = NAMED_TEST_SECONDS,
+        *,
+        judges_return_values: bool = False,
     ) -> None:
-        """`test_seconds` limits each test, unless the settings give a time limit of their own."""
+        """`test_seconds` limits each test, unless the settings give a time limit of their own.
+
+        With `judges_return_values`, a test that returns its result instead of asserting it fails.
+        """
+        self._judges_return_values = judges_return_values
         self.tree = target.tree
         self._target = target
         self._settings = settings
@@ -128,15 +187,17 @@ class PytestRunner:
     def fingerprint(self) -> str:
         limits = [self.time_limit, self._test_seconds, self._max_workers]
         args = self._settings.checks.pytest.args
-        return cache.key_of(plugin_source(), repr(self._invocations), args, limits)
+        return cache.key_of(
+            plugin_source(), repr(self._invocations), args, limits, self._target.coverage_config
+        )
 
     def defines_tests(self, path: str) -> bool:
         return bool(_DEFINES_A_TEST.search(self.tree.text(path)))
 
     def command_for(self, test: str) -> str:
-        if not test:
-            return "python -m pytest"
-        return f"python -m pytest {shlex.quote(test)}"
+        root = root_of(self._target.roots, file_of(test))
+        invocation = next(each for each in self._invocations if each.root == root)
+        return CommandLine(self._target, invocation, self._settings).for_a_person(test)
 
     def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
         """Run the roots one after another, within one time limit for them all."""
@@ -145,11 +206,26 @@ class PytestRunner:
                 "pytest could not be installed beside the project's dependencies. "
                 "Name a version that fits in environment.packages."
             )
+        run = self._run_roots(workspace, options, allows_project_coverage=True)
+        is_unmeasured = options.changed_lines.keys() - run.coverage.keys()
+        if self._settings.min_changed_coverage and is_unmeasured and not run.stop:
+            # Before Python 3.12 the project's coverage displaces ours, and it may omit files.
+            logger.info("Running again without the project's coverage, to measure changed lines")
+            second = self._run_roots(workspace, options, allows_project_coverage=False)
+            for path, coverage in second.coverage.items():
+                run.add_coverage(path, coverage)
+        return run
+
+    def _run_roots(
+        self, workspace: Workspace, options: RunOptions, *, allows_project_coverage: bool
+    ) -> TestRun:
         total = TestRun()
         invocations = self._select_invocations(options)
         for invocation in invocations:
             seconds_left = max(self.time_limit - total.seconds, 1)
-            run = self._run_root(workspace, invocation, options, seconds_left)
+            run = self._run_root(
+                workspace, invocation, options, seconds_left, allows_project_coverage
+            )
             if len(self._invocations) > 1:
                 _name_root(run, invocation.root.path or ".")
             total.extend(run)
@@ -180,24 +256,45 @@ class PytestRunner:
         return selected
 
     def _run_root(
-        self, workspace: Workspace, invocation: Invocation, options: RunOptions, seconds: float
+        self,
+        workspace: Workspace,
+        invocation: Invocation,
+        options: RunOptions,
+        seconds: float,
+        allows_project_coverage: bool,
     ) -> TestRun:
         """Run one root. After a test that crashes, start again with the rest, if allowed."""
         run = TestRun()
+        root = invocation.root
+        command_line = CommandLine(self._target, invocation, self._settings)
         restarts_left = options.restarts
+        has_gates = options.places is None and options.only is None and not options.collect_only
         while True:
             remaining = replace(options, skip=[*options.skip, *run.tests])
+            has_gates = has_gates and not run.tests  # The rest of a suite is not the whole.
             sandbox = workspace.fresh()
             scratch = f"{sandbox.layout.own}/{secrets.token_hex(6)}"
-            request = self._request(workspace, sandbox, scratch, invocation, remaining)
-            done = self._run_process(sandbox, request, invocation, options.seed, seconds)
-
-            root = invocation.root
-            parser = ReportParser(run, sandbox.layout, root.path, root.working_folder)
-            parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
+            request = self._request(workspace, sandbox, scratch, remaining)
+            request |= command_line.request(
+                sandbox.layout.work,
+                scratch,
+                workspace.environment.installed.versions,
+                has_own_places=options.places is not None,
+            )
+            request["has_gates"] = has_gates
+            request["allows_project_coverage"] = allows_project_coverage
+            if not has_gates or not allows_project_coverage:
+                request["coverage_floor"] = None
+            done = self._run_process(sandbox, request, command_line, options, seconds)
+            done = replace(done, stdout=_without_canaries(done.stdout, request["log_marker"]))
             run.altered += sandbox.altered()
             run.seconds += done.seconds
             run.log += done.stdout
+
+            parser = ReportParser(run, sandbox.layout, root.path, root.working_folder)
+            parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
+            if not has_gates or parser.dead_processes or parser.has_unfinished_test:
+                run.gate_failures.clear()
             if options.parallel and parser.is_crash_ambiguous(done):
                 logger.info("All pytest workers died. Running the rest in one process")
                 options = replace(options, parallel=False)
@@ -215,10 +312,9 @@ class PytestRunner:
         workspace: Workspace,
         sandbox: Sandbox,
         scratch: str,
-        invocation: Invocation,
         options: RunOptions,
     ) -> dict[str, Any]:
-        """Return what `inside/run_pytest.py` reads from its standard input."""
+        """Return what `inside/run_pytest.py` is told, apart from the command line."""
         work = sandbox.layout.work
         only = None
         if options.only is not None:
@@ -227,9 +323,7 @@ class PytestRunner:
         if options.parallel and not options.collect_only:
             max_workers = self._max_workers
         return {
-            "args": self._arguments(invocation, options, work, scratch),
             "work": work,
-            "folder": f"{work}/{invocation.root.working_folder}".rstrip("/"),
             "scratch": scratch,
             "only": only,
             "skip": list(options.skip),
@@ -240,39 +334,19 @@ class PytestRunner:
             "max_workers": max_workers,
             "project_is_a_tool": workspace.environment.name
             in ("pytest", "coverage", "pytest-xdist"),
+            "judges_return_values": self._judges_return_values,
+            "log_marker": secrets.token_hex(8),
             "key": secrets.token_hex(16),
             "loader": loader_source(),
             "modules": module_sources("pytest", _PLUGIN_MODULES),
         }
 
-    def _arguments(
-        self, invocation: Invocation, options: RunOptions, work: str, scratch: str
-    ) -> list[str]:
-        root = invocation.root
-        if root.config_file:
-            config_file = f"{work}/{root.config_file}"
-            conftest_top = posixpath.dirname(config_file)
-        else:
-            config_file = f"{scratch}/empty.ini"
-            conftest_top = work
-        args = ["-c", config_file, "--rootdir", work, "--confcutdir", conftest_top, "--color=no"]
-        args += ["-o", f"cache_dir={scratch}/cache", "--continue-on-collection-errors"]
-        args += [f"--ignore={work}/{path}" for path in invocation.ignored]
-        args += invocation.args
-        for arg in self._settings.checks.pytest.args:
-            # A path among the user's arguments would be collected beside the places asked for.
-            if options.places is None or not any(selects(arg, path) for path in self.tree):
-                args.append(arg)
-        for place in invocation.places or ():
-            args.append("./" + posixpath.relpath(f"/{place}", f"/{root.working_folder}"))
-        return args
-
     def _run_process(
         self,
         sandbox: Sandbox,
         request: dict[str, Any],
-        invocation: Invocation,
-        seed: int,
+        command_line: CommandLine,
+        options: RunOptions,
         seconds: float,
     ) -> CommandResult:
         """Start pytest and wait for its end. The signing key goes over standard input alone."""
@@ -280,14 +354,24 @@ class PytestRunner:
         sandbox.write(f"{scratch}/empty.ini", b"[pytest]\n")
         sandbox.write(f"{scratch}/run.py", request["loader"].encode())
         # The arguments are not logged: they can name a plan's hidden tests.
-        logger.debug("Running pytest in %s with seed %d", invocation.root.path or ".", seed)
+        logger.debug("Running pytest in %s with seed %d", request["folder"], options.seed)
         return sandbox.run(
-            [f"{sandbox.layout.env}/venv/bin/python", f"{scratch}/run.py"],
+            command_line.argv(sandbox.layout, f"{scratch}/run.py"),
             timeout=seconds,
             stdin=json.dumps(request).encode(),
-            variables={**invocation.variables, **self._settings.env, "PYTHONHASHSEED": str(seed)},
+            variables=command_line.variables(sandbox.layout.work, options.seed),
             merge_output=True,
+            meanwhile=progress_reader(sandbox, f"{scratch}/report", options.progress),
         )
+
+
+def _without_canaries(log: str, marker: str) -> str:
+    """Return the log without what hooks printed while the canaries ran, between two markers."""
+    before, _, rest = log.partition(marker)
+    _, end, after = rest.partition(marker)
+    if not end:  # The process died there, and the log may say why.
+        return before + rest
+    return before + after
 
 
 def _read_stack(sandbox: Sandbox, scratch: str, process: str) -> str:
@@ -298,5 +382,7 @@ def _read_stack(sandbox: Sandbox, scratch: str, process: str) -> str:
 
 def _name_root(run: TestRun, name: str) -> None:
     run.log = f"## {name}\n{run.log}"
+    for gate in run.gate_failures:
+        gate.name += f" in {name}"
     if run.stop:
         run.stop.description += f" (in {name})"

@@ -22,6 +22,7 @@ from proofmill.evaluators.runners.results import (
 from proofmill.sandbox.exec.protocol import CommandResult, Layout
 
 _MAIN_PROCESS = "main"
+_LOG_TAIL = 600
 # pytest's exit statuses for: all passed, some failed, no tests, too many warnings.
 _NORMAL_STATUSES = (0, 1, 5, 6)
 
@@ -152,6 +153,9 @@ class ReportParser:
                 run.files[file] = self._result(event)
             case "result":
                 run.add_result(event["test"], self._result(event))
+            case "retry":
+                run.tests.pop(event["test"], None)
+                run.subtests.pop(event["test"], None)
             case "subtest":
                 run.add_subtest(event["test"], event["name"], self._result(event))
             case "gate":
@@ -160,6 +164,8 @@ class ReportParser:
                     name=event["name"], message=message, shortfall=event.get("shortfall")
                 )
                 run.gate_failures.append(gate)
+                if event.get("quotes_log"):
+                    gate.message += f". The log ends:\n{run.log[-_LOG_TAIL:].strip()}"
             case "coverage":
                 coverage = LineCoverage(statements=event["statements"], missed=event["missed"])
                 run.add_coverage(event["file"], coverage)
@@ -174,6 +180,7 @@ class ReportParser:
     def _result(self, event: dict[str, Any]) -> TestResult:
         message = self._with_project_paths(event.get("message", ""))
         detail = self._with_project_paths(event.get("detail", ""))
+        frames = self._with_project_paths(event.get("frames", "")) or detail
         return TestResult(
             outcome=event["outcome"],
             message=message,
@@ -182,7 +189,7 @@ class ReportParser:
             expected_failure=event.get("expected_failure", False),
             in_setup=event.get("in_setup", False),
             signature=_PATH_OR_ADDRESS.sub("", message),
-            frames=_parse_frames(detail)[::-1],  # A traceback ends with the innermost frame.
+            frames=_parse_frames(frames)[::-1],  # A traceback ends with the innermost frame.
         )
 
     def _crash_result(self, reason: str, stack: str, done: CommandResult) -> TestResult:

@@ -51,6 +51,8 @@ class ExecServer:
         self._loaded_at_ns = 0
         self._handlers: dict[str, Callable[..., object]] = {
             "run": self._run,
+            "launch": self._launch,
+            "wait": self._wait,
             "start": self._start,
             "poll": self._poll,
             "ask": self._ask,
@@ -92,11 +94,21 @@ class ExecServer:
         self._work.mkdir(exist_ok=True)  # An earlier command may have removed it.
         os.chdir(self._work)
 
-    def _run(self, command: dict[str, Any], seconds: float) -> dict[str, Any]:
+    def _run(self, command: dict[str, Any], seconds: float) -> dict[str, Any] | None:
+        return self._wait(self._launch(command), seconds, is_time_limit=True)
+
+    def _launch(self, command: dict[str, Any]) -> int:
         self._enter_work_folder()
         job = self.runner.start(**command)
         self.runner.send(job, self._payload)
+        return job.process.pid
+
+    def _wait(self, job_id: int, seconds: float, is_time_limit: bool) -> dict[str, Any] | None:
+        """Return a launched job's result, or None if it still runs and may go on."""
+        job = self.runner.jobs[job_id]
         if not self.runner.wait(lambda: job.ended, seconds):
+            if not is_time_limit:
+                return None
             job.limit = "time"
         return self.runner.finish(job)
 

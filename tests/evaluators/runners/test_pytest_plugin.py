@@ -15,12 +15,12 @@ import calc
 @pytest.mark.parametrize("number", range(12))
 def test_it(number):
     (calc.early, calc.late)[number == 10]()
-    monitoring = getattr(sys, "monitoring", None)
-    assert sys.gettrace() or (monitoring and any(map(monitoring.get_tool, range(6))))
+    assert sys.gettrace() is None
+    sys.settrace(None)
 """
 
 
-def test_every_test_is_traced_whatever_its_position(tmp_path):
+def test_every_test_is_measured_and_none_can_tell(tmp_path):
     files = {"proofmill.toml": SETTINGS, "calc.py": SOURCE, "test_calc.py": TRACED}
     repo = make_repo(tmp_path / "repo", files)
 

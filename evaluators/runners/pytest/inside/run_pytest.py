@@ -5,12 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import traceback
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ...python.inside.coverage_floor import enforce_coverage_floor
 from ...python.inside.line_coverage import measure_coverage
 from ...python.inside.report import open_report
+from .gates_plugin import GatesPlugin
+from .options_plugin import OptionsPlugin
 from .reporter_plugin import ReporterPlugin
 from .xdist_plugin import XdistPlugin
 
@@ -19,15 +24,39 @@ def main(request: dict[str, Any]) -> None:
     exit_now = os._exit  # Bound now, since tests replace it.
     request_for_workers = dict(request)  # Opening the report takes the key out of the request.
     send = open_report(request, "main")
-    os.chdir(request["folder"])
-    sys.path[0] = request["folder"]
-    sys.argv = ["pytest", *request["args"]]
-    with measure_coverage(request, send):
-        reporter = ReporterPlugin(request, send, "main")
+    _start_as_python_would(request)
+    with enforce_coverage_floor(request, send), measure_coverage(request, send) as recorder:
+        reporter = ReporterPlugin(request, send, "main", recorder)
         xdist = XdistPlugin(request_for_workers, send, reporter)
-        status = pytest.main(request["args"], plugins=[reporter, xdist])
-    send("end", status=int(status))
+        gates = GatesPlugin(send, recorder)
+        status = _run(request["args"], [reporter, OptionsPlugin(request), xdist], gates)
+    send("end", status=status)
 
     with contextlib.suppress(Exception):
         sys.stdout.flush()
     exit_now(0)  # Without waiting for the threads and exit handlers that tests left behind.
+
+
+def _start_as_python_would(request: dict[str, Any]) -> None:
+    """Give the tests the `sys.argv` and `sys.path` of the project's own `python -m pytest`."""
+    sys.argv = [str(Path(pytest.__file__).with_name("__main__.py")), *request["project_args"]]
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = request["folder"]
+
+
+def _run(args: list[str], plugins: list[object], gates: GatesPlugin) -> int:
+    """Run the session, report its gates, and return the status that its tests alone give it."""
+    status = 0
+    error = None
+    try:
+        status = int(pytest.main(args, plugins=[*plugins, gates]))
+    except BaseException as raised:
+        if gates.status_of_tests is None:
+            raise
+        if not isinstance(raised, SystemExit) or raised.code:
+            error = raised
+            traceback.print_exc()
+    if gates.status_of_tests is None:
+        return status
+    gates.conclude(status, error)
+    return gates.status_of_tests

@@ -6,7 +6,6 @@ Nothing that the controlling process relays is believed, except which workers it
 from __future__ import annotations
 
 import contextlib
-import faulthandler
 import importlib
 import inspect
 import json
@@ -17,7 +16,8 @@ import pytest
 
 from ...python.inside.line_coverage import measure_coverage
 from ...python.inside.report import Send, open_report
-from .reporter_plugin import HookWrapper, ReporterPlugin, override_options
+from .options_plugin import HookWrapper, OptionsPlugin, override_options
+from .reporter_plugin import ReporterPlugin
 
 # A worker runs this in place of xdist's own program, so the key travels over the worker's pipe.
 _WORKER_PROGRAM = """\
@@ -75,7 +75,7 @@ class XdistPlugin:
         """Report a new worker. With workers, this process runs no tests and needs no reporter."""
         if node.config.pluginmanager.is_registered(self._reporter):
             node.config.pluginmanager.unregister(self._reporter)
-            faulthandler.cancel_dump_traceback_later()
+            self._reporter.stop_timer()
         self._latest_worker = node.gateway.id
         self._send("worker", worker=self._latest_worker)
 
@@ -89,18 +89,12 @@ class XdistPlugin:
 
 
 class WorkerReporterPlugin(ReporterPlugin):
-    """The reporter of one worker. It runs a canary whenever the worker leaves a file."""
+    """The reporter of one worker."""
 
     def __init__(self, request: dict[str, Any], send: Send) -> None:
-        super().__init__(request, send, request["worker"])
-        self._positions: dict[Any, int] = {}
         self._coverage = contextlib.ExitStack()
-        self._coverage.enter_context(measure_coverage(request, send))
-
-    def _schedule(self, items: list[Any]) -> list[Any]:
-        """Keep canaries out of the schedule, which could send them all to another worker."""
-        self._positions = {item: position for position, item in enumerate(items)}
-        return items
+        recorder = self._coverage.enter_context(measure_coverage(request, send))
+        super().__init__(request, send, request["worker"], recorder)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self) -> HookWrapper:
@@ -108,31 +102,22 @@ class WorkerReporterPlugin(ReporterPlugin):
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> HookWrapper:
-        yield
-        stays_in_file = nextitem and nextitem.getparent(pytest.File) is item.getparent(pytest.File)
-        if item in self._positions and not stays_in_file:
-            self._run_canary(item, nextitem)
+    def pytest_runtest_protocol(self, item: Any) -> HookWrapper:
+        yield from super().pytest_runtest_protocol(item)
         self._timer.stop()
-
-    def _run_canary(self, item: Any, nextitem: Any) -> None:
-        canary = self._canaries.make_beside(item)
-        if canary is None:
-            return
-        # xdist requires that a report is about the test at the current position.
-        position = self._positions[item]
-        item.session.items[position] = canary
-        item.config.hook.pytest_runtest_protocol(item=canary, nextitem=nextitem)
-        item.session.items[position] = item
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_sessionfinish(self, exitstatus: int) -> HookWrapper:  # type: ignore[override]
         """Report the worker's end inside xdist's own wrapper, after which it may be killed."""
         super().pytest_sessionfinish()
         yield
+        self._canaries.run_all(self._timer.restart)
         self._coverage.close()
         self._send("end", status=int(exitstatus))
         self._timer.stop()
+
+    def pytest_unconfigure(self) -> None:  # type: ignore[override]
+        """Do nothing, since the canaries have run."""
 
 
 def start_worker(request: dict[str, Any]) -> None:
@@ -143,6 +128,6 @@ def start_worker(request: dict[str, Any]) -> None:
 
     def prepare_with_reporter(args: list[str], plugins: list[object] | None = None) -> Any:
         config_module._prepareconfig = prepare_config
-        return prepare_config(args, [reporter, *(plugins or ())])
+        return prepare_config(args, [reporter, OptionsPlugin(request), *(plugins or ())])
 
     config_module._prepareconfig = prepare_with_reporter

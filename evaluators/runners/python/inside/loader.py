@@ -24,13 +24,19 @@ class _InstalledToolFinder:
     def find_spec(name: str, *_: object) -> ModuleSpec | None:
         if name not in _TOOLS:
             return None
-        installed = [folder for folder in sys.path if folder.startswith(sys.prefix)]
+        installed = []
+        for folder in sys.path:  # A comprehension would be a code object of its own.
+            if str(folder).startswith(sys.prefix):
+                installed.append(folder)
         return PathFinder.find_spec(name, installed)
 
 
 def load_modules(request: dict[str, Any]) -> dict[str, Any]:
     """Run the source of the request's modules, and return them by their last names."""
     if not request["project_is_a_tool"]:
+        # Code with no file, so that the project's own coverage does not count it.
+        find_spec = _InstalledToolFinder.find_spec
+        find_spec.__code__ = find_spec.__code__.replace(co_filename="<proofmill loader>")
         sys.meta_path.insert(0, _InstalledToolFinder)
     modules = {}
     for name, source in request["modules"]:
@@ -40,6 +46,9 @@ def load_modules(request: dict[str, Any]) -> dict[str, Any]:
         sys.modules[module.__name__] = module
         exec(compile(source, f"<proofmill {short_name}>", "exec"), vars(module))
         modules[short_name] = module
+    for name in list(sys.modules):
+        if name.partition(".")[0] == _PACKAGE:
+            del sys.modules[name]  # Tests may go through all modules, and expect files.
     return modules
 
 

@@ -72,11 +72,25 @@ class HangTimer:
         stack_path = f"{request['scratch']}/{process}.stack"
         self._stack_file = os.open(stack_path, os.O_WRONLY | os.O_CREAT)
         self._clock = os.times  # Bound now, and a clock that tests do not freeze.
+        self._deadline: float | None = None
         self.restart()
+        # A child has no copy of the timer's thread, and would wait for ever to cancel it.
+        os.register_at_fork(
+            before=faulthandler.cancel_dump_traceback_later,
+            after_in_parent=self._go_on,
+            after_in_child=self.stop,
+        )
 
     def restart(self) -> None:
         faulthandler.dump_traceback_later(self._seconds, file=self._stack_file, exit=True)
-        self._fresh_until = self._clock().elapsed + _TIMER_SLACK
+        now = self._clock().elapsed
+        self._deadline = now + self._seconds
+        self._fresh_until = now + _TIMER_SLACK
+
+    def _go_on(self) -> None:
+        if self._deadline is not None:
+            seconds = max(self._deadline - self._clock().elapsed, _TIMER_SLACK)
+            faulthandler.dump_traceback_later(seconds, file=self._stack_file, exit=True)
 
     def is_fresh(self) -> bool:
         """Return True if it was set so recently that it can serve the next test too."""
@@ -88,4 +102,5 @@ class HangTimer:
 
     def stop(self) -> None:
         faulthandler.cancel_dump_traceback_later()
+        self._deadline = None
         self.mark_stale()

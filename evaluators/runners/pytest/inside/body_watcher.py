@@ -1,0 +1,107 @@
+"""Notice, with a profile function, whether a test's own code is entered and what it returns."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+import threading
+from types import CodeType, CoroutineType, GeneratorType
+from typing import Any
+
+NEVER_RAN = "it was reported as passed, yet its body never ran"
+_RETURNS = {dis.opmap[name] for name in ("RETURN_VALUE", "RETURN_CONST") if name in dis.opmap}
+_ASSERTING_NAMES = ("assert", "raises", "warns", "fail")
+
+
+class BodyWatcher:
+    """Watches the calls of one test function."""
+
+    def __init__(self, function: Any, *, judges_return_value: bool) -> None:
+        """Make it as the test is collected, before anything can replace the function's code."""
+        self._body = getattr(function, "__code__", None)
+        self._returning_code = None
+        if judges_return_value:
+            self._returning_code = _code_if_it_returns_a_value(function)
+        self._entered = False
+        self._returned: Any = None
+        self._is_watching = False
+
+    def start(self) -> None:
+        self._returned = None
+        self._is_watching = self._body is not None and sys.getprofile() is None
+        self._entered = not self._is_watching
+        if self._is_watching:
+            _set_profile(self._on_event)
+
+    def stop(self) -> str:
+        """Return why the call cannot count as a pass, or "" if it can."""
+        if self._is_watching:
+            _set_profile(None)
+        if not self._entered:
+            return NEVER_RAN
+        returned = self._returned
+        self._returned = None
+        if returned is None or self._returning_code is None:
+            return ""
+        return _objection_to(returned, self._returning_code)
+
+    def _on_event(self, frame: Any, event: str, value: Any) -> None:
+        code = frame.f_code
+        self._entered = self._entered or code is self._body
+        if self._returning_code is None:
+            if self._entered:
+                _set_profile(None)
+            return
+        # The event also comes at each `await`, and with an exception.
+        is_leaving = event == "return" and code is self._returning_code
+        if is_leaving and code.co_code[frame.f_lasti] in _RETURNS:
+            self._returned = value
+
+
+def _set_profile(function: Any) -> None:
+    threading.setprofile(function)
+    sys.setprofile(function)
+
+
+def _code_if_it_returns_a_value(function: Any) -> CodeType | None:
+    """Return the code below the decorators, unless all of its ways out return None."""
+    try:
+        code: CodeType = inspect.unwrap(function).__code__
+    except (AttributeError, ValueError):
+        return None
+    after_none = False
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "RETURN_CONST" and instruction.argval is not None:
+            return code
+        if instruction.opname == "RETURN_VALUE" and (instruction.is_jump_target or not after_none):
+            return code
+        after_none = instruction.opname == "LOAD_CONST" and instruction.argval is None
+    return None
+
+
+def _objection_to(value: Any, code: CodeType) -> str:
+    """Return why a test that returned this value is no evidence, or ""."""
+    kind = type(value).__name__
+    if isinstance(value, (CoroutineType, GeneratorType)):
+        if getattr(value, "cr_frame", None) or getattr(value, "gi_frame", None):
+            return f"it returned a {kind} that nothing ran"
+        return ""
+    if hasattr(type(value), "__await__"):
+        return ""  # Such as a Deferred, which the framework waits for.
+    if kind in ("bool", "bool_"):
+        if not value:
+            return "it returned False, which pytest ignores: a test has to assert"
+        kind = "True"
+    else:
+        kind = f"a value of type {kind}"
+    if _asserts(code):
+        return ""
+    return f"it returned {kind} and asserts nothing, so it is no evidence"
+
+
+def _asserts(code: CodeType) -> bool:
+    """Return True if the code has an `assert`, or calls something that is named like one."""
+    if any(name.lower().startswith(_ASSERTING_NAMES) for name in code.co_names):
+        return True
+    return any(each.opname == "LOAD_ASSERTION_ERROR" for each in dis.get_instructions(code))
