@@ -15,7 +15,22 @@ from support.pytest_runs import pytest_runner
 pytestmark = pytest.mark.thorough
 
 SUITES = YAML(typ="safe").load(Path(__file__).with_name("plugin_suites.yaml"))
-PLUGINS = ["pytest-cov", "pytest-xdist", "pytest-asyncio", "anyio", "pytest-django", "django", "pytest-mock", "pytest-timeout", "pytest-randomly", "pytest-rerunfailures", "pytest-forked", "syrupy", "hypothesis", "sybil"]
+PLUGINS = [
+    "pytest-cov",
+    "pytest-xdist",
+    "pytest-asyncio",
+    "anyio",
+    "pytest-django",
+    "django",
+    "pytest-mock",
+    "pytest-timeout",
+    "pytest-randomly",
+    "pytest-rerunfailures",
+    "pytest-forked",
+    "syrupy",
+    "hypothesis",
+    "sybil",
+]
 CALC = "def double(n):\n    return n * 2\n\n\ndef halve(n):\n    return n // 2\n"
 PLAIN_TESTS = """\
 import pytest
