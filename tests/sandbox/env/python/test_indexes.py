@@ -127,14 +127,17 @@ def private_index():
     }
 
     class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
+        def do_HEAD(self):
             logins.add(base64.b64decode(self.headers.get("Authorization", "")[6:]).decode())
             body = pages.get(self.path, b"")
             self.send_response(200 if body else 404)
             self.send_header("Content-Type", "text/html")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(pages.get(self.path, b""))
 
         def log_message(self, *args):
             pass
