@@ -47,7 +47,8 @@ class EnvironmentReplaced(Exception):
 
 def check_python_tests(context: CheckContext) -> Iterator[CheckResult]:
     """Run the test check. Raises EnvironmentReplaced as soon as its first run shows cause."""
-    fallbacks = context.runtime.environments.fallbacks_for(context.base_environment)
+    environments = context.runtime.environments
+    fallbacks = environments.fallbacks_for(context.base_environment, build_fails=True)
     if not fallbacks or not context.input.base:
         return check_tests(context, python_runners)
     is_first_choice = True
@@ -100,9 +101,11 @@ def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bo
     """
     base = context.base_environment
     build_fails = build_fails and _build_fails(context, base)
-    crashed = head.crashed_tests()
-    if not build_fails and not _is_broken(head):
+    environments = context.runtime.environments
+    fallbacks = environments.fallbacks_for(base, build_fails=build_fails)
+    if not fallbacks or not (build_fails or _is_broken(head)):
         return False
+    crashed = head.crashed_tests()
     if crashed:
         today = _run_briefly(context, base, crashed)
         if not today.crashed_tests():
@@ -112,10 +115,9 @@ def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bo
     if not build_fails and not _is_broken(today):
         return False
 
-    environments = context.runtime.environments
     chosen = Fallback()
     try:
-        for fallback in environments.fallbacks_for(base):
+        for fallback in fallbacks:
             environments.use_fallback(fallback)
             if _is_better(context, today, build_fails=build_fails):
                 chosen = fallback

@@ -149,6 +149,17 @@ def _shortfall(environment: Environment, base: Environment | None) -> int:
     return len(left_out) + (installed.ignored_pins and not excused.ignored_pins)
 
 
+def _is_locked(environment: Environment) -> bool:
+    """Return whether a lock file has decided the versions of pytest and of all that tests use."""
+    plan = environment.install_plan
+    for_tests = {"pytest", *map(name_of, plan.needed | plan.wanted - plan.added)}
+    unlocked = for_tests - set(map(name_of, plan.locked)) - {"mypy", "ruff", "coverage"}
+    return (
+        not environment.installed.ignored_pins
+        and not unlocked & environment.installed.versions.keys()
+    )
+
+
 def _keep_base_terms(plan: InstallPlan, base: InstallPlan) -> None:
     """Stop a change from taking away what its linters need, or redirecting credentials."""
     refuse_new_variables(plan, base)
@@ -250,13 +261,15 @@ class Environments:
 
     # Falling back, when the base's tests cannot run
 
-    def fallbacks_for(self, base: Environment) -> list[Fallback]:
+    def fallbacks_for(self, base: Environment, *, build_fails: bool) -> list[Fallback]:
         """Return what else the base could be given, likeliest first. Nothing, once one is used."""
         if self._fallback_key in self._base.fallbacks:
             return []
         fallbacks = []
         date = self._past_commit_date()
-        if date and base.choices.exclude_newer is None:
+        # A lock file does not hold the build's tools.
+        could_differ = build_fails or not _is_locked(base)
+        if date and could_differ and base.choices.exclude_newer is None:
             fallbacks.append(Fallback(exclude_newer=date))
         # A range is often left as it was when the code stops running on its lowest version.
         is_guessed = base.choices.python.value not in stated_versions(base.statements.pythons)
