@@ -212,3 +212,62 @@ def test_a_base_that_could_not_be_listed_has_to_run():
     clean = run({A: PASS})
 
     assert needs_base_results(TestRun(stop=STOP), clean, clean)
+
+
+def test_an_old_failure_does_not_excuse_another_message():
+    now = run({A: OTHER_FAIL})
+
+    comparison = compare(run({A: FAIL}), now, now, NO_EDITS)
+
+    assert (comparison.old_failures, comparison.changed_failures[A].is_worse) == ([], False)
+
+
+def test_an_old_failure_that_is_edited_into_another_is_the_fault_of_the_change():
+    base = run({A: FAIL})
+
+    assert compare(base, base, run({A: OTHER_FAIL}), FILE_EDITED).changed_failures[A].is_worse
+
+
+def test_a_new_test_cannot_make_another_failure_look_like_the_old_one():
+    base = run({A: FAIL})
+
+    comparison = compare(base, run({A: OTHER_FAIL}), base, OTHER_FILE_ADDED)
+
+    assert (comparison.old_failures, list(comparison.changed_failures)) == ([], [A])
+
+
+def test_removing_an_old_failure_does_not_hide_that_it_got_worse():
+    sooner = FAIL.model_copy(update={"in_setup": True})
+
+    comparison = compare(run({A: FAIL}), run({A: sooner}), run({}), FILE_EDITED)
+
+    assert comparison == Comparison(weakened={A: sooner})
+
+
+def test_a_random_parameter_may_show_in_the_message():
+    def failing(value):
+        return run({f"{A}[{value}]": TestResult(outcome="failed", message=f"no key '{value}'")})
+
+    now = failing("qzx")
+
+    assert compare(failing("kwv"), now, now, NO_EDITS) == Comparison(old_failures=[f"{A}[qzx]"])
+
+
+def test_examples_that_are_named_by_their_line_may_move_onto_each_other():
+    base = run({"a.md::line:1": FAIL, "a.md::line:5": PASS, "a.md::line:9": SKIP})
+    head = run({"a.md::line:5": FAIL, "a.md::line:9": PASS, "a.md::line:13": SKIP})
+
+    comparison = compare(base, base, head, TestEdits(frozenset({"a.md"}), True))
+
+    assert comparison == Comparison(old_failures=["a.md::line:5"])
+
+
+@pytest.mark.parametrize(
+    ("base", "other", "is_reported"),
+    [(None, PASS, False), (None, SKIP, True), (PASS, PASS, True)],
+)
+def test_a_new_test_may_skip_a_parameter_if_another_new_one_passes(base, other, is_reported):
+    before = run({f"{A}[fast]": base})
+    head = run({f"{A}[fast]": other, f"{A}[slow]": SKIP})
+
+    assert (f"{A}[slow]" in compare(before, before, head, FILE_EDITED).new_skipped) == is_reported

@@ -1,0 +1,191 @@
+"""Which changes the tests that cannot run would have judged. No sandbox is involved."""
+
+import pytest
+
+from proofmill.evaluators.checks.tests.could_not_run import (
+    find_unjudged,
+    find_unrunnable,
+    trace_by_file_name,
+)
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.python.trace_changes import trace_changes
+from proofmill.evaluators.runners.results import FailureCause, LineCoverage, TestResult, TestRun
+from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.read_repository import open_repository
+from proofmill.tasks.settings.model import Settings
+from support.repos import make_repo, write
+
+PASS = TestResult(outcome="passed")
+NO_MODULE = TestResult(outcome="failed", cause=FailureCause.ENVIRONMENT)
+CORE = """\
+LIMIT = 5
+
+
+class Shelf:
+    def __init__(self):
+        self.size = 1
+
+    def label(self):
+        return "shelf"
+
+    def on_save(self):
+        return "saved"
+
+
+def export(kind):
+    if kind == "table":
+        return _cells()
+    return "text"
+
+
+def _cells():
+    return [LIMIT]
+
+
+def unused():
+    return "idle"
+"""
+FILES = {
+    "depot/__init__.py": "from depot.core import Shelf, export\n",
+    "depot/core.py": CORE,
+    "depot/frames.py": "def as_frame():\n    return open('depot/frame.html')\n",
+    "depot/frame.html": "<p>",
+    "depot/views.py": "def home():\n    return 'home'\n",
+    "README.md": "# Depot\n",
+    "tests/test_core.py": """\
+import depot
+
+
+class TestShelf:
+    def setup_method(self):
+        self.shelf = depot.Shelf()
+
+    def test_label(self):
+        assert self.shelf.label()
+
+    def test_size(self):
+        assert self.shelf.size
+
+
+def test_text():
+    assert depot.export("text")
+""",
+    "tests/test_optional.py": """\
+import depot
+from depot import frames
+
+
+def test_frame():
+    assert frames.as_frame() and depot.export("table") and depot.Shelf() and open("README.md")
+""",
+}
+CORE_TESTS = [f"tests/test_core.py::{name}" for name in ("TestShelf::test_label", "test_text")]
+CORE_TESTS.append("tests/test_core.py::TestShelf::test_size")
+OPTIONAL = "tests/test_optional.py"
+
+
+def unjudged(tmp_path, change, run, trace=trace_changes, missed=()):
+    """Return the names of what is unjudged. Every changed line ran, but in the `missed` files."""
+    repo = make_repo(tmp_path, FILES)
+    write(repo, change)
+    with open_repository(repo) as repository:
+        changed = Change(repository, repository.merge_base(None), repository.snapshot())
+        inputs = EvaluationInput(changed, Settings())
+        for path, lines in inputs.changed_source.items():
+            not_run = set(lines) if path in missed else set()
+            run.coverage[path] = LineCoverage(statements=set(lines), missed=not_run)
+        failed = [test for test, result in run.results.items() if result.outcome == "failed"]
+        unrunnable = find_unrunnable(run, failed, ())
+        found = find_unjudged(trace(inputs), run, unrunnable, inputs.test_files.changed)
+        return [each.code.name or each.code.file for each in found]
+
+
+def healthy_run():
+    return TestRun(tests=dict.fromkeys(CORE_TESTS, PASS), files={OPTIONAL: NO_MODULE})
+
+
+@pytest.mark.parametrize(
+    ("path", "edit", "ran", "expected"),
+    [
+        ("depot/core.py", ['"shelf"', '"rack"'], True, []),
+        ("depot/core.py", ['"text"', '"plain"'], True, []),
+        ("depot/core.py", ["size = 1", "size = 2"], True, []),
+        ("depot/core.py", ['"idle"', '"busy"'], False, []),
+        ("depot/core.py", ["", "\n\ndef new():\n    return 1\n"], False, []),
+        ("depot/views.py", ["'home'", "'away'"], False, []),
+        ("depot/frames.py", ["    return", '    """Make one."""\n    return'], False, []),
+        ("README.md", ["Depot", "Store"], False, []),
+        (OPTIONAL, ["import depot\n", "import depot  # Ours.\n"], False, []),
+        ("depot/core.py", ["[LIMIT]", "[0]"], False, ["_cells"]),
+        ("depot/core.py", ["return _cells()", "return []"], False, ["export"]),
+        ("depot/frames.py", ["open(", "list("], False, ["as_frame"]),
+        ("depot/frames.py", None, False, ["as_frame"]),
+        (
+            "depot/frames.py",
+            ["def as_frame():", "def as_frame[T]() -> ?:"],
+            False,
+            ["depot/frames.py", "as_frame"],
+        ),
+        ("depot/frame.html", ["<p>", "<b>"], False, ["depot/frame.html"]),
+        (OPTIONAL, ["", "\n\ndef test_more():\n    assert 0\n"], False, ["test_more"]),
+    ],
+)
+def test_one_optional_file_blocks_only_what_it_would_judge(tmp_path, path, edit, ran, expected):
+    missed = [] if ran else [path]
+
+    assert unjudged(tmp_path, {path: edit}, healthy_run(), missed=missed) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"depot/core.py": ['"shelf"', '"rack"']}, ["Shelf::label"]),
+        ({"depot/core.py": ['"saved"', '"lost"']}, ["Shelf::on_save"]),
+        ({"depot/views.py": ["'home'", "'away'"]}, ["home"]),
+        ({"depot/fast.c": "int x;\n"}, ["depot/fast.c"]),
+        ({"depot/frames.py": ["open(", "list("]}, []),
+        ({"README.md": ["Depot", "Store"]}, []),
+    ],
+)
+def test_a_suite_that_mostly_cannot_run_judges_only_what_the_rest_names(tmp_path, change, expected):
+    run = TestRun(tests={f"{OPTIONAL}::test_frame": PASS}, files={"tests/test_core.py": NO_MODULE})
+
+    assert unjudged(tmp_path, change, run) == expected
+
+
+def test_tests_that_miss_the_network_block_only_what_they_name(tmp_path):
+    def offline():
+        tests = dict.fromkeys(CORE_TESTS, NO_MODULE) | {f"{OPTIONAL}::test_frame": PASS}
+        return TestRun(tests=tests)
+
+    assert unjudged(tmp_path / "a", {"depot/views.py": ["'home'", "'away'"]}, offline()) == []
+    named = {"depot/core.py": ['"shelf"', '"rack"']}
+    assert unjudged(tmp_path / "b", named, offline()) == ["Shelf::label"]
+
+
+def test_without_a_reader_for_the_language_file_names_decide(tmp_path):
+    change = {"depot/frames.py": ["open(", "list("], "depot/views.py": ["'home'", "'away'"]}
+    run = healthy_run()
+
+    found = unjudged(tmp_path, change, run, lambda inputs: trace_by_file_name(inputs, run))
+
+    assert found == ["depot/frames.py"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "others_ran", "expected"),
+    [
+        ("could not import 'numpy': No module named 'numpy'", True, True),
+        ("needs Redis", False, True),
+        ("needs Redis", True, False),
+        ("requires Windows", False, False),
+        ("requires Python 3.13", False, False),
+        ("not decided yet", False, False),
+    ],
+)
+def test_a_skip_counts_only_if_something_is_missing(reason, others_ran, expected):
+    tests = {"a.spec::x": TestResult(outcome="skipped", message=reason)}
+    if others_ran:
+        tests["a.spec::y"] = PASS
+
+    assert bool(find_unrunnable(TestRun(tests=tests), [], ())) == expected
