@@ -40,7 +40,9 @@ def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRu
     evaluation = runs.input
     edits = TestEdits(
         changed_files=frozenset(evaluation.test_files.changed),
-        has_shared_changes=bool(evaluation.test_files.shared_changes),
+        has_shared_changes=bool(
+            evaluation.test_files.shared_changes or runners.head_under_base_gates
+        ),
         renames=evaluation.change.renames,
     )
     regression_sources = Sources(evaluation.base, runs.regression.runner.tree, edits.renames)

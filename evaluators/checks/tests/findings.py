@@ -84,6 +84,7 @@ class TestFindings:
         self._context = context
         self._input = runs.input
         self._name = runners.name
+        self._has_other_settings = runners.head_under_base_gates is not None
         self._runs = runs
         self._base = runs.base
         self._head = runs.head.run
@@ -186,6 +187,7 @@ class TestFindings:
         add = partial(
             self._add_for_run, observed=observed, detail=run.log, evidence=repeatable.evidence
         )
+        has_shared_changes = self._input.test_files.shared_changes or self._has_other_settings
         if self._runs.is_too_slow(repeatable):
             message = f"The tests need more time. Raise --timeout or checks.{self._name}.timeout."
             add(Code.TEST_RUN_TIMEOUT, "unresolved", message)
@@ -194,7 +196,7 @@ class TestFindings:
             add(Code.BASE_RUN_INCOMPLETE, "unresolved", message)
         elif run.stop.cause == StopCause.TEST:
             self._report_tests_after_crash(run, observed, has_broken_tests)
-        elif run is self._head or not self._input.test_files.shared_changes:
+        elif run is self._head or not has_shared_changes:
             message = f"{self._name} did not run to its end"
             add(Code.TEST_RUN_INCOMPLETE, "failed", message)
         elif not self._head.stop:
@@ -417,7 +419,8 @@ class TestFindings:
         if not left_out:
             return
         text = f"{self._name}'s settings or hooks leave out {join_truncated(left_out)}"
-        if evaluation.has_baseline and evaluation.test_files.selection_may_have_changed:
+        may_be_hidden = evaluation.test_files.selection_may_have_changed or self._has_other_settings
+        if evaluation.has_baseline and may_be_hidden:
             message = f"{text}, which the change adds"
             finding = integrity_finding(Code.NEW_TESTS_DESELECTED, message, accept="skips")
             self.integrity_findings.append(finding)

@@ -6,6 +6,7 @@ from proofmill.evaluators.checks.tests.same_failure import without_noise
 from proofmill.evaluators.runners.results import GateFailure, TestRun
 
 _ROUNDING = 0.005
+_LAST_LINES = 4
 
 
 @dataclass
@@ -35,8 +36,10 @@ def compare_gates(
     measure. The change's own tests do, under the base's settings.
     """
     comparison = GateComparison()
+    # A message can tell of the tests that ran, so only the base's tests can repeat it.
+    repeated = {gate.name for gate in regression.gate_failures if _is_excused(gate, base)}
     for gate in head.gate_failures:
-        if _is_excused(gate, base):
+        if _is_excused(gate, base) or (gate.shortfall is None and gate.name in repeated):
             comparison.old.append(gate)
         elif any(old.name == gate.name for old in base.gate_failures):
             comparison.worse.append(gate)
@@ -61,6 +64,12 @@ def _is_excused(gate: GateFailure, base: TestRun) -> bool:
         if old.shortfall is not None and gate.shortfall is not None:
             if gate.shortfall <= old.shortfall + _ROUNDING:
                 return True
-        elif without_noise(old.message) == without_noise(gate.message):
+        elif _gist(old) == _gist(gate):
             return True
     return False
+
+
+def _gist(gate: GateFailure) -> list[str]:
+    """Return how a message begins and ends. Between them it may quote a log, cut at any place."""
+    first, *rest = gate.message.split("\n")
+    return [without_noise(line).strip("= ") for line in (first, *rest[1:][-_LAST_LINES:])]

@@ -38,16 +38,11 @@ def report_gates(
         )
         report.add(finding)
 
-    # A base whose tests fail may never have come to its gates.
-    base_is_whole = all(result.outcome != "failed" for result in runs.base.results.values())
     for gate in gates.failed:
-        status: FindingStatus = "failed"
-        if not base_is_whole and gate.shortfall is not None:
-            status = "unresolved"
-        add(gate, status, f"The run fails its {gate.name} gate")
+        add(gate, "failed", f"The run fails its {gate.name} gate")
     for gate in gates.worse:
         # Tests that cannot run here may be what meets the gate in the project's own CI.
-        status = "failed"
+        status: FindingStatus = "failed"
         if comparison.old_failures or runs.head.run.files or gate.shortfall is None:
             status = "unresolved"
         add(gate, status, f"The run fails its {gate.name} gate, and not just as the base does")

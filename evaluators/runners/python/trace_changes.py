@@ -122,8 +122,9 @@ class _Project:
 
     def __init__(self, evaluation: EvaluationInput) -> None:
         self._tree = evaluation.tree
-        self._is_test_module = evaluation.test_files.is_test_module
         self.modules = frozenset(path for path in self._tree if path.endswith(".py"))
+        self._test_modules = set(filter(evaluation.test_files.is_test_module, self.modules))
+        self._test_files = set(filter(evaluation.test_files.is_test_file, self.modules))
         self._importers: dict[str, set[str]] = {}
 
     def importers_of(self, path: str) -> set[str]:
@@ -145,27 +146,35 @@ class _Project:
         return tests or self.all_tests
 
     def tests_by_distance(self, names: Iterable[str], files: Collection[str]) -> list[list[str]]:
-        """Return the tests in these files that lead to one of the names, the closest first."""
+        """Return the tests in these files that lead to one of the names, the closest first.
+
+        A fixture or a helper is a part of the tests that use it, so it adds no distance.
+        """
         steps = []
-        seen = set(names)
+        seen: set[str] = set()
         found: set[str] = set()
-        current = set(seen)
-        while current:
+        following = set(names)
+        while following:
+            pending = following
+            following = set()
             tests = set()
-            following: set[str] = set()
-            for name in current:
+            while pending:
+                name = pending.pop()
+                if name in seen:
+                    continue
+                seen.add(name)
                 for file, definition in self._users.get(name, ()):
                     if file not in files:
                         continue
                     if file in self._test_modules and _is_test(definition):
                         tests.add(_test_id(file, definition))
+                    elif file in self._test_files:
+                        pending |= definition.names
                     else:
                         following |= definition.names
             if tests - found:
                 steps.append(sorted(tests - found))
             found |= tests
-            current = following - seen
-            seen |= following
         return steps
 
     @cached_property
@@ -184,10 +193,6 @@ class _Project:
         if name == "__init__":
             name = posixpath.basename(folder)
         return self._files_by_imported_word.get(name, set())
-
-    @cached_property
-    def _test_modules(self) -> set[str]:
-        return set(filter(self._is_test_module, self.modules))
 
     @cached_property
     def _files_by_imported_word(self) -> dict[str, set[str]]:

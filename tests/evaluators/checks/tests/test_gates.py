@@ -30,6 +30,7 @@ def refused(message):
         (MET, refused("leak"), MET, None, ["weakened"]),
         (MET, refused("leak"), refused("leak"), None, ["failed"]),
         (refused("leak"), refused("leak"), refused("leak"), None, ["old"]),
+        (refused("leak"), refused("leak"), refused("leak\n\n9 passed"), None, ["old"]),
         (refused("1 leak"), refused("2 leaks"), refused("2 leaks"), None, ["worse"]),
     ],
 )

@@ -28,7 +28,7 @@ def failure(message="no", frames=(), subtests=None, **fields):
 def noisy_message(chance):
     return (
         f"<Cart at {chance.getrandbits(47) | 2**46:#x}> {uuid.UUID(int=chance.getrandbits(128))} "
-        f"in '/tmp/run-{chance.randrange(99)}/a' at 10:{chance.randrange(60):02}:07.{chance.random()!s:.1}"
+        f"in '/tmp/run-{chance.randrange(99)}/a' at 10:{chance.randrange(60):02}:07"
         f" ({1_700_000_000 + chance.random() * 1e6}), cart.py:{chance.randrange(999)}, "
         f"line {chance.randrange(999)}, after {chance.random():.3f}s"
     )
