@@ -73,9 +73,10 @@ def _function(node: ast.FunctionDef | ast.AsyncFunctionDef, owner: str) -> Defin
 
 
 def _class(node: ast.ClassDef, owner: str) -> Iterator[Definition]:
-    members = [each for each in node.body if isinstance(each, (*_FUNCTIONS, ast.ClassDef))]
+    kinds = (*_FUNCTIONS, ast.ClassDef)
+    members = [each for each in node.body if isinstance(each, kinds)]
     yield from _definitions(members, f"{owner}{node.name}::")
-    node.body = [each for each in node.body if each not in members and not _is_string(each)]
+    node.body = [each for each in node.body if not isinstance(each, kinds) and not _is_string(each)]
     lines = _lines(node, (node.body or [node])[-1])
     names = frozenset([node.name])
     yield Definition(owner + node.name, names, _used_names(node), lines, ast.dump(node))

@@ -19,6 +19,7 @@ from proofmill.sandbox.git.tree import Tree, folders_of
 # Past these limits, a changed file counts as a whole, and so does a test file.
 _MOST_CHARACTERS_PARSED = 20 * 2**20
 _MOST_DEFINITIONS_TRACED = 400
+_FEW_FILES = 5
 _DATA_FILE = re.compile(r"\.(json|ya?ml|csv|tsv|xml|po)$")
 # Code that the tests of a Python project do not run.
 _OTHER_CODE = re.compile(
@@ -73,12 +74,12 @@ def _trace_definition(
 ) -> ChangedCode:
     importers = project.importers_of(path)
     steps = project.tests_by_distance(definition.names, importers)
-    if not steps and definition.class_name:
+    if not any(steps) and definition.class_name:
         # A framework may call the method, for whoever uses its class.
         steps = project.tests_by_distance([definition.class_name], importers)
-    if steps:
+    if any(steps):
         tests = [test for step in steps for test in step]
-        return ChangedCode(path, definition.path, definition.lines, tests, steps[0])
+        return ChangedCode(path, definition.path, definition.lines, tests, _closest(steps))
     if is_new or _OTHER_CODE.search(path):
         return ChangedCode(path, definition.path, definition.lines)
     # It may be reached in a way that no name shows, such as a URL.
@@ -94,10 +95,19 @@ def _trace_other_file(
     if not is_code(path) and not _DATA_FILE.search(path):
         return
     steps = project.tests_by_distance([posixpath.basename(path)], project.modules)
-    if steps:
-        yield ChangedCode(path, tests=[test for step in steps for test in step], closest=steps[0])
+    if any(steps):
+        tests = [test for step in steps for test in step]
+        yield ChangedCode(path, tests=tests, closest=_closest(steps))
     elif is_code(path) and not _OTHER_CODE.search(path):
         yield ChangedCode(path, tests=project.all_tests)
+
+
+def _closest(steps: list[list[str]]) -> list[str]:
+    """Return the closest tests, or none for code that lies deep below much of the suite."""
+    calls, tests = next((calls, tests) for calls, tests in enumerate(steps) if tests)
+    if calls > 1 and len({test.partition("::")[0] for test in tests}) > _FEW_FILES:
+        return []
+    return tests
 
 
 def _definitions_in(tree: Tree, path: str) -> tuple[Definition, ...]:
@@ -146,7 +156,7 @@ class _Project:
         return tests or self.all_tests
 
     def tests_by_distance(self, names: Iterable[str], files: Collection[str]) -> list[list[str]]:
-        """Return the tests in these files that lead to one of the names, the closest first.
+        """Return the tests in these files that lead to one of the names, by the calls between.
 
         A fixture or a helper is a part of the tests that use it, so it adds no distance.
         """
@@ -172,8 +182,7 @@ class _Project:
                         pending |= definition.names
                     else:
                         following |= definition.names
-            if tests - found:
-                steps.append(sorted(tests - found))
+            steps.append(sorted(tests - found))
             found |= tests
         return steps
 

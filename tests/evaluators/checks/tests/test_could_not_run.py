@@ -84,9 +84,9 @@ CORE_TESTS.append("tests/test_core.py::TestShelf::test_size")
 OPTIONAL = "tests/test_optional.py"
 
 
-def unjudged(tmp_path, change, run, trace=trace_changes, missed=()):
+def unjudged(tmp_path, change, run, trace=trace_changes, missed=(), base=FILES):
     """Return the names of what is unjudged. Every changed line ran, but in the `missed` files."""
-    repo = make_repo(tmp_path, FILES)
+    repo = make_repo(tmp_path, base)
     write(repo, change)
     with open_repository(repo) as repository:
         changed = Change(repository, repository.merge_base(None), repository.snapshot())
@@ -151,6 +151,18 @@ def test_a_suite_that_mostly_cannot_run_judges_only_what_the_rest_names(tmp_path
     run = TestRun(tests={f"{OPTIONAL}::test_frame": PASS}, files={"tests/test_core.py": NO_MODULE})
 
     assert unjudged(tmp_path, change, run) == expected
+
+
+def test_one_file_of_many_is_not_closest_to_code_deep_below_them_all(tmp_path):
+    files = [f"tests/test_{number}.py" for number in range(7)]
+    base = dict.fromkeys(files, "import app\n\n\ndef test_it():\n    app.serve()\n")
+    base["app.py"] = (
+        "def serve():\n    route()\ndef route():\n    log()\ndef log():\n    print(1)\n"
+    )
+    run = TestRun(tests={f"{file}::test_it": PASS for file in files[1:]})
+    run.files[files[0]] = NO_MODULE
+
+    assert unjudged(tmp_path, {"app.py": ["1", "2"]}, run, missed=["app.py"], base=base) == []
 
 
 def test_tests_that_miss_the_network_block_only_what_they_name(tmp_path):
