@@ -14,7 +14,7 @@ _DJANGO_SETTINGS = re.compile(r"""DJANGO_SETTINGS_MODULE['"]\s*(?:,|\]\s*=)\s*['
 _CONFIGURES_DJANGO = re.compile(
     r"(?i:django_settings_module)|--ds\b|django\.setup|settings\.configure"
 )
-_EXAMPLE_PATH = re.compile(r"example|demo")
+_EXAMPLE_PATH = re.compile(r"example|demo|sample")
 _RUNS_A_SUITE = re.compile(
     r"TextTestRunner|unittest\.main|get_runner|DiscoverRunner|execute_from_command_line|call_command"
 )
