@@ -226,7 +226,7 @@ MORE_VERDICTS = {
     "a move to pytest that loses a broken test": (
         {**STATED, **DOCTEST, "tests/test_calc.py": LOADER},
         {**FAULT, "tox.ini": ["python -m unittest", "pytest"]},
-        "failed",
+        "unresolved",
         "calc.py::calc.double",
     ),
     "a script edited to drop a broken test": (
@@ -236,13 +236,16 @@ MORE_VERDICTS = {
         "test-weakened",
     ),
     "a script that fails the run": (
-        {
-            **WITH_SCRIPT,
-            "runtests.py": SCRIPT.replace("(not", "(open('calc.py').read().count('+') or not"),
-        },
+        {**PACKAGE, "runtests.py": SCRIPT.replace("())", "() or '+' in open('calc.py').read())")},
         HARMLESS,
         "failed",
         "although no test failed",
+    ),
+    "a module that the command does not load": (
+        {**STATED, "more/test_more.py": CASE},
+        HARMLESS,
+        "passed",
+        "does not load more/test_more.py",
     ),
     "modules that pytest passes over": (
         {**PACKAGE, "pytest.ini": "[pytest]\n", "tests/calc_tests.py": CASE},
