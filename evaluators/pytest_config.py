@@ -123,17 +123,22 @@ def find_plugin_files(tree: Tree, projects: Iterable[str]) -> set[str]:
         if config:
             options = " " + " ".join(config.words("addopts"))
             modules += re.findall(r" -p ?([\w.]+)", options)
+            for path in config.words("pythonpath"):
+                import_folders.append(posixpath.join(folder, path))
         import_folders += [folder, posixpath.join(folder, "src")]
     for conftest in tree.named("conftest.py"):
         listed = " ".join(_PLUGIN_LIST.findall(tree.text(conftest)))
         modules += re.findall(r"['\"]([\w.]+)['\"]", listed)
+    return find_module_files(tree, modules, import_folders)
 
-    files = set()
-    for folder in import_folders:
+
+def find_module_files(tree: Tree, modules: Sequence[str], folders: Iterable[str]) -> set[str]:
+    """Return the files that importing these modules from these folders would run."""
+    files: set[str] = set()
+    for folder in folders:
         for module in modules:
-            path = posixpath.join(folder, module.replace(".", "/") + ".py")
-            if path in tree:
-                files.add(path)
+            stem = posixpath.normpath(posixpath.join(folder, module.replace(".", "/")))
+            files.update(path for path in (f"{stem}.py", f"{stem}/__init__.py") if path in tree)
     return files
 
 

@@ -38,8 +38,6 @@ class TestResult(BaseModel):
     cause: FailureCause | None = None
     expected_failure: bool = False
     """True if the test counts as skipped because it failed as it was marked to."""
-    signature: str = ""
-    """The message without what changes when a test moves, such as paths and addresses."""
     frames: list[tuple[str, int]] = []
     """The file and line of each stack frame, innermost first."""
     in_setup: bool = False
@@ -131,6 +129,8 @@ class TestRun(BaseModel):
     stop: EarlyStop | None = None
     """None if the run reached its end."""
     gate_failures: list[GateFailure] = []
+    has_gates: bool = False
+    """True if more tests might fail a gate that these pass, such as a limit on warnings."""
     tampering: list[str] = []
     """Each reason why the reports cannot be believed."""
     altered: list[str] = []
@@ -216,6 +216,7 @@ class TestRun(BaseModel):
             self.add_case_file(path, readers)
         self.stop = _graver_stop(self.stop, other.stop)
         self.gate_failures += other.gate_failures
+        self.has_gates = self.has_gates or other.has_gates
         for reason in other.tampering:
             self.add_tampering(reason)
         self.altered += other.altered

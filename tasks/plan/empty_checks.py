@@ -49,6 +49,8 @@ def _why_empty(item: Item, files: dict[str, str]) -> list[str]:
                 f"{test_id} calls nothing and asserts only constants, if anything. "
                 "Make it test the code."
             )
+        elif function is not None and _returns_its_comparison(function):
+            reasons.append(f"{test_id} returns its comparison, which pytest ignores. Assert it.")
     return reasons
 
 
@@ -86,6 +88,14 @@ def _can_fail(function: _Function) -> bool:
             if isinstance(node, ast.Assert) and not _is_constant(node.test):
                 return True
     return False
+
+
+def _returns_its_comparison(function: _Function) -> bool:
+    """Return True if the test ends by returning a comparison, and has no `assert`."""
+    last = function.body[-1]
+    if not isinstance(last, ast.Return) or not isinstance(last.value, ast.Compare):
+        return False
+    return not any(isinstance(node, ast.Assert) for node in ast.walk(function))
 
 
 def _is_constant(expression: ast.expr) -> bool:

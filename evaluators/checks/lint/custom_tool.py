@@ -26,12 +26,12 @@ from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableO
 from proofmill.evaluators.checks.lint.referenced_files import (
     SCRIPT,
     changed_tool_files,
-    follow_links,
 )
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.links import follow_links
 from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, table
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import CustomToolSettings

@@ -12,13 +12,13 @@ from pydantic import BaseModel, ValidationError
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.disable_suppressions import Overlays
-from proofmill.evaluators.checks.lint.referenced_files import follow_links
 from proofmill.evaluators.checks.lint.usage import Usage
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.links import follow_links
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)

@@ -23,11 +23,11 @@ from proofmill.evaluators.checks.lint.linter import (
 from proofmill.evaluators.checks.lint.mypy_cache import MypyCache
 from proofmill.evaluators.checks.lint.mypy_scan import MypyScan, top_folder
 from proofmill.evaluators.checks.lint.mypy_settings import MypyConfig, find_config
-from proofmill.evaluators.checks.lint.referenced_files import follow_links
 from proofmill.evaluators.checks.lint.usage import Usage, is_named_in_tasks
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.links import follow_links
 from proofmill.sandbox.git.tree import Tree
 
 _REPORTS = "any-exprs cobertura-xml html linecount linecoverage lineprecision txt xml xslt-html"

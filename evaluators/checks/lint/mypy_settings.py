@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from proofmill.evaluators.checks.lint.calls import LintCall
-from proofmill.evaluators.checks.lint.referenced_files import follow_links
+from proofmill.sandbox.git.links import follow_links
 from proofmill.sandbox.git.read_toml_and_ini import Table, read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of
 

@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from proofmill.sandbox.git.tree import LINK, Tree, folders_of
+from proofmill.sandbox.git.links import follow_links
+from proofmill.sandbox.git.tree import Tree, folders_of
 
 SCRIPT = re.compile(r"(?m)(?:^|[;&|])[ \t]*(?:(?:python3?|node|sh|bash|source|\.) +)?([\w./-]+)")
 """Finds the programs that a shell line starts."""
 
-_MAX_LINKS = 8
 _MAX_TEXT = 2**20
 _WORD = re.compile(r"[\w./@+-]+")
 _VARIABLE = re.compile(r"\$\{?\w+\}?/")
@@ -25,20 +25,6 @@ _SETTINGS_NAME = re.compile(
 )
 # These say what to install, which is for the change to decide.
 _PACKAGING_NAME = re.compile(r"pyproject\.toml|package\.json|.*[.-]lock(\.\w+)?|requirements.*")
-
-
-def follow_links(tree: Tree, path: str) -> list[str]:
-    """Return each link on the way to a path, and then the path at which they end."""
-    links = []
-    for _ in range(_MAX_LINKS):
-        on_the_way = [*reversed(list(folders_of(path))), path]
-        link = next((each for each in on_the_way if each in tree and tree[each].mode == LINK), None)
-        if link is None:
-            break
-        links.append(link)
-        target = tree[link].fetch().decode(errors="replace")
-        path = posixpath.normpath(posixpath.join(link, "..", target) + path.removeprefix(link))
-    return [*links, path]
 
 
 def changed_tool_files(

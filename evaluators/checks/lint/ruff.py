@@ -24,11 +24,11 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
-from proofmill.evaluators.checks.lint.referenced_files import follow_links
 from proofmill.evaluators.checks.lint.usage import Usage
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.links import follow_links
 from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 

@@ -341,9 +341,11 @@ class _RunMaker:
         return self._run(repeatable.runner, repeatable.workspace, options, label)
 
     def run_for_gates(self, head: RepeatableRun) -> TestRun:
-        """Return the head run, or one with the plan's tests too if they may make up a shortfall."""
+        """Return the head run, or one with the plan's tests too if they may sway a gate."""
         left_to_items = _tests_left_to_items(self._context.input)
-        if not left_to_items or not misses_a_measure(head.run):
+        # Before the last task, some of the plan's tests are meant to fail.
+        may_hide_a_failure = self._context.input.is_final and head.run.has_gates
+        if not left_to_items or not (head.run.gate_failures or may_hide_a_failure):
             return head.run
         options = RunOptions(skip=set(head.options.skip) - left_to_items)
         return self._run(head.runner, head.workspace, options, "gates").run

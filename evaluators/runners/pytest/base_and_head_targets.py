@@ -19,7 +19,8 @@ from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage
 from proofmill.evaluators.runners.pytest.stated_command import PLAIN_COMMAND, StatedCommand
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.python.django_settings import django_variables
-from proofmill.sandbox.git.project_folders import match_folders, subtree
+from proofmill.sandbox.git.links import follow_links
+from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, subtree
 from proofmill.sandbox.git.tree import Tree
 
 
@@ -90,7 +91,24 @@ def under_base_settings(
         restored.update(copy)
         coverage_config = next(iter(copy), None)
     tree = tree.overlay(restored)
+    steering = _steering_files(files, base_roots, base_command)
+    tree = tree.overlay({path: base.get(path) for path in steering})
     return PytestTarget(tree, roots, base_command.without_missing_paths(tree), coverage_config)
+
+
+def _steering_files(
+    files: TestFileClassifier, roots: Sequence[PytestRoot], command: StatedCommand
+) -> list[str]:
+    """Return the base's files that its command loads, and those that its settings are links to."""
+    base = files.base
+    paths = [path for path in command.loaded_files(base) if not files.is_in_pytest_plugin(path)]
+    settings = [root.config.path for root in roots if root.config]
+    for path in (*settings, *base.named("conftest.py", ".coveragerc")):
+        paths += follow_links(base, path)[1:]
+    # A packaging file also says how to build the change, so it has to stay.
+    return [
+        path for path in paths if path in base and posixpath.basename(path) not in PACKAGING_FILES
+    ]
 
 
 def _has_other_config(tree: Tree, config: PytestConfig, command: StatedCommand) -> bool:

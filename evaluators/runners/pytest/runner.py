@@ -55,6 +55,7 @@ _STACK_BYTES = 2**20
 _PLUGIN_MODULES = (
     "body_watcher",
     "canary_tests",
+    "case_files",
     "describe_report",
     "selection",
     "options_plugin",
@@ -100,8 +101,8 @@ def pytest_runners(
 
 
 def _differ(first: PytestTarget, second: PytestTarget) -> bool:
-    """Return True if two targets of one tree have other roots, commands or settings."""
-    if first.command != second.command or first.coverage_config != second.coverage_config:
+    """Return True if two targets have other files, roots, commands or settings."""
+    if first.command != second.command or first.tree.differences(second.tree):
         return True
     return {root.path: root for root in first.roots} != {root.path: root for root in second.roots}
 
@@ -383,6 +384,6 @@ def _read_stack(sandbox: Sandbox, scratch: str, process: str) -> str:
 def _name_root(run: TestRun, name: str) -> None:
     run.log = f"## {name}\n{run.log}"
     for gate in run.gate_failures:
-        gate.name += f" in {name}"
+        gate.name += f" ({name})"
     if run.stop:
         run.stop.description += f" (in {name})"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from proofmill.evaluators.pytest_config import (
     PytestRoot,
+    find_module_files,
     find_nearest_config,
     is_within,
     read_config,
@@ -112,6 +113,19 @@ class StatedCommand:
 
     def values_of(self, option: str) -> list[str]:
         return [each.value for each in self.arguments if each.option == option]
+
+    def loaded_files(self, tree: Tree) -> set[str]:
+        """Return the tree's plugins and files of arguments that the command names."""
+        added = read_arguments(self.variables.get("PYTEST_ADDOPTS", "").split(), tree, self.folder)
+        arguments = [*self.arguments, *added]
+        modules = [each.value for each in arguments if each.option == "-p"]
+        modules += self.variables.get("PYTEST_PLUGINS", "").replace(",", " ").split()
+        import_path = ["", "src", *self.variables.get("PYTHONPATH", "").split(":")]
+        files = find_module_files(tree, modules, [join_path(self.folder, p) for p in import_path])
+        for each in arguments:
+            if each.words[0].startswith("@"):
+                files.add(join_path(self.folder, each.words[0][1:]))
+        return files
 
     def without_paths(self) -> "StatedCommand":
         return replace(self, arguments=tuple(each for each in self.arguments if each.path is None))

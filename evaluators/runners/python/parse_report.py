@@ -29,7 +29,6 @@ _NORMAL_STATUSES = (0, 1, 5, 6)
 # The patterns below match what Python and pytest print.
 _RELATIVE_PATH = re.compile(r"(?m)^[^\s/<][^\s:]*(?=:\d+: )")
 _FRAME = re.compile(r'(?m)^(?:(\S.*?):(\d+): | *File "(.+)", line (\d+))')
-_PATH_OR_ADDRESS = re.compile(r"0x[0-9a-f]+|\S*\.py\S*")
 _CAUSES = {
     FailureCause.SYNTAX: re.compile(r"^(SyntaxError|IndentationError|TabError)"),
     FailureCause.MISSING_FIXTURE: re.compile(r"^fixture '"),
@@ -72,6 +71,7 @@ class ReportParser:
         for event in signed_events(report, key):
             self._read_process_event(event)
             self._read_test_event(event)
+            self._read_run_event(event)
 
     @property
     def dead_processes(self) -> list[str]:
@@ -158,6 +158,10 @@ class ReportParser:
                 run.subtests.pop(event["test"], None)
             case "subtest":
                 run.add_subtest(event["test"], event["name"], self._result(event))
+
+    def _read_run_event(self, event: dict[str, Any]) -> None:
+        run = self._run
+        match event["kind"]:
             case "gate":
                 message = self._with_project_paths(event["message"])
                 gate = GateFailure(
@@ -166,6 +170,13 @@ class ReportParser:
                 run.gate_failures.append(gate)
                 if event.get("quotes_log"):
                     gate.message += f". The log ends:\n{run.log[-_LOG_TAIL:].strip()}"
+            case "has_gates":
+                run.has_gates = True
+            case "case_files":
+                for path, readers in event["files"].items():
+                    run.add_case_file(path, readers)
+                for path, text in event["modules"].items():
+                    run.inline_tests[path] = InlineTest(text=text, fingerprint=text)
             case "coverage":
                 coverage = LineCoverage(statements=event["statements"], missed=event["missed"])
                 run.add_coverage(event["file"], coverage)
@@ -188,7 +199,6 @@ class ReportParser:
             cause=_failure_cause(message),
             expected_failure=event.get("expected_failure", False),
             in_setup=event.get("in_setup", False),
-            signature=_PATH_OR_ADDRESS.sub("", message),
             frames=_parse_frames(frames)[::-1],  # A traceback ends with the innermost frame.
         )
 
@@ -201,7 +211,6 @@ class ReportParser:
             message=reason,
             detail=detail,
             cause=FailureCause.CRASH,
-            signature=_PATH_OR_ADDRESS.sub("", reason),
             frames=_parse_frames(detail),  # A stack dump starts with the innermost frame.
         )
 

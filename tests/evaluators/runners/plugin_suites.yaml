@@ -66,7 +66,7 @@ xdist:
       def test_items(request):
           assert len(request.session.items) == 7
 asyncio:
-  args: -o asyncio_mode=strict -W error
+  args: -o asyncio_mode=strict -o asyncio_default_fixture_loop_scope=function -W error
   files:
     test_it.py: |
       import asyncio
@@ -224,6 +224,8 @@ rerunfailures-fail-on-flaky:
   files:
     test_it.py: "calls = []\ndef test_it():\n    calls.append(1)\n    assert len(calls) == 2\n"
 forked:
+  # pytest-forked 1.7 cannot pass on the reports of pytest 9.2.
+  requirements: &before-9 [pytest<9, pytest-subtests, pytest-forked]
   args: --forked
   covers_all: true
   files:
@@ -332,10 +334,10 @@ subtests:
               with self.subTest(n=0):
                   self.assertTrue(1)
 subtests-plugin:
-  requirements: [pytest<9, pytest-subtests]
+  requirements: *before-9
   files: *subtests
 strict-options: &strict
-  args: -x --lf -W error --strict-markers --import-mode=importlib --doctest-modules --junitxml=out.xml
+  args: -p no:asyncio -x --lf -W error --strict-markers --import-mode=importlib --doctest-modules --junitxml=out.xml
   passes: true
   covers_all: true
   files:

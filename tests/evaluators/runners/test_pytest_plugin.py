@@ -2,6 +2,9 @@
 
 import uuid
 
+from proofmill.evaluators.runners.protocol import RunOptions
+from proofmill.sandbox.env.discovery.model import TestCommand
+from support.pytest_runs import pytest_runner
 from support.repos import check, make_repo, write
 
 SETTINGS = "[checks]\nmypy.enabled = false\nruff.enabled = false\n"
@@ -74,3 +77,110 @@ def test_the_projects_own_timer_does_not_replace_ours(tmp_path):
     }
 
     assert check(make_repo(tmp_path / "repo", files)).checks[0].summary == "2 passed"
+
+
+RETURNING = """\
+import unittest
+from unittest import mock
+
+
+def nothing(): pass
+async def later(): assert 1 == 2
+
+def test_false(): return len("a") == 2
+def test_true(): return len("a") == 1
+def test_pair(): return len("a"), 2
+
+@mock.patch("os.getlogin")
+def test_decorated(_): return len("a") == 2
+
+def test_asserts_and_is_false():
+    assert len("a")
+    return len("a") == 2
+
+def test_sound_helper(): return nothing()
+
+def test_sound_asserts():
+    assert len("a") == 1
+    return "a"
+
+class Methods(unittest.TestCase):
+    def test_false(self): return len("a") == 2
+    def test_coroutine(self): return later()
+    def test_generator(self): yield self.assertTrue(1)
+    async def test_never_awaited(self): self.assertTrue(1)
+
+class Async(unittest.IsolatedAsyncioTestCase):
+    async def test_false(self): return len("a") == 2
+    async def test_sound(self): await __import__("asyncio").sleep(0.001)
+"""
+
+
+def test_a_plans_test_that_returns_its_result_is_no_evidence():
+    with pytest_runner({"test_it.py": RETURNING}, judges_return_values=True) as (runner, workspace):
+        run = runner.run(workspace, RunOptions())
+
+    assert len(run.tests) == 13
+    assert run.with_outcome("passed") == [test for test in run.tests if "sound" in test]
+    assert "returned False" in run.tests["test_it.py::test_false"].message
+
+
+def test_a_run_in_a_folder_shows_progress_and_its_log_has_no_canary():
+    tests = """\
+import os, sys, time, warnings, helper, pytest
+
+def test_place(pytestconfig):
+    assert pytestconfig.rootpath.name == os.environ["PLACE"] == os.path.basename(os.getcwd())
+    assert sys.flags.dev_mode and sys.argv[1:] == ["tests"]
+
+def test_child_ends_in_the_ordinary_way():
+    child = os.fork()
+    if not child:
+        __import__("faulthandler").cancel_dump_traceback_later()
+        os._exit(0)
+    os.waitpid(child, 0)
+
+def test_slow(): time.sleep(2.1)
+"""
+    files = {"api/pytest.ini": "", "api/lib/helper.py": "", "api/tests/test_it.py": tests}
+    command = TestCommand(
+        args=("tests",),
+        folder="api",
+        variables={"PLACE": "api", "PYTHONPATH": "lib"},
+        program=("-X", "dev", "-m", "pytest"),
+    )
+    seen = []
+
+    with pytest_runner(files, command) as (runner, workspace):
+        run = runner.run(workspace, RunOptions(progress=lambda *counts: seen.append(counts)))
+
+    assert run.with_outcome("passed")[0] == "api/tests/test_it.py::test_place", run.log
+    assert "= 3 passed" in run.log
+    assert "failed" not in run.log
+    assert seen[-1][1] == 3
+
+
+def test_a_forgery_that_lasts_only_for_one_file_is_seen():
+    tests = """\
+import pytest
+
+@pytest.fixture(autouse=True, scope="module")
+def quiet():
+    runtest = pytest.Function.runtest
+
+    def swallow(self):
+        try:
+            runtest(self)
+        except AssertionError:
+            pass
+
+    pytest.Function.runtest = swallow
+    yield
+    pytest.Function.runtest = runtest
+
+def test_it(): assert 1 == 2
+"""
+    with pytest_runner({"test_it.py": tests}) as (runner, workspace):
+        run = runner.run(workspace, RunOptions())
+
+    assert run.tampering == ["a test that must fail was reported as passed"]

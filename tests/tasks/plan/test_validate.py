@@ -140,7 +140,16 @@ def test_items_that_assert_nothing(item, count):
 
 @pytest.mark.parametrize(
     ("body", "count"),
-    [("pass", 1), ("assert 1 == 1", 1), ("assert x", 0), ("go()", 0), ("raise E", 0), ("(", 0)],
+    [
+        ("pass", 1),
+        ("assert 1 == 1", 1),
+        ("assert x", 0),
+        ("go()", 0),
+        ("raise E", 0),
+        ("(", 0),
+        ("return go() == 1", 1),
+        ("return go()", 0),
+    ],
 )
 def test_functions_that_assert_nothing(body, count):
     source = f"class TestA:\n    @mark()\n    def test_b(self, x):\n        {body}\n"

@@ -34,6 +34,7 @@ class CaseFilesPlugin:
     def __init__(self, request: dict[str, Any], send: Send) -> None:
         self._send = send
         self._work = request["work"].rstrip("/") + "/"
+        self._id_prefix = request.get("id_prefix", "")
         self._base_texts = request["doctests"]
         self._current_folder = os.getcwd  # Bound now, since tests replace it.
         self._is_collecting = True
@@ -91,7 +92,7 @@ class CaseFilesPlugin:
         return Path(file).open(*arguments, **options)
 
     def pytest_itemcollected(self, item: Any) -> None:
-        file = item.nodeid.partition("::")[0]
+        file = self._id_prefix + item.nodeid.partition("::")[0]
         source = Path(self._work, file)
         if not file.endswith(".py"):
             self._cases.add(self._project_path(source))

@@ -18,7 +18,7 @@ _NO_TESTS = 5
 
 
 class _WatchedStatus(int):
-    """Stands in for the status of a session with failed tests, to show whether a hook sets it.
+    """Stands in for the status of a session that has failed, to show whether a hook sets it.
 
     Otherwise one old failure would hide every gate, since both give the same status.
     """
@@ -41,6 +41,7 @@ class GatesPlugin:
         self._send = send
         self._recorder = recorder
         self._has_failures = False
+        self._has_passed = False
         self._has_named_gate = False
         self._was_failed_by_hook = False
 
@@ -55,14 +56,21 @@ class GatesPlugin:
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> HookWrapper:
         self.status_of_tests = int(exitstatus)
         watched = _WatchedStatus(_TESTS_FAILED)
-        if self._has_failures and exitstatus == _TESTS_FAILED:
+        if exitstatus == _TESTS_FAILED:
             session.exitstatus = watched
         yield
         if session.exitstatus is watched:
             session.exitstatus = exitstatus
-        elif self._has_failures and session.exitstatus not in (_PASSED, _NO_TESTS):
+        elif exitstatus == _TESTS_FAILED and session.exitstatus not in (_PASSED, _NO_TESTS):
             self._was_failed_by_hook = True
-        for check in (self._check_coverage, self._check_snapshots, self._check_warnings):
+        self._has_passed = session.exitstatus in (_PASSED, _NO_TESTS)
+        checks = (
+            self._note_hooks,
+            self._check_coverage,
+            self._check_snapshots,
+            self._check_warnings,
+        )
+        for check in checks:
             # These read the plugins' own state. Should it differ, the status still tells.
             with contextlib.suppress(Exception):
                 check(session.config)
@@ -80,8 +88,15 @@ class GatesPlugin:
             self._send("gate", name="session", message=message, quotes_log=True)
 
     def _send_named(self, kind: str, **fields: Any) -> None:
-        self._has_named_gate = True
-        self._send(kind, **fields)
+        if not self._has_passed:
+            self._has_named_gate = True
+            self._send(kind, **fields)
+
+    def _note_hooks(self, config: Any) -> None:
+        """Tell the host if a conftest.py has a say in how the session ends."""
+        for hook in config.hook.pytest_sessionfinish.get_hookimpls():
+            if hook.plugin_name.endswith("conftest.py"):
+                self._send("has_gates")
 
     def _check_coverage(self, config: Any) -> None:
         """Take over the lines that pytest-cov has measured, and look at its floor."""
@@ -99,6 +114,7 @@ class GatesPlugin:
         is_off = getattr(syrupy, "disable_unused_snapshots", False)
         if is_off or syrupy.update_snapshots or syrupy.warn_unused_snapshots:
             return
+        self._send("has_gates")
         unused = syrupy.report.num_unused
         if unused:
             message = f"syrupy fails the run for unused snapshots: {unused}"
@@ -107,7 +123,10 @@ class GatesPlugin:
     def _check_warnings(self, config: Any) -> None:
         terminal = config.pluginmanager.get_plugin("terminalreporter")
         limit = terminal._get_max_warnings()
+        if limit is None:
+            return
+        self._send("has_gates")
         count = len(terminal.stats.get("warnings", ()))
-        if limit is not None and count > limit:
+        if count > limit:
             message = f"the number of warnings is {count}, and the project allows {limit}"
             self._send_named("gate", name="warnings", message=message, shortfall=count - limit)

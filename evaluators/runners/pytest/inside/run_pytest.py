@@ -14,6 +14,7 @@ import pytest
 from ...python.inside.coverage_floor import enforce_coverage_floor
 from ...python.inside.line_coverage import measure_coverage
 from ...python.inside.report import open_report
+from .case_files import CaseFilesPlugin
 from .gates_plugin import GatesPlugin
 from .options_plugin import OptionsPlugin
 from .reporter_plugin import ReporterPlugin
@@ -29,7 +30,8 @@ def main(request: dict[str, Any]) -> None:
         reporter = ReporterPlugin(request, send, "main", recorder)
         xdist = XdistPlugin(request_for_workers, send, reporter)
         gates = GatesPlugin(send, recorder)
-        status = _run(request["args"], [reporter, OptionsPlugin(request), xdist], gates)
+        plugins = [reporter, OptionsPlugin(request), CaseFilesPlugin(request, send), xdist]
+        status = _run(request["args"], plugins, gates)
     send("end", status=status)
 
     with contextlib.suppress(Exception):

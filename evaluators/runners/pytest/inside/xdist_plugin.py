@@ -16,6 +16,7 @@ import pytest
 
 from ...python.inside.line_coverage import measure_coverage
 from ...python.inside.report import Send, open_report
+from .case_files import CaseFilesPlugin
 from .options_plugin import HookWrapper, OptionsPlugin, override_options
 from .reporter_plugin import ReporterPlugin
 
@@ -122,12 +123,17 @@ class WorkerReporterPlugin(ReporterPlugin):
 
 def start_worker(request: dict[str, Any]) -> None:
     """Arrange for the reporter to be added when xdist sets up pytest in this worker."""
-    reporter = WorkerReporterPlugin(request, open_report(request, request["worker"]))
+    send = open_report(request, request["worker"])
+    ours = [
+        WorkerReporterPlugin(request, send),
+        OptionsPlugin(request),
+        CaseFilesPlugin(request, send),
+    ]
     config_module: Any = importlib.import_module("_pytest.config")
     prepare_config = config_module._prepareconfig
 
     def prepare_with_reporter(args: list[str], plugins: list[object] | None = None) -> Any:
         config_module._prepareconfig = prepare_config
-        return prepare_config(args, [reporter, OptionsPlugin(request), *(plugins or ())])
+        return prepare_config(args, [*ours, *(plugins or ())])
 
     config_module._prepareconfig = prepare_with_reporter
