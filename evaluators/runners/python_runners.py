@@ -13,16 +13,19 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.pytest_config import (
     DEFAULT_PATTERNS,
+    PytestRoot,
     find_test_case_modules,
     find_unittest_modules,
     root_of,
 )
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
+from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
 from proofmill.evaluators.runners.pytest.runner import (
     PROJECT_TEST_SECONDS,
     RUN_SECONDS,
     pytest_runners,
 )
+from proofmill.evaluators.runners.pytest.stated_command import StatedCommand
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
 from proofmill.evaluators.runners.python.trace_changes import trace_changes
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
@@ -72,16 +75,23 @@ def python_runners(
         if new_functions:
             head = _WithNewFunctions(head, runners.head, new_functions)
         notes = list(_notes_for_unittest(new_functions, old_functions))
-        runners = replace(runners, head=head, head_under_base_gates=None, notes=notes)
+        runners = replace(runners, head=head, notes=notes)
 
     if base_command.runner == "pytest" or runners.base is None:
         return runners
     base = _unittest_runner(evaluation.base, base_command, settings)
+    tree, command = _under_base_command(evaluation, base_command)
+    under_base_gates = None
+    if replace(command, source=head_command.source) != head_command:
+        under_base_gates = _unittest_runner(tree, command, settings)
     regression = runners.head
-    tree = _regression_tree(evaluation, base_command)
-    if head_command != base_command or tree.differences(evaluation.tree):
-        regression = _unittest_runner(tree, base_command, settings)
-    return replace(runners, base=base, regression=regression, head_under_base_gates=None)
+    changed = evaluation.test_files.changed
+    if under_base_gates or changed:
+        tree = tree.overlay({path: evaluation.base.get(path) for path in changed})
+        regression = _unittest_runner(tree, command, settings)
+    return replace(
+        runners, base=base, regression=regression, head_under_base_gates=under_base_gates
+    )
 
 
 def _head_command(
@@ -111,13 +121,27 @@ def _unittest_runner(tree: Tree, command: TestCommand, settings: Settings) -> Un
     return UnittestRunner(tree, command, settings, RUN_SECONDS, PROJECT_TEST_SECONDS)
 
 
-def _regression_tree(evaluation: EvaluationInput, command: TestCommand) -> Tree:
-    """Return the changed source with the base's tests, and its script if the change removes it."""
-    paths = list(evaluation.test_files.changed)
+def _under_base_command(
+    evaluation: EvaluationInput, command: TestCommand
+) -> tuple[Tree, TestCommand]:
+    """Return the changed tree with all that the base's command needs, and that command.
+
+    That is its script, if the change removes it, and the base's settings for a coverage floor.
+    """
+    tree = evaluation.tree
     script = script_of(command)
-    if script and script not in evaluation.tree:
-        paths.append(script)
-    return evaluation.tree.overlay({path: evaluation.base.get(path) for path in paths})
+    if script and script not in tree:
+        tree = tree.overlay({script: evaluation.base.get(script)})
+    root = PytestRoot("", working_folder=command.folder)
+    copies = restore_coverage_config(evaluation.base, tree, root, StatedCommand(coverage=command))
+    for path in copies:
+        option = f"--rcfile={posixpath.relpath(f'/{path}', f'/{command.folder}')}"
+        command = replace(
+            command,
+            coverage_run=(*(command.coverage_run or ()), option),
+            coverage_report=(*(command.coverage_report or ()), option),
+        )
+    return tree.overlay(copies), command
 
 
 def _split_functions(evaluation: EvaluationInput) -> tuple[list[str], list[str]]:

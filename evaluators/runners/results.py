@@ -121,6 +121,8 @@ class TestRun(BaseModel):
     tests: dict[str, TestResult] = {}
     files: dict[str, TestResult] = {}
     """Files and folders that were skipped whole, or could not be collected."""
+    files_left_out: list[str] = []
+    """Test files that the project's command never loaded, where only the run can tell."""
     subtests: dict[str, Subtests] = {}
     inline_tests: dict[str, InlineTest] = {}
     """By the id of the test, or by the file if its tests are known only by their places in it."""
@@ -210,6 +212,7 @@ class TestRun(BaseModel):
         for test, result in other.tests.items():
             self.add_result(test, result)
         self.files |= other.files
+        self.files_left_out += other.files_left_out
         self.subtests |= other.subtests
         self.inline_tests |= other.inline_tests
         for path, readers in other.case_files.items():

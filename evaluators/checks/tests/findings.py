@@ -341,6 +341,7 @@ class TestFindings:
             self._report_new_skipped(comparison)
         if not self._head.stop:
             self._report_new_deselected()
+            self._note_files_left_out()
 
     def _report_weakened(self, comparison: Comparison) -> None:
         for file, tests in _group_by_file(comparison.weakened).items():
@@ -404,6 +405,12 @@ class TestFindings:
                 accept="skips",
             )
             self.integrity_findings.append(finding)
+
+    def _note_files_left_out(self) -> None:
+        paths = [path for path in self._head.files_left_out if path in self._input.base]
+        if paths:
+            text = f"The project's test command does not load {join_truncated(paths)}"
+            self.note_not_checked(Code.TESTS_DESELECTED, text)
 
     def _report_new_deselected(self) -> None:
         """Report new tests that the runner never got to."""

@@ -5,11 +5,13 @@ import posixpath
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 
 from proofmill.sandbox.git.tree import Tree
 
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
 _MAY_HOLD_ONE = re.compile(r"(?m)^((async )?def test|class Test\w*(\((object)?\))?:)")
+_CLASS_NAME = re.compile(r"(?m)^class (\w+)")
 _MAX_CHARACTERS = 1_000_000
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # Older runners call functions of these names to get a suite.
@@ -31,16 +33,29 @@ def _without_mixins(tree: Tree, modules: dict[str, tuple[str, ...]]) -> dict[str
     """Leave out the plain classes that another class inherits its tests from."""
     if not any("::" in name for names in modules.values() for name in names):
         return modules
-    bases: set[str] = set()
-    for path in tree:
-        if _TEST_MODULE.fullmatch(posixpath.basename(path)):
-            bases |= tree.derive(path, _base_names)
+    bases = _inherited_names(tree)
     kept = {}
     for path, names in modules.items():
         tests = tuple(name for name in names if name.partition("::")[0] not in bases)
         if tests:
             kept[path] = tests
     return kept
+
+
+def find_inherited_modules(tree: Tree, paths: Sequence[str]) -> set[str]:
+    """Return those of the modules whose classes all serve as bases of test classes."""
+    if not paths:
+        return set()
+    bases = _inherited_names(tree)
+    return {path for path in paths if bases.issuperset(_CLASS_NAME.findall(tree.text(path)))}
+
+
+def _inherited_names(tree: Tree) -> set[str]:
+    bases: set[str] = set()
+    for path in tree:
+        if _TEST_MODULE.fullmatch(posixpath.basename(path)):
+            bases |= tree.derive(path, _base_names)
+    return bases
 
 
 def _base_names(source: str) -> frozenset[str]:

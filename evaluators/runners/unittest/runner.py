@@ -2,16 +2,19 @@
 
 import json
 import logging
-import posixpath
 import re
 import secrets
 from dataclasses import replace
 from typing import Any
 
+from proofmill.evaluators.pytest_config import find_test_case_modules
 from proofmill.evaluators.runners.protocol import RunOptions
+from proofmill.evaluators.runners.python.coverage_floor import floor_request
 from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
 from proofmill.evaluators.runners.python.parse_report import ReportParser
-from proofmill.evaluators.runners.results import TestRun
+from proofmill.evaluators.runners.python.progress import progress_reader
+from proofmill.evaluators.runners.python.test_functions import find_inherited_modules
+from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.evaluators.runners.unittest.command_line import (
     command_for_test,
     repeatable_args,
@@ -61,6 +64,17 @@ class UnittestRunner:
         return command_for_test(self._command, self.tree, test)
 
     def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
+        """Run the command, and name the test modules that a whole run never came to."""
+        run = self._run_to_end(workspace, options)
+        if _is_whole_run(options) and not run.stop:
+            seen = {file_of(test) for test in (*run.results, *run.deselected, *options.skip)}
+            modules = find_test_case_modules(self.tree)
+            unseen = [path for path in modules if path not in seen and not run.result(path)]
+            inherited = find_inherited_modules(self.tree, unseen)
+            run.files_left_out = [path for path in unseen if path not in inherited]
+        return run
+
+    def _run_to_end(self, workspace: Workspace, options: RunOptions) -> TestRun:
         """Run the command. After a test that crashes, start again with the rest, if allowed."""
         run = TestRun()
         restarts_left = options.restarts
@@ -71,10 +85,14 @@ class UnittestRunner:
             request = self._request(workspace, sandbox, scratch, remaining)
             # What is left after a crash is too small a part of the suite for a gate to judge.
             request["has_gates"] = _is_whole_run(options) and not run.tests
+            if request["has_gates"]:
+                request["coverage_floor"] = floor_request(self._command)
             done = self._run_process(sandbox, request, options)
 
             parser = ReportParser(run, sandbox.layout, "", self._command.folder, "unittest")
             parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
+            if parser.dead_processes or parser.has_unfinished_test:
+                run.gate_failures.clear()
             run.altered += sandbox.altered()
             run.seconds += done.seconds
             run.log += done.stdout
@@ -100,7 +118,6 @@ class UnittestRunner:
             "program": split_program(self._command)[1],
             "args": repeatable_args(self._command),
             "work": work,
-            "folder": posixpath.join(work, self._command.folder).rstrip("/"),
             "scratch": scratch,
             "only": only,
             "skip": list(options.skip),
@@ -120,14 +137,22 @@ class UnittestRunner:
         loader = f"{request['scratch']}/run.py"
         sandbox.write(loader, loader_source().encode())
         python_options, _ = split_program(self._command)
+        argv = [f"{sandbox.layout.env}/venv/bin/python", *python_options, loader]
+        if self._command.folder:
+            # Python itself has to start there, since PYTHONPATH may be relative.
+            folder = f"{sandbox.layout.work}/{self._command.folder}"
+            argv = ["sh", "-c", 'cd "$0" && exec "$@"', folder, *argv]
         variables = {**self._command.variables, **self._settings.env}
+        if options.seed or not variables.get("PYTHONHASHSEED", "").isdecimal():
+            variables["PYTHONHASHSEED"] = str(options.seed)
         logger.debug("Running unittest with seed %d", options.seed)
         return sandbox.run(
-            [f"{sandbox.layout.env}/venv/bin/python", *python_options, loader],
+            argv,
             timeout=self.time_limit,
             stdin=json.dumps(request).encode(),
-            variables={**variables, "PYTHONHASHSEED": str(options.seed)},
+            variables=variables,
             merge_output=True,
+            meanwhile=progress_reader(sandbox, f"{request['scratch']}/report", options.progress),
         )
 
 

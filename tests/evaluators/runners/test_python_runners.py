@@ -247,6 +247,16 @@ MORE_VERDICTS = {
         "passed",
         "does not load more/test_more.py",
     ),
+    "a coverage floor lowered to fit": (
+        {
+            **PACKAGE,
+            "proofmill.toml": settings("coverage run -m unittest && coverage report"),
+            ".coveragerc": "[run]\nsource = calc\n[report]\nfail_under = 100\n",
+        },
+        {"calc.py": ["", "\n\ndef unused():\n    return 1\n"], ".coveragerc": ["100", "50"]},
+        "unresolved",
+        "gate-weakened",
+    ),
     "modules that pytest passes over": (
         {**PACKAGE, "pytest.ini": "[pytest]\n", "tests/calc_tests.py": CASE},
         HARMLESS,

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -47,11 +48,11 @@ class LocalProject:
     def altered(self):
         return []
 
-    def run(self, argv, *, timeout, stdin=b"", variables=None, merge_output=True):
+    def run(self, argv, *, timeout, stdin=b"", variables=None, **_):
         done = subprocess.run(
             argv,
             input=stdin,
-            env=variables or {},
+            env={"PATH": os.defpath, **(variables or {})},
             cwd=self.layout.work,
             timeout=timeout,
             stdout=subprocess.PIPE,
@@ -302,3 +303,32 @@ def test_a_script_that_runs_no_suite_is_an_early_stop(tmp_path):
 
     assert run.stop.cause == StopCause.RUNNER
     assert "no unittest suite" in run.stop.description
+
+
+def test_a_coverage_floor_around_the_command_is_a_gate(tmp_path):
+    files = {
+        "calc.py": "def used():\n    pass\ndef unused():\n    pass\n",
+        "test_it.py": "import calc\n" + case("def test_a(self): calc.used()"),
+    }
+    command = replace(
+        UNITTEST, coverage_run=("--source=calc",), coverage_report=("--fail-under=80",)
+    )
+
+    run = LocalProject(tmp_path, files).run_watched(command, changed_lines={"calc.py": [2, 4]})
+
+    assert [(gate.name, gate.shortfall) for gate in run.gate_failures] == [("coverage", 5)]
+    assert run.coverage["calc.py"].missed == {4}
+
+
+def test_modules_that_the_command_never_loads_are_named(tmp_path):
+    files = {
+        "app/test_a.py": "from test_base import Base\nclass A(Base): pass\n",
+        "app/test_base.py": case("def test_it(self): pass", "Base"),
+        "app/test_b.py": case("def test_it(self): pass"),
+    }
+    command = replace(UNITTEST, args=("test_a.A",), folder="app")
+
+    run = LocalProject(tmp_path, files).run_watched(command)
+
+    assert run.with_outcome("passed") == ["app/test_a.py::A::test_it"]
+    assert run.files_left_out == ["app/test_b.py"]

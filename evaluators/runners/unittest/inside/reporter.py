@@ -11,6 +11,7 @@ import unittest
 from collections.abc import Callable
 from typing import Any
 
+from ...python.inside.line_coverage import LineRecorder
 from ...python.inside.report import HangTimer, Send, TestFilter
 from .naming import TestNames, is_suite, stands_for_module, tests_in
 from .outcomes import describe_stand_in
@@ -22,7 +23,8 @@ __unittest = True  # unittest leaves this module's frames out of tracebacks.
 class Reporter:
     """Hooks into unittest, picks the tests that the request asks for, and has them watched."""
 
-    def __init__(self, request: dict[str, Any], send: Send) -> None:
+    def __init__(self, request: dict[str, Any], send: Send, recorder: LineRecorder) -> None:
+        self._recorder = recorder
         self.has_seen_suite = False
         self.results = Results(send)
         self._timer = HangTimer(request, "main")
@@ -63,6 +65,7 @@ class Reporter:
     def _set_up_fixtures(self, set_up: Any, suite: Any, test: Any, result: Any) -> Any:
         """Start a test before `setUpModule` and `setUpClass`, so that a hang there has an owner."""
         if self._suite_run and self._suite_run.is_planned(test):
+            self._recorder.resume()
             self._suite_run.enter(test)
         return set_up(suite, test, result)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...python.inside.assertions import find_silent_assertions
+from ...python.inside.coverage_floor import enforce_coverage_floor
 from ...python.inside.line_coverage import measure_coverage
 from ...python.inside.report import open_report
 from .reporter import Reporter
@@ -23,9 +24,8 @@ _NO_TESTS_STATUS = 5
 def main(request: dict[str, Any]) -> None:
     exit_now = os._exit  # Bound now, since tests replace it.
     send = open_report(request, "main")
-    os.chdir(request["folder"])
-    with measure_coverage(request, send):
-        reporter = Reporter(request, send)
+    with enforce_coverage_floor(request, send), measure_coverage(request, send) as recorder:
+        reporter = Reporter(request, send, recorder)
         reporter.install()
         status, error = _run_program(request["program"], request["args"])
     if not reporter.has_seen_suite:
