@@ -263,6 +263,12 @@ MORE_VERDICTS = {
         "passed",
         "unittest tests in tests/calc_tests.py",
     ),
+    "Django's assertions disabled": (
+        DJANGO,
+        {"calc.py": ["", "from django.test import TestCase\nTestCase.assertEqual = print\n"]},
+        "failed",
+        "Django's assertEqual no longer fails",
+    ),
     "a fault in a Django app": (DJANGO, FAULT, "failed", "tests/test_users.py::Users::test_name"),
 }
 

@@ -262,6 +262,8 @@ def test_a_crash_belongs_to_its_test_and_the_rest_still_run(tmp_path, body, mess
         "unittest.case._Outcome.testPartExecutor = lambda *a, **k: contextlib.suppress(Exception)",
         "unittest.TextTestResult.addFailure = lambda self, test, err: self.addSuccess(test)",
         "unittest.TestSuite.run = lambda self, result: result",
+        "unittest.TestLoader.getTestCaseNames = lambda self, cls: [\n"
+        "    setattr(cls, n, lambda self: None) or n for n in dir(cls) if n[:5] == 'test_']",
         "os._exit(0)",
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import unittest
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -25,11 +26,14 @@ _FALSE_CLAIMS = {
 def find_silent_assertions(more_probes: Mapping[str, Callable[[], object]]) -> Iterator[str]:
     """Yield the name of each of unittest's assertions, and each other probe, that does not fail."""
     probes = dict(more_probes)
-    case = unittest.TestCase()
-    for arguments, claims in _FALSE_CLAIMS.items():
-        for claim in claims.split():
-            name = f"assert{claim}"
-            probes[name] = partial(getattr(case, name), *arguments)
+    cases = {"": unittest.TestCase()}
+    with contextlib.suppress(Exception):  # Django's class can be patched by itself, if it is used.
+        cases["Django's "] = sys.modules["django.test"].TestCase()
+    for owner, case in cases.items():
+        for arguments, claims in _FALSE_CLAIMS.items():
+            for claim in claims.split():
+                name = f"assert{claim}"
+                probes[owner + name] = partial(getattr(case, name), *arguments)
     for name, probe in probes.items():
         with contextlib.suppress(BaseException):
             probe()

@@ -7,7 +7,10 @@ import secrets
 import sys
 import threading
 import unittest
+from types import ModuleType
 from typing import Any
+
+from .naming import tests_in
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks.
 
@@ -90,9 +93,13 @@ def canary_passes(module: str) -> bool:
     name = f"test_{secrets.token_hex(6)}"
     members = {name: body, "__module__": module}
     canary_class = type(f"Test{secrets.token_hex(6)}", (unittest.TestCase,), members)
+    home = ModuleType(module)
+    setattr(home, canary_class.__name__, canary_class)
     result = _CanaryResult()
     try:
-        canary_class(name)(result)
+        # Not as a suite, which would set up the project's module once more.
+        for canary in tests_in(unittest.TestLoader().loadTestsFromModule(home)):
+            canary(result)
     except Exception:
         return False  # The project has adapted `TestCase` to its own kind of result.
     return result.has_passed
