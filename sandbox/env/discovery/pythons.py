@@ -1,6 +1,7 @@
 """Reads the Python versions that a project's files pin."""
 
 import re
+import statistics
 from collections.abc import Iterable, Iterator
 
 from proofmill.sandbox.env.discovery.calls import Session, cpython_version
@@ -52,7 +53,8 @@ def of_sessions(sessions: Iterable[Session]) -> Iterator[Versions]:
         if cpython_version(session.python) and session.python_source != FROM_DEFAULT
     ]
     if naming:
-        yield Sourced(_in_order(session.python for session in naming), naming[0].python_source)
+        source = statistics.mode(session.python_source for session in naming)
+        yield Sourced(_in_order(session.python for session in naming), source)
 
 
 def _in_order(written: Iterable[str | None]) -> tuple[str, ...]:

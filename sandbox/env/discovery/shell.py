@@ -79,7 +79,9 @@ class Shell:
 
     def read(self, script: str) -> None:
         """Walk through a script."""
-        self._listener.spend(len(script) // 100)
+        # On malformed input, above all on long pipelines, the parser's time is quadratic.
+        size = min(len(script), _MAX_SCRIPT)
+        self._listener.spend(size // 100 + size**2 // 20_000 + script.count("|") ** 2 // 100)
         self._until_exit(parse(script))
 
     def _until_exit(self, node: Node) -> Status:

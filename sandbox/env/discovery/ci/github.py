@@ -199,5 +199,5 @@ def _matrix_labels(matrix: Table) -> Iterator[str]:
             yield from _matrix_labels(value)
         elif value is True:
             yield name
-        elif isinstance(value, str) and not re.search("ubuntu|linux", value):
+        elif isinstance(value, str) and not re.search("^-|ubuntu|linux", value):
             yield value

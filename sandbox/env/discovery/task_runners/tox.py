@@ -27,7 +27,7 @@ _FLAGS_THAT_RUN_NOTHING = ("--notest", "-n", "--version", "-l", "-a", "--listenv
 _CONFIG_FILES = {
     "tox.ini": r"^\[(tox|testenv)",
     "setup.cfg": r"^\[tox:tox\]",
-    "pyproject.toml": r"^(\[+tool\.tox\b|tox\.)",
+    "pyproject.toml": r"^ *+(\[+tool\.tox\b|tox\.)",
     "tox.toml": r"\S",
 }
 _PYTHON_FACTOR = re.compile(r"(?:^|-)((?:py|pypy|cpython)\d[\d.]*t?|pypy|\d\.\d+t?|3\d\d?)(?=-|$)")
