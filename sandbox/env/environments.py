@@ -282,10 +282,11 @@ class Environments:
 
     def use_fallback(self, fallback: Fallback) -> None:
         """Give every tree this from now on, for as long as the base and the settings stay."""
+        is_new = fallback != self._fallback
         self._base.fallbacks[self._fallback_key] = fallback
-        if fallback.exclude_newer:
+        if is_new and fallback.exclude_newer:
             self._say(f"The base is broken. Trying the packages of {fallback.exclude_newer}.")
-        elif fallback.python:
+        elif is_new and fallback.python:
             self._say(f"The base is broken. Trying Python {fallback.python.value}.")
 
     @property
