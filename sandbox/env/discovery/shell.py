@@ -271,6 +271,8 @@ class Shell:
                 text = f"{ROOT}/{self.context.path(path)}"
             case ["git", "rev-parse", "--show-toplevel"]:
                 text = ROOT
+            case ["which", program] | ["command", "-v", program]:
+                text = program
             case ["uname"] | ["uname", "-s"]:
                 text = "Linux"
             case _:

@@ -42,6 +42,7 @@ FILES = {
             "cd site && python manage.py test --settings=ci",
         ),
         ("(cd site; ls); django-admin test", "python -m django test"),
+        ("python -m coverage run `which django-admin` test a", "coverage run -m django test a"),
         ("python runtests.py -v 2", "python runtests.py -v 2"),
         ("python -m unittest discover -s tests", "python -m unittest discover -s tests"),
         ("cd tests; bash ../scripts/test -v", "pytest --strict-markers -v"),
