@@ -1,5 +1,6 @@
 """The calls of mypy or ruff that a scan makes: the project's own, or else one of ours."""
 
+import fnmatch
 import json
 import posixpath
 import shlex
@@ -176,6 +177,8 @@ def is_within(path: str, targets: Iterable[str]) -> bool:
 def _matching(target: str, tree: Tree) -> list[str]:
     if target == "." or target in tree or target in tree.folders:
         return [target]
+    if "**" in target:
+        return sorted(fnmatch.filter(tree, target.replace("**/", "*")))
     if "*" in target or "?" in target or "[" in target:
         return match_folders({*tree, *tree.folders} - {""}, [target])
     return []

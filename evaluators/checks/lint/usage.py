@@ -20,6 +20,11 @@ _TASK_FILE = re.compile(
     r"|(gnu)?makefile|\.?justfile|taskfile\.ya?ml|lefthook\.ya?ml|pytest\.ini"
 )
 _TASK_TABLES = ("tox", "hatch", "poe", "pdm", "rye", "taskipy", "pixi", "pytest")
+# CI that has one of these may run any linter without naming it.
+_RUNS_ANY_LINTER = (
+    r"proofmill|super-linter|megalinter|trunk-action"
+    r"|uses: *[\w-]+/[\w.-]+/\.github/\S*(lint|python)"
+)
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
 
 
@@ -39,7 +44,7 @@ def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bo
     if any(call.source != FROM_DEFAULT for call in calls):
         return Usage.USED
     has_ci = any(_CI_FILE.fullmatch(path) for path in tree)
-    if has_ci and not is_named_in_tasks(tool, tree):
+    if has_ci and not is_named_in_tasks(f"({tool}|{_RUNS_ANY_LINTER})", tree):
         return Usage.NOT_IN_CI
     if is_configured:
         return Usage.USED
@@ -47,7 +52,10 @@ def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bo
 
 
 def is_named_in_tasks(tool: str, tree: Tree) -> bool:
-    """Return whether CI, or something that it may run, names a tool other than as a formatter."""
+    """Return whether CI, or something that it may run, names a tool other than as a formatter.
+
+    `tool` is a regular expression.
+    """
     name = re.compile(rf"(?<![\w.]){tool}(?!\w|[ -]format|-pre-commit)")
     tools = table(read_toml(tree, "pyproject.toml"), "tool")
     if any(name.search(str(tools.get(key, "")).replace("\\n", " ")) for key in _TASK_TABLES):

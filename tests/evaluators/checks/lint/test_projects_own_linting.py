@@ -98,6 +98,27 @@ def test_a_linter_that_cannot_run_is_unresolved_if_the_project_uses_it(tmp_path,
     assert "no-such-setting" in result.model_dump_json()
 
 
+def test_settings_that_the_change_repairs_judge_it_once_a_person_accepts_them(tmp_path):
+    change = {"ruff.toml": "lint.select = ['F']\n", "depot/new.py": "import os\n"}
+
+    result = lint(tmp_path, "ruff", {"ruff.toml": "no-such-setting = 1\n"}, change)
+
+    assert found(result) == [("lint-error", "depot/new.py:1"), ("lint-settings-changed", "")]
+
+
+@pytest.mark.thorough
+def test_a_newer_ruff_that_refuses_the_bases_settings_leaves_the_judging_to_the_bases(tmp_path):
+    rules = "lint.select = ['F']\nrequired-version = '=={0}'\n"
+    base, change = (
+        {"requirements.txt": f"ruff=={version}\n", "ruff.toml": rules.format(version)}
+        for version in ("0.9.0", "0.11.11")
+    )
+
+    result = lint(tmp_path, "ruff", base, change | {"depot/new.py": "import os\n"})
+
+    assert found(result) == [("lint-error", "depot/new.py:1")]
+
+
 def test_a_changed_file_that_the_linter_could_never_read_is_unresolved(tmp_path):
     base = {"ruff.toml": "", "depot/old.py": "print 'a'\n"}
 
