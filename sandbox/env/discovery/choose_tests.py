@@ -71,8 +71,10 @@ class TestChooser:
             command = as_test_command(call, self._tree)
             if command is None or UNKNOWN in command.variables.get("DJANGO_SETTINGS_MODULE", ""):
                 yield TestCall(call, None)
-            else:
-                yield TestCall(call, cleaned(with_coverage(command, call), self._tree))
+                continue
+            arguments = cleaned(with_coverage(command, call), self._tree)
+            if arguments is None or not arguments.names_documents_only:
+                yield TestCall(call, arguments)
 
     def _are_side_checks(self, tests: list[TestCall], *, has_other_purpose: bool) -> bool:
         """Return whether these calls run so little that the suite must be run in another way."""

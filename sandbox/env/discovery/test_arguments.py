@@ -70,6 +70,12 @@ class Arguments:
         )
 
     @property
+    def names_documents_only(self) -> bool:
+        """Whether it names only files that pytest refuses without a plugin, such as notebooks."""
+        suffixes = {posixpath.splitext(target)[1] for target in self.targets}
+        return bool(suffixes) and suffixes <= {".ipynb", ".md", ".yml", ".yaml"}
+
+    @property
     def places(self) -> frozenset[str]:
         """The targets, or the folder in which unittest starts to look."""
         starts = [

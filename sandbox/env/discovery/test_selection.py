@@ -47,11 +47,7 @@ class SuiteFiles:
 
 def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Arguments | None:
     """Return `best`, made to run the tests of all these commands. None if it cannot be."""
-    others = [
-        command
-        for command in commands
-        if command.selection != best.selection and not _needs_own_options(command)
-    ]
+    others = [command for command in commands if command.selection != best.selection]
     if not others:
         return best
     if any(command.is_discovery for command in commands):
@@ -79,12 +75,6 @@ def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Argum
         if finds_more and option not in options:
             options.append(option)
     return best.with_words(options, [] if targets == _outermost(defaults) else targets)
-
-
-def _needs_own_options(command: Arguments) -> bool:
-    """Return whether it names only files that pytest refuses without a plugin's option."""
-    suffixes = {posixpath.splitext(target)[1] for target in command.targets}
-    return bool(suffixes) and suffixes <= {".ipynb", ".md", ".yml", ".yaml"}
 
 
 def _outermost(targets: Iterable[str]) -> list[str]:

@@ -135,7 +135,7 @@ def test_a_side_check_is_not_taken_for_the_suite(files):
             "pytest -m 'not web' tests/unit; pytest -m 'not web' tests/api",
             "pytest tests/unit tests/api -m 'not web'",
         ),
-        ("pytest --nbval demo.ipynb; pytest tests", "pytest tests"),
+        ("pytest --nbval demo.ipynb; pytest -k 'not a'", "pytest -k 'not a'"),
         ("pytest --splits 4 --group 1", "pytest"),
         ("pytest tests; pytest --doctest-modules shop", "pytest tests shop --doctest-modules"),
         ("pytest tests/unit; pytest $(python rest.py)", "pytest"),
