@@ -103,9 +103,9 @@ def _trace_other_file(
 
 
 def _closest(steps: list[list[str]]) -> list[str]:
-    """Return the closest tests, or none for code that lies deep below much of the suite."""
+    """Return the closest tests, or none for code that much of the suite uses, and none names."""
     calls, tests = next((calls, tests) for calls, tests in enumerate(steps) if tests)
-    if calls > 1 and len({test.partition("::")[0] for test in tests}) > _FEW_FILES:
+    if calls and len({test.partition("::")[0] for test in tests}) > _FEW_FILES:
         return []
     return tests
 
