@@ -65,18 +65,32 @@ class TestFileClassifier:
     __test__ = False  # pytest would take the class for a test, by its name.
 
     def __init__(
-        self, base: Tree, tree: Tree, test_paths: Sequence[str], root_globs: Sequence[str] = ()
+        self,
+        base: Tree,
+        tree: Tree,
+        test_paths: Sequence[str],
+        root_globs: Sequence[str] = (),
+        other_tests: Sequence[Sequence[str]] = (),
     ) -> None:
+        """`other_tests` has the globs of each further test runner."""
         self.base = base
         self.tree = tree
         self._test_paths = GitIgnoreSpec.from_lines(test_paths)
         self._root_globs = root_globs
+        self._other_runners = [GitIgnoreSpec.from_lines(globs) for globs in other_tests]
 
     def is_test_file(self, path: str) -> bool:
-        """Return True for a test module, a fixture, a helper or test data."""
+        """Return True for a test module, a fixture, a helper or test data, of any runner."""
+        return self._is_own_test_file(path) or self._is_other_runners(path)
+
+    def _is_own_test_file(self, path: str) -> bool:
         if self._is_placed_with_tests(path):
             return True
         return self.is_test_module(path) and not self._is_source_with_test_name(path)
+
+    def _is_other_runners(self, path: str) -> bool:
+        is_named = any(globs.match_file(path) for globs in self._other_runners)
+        return is_named and not self._is_own_test_file(path)
 
     def is_test_module(self, path: str) -> bool:
         """Return True if the test runner would look for tests in a file of this name."""
@@ -108,8 +122,9 @@ class TestFileClassifier:
 
     @cached_property
     def changed(self) -> list[str]:
-        """The test files that the change adds, edits or deletes."""
-        return [path for path in self.base.differences(self.tree) if self.is_test_file(path)]
+        """This runner's test files that the change adds, edits or deletes."""
+        paths = filter(self.is_test_file, self.base.differences(self.tree))
+        return [path for path in paths if not self._is_other_runners(path)]
 
     @cached_property
     def changed_config_files(self) -> list[str]:
@@ -261,7 +276,8 @@ class TestFileClassifier:
 
 def classify_change(settings: Settings, base: Tree, tree: Tree) -> TestFileClassifier:
     """Return the classifier for the change from `base` to `tree`."""
-    return TestFileClassifier(base, tree, settings.test_paths, settings.checks.pytest.roots)
+    others = [runner.tests for runner in settings.checks.test_runners.values()]
+    return TestFileClassifier(base, tree, settings.test_paths, settings.checks.pytest.roots, others)
 
 
 def classify_tree(settings: Settings, tree: Tree) -> TestFileClassifier:

@@ -2,8 +2,9 @@
 
 import pytest
 
-from proofmill.evaluators.testfiles import TestFileClassifier
+from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.settings.model import Settings
 from support.repos import check, make_repo, write
 
 A_TEST = "def test_it(): ...\n"
@@ -86,3 +87,14 @@ def test_the_build_cannot_rewrite_test_data(tmp_path, folder):
 
     assert result.outcome == "failed"
     assert "assert 21 == 20" in result.findings[0].observed
+
+
+def test_another_runners_tests_are_test_files_but_no_change_to_pytests():
+    runner = {"run": "vitest", "format": "junit", "report": "out.xml", "tests": ["*.test.ts"]}
+    settings = Settings.model_validate({"checks": {"vitest": runner}})
+    tree = Tree().overlay({"web/cart.test.ts": "", "tests/test_cart.py": ""})
+
+    files = classify_change(settings, Tree(), tree)
+
+    assert files.is_test_file("web/cart.test.ts")
+    assert files.changed == ["tests/test_cart.py"]

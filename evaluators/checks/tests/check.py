@@ -55,6 +55,7 @@ def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRu
     for test in _remove_retired(comparison, evaluation, runs.base):
         report.note(Code.TEST_RETIRED, f"{test} no longer passes, and the plan retires it")
     _remove_item_files(comparison, evaluation)
+    _remove_differences_by_order(comparison, runs)
     _remove_differences_by_chance(comparison, runs)
     _remove_flaky(comparison, runs, edits, report)
     if any(runs.is_too_slow(repeatable) for repeatable in runs.of_change):
@@ -104,6 +105,16 @@ def _remove_item_files(comparison: Comparison, evaluation: EvaluationInput) -> N
                 comparison.broken.pop(path, None)
                 comparison.changed_failures.pop(path, None)
                 comparison.new_skipped.pop(path, None)
+
+
+def _remove_differences_by_order(comparison: Comparison, runs: ComparedRuns) -> None:
+    """Excuse the tests that pass alone on both sides. No rerun could repeat their failures."""
+    if runs.baseline is None:
+        return
+    passing_on_base = comparison.changed_failures.keys() & set(runs.baseline.pass_alone)
+    for test in sorted(runs.head.find_passing_alone(passing_on_base)):
+        del comparison.changed_failures[test]
+        comparison.old_failures.append(test)
 
 
 def _remove_differences_by_chance(comparison: Comparison, runs: ComparedRuns) -> None:

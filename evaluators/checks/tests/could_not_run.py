@@ -114,6 +114,8 @@ def trace_by_file_name(evaluation: EvaluationInput, run: TestRun) -> Iterator[Ch
         if path in words:
             if evaluation.base.get(old_path) != evaluation.tree[path]:
                 yield ChangedCode(path, closest=[path])
+        elif path in evaluation.changed_source:
+            continue  # The project's own runner has a reader for these.
         elif is_code(path) and not evaluation.test_files.is_test_file(path):
             name = posixpath.basename(path).partition(".")[0]
             closest = [file for file in sorted(words) if name in words[file]]

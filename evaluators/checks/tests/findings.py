@@ -240,12 +240,12 @@ class TestFindings:
             add(Code.BUILD_BROKEN, "failed", "The project no longer builds")
 
     def _has_old_build_failure(self) -> bool:
-        """Return True if the base does not build either, or has nothing to build."""
+        """Return True if the base has something to build, and that fails too."""
         if not self._input.has_baseline or not self._input.base:
             return False
         environment = self._context.base_environment
         if not environment.install_plan.local:
-            return True
+            return False
         with closing(self._context.runtime.workspace(environment, self._input.base)) as workspace:
             workspace.fresh()
             return workspace.install_failure is not None
@@ -290,8 +290,10 @@ class TestFindings:
             finding = self._finding_for_changed_failure(test, changed)
             if changed.is_worse:
                 self.add(finding)
-            else:
+            elif self._input.is_final:
                 self.integrity_findings.append(finding)
+            else:  # A later task may be what mends it.
+                self.note_not_checked(finding.code, finding.message)
 
     def _finding_for_changed_failure(self, test: str, changed: ChangedFailure) -> Finding:
         result = changed.now.result

@@ -63,7 +63,8 @@ def report_unjudged(
     evaluation = runs.input
     head = runs.head.run
     unrunnable = find_unrunnable(head, comparison.old_failures, comparison.new_skipped)
-    unrunnable = {test: unrunnable[test] for test in unrunnable if test not in comparison.broken}
+    for test in (*comparison.broken, *runs.base.with_outcome("passed")):
+        unrunnable.pop(test, None)
     for test in runs.base.crashed_tests():
         if test not in head.tests and test in runs.head.options.skip:
             head = head.model_copy(update={"tests": head.tests | {test: runs.base.tests[test]}})

@@ -176,12 +176,12 @@ def test_tests_that_miss_the_network_block_only_what_they_name(tmp_path):
 
 
 def test_without_a_reader_for_the_language_file_names_decide(tmp_path):
-    change = {"depot/frames.py": ["open(", "list("], "depot/views.py": ["'home'", "'away'"]}
+    change = dict.fromkeys(["web/frames.ts", "web/views.ts", "other/frames.py"], "x = 1")
     run = healthy_run()
 
     found = unjudged(tmp_path, change, run, lambda inputs: trace_by_file_name(inputs, run))
 
-    assert found == ["depot/frames.py"]
+    assert found == ["web/frames.ts"]
 
 
 @pytest.mark.parametrize(
