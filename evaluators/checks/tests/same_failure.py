@@ -18,7 +18,7 @@ _NOISE = re.compile(
     | \b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b            # a UUID
     | /(tmp|var/folders)/[^\s'")]*                             # a temporary path
     | (?<![\w./-])[\w./-]+\.(py|[cm]?[jt]sx?)\b(:\d+){0,2}     # a file of code, which can move
-    | (?<=\.md):\d+(-\d+)? | (?<=\.rst):\d+(-\d+)?
+    | \.(md|rst|txt):\d+(-\d+)? | <doctest\ [^>]*>             # a place in a document
     | \b(line|column)[\ :]\d+
     | (?<!\d)\d\d:\d\d:\d\d([.,]\d+)?                          # a time of day
     | \bdatetime\((\d+,\ ){6}\d+

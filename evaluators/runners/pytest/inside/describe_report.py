@@ -60,6 +60,12 @@ def _failure_message(report: Any, text: str) -> str:
         # A forked test's traceback arrives as text. Its last block of errors is the message.
         last_block = re.findall(r"(?m)(?:^E(?: .*)?\n)+", text + "\n")[-1]
         return re.sub(r"(?m)^E {0,3}", "", last_block).strip()
+    # An example's last line says only that it failed. What it got tells one failure from another.
+    example = re.search(
+        r"(?m)^(Expected(:| nothing)|UNEXPECTED EXCEPTION:|Exception raised:)", text
+    )
+    if example and not errors:
+        return text[example.start() :].strip()
     return (errors or lines or ["failed"])[-1]
 
 

@@ -123,6 +123,15 @@ def test_an_old_failure_does_not_excuse_another(checked):
     ]
 
 
+@pytest.mark.thorough
+def test_a_doctest_that_gets_another_value_fails_differently(checked):
+    base = {"tests/test_usage.txt": ">>> import shop\n>>> shop.rate('DE')\n20\n"}
+
+    result = checked(base, {"shop.py": ["19", "91"]})
+
+    assert verdict(result) == ("unresolved", [Code.TEST_FAILS_DIFFERENTLY])
+
+
 def test_a_change_that_only_an_uncollectable_file_would_judge_is_unresolved(checked):
     result = checked({"tests/test_tables.py": TABLES}, {"shop.py": ["str(row)", "repr(row)"]})
 
