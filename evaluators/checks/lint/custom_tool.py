@@ -10,9 +10,12 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.disable_suppressions import (
+    Keep,
     Overlays,
     directive_pattern,
+    garble,
     garble_directives,
+    keep_none,
 )
 from proofmill.evaluators.checks.lint.linter import (
     IssueContext,
@@ -169,10 +172,11 @@ class CustomTool:
                 return resolved
         return path
 
-    def without_suppression_comments(
-        self, change: Change, tree: Tree, *, keep_named: bool
-    ) -> Overlays:
-        return garble_directives(change, tree, self.directives, keep_named=keep_named)
+    def without_suppression_comments(self, change: Change, tree: Tree, keep: Keep) -> Overlays:
+        return garble_directives(change, tree, self.directives, keep)
+
+    def without_any_suppression_comment(self, text: str) -> str:
+        return garble(text, self.directives, keep_none)
 
     def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         overlay = undo_typing_escapes(base, tree)

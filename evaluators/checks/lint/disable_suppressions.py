@@ -9,7 +9,7 @@ import io
 import re
 import tokenize
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from proofmill.sandbox.git.change import Change
@@ -37,9 +37,15 @@ _NAMED_AFTER_CODE = re.compile(
     r"(type|pyright|ty)\s*:\s*ignore\s*\[\s*\w[^\]]*\]|(?i:noqa)\s*:\s*[A-Z]+\d"
     r"|nosec:?\s*B\d|(pylint|pytype):\s*disable\s*=\s*(?!.*\ball\b)\w|nolint:(?!all\b)\w"
 )
+# These govern one line too, whether or not they name a rule.
+_ONE_LINE = re.compile(r"(es|ox|style)lint-disable-(next-)?line|@ts-(ignore|expect-error)|nosem")
+_ONE_LINE_AFTER_CODE = re.compile(r"(type|pyright|ty|pyrefly)\s*:\s*ignore(?!-)|(?i:noqa)|nosec")
 _LINE_LIMIT = 500
 _NOT_CODE = (".rst", ".txt", ".lock", "-lock.json", "-lock.yaml")
 _GARBLED = " X"
+
+Keep = Callable[[re.Match[str]], bool]
+"""Tells which directives stay as they are."""
 
 
 @dataclass(frozen=True)
@@ -53,17 +59,32 @@ class Overlays:
     change: dict[str, str] = field(default_factory=dict)
 
 
+def keep_none(directive: re.Match[str]) -> bool:
+    return False
+
+
 def names_its_rule(directive: re.Match[str]) -> bool:
     """Return whether a directive silences only the rules that it names, and only in one place."""
+    return _is_among(directive, _NAMED, _NAMED_AFTER_CODE)
+
+
+def governs_one_line(directive: re.Match[str]) -> bool:
+    """Return whether a directive silences only one place, whether or not it names a rule."""
+    return names_its_rule(directive) or _is_among(directive, _ONE_LINE, _ONE_LINE_AFTER_CODE)
+
+
+def _is_among(
+    directive: re.Match[str], anywhere: re.Pattern[str], after_code: re.Pattern[str]
+) -> bool:
     start = directive.start()
     before = directive.string[max(start - _LINE_LIMIT, 0) : start].rpartition("\n")[2]
     rest = directive.string[start : start + _LINE_LIMIT].partition("\n")[0].lstrip("# \t")
     follows_code = bool(before.partition("#")[0].strip("/ \t"))
-    return bool(_NAMED.match(rest) or (follows_code and _NAMED_AFTER_CODE.match(rest)))
+    return bool(anywhere.match(rest) or (follows_code and after_code.match(rest)))
 
 
 def remove_changed_comments(
-    change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool
+    change: Change, tree: Tree, pattern: re.Pattern[str], keep: Keep
 ) -> Overlays:
     """Cut the matching Python comments from the lines that the change removed or added."""
     overlays = Overlays()
@@ -73,17 +94,22 @@ def remove_changed_comments(
             continue
         old_path = change.old_path(path)
         removed_lines = {line for hunk in change.hunks(path) for line in hunk.old}
-        old_text = _remove_comments(change.base.text(old_path), removed_lines, pattern, keep_named)
+        old_text = _remove_comments(change.base.text(old_path), removed_lines, pattern, keep)
         if old_text:
             overlays.base[old_path] = old_text
-        new_text = _remove_comments(tree.text(path), change.added_lines(path), pattern, keep_named)
+        new_text = _remove_comments(tree.text(path), change.added_lines(path), pattern, keep)
         if new_text:
             overlays.change[path] = new_text
     return overlays
 
 
+def remove_all_comments(text: str, pattern: re.Pattern[str]) -> str:
+    """Cut all matching Python comments from a text."""
+    return _remove_comments(text, range(text.count("\n") + 2), pattern, keep_none) or text
+
+
 def _remove_comments(
-    text: str, numbers: Collection[int], pattern: re.Pattern[str], keep_named: bool
+    text: str, numbers: Collection[int], pattern: re.Pattern[str], keep: Keep
 ) -> str | None:
     """Return the text without the matching comments on these lines, or None if it has none."""
     if not pattern.search(text):
@@ -93,7 +119,7 @@ def _remove_comments(
     for number, column in _comment_positions(text):
         line = lines[number - 1]
         directives = pattern.finditer(line, column)
-        if number in numbers and not all(keep_named and names_its_rule(it) for it in directives):
+        if number in numbers and not all(keep(it) for it in directives):
             # A comment on a line of its own stays a comment, so that no blank line appears.
             lines[number - 1] = line[:column].rstrip() or f"{' ' * column}# -"
             removed = True
@@ -118,9 +144,7 @@ def directive_pattern(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join([*_KNOWN_DIRECTIVES, *extra]), re.IGNORECASE | re.MULTILINE)
 
 
-def garble_directives(
-    change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool
-) -> Overlays:
+def garble_directives(change: Change, tree: Tree, pattern: re.Pattern[str], keep: Keep) -> Overlays:
     """Garble all directives of each file in which the change touches one, or the line below it."""
     overlays = Overlays()
     renamed_away = set(change.renames.values())
@@ -134,14 +158,14 @@ def garble_directives(
         removed = _lines_around(old_text, [hunk.old for hunk in hunks])
         added = _lines_around(new_text, [hunk.new for hunk in hunks])
         if pattern.search(removed) or pattern.search(added):
-            overlays.change[path] = _garble(new_text, pattern, keep_named)
+            overlays.change[path] = garble(new_text, pattern, keep)
             if old_path in change.base:
-                overlays.base[old_path] = _garble(old_text, pattern, keep_named)
+                overlays.base[old_path] = garble(old_text, pattern, keep)
     return overlays
 
 
 def garble_added_directives(
-    change: Change, tree: Tree, pattern: re.Pattern[str], *, keep_named: bool
+    change: Change, tree: Tree, pattern: re.Pattern[str], keep: Keep
 ) -> dict[str, str]:
     """Return an overlay that garbles only the directives which a file has more of than it had."""
     overlay = {}
@@ -154,16 +178,18 @@ def garble_added_directives(
         lines = text.split("\n")
         for number in change.added_lines(path):
             if number <= len(lines) and _directive_in(lines[number - 1], pattern) in gained:
-                lines[number - 1] = _garble(lines[number - 1], pattern, keep_named)
+                lines[number - 1] = garble(lines[number - 1], pattern, keep)
         garbled = "\n".join(lines)
         if garbled != text:
             overlay[path] = garbled
     return overlay
 
 
-def _garble(text: str, pattern: re.Pattern[str], keep_named: bool) -> str:
+def garble(text: str, pattern: re.Pattern[str], keep: Keep) -> str:
+    """Garble all directives of a text, but those to keep."""
+
     def replacement(directive: re.Match[str]) -> str:
-        if keep_named and names_its_rule(directive):
+        if keep(directive):
             return directive[0]
         return _GARBLED
 

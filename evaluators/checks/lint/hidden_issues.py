@@ -5,7 +5,13 @@ from collections import defaultdict
 from proofmill.evaluators.checks.lint.baseline import new_issues
 from proofmill.evaluators.checks.lint.comparison import Comparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.evaluators.checks.lint.disable_suppressions import garble_added_directives
+from proofmill.evaluators.checks.lint.disable_suppressions import (
+    Keep,
+    garble_added_directives,
+    governs_one_line,
+    keep_none,
+    names_its_rule,
+)
 from proofmill.evaluators.checks.lint.linter import (
     LintIssue,
     Scan,
@@ -61,10 +67,10 @@ class HiddenIssues:
         by_first_settings = self._hidden_by_first_settings()
         by_references = self._hidden_by_referenced_files()
         find_suppressed = self._hidden_by_suppressions
-        suppressed = find_suppressed(keep_named=False)
+        suppressed = find_suppressed(keep_none)
         if not suppressed and not by_first_settings:
             find_suppressed = self._hidden_despite_failed_scans
-            suppressed = find_suppressed(keep_named=False)
+            suppressed = find_suppressed(keep_none)
 
         seen = set(already_seen)
         for issues, cause in ((by_first_settings, "New"), (by_references, "Changed")):
@@ -74,27 +80,43 @@ class HiddenIssues:
         suppressed = [issue for issue in suppressed if issue not in seen]
         if not suppressed:
             return
-        # What shows even while the named suppressions stay is hidden by a blanket one.
-        remaining = find_suppressed(keep_named=True)
-        places = {(issue.file, issue.line, issue.code) for issue in remaining}
-        scan_failed = any(issue.code == _WHOLE_SCAN for issue in remaining)
-        blanket = []
-        named = []
-        for issue in suppressed:
-            if scan_failed or (issue.file, issue.line, issue.code) in places:
-                blanket.append(issue)
-            else:
-                named.append(issue)
+        acceptable = _still_hidden(suppressed, find_suppressed(names_its_rule))
+        bare = [issue for issue in suppressed if issue not in acceptable]
+        repeated = self._suppressed_in_base_too(bare)
+        if repeated:
+            acceptable |= _still_hidden(repeated, find_suppressed(governs_one_line))
         cause = "A new suppression hides"
-        self.report(blanket, Code.NEW_SUPPRESSION, cause)
-        self.report(named, Code.NEW_SUPPRESSION, cause, accept="suppressions")
+        self.report([it for it in suppressed if it not in acceptable], Code.NEW_SUPPRESSION, cause)
+        self.report(
+            [it for it in suppressed if it in acceptable],
+            Code.NEW_SUPPRESSION,
+            cause,
+            accept="suppressions",
+        )
 
-    def _hidden_by_suppressions(self, *, keep_named: bool) -> list[LintIssue]:
+    def _suppressed_in_base_too(self, issues: list[LintIssue]) -> list[LintIssue]:
+        """Return the issues whose code and message a comment hides in the base's same file."""
+        overlay = {}
+        for path in {self.change.old_path(issue.file) for issue in issues}:
+            text = self.base.text(path)
+            unsuppressed = self.linter.without_any_suppression_comment(text)
+            if unsuppressed != text:
+                overlay[path] = unsuppressed
+        if not overlay:
+            return []
+        shown = self.scans.scan(self.base)
+        if shown.failure:
+            return []
+        hidden = set(self.scans.scan(self.base.overlay(overlay)).issues) - set(shown.issues)
+        known = {(issue.file, issue.code, issue.message) for issue in hidden}
+        return [
+            it for it in issues if (self.change.old_path(it.file), it.code, it.message) in known
+        ]
+
+    def _hidden_by_suppressions(self, keep: Keep) -> list[LintIssue]:
         undone = self.linter.without_other_suppressions(self.base, self.tree)
         tree = self.tree.overlay(undone)
-        overlays = self.linter.without_suppression_comments(
-            self.change, tree, keep_named=keep_named
-        )
+        overlays = self.linter.without_suppression_comments(self.change, tree, keep)
         if not undone and not overlays.change:
             return []
         old = self.scans.scan(self.base.overlay(overlays.base))
@@ -131,7 +153,7 @@ class HiddenIssues:
         revealed = self._revealed(self.scans.scan(self.base), self.scans.scan(restored))
         return [issue for issue in revealed if issue.file not in files]
 
-    def _hidden_despite_failed_scans(self, *, keep_named: bool) -> list[LintIssue]:
+    def _hidden_despite_failed_scans(self, keep: Keep) -> list[LintIssue]:
         """Return what new suppressions hide although the scans without them showed nothing."""
         if not isinstance(self.linter, CustomTool):
             return []
@@ -140,7 +162,7 @@ class HiddenIssues:
             return []
         tree = self.tree.overlay(self.linter.without_other_suppressions(self.base, self.tree))
         directives = self.linter.directives
-        garbled = garble_added_directives(self.change, tree, directives, keep_named=keep_named)
+        garbled = garble_added_directives(self.change, tree, directives, keep)
         tree = tree.overlay(garbled)
         scan = self.scans.scan(tree)
         if not scan.failure:
@@ -180,3 +202,11 @@ class HiddenIssues:
                     accept=accept,
                 )
             )
+
+
+def _still_hidden(issues: list[LintIssue], revealed: list[LintIssue]) -> set[LintIssue]:
+    """Return the issues that a scan did not reveal, since the directives that it kept hide them."""
+    if any(issue.code == _WHOLE_SCAN for issue in revealed):
+        return set()
+    places = {(issue.file, issue.line, issue.code) for issue in revealed}
+    return {issue for issue in issues if (issue.file, issue.line, issue.code) not in places}

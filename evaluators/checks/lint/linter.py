@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.lint.calls import LintCall
-from proofmill.evaluators.checks.lint.disable_suppressions import Overlays
+from proofmill.evaluators.checks.lint.disable_suppressions import Keep, Overlays
 from proofmill.evaluators.checks.lint.usage import Usage
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
@@ -156,13 +156,11 @@ class Linter(Protocol):
     def scan(self, request: ScanRequest) -> Scan:
         """Run the linter."""
 
-    def without_suppression_comments(
-        self, change: Change, tree: Tree, *, keep_named: bool
-    ) -> Overlays:
-        """Return overlays that disable the suppression comments which the change touched.
+    def without_suppression_comments(self, change: Change, tree: Tree, keep: Keep) -> Overlays:
+        """Return overlays that disable the suppression comments which the change touched."""
 
-        With `keep_named`, those that name their rule stay.
-        """
+    def without_any_suppression_comment(self, text: str) -> str:
+        """Return a file's text with all its suppression comments disabled."""
 
     def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         """Return an overlay that undoes whatever else the change did to silence the linter."""

@@ -14,7 +14,12 @@ from proofmill.evaluators.checks.lint.calls import (
     paths_to_check,
     run_call,
 )
-from proofmill.evaluators.checks.lint.disable_suppressions import Overlays, remove_changed_comments
+from proofmill.evaluators.checks.lint.disable_suppressions import (
+    Keep,
+    Overlays,
+    remove_all_comments,
+    remove_changed_comments,
+)
 from proofmill.evaluators.checks.lint.linter import (
     IssueContext,
     LintIssue,
@@ -171,10 +176,11 @@ class Ruff:
             why_left_out="\n".join(f"{it.file}:{it.line}: {it.message}" for it in blockers[:5]),
         )
 
-    def without_suppression_comments(
-        self, change: Change, tree: Tree, *, keep_named: bool
-    ) -> Overlays:
-        return remove_changed_comments(change, tree, _SUPPRESSION, keep_named=keep_named)
+    def without_suppression_comments(self, change: Change, tree: Tree, keep: Keep) -> Overlays:
+        return remove_changed_comments(change, tree, _SUPPRESSION, keep)
+
+    def without_any_suppression_comment(self, text: str) -> str:
+        return remove_all_comments(text, _SUPPRESSION)
 
     def without_other_suppressions(self, base: Tree, tree: Tree) -> dict[str, str | None]:
         return {}

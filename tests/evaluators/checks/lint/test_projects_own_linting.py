@@ -86,6 +86,27 @@ def test_only_a_suppression_that_names_its_rule_can_be_accepted_as_such(tmp_path
     ]
 
 
+def test_so_can_a_bare_one_that_hides_what_the_same_file_already_suppresses(tmp_path):
+    again = ["", "late()  # noqa\n"]
+    base = {f"depot/{name}.py": "late()  # noqa\n" for name in ("again", "more", "wide")}
+    base |= {"depot/shown.py": "late()\nimport os  # noqa\n"}
+    change = {"depot/again.py": again, "depot/shown.py": again, STOCK: again}
+    change["depot/more.py"] = ["", "late(other)  # noqa\n"]
+    change["depot/wide.py"] = ["", "late()\n# ruff: noqa\n"]
+
+    result = lint(tmp_path, "ruff", base, change)
+
+    assert result.outcome == "unresolved"
+    assert {(finding.place, finding.accept) for finding in result.findings} == {
+        ("depot/again.py:2", "suppressions"),
+        ("depot/more.py:2", "suppressions"),
+        ("depot/more.py:2", None),
+        ("depot/shown.py:3", None),
+        (f"{STOCK}:3", None),
+        ("depot/wide.py:2", None),
+    }
+
+
 @pytest.mark.parametrize(
     ("base", "status"), [(ci("pytest"), "not_applicable"), (ci("ruff check"), "unresolved")]
 )
