@@ -148,7 +148,7 @@ def _sort_base_tests(
                 comparison.dropped.append(test)
             continue
         if base_version and edits.may_have_shifted(base, test):
-            head_version = _find_same_result(head, test, base_version)
+            head_version = _find_new_result(base, head, test, base_version)
         if head_version and head_version.outcome == "failed":
             continue  # It is reported among the head run's tests.
         if base_version is None:
@@ -165,13 +165,23 @@ def _sort_base_tests(
             comparison.weakened[key] = base_version
 
 
-def _find_same_result(run: TestRun, test: str, result: TestResult) -> TestResult | None:
-    """Return the result of any test in the same file that ends with the same message."""
+def _find_new_result(
+    base: TestRun, head: TestRun, test: str, result: TestResult
+) -> TestResult | None:
+    """Return a result like this one from the test's file, if the head has more than the base."""
     messages = Failure(test, result).messages
-    for other, found in run.results.items():
-        is_alike = found.outcome == result.outcome and file_of(other) == file_of(test)
-        if is_alike and Failure(other, found).messages == messages:
-            return found
+
+    def alike_in(run: TestRun) -> list[TestResult]:
+        alike = []
+        for other, found in run.results.items():
+            is_near = found.outcome == result.outcome and file_of(other) == file_of(test)
+            if is_near and Failure(other, found).messages == messages:
+                alike.append(found)
+        return alike
+
+    found = alike_in(head)
+    if len(found) > len(alike_in(base)):
+        return found[0]
     return None
 
 

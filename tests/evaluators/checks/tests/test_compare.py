@@ -271,3 +271,12 @@ def test_a_new_test_may_skip_a_parameter_if_another_new_one_passes(base, other, 
     head = run({f"{A}[fast]": other, f"{A}[slow]": SKIP})
 
     assert (f"{A}[slow]" in compare(before, before, head, FILE_EDITED).new_skipped) == is_reported
+
+
+def test_an_old_failure_with_the_same_message_does_not_hide_a_rewritten_example():
+    base = run({"a.md::line:1": FAIL, "a.md::line:5": PASS})
+    both_fail = run({"a.md::line:1": FAIL, "a.md::line:5": FAIL})
+    edits = TestEdits(frozenset({"a.md"}), True)
+
+    assert compare(base, both_fail, base, edits).weakened == {"a.md::line:5": FAIL}
+    assert list(compare(base, both_fail, both_fail, edits).broken) == ["a.md::line:5"]
