@@ -130,6 +130,8 @@ class CommandLine:
         """
         rootdir = self._config_folder
         own = read_arguments(self.settings.checks.pytest.args, self.target.tree, self._folder)
+        if any(each.option == "--deselect" for each in own):
+            return ""  # The ids in proofmill's settings are from the top.
         places = [*(self.invocation.places or ()), *self.invocation.command.paths]
         places += [each.path for each in own if each.path is not None]
         config = self.invocation.root.config

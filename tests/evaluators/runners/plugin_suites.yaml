@@ -368,7 +368,7 @@ strict-options: &strict
 
       def test_process(pytestconfig):
           assert sys.gettrace() is None and sys.getprofile() is None
-          assert sys.argv[0].endswith("pytest/__main__.py") and "--rootdir" not in sys.argv
+          assert "pytest" in sys.argv[0] and "--rootdir" not in sys.argv
           assert str(pytestconfig.rootdir) == os.getcwd() and os.getcwd() in sys.path
           assert not [name for name in sys.modules if name.startswith("_watch")]
           assert calc.halve(2) == 1

@@ -6,7 +6,6 @@ import contextlib
 import os
 import sys
 import traceback
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -40,8 +39,9 @@ def main(request: dict[str, Any]) -> None:
 
 
 def _start_as_python_would(request: dict[str, Any]) -> None:
-    """Give the tests the `sys.argv` and `sys.path` of the project's own `python -m pytest`."""
-    sys.argv = [str(Path(pytest.__file__).with_name("__main__.py")), *request["project_args"]]
+    """Give the tests the `sys.argv` and `sys.path` of the project's own command."""
+    # Settings modules look for this name, to tell that they are under test.
+    sys.argv = [f"{sys.prefix}/bin/pytest", *request["project_args"]]
     if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
         sys.path[0] = request["folder"]
 
