@@ -169,7 +169,8 @@ class ReportParser:
                 )
                 run.gate_failures.append(gate)
                 if event.get("quotes_log"):
-                    gate.message += f". The log ends:\n{run.log[-_LOG_TAIL:].strip()}"
+                    after_tests = run.log.rpartition("%]")[2].strip()
+                    gate.message += f". The log ends:\n{clip(after_tests, _LOG_TAIL)}"
             case "has_gates":
                 run.has_gates = True
             case "case_files":

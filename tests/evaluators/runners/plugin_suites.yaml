@@ -390,7 +390,7 @@ pytest-8: {<<: *strict, requirements: [pytest==8.0.2]}
 pytest-7: {<<: *strict, requirements: [pytest==7.0.1], python: "3.9"}
 pytest-6: {<<: *strict, requirements: [pytest==6.2.5], python: "3.9"}
 forked-on-pytest-6:
-  requirements: [pytest==6.2.5, pytest-forked==1.4.0, pytest-cov==2.12.1, pytest-rerunfailures==10.2]
+  requirements: [pytest==6.2.5, pytest-forked==1.4.0, pytest-cov==2.12.1, pytest-rerunfailures==12.0]
   python: "3.9"
   args: --cov=calc --cov-fail-under=99 --reruns 1
   gates: [coverage]

@@ -48,7 +48,8 @@ class BodyWatcher:
 
     def _on_event(self, frame: Any, event: str, value: Any) -> None:
         code = frame.f_code
-        self._entered = self._entered or code is self._body
+        if code is self._body and not self._entered:
+            self._entered = _has_begun(frame, event)
         if self._returning_code is None:
             if self._entered:
                 _set_profile(None)
@@ -57,6 +58,16 @@ class BodyWatcher:
         is_leaving = event == "return" and code is self._returning_code
         if is_leaving and code.co_code[frame.f_lasti] in _RETURNS:
             self._returned = value
+
+
+def _has_begun(frame: Any, event: str) -> bool:
+    """Return False for a generator that may only be getting closed, which counts as a call too."""
+    code: CodeType = frame.f_code
+    if not code.co_flags & inspect.CO_GENERATOR:
+        return True
+    if event == "call" or frame.f_lasti < 0:
+        return False
+    return dis.opname[code.co_code[int(frame.f_lasti)]] != "RETURN_GENERATOR"
 
 
 def _set_profile(function: Any) -> None:

@@ -57,6 +57,7 @@ def _analyze(path: str, changed: list[int], executed: set[int]) -> tuple[set[int
 
     settings = coverage.Coverage(data_file=None, config_file=False)
     settings.set_option("report:exclude_lines", _LINES_THAT_NEVER_RUN)
+    settings._init()  # Before version 7, no file can be read without it.
     # Not `Coverage.analysis2`, whose answers some versions cache.
     file = PythonFileReporter(path, settings)
     statements = set(file.lines()) & set(file.translate_lines(changed))

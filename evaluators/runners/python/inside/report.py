@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import hmac
 import json
 import os
+import sys
 from collections.abc import Callable
+from os import listdir
+from time import sleep
 from typing import Any
 
 Send = Callable[..., None]
@@ -64,6 +68,18 @@ def _selects(selector: str, test: str) -> bool:
     return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
 
 
+def _end_timer_thread() -> None:
+    """Cancel the timer, and give its thread time to go. From 3.12, `fork` warns of any thread."""
+    faulthandler.cancel_dump_traceback_later()
+    if sys.version_info < (3, 12) or sys.platform != "linux":
+        return
+    with contextlib.suppress(OSError):
+        for _ in range(20):
+            if len(listdir("/proc/self/task")) == 1:  # noqa: PTH208
+                return
+            sleep(0.001)
+
+
 class HangTimer:
     """Dumps the stack and ends the process, unless it is restarted within the limit for a test."""
 
@@ -76,7 +92,7 @@ class HangTimer:
         self.restart()
         # A child has no copy of the timer's thread, and would wait for ever to cancel it.
         os.register_at_fork(
-            before=faulthandler.cancel_dump_traceback_later,
+            before=_end_timer_thread,
             after_in_parent=self._go_on,
             after_in_child=self.stop,
         )
