@@ -148,7 +148,7 @@ def follow_moved_targets(
         gone = [
             target
             for target in call.targets
-            if _matching(target, change.base) and not _matching(target, change.tree)
+            if expand_target(target, change.base) and not expand_target(target, change.tree)
         ]
         if not gone:
             followed.append(call)
@@ -164,7 +164,9 @@ def follow_moved_targets(
         call
         for call in followed
         if not call.targets
-        or any(target in own_targets or _matching(target, change.tree) for target in call.targets)
+        or any(
+            target in own_targets or expand_target(target, change.tree) for target in call.targets
+        )
     ]
     return tuple(kept or own_calls)
 
@@ -174,7 +176,8 @@ def is_within(path: str, targets: Iterable[str]) -> bool:
     return any(target in (".", path) or path.startswith(f"{target}/") for target in targets)
 
 
-def _matching(target: str, tree: Tree) -> list[str]:
+def expand_target(target: str, tree: Tree) -> list[str]:
+    """Return the files and folders that a path or a glob names."""
     if target == "." or target in tree or target in tree.folders:
         return [target]
     if "**" in target:
@@ -191,7 +194,7 @@ def paths_to_check(
 
     A hook is given the files that have one of the `suffixes`.
     """
-    paths = [path for target in call.targets for path in _matching(target, tree)]
+    paths = [path for target in call.targets for path in expand_target(target, tree)]
     if call.hook_files:
         candidates = sorted(path for path in tree if path.endswith(suffixes))
         paths += _match_hook_files(call.hook_files, candidates, sandbox)

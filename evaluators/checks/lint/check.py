@@ -62,7 +62,8 @@ class _LintCheck:
     def run(self) -> CheckResult:
         old = self.scans.scan(self.base)
         new = self.scans.scan(self.tree)
-        issues = self.scans.confirmed_on_newest_python(self.scans.new_in(old, new))
+        shown = self.scans.new_in(old, new)
+        issues = self.scans.confirmed_on_newest_python(shown)
         if new.failure and not issues:
             return self.failure_result(old, new.failure)
 
@@ -70,7 +71,7 @@ class _LintCheck:
         hidden = self.hidden.without_moved_exemptions(exempted, new)
         self.hidden.report(hidden, Code.LINT_SETTINGS_CHANGED, "Changed settings hide")
         if not new.failure and self.scans.has_baseline:
-            self.hidden.report_suppressed(already_seen=set(issues))
+            self.hidden.report_suppressed(already_seen=set(shown))
         return self.issues_result(old, new, [issue for issue in issues if issue not in exempted])
 
     def failure_result(self, old: Scan, failure: ScanFailure) -> CheckResult:

@@ -1,5 +1,6 @@
 """A linter's scans of the base and of the change, and which issues the change is to blame for."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
@@ -93,21 +94,30 @@ class Comparison:
     def new_in(self, old: Scan, new: Scan) -> list[LintIssue]:
         """Return the issues of `new` that the change is to blame for."""
         issues = []
-        old_codes = frozenset(issue.code for issue in old.issues)
+        old_by_code = defaultdict(list)
+        old_in_source = defaultdict(list)
+        for issue in old.issues:
+            old_by_code[issue.code].append(issue)
+            if not self.scanner.is_auxiliary(issue.file):
+                old_in_source[issue.code].append(issue)
         for issue in new_issues(self.change, old.issues, new.issues):
             has_no_baseline = old.failure or any(selects(path, issue.file) for path in old.left_out)
-            if has_no_baseline and issue.line not in self.change.added_lines(issue.file):
+            is_untouched = issue.line not in self.change.added_lines(issue.file)
+            if has_no_baseline and is_untouched:
                 continue
             if issue.file in self.context.input.locked_files:
                 continue
+            is_auxiliary = self.scanner.is_auxiliary(issue.file)
+            comparable = old_by_code if is_auxiliary else old_in_source
             context = IssueContext(
                 old=old,
-                old_codes=old_codes,
+                old_alike=comparable[issue.code],
                 settings=self.settings,
                 usage=self.usage,
                 text=self.tree.text(issue.file),
                 line=self.source_line(issue),
-                is_auxiliary=self.scanner.is_auxiliary(issue.file),
+                is_auxiliary=is_auxiliary,
+                is_on_untouched_line=is_untouched and self.has_baseline,
                 is_left_uninstalled=lambda module: self._declared.is_left_uninstalled(module),
             )
             if self.linter.excuses(issue, context):

@@ -23,7 +23,7 @@ from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 4
+_CACHE_FORMAT = 5
 _SETTINGS_IN_CACHE_KEY = {"checks", "env", "test_paths", "timeout", "limits"}
 _AUXILIARY = re.compile(
     r"(_?(docs?|examples?|samples?|demos?|scripts?|tools|bench\w*|build|ci)/.*)|setup\.py|noxfile\.py"
@@ -114,13 +114,15 @@ class IssueContext:
     """What a linter may weigh when it decides whether a new issue counts."""
 
     old: Scan
-    old_codes: frozenset[str]
+    old_alike: Sequence[LintIssue]
+    """The base's issues with the same code. For an issue in source, only those in source."""
     settings: LintSettings
     usage: Usage
     text: str
     """The text of the issue's file."""
     line: str
     is_auxiliary: bool
+    is_on_untouched_line: bool
     is_left_uninstalled: Callable[[str], bool]
     """Tells whether a module comes from a package that is declared, but not installed here."""
 

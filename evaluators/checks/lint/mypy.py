@@ -62,6 +62,8 @@ _MISSING_MODULE = re.compile(r"""module named ["']([\w.]+)""")
 _ASKS_FOR_ANNOTATIONS = {"no-untyped-def", "no-untyped-call", "var-annotated", "type-arg"}
 # These contradict a signature. Most other kinds also arise where working code is merely dynamic.
 _PLAIN_ERRORS = {"syntax", "settings", "return-value", "call-arg", "arg-type", "operator"}
+# On a line that the change left alone, these say that it broke a caller.
+_BROKEN_CALLER = {*_PLAIN_ERRORS, "attr-defined", "union-attr"}
 _MISSING_FROM_MODULE = re.compile(r"Module .*has no attribute")
 _CACHE_FORMAT = 2
 
@@ -140,16 +142,29 @@ class Mypy:
             return True
         if issue.code in ("import-not-found", "import"):
             return _excuses_missing_module(issue, context)
-        is_old_kind = issue.code in context.old_codes and issue.code != "syntax"
-        if is_old_kind and context.usage is not Usage.USED:
+        if context.usage is Usage.USED:
+            return context.is_auxiliary and _excuses_in_auxiliary_file(issue, context)
+        if context.is_auxiliary:
+            if context.usage is not Usage.UNUSED or _is_old_kind(issue, context):
+                return True
+            return _excuses_in_auxiliary_file(issue, context)
+        if context.is_on_untouched_line and issue.code in _BROKEN_CALLER:
+            return False
+        if _is_old_kind(issue, context):
             return True
-        if context.usage is Usage.NOT_IN_CI:
-            return context.is_auxiliary or not _is_plain_error(issue, context)
-        return context.is_auxiliary and _excuses_in_auxiliary_file(issue, context)
+        return context.usage is Usage.NOT_IN_CI and not _is_plain_error(issue, context)
+
+
+def _is_old_kind(issue: LintIssue, context: IssueContext) -> bool:
+    """Return whether the base has such an error. A name that a module lacks is a kind of its own."""
+    if _MISSING_FROM_MODULE.match(issue.message):
+        return any(_MISSING_FROM_MODULE.match(known.message) for known in context.old_alike)
+    return bool(context.old_alike) and issue.code != "syntax"
 
 
 def _excuses_missing_module(issue: LintIssue, context: IssueContext) -> bool:
-    if context.usage is Usage.NOT_IN_CI:
+    is_unchecked = context.usage is Usage.SETTINGS_ONLY and context.is_auxiliary
+    if is_unchecked or context.usage is Usage.NOT_IN_CI:
         return True
     module = _MISSING_MODULE.search(issue.message)
     if module and context.is_left_uninstalled(module[1].partition(".")[0]):

@@ -5,7 +5,13 @@ import logging
 import posixpath
 import re
 
-from proofmill.evaluators.checks.lint.calls import LintCall, is_within, paths_to_check, run_call
+from proofmill.evaluators.checks.lint.calls import (
+    LintCall,
+    expand_target,
+    is_within,
+    paths_to_check,
+    run_call,
+)
 from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
 from proofmill.evaluators.checks.lint.mypy_cache import MypyCache
 from proofmill.evaluators.checks.lint.mypy_environment import (
@@ -74,8 +80,10 @@ class MypyScan:
         call = self._call
         if not call.is_stated or call.only_packages is not None:
             return []
-        targets = self._paths or [call.from_top(glob) for glob in self._config.entries("files")]
-        roots = installed_roots(self._request.tree, targets, self._modules)
+        tree = self._request.tree
+        globs = [call.from_top(glob) for glob in self._config.entries("files")]
+        targets = self._paths or [path for glob in globs for path in expand_target(glob, tree)]
+        roots = installed_roots(tree, targets, self._modules)
         return [root for root in roots if root not in (call.folder, *self._config.search_path)]
 
     def run(self) -> Scan:
@@ -99,7 +107,9 @@ class MypyScan:
         """Return False for what the project's mypy sees as installed, and so is silent about."""
         if file not in self._request.tree:
             return False
-        return bool(self._modules) or not is_within(file, self._installed_roots)
+        if self._modules or self._targets_moved:
+            return True
+        return not is_within(file, self._installed_roots)
 
     def _work_around(self, result: CommandResult, issues: list[LintIssue]) -> bool:
         """Adjust the next run to what stopped this one. Return False if nothing can help."""

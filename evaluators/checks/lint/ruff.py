@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from proofmill.evaluators.checks.lint.calls import (
@@ -122,12 +123,18 @@ class Ruff:
             sandbox.run(["mkdir", "-p", ".git"], timeout=60)  # Or ruff would not read .gitignore.
         else:
             argv += ["--no-respect-gitignore", *self._default_args(request.tree)]
-        argv += [*call.options, "--output-format=json", f"--output-file={report_file}"]
-        argv += ["--", *map(call.from_folder, paths)]
+        argv += call.options
+        targets = ["--", *map(call.from_folder, paths)]
+        output = ["--output-format=json", f"--output-file={report_file}"]
         sandbox.write(report_file, b"")  # An earlier scan's report must not pass for this one's.
-        result = run_call(call, sandbox, argv, request.seconds, call.variables)
+        run = partial(run_call, call, sandbox, seconds=request.seconds, variables=call.variables)
+        result = run([*argv, *output, *targets])
+        report: str | bytes = sandbox.read(report_file) or b""
+        if not result.ok and "'--output-format'" in result.stderr:  # It came with ruff 0.0.291.
+            result = run([*argv, "--format=json", *targets])
+            report = result.stdout
         try:
-            entries = json.loads(sandbox.read(report_file) or b"")
+            entries = json.loads(report)
         except ValueError:
             entries = None
         if entries is None or not result.ok:
@@ -186,10 +193,11 @@ class Ruff:
         return {}
 
     def excuses(self, issue: LintIssue, context: IssueContext) -> bool:
-        if context.usage is Usage.USED:
+        if context.usage in (Usage.USED, Usage.UNUSED):
             return False
-        if not _FAULT.fullmatch(issue.code):
-            return context.usage is Usage.NOT_IN_CI
-        # A name that the base uses undefined too is put there at run time, as gettext's `_` is.
-        messages = (known.message for known in context.old.issues if known.code == "F821")
-        return context.usage is Usage.NOT_IN_CI and issue.message in messages
+        if _FAULT.fullmatch(issue.code):
+            # A name that the base uses undefined too is put there at run time, as gettext's `_` is.
+            messages = (known.message for known in context.old_alike)
+            return issue.code == "F821" and issue.message in messages
+        # Settings that nothing enforces stand for those of their rules which the base keeps.
+        return context.usage is Usage.NOT_IN_CI or bool(context.old_alike)

@@ -35,8 +35,10 @@ class Usage(Enum):
     """It runs the tool, or has settings for it and nothing shows that it does not."""
     UNUSED = auto()
     """It has no settings for the tool, and we know of no call."""
+    SETTINGS_ONLY = auto()
+    """It has settings for the tool, and CI, but neither that nor any task names the tool."""
     NOT_IN_CI = auto()
-    """It has CI, and neither that nor any task of the project so much as names the tool."""
+    """It has no settings for the tool, and has CI, and neither that nor any task names the tool."""
 
 
 def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bool) -> Usage:
@@ -45,6 +47,8 @@ def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bo
         return Usage.USED
     has_ci = any(_CI_FILE.fullmatch(path) for path in tree)
     if has_ci and not is_named_in_tasks(f"({tool}|{_RUNS_ANY_LINTER})", tree):
+        if is_configured:
+            return Usage.SETTINGS_ONLY
         return Usage.NOT_IN_CI
     if is_configured:
         return Usage.USED

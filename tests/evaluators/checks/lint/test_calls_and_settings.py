@@ -58,8 +58,8 @@ def test_the_settings_args_take_the_place_of_the_projects_calls():
     [
         ({}, True, Usage.USED),
         ({}, False, Usage.UNUSED),
-        ({WORKFLOW: "run: pytest  # ruff comes later"}, True, Usage.NOT_IN_CI),
-        ({WORKFLOW: "run: ruff format --check"}, True, Usage.NOT_IN_CI),
+        ({WORKFLOW: "run: pytest  # ruff comes later"}, True, Usage.SETTINGS_ONLY),
+        ({WORKFLOW: "run: ruff format --check"}, False, Usage.NOT_IN_CI),
         ({WORKFLOW: "run: just lint", "justfile": "lint:\n  ruff check"}, True, Usage.USED),
         ({WORKFLOW: "run: proofmill pr"}, True, Usage.USED),
         ({WORKFLOW: "uses: org/ci/.github/workflows/lint.yml@v1"}, True, Usage.USED),

@@ -65,10 +65,32 @@ def test_a_target_that_moves_is_followed(tmp_path):
 
 
 def test_only_faults_count_for_ruff_where_ci_runs_flake8(tmp_path):
-    base = ci("flake8") | {"ruff.toml": "lint.select = ['E', 'F']\n", "depot/old.py": "_('a')\n"}
+    base = ci("flake8") | {"depot/old.py": "_('a')\n"}
     change = {"depot/new.py": "import os  # noqa\nimport re\n_('b')\nmisspelt()\n"}
 
     assert found(lint(tmp_path, "ruff", base, change)) == [("lint-error", "depot/new.py:4")]
+
+
+def test_settings_that_ci_does_not_enforce_count_where_the_bases_source_keeps_them(tmp_path):
+    default = "def note(notes=[]): ...{}\n"
+    base = ci("pytest") | {"ruff.toml": "lint.select = ['B', 'F']\n", "depot/old.py": "import os\n"}
+    base |= {"tests/test_old.py": default.format("")}
+    change = {"depot/a.py": "import re\n" + default.format("")}
+    change |= {"depot/b.py": default.format("  # noqa"), "tests/test_new.py": default.format("")}
+
+    assert found(lint(tmp_path, "ruff", base, change)) == [
+        ("lint-error", "depot/a.py:2"),
+        ("new-suppression", "depot/b.py:1"),
+    ]
+
+
+@pytest.mark.thorough
+def test_a_ruff_from_before_its_present_output_flags_judges_too(tmp_path):
+    base = ci("ruff depot") | {"requirements.txt": "ruff==0.0.254\n"}
+
+    result = lint(tmp_path, "ruff", base, {"depot/new.py": "import os\n"})
+
+    assert found(result) == [("lint-error", "depot/new.py:1")]
 
 
 def test_only_a_suppression_that_names_its_rule_can_be_accepted_as_such(tmp_path):
@@ -170,6 +192,16 @@ def test_mypy_finds_a_project_that_ci_has_installed(tmp_path):
 
 
 @pytest.mark.thorough
+def test_an_installed_project_that_a_glob_names_is_checked(tmp_path):
+    base = ci("mypy") | {"mypy.ini": "[mypy]\nfiles = **/*.py\n"}
+    base |= {"src/store/py.typed": "", "src/store/__init__.py": ""}
+
+    result = lint(tmp_path, "mypy", base, {"src/store/__init__.py": WRONG})
+
+    assert found(result) == [("lint-error", "src/store/__init__.py:2")]
+
+
+@pytest.mark.thorough
 def test_a_mypy_hook_sees_its_own_files_and_packages(tmp_path):
     hook = "repos:\n- repo: https://github.com/pre-commit/mirrors-mypy\n  rev: main\n  hooks:\n"
     hook += "  - {id: mypy, exclude: ^depot/loose, additional_dependencies: [iniconfig]}\n"
@@ -185,6 +217,7 @@ def test_an_error_counts_only_if_the_newest_python_has_it_too(tmp_path):
     base = {"Makefile": "lint:\n\tmypy depot\n", "pyproject.toml": "[tool.uv]\npackage = false\n"}
     base["pyproject.toml"] += "[project]\nname = 'd'\nversion = '1'\nrequires-python = '>=3.11'\n"
     change = {"depot/new.py": f"from itertools import batched\n{WRONG}"}
+    change[STOCK] = ["held - 1", "held - 1  # type: ignore[misc]"]  # It is not what hides that one.
 
     assert found(lint(tmp_path, "mypy", base, change)) == [("lint-error", "depot/new.py:3")]
 
@@ -199,6 +232,17 @@ def test_without_mypy_an_old_kind_of_error_is_a_note_and_a_plain_one_fails(tmp_p
 
     assert [finding.line for finding in result.findings] == lines
     assert "lint-errors-excused" in [note.code for note in result.coded_notes]
+
+
+@pytest.mark.thorough
+def test_without_mypy_a_caller_that_the_change_breaks_still_fails(tmp_path):
+    shelf = "class Shelf:\n    def size(self) -> int:\n        return 1\n"
+    caller = "from depot.shelf import Shelf\nShelf().size()\nShelf().set_at_run_time\n"
+    base = ci("pytest") | {"depot/shelf.py": shelf, "depot/use.py": caller}
+
+    result = lint(tmp_path, "mypy", base, {"depot/shelf.py": ["size", "width"]})
+
+    assert found(result) == [("lint-error", "depot/use.py:2")]
 
 
 @pytest.mark.thorough
