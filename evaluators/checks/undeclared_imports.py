@@ -29,7 +29,7 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.verdict import Finding, Note
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
-from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.sandbox.git.tree import LINK, Tree, folders_of
 
 KEY = "undeclared imports"
 """No item or custom tool can have a key with a space."""
@@ -52,6 +52,7 @@ _GENERATED = re.compile(r"_.*|.*_(pb2|pb2_grpc|grpc|rc|ui)|ui_.*")
 _BUILD_FILE = re.compile(
     r"setup\.py|Cargo\.toml|CMakeLists\.txt|meson\.build|Makefile|\.gitignore|\w*build\w*\.py"
 )
+_MODULE_SOURCE = re.compile(r"\.(py|pyx|c|cc|cpp|cxx|cu|rs|go|zig|i|f|f90|proto|so|pyd)(\.in)?$")
 _BUILD_TOOLS = ("maturin", "setuptools", "setuptools-rust", "setuptools_scm", "scikit-build")
 
 _AUXILIARY_FOLDER = re.compile(
@@ -218,14 +219,14 @@ class _Source:
     def _is_own_module(self, module: str, importer: str) -> bool:
         """Return whether the project has, or builds, a module of this name.
 
-        A fake among the tests does not count, nor does a stub.
+        A fake among the tests does not count, nor does a stub or a data file.
         """
         tree = self._tree
-        if module in tree.folders or f"{module}.py" in tree or _GENERATED.fullmatch(module):
+        if f"{module}.py" in tree or _GENERATED.fullmatch(module):
             return True
         is_test_file = self._inputs.test_files.is_test_file
         for path in self._paths_by_name.get(module, ()):
-            if path != importer and not is_test_file(path):
+            if path.startswith(f"{module}/") or (path != importer and not is_test_file(path)):
                 return True
         return module in self._words_of_the_build
 
@@ -242,7 +243,7 @@ class _Source:
         """The files that could be, or be part of, a module of each name."""
         paths: dict[str, list[str]] = {}
         for path in self._tree:
-            if not path.endswith((".pyi", ".md", ".rst", ".txt")):
+            if _MODULE_SOURCE.search(path) or self._tree[path].mode == LINK:
                 for part in path.split("/"):
                     paths.setdefault(part.partition(".")[0], []).append(path)
         return paths

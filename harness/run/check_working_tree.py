@@ -134,13 +134,15 @@ def _check_without_own_settings(
         verdict = context.evaluate(strict_inputs, policy, context.side_artifacts("plain"))
     except EvaluationInterrupted:
         raise KeyboardInterrupt from None  # These checks are not the result's.
-    for finding in verdict.findings:
+    # One that no narrow approval lifts comes first, so that none is offered in vain.
+    for finding in sorted(verdict.findings, key=lambda finding: finding.accept is not None):
         if finding.status == "failed" or finding.check == INTEGRITY:
             own_settings_finding = integrity_finding(
                 Code.PASSES_ONLY_WITH_OWN_SETTINGS,
                 "Without the proofmill settings that it adds, the change does not pass",
                 observed=f"{finding.check}: {finding.message}",
                 evidence=finding.evidence,
+                accept=finding.accept,
             )
             return [own_settings_finding]
     return []

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
-from proofmill.evaluators.checks.lint.calls import is_within
+from proofmill.evaluators.checks.lint.calls import expand_target, is_within
 from proofmill.evaluators.checks.lint.comparison import Comparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.hidden_issues import HiddenIssues
@@ -143,6 +143,10 @@ class _LintCheck:
         if new.left_out:
             text = f"{name} had to leave out {join_truncated(new.left_out)}"
             self.notes.append(Note(code=Code.LINT_FILES_SKIPPED, text=text, not_checked=True))
+        outside = self._changed_source_outside_targets()
+        if outside:
+            text = f"The project does not point {name} at {join_truncated(outside)}"
+            self.notes.append(Note(code=Code.LINT_FILES_SKIPPED, text=text, not_checked=True))
         return self.result(_summarize(old, new, len(issues)), findings)
 
     def blind_spots(self, old: Scan, new: Scan) -> list[Finding]:
@@ -185,6 +189,22 @@ class _LintCheck:
             and path not in self.context.input.locked_files
             and is_within(path, new.left_out)
             and (is_stated or not self.scans.scanner.is_auxiliary(path))
+        ]
+
+    def _changed_source_outside_targets(self) -> list[str]:
+        """Return the changed source files that no call names, if each call lists its targets."""
+        calls = self.scans.settings.calls
+        if not calls or any(call.hook_files or not call.targets for call in calls):
+            return []
+        targets = [target for call in calls for target in call.targets]
+        named = {path for target in targets for path in expand_target(target, self.tree)}
+        return [
+            path
+            for path in self.change.paths
+            if path.endswith(".py")
+            and path in self.tree
+            and not is_within(path, named)
+            and not self.scans.scanner.is_auxiliary(path)
         ]
 
     def result(self, summary: str, findings: Sequence[Finding]) -> CheckResult:

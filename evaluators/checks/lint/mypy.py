@@ -148,15 +148,17 @@ class Mypy:
             if context.usage is not Usage.UNUSED or _is_old_kind(issue, context):
                 return True
             return _excuses_in_auxiliary_file(issue, context)
+        if _is_waived_for_other_checker(context):
+            return True
         if context.is_on_untouched_line and issue.code in _BROKEN_CALLER:
             return False
         if _is_old_kind(issue, context):
             return True
-        return context.usage is Usage.NOT_IN_CI and not _is_plain_error(issue, context)
+        return context.usage is Usage.NOT_IN_CI and not _is_plain_error(issue)
 
 
 def _is_old_kind(issue: LintIssue, context: IssueContext) -> bool:
-    """Return whether the base has such an error. A name that a module lacks is a kind of its own."""
+    """Return whether the base has such an error. A name missing from a module is its own kind."""
     if _MISSING_FROM_MODULE.match(issue.message):
         return any(_MISSING_FROM_MODULE.match(known.message) for known in context.old_alike)
     return bool(context.old_alike) and issue.code != "syntax"
@@ -172,11 +174,16 @@ def _excuses_missing_module(issue: LintIssue, context: IssueContext) -> bool:
     return any(known.message == issue.message for known in context.old.issues)
 
 
-def _is_plain_error(issue: LintIssue, context: IssueContext) -> bool:
-    """Return whether an error is likely a fault, even in code that was not written for mypy."""
+def _is_waived_for_other_checker(context: IssueContext) -> bool:
+    """Return whether the line silences a type checker that the project runs in place of mypy."""
     comment = _OTHER_CHECKERS_COMMENT.search(context.line)
-    if comment and is_named_in_tasks(comment[1], context.settings.tree):
+    if comment is None or context.usage is Usage.UNUSED:
         return False
+    return is_named_in_tasks(comment[1], context.settings.tree)
+
+
+def _is_plain_error(issue: LintIssue) -> bool:
+    """Return whether an error is likely a fault, even in code that was not written for mypy."""
     return issue.code in _PLAIN_ERRORS or _MISSING_FROM_MODULE.match(issue.message) is not None
 
 

@@ -74,6 +74,8 @@ def test_each_way_to_import_what_nothing_declares_is_found(tmp_path):
         "import faked",
         "import stubbed",
         "import overridden",
+        "import redis",
+        "import docker",
         "import packaging",  # Only pytest brings it.
         "import dateutil",  # Only another of the tests' packages does.
         "import rich",  # It belongs to an extra of httpx that the project does not ask for.
@@ -84,6 +86,8 @@ def test_each_way_to_import_what_nothing_declares_is_found(tmp_path):
         "depot/tools/lift.py": "import hydraulics",
         "tests/fakes/faked.py": "",
         "stubs/stubbed.pyi": "",
+        "deploy/redis.conf": "",
+        "docker/start.sh": "",
         "pyproject.toml": ["", '[[tool.mypy.overrides]]\nmodule = "overridden"\n'],
     }
 

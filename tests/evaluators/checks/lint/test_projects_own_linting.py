@@ -41,10 +41,13 @@ def test_ruff_gets_the_projects_targets_rules_and_ignore_files_and_fixes_nothing
     unused = ("depot/new.py", "depot/api_gen.py", "depot/hidden.py", "outside.py")
     change = dict.fromkeys(unused, "import os\n") | {".ignore": ["", "hidden.py\n"]}
 
-    assert found(lint(tmp_path, "ruff", base, change)) == [
+    result = lint(tmp_path, "ruff", base, change)
+
+    assert found(result) == [
         ("lint-error", "depot/new.py:1"),
         ("lint-settings-changed", "depot/hidden.py:1"),
     ]
+    assert "The project does not point ruff at outside.py" in result.not_checked
 
 
 def test_a_change_cannot_narrow_the_projects_own_call(tmp_path):
@@ -127,6 +130,17 @@ def test_so_can_a_bare_one_that_hides_what_the_same_file_already_suppresses(tmp_
         (f"{STOCK}:3", None),
         ("depot/wide.py:2", None),
     }
+
+
+@pytest.mark.thorough
+def test_a_change_that_brings_settings_needs_no_wider_approval_for_that(tmp_path):
+    repo = make_repo(tmp_path / "repo", PROJECT)
+    write(repo, {"proofmill.toml": "timeout = 500\n", "depot/a.py": "import os  # noqa: F401\n"})
+
+    assert [(finding.code, finding.accept) for finding in check(repo).findings] == [
+        ("passes-only-with-own-settings", "suppressions"),
+        ("new-suppression", "suppressions"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -260,6 +274,22 @@ def test_a_plugin_and_what_it_imports_are_the_bases(tmp_path, plugin):
     result = lint(tmp_path, "mypy", base, {STOCK: ["", WRONG], "checks/helper.py": silence})
 
     assert found(result) == [("lint-error", f"{STOCK}:4")]
+
+
+@pytest.mark.thorough
+def test_the_plugin_of_django_stubs_reads_the_changes_models(tmp_path):
+    base = ci("mypy depot") | {
+        "requirements.txt": "django==5.1.4\ndjango-stubs==5.1.1\nmypy==1.13.0\n",
+        "mypy.ini": "[mypy]\nplugins = mypy_django_plugin.main\n"
+        "[mypy.plugins.django-stubs]\ndjango_settings_module = depot.settings\n",
+        "depot/settings.py": "INSTALLED_APPS = ['depot']\n",
+    }
+    model = "from django.db import models\nclass Box(models.Model):\n"
+    model += "    size = models.IntegerField()\nBox.objects.filter(size=1)\nBox(szie=1)\n"
+
+    result = lint(tmp_path, "mypy", base, {"depot/models.py": model})
+
+    assert found(result) == [("lint-error", "depot/models.py:5")]
 
 
 @pytest.mark.thorough
