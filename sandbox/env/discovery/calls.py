@@ -11,6 +11,8 @@ UNKNOWN = "\ue000"
 """Stands in a text for what cannot be known here, such as a secret or a command's output."""
 ROOT = "/__project__"
 """Stands in a text for the absolute path of the project's top."""
+SHARED_WORKFLOW = "<shared workflow>"
+"""Stands for the program of a job that another repository defines."""
 MAX_TEXT = 20_000
 """A longer value counts as unknown, since a few lines can double a value many times."""
 _PYTHON = re.compile(r"(?:python|cpython|pypy|graalpy|py)?[-@]?(?:[23]\.?\d|$)|pypy", re.IGNORECASE)

@@ -7,16 +7,23 @@ from proofmill.sandbox.env.discovery import ranking, test_variables
 from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Session
 from proofmill.sandbox.env.discovery.installs import Installs, installs_of
 from proofmill.sandbox.env.discovery.model import TestCommand
-from proofmill.sandbox.env.discovery.test_arguments import Arguments, cleaned
-from proofmill.sandbox.env.discovery.test_command import as_test_command, runs_tests, with_coverage
+from proofmill.sandbox.env.discovery.test_arguments import Arguments, cleaned, name_of
+from proofmill.sandbox.env.discovery.test_command import (
+    as_test_command,
+    may_run_tests,
+    runs_tests,
+    with_coverage,
+)
 from proofmill.sandbox.env.discovery.test_selection import SuiteFiles, widened
 from proofmill.sandbox.git.read_toml_and_ini import read_toml
 from proofmill.sandbox.git.tree import Tree
 
 _MAX_CALLS = 1000
+_MAX_WIDER = 100
+_IGNORES_FILES = ("--ignore", "--ignore-glob", "--deselect")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TestCall:
     """A call that runs tests."""
 
@@ -31,6 +38,22 @@ class TestCall:
         return self.call.context.session
 
 
+def _known(tests: Iterable[TestCall]) -> list[Arguments]:
+    return [test.arguments for test in tests if test.arguments]
+
+
+def _calls(sessions: list[Session], purposes: int) -> Iterator[Call]:
+    """Yield the calls that a change must get past, and that have so many signs of another use."""
+    for session in sessions:
+        if not session.is_optional:
+            count = ranking.other_purposes(session)
+            yield from (call for call in session.calls if count + call.context.may_fail == purposes)
+
+
+def _is_understood(call: Call, tree: Tree) -> bool:
+    return call.program == "pytest" or runs_tests(call, tree)
+
+
 class TestChooser:
     """Chooses among the test calls of one tree."""
 
@@ -40,6 +63,7 @@ class TestChooser:
         self._tree = tree
         self._files = SuiteFiles(tree)
         self._pyproject = read_toml(tree, "pyproject.toml")
+        self._breadths: dict[Session, int] = {}
 
     def main_calls(self, sources: Iterable[list[Session]]) -> list[TestCall]:
         """Return the test calls of the first source that has plain, main sessions.
@@ -47,24 +71,39 @@ class TestChooser:
         Failing that, sessions with one sign of another purpose will do.
         """
         second_best: list[TestCall] = []
+        passed_over: list[TestCall] = []
         for sessions in sources:
             tests = list(self._test_calls(sessions, purposes=0))
+            lesser = list(self._test_calls(sessions, purposes=1))
+            passed_over += lesser
             if tests and not self._are_side_checks(tests, has_other_purpose=False):
-                return tests
-            tests = list(self._test_calls(sessions, purposes=1))
-            if not second_best and not self._are_side_checks(tests, has_other_purpose=True):
-                second_best = tests
+                return tests + self._rest_of_suite(tests, passed_over, sessions)
+            if not second_best and not self._are_side_checks(lesser, has_other_purpose=True):
+                second_best = lesser
         return second_best
 
+    def _rest_of_suite(
+        self, tests: list[TestCall], passed_over: list[TestCall], sessions: list[Session]
+    ) -> list[TestCall]:
+        """Return the calls that seem to run the suite, if these run only a small part of it."""
+        known = _known(tests)
+        if len(known) < len(tests) or not self._files.is_small(known):
+            return []
+        wider = [
+            TestCall(call, None)
+            for call in _calls(sessions, purposes=0)
+            if may_run_tests(call, self._tree) and not _is_understood(call, self._tree)
+        ]
+        unpicked = [each for each in known if not each.picks_tests]
+        for test in passed_over[:_MAX_WIDER]:
+            own = _known([test])
+            holds_them = self._files.share(own) == self._files.share([*own, *unpicked])
+            if holds_them and not self._files.is_small(own):
+                wider.append(test)
+        return wider[:_MAX_WIDER]
+
     def _test_calls(self, sessions: list[Session], purposes: int) -> Iterator[TestCall]:
-        calls = []
-        for session in sessions:
-            if not session.is_optional:
-                count = ranking.other_purposes(session)
-                calls += [
-                    call for call in session.calls if count + call.context.may_fail == purposes
-                ]
-        calls = [call for call in calls if runs_tests(call, self._tree)]
+        calls = [call for call in _calls(sessions, purposes) if runs_tests(call, self._tree)]
         if len(calls) > _MAX_CALLS:
             return
         for call in calls:
@@ -78,7 +117,7 @@ class TestChooser:
 
     def _are_side_checks(self, tests: list[TestCall], *, has_other_purpose: bool) -> bool:
         """Return whether these calls run so little that the suite must be run in another way."""
-        known = [test.arguments for test in tests if test.arguments]
+        known = _known(tests)
         if len(known) < len(tests):
             return False
         is_small = self._files.share(known) < 0.5
@@ -90,12 +129,16 @@ class TestChooser:
 
     def choose(self, tests: list[TestCall], python: str) -> tuple[TestCommand | None, Installs]:
         """Return the command that stands for these calls on this Python, and what it needs."""
-        limit = max(1, min(ranking.python_distance(test.session, python) for test in tests))
-        tests = [test for test in tests if ranking.python_distance(test.session, python) <= limit]
+        distances = {test: ranking.python_distance(test.session, python) for test in tests}
+        repeatable = [test for test in tests if test.arguments] or tests
+        limit = max(1, min(distances[test] for test in repeatable))
+        far = [test for test in tests if distances[test] > limit]
+        tests = [test for test in tests if distances[test] <= limit]
         best = max(tests, key=lambda test: self._rank(test, python))
         command = None
         if best.arguments:
-            command = self._for_whole_suite(best.arguments, tests)
+            far = self._from_other_pythons(far, best.arguments, _known(tests))
+            command = self._for_whole_suite(best.arguments, tests + far)
         if best.arguments is None or command is None:
             return None, self._installs([best])
 
@@ -107,15 +150,42 @@ class TestChooser:
         variables = test_variables.for_tests(command.variables, best.session, self._tree)
         return replace(command, variables=variables), self._installs([*others, best])
 
+    def _from_other_pythons(
+        self, far: list[TestCall], best: Arguments, near: list[Arguments]
+    ) -> list[TestCall]:
+        """Return the calls whose tests should be run on this Python too.
+
+        Files that are ignored on this one stay so, since it may be unable to read them.
+        """
+        ignored = [option for option in best.options if name_of(option) in _IGNORES_FILES]
+        is_small = self._files.is_small(near)
+        tests = []
+        for test in far:
+            own = test.arguments
+            if own and own.runner == best.runner and not own.is_discovery:
+                own = own.with_words([*own.options, *ignored], own.targets)
+                tests.append(TestCall(test.call, own))
+            elif is_small:
+                tests.append(test)
+        return tests
+
     def _installs(self, tests: Sequence[TestCall]) -> Installs:
-        calls = [call for test in tests for call in test.call.earlier_calls()]
-        return installs_of(calls, self._tree, self._pyproject)
+        calls = [call for test in reversed(tests) for call in reversed(test.call.earlier_calls())]
+        return installs_of(reversed(dict.fromkeys(calls)), self._tree, self._pyproject)
+
+    def _breadth(self, session: Session) -> int:
+        """Return how much a session installs."""
+        if session not in self._breadths:
+            tests = (call for call in reversed(session.calls) if runs_tests(call, self._tree))
+            last = next(tests, session.calls[-1])
+            self._breadths[session] = self._installs([TestCall(last, None)]).breadth
+        return self._breadths[session]
 
     def _rank(self, test: TestCall, python: str) -> tuple[object, ...]:
         """Return a key by which the greatest call runs the most tests, in the plainest way."""
         session = test.session
         if test.arguments is None:
-            return (False, self._installs([test]).breadth, -ranking.unusual_words(session))
+            return (False, self._breadth(session), -ranking.unusual_words(session))
         command = test.arguments.command
         variables = command.variables
         names = [*session.labels, *command.args, variables.get("DJANGO_SETTINGS_MODULE", "")]
@@ -125,7 +195,7 @@ class TestChooser:
             self._files.share([test.arguments]),
             not test.arguments.filters,
             -ranking.python_distance(session, python),
-            self._installs([test]).breadth,
+            self._breadth(session),
             -ranking.unusual_words(session),
             not ranking.SERVICE.search(" ".join([*session.services, *variables.values()])),
             not test.arguments.targets,
@@ -134,8 +204,7 @@ class TestChooser:
 
     def _for_whole_suite(self, best: Arguments, tests: list[TestCall]) -> TestCommand | None:
         """Return a command that runs all that these calls run, or None if no one command can."""
-        known = [test.arguments for test in tests if test.arguments]
-        alike = [each for each in known if each.runner == best.runner]
+        alike = [each for each in _known(tests) if each.runner == best.runner]
         whole = widened(best, alike, self._tree)
         if whole is None:
             return None

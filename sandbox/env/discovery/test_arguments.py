@@ -1,6 +1,7 @@
 """Splits the arguments of a test command, and removes those that serve only CI."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,9 @@ Option = tuple[str, ...]
 
 NEEDED_TO_START = ("--ds", "--dc", "--settings", "--configuration", "-c", "-s", "--rootdir")
 _FILTERS = ("-k", "-m", "--ignore", "--ignore-glob", "--deselect", "--tag", "--exclude-tag")
+_PICKS = re.compile(r"--[\w-]+-only|--only-(?!rerun)[\w-]+")
+SHARD = re.compile(r"(?i)(^|[-_])(shards?|splits?|partitions?|chunks?|test[-_]group)($|[-_])")
+"""Matches the name of an option or a variable by which jobs divide a suite between them."""
 _SHARDS = """--splits --group --splitting-algorithm --durations-path --shard-id --num-shards
     --test-group --test-group-count --test-group-random-seed"""
 # They write to places that exist only in CI.
@@ -21,12 +25,15 @@ _REPORTS = """--junitxml --junit-xml --junit-prefix --basetemp --html --report-l
     --alluredir --json-report-file"""
 _FLAGS_FOR_CI = """--store-durations --self-contained-html --json-report --testmon --ddtrace
     --cov-append --lf --last-failed --failfast"""
-_DROPPED = frozenset(f"{_SHARDS} {_REPORTS} {_FLAGS_FOR_CI} --".split())
+# They make a test take whatever it gets for the right value.
+_REWRITES = "--snapshot-update --force-regen --regen-all"
+_DROPPED = frozenset(f"{_SHARDS} {_REPORTS} {_FLAGS_FOR_CI} {_REWRITES} --".split())
 _WITH_VALUE = f"""{" ".join(_FILTERS)} {_SHARDS} {_REPORTS} --ds --dc --settings --rootdir -p -o -W
     --override-ini -n --numprocesses --dist --maxprocesses --tb --durations --maxfail --timeout
     --cov --cov-report --cov-config --cov-fail-under --cov-context --import-mode --confcutdir
     --doctest-glob --reruns --log-level --log-cli-level --pythonpath --verbosity --parallel
-    --pattern --start-directory --top-level-directory -t --testrunner --configuration"""
+    --pattern --start-directory --top-level-directory -t --testrunner --configuration
+    --config-file"""
 # Short options that take a value for one runner alone. Other runners are like Django's.
 _OWN_WITH_VALUE = {"pytest": "-c -r", "unittest": "-s"}
 
@@ -59,13 +66,18 @@ class Arguments:
 
     @property
     def filters(self) -> frozenset[Option]:
-        return frozenset(option for option in self.options if name_of(option) in _FILTERS)
+        return frozenset(
+            option
+            for option in self.options
+            if name_of(option) in _FILTERS or _PICKS.fullmatch(name_of(option))
+        )
 
     @property
     def picks_tests(self) -> bool:
         """Whether it runs only the tests with some name or mark."""
         return any(
-            name_of(option) in ("-k", "-m", "--tag") and "not " not in " ".join(option)
+            _PICKS.fullmatch(name_of(option))
+            or (name_of(option) in ("-k", "-m", "--tag") and "not " not in " ".join(option))
             for option in self.filters
         )
 
@@ -88,7 +100,12 @@ class Arguments:
     @property
     def selection(self) -> tuple[frozenset[str], frozenset[Option]]:
         """All that decides which tests it runs."""
-        return self.places, self.filters
+        patterns = {
+            option
+            for option in self.options
+            if self.is_discovery and name_of(option) in ("-p", "--pattern")
+        }
+        return self.places, self.filters | patterns
 
     def path(self, target: str) -> str:
         """Return a target's file or folder, from the project's top."""
@@ -126,7 +143,7 @@ def _split(command: TestCommand, tree: Tree) -> Arguments:
 
 def cleaned(command: TestCommand, tree: Tree) -> Arguments | None:
     """Return a command without what serves only CI, or None if it cannot be repeated."""
-    variables = dict(command.variables)
+    variables = {name: value for name, value in command.variables.items() if not SHARD.search(name)}
     added = variables.pop("PYTEST_ADDOPTS", "")
     command = replace(command, variables=variables)
     if command.runner == "pytest":
@@ -143,7 +160,7 @@ def cleaned(command: TestCommand, tree: Tree) -> Arguments | None:
         is_unknown = UNKNOWN in "".join(option)
         if is_unknown and name_of(option) in NEEDED_TO_START:
             return None
-        if not is_unknown and name_of(option) not in _DROPPED:
+        if not is_unknown and name_of(option) not in _DROPPED and not SHARD.search(name_of(option)):
             options.append(option)
     for target in arguments.targets:
         path = arguments.path(target)
@@ -151,6 +168,13 @@ def cleaned(command: TestCommand, tree: Tree) -> Arguments | None:
         must_exist = command.runner == "pytest" and "--pyargs" not in command.args
         if UNKNOWN in target or (must_exist and is_missing):
             return None
-    if len(options) == len(arguments.options):
-        return arguments
+    # What looks like a target may be the value of a plugin's option, so the order is kept.
+    args = list(command.args)
+    for option in arguments.options:
+        if option not in options:
+            start = next(i for i in range(len(args)) if tuple(args[i : i + len(option)]) == option)
+            del args[start : start + len(option)]
+    in_order = _split(replace(command, args=tuple(args)), tree)
+    if in_order.targets == arguments.targets:
+        return in_order
     return arguments.with_words(options, arguments.targets)

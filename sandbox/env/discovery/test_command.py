@@ -6,7 +6,14 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, TooComplex, split_options
+from proofmill.sandbox.env.discovery.calls import (
+    SHARED_WORKFLOW,
+    UNKNOWN,
+    Call,
+    Context,
+    TooComplex,
+    split_options,
+)
 from proofmill.sandbox.env.discovery.model import FROM_SETTINGS, TestCommand
 from proofmill.sandbox.env.discovery.package_managers import FOLLOWERS
 from proofmill.sandbox.env.discovery.shell import parse
@@ -16,11 +23,19 @@ from proofmill.sandbox.git.tree import Tree
 _DJANGO = ("django", "django-admin", "django-admin.py")
 # Their calls show which session is the tests', though we cannot repeat them.
 _OTHER_RUNNERS = ("nosetests", "nose", "nose2", "trial", "twisted.trial", "green", "stestr")
-_RUNS_UNITTEST = re.compile(
-    r"\bunittest\b|get_runner|DiscoverRunner|execute_from_command_line|call_command"
-)
+_RUNS_UNITTEST = re.compile(r"\bunittest\b(?!\.mock| import mock)|get_runner|DiscoverRunner")
+_RUNS_DJANGO = re.compile(r"execute_from_command_line|call_command")
 _RUNS_PYTEST = re.compile(r"pytest\.main|from pytest import main")
-_RUNS_NO_TEST = {"--version", "--help", "-h", "--collect-only", "--co", "--fixtures", "--markers"}
+_RUNS_NO_TEST = re.compile(
+    r"-[hV]|--(version|help|co|collect-?only|markers|cache-show|setup-only|setup-plan"
+    r"|fixtures|fixtures-per-test|dead-fixtures)"
+)
+_NAMES_A_RUNNER = re.compile(r"(?<![\w./-])(py\.?test|unittest|tox|nox|manage\.py test)(?![\w.-])")
+_INSTALLS_PACKAGES = ("pip", "uv", "poetry", "pdm", "pipenv", "apt", "apt-get", "brew")
+# They start tasks that a project names.
+_RUNS_TASKS = re.compile(
+    r"make|just|docker(-compose)?|podman|inv(oke)?|doit|duty|spin|mise|nix|bazel|pants"
+)
 _DEFAULT_PROGRAM = TestCommand().program
 
 
@@ -37,33 +52,53 @@ def runs_tests(call: Call, tree: Tree) -> bool:
     return _runner_in_script(call, tree) is not None or as_test_command(call, tree) is not None
 
 
+def may_run_tests(call: Call, tree: Tree) -> bool:
+    """Return whether a call that could not be followed looks as if it leads to Python tests."""
+    if call.program in _INSTALLS_PACKAGES or "install" in call.args:
+        return False
+    line = " ".join([call.program, *call.args])
+    if call.program == SHARED_WORKFLOW or _NAMES_A_RUNNER.search(line):
+        return True
+    is_script = call.context.path(call.program) in tree or call.program == UNKNOWN
+    return bool(
+        (is_script or _RUNS_TASKS.fullmatch(call.program)) and re.search("(?<!la)test", line)
+    )
+
+
 def _runner_in_script(call: Call, tree: Tree) -> str | None:
     """Return the runner that the called script uses, if its name says that it is about tests."""
     path = call.context.path(call.program)
     if "test" not in posixpath.basename(path) or path not in tree or call.program == "pytest":
         return None
+    if _is_manage_script(call):
+        return None
     return tree.derive(path, _runner_in)
+
+
+def _is_manage_script(call: Call) -> bool:
+    return call.program.endswith("manage.py")
 
 
 def _runner_in(script: str) -> str | None:
     if _RUNS_PYTEST.search(script):
         return "pytest"
+    if _RUNS_DJANGO.search(script) and re.search(r"""["']test["']""", script):
+        return "unittest"
     return "unittest" if _RUNS_UNITTEST.search(script) else None
 
 
 def as_test_command(call: Call, tree: Tree) -> TestCommand | None:
     """Return a call of pytest or of a runner built on unittest. Parts of it may be unknown."""
     context = call.context
-    if _RUNS_NO_TEST.intersection(call.args):
+    if any(map(_RUNS_NO_TEST.fullmatch, call.args)):
         return None
     program: tuple[str, ...]
     is_test_script = _runner_in_script(call, tree) == "unittest"
-    is_manage_script = posixpath.basename(call.program) == "manage.py"
     if call.program in ("pytest", "unittest"):
         program = ("-m", call.program)
     elif call.program in _DJANGO and "test" in call.args[:1]:
         program = ("-m", "django")
-    elif is_test_script or (is_manage_script and "test" in call.args[:1]):
+    elif is_test_script or (_is_manage_script(call) and "test" in call.args[:1]):
         program = (posixpath.normpath(context.relative(call.program)),)
     else:
         return None

@@ -10,7 +10,8 @@ from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, strings
 from proofmill.sandbox.git.tree import Tree, folders_of
 
 _TEST_FILE = re.compile(r"(test_.*|.*_tests?|tests?)\.py")
-_FINDS_MORE_TESTS = ("--doctest-modules", "--doctest-glob", "--pyargs")
+_FINDS_MORE_TESTS = re.compile(r"--doctest-modules|--doctest-glob|--pyargs")
+_RUNS_SLOW_TESTS = re.compile(r"--(run|with|include)?[-_]?slow([-_]tests)?")
 
 
 class SuiteFiles:
@@ -25,12 +26,32 @@ class SuiteFiles:
 
     def share(self, commands: Sequence[Arguments]) -> float:
         """Return the share of them that lies within the commands' folders and paths."""
-        paths = {path for command in commands for path in self._paths(command)}
+        paths = {self._of_module(path) for command in commands for path in self._paths(command)}
         are_paths = all(path in self._tree or path in self._tree.folders for path in paths)
+        if not paths:
+            return 0
         if not self._counts or not are_paths or "" in paths:
             return 1
         outermost = [path for path in paths if paths.isdisjoint(folders_of(path))]
         return sum(self._counts[path] for path in outermost) / self._counts[""]
+
+    def is_small(self, commands: Sequence[Arguments]) -> bool:
+        """Return whether the commands run at most half the files, or only tests that they pick."""
+        return self.share([each for each in commands if not each.picks_tests]) <= 0.5
+
+    def top_folders(self) -> list[str]:
+        """Return the folders and files at the top that hold them all."""
+        return sorted(path for path in self._counts if path and "/" not in path)
+
+    def _of_module(self, path: str) -> str:
+        """Return the path of a dotted name, such as `shop.tests.CartTests`. A path stays as is."""
+        if path in self._tree or path in self._tree.folders:
+            return path
+        module = path.replace(".", "/")
+        for name in (module, *folders_of(module)):
+            if f"{name}.py" in self._tree:
+                return f"{name}.py"
+        return module
 
     def names_files_only(self, command: Arguments) -> bool:
         return all(path in self._tree for path in self._paths(command))
@@ -48,33 +69,51 @@ class SuiteFiles:
 def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Arguments | None:
     """Return `best`, made to run the tests of all these commands. None if it cannot be."""
     others = [command for command in commands if command.selection != best.selection]
-    if not others:
-        return best
     if any(command.is_discovery for command in commands):
         # It starts in one folder, so only a command that names none can cover the others.
-        return None if any(best.selection) else best
+        return None if others and any(best.selection) else best
 
     parts = [best, *others]
+    more = [
+        option
+        for command in (best, *commands)
+        for option in command.options
+        if _FINDS_MORE_TESTS.fullmatch(name_of(option)) or _RUNS_SLOW_TESTS.fullmatch(option[0])
+    ]
     defaults = _default_paths(best, tree)
+    if not defaults and _looks_further_in_some_paths(commands):
+        defaults = SuiteFiles(tree).top_folders()
     targets = _outermost(target for part in parts for target in part.targets or defaults)
     if not all(part.targets or defaults for part in parts):
         targets = []
     filters = frozenset.intersection(*(part.filters for part in parts))
+    options = list(best.options)
     if filters == best.filters and targets == _outermost(best.targets or defaults):
-        return best
+        if set(more) <= set(options):
+            return best
+    else:
+        # An option that some part goes without, such as `-n auto`, may not suit that part.
+        names = [{name_of(option) for option in part.options} for part in parts]
+        shared = {*set.intersection(*names), *NEEDED_TO_START}
+        options = [
+            option
+            for option in options
+            if name_of(option) in shared and option not in best.filters - filters
+        ]
+    options += [option for option in dict.fromkeys(more) if option not in options]
+    if targets == _outermost(_default_paths(best, tree)):
+        targets = []
+    return best.with_words(options, targets)
 
-    # An option that some part goes without, such as `-n auto`, may not suit that part.
-    shared = set.intersection(*({name_of(option) for option in part.options} for part in parts))
-    options = [
-        option
-        for option in best.options
-        if name_of(option) in {*shared, *NEEDED_TO_START} and option not in best.filters - filters
+
+def _looks_further_in_some_paths(commands: Sequence[Arguments]) -> bool:
+    """Return whether only commands with paths look for doctests, which `setup.py` may not bear."""
+    looking = [
+        command
+        for command in commands
+        if any(name_of(option).startswith("--doctest-") for option in command.options)
     ]
-    for option in (option for part in parts for option in part.options):
-        finds_more = name_of(option) in _FINDS_MORE_TESTS and (targets or option in best.options)
-        if finds_more and option not in options:
-            options.append(option)
-    return best.with_words(options, [] if targets == _outermost(defaults) else targets)
+    return bool(looking) and all(command.targets for command in looking)
 
 
 def _outermost(targets: Iterable[str]) -> list[str]:

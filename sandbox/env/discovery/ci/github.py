@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, TooComplex
+from proofmill.sandbox.env.discovery.calls import (
+    ROOT,
+    SHARED_WORKFLOW,
+    UNKNOWN,
+    Context,
+    TooComplex,
+)
 from proofmill.sandbox.env.discovery.ci.expressions import PartlyKnown, as_text, fill, is_false
 from proofmill.sandbox.env.discovery.ci.matrix import assume_python, combinations
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
@@ -88,6 +94,8 @@ class _Workflow:
         may_fail = fill(job.get("continue-on-error"), contexts) is True
         session.is_optional = may_fail or self._event == UNKNOWN
         session.services = tuple(table(job, "services"))
+        if re.search(r"(?i)test|tox|nox|python|\bci\b", f"{name} {called}") and called:
+            self._tracer.note(SHARED_WORKFLOW, (), context)
         if is_python_assumed:
             session.python_source = FROM_DEFAULT
         container = table(job, "container").get("image") or job.get("container")

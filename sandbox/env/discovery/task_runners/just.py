@@ -34,6 +34,8 @@ def follow_just(tracer: Tracer, args: Sequence[str], context: Context) -> None:
         name, _, given[name] = words.pop(0).partition("=")
     justfile = Justfile(tracer, context, given)
     words = words or list(justfile.recipes)[:1]
+    if words and words[0] not in justfile.recipes:  # An imported file may hold it.
+        tracer.note("just", words, context)
     while words and words[0] in justfile.recipes:
         words = justfile.follow(words[0], words[1:])
 

@@ -36,6 +36,8 @@ def follow_make(tracer: Tracer, args: Sequence[str], context: Context) -> None:
     given = dict(word.split("=", 1) for word in options.operands if "=" in word)
     makefile = Makefile(tracer, context, given, options.last("-f", "--file"))
     for target in [word for word in options.operands if "=" not in word] or makefile.default_goal():
+        if target not in makefile.rules:  # A pattern rule may make it.
+            tracer.note("make", [target], context)
         makefile.follow(target)
 
 

@@ -56,6 +56,7 @@ def follow_tox(reader: ToxReader, tracer: Tracer, args: Sequence[str], context: 
         return
     names = reader.ask(config, None, (), context.variables)
     if not names:
+        tracer.note("tox", args, context)
         return
     for name in _select(names, options, context, tracer, config)[:_MAX_ENVIRONMENTS]:
         tracer.spend(100)
