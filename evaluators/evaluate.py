@@ -211,6 +211,7 @@ class _Evaluation:
 
     def run_all_checks(self) -> None:
         """Run the environment check, the main checks and the final checks."""
+        self._context.runtime.environments.forget_fallback()
         try:
             try:
                 self._run_main_checks()
@@ -218,7 +219,7 @@ class _Evaluation:
                 self._results.clear()
                 self._run_main_checks()
             if self._context.environments:
-                self._run(check_on_base_python, self._context)
+                self._run(check_on_base_python, self._context_with_results())
         except SandboxError as error:
             self.error = str(error)
         for check in FINAL_CHECKS:

@@ -23,6 +23,7 @@ def _clean_surroundings():
                 patch.delenv(name)
         patch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
         patch.setenv("PROOFMILL_HOME", str(CACHE))
+        patch.setenv("UV_PYTHON_DOWNLOADS", "never")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         yield

@@ -138,7 +138,7 @@ class _EnvironmentCheck:
                 "Today's packages leave the base broken, so they were resolved as of its commit, "
                 f'{date.value}. environment.exclude_newer = "commit" skips the first try.'
             )
-            self.notes.append(Note(code=Code.DEPENDENCIES_DATED, text=text))
+            self.notes.append(Note(code=Code.DEPENDENCIES_DATED, text=text, not_checked=True))
         if base and base.key_before_setup != changed.key_before_setup:
             versions = _describe_version_changes(base, changed)
             text = f"Dependencies changed, so the environment was rebuilt: {versions}"
@@ -155,8 +155,7 @@ class _EnvironmentCheck:
         ):
             text = (
                 f"Python {join_truncated(stated.value)}, which {stated.source} names, is not at "
-                f"hand, so {python.value} was used. Install it, or set environment.python to have "
-                "uv fetch it."
+                f"hand and was not fetched, so {python.value} was used"
             )
             self.notes.append(Note(code=Code.PYTHON_NOT_AT_HAND, text=text, not_checked=True))
         first = changed.python_candidates[0].value

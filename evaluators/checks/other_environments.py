@@ -4,6 +4,7 @@ That is so if the base is broken in it, or if the change has moved to another Py
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -17,7 +18,7 @@ from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
 from proofmill.evaluators.runners.python_runners import python_runners
-from proofmill.evaluators.runners.results import TestRun
+from proofmill.evaluators.runners.results import TestResult, TestRun
 from proofmill.evaluators.verdict import PYTEST, Check, Finding
 from proofmill.sandbox.env.environments import Environment, Fallback
 from proofmill.sandbox.env.python.choose_python import allowed_versions
@@ -96,8 +97,8 @@ class _WatchedRunner:
 def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bool:
     """If the base is broken, switch to an environment in which it is less so, if there is one.
 
-    Returns whether it switched. The change's run is only the reason to look. The base's own tests
-    decide, so a change cannot pick the environment that suits it.
+    Returns whether it switched. The base's own tests decide which, so a change cannot pick the
+    environment that suits it. One that does harm of its own stays where that harm shows.
     """
     base = context.base_environment
     build_fails = build_fails and _build_fails(context, base)
@@ -105,15 +106,18 @@ def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bo
     fallbacks = environments.fallbacks_for(base, build_fails=build_fails)
     if not fallbacks or not (build_fails or _is_broken(head)):
         return False
-    crashed = head.crashed_tests()
-    if crashed:
-        today = _run_briefly(context, base, crashed)
-        if not today.crashed_tests():
+    if head.crashed_tests():
+        today = _run_briefly(context, base, _failures(head))
+        if set(today.crashed_tests()).isdisjoint(head.crashed_tests()):
             return False
     else:
         today = _run_base(context, base)
-    if not build_fails and not _is_broken(today):
+    if not (build_fails or _is_broken(today)) or adds_failures(head, today):
         return False
+    damage = _damage(today, build_fails=build_fails)
+    if not (damage.has_stopped or damage.build_fails or damage.files):
+        # Code that does not fit its Python fails as it is imported, as a rule.
+        fallbacks = [fallback for fallback in fallbacks if not fallback.python]
 
     chosen = Fallback()
     try:
@@ -125,6 +129,37 @@ def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bo
     finally:
         environments.use_fallback(chosen)
     return chosen != Fallback()
+
+
+def adds_failures(head: TestRun, base: TestRun) -> bool:
+    """Return whether the change's run has a failure for which the base's run shows no cause.
+
+    That is a test which passes on the base, or a new one with a kind of error that it never has.
+    """
+    passed = base.with_outcome("passed")
+    if passed and head.stop and not base.stop:
+        return True
+    for test in passed:
+        result = head.result(test)
+        if result and result.outcome == "failed":
+            return True
+    if base.stop:
+        return False  # What it never got to might have failed in any way.
+    old_kinds = {_kind_of_error(base.results[name]) for name in _failures(base)}
+    new = [name for name in _failures(head) if name not in base.results]
+    return any(_kind_of_error(head.results[name]) not in old_kinds for name in new)
+
+
+def _failures(run: TestRun) -> list[str]:
+    return [name for name, result in run.results.items() if result.outcome == "failed"]
+
+
+def _kind_of_error(result: TestResult) -> str:
+    """Return the type of the exception, with which a failure's message starts."""
+    kind = re.split(r"[:\s]", result.message, maxsplit=1)[0]
+    if kind == "assert":  # pytest leaves the type out of some.
+        return "AssertionError"
+    return kind
 
 
 def _is_broken(run: TestRun) -> bool:
@@ -142,7 +177,7 @@ def _damage(run: TestRun, *, build_fails: bool) -> _Damage:
 
 
 def _is_better(context: CheckContext, today: TestRun, *, build_fails: bool) -> bool:
-    """Return whether less is wrong with the base under the fallback in use, and no less passes."""
+    """Return whether less is wrong with the base under the fallback in use, and more passes."""
     try:
         new = context.runtime.environments.provide(context.input.change.base)
     except (InstallError, SandboxError) as error:
@@ -158,7 +193,9 @@ def _is_better(context: CheckContext, today: TestRun, *, build_fails: bool) -> b
     before = _damage(today, build_fails=build_fails)
     after = _damage(run, build_fails=_build_fails(context, new))
     logger.debug("The base has %s, and under the fallback %s", before, after)
-    return after < before and len(run.with_outcome("passed")) >= len(today.with_outcome("passed"))
+    gain = len(run.with_outcome("passed")) - len(today.with_outcome("passed"))
+    # Failures that merely turn into skips are no gain.
+    return after < before and (gain > 0 or (gain == 0 and build_fails))
 
 
 def _build_fails(context: CheckContext, environment: Environment) -> bool:
@@ -221,11 +258,18 @@ def check_on_base_python(context: CheckContext) -> Iterator[CheckResult]:
         environments=EnvironmentPair(context.base_environment, environment),
         artifacts=context.artifacts.within(key),
     )
+    known = {each.message for result in context.earlier for each in result.integrity_findings}
+
+    def marked(finding: Finding, check: str) -> Finding:
+        message = f"On Python {version}: {finding.message}"
+        return finding.model_copy(update={"check": check, "message": message})
+
     for result in check_tests(on_base_python, python_runners):
-        # What else it finds, such as edited tests, the main check reports.
-        findings = []
-        for finding in result.findings:
-            message = f"On Python {version}: {finding.message}"
-            findings.append(finding.model_copy(update={"check": key, "message": message}))
-        if findings or result.status == "passed":
-            yield CheckResult.from_findings(key, result.summary, findings)
+        findings = [marked(finding, key) for finding in result.findings]
+        # Such as a test that the change skips on this Python alone.
+        raised = [each for each in result.integrity_findings if each.message not in known]
+        if findings or raised or result.status == "passed":
+            raised = [marked(finding, finding.check) for finding in raised]
+            yield CheckResult.from_findings(
+                key, result.summary, findings, integrity_findings=raised
+            )

@@ -10,14 +10,12 @@ import tomllib
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.crates import (
-    cargo_variables,
-)
+from proofmill.sandbox.env.crates import cargo_variables
 from proofmill.sandbox.env.discovery.model import (
     FROM_DEFAULT,
     FROM_SETTINGS,
@@ -31,6 +29,7 @@ from proofmill.sandbox.env.layers import Layers, PythonLayer
 from proofmill.sandbox.env.python.choose_python import (
     allowed_versions,
     lowest_first,
+    lowest_to_fetch,
     minor_version,
     rank_pythons,
     released_by,
@@ -66,6 +65,8 @@ logger = logging.getLogger(__name__)
 _CACHE_FORMAT = 1
 _METADATA_SECONDS = 300
 _RECENT_TREES = 4
+# An earlier date is a made-up one, as in the repositories of `bench`.
+_OLDEST_DATE = "2012-01-01"
 # Each tells one build tool the version, in place of git.
 _VERSION_VARIABLES = (
     "SETUPTOOLS_SCM_PRETEND_VERSION",
@@ -133,8 +134,8 @@ class BaseTree:
     tree: Tree | None = None
     date: str | None = None
     """The day of its commit in UTC, as YYYY-MM-DD."""
-    fallbacks: dict[str, Fallback] = field(default_factory=dict)
-    """What its tests have shown to be needed, for each set of settings. It is never saved."""
+    fallback: Fallback | None = None
+    """What the latest evaluation has settled on, if it has tried any. It is never saved."""
 
 
 def _values(choices: Sequence[Sourced[str]]) -> list[str]:
@@ -210,6 +211,7 @@ class Environments:
         self._base_plan: InstallPlan | None = None  # Known even if it could not be installed.
         self._terms_in_use: tuple[Fallback, str | None] = (Fallback(), None)
         self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=_RECENT_TREES)
+        self._full_versions: dict[str, str] = {}
 
     def provide(self, tree: Tree) -> Environment:
         """Return a tree's environment, building it if need be.
@@ -262,8 +264,8 @@ class Environments:
     # Falling back, when the base's tests cannot run
 
     def fallbacks_for(self, base: Environment, *, build_fails: bool) -> list[Fallback]:
-        """Return what else the base could be given, likeliest first. Nothing, once one is used."""
-        if self._fallback_key in self._base.fallbacks:
+        """Return what else the base could be given, likeliest first. Nothing, once one is tried."""
+        if self._base.fallback is not None:
             return []
         fallbacks = []
         date = self._past_commit_date()
@@ -281,26 +283,26 @@ class Environments:
         return fallbacks
 
     def use_fallback(self, fallback: Fallback) -> None:
-        """Give every tree this from now on, for as long as the base and the settings stay."""
+        """Give every tree this, until `forget_fallback`."""
         is_new = fallback != self._fallback
-        self._base.fallbacks[self._fallback_key] = fallback
+        self._base.fallback = fallback
         if is_new and fallback.exclude_newer:
             self._say(f"The base is broken. Trying the packages of {fallback.exclude_newer}.")
         elif is_new and fallback.python:
             self._say(f"The base is broken. Trying Python {fallback.python.value}.")
 
-    @property
-    def _fallback(self) -> Fallback:
-        return self._base.fallbacks.get(self._fallback_key, Fallback())
+    def forget_fallback(self) -> None:
+        """Go back to the first choice, so that an earlier evaluation cannot sway the next."""
+        self._base.fallback = None
 
     @property
-    def _fallback_key(self) -> str:
-        return cache.key_of((self._base.tree or Tree()).digest(), asdict(self._overrides))
+    def _fallback(self) -> Fallback:
+        return self._base.fallback or Fallback()
 
     def _past_commit_date(self) -> str | None:
         """Return the base's date, unless packages as of then are today's packages."""
         date = self._base.date
-        if date and date < datetime.now(UTC).date().isoformat():
+        if date and _OLDEST_DATE <= date < datetime.now(UTC).date().isoformat():
             return date
         return None
 
@@ -373,19 +375,21 @@ class Environments:
     def _python_candidates(
         self, supported: Sourced[str], stated: Sourced[tuple[str, ...]] | None, date: str | None
     ) -> tuple[Sourced[str], ...]:
-        """Return the versions to try. If none is at hand, that is one request for uv to fetch."""
+        """Return the versions to try. Any that is not at hand is a request for uv to fetch."""
         wanted = self._overrides.python
         usable = self._usable_pythons(supported.value)
         if wanted:
             return (Sourced(next(iter(usable), wanted), FROM_SETTINGS),)
-        versions = allowed_versions(supported.value, stated_versions(stated))
-        if not usable and stated and versions:
-            return (Sourced(versions[0], stated.source),)
+        if set(stated_versions(stated)) & set(usable):
+            return tuple(rank_pythons(usable, supported, stated))
+        missing = lowest_to_fetch(supported, stated, self.backend.interpreters())
         if not usable:
-            return (supported,)
-        if not set(versions) & set(usable):
-            usable = released_by(usable, date)
-        return tuple(rank_pythons(usable, supported, stated))
+            return (missing or supported,)
+        at_hand = rank_pythons(released_by(usable, date), supported, stated)
+        is_stated = missing is not None and missing.value in stated_versions(stated)
+        if missing and is_stated and self.layers.can_fetch(missing.value):
+            return (missing, *at_hand)
+        return tuple(at_hand)
 
     def _usable_pythons(self, supported: str) -> list[str]:
         """Return the versions at hand that the setting, or else this range, allows."""
@@ -394,10 +398,13 @@ class Environments:
 
     def _full_version(self, version: str) -> str:
         """Return the version of an interpreter at hand with its third number."""
-        script = "import sys; print(*sys.version_info[:3], sep='.')"
-        with closing(self.backend.open(SandboxOptions())) as sandbox:
-            argv = [self.backend.interpreters()[version], "-I", "-c", script]
-            return sandbox.run(argv, timeout=_METADATA_SECONDS).stdout.strip() or version
+        if version not in self._full_versions:
+            script = "import sys; print(*sys.version_info[:3], sep='.')"
+            with closing(self.backend.open(SandboxOptions())) as sandbox:
+                argv = [self.backend.interpreters()[version], "-I", "-c", script]
+                answer = sandbox.run(argv, timeout=_METADATA_SECONDS).stdout.strip()
+            self._full_versions[version] = answer or version
+        return self._full_versions[version]
 
     def _install_best(
         self,

@@ -1,8 +1,10 @@
 """Builds the layers of an environment, each on the one before, and caches each by its inputs.
 
-They are system packages, Node, Python packages, Rust with its crates, and what `setup` makes.
+They are system packages, Node, a Python that is not at hand, Python packages, Rust with its
+crates, and what `setup` makes.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
@@ -23,8 +25,10 @@ from proofmill.sandbox.env.python.install_plan import InstallPlan
 from proofmill.sandbox.env.python.installer import InstalledPackages, Installer
 from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
 from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
-from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxOptions
+from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxOptions, UnsupportedConfig
 from proofmill.sandbox.git.tree import Tree
+
+logger = logging.getLogger(__name__)
 
 _CACHE_FORMAT = 1
 
@@ -68,6 +72,7 @@ class Layers:
         self._rust = rust
         # Not kept on disk: the next run may find the package that was missing.
         self._setup_failures: dict[str, SetupFailure] = {}
+        self._unfetchable: set[str] = set()
 
     def interpreter(self, wanted: str) -> str:
         """Return the path of a Python in this range or, if none fits, a request for uv to fetch."""
@@ -75,6 +80,25 @@ class Layers:
         for version in allowed_versions(wanted, interpreters):
             return interpreters[version]
         return wanted
+
+    def can_fetch(self, python: str) -> bool:
+        """Fetch a Python that is not at hand, and return whether that worked."""
+        parent = self.base_layer
+        if python not in self._unfetchable:
+            try:
+                self._interpreter_layer(parent, python)
+            except UnsupportedConfig as error:
+                logger.debug("%s", error)
+                self._unfetchable.add(python)
+        return python not in self._unfetchable
+
+    def _interpreter_layer(self, parent: str | None, python: str) -> str:
+        def install(sandbox: Sandbox) -> None:
+            Installer(sandbox, InstallPlan(), set()).fetch_python(python)
+
+        key = cache.key_of(_CACHE_FORMAT, "python", parent or self.backend.identity(), python)
+        self._ensure_layer(key, parent, install, f"Fetching Python {python}.")
+        return key
 
     @contextmanager
     def open_tools(self, lines: set[str]) -> Iterator[Sandbox]:
@@ -109,6 +133,8 @@ class Layers:
         """Return the layer with these packages. It keeps the versions of `base` if it can."""
         python = self.interpreter(plan.python)
         parent = self.base_layer
+        if python not in self.backend.interpreters().values():
+            parent = self._interpreter_layer(parent, python)
         if self._rust:  # A dependency's build may need it too.
             parent = self._rust_layer(parent, self._rust)
         key = cache.key_of(

@@ -15,7 +15,13 @@ from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _PIP_CONFIG_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 _UV_PREFIXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_INSECURE_HOST")
-_UV_NAMES = ("UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES", "UV_PYTHON_INSTALL_MIRROR")
+_UV_NAMES = (
+    "UV_HTTP_TIMEOUT",
+    "UV_HTTP_RETRIES",
+    "UV_PYTHON_DOWNLOADS",
+    "UV_PYTHON_DOWNLOADS_JSON_URL",
+    "UV_PYTHON_INSTALL_MIRROR",
+)
 _NPM_KEYS = ("proxy", "https-proxy", "noproxy", "strict-ssl", "omit-lockfile-registry-resolved")
 _NPMRC_LINE = re.compile(r"""(?m)^\s*([^\s;#=]+)\s*=\s*["']?(.*?)["']?\s*$""")
 

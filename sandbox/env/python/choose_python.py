@@ -1,7 +1,7 @@
 """Decides which versions of Python to try for a project, and in which order."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -11,6 +11,8 @@ from proofmill.sandbox.git.project_folders import workspace_members
 from proofmill.sandbox.git.tree import Tree
 
 _PLAIN_VERSION = re.compile(r"(3\.\d{1,3})(\.\d+)?")
+# Our code beside the tests needs 3.9.
+_FETCHED_VERSIONS = [f"3.{minor}" for minor in range(9, 30)]
 
 
 def minor_version(text: str) -> str | None:
@@ -62,6 +64,21 @@ def supported_range(tree: Tree, project: ProjectMetadata) -> Sourced[str]:
 
 def lowest_first(versions: Iterable[str]) -> list[str]:
     return sorted(versions, key=_minor)
+
+
+def lowest_to_fetch(
+    supported: Sourced[str], stated: Sourced[tuple[str, ...]] | None, at_hand: Collection[str]
+) -> Sourced[str] | None:
+    """Return the lowest version in a range that is not at hand: a stated one, if there is any."""
+    missing = [version for version in _FETCHED_VERSIONS if version not in at_hand]
+    allowed = allowed_versions(supported.value, missing)
+    for version in allowed:
+        if stated and version in stated_versions(stated):
+            return Sourced(version, stated.source)
+    # A range such as ">=3.11.9" asks for a later build of a version at hand, and not for 3.12.
+    if not allowed or allowed_versions(supported.value, at_hand):
+        return None
+    return Sourced(allowed[0], supported.source)
 
 
 def released_by(versions: Sequence[str], date: str | None) -> list[str]:

@@ -89,7 +89,7 @@ class Installer:
     def install(self, python: str) -> InstalledPackages:
         """Make a virtual environment on this Python, and install the plan in it."""
         _require_reachable(self._plan.indexes)
-        self._create_venv(python)
+        self._create_venv(python, f"{self._env}/venv")
         installed = self._install_dependencies()
         installed.needs_other_python = self._python_was_refused
         self._install_build_tools()
@@ -98,9 +98,14 @@ class Installer:
         installed.python = self._finish()
         return installed
 
-    def _create_venv(self, python: str) -> None:
+    def fetch_python(self, python: str) -> None:
+        """Have uv download a Python into the environment folder, where `install` will find it."""
+        self._create_venv(python, f"{self._sandbox.layout.tmp}/venv")
+        self._run(["rm", "-rf", f"{self._env}/cache"])
+
+    def _create_venv(self, python: str, folder: str) -> None:
         uv = self._sandbox.layout.uv
-        result = self._run([uv, "venv", "--no-project", "--python", python, f"{self._env}/venv"])
+        result = self._run([uv, "venv", "--no-project", "--python", python, folder])
         if not result.ok:
             raise UnsupportedConfig(
                 f"Python {python} is not installed, and uv could not fetch it. Install it and use "

@@ -5,12 +5,12 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
+from proofmill.evaluators.checks.other_environments import adds_failures
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.runners.results import EarlyStop, StopCause, TestResult, TestRun
 from proofmill.sandbox.backends.local_base import find_interpreters
 from support.backends import require
 from support.repos import check, make_repo, write
-
-pytestmark = pytest.mark.thorough
 
 NO_LINT = "[tool.proofmill.checks]\nmypy.enabled = false\nruff.enabled = false\n"
 TEST = "from app import double\ndef test_it(): assert double(2) == 4\n"
@@ -33,6 +33,64 @@ def sandbox():
     return require("bwrap")
 
 
+def run_of(results, stop=None):
+    """Each value is a failure's message, or None for a pass."""
+    run = TestRun(stop=stop and EarlyStop(cause=StopCause.RUNNER, description=stop))
+    for name, message in results.items():
+        result = TestResult(outcome="failed" if message else "passed", message=message or "")
+        (run.tests if "::" in name else run.files)[name] = result
+    return run
+
+
+BROKEN = {"a.py::works": None, "a.py::old": "assert 1 == 2", "b.py": "ImportError: no url_quote"}
+
+
+@pytest.mark.parametrize(
+    ("head", "base", "expected"),
+    [
+        (run_of(BROKEN), run_of(BROKEN), False),
+        (run_of(BROKEN | {"c.py": "ImportError: no url_parse"}), run_of(BROKEN), False),
+        (run_of(BROKEN | {"a.py::new": "AssertionError: no"}), run_of(BROKEN), False),
+        (run_of({"c.py::new": "KeyError: 1"}, "hung"), run_of({}, "hung"), False),
+        (run_of(BROKEN | {"a.py::works": "assert 1 == 2"}), run_of(BROKEN), True),
+        (run_of({"a.py": "ImportError: no url_quote"}), run_of(BROKEN), True),
+        (run_of(BROKEN | {"a.py::new": "AttributeError: gone"}), run_of(BROKEN), True),
+        (run_of({}, "did not start"), run_of(BROKEN), True),
+        (run_of({"a.py::works": "assert 0"}, "hung"), run_of(BROKEN, "hung"), True),
+    ],
+)
+def test_which_failures_are_the_changes_own(head, base, expected):
+    assert adds_failures(head, base) is expected
+
+
+@pytest.mark.thorough
+def test_older_packages_do_not_hide_what_the_change_breaks_today(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-03-01T12:00:00Z")
+    files = {
+        "pyproject.toml": project('dependencies = ["werkzeug"]'),
+        "app.py": APP,
+        "test_app.py": TEST,
+        "test_urls.py": "from werkzeug.urls import url_quote\ndef test_it(): assert url_quote('a')",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"app.py": f"from werkzeug.urls import url_parse\n{APP}"})
+    result = check(repo)
+    assert result.outcome == "failed"
+    assert Code.DEPENDENCIES_DATED not in codes(result)
+
+
+@pytest.mark.thorough
+def test_another_python_does_not_hide_what_the_change_breaks_on_the_lowest(tmp_path, sandbox):
+    files = {
+        "pyproject.toml": project('requires-python = ">=3.9"'),
+        "test_toml.py": "import tomllib\ndef test_it(): assert tomllib.loads('') == {}",
+    }
+    repo = make_repo(tmp_path / "repo", files, {"app.py": APP, "test_app.py": TEST})
+    write(repo, {"app.py": MATCH})
+    assert check(repo, sandbox=sandbox).outcome == "failed"
+
+
+@pytest.mark.thorough
 def test_a_base_that_new_packages_break_is_judged_as_of_its_date(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-03-01T12:00:00Z")
     files = {
@@ -54,6 +112,7 @@ def test_a_base_that_new_packages_break_is_judged_as_of_its_date(tmp_path, monke
     assert check(repo).outcome == "passed"
 
 
+@pytest.mark.thorough
 def test_a_change_cannot_move_off_a_python_that_it_still_supports(tmp_path, sandbox):
     files = {"pyproject.toml": project('requires-python = ">=3.9"'), "app.py": APP}
     repo = make_repo(tmp_path / "repo", files, {"test_app.py": TEST})
@@ -68,6 +127,7 @@ def test_a_change_cannot_move_off_a_python_that_it_still_supports(tmp_path, sand
     assert Code.PYTHON_CHANGED in codes(result)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "files",
     [
@@ -83,13 +143,19 @@ def test_a_lowest_python_on_which_the_base_does_not_work_is_passed_over(tmp_path
     assert Code.PYTHON_REPLACED in codes(result)
 
 
-def test_a_stated_python_that_is_not_at_hand_is_said(tmp_path):
-    files = {"pyproject.toml": project(""), ".python-version": "3.7\n", "test_app.py": TEST}
+@pytest.mark.thorough
+@pytest.mark.parametrize("version", ["3.7", "3.29"])
+def test_a_stated_python_that_cannot_be_fetched_is_said(tmp_path, version):
+    files = {"pyproject.toml": project(""), ".python-version": version, "test_app.py": TEST}
     repo = make_repo(tmp_path / "repo", files, {"app.py": APP})
     write(repo, {"app.py": ["n * 2", "n + n"]})
-    assert Code.PYTHON_NOT_AT_HAND in codes(check(repo))
+    result = check(repo)
+    assert result.outcome == "passed"
+    assert Code.PYTHON_NOT_AT_HAND in codes(result)
+    assert Code.PYTHON_REPLACED not in codes(result)
 
 
+@pytest.mark.thorough
 def test_a_fork_in_uvs_lock_file_follows_the_chosen_group(tmp_path):
     groups = '[dependency-groups]\ntest = ["six<1.16"]\nother = ["six>=1.16"]\n'
     conflict = '[tool.uv]\nconflicts = [[{group = "test"}, {group = "other"}]]'
@@ -98,10 +164,7 @@ def test_a_fork_in_uvs_lock_file_follows_the_chosen_group(tmp_path):
         "test_six.py": "import six\ndef test_it(): assert six.__version__ == '1.14.0'\n",
     }
     repo = tmp_path / "repo"
-    write(
-        repo,
-        files,
-    )
+    write(repo, files)
     write(repo, {"pyproject.toml": ["six<1.16", "six<1.15"]})
     subprocess.run([find_uv_bin(), "lock", "--no-python-downloads"], cwd=repo, check=True)
     make_repo(repo, {"pyproject.toml": ["six<1.15", "six<1.16"]})

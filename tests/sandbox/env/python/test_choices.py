@@ -3,7 +3,12 @@
 import pytest
 
 from proofmill.sandbox.env.discovery.model import ProjectStatements, Sourced, TestCommand
-from proofmill.sandbox.env.python.choose_python import allowed_versions, rank_pythons, released_by
+from proofmill.sandbox.env.python.choose_python import (
+    allowed_versions,
+    lowest_to_fetch,
+    rank_pythons,
+    released_by,
+)
 from proofmill.sandbox.env.python.declared_deps import read_metadata
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides, make_install_plan
 from proofmill.sandbox.git.tree import Tree
@@ -108,6 +113,22 @@ def test_the_order_of_pythons(supported, stated, order, source):
     statement = stated and Sourced(stated, "ci.yml")
     ranked = rank_pythons(usable, Sourced(supported, "pyproject.toml"), statement)
     assert ranked == [Sourced(version, source) for version in order]
+
+
+@pytest.mark.parametrize(
+    ("supported", "stated", "expected"),
+    [
+        (">=3.9", ("3.13", "3.12"), Sourced("3.12", "ci.yml")),
+        (">=3.13", ("3.12", "3.14"), Sourced("3.14", "ci.yml")),
+        (">=3.12", None, Sourced("3.12", "pyproject.toml")),
+        (">=3.7", ("3.8",), None),
+        (">=3.11.9", None, None),
+        ("==3.12.4", None, None),
+    ],
+)
+def test_the_python_to_fetch(supported, stated, expected):
+    statement = stated and Sourced(stated, "ci.yml")
+    assert lowest_to_fetch(Sourced(supported, "pyproject.toml"), statement, ["3.11"]) == expected
 
 
 def test_the_third_number_of_a_version_counts():
