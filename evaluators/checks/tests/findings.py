@@ -306,7 +306,7 @@ class TestFindings:
             message=f"{test} fails on the base too, but does worse now",
             evidence=self._log_that_shows(test, result),
         )
-        update = {
+        update: dict[str, object] = {
             "expected": f"it passes, or fails as on the base: {_describe_failure(changed.before)}",
             "observed": _describe_failure(changed.now),
         }
@@ -315,7 +315,7 @@ class TestFindings:
             update["code"] = Code.TEST_FAILS_DIFFERENTLY
             update["status"] = "unresolved"
             update["message"] = f"{test} fails on the base too, but in another way"
-        return Finding.model_validate(finding.model_dump() | update)
+        return finding.model_copy(update=update)
 
     def note_old_failures(self, tests: list[str]) -> None:
         files = [test for test in tests if test in self._head.files]
