@@ -285,7 +285,9 @@ def test_the_plugin_of_django_stubs_reads_the_changes_models(tmp_path):
         "depot/settings.py": "INSTALLED_APPS = ['depot']\n",
     }
     model = "from django.db import models\nclass Box(models.Model):\n"
-    model += "    size = models.IntegerField()\nBox.objects.filter(size=1)\nBox(szie=1)\n"
+    model += (
+        "    size = models.IntegerField()\ndef make() -> None:\n    Box(szie=Box(size=1).size)\n"
+    )
 
     result = lint(tmp_path, "mypy", base, {"depot/models.py": model})
 
