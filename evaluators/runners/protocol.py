@@ -101,8 +101,8 @@ class TestRunners:
     """What the settings keep the runners from reaching."""
     head_under_base_gates: TestRunner | None = None
     """The change's tests and source, under the base's settings. None if those are `head`'s too."""
-    trace_changes: Callable[[EvaluationInput], Sequence[ChangedCode]] | None = None
-    """Finds the tests that lead to each part of the change. By default, file names decide."""
+    trace_changes: Callable[[EvaluationInput, Tree], Sequence[ChangedCode]] | None = None
+    """Finds a tree's tests that lead to each part of the change. By default, file names do."""
 
 
 RunnerChoice = TestRunners | Check

@@ -14,16 +14,18 @@ def with_case_files(evaluation: EvaluationInput, base: TestRun, head: TestRun) -
     The regression run then has their base versions. If there are none, it is the same input.
     """
     files = evaluation.test_files
+    # As for any test file, the base decides. It may only have been collected.
+    readers = head.case_files | base.case_files
+    # What the source reads for itself is a part of the source.
+    cases = {path for path in readers if all(map(files.is_test_file, readers[path]))}
+    # No run of the change can have read a file that it removes, so the files beside it tell.
+    kinds = {_folder_and_suffix(path) for path in cases}
     paths = []
     for path in evaluation.change.paths:
-        # As for any test file, the base decides. It may only have been collected.
-        readers = base.case_files.get(path, head.case_files.get(path))
-        if readers is None or files.is_test_file(path) or "\n" in path:
-            continue
-        # What the source reads for itself is a part of the source.
-        if all(files.is_test_file(reader) for reader in readers):
+        is_unread = path not in evaluation.tree and path not in readers
+        is_case = path in cases or (is_unread and _folder_and_suffix(path) in kinds)
+        if is_case and not files.is_test_file(path) and "\n" not in path:
             paths.append(path)
-    paths += _removed_beside(paths, evaluation)
     if not paths:
         return evaluation
     patterns = ["/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in paths]
@@ -31,13 +33,6 @@ def with_case_files(evaluation: EvaluationInput, base: TestRun, head: TestRun) -
     return replace(
         evaluation, settings=evaluation.settings.model_copy(update={"test_paths": test_paths})
     )
-
-
-def _removed_beside(case_files: list[str], evaluation: EvaluationInput) -> list[str]:
-    """Return the files that the change removes from among these. No run of the change read them."""
-    kinds = {_folder_and_suffix(path) for path in case_files}
-    removed = [path for path in evaluation.change.paths if path not in evaluation.tree]
-    return [path for path in removed if _folder_and_suffix(path) in kinds]
 
 
 def _folder_and_suffix(path: str) -> tuple[str, str]:

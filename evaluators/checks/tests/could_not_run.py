@@ -1,8 +1,4 @@
-"""Find the changed code that would have been judged by tests which could not run. It is pure.
-
-Such tests would have judged a function if they are all of the tests closest to it, if one of
-them is closest and no test ran its changed lines, or if they are most of the tests that lead to it.
-"""
+"""Find the changed code that would have been judged by tests which could not run. It is pure."""
 
 import posixpath
 import re
@@ -12,6 +8,7 @@ from dataclasses import dataclass
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import ChangedCode
 from proofmill.evaluators.runners.results import (
+    FailureCause,
     LineCoverage,
     TestResult,
     TestRun,
@@ -19,7 +16,7 @@ from proofmill.evaluators.runners.results import (
     function_of,
 )
 from proofmill.evaluators.testfiles import is_code
-from proofmill.sandbox.git.tree import folders_of
+from proofmill.sandbox.git.tree import Tree, folders_of
 
 # These match the reasons that projects give for a skip.
 _OTHER_PLATFORM = re.compile(
@@ -72,47 +69,61 @@ def find_unjudged(
     changes: Iterable[ChangedCode],
     run: TestRun,
     unrunnable: Mapping[str, TestResult],
+    old_failures: Mapping[str, TestResult],
     test_files: Collection[str],
 ) -> Iterator[Unjudged]:
-    """Yield the changes that the unrunnable tests would have judged."""
-    everything = _Suite(run, unrunnable)
-    # A test that began, and then missed the network or a file, speaks only for what it names.
-    never_began = {
-        test: result
-        for test, result in unrunnable.items()
-        if test in run.files or result.in_setup or result.outcome == "skipped"
-    }
+    """Yield the changes that unrunnable tests would have judged. docs/check.md has the rules."""
+    never_began = {}
+    never_loaded = {}
+    for test, result in unrunnable.items():
+        if test in run.files or result.in_setup or result.outcome == "skipped":
+            never_began[test] = result
+        # A project does not live with such errors, so these tests do run in its own CI.
+        is_broken_file = test in run.files and result.outcome == "failed"
+        if is_broken_file or result.cause == FailureCause.MISSING_FIXTURE:
+            never_loaded[test] = result
+    not_loaded = _Suite(run, never_loaded)
     not_begun = _Suite(run, never_began)
+    not_run = _Suite(run, unrunnable)
+    not_passed = _Suite(run, {**old_failures, **unrunnable})
 
-    for code in changes:
+    def find_causes(code: ChangedCode) -> Mapping[str, TestResult]:
         if code.file in test_files:
-            closest = not_begun.split(code.closest)
-            if closest.unrunnable and not closest.ran:
-                yield Unjudged(code, closest.causes)
-            continue
+            return not_begun.split(code.closest).causes_if_all()
 
         statements, missed = _changed_statements(code, run.coverage.get(code.file))
-        none_ran = bool(missed) and missed == statements
-        may_have_missed = bool(missed) or code.file not in run.coverage
-        closest = everything.split(code.closest)
-        leading = not_begun.split(code.tests)
-        is_tie = leading.unrunnable == leading.ran > 0
-        if closest.unrunnable and (none_ran or not closest.ran):
-            yield Unjudged(code, closest.causes)
-        elif leading.unrunnable > leading.ran or (is_tie and may_have_missed):
-            yield Unjudged(code, leading.causes)
+        causes = not_loaded.split(code.closest).causes
+        causes = causes or not_run.split(code.closest).causes_if_all()
+        causes = causes or not_begun.split(code.tests).causes_if_most()
+        if missed and missed == statements:
+            causes = causes or not_run.split(code.closest).causes
+        if missed or code.file not in run.coverage:
+            causes = causes or not_begun.split(code.tests).causes_if_half()
+            causes = causes or not_run.split(code.tests).causes_if_most()
+        if missed:
+            # A failure of any kind may have stopped its test short of these lines.
+            causes = causes or not_passed.split(code.closest).causes_if_most()
+            causes = causes or not_passed.split(code.tests).causes_if_most()
+        return causes
+
+    for code in changes:
+        causes = find_causes(code)
+        if causes:
+            yield Unjudged(code, causes)
 
 
-def trace_by_file_name(evaluation: EvaluationInput, run: TestRun) -> Iterator[ChangedCode]:
+def trace_by_file_name(
+    evaluation: EvaluationInput, tree: Tree, run: TestRun
+) -> Iterator[ChangedCode]:
     """Yield each changed file of code. The tests closest to it are those that hold its name."""
     tests = sorted({function_of(test) for test in run.results})
     words = {}
-    for file in {file_of(test) for test in tests}.intersection(evaluation.tree):
-        words[file] = evaluation.tree.derive(file, _words)
+    for file in {file_of(test) for test in tests}.intersection(tree):
+        words[file] = tree.derive(file, _words)
     for path in evaluation.change.paths:
         old_path = evaluation.change.old_path(path)
         if path in words:
-            if evaluation.base.get(old_path) != evaluation.tree[path]:
+            if evaluation.base.get(old_path) != tree[path]:
                 yield ChangedCode(path, closest=[path])
         elif path in evaluation.changed_source:
             continue  # The project's own runner has a reader for these.
@@ -144,6 +155,20 @@ class _Split:
     unrunnable: int
     causes: dict[str, TestResult]
 
+    def causes_if_all(self) -> dict[str, TestResult]:
+        return self._causes_if(not self.ran)
+
+    def causes_if_most(self) -> dict[str, TestResult]:
+        return self._causes_if(self.unrunnable > self.ran)
+
+    def causes_if_half(self) -> dict[str, TestResult]:
+        return self._causes_if(self.unrunnable >= self.ran)
+
+    def _causes_if(self, condition: bool) -> dict[str, TestResult]:
+        if condition:
+            return self.causes
+        return {}
+
 
 class _Suite:
     """Looks up what became of a test that is given without its parameters, or of a whole file."""
@@ -161,6 +186,8 @@ class _Suite:
 
     def split(self, tests: Sequence[str]) -> _Split:
         split = _Split(0, 0, {})
+        if not self._unrunnable:
+            return split
         for test in tests:
             # A group can inherit its tests from another, under whose name they were found.
             if test not in self._ran and test not in self._causes:

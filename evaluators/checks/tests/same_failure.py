@@ -96,7 +96,10 @@ def without_noise(message: str) -> str:
 def compare_failures(before: Failure, now: Failure, sources: Sources) -> Likeness:
     """Compare a test's failure on the base with its failure on the change."""
     if before.result.crashed:
-        return Likeness.SAME  # What the test would have said on the base is not known.
+        # A wait for the network can end either way.
+        if now.result.crashed or now.result.lacks_dependency:
+            return Likeness.SAME
+        return Likeness.DIFFERENT
     if _gets_less_far(before, now, sources) or _fails_other_subtests(before, now):
         return Likeness.WORSE
     if now.messages <= before.messages and _has_same_place(before, now, sources):

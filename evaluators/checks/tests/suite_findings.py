@@ -14,9 +14,11 @@ from proofmill.evaluators.checks.tests.gates import compare_gates
 from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated
-from proofmill.evaluators.runners.protocol import TestRunners
-from proofmill.evaluators.runners.results import GateFailure, TestResult
+from proofmill.evaluators.inputs import EvaluationInput
+from proofmill.evaluators.runners.protocol import ChangedCode, TestRunners
+from proofmill.evaluators.runners.results import GateFailure, TestResult, TestRun, file_of, selects
 from proofmill.evaluators.verdict import Finding, FindingStatus, integrity_finding
+from proofmill.sandbox.git.tree import Tree
 
 
 def report_gates(
@@ -62,32 +64,34 @@ def report_unjudged(
     """Report the changed code and tests for which the tests that matter run on neither side."""
     evaluation = runs.input
     head = runs.head.run
-    unrunnable = find_unrunnable(head, comparison.old_failures, comparison.new_skipped)
+    if head.stop or runs.baseline is None:
+        return
+    old_failures = set(comparison.old_failures).difference(runs.baseline.pass_alone)
+    unrunnable = find_unrunnable(head, old_failures, comparison.new_skipped)
     for test in (*comparison.broken, *runs.base.with_outcome("passed")):
         unrunnable.pop(test, None)
     for test in runs.base.crashed_tests():
         if test not in head.tests and test in runs.head.options.skip:
             head = head.model_copy(update={"tests": head.tests | {test: runs.base.tests[test]}})
             unrunnable[test] = runs.base.tests[test]
-    if not unrunnable or head.stop or not evaluation.has_baseline:
-        return
+    failing = {test: result for test, result in head.tests.items() if test in old_failures}
 
-    if runners.trace_changes:
-        changes = runners.trace_changes(evaluation)
-    else:
-        changes = list(trace_by_file_name(evaluation, head))
     test_files = set(evaluation.test_files.changed)
     source = []
     tests_by_file: dict[str, list[Unjudged]] = {}
-    for unjudged in find_unjudged(changes, head, unrunnable, test_files):
-        if unjudged.code.file in test_files:
-            tests_by_file.setdefault(unjudged.code.file, []).append(unjudged)
-        else:
-            source.append(unjudged)
+    if unrunnable or failing:
+        changes = _trace(runners, evaluation, evaluation.tree, head)
+        for unjudged in find_unjudged(changes, head, unrunnable, failing, test_files):
+            if unjudged.code.file in test_files:
+                tests_by_file.setdefault(unjudged.code.file, []).append(unjudged)
+            else:
+                source.append(unjudged)
 
     if source:
         message = f"The tests that would judge {_names(source)} cannot run, on the base either"
         report.add(_finding(runners.name, runs, message, source))
+    elif runners.regression is not runners.head:
+        _report_removed_unrunnable(report, runners, runs)
     for file, tests in tests_by_file.items():
         message = f"The change adds or edits {_names(tests)}, which did not run"
         finding = _finding(runners.name, runs, message, tests)
@@ -98,6 +102,58 @@ def report_unjudged(
             report.integrity_findings.append(finding)
         else:
             report.add(finding)
+
+
+def _report_removed_unrunnable(
+    report: TestFindings, runners: TestRunners, runs: ComparedRuns
+) -> None:
+    """Report changed code whose tests cannot run, if the change takes those tests away."""
+    evaluation = runs.input
+    head = runs.head.run
+    test_files = evaluation.test_files.changed
+    base_versions = runs.regression.run
+    if runs.regression is runs.head:
+        base_versions = runs.base  # It could collect no test at all.
+    failed = [test for test, result in runs.base.results.items() if result.outcome == "failed"]
+    retired: Sequence[str] = ()
+    if evaluation.plan:
+        retired = evaluation.plan.retires
+
+    removed = {}
+    for test, result in find_unrunnable(base_versions, failed, ()).items():
+        is_kept = test in head.tests or (test in head.files and test not in test_files)
+        is_retired = any(selects(each, test) or selects(test, each) for each in retired)
+        if not is_kept and not is_retired and runs.base.result(test):
+            removed[test] = result
+    if not removed:
+        return
+
+    # What the change's own suite ran counts as run.
+    tests = {test: result for test, result in base_versions.tests.items() if test in removed}
+    run = head.model_copy(update={"tests": tests | head.tests, "files": base_versions.files})
+    changes = _trace(runners, evaluation, runners.regression.tree, run)
+    source = [code for code in changes if code.file not in test_files]
+    parts = list(find_unjudged(source, run, removed, {}, ()))
+    if parts:
+        test, result = next(iter(_causes(parts).items()))
+        finding = integrity_finding(
+            Code.TEST_WEAKENED,
+            f"The change altered or removed {join_truncated(_causes(parts))}, "
+            f"whose base version cannot run, and would have judged {_names(parts)}",
+            observed=describe_result(result),
+            file=file_of(test),
+            accept="tests",
+        )
+        report.integrity_findings.append(finding)
+
+
+def _trace(
+    runners: TestRunners, evaluation: EvaluationInput, tree: Tree, run: TestRun
+) -> list[ChangedCode]:
+    """Return each part of the change, with those of a tree's tests that lead to it."""
+    if runners.trace_changes:
+        return list(runners.trace_changes(evaluation, tree))
+    return list(trace_by_file_name(evaluation, tree, run))
 
 
 def _finding(check: str, runs: ComparedRuns, message: str, parts: Sequence[Unjudged]) -> Finding:

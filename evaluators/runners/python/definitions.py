@@ -3,12 +3,13 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 _LARGEST_PARSED_FILE = 2**20
 _LONGEST_NAME = 200
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_TYPE_MODULES = ("typing", "typing_extensions", "collections.abc")
 _DEFINED_NAME = re.compile(r"(?m)^[ \t]{0,80}(?:async def|def|class) (\w+)")
 
 
@@ -26,6 +27,8 @@ class Definition:
     source: str
     """Equal for two definitions that differ only in comments, layout and plain docstrings."""
     is_function: bool = False
+    origins: tuple[str, ...] = ()
+    """What the imported names that it uses stand for."""
 
     @property
     def class_name(self) -> str:
@@ -38,11 +41,31 @@ def read_definitions(text: str) -> tuple[Definition, ...]:
         try:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(text)
-            return tuple(_definitions(module.body, ""))
+            imports = _imports(module)
+            return tuple(_with_imports(each, imports) for each in _definitions(module.body, ""))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             pass  # It may be written for a later Python than ours.
     names = frozenset(_DEFINED_NAME.findall(text))
     return (Definition("", names, frozenset(re.findall(r"\w+", text)), range(0), text),)
+
+
+def _imports(module: ast.Module) -> dict[str, str]:
+    """Return what each name that a module imports at its top stands for, types aside."""
+    imports = {}
+    for node in module.body:
+        if isinstance(node, ast.Import):
+            imports |= {alias.asname: alias.name for alias in node.names if alias.asname}
+        elif isinstance(node, ast.ImportFrom) and node.module not in _TYPE_MODULES:
+            for alias in node.names:
+                imports[alias.asname or alias.name] = f"{node.module or ''}.{alias.name}"
+    return imports
+
+
+def _with_imports(definition: Definition, imports: Mapping[str, str]) -> Definition:
+    """Note where the names in a definition are imported from, and follow their aliases."""
+    origins = sorted(imports[name] for name in definition.uses if name in imports)
+    uses = definition.uses.union(origin.rpartition(".")[2] for origin in origins)
+    return replace(definition, uses=uses, origins=tuple(origins))
 
 
 def _definitions(body: Sequence[ast.stmt], owner: str) -> Iterator[Definition]:

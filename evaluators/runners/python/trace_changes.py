@@ -13,6 +13,7 @@ from functools import cached_property
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import ChangedCode
 from proofmill.evaluators.runners.python.definitions import Definition, read_definitions
+from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.testfiles import is_code, words_in_imports
 from proofmill.sandbox.git.tree import Tree, folders_of
 
@@ -20,7 +21,10 @@ from proofmill.sandbox.git.tree import Tree, folders_of
 _MOST_CHARACTERS_PARSED = 20 * 2**20
 _MOST_DEFINITIONS_TRACED = 400
 _FEW_FILES = 5
-_DATA_FILE = re.compile(r"\.(json|ya?ml|csv|tsv|xml|po)$")
+_DATA_FILE = re.compile(r"\.(json|ya?ml|toml|ini|csv|tsv|xml|po)$")
+_DEPENDENCY_FILE = re.compile(
+    r"pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm|Pipfile)\.lock|requirements.*\.txt"
+)
 # Code that the tests of a Python project do not run.
 _OTHER_CODE = re.compile(
     r"\.([cm]?[jt]sx?|vue|svelte|astro|css|s[ac]ss|less|ipynb|tf|sh|bash|ps1|bat)$"
@@ -28,12 +32,15 @@ _OTHER_CODE = re.compile(
 )
 
 
-def trace_changes(evaluation: EvaluationInput) -> list[ChangedCode]:
-    """Return each changed definition and file, with the tests that lead to it."""
-    project = _Project(evaluation)
+def trace_changes(evaluation: EvaluationInput, tree: Tree) -> list[ChangedCode]:
+    """Return each changed definition and file, with the tests in `tree` that lead to it."""
+    project = _Project(evaluation, tree)
     changes: list[ChangedCode] = []
     for path in evaluation.change.paths:
         if path in evaluation.locked_files:
+            continue
+        if _DEPENDENCY_FILE.fullmatch(path):
+            changes.append(ChangedCode(path, tests=project.all_tests))
             continue
         if not path.endswith(".py"):
             changes += _trace_other_file(project, evaluation, path)
@@ -60,11 +67,14 @@ def _changed_definitions(
     old = _definitions_in(evaluation.base, change.old_path(path))
     new = _definitions_in(evaluation.tree, path)
     old_versions = {(each.path, each.source) for each in old}
+    old_origins = {(each.path, each.origins) for each in old}
+    is_source = not evaluation.test_files.is_test_file(path)
     old_paths = {each.path for each in old}
     for definition in new:
-        if (definition.path, definition.source) not in old_versions:
+        has_other_imports = is_source and (definition.path, definition.origins) not in old_origins
+        if has_other_imports or (definition.path, definition.source) not in old_versions:
             yield definition, definition.path not in old_paths
-    if not evaluation.test_files.is_test_file(path):
+    if is_source:
         new_paths = {each.path for each in new}
         yield from ((each, False) for each in old if each.path not in new_paths)
 
@@ -83,7 +93,8 @@ def _trace_definition(
     if is_new or _OTHER_CODE.search(path):
         return ChangedCode(path, definition.path, definition.lines)
     # It may be reached in a way that no name shows, such as a URL.
-    return ChangedCode(path, definition.path, definition.lines, project.tests_that_import(path))
+    tests = project.tests_that_import(path)
+    return ChangedCode(path, definition.path, definition.lines, tests, project.namesakes_of(path))
 
 
 def _trace_other_file(
@@ -130,8 +141,8 @@ def _test_id(file: str, definition: Definition) -> str:
 class _Project:
     """The imports and the uses of names in the changed tree."""
 
-    def __init__(self, evaluation: EvaluationInput) -> None:
-        self._tree = evaluation.tree
+    def __init__(self, evaluation: EvaluationInput, tree: Tree) -> None:
+        self._tree = tree
         self.modules = frozenset(path for path in self._tree if path.endswith(".py"))
         self._test_modules = set(filter(evaluation.test_files.is_test_module, self.modules))
         self._test_files = set(filter(evaluation.test_files.is_test_file, self.modules))
@@ -154,6 +165,12 @@ class _Project:
         importers = self.importers_of(path)
         tests = [test for test in self.all_tests if test.partition("::")[0] in importers]
         return tests or self.all_tests
+
+    def namesakes_of(self, path: str) -> list[str]:
+        """Return the tests in the files that are named after a module."""
+        name = posixpath.basename(path).removesuffix(".py").lstrip("_")
+        files = (f"test_{name}.py", f"{name}_test.py")
+        return [test for test in self.all_tests if posixpath.basename(file_of(test)) in files]
 
     def tests_by_distance(self, names: Iterable[str], files: Collection[str]) -> list[list[str]]:
         """Return the tests in these files that lead to one of the names, by the calls between.

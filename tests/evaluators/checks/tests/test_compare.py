@@ -67,7 +67,7 @@ def run(tests, **fields):
         (PASS, PASS, SKIP, FILE_EDITED, Comparison(dropped=[A])),
         (None, None, SKIP, FILE_EDITED, Comparison(new_skipped={A: SKIP})),
         (FAIL, FAIL, FAIL, NO_EDITS, Comparison(old_failures=[A])),
-        (CRASH, FAIL, FAIL, NO_EDITS, Comparison(old_failures=[A])),
+        (CRASH, CRASH, CRASH, NO_EDITS, Comparison(old_failures=[A])),
     ],
 )
 def test_one_test_is_sorted_by_its_three_results(base, regression, head, edits, expected):
@@ -214,10 +214,11 @@ def test_a_base_that_could_not_be_listed_has_to_run():
     assert needs_base_results(TestRun(stop=STOP), clean, clean)
 
 
-def test_an_old_failure_does_not_excuse_another_message():
+@pytest.mark.parametrize("before", [FAIL, CRASH])
+def test_an_old_failure_does_not_excuse_another_message(before):
     now = run({A: OTHER_FAIL})
 
-    comparison = compare(run({A: FAIL}), now, now, NO_EDITS)
+    comparison = compare(run({A: before}), now, now, NO_EDITS)
 
     assert (comparison.old_failures, comparison.changed_failures[A].is_worse) == ([], False)
 

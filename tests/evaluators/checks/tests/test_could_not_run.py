@@ -17,6 +17,8 @@ from support.repos import make_repo, write
 
 PASS = TestResult(outcome="passed")
 NO_MODULE = TestResult(outcome="failed", cause=FailureCause.ENVIRONMENT)
+SKIPPED = TestResult(outcome="skipped", message="could not import 'frames'")
+REFUSED = TestResult(outcome="failed", message="DatabaseError: no such table")
 CORE = """\
 LIMIT = 5
 
@@ -94,14 +96,15 @@ def unjudged(tmp_path, change, run, trace=trace_changes, missed=(), base=FILES):
         for path, lines in inputs.changed_source.items():
             not_run = set(lines) if path in missed else set()
             run.coverage[path] = LineCoverage(statements=set(lines), missed=not_run)
-        failed = [test for test, result in run.results.items() if result.outcome == "failed"]
+        failed = {test: each for test, each in run.results.items() if each.outcome == "failed"}
         unrunnable = find_unrunnable(run, failed, ())
-        found = find_unjudged(trace(inputs), run, unrunnable, inputs.test_files.changed)
+        changes = trace(inputs, inputs.tree)
+        found = find_unjudged(changes, run, unrunnable, failed, inputs.test_files.changed)
         return [each.code.name or each.code.file for each in found]
 
 
 def healthy_run():
-    return TestRun(tests=dict.fromkeys(CORE_TESTS, PASS), files={OPTIONAL: NO_MODULE})
+    return TestRun(tests=dict.fromkeys(CORE_TESTS, PASS), files={OPTIONAL: SKIPPED})
 
 
 @pytest.mark.parametrize(
@@ -143,6 +146,7 @@ def test_one_optional_file_blocks_only_what_it_would_judge(tmp_path, path, edit,
         ({"depot/core.py": ['"saved"', '"lost"']}, ["Shelf::on_save"]),
         ({"depot/views.py": ["'home'", "'away'"]}, ["home"]),
         ({"depot/fast.c": "int x;\n"}, ["depot/fast.c"]),
+        ({"requirements.txt": "attrs==1\n"}, ["requirements.txt"]),
         ({"depot/frames.py": ["open(", "list("]}, []),
         ({"README.md": ["Depot", "Store"]}, []),
     ],
@@ -151,6 +155,46 @@ def test_a_suite_that_mostly_cannot_run_judges_only_what_the_rest_names(tmp_path
     run = TestRun(tests={f"{OPTIONAL}::test_frame": PASS}, files={"tests/test_core.py": NO_MODULE})
 
     assert unjudged(tmp_path, change, run) == expected
+
+
+def test_a_file_that_fails_to_load_judges_what_it_names_though_other_tests_do_too(tmp_path):
+    run = TestRun(tests=dict.fromkeys(CORE_TESTS, PASS), files={OPTIONAL: NO_MODULE})
+    change = {"depot/core.py": CORE.replace('"text"', '"plain"').replace('"shelf"', '"rack"')}
+
+    assert unjudged(tmp_path, change, run) == ["export"]
+
+
+@pytest.mark.parametrize(
+    ("path", "edit", "name"),
+    [
+        ("depot/core.py", ['"shelf"', '"rack"'], "Shelf::label"),
+        ("depot/views.py", ["'home'", "'away'"], "home"),
+    ],
+)
+@pytest.mark.parametrize("ran", [True, False])
+def test_any_old_failure_is_blind_to_the_lines_that_it_stops_short_of(
+    tmp_path, path, edit, name, ran
+):
+    run = TestRun(tests=dict.fromkeys(CORE_TESTS, REFUSED) | {f"{OPTIONAL}::test_frame": PASS})
+
+    found = unjudged(tmp_path, {path: edit}, run, missed=[] if ran else [path])
+
+    assert found == ([] if ran else [name])
+
+
+def test_a_function_changes_with_the_import_that_it_uses(tmp_path):
+    base = FILES | {"depot/frames.py": "from io import open\n" + FILES["depot/frames.py"]}
+    change = {"depot/frames.py": ["from io", "from gzip"]}
+
+    assert unjudged(tmp_path, change, healthy_run(), base=base) == ["as_frame"]
+
+
+def test_a_file_named_after_a_module_is_closest_to_what_no_test_names(tmp_path):
+    base = FILES | {"tests/test_views.py": "def test_home(client):\n    client.get('/')\n"}
+    run = healthy_run()
+    run.files["tests/test_views.py"] = NO_MODULE
+
+    assert unjudged(tmp_path, {"depot/views.py": ["'home'", "'away'"]}, run, base=base) == ["home"]
 
 
 def test_one_file_of_many_is_not_closest_to_code_deep_below_them_all(tmp_path):
@@ -179,7 +223,7 @@ def test_without_a_reader_for_the_language_file_names_decide(tmp_path):
     change = dict.fromkeys(["web/frames.ts", "web/views.ts", "other/frames.py"], "x = 1")
     run = healthy_run()
 
-    found = unjudged(tmp_path, change, run, lambda inputs: trace_by_file_name(inputs, run))
+    found = unjudged(tmp_path, change, run, lambda *given: trace_by_file_name(*given, run))
 
     assert found == ["web/frames.ts"]
 

@@ -142,6 +142,20 @@ def test_a_change_that_only_an_uncollectable_file_would_judge_is_unresolved(chec
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ({"shop.py": ["str(row)", "repr(row)"]}, ("unresolved", [Code.TEST_WEAKENED])),
+        (HARMLESS, ("passed", [])),
+    ],
+)
+def test_removing_a_file_that_cannot_run_frees_none_of_its_code(checked, source, expected):
+    result = checked({"tests/test_tables.py": TABLES}, source | {"tests/test_tables.py": None})
+
+    assert verdict(result) == expected
+
+
+@pytest.mark.thorough
 def test_a_test_added_to_an_uncollectable_file_must_run(checked):
     added = {"tests/test_tables.py": ["", "\n\ndef test_more():\n    assert shop.price(1) == 0\n"]}
 
@@ -219,6 +233,21 @@ def test_the_base_version_of_a_case_in_a_data_file_runs(checked, change, outcome
 
     assert result.outcome == outcome
     assert {finding.accept for finding in result.findings} <= {"tests"}
+
+
+@pytest.mark.thorough
+def test_a_case_that_a_test_reads_as_it_runs_cannot_be_removed(checked):
+    loop = (
+        "import json\nfrom pathlib import Path\n\nimport shop\n\n\ndef test_examples():\n"
+        "    for path in Path('examples').glob('*.json'):\n"
+        "        count, price = json.loads(path.read_text())\n"
+        "        assert shop.price(count) == price\n"
+    )
+    base = {"tests/test_all.py": loop, "examples/a.json": "[2, 20]", "examples/b.json": "[3, 30]"}
+
+    result = checked(base, {"shop.py": ["count * 10", "20"], "examples/b.json": None})
+
+    assert verdict(result) == ("unresolved", [Code.TEST_WEAKENED])
 
 
 def example(code):
