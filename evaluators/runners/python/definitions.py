@@ -51,7 +51,7 @@ def read_definitions(text: str) -> tuple[Definition, ...]:
 
 def _imports(module: ast.Module) -> dict[str, str]:
     """Return what each name that a module imports at its top stands for, types aside."""
-    imports = {}
+    imports: dict[str, str] = {}
     for node in module.body:
         if isinstance(node, ast.Import):
             imports |= {alias.asname: alias.name for alias in node.names if alias.asname}

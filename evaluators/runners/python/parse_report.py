@@ -34,6 +34,7 @@ _CAUSES = {
     FailureCause.MISSING_FIXTURE: re.compile(r"^fixture '"),
     FailureCause.ENVIRONMENT: re.compile(
         r"No module named|fixture '.*' not found|\[Errno -?\d+\]|ImproperlyConfigured"
+        r"|Connection refused|Is the server running|failure in name resolution"
     ),
 }
 
