@@ -318,7 +318,7 @@ class Environments:
     ) -> Environment:
         try:
             tomllib.loads(tree.text("pyproject.toml"))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise InstallError(f"pyproject.toml is not valid TOML: {error}") from None
         dates = self._dates(base, is_base=is_base)
         first_date = dates[0].value if dates[0] else None

@@ -22,10 +22,16 @@ from proofmill.sandbox.env.crates import (
 from proofmill.sandbox.env.python.choose_python import allowed_versions
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlan
-from proofmill.sandbox.env.python.installer import InstalledPackages, Installer
+from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
 from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
 from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
-from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxOptions, UnsupportedConfig
+from proofmill.sandbox.exec.protocol import (
+    Backend,
+    Sandbox,
+    SandboxError,
+    SandboxOptions,
+    UnsupportedConfig,
+)
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -103,7 +109,13 @@ class Layers:
     @contextmanager
     def open_tools(self, lines: set[str]) -> Iterator[Sandbox]:
         """Open an offline sandbox with these packages, and none of the project's."""
-        key = self.python_layer(InstallPlan(needed=lines), message=None).key
+        try:
+            key = self.python_layer(InstallPlan(needed=lines), message=None).key
+        except InstallError as error:  # Neither the project nor the change asked for them.
+            raise SandboxError(
+                f"proofmill needs {', '.join(sorted(lines))} to read the project's settings, and "
+                f"cannot install it. Check that the package index is reachable and has it.\n{error}"
+            ) from None
         with closing(self.backend.open(SandboxOptions(environment=key))) as sandbox:
             yield sandbox
 

@@ -16,7 +16,7 @@ Table = dict[str, Any]
 def read_toml(tree: Tree, path: str) -> Table:
     try:
         return tomllib.loads(tree.text(path))
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except (ValueError, RecursionError):  # A huge number is no TOMLDecodeError.
         return {}
 
 

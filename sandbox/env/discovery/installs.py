@@ -16,6 +16,7 @@ from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, strings, t
 from proofmill.sandbox.git.tree import Tree
 
 ALL = "*"
+_MAX_NAMES = 300
 _PIP_OPTIONS = f"""{UV_OPTIONS} -r --requirement --requirements -c --constraint --constraints -e
     --editable -t --target --prefix --no-binary --only-binary --upgrade-strategy --use-feature
     --config-settings --progress-bar --timeout --retries --trusted-host --src --override"""
@@ -172,7 +173,7 @@ class _Reader:
 
     def _all_extras(self) -> list[str]:
         declared = table(self.pyproject, "project", "optional-dependencies")
-        return [*declared, *table(self.pyproject, "tool", "poetry", "extras")] or [ALL]
+        return [*declared, *table(self.pyproject, "tool", "poetry", "extras")][:_MAX_NAMES] or [ALL]
 
     def _all_groups(self) -> list[str]:
         tools = table(self.pyproject, "tool")
@@ -180,7 +181,7 @@ class _Reader:
         names += table(tools, "pdm", "dev-dependencies")
         if any("dev-dependencies" in table(tools, tool) for tool in ("uv", "rye", "poetry")):
             names.append("dev")
-        return names
+        return names[:_MAX_NAMES]
 
     def _extras(self, names: Iterable[str], folder: str | None = None) -> None:
         if folder is None:

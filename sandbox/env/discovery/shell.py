@@ -176,6 +176,7 @@ class Shell:
         ]
 
     def _set(self, name: str, value: str, *, export: bool = False) -> None:
+        self._listener.spend(len(value) // 100)
         if not self._is_certain and value != self._lookup(name):
             value = UNKNOWN
         if export or name in self.context.variables:

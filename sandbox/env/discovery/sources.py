@@ -12,7 +12,7 @@ from proofmill.sandbox.env.discovery.ci.others import follow_circle, follow_gitl
 from proofmill.sandbox.env.discovery.read_yaml import texts
 from proofmill.sandbox.env.discovery.task_runners import hatch, just, make, nox, pre_commit, tox
 from proofmill.sandbox.env.discovery.task_runners.tox_reader import ToxReader
-from proofmill.sandbox.env.discovery.tracer import Follower, Tracer
+from proofmill.sandbox.env.discovery.tracer import MAX_STEPS, Follower, Tracer
 from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
@@ -52,6 +52,7 @@ class Sources:
         }
         self._sessions: dict[object, list[Session]] = {}
         self._files = Tracer(tree, {})
+        self._steps_left = 3 * MAX_STEPS  # For all sources together.
 
     def in_ci(self) -> Iterator[list[Session]]:
         """Yield the sessions of each CI service that is in common use."""
@@ -102,13 +103,16 @@ class Sources:
 
     def _follow(self, key: object, follow: Callable[[Tracer], None]) -> list[Session]:
         if key not in self._sessions:
-            tracer = Tracer(self._tree, self._followers, self._python)
+            steps = min(MAX_STEPS, self._steps_left)
+            tracer = Tracer(self._tree, self._followers, self._python, steps)
             try:
+                tracer.spend()
                 follow(tracer)
             except (TooComplex, RecursionError):
                 # What has been read may be a part of the suite, so none of it is believed.
                 logger.debug("Stopped following %s at the limit on work", key)
                 tracer.sessions.clear()
+            self._steps_left -= steps - max(tracer.steps_left, 0)
             self._sessions[key] = tracer.sessions
         return self._sessions[key]
 

@@ -2,11 +2,18 @@
 
 import posixpath
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from proofmill.sandbox.env.discovery.test_arguments import NEEDED_TO_START, Arguments, name_of
-from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, strings, table
+from proofmill.sandbox.env.discovery.calls import split_options
+from proofmill.sandbox.env.discovery.test_arguments import (
+    NEEDED_TO_START,
+    Arguments,
+    Option,
+    name_of,
+)
+from proofmill.sandbox.git.read_toml_and_ini import Table, read_ini, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree, folders_of
 
 _TEST_FILE = re.compile(r"(test_.*|.*_tests?|tests?)\.py")
@@ -87,8 +94,9 @@ def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Argum
     if not all(part.targets or defaults for part in parts):
         targets = []
     filters = frozenset.intersection(*(part.filters for part in parts))
+    marks = _marks_of_all(parts, tree)
     options = list(best.options)
-    if filters == best.filters and targets == _outermost(best.targets or defaults):
+    if filters == best.filters and not marks and targets == _outermost(best.targets or defaults):
         if set(more) <= set(options):
             return best
     else:
@@ -100,10 +108,32 @@ def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Argum
             for option in options
             if name_of(option) in shared and option not in best.filters - filters
         ]
-    options += [option for option in dict.fromkeys(more) if option not in options]
+    options += [option for option in dict.fromkeys(more + marks) if option not in options]
     if targets == _outermost(_default_paths(best, tree)):
         targets = []
     return best.with_words(options, targets)
+
+
+def _marks_of_all(parts: Sequence[Arguments], tree: Tree) -> list[Option]:
+    """Return the `-m` that selects what any of the parts does, if they differ and need one.
+
+    Leaving it out would bring in what no part runs, or let the `-m` in `addopts` decide.
+    """
+    added = _settings(parts[0], tree).get("addopts")
+    try:
+        default = _mark(shlex.split(added) if isinstance(added, str) else strings(added))
+    except ValueError:
+        default = None
+    marks = dict.fromkeys(_mark(part.command.args, default) or "" for part in parts)
+    if len(marks) == 1:
+        return []
+    if "" in marks or any(f"not {mark}" in marks for mark in marks if mark.isidentifier()):
+        return [("-m", "")] * bool(default)
+    return [("-m", " or ".join(f"({mark})" for mark in marks))]
+
+
+def _mark(args: Sequence[str], default: str | None = None) -> str | None:
+    return [default, *split_options(args, "-m").values("-m")][-1]
 
 
 def _looks_further_in_some_paths(commands: Sequence[Arguments]) -> bool:
@@ -130,8 +160,14 @@ def _outermost(targets: Iterable[str]) -> list[str]:
 
 def _default_paths(command: Arguments, tree: Tree) -> list[str]:
     """Return pytest's `testpaths`, if this command would use them."""
+    paths = _settings(command, tree).get("testpaths")
+    return paths.split() if isinstance(paths, str) else strings(paths)
+
+
+def _settings(command: Arguments, tree: Tree) -> Table:
+    """Return pytest's settings at the project's top, if this command would use them."""
     if command.runner != ("", "pytest"):
-        return []
+        return {}
     settings = table(read_toml(tree, "pyproject.toml"), "tool", "pytest")
     sections = [
         table(read_toml(tree, "pytest.toml"), "pytest"),
@@ -140,5 +176,4 @@ def _default_paths(command: Arguments, tree: Tree) -> list[str]:
         read_ini(tree, "tox.ini").get("pytest", {}),
         read_ini(tree, "setup.cfg").get("tool:pytest", {}),
     ]
-    paths = next(filter(None, sections), {}).get("testpaths")
-    return paths.split() if isinstance(paths, str) else strings(paths)
+    return next(filter(None, sections), {})

@@ -22,10 +22,13 @@ Follower = Callable[["Tracer", Sequence[str], Context], None]
 
 _T = TypeVar("_T")
 _MAX_DEPTH = 30
-_MAX_STEPS = 200_000
+MAX_STEPS = 200_000
 _MAX_FILE = 200_000
 _MAX_CALLS = 1000
 _MAX_WORD = 1000
+_MAX_LABEL = 200
+# No command line or variable can hold these.
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _PYTHON = re.compile(rf"(python|pypy)[\d.{UNKNOWN}]*|py")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(ba|da|z)?sh\b|(?!#!)")
@@ -46,22 +49,32 @@ _WRAPPERS = {
 _COVERAGE_OPTIONS = "--source --include --omit --rcfile --data-file --context --concurrency --debug"
 
 
+def _as_text(text: str) -> str:
+    return _NOT_TEXT.sub(UNKNOWN, text)
+
+
 class Tracer:
     """Collects the sessions and calls that commands lead to. Nothing is ever run."""
 
-    def __init__(self, tree: Tree, followers: Mapping[str, Follower], python: str = "") -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        followers: Mapping[str, Follower],
+        python: str = "",
+        steps: int = MAX_STEPS,
+    ) -> None:
         """`python` is the version to assume where the project names none."""
         self.tree = tree
         self.python = python
         self.sessions: list[Session] = []
         self._followers = followers
-        self._steps = 0
+        self.steps_left = steps
         self._parsed: dict[tuple[object, str], Any] = {}
 
     def spend(self, steps: int = 1) -> None:
         """Count some work. Raises TooComplex at the limit."""
-        self._steps += steps
-        if self._steps > _MAX_STEPS:
+        self.steps_left -= steps
+        if self.steps_left < 0:
             raise TooComplex
 
     def parsed(self, path: str, parse: Callable[[Tree, str], _T]) -> _T:
@@ -69,7 +82,7 @@ class Tracer:
         if (parse, path) not in self._parsed:
             size = len(self.tree.read(path) or b"")
             tree = Tree() if size > _MAX_FILE else self.tree
-            self.spend(min(size, _MAX_FILE) // 10)
+            self.spend(min(size, _MAX_FILE) // 10 + 200 * bool(size))
             self._parsed[parse, path] = parse(tree, path)
         result: _T = self._parsed[parse, path]
         return result
@@ -80,13 +93,16 @@ class Tracer:
 
     def start(self, source: str, *labels: str) -> Context:
         """Return the context of a new session that nothing else has led to."""
-        self.sessions.append(Session(labels))
+        self.spend(20 + len(labels))
+        self.sessions.append(Session(tuple(label[:_MAX_LABEL] for label in labels)))
         return Context(self.sessions[-1], source)
 
     def enter(self, outer: Context, source: str, label: str, python: str | None) -> Context:
         """Return the context of a new session, which a task runner makes for its commands."""
         self.spend(20)
-        session = replace(outer.session, labels=(*outer.session.labels, label), calls=[])
+        session = replace(
+            outer.session, labels=(*outer.session.labels, label[:_MAX_LABEL]), calls=[]
+        )
         self.sessions.append(session)
         context = replace(outer, session=session, source=source)
         context.use_python(python or "")
@@ -94,17 +110,20 @@ class Tracer:
 
     def script(self, text: str, context: Context, args: Sequence[str] = ()) -> Shell:
         """Follow a shell script, and return the shell as it ends."""
+        self.spend(len(context.variables) // 10)
         shell = Shell(self, context, args)
         shell.read(text)
         return shell
 
     def note(self, program: str, args: Sequence[str], context: Context) -> None:
         """Record a call, without following it."""
-        self.spend(1 + len(args) // 10)
+        self.spend(10 + len(args))
         if len(context.session.calls) > _MAX_CALLS or len(args) > _MAX_CALLS:
             raise TooComplex
-        words = tuple(UNKNOWN if len(arg) > _MAX_WORD else arg for arg in args)
-        context.session.calls.append(Call(program, words, context))
+        words = tuple(UNKNOWN if len(arg) > _MAX_WORD else _as_text(arg) for arg in args)
+        variables = {name: _as_text(value) for name, value in context.variables.items()}
+        self.spend(sum(map(len, [*words, *variables.values()])) // 200)
+        context.session.calls.append(Call(program, words, replace(context, variables=variables)))
 
     def note_install(
         self, context: Context, lines: Sequence[str], extras: Sequence[str], groups: Sequence[str]

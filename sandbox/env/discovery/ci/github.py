@@ -40,7 +40,7 @@ _RUFF_ACTIONS = ("astral-sh/ruff-action", "chartboost/ruff-action")
 def follow_workflows(tracer: Tracer) -> None:
     """Follow each workflow. One that does not run on every change is optional."""
     paths = [path for path in tracer.tree if _WORKFLOW.fullmatch(path)]
-    # Should the limit on work be reached, the likeliest have been read.
+    # Of two jobs that are equally good, the first is taken.
     for path in sorted(paths, key=lambda path: (not re.search("test|ci|main", path), path)):
         triggers = tracer.parsed(path, read_yaml).get("on")
         if not isinstance(triggers, dict):
@@ -68,7 +68,8 @@ class _Workflow:
         """Follow each job. `callers` are the labels of the jobs that use this workflow."""
         for name, job in table(self._data, "jobs").items():
             matrix = table(job, "strategy").get("matrix")
-            self._tracer.spend(len(entries(table(matrix).get("exclude"))) * 10)
+            for key in ("include", "exclude"):
+                self._tracer.spend(len(entries(table(matrix).get(key))) * 10)
             for combination in combinations(matrix, self._contexts):
                 self._tracer.spend(5 + _size(self._data) + _size(table(job)) + len(combination))
                 self._job(name, table(job), combination, callers)
@@ -101,7 +102,7 @@ class _Workflow:
         container = table(job, "container").get("image") or job.get("container")
         context.use_image(as_text(fill(container, contexts)))
         for level in (self._data, job):
-            context = context.with_variables(_variables(level, contexts, context))
+            context = _with_env(self._tracer, level, contexts, context)
             folder = table(level, "defaults", "run").get("working-directory")
             if folder:
                 context = replace(context, folder="").in_folder(as_text(fill(folder, contexts)))
@@ -127,16 +128,14 @@ class _Steps:
 
     def _step(self, step: Table, context: Context) -> None:
         contexts = {**self._contexts, "steps": self._steps}
-        context = context.with_variables(_variables(step, contexts, context))
+        context = _with_env(self._tracer, step, contexts, context)
         contexts = {**contexts, "env": dict(context.variables)}
         if is_false(step.get("if"), contexts):
             return
         if fill(step.get("continue-on-error"), contexts) is True:
             context = replace(context, may_fail=True)
         if "uses" in step:
-            inputs = {
-                name: as_text(fill(value, contexts)) for name, value in table(step, "with").items()
-            }
+            inputs = _filled(self._tracer, table(step, "with"), contexts)
             self._action(as_text(step["uses"]), inputs, replace(context, folder=""))
         elif not re.match("python|pwsh|powershell|cmd", as_text(step.get("shell"))):
             if "working-directory" in step:
@@ -195,9 +194,18 @@ def _defaults(inputs: Table) -> Table:
     return {name: fill(table(details).get("default"), {}) for name, details in inputs.items()}
 
 
-def _variables(owner: Table, contexts: dict[str, Any], context: Context) -> dict[str, str]:
+def _filled(tracer: Tracer, values: Table, contexts: dict[str, Any]) -> dict[str, str]:
+    """Return variables or inputs, with their expressions worked out."""
+    filled = {}
+    for name, value in values.items():
+        filled[name] = as_text(fill(value, contexts))
+        tracer.spend(len(filled[name]) // 100)
+    return filled
+
+
+def _with_env(tracer: Tracer, owner: Table, contexts: dict[str, Any], context: Context) -> Context:
     contexts = {**contexts, "env": dict(context.variables)}
-    return {name: as_text(fill(value, contexts)) for name, value in table(owner, "env").items()}
+    return context.with_variables(_filled(tracer, table(owner, "env"), contexts))
 
 
 def _matrix_labels(matrix: Table) -> Iterator[str]:

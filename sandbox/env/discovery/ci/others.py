@@ -39,6 +39,7 @@ def follow_gitlab(tracer: Tracer) -> None:
         for values in _gitlab_matrix(job):
             context = tracer.start(_GITLAB, name, *values.values())
             for variables in (table(data, "variables"), table(job, "variables"), values):
+                tracer.spend(len(variables))
                 context = _with_variables(context, variables)
             may_fail = job.get("allow_failure") is True
             context.session.is_optional = may_fail or job.get("when") == "manual"

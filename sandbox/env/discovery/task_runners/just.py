@@ -99,6 +99,7 @@ class Justfile:
             return f"{ROOT}/{self._context.folder}"
         if expression == "just_executable()":
             return "just"
+        self._tracer.spend(len(variables.get(expression, "")) // 100)
         return variables.get(expression, UNKNOWN)
 
     def follow(self, name: str, args: Sequence[str]) -> list[str]:

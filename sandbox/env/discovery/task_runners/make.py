@@ -97,7 +97,7 @@ class Makefile:
         branches: list[list[bool]] = []  # For each open condition, whether each branch holds.
         in_define = False
         for line in self._tracer.text(path).replace("\\\n", " ").splitlines():
-            self._tracer.spend(1 + len(branches) // 10)
+            self._tracer.spend(1 + (len(branches) + len(current)) // 10)
             statement = re.sub(r"(?<!\\)#.*", "", bounded(line)).strip()
             is_active = all(results[-1] for results in branches)
             if in_define or statement.startswith("define "):
@@ -178,7 +178,7 @@ class Makefile:
     # Expansion
 
     def _expand(self, text: str, depth: int = 0) -> str:
-        self._tracer.spend(1 + len(text) // 100)
+        self._tracer.spend(4 + len(text) // 100)
         if depth > _MAX_DEPTH:
             return UNKNOWN
         expanded = ""
@@ -191,6 +191,7 @@ class Makefile:
                 end = 0
                 value = "$" if text[:1] == "$" else self._reference(text[:1], depth + 1)
             expanded = bounded(expanded + before + value)
+            self._tracer.spend(len(value) // 100)
             text = text[end + 1 :]
         return expanded + text
 

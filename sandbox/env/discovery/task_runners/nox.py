@@ -203,6 +203,7 @@ class _Body:
         self._is_certain = was_certain
 
     def _assign(self, target: ast.expr, value: Any) -> None:
+        self._tracer.spend(len(as_word(value)) // 100)
         if isinstance(target, ast.Subscript):
             owner = value_of(target.value, self.names)
             if isinstance(owner, dict):

@@ -17,7 +17,7 @@ def is_unknown(value: object) -> bool:
 
 def as_word(value: object) -> str:
     """Return a value as an argument of a command."""
-    if isinstance(value, str | int | float):
+    if isinstance(value, str | float) or (isinstance(value, int) and value.bit_length() < 64):
         return str(value)
     return UNKNOWN
 
@@ -108,7 +108,11 @@ def _call(node: ast.Call, names: Mapping[str, Any]) -> Any:
         return args[0]
     if function == "os.path.join" and args:
         return bounded(posixpath.join(*map(as_word, args)))
-    if function in ("os.getenv", "os.environ.get") and args:
+    if (
+        function in ("os.getenv", "os.environ.get")
+        and args
+        and isinstance(names["os.environ"], dict)
+    ):
         return names["os.environ"].get(as_word(args[0]), [*args, None][1])
     if function.endswith("dependency_groups"):  # nox.project's, which returns the groups' lines.
         return [f"--group={as_word(group)}" for group in args[1:]]

@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN
 from proofmill.sandbox.exec.client import inside_source
-from proofmill.sandbox.exec.protocol import Sandbox
+from proofmill.sandbox.exec.protocol import NoAnswer, Sandbox, SandboxError
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ OpenTools = Callable[[set[str]], AbstractContextManager[Sandbox]]
 
 TOX = "tox>=4.64,<4.72"
 _INSIDE_PACKAGE = "proofmill.sandbox.env.discovery.inside"
-_SECONDS = 120
+_SECONDS = 120  # For all the questions about one tree.
 
 
 class ToxReader:
@@ -31,6 +32,7 @@ class ToxReader:
         self._script = inside_source(_INSIDE_PACKAGE, "tox_config")
         self._stack = ExitStack()
         self._job: tuple[Sandbox, int] | None = None
+        self._deadline = 0.0
         self._files: dict[str, Tree] = {}
         self._answers: dict[str, dict[str, Any]] = {}
 
@@ -52,7 +54,7 @@ class ToxReader:
         if key not in self._answers:
             answer = cache.load_json("tox", key)
             if answer is None:
-                answer = self._ask_tox(files, question)
+                answer = self._ask_tox(config, files, question)
                 cache.store_json("tox", key, answer)
             if "error" in answer:
                 logger.debug("tox cannot read %s: %s", config, answer["error"])
@@ -70,15 +72,20 @@ class ToxReader:
             )
         return self._files[config]
 
-    def _ask_tox(self, files: Tree, question: dict[str, Any]) -> Any:
+    def _ask_tox(self, config: str, files: Tree, question: dict[str, Any]) -> Any:
+        """Return tox's answer. Going on without one would make a verdict depend on luck."""
         if self._job is None:
             sandbox = self._stack.enter_context(self._open_tools({TOX}))
             script = f"{sandbox.layout.own}/tox_config.py"
             sandbox.write(script, self._script.encode())
             self._job = sandbox, sandbox.start(["python", "-I", "-X", "utf8", script])
+            self._deadline = time.monotonic() + _SECONDS
         sandbox, job = self._job
         sandbox.load(files)
-        return sandbox.ask(job, question, _SECONDS)
+        try:
+            return sandbox.ask(job, question, max(self._deadline - time.monotonic(), 0.001))
+        except NoAnswer as error:
+            raise SandboxError(f"tox was asked to read {config}, and gave {error}.") from None
 
     def close(self) -> None:
         self._stack.close()

@@ -223,6 +223,22 @@ def test_expressions(expression, expected):
     assert evaluate(expression, contexts) == expected
 
 
+def test_variables_that_let_the_tests_start_without_a_service_stay():
+    script = "REDIS_URL=redis://a BROKER=amqp://a MONGO=a USE_KAFKA=0 SKIP_REDIS=1 pytest"
+    settings = "A = environ['REDIS_URL']\nB = getenv('MONGO')\nclass Settings:\n    broker: str\n"
+    command = stated(one_step(script) | {"shop/settings.py": settings}).test_command
+    assert set(command.variables) == {"REDIS_URL", "BROKER", "USE_KAFKA", "SKIP_REDIS"}
+
+
+def test_text_that_no_command_line_can_hold_is_left_out():
+    noxfile = r"""
+        @nox.session
+        def tests(session):
+            session.run("pytest", "-k", "\ud800", "-q", env={"A": "\0", "B": "\ud800"})
+    """
+    assert line_of(stated({"noxfile.py": noxfile})) == "pytest -q"
+
+
 def doubling(first, step):
     return first + "".join(step.format(n, n + 1) for n in range(80))
 
@@ -240,6 +256,15 @@ def doubling(first, step):
         {"Makefile": "include Makefile\ntest:\n\tpytest"},
         {"Makefile": doubling("v0=x\n", "v{1}=$(v{0})$(v{0})\n") + "test:\n\tpytest $(v80)"},
         {"noxfile.py": doubling("v0=['x']\n", "v{1}=[v{0},v{0}]\n") + "nox.options.sessions=v80"},
+        {"noxfile.py": "os.environ = 1\na = os.getenv('A')"},
+        {"noxfile.py": "a = 0x" + "f" * 6000},
+        {"Makefile": "t " * 5000 + ":\n" + "\ta\n" * 5000 + "test:\n\tpytest"},
+        {"pyproject.toml": "a = " + "9" * 5000},
+        workflow(
+            f"test:\n  strategy: {{matrix: {{a: [{'a,' * 50}]}}}}\n  steps: [run: pytest]\n  env:\n"
+            + "".join(f"    V{n}: a${{{{ env.A }}}}\n" for n in range(50)),
+            f"on: push\nenv: {{A: {'a' * 19_000}}}",
+        ),
     ],
 )
 def test_malformed_and_endless_files_state_nothing(files):

@@ -7,8 +7,9 @@ import pytest
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.discovery.model import HookFiles, Sourced
 from proofmill.sandbox.env.layers import Layers
+from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.setup_settings import AppRequirements
-from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from support.backends import quickest
 from support.statements import PYPROJECT, installs_of, line_of, one_step, stated, workflow
 
@@ -238,6 +239,15 @@ def test_a_job_chooses_among_toxs_environments_and_passes_it_variables(open_tool
     statements = stated(TOX_FILES | workflow(jobs), open_tools=open_tools)
     assert line_of(statements) == "cd tests && SHOP_MODE=a SECRET_KEY=given pytest -v"
     assert "django>=4.2,<5" in installs_of(statements)
+
+
+def test_tox_that_cannot_be_installed_is_not_the_projects_fault(open_tools, monkeypatch):
+    def refuse(*args, **keywords):
+        raise InstallError("no such package")
+
+    monkeypatch.setattr(Layers, "python_layer", refuse)
+    with pytest.raises(SandboxError, match="proofmill needs tox"):
+        stated({"tox.ini": "[testenv]\ncommands = never-cached"}, open_tools=open_tools)
 
 
 def test_tox_in_toml_and_settings_that_it_refuses(open_tools):

@@ -100,3 +100,21 @@ def test_a_script_is_no_runner_just_for_its_name(script, expected):
         "runtests.py": "execute_from_command_line([sys.argv[0], 'test'])",
     }
     assert line_of(stated(one_step(script) | files)) == expected
+
+
+@pytest.mark.parametrize(
+    ("addopts", "script", "expected"),
+    [
+        ("-m 'not slow'", "pytest; pytest -m slow", "pytest -m ''"),
+        (
+            "-m 'not (slow or web)'",
+            "pytest; pytest -m slow",
+            "pytest -m '(not (slow or web)) or (slow)'",
+        ),
+        ("-q", "pytest -m unit; pytest -m api", "pytest -m '(unit) or (api)'"),
+        ("-m 'not web'", "pytest tests/api; pytest tests", "pytest tests"),
+    ],
+)
+def test_marks_are_joined_with_those_in_the_settings(addopts, script, expected):
+    files = one_step(script) | {"pytest.ini": f"[pytest]\naddopts = {addopts}"}
+    assert line_of(stated(files)) == expected
