@@ -1,10 +1,11 @@
 """Work out how much of a maintainer's approval of test changes is left after later pushes."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.evaluators.checks.lint.usage import TASK_TABLES, is_task_file
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import Approval
 from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
@@ -27,6 +28,7 @@ _TOOL_CONFIG_FILES = (
     "ruff.toml",
     ".ruff.toml",
 )
+_GATE_AND_IGNORE_FILES = (".coveragerc", ".coveragerc.toml", ".ignore")
 _PYPROJECT_TOOLS = ("pytest", "mypy", "ruff")
 
 
@@ -51,7 +53,7 @@ def changed_since_approval(
     """Return the files that the author changed after the approval.
 
     What a rebase or a merge brought in from the base branch does not count. Raise
-    `InvalidApproval` if a test or a tool's settings changed.
+    `InvalidApproval` if a test, a tool's settings or the project's commands changed.
     """
     repository = change.repository
     approved = _authors_edits(repository, approved_head, change.base_id)
@@ -60,7 +62,7 @@ def changed_since_approval(
     changed |= set(change.paths) - set(current)
 
     approved_tree = repository.tree(approved_head)
-    tests = changed_test_files(approved_tree, repository.tree(current_head), changed, settings)
+    tests = files_voiding_approval(approved_tree, repository.tree(current_head), changed, settings)
     if tests:
         raise InvalidApproval(f"{join_truncated(tests)} changed after it was given")
     # A withheld plan is in no tree, so nothing shows that it is unchanged.
@@ -72,6 +74,24 @@ def _authors_edits(repository: Repository, head: str, base: str) -> dict[str, En
     """Return each file that `head` changes since it left the base branch. None means removed."""
     change = Change(repository, common_ancestor(repository, head, base), head)
     return {path: change.tree.get(path) for path in change.paths}
+
+
+def files_voiding_approval(
+    old: Tree, new: Tree, paths: Collection[str], settings: Settings
+) -> list[str]:
+    """Return those of the changed paths that can alter what is checked in other files."""
+    commands = [path for path in paths if _states_commands(old, new, path)]
+    return sorted({*commands, *changed_test_files(old, new, paths, settings)})
+
+
+def _states_commands(old: Tree, new: Tree, path: str) -> bool:
+    """Return whether an edit may alter how the project calls its tests, gates or linters."""
+    name = posixpath.basename(path)
+    if name == "pyproject.toml":
+        return _tables_differ(old, new, path, (*TASK_TABLES, "coverage"))
+    # No command is read from the Python files in a folder of scripts.
+    is_program = path.endswith(".py") and name != path
+    return name in _GATE_AND_IGNORE_FILES or (is_task_file(path) and not is_program)
 
 
 def changed_test_files(old: Tree, new: Tree, paths: Iterable[str], settings: Settings) -> list[str]:
@@ -106,8 +126,10 @@ def _configures_built_in_tool(old: Tree, new: Tree, path: str) -> bool:
     name = posixpath.basename(path)
     if name != "pyproject.toml":
         return name in _TOOL_CONFIG_FILES
+    return _tables_differ(old, new, path, _PYPROJECT_TOOLS)
+
+
+def _tables_differ(old: Tree, new: Tree, path: str, tools: Iterable[str]) -> bool:
     before = read_toml(old, path)
     after = read_toml(new, path)
-    return any(
-        table(before, "tool", tool) != table(after, "tool", tool) for tool in _PYPROJECT_TOOLS
-    )
+    return any(table(before, "tool", tool) != table(after, "tool", tool) for tool in tools)

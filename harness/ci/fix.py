@@ -6,7 +6,7 @@ from pathlib import Path
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Note, Verdict
-from proofmill.harness.ci.approval_scope import changed_test_files
+from proofmill.harness.ci.approval_scope import files_voiding_approval
 from proofmill.harness.ci.evaluation_inputs import PullChange
 from proofmill.harness.ci.result import FixResult, PullResult
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
@@ -109,13 +109,13 @@ def with_fix_applied(
     """Return the pull request's change with the fixed tree, and what is left of its approvals.
 
     A fix counts as a later push: they do not cover the files that it edits, and an edit to a test
-    voids them.
+    or to a command voids them.
     """
     change = pull_change.change
     fix = Change(change.repository, change.target_id, tree)
     edited = {path for path in fix.paths if fix.tree.text(path) != plan.files.get(path)}
     approvals = []
-    if not changed_test_files(fix.base, fix.tree, edited, settings):
+    if not files_voiding_approval(fix.base, fix.tree, edited, settings):
         for approval in pull_change.approvals:
             approvals.append(replace(approval, changed_since=approval.changed_since | edited))
     fixed = Change(change.repository, change.base_id, tree)

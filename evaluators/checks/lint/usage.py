@@ -19,7 +19,7 @@ _TASK_FILE = re.compile(
     r"|tox\.(ini|toml)|hatch\.toml|(noxfile|toxfile|tasks|dodo|duties)\.py|\.?mise\.toml"
     r"|(gnu)?makefile|\.?justfile|taskfile\.ya?ml|lefthook\.ya?ml|pytest\.ini"
 )
-_TASK_TABLES = ("tox", "hatch", "poe", "pdm", "rye", "taskipy", "pixi", "pytest")
+TASK_TABLES = ("tox", "hatch", "poe", "pdm", "rye", "taskipy", "pixi", "pytest")
 # CI that has one of these may run any linter without naming it.
 _RUNS_ANY_LINTER = (
     r"proofmill|super-linter|megalinter|trunk-action"
@@ -55,6 +55,11 @@ def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bo
     return Usage.UNUSED
 
 
+def is_task_file(path: str) -> bool:
+    """Return whether a file defines CI, or is something that CI may run."""
+    return bool(_CI_FILE.fullmatch(path) or _TASK_FILE.fullmatch(path))
+
+
 def is_named_in_tasks(tool: str, tree: Tree) -> bool:
     """Return whether CI, or something that it may run, names a tool other than as a formatter.
 
@@ -62,10 +67,9 @@ def is_named_in_tasks(tool: str, tree: Tree) -> bool:
     """
     name = re.compile(rf"(?<![\w.]){tool}(?!\w|[ -]format|-pre-commit)")
     tools = table(read_toml(tree, "pyproject.toml"), "tool")
-    if any(name.search(str(tools.get(key, "")).replace("\\n", " ")) for key in _TASK_TABLES):
+    if any(name.search(str(tools.get(key, "")).replace("\\n", " ")) for key in TASK_TABLES):
         return True
     for path in tree:
-        is_task_file = _CI_FILE.fullmatch(path) or _TASK_FILE.fullmatch(path)
-        if is_task_file and name.search(_COMMENT.sub("", tree.text(path))):
+        if is_task_file(path) and name.search(_COMMENT.sub("", tree.text(path))):
             return True
     return False

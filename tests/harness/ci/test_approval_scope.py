@@ -85,6 +85,9 @@ def test_the_label_survives_a_rebase_over_other_peoples_tests(pull, approval):
         {"tests/test_calc.py": ["== 2", "== 1"]},
         {"conftest.py": ""},
         {"pyproject.toml": "[tool.mypy]\nignore_errors = true\n"},
+        {"Makefile": "test:\n\tpytest --deselect tests/test_calc.py\n"},
+        {"pyproject.toml": "[tool.poe.tasks]\nlint = 'ruff check docs'\n"},
+        {".coveragerc": "[report]\nfail_under = 1\n"},
     ],
 )
 def test_a_push_that_changes_tests_voids_the_label_whatever_its_date(
@@ -202,7 +205,11 @@ def test_after_a_push_to_the_source_code_and_file_decide_what_is_covered(
 
 @pytest.mark.parametrize(
     ("fix", "left"),
-    [({"calc.py": ["", "# Fixed.\n"]}, [Approval("all", frozenset({"calc.py"}))]), (WEAKER, [])],
+    [
+        ({"calc.py": ["", "# Fixed.\n"]}, [Approval("all", frozenset({"calc.py"}))]),
+        (WEAKER, []),
+        ({"noxfile.py": "import nox\n"}, []),
+    ],
 )
 def test_a_fix_counts_as_a_later_push(pull, read_change, fix, left):
     pull.label()
