@@ -1,5 +1,7 @@
 """Approvals by kind in `check` and `run`, from the setting and from the flag."""
 
+import pytest
+
 from support.repos import make_repo, write
 from support.runs import CALC, ITEMS_ONLY, command, plan_of, run_plan, task, write_beside
 
@@ -24,6 +26,7 @@ def test_the_bases_setting_passes_a_check(tmp_path):
     assert "Accepted: guarded is protected" in checked["notes"]
 
 
+@pytest.mark.thorough
 def test_a_change_cannot_bring_the_setting(tmp_path):
     repo = make_repo(tmp_path / "repo", CALC, {"proofmill.toml": PROTECTING})
     write(repo, ACCEPTING)

@@ -3,7 +3,11 @@
 import pytest
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.evaluators.checks.lint.disable_suppressions import directive_pattern, names_its_rule
+from proofmill.evaluators.checks.lint.disable_suppressions import (
+    directive_pattern,
+    governs_one_line,
+    names_its_rule,
+)
 from proofmill.evaluators.checks.lint.linter import LintSettings, with_settings
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
@@ -96,6 +100,25 @@ def test_a_tool_is_not_in_ci_only_if_no_task_names_it(files, is_configured, usag
 )
 def test_a_suppression_is_named_only_if_it_governs_one_place(line, is_named):
     assert names_its_rule(directive_pattern([]).search(f"x = 1\n{line}\n")) is is_named
+
+
+@pytest.mark.parametrize(
+    ("line", "is_one_line"),
+    [
+        ("f()  # noqa", True),
+        ("f()  # type: ignore", True),
+        ("// @ts-expect-error", True),
+        ("// eslint-disable-next-line", True),
+        ("# type: ignore", False),
+        ("f()  # flake8: noqa", False),
+        ("f()  # mypy: ignore-errors", False),
+        ("f()  # pyrefly: ignore-errors", False),
+        ("// @ts-nocheck", False),
+        ("/* eslint-disable */", False),
+    ],
+)
+def test_a_bare_suppression_is_told_from_a_file_wide_one(line, is_one_line):
+    assert governs_one_line(directive_pattern([]).search(f"x = 1\n{line}\n")) is is_one_line
 
 
 @pytest.mark.parametrize(
