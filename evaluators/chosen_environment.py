@@ -11,8 +11,10 @@ from proofmill.tasks.settings.model import Settings
 
 def describe_environment(
     tree: Tree, environment: Environment, settings: Settings
-) -> ChosenEnvironment:
-    """Return the choices for a tree, as the result, `doctor` and `init` show them."""
+) -> ChosenEnvironment | None:
+    """Return the choices that the result, `doctor` and `init` show, or None without Python."""
+    if "pyproject.toml" not in tree and not any(path.endswith(".py") for path in tree):
+        return None
     choices = environment.choices
     command = command_in_use(tree, environment, settings)
     exclude_newer = None

@@ -22,9 +22,12 @@ def init(
 
     def command(screen: Screen) -> CommandOutput:
         path, chosen = write_settings(options, lambda text: screen.line((text, "dim")))
-        show_environment(screen, chosen)
+        environment = None
+        if chosen:
+            show_environment(screen, chosen)
+            environment = chosen.model_dump()
         screen.line(f"\nWrote {path}. Read it, and commit it.")
-        document = {"version": 1, "file": str(path), "environment": chosen.model_dump()}
+        document = {"version": 1, "file": str(path), "environment": environment}
         return ExitCode.PASSED, document
 
     exits.finish(as_json, command)

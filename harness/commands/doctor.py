@@ -104,6 +104,8 @@ class _Doctor:
         runtime.set_base(self._tree, self._commit_date)
         environment = require_environment(runtime, self._tree)
         chosen = describe_environment(self._tree, environment, self._settings)
+        if chosen is None:
+            return "the project has no Python"
         versions = environment.installed.versions
         tools = [f"{name} {versions.get(name, 'missing')}" for name in ("pytest", "mypy", "ruff")]
         summary = f"{pluralize(len(versions), 'package')}, with {', '.join(tools)}"

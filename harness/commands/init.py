@@ -21,7 +21,9 @@ from proofmill.tasks.errors import InputError
 _FILE = "proofmill.toml"
 
 
-def write_settings(options: Options, say: Callable[[str], None]) -> tuple[Path, ChosenEnvironment]:
+def write_settings(
+    options: Options, say: Callable[[str], None]
+) -> tuple[Path, ChosenEnvironment | None]:
     """Install the project, and write the choices that this took. Return the file and those."""
     with open_repository(options.repo) as repository:
         path = repository.project / _FILE
@@ -58,8 +60,10 @@ def _exists_already(path: Path) -> InputError:
     )
 
 
-def render_settings(chosen: ChosenEnvironment) -> str:
+def render_settings(chosen: ChosenEnvironment | None) -> str:
     """Return a settings file that repeats these choices, each with its source."""
+    if chosen is None:
+        return "# Written by `proofmill init`, which found no Python.\nversion = 1\n"
     lines = [
         "# Written by `proofmill init`. Remove a line to have that value detected each time.",
         "version = 1",

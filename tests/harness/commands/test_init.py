@@ -47,6 +47,10 @@ def test_existing_settings_are_neither_overwritten_nor_hidden(tmp_path, name, te
     assert "proofmill doctor" in ran["error"]
 
 
+def test_a_project_without_python_gets_no_choices():
+    assert tomllib.loads(render_settings(None)) == {"version": 1}
+
+
 def test_text_from_the_project_stays_text_and_defaults_stay_unset():
     line = "pytest -k 'a \"b\"\n\\c'"
     chosen = ChosenEnvironment(
