@@ -28,6 +28,7 @@ _REVIEWER_ROLES = ("reviewer", "plan_reviewer")
 
 # An item's own log or screenshot is kept only when it fails, so showing one would give that away.
 _BLIND_LOGS = ("pytest", "plan-tests", "mypy", "ruff")
+# Records of earlier releases show it in their logs.
 _CANARY = "assert len('ab') == 3"
 _CANARY_HINT = f"(proofmill adds a test with `{_CANARY}`, which must fail. Ignore that one.)"
 _MAX_TEXT_LENGTH = 200_000

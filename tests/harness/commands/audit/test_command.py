@@ -70,7 +70,7 @@ def test_a_model_labels_blind_cases_and_the_report_counts_them(repo):
     assert list(failed["output"]) == list(mended["output"]) == ["pytest", "plan-tests"]
     [run] = [folder.name for folder in (repo / ".git/proofmill/runs").iterdir()]
     assert [w for w in (run, "TELLTALE", "iteration") if w in json.dumps(cases)] == []
-    assert "which must fail" in mended["output"]["plan-tests"]
+    assert "failed" not in mended["output"]["plan-tests"]
 
     model = ("--by-model", "a-model")
     audit(repo, *model, "--label", f"{mended['id']}=wrong", "--note", "It squares")
