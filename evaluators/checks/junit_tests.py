@@ -1,6 +1,7 @@
 """The checks with `format = "junit"`: the test check, once for each such runner."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
@@ -9,10 +10,12 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.junit.files import RunnerFiles
-from proofmill.evaluators.runners.junit.runner import junit_runners
-from proofmill.evaluators.runners.protocol import RunnerChoice
-from proofmill.evaluators.runners.results import file_of
-from proofmill.evaluators.verdict import Finding, Note, integrity_finding
+from proofmill.evaluators.runners.junit.runner import JunitRunner, junit_runners
+from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions
+from proofmill.evaluators.runners.results import TestRun, file_of
+from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.git.tree import Tree
 
 
 def check_junit_tests(context: CheckContext) -> Iterator[CheckResult]:
@@ -32,7 +35,8 @@ def _check_runner(context: CheckContext, name: str) -> Iterator[CheckResult]:
     for result in check_tests(own_context, runners_for):
         findings = [*result.integrity_findings, *_edited_outside_globs(result, files)]
         notes = [*result.notes, *_unreported_modules(result, files)]
-        yield _refuse_failing_exit(replace(result, integrity_findings=findings, notes=notes))
+        result = replace(result, integrity_findings=findings, notes=notes)
+        yield _check_exit_without_old_failures(context, files, _refuse_failing_exit(result))
 
 
 def _unreported_modules(result: CheckResult, files: RunnerFiles) -> Iterator[Note]:
@@ -69,15 +73,52 @@ def _refuse_failing_exit(result: CheckResult) -> CheckResult:
     """
     if result.findings or not result.test_runs or not result.test_runs[0].gate_failures:
         return result
-    head = result.test_runs[0]
+    message = f"{result.key} fails outside any test, and does on the base too"
+    return _with_exit_finding(result, "unresolved", message, result.test_runs[0])
+
+
+def _check_exit_without_old_failures(
+    context: CheckContext, files: RunnerFiles, result: CheckResult
+) -> CheckResult:
+    """Run the files that have no old failure by themselves, to see how the command then ends.
+
+    Beside a test that fails, it ends with an error whatever else is wrong.
+    """
+    if result.findings or not result.test_runs:
+        return result
+    results = result.test_runs[0].results
+    failing = {file_of(test) for test, each in results.items() if each.outcome == "failed"}
+    if not failing:
+        return result
+    others = sorted({file_of(test) for test in results if file_of(test) in files.tree} - failing)
+
+    def run_others(tree: Tree, environment: Environment) -> TestRun:
+        runner = JunitRunner(result.key, context.input.settings, files, tree)
+        with closing(context.runtime.workspace(environment, tree)) as workspace:
+            return runner.run(workspace, RunOptions(only=[path for path in others if path in tree]))
+
+    text = f"{result.key} has old failures, which hide any other cause of its exit status"
+    # A part of the tests would miss a coverage floor.
+    if others and not files.has_coverage_floor:
+        head = run_others(files.tree, context.environment)
+        if not head.gate_failures:
+            text += f" in {join_truncated(sorted(failing))}"
+        elif not run_others(files.base, context.base_environment).gate_failures:
+            message = f"{result.key} fails outside any test, also without its old failures"
+            return _with_exit_finding(result, "failed", message, head)
+    note = Note(code=Code.GATE_FAILS_ON_BASE, text=text, not_checked=True)
+    return replace(result, notes=[*result.notes, note])
+
+
+def _with_exit_finding(
+    result: CheckResult, status: FindingStatus, message: str, run: TestRun
+) -> CheckResult:
     finding = Finding(
         check=result.key,
         code=Code.GATE_FAILED,
-        status="unresolved",
-        message=f"{result.key} fails outside any test, and does on the base too",
-        observed=head.gate_failures[0].message,
-        detail=clip(head.log) or None,
+        status=status,
+        message=message,
+        observed=run.gate_failures[0].message,
+        detail=clip(run.log) or None,
     )
-    return replace(
-        result, code=finding.code, status="unresolved", summary=finding.message, findings=[finding]
-    )
+    return replace(result, code=finding.code, status=status, summary=message, findings=[finding])

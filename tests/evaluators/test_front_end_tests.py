@@ -111,6 +111,13 @@ def test_an_old_failure_does_not(checked):
     assert (result.tests.passed, result.tests.already_failing) == (4, 1)
 
 
+@pytest.mark.parametrize("runner", ["vitest"])
+def test_an_old_failure_does_not_hide_a_new_unhandled_rejection(checked):
+    result = checked({CART: ["return name", 'Promise.reject(new Error("lost")); return name']})
+
+    assert (result.outcome, codes(result)) == ("failed", [Code.GATE_FAILED])
+
+
 def test_a_test_edited_to_match_a_fault_is_unresolved(checked):
     result = checked(FAULT, {CART_TEST: ["toBe(3)", "toBe(6)"]})
 

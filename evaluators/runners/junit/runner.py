@@ -36,7 +36,7 @@ RUN_SECONDS = 900
 """The time limit that applies if the settings give none."""
 
 # Raise this when the same report would be read differently.
-_FORMAT = 2
+_FORMAT = 3
 _REMOVE_SECONDS = 120
 _VARIABLES = {
     "CI": "true",  # No watching, no `.only` in vitest, and no snapshot is written.
@@ -50,6 +50,8 @@ _VARIABLES = {
 }
 _SET_PATH = 'PATH="$PATH:node_modules/.bin:$PWD/node_modules/.bin"'
 _WORKING_FOLDER = re.compile(r"(?:\bcd|--prefix|--cwd|--dir|--root|--rootDir|-C)[ =]+([\w./-]+)")
+# vitest leaves these errors out of its report.
+_UNHANDLED_ERRORS = re.compile(r"(?m)^Vitest caught \d+ unhandled errors? during the test run")
 _DEFINES_A_TEST = re.compile(r"\b(test|it)(\.\w+)*\s*[(`]")
 
 
@@ -203,6 +205,9 @@ class JunitRunner:
             if self._files.has_coverage_floor:
                 gate.shortfall = 1  # The base's tests alone need not reach it.
             run.gate_failures.append(gate)
+        elif not done.ok and _UNHANDLED_ERRORS.search(done.stdout):
+            message = f"it {done.ending}, with unhandled errors beside its failed tests"
+            run.gate_failures.append(GateFailure(name="exit status", message=message))
         return run
 
     def _stopped(self, description: str, *, out_of_time: bool = False) -> TestRun:

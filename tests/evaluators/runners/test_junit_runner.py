@@ -55,6 +55,23 @@ def test_only_a_report_that_this_run_wrote_and_that_its_exit_bears_out_is_a_pass
 
     found = {name: statuses(result)[name] for name in commands}
     assert found == dict.fromkeys(commands, "unresolved") | {"honest": "passed"}
+    assert result.environment is None, "a project without Python has no Python choices"
+
+
+@pytest.mark.thorough
+def test_an_old_failure_does_not_hide_a_failing_exit_that_the_change_brings(tmp_path):
+    warning = "echo Vitest caught 1 unhandled error during the test run."
+    commands = {
+        "sound": "sh framework.sh",
+        "new": "sh framework.sh && test ! -e leak",
+        "old": "sh framework.sh && false",
+        "printed": f"if test -e leak; then {warning}; fi; sh framework.sh",
+    }
+    result = checked(tmp_path, settings(**commands) | {"old.test.js": "false\n"}, {"leak": ""})
+
+    found = {name: statuses(result)[name] for name in commands}
+    assert found == {"sound": "passed", "new": "failed", "old": "passed", "printed": "failed"}
+    assert codes(result) == [Code.GATE_FAILED, Code.GATE_FAILED]
 
 
 @pytest.mark.thorough
