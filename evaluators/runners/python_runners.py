@@ -22,8 +22,8 @@ from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, Test
 from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
 from proofmill.evaluators.runners.pytest.runner import (
     PROJECT_TEST_SECONDS,
-    RUN_SECONDS,
     pytest_runners,
+    time_limits,
 )
 from proofmill.evaluators.runners.pytest.stated_command import StatedCommand
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
@@ -75,7 +75,10 @@ def python_runners(
         if new_functions:
             head = _WithNewFunctions(head, runners.head, new_functions)
         notes = list(_notes_for_unittest(new_functions, old_functions))
-        runners = replace(runners, head=head, notes=notes)
+        gated = runners.head_under_base_gates
+        if gated is None and is_set_up_for_pytest(evaluation.base):
+            gated = runners.head  # The gates in pytest's settings still judge the change.
+        runners = replace(runners, head=head, notes=notes, head_under_base_gates=gated)
 
     if base_command.runner == "pytest" or runners.base is None:
         return runners
@@ -115,10 +118,7 @@ def _head_command(
 
 
 def _unittest_runner(tree: Tree, command: TestCommand, settings: Settings) -> UnittestRunner:
-    chosen_limit = settings.checks.pytest.timeout or settings.timeout
-    if chosen_limit:  # The limit for one test is then never reached.
-        return UnittestRunner(tree, command, settings, chosen_limit, chosen_limit + 1)
-    return UnittestRunner(tree, command, settings, RUN_SECONDS, PROJECT_TEST_SECONDS)
+    return UnittestRunner(tree, command, settings, *time_limits(settings, PROJECT_TEST_SECONDS))
 
 
 def _under_base_command(

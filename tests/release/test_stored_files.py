@@ -168,6 +168,7 @@ def test_labels_give_the_same_rates_and_are_not_drawn_again(stored):
 
     assert as_released(stored.ask("audit", "--report"), released) == released
     assert len(drawn) == 4
+    assert "which must fail. Ignore that one" in json.dumps(drawn)
     assert {case["id"] for case in drawn}.isdisjoint(json.loads(line)["case"] for line in labels)
 
 

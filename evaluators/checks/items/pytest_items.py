@@ -88,6 +88,7 @@ def _has_edited_fixtures(context: ItemContext, selectors: list[str]) -> bool:
 def _run_tests(context: ItemContext, target: PytestTarget, selectors: list[str]) -> RepeatableRun:
     """Run the selected tests on the target, with the hidden files if the items are hidden."""
     target = target.overlay(context.hidden_files)
+    target = replace(target, command=target.command.without_filters())
     wanted = dict.fromkeys(file_of(selector).rstrip("/") for selector in selectors)
     places = [place for place in wanted if any(selects(place, path) for path in target.tree)]
     are_few_files = len(places) <= _FEW_FILES and all(place in target.tree for place in places)

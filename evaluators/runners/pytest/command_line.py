@@ -12,7 +12,6 @@ from proofmill.evaluators.runners.pytest.coverage_config import pytest_cov_argum
 from proofmill.evaluators.runners.pytest.stated_command import join_path, read_arguments
 from proofmill.evaluators.runners.python.coverage_floor import floor_request
 from proofmill.evaluators.runners.results import file_of
-from proofmill.sandbox.exec.protocol import Layout
 from proofmill.tasks.settings.model import Settings
 
 
@@ -24,18 +23,8 @@ class CommandLine:
     invocation: Invocation
     settings: Settings
 
-    def argv(self, layout: Layout, script: str) -> list[str]:
-        """Return the command that starts our script on the project's Python."""
-        python = [f"{layout.env}/venv/bin/python", *self.invocation.command.python_options, script]
-        if not self._folder:
-            return python
-        # Python itself has to start there, since PYTHONPATH may be relative.
-        return ["sh", "-c", 'cd "$0" && exec "$@"', f"{layout.work}/{self._folder}", *python]
-
-    def variables(self, work: str, seed: int) -> dict[str, str]:
+    def variables(self, work: str) -> dict[str, str]:
         variables = {**self.invocation.variables, **self.settings.env}
-        if seed or not variables.get("PYTHONHASHSEED", "").isdecimal():
-            variables["PYTHONHASHSEED"] = str(seed)
         if self.target.coverage_config:
             variables["COVERAGE_RCFILE"] = f"{work}/{self.target.coverage_config}"
         return variables

@@ -1,13 +1,10 @@
 """Run pytest in a workspace, with one process for each test root and our plugin loaded."""
 
-import json
 import logging
 import re
-import secrets
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
@@ -27,14 +24,14 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import (
 from proofmill.evaluators.runners.pytest.command_line import CommandLine
 from proofmill.evaluators.runners.pytest.stated_command import StatedCommand, stated_command
 from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
-from proofmill.evaluators.runners.python.parse_report import ReportParser
-from proofmill.evaluators.runners.python.progress import progress_reader
+from proofmill.evaluators.runners.python.run_process import Launch, Request, RunnerProcess
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
+from proofmill.evaluators.runtime import TOOL_SECONDS
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
-from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
+from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import match_folders
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
@@ -42,15 +39,12 @@ from proofmill.tasks.settings.model import Settings
 logger = logging.getLogger(__name__)
 
 # The time limits that apply if the settings give none.
-RUN_SECONDS = 900
 PROJECT_TEST_SECONDS = 180
 """For one of the project's own tests, in the test check."""
 NAMED_TEST_SECONDS = 60
 """For one test that a plan or a benchmark task names."""
 
 _MEMORY_FOR_A_WORKER = 512 * 2**20
-_REPORT_BYTES = 512 * 2**20
-_STACK_BYTES = 2**20
 # Each is listed after those that it imports.
 _PLUGIN_MODULES = (
     "body_watcher",
@@ -136,7 +130,7 @@ def _notes_on_roots(evaluation: EvaluationInput) -> Iterator[Note]:
 
 
 def _notes_on_command(evaluation: EvaluationInput, command: StatedCommand) -> Iterator[Note]:
-    """Yield a note for the test files that the project's command leaves out, changed ones first."""
+    """Yield notes for the tests that the project's command leaves out, changed files first."""
     files = evaluation.test_files
     changed = []
     others = []
@@ -152,6 +146,17 @@ def _notes_on_command(evaluation: EvaluationInput, command: StatedCommand) -> It
         if paths:
             text = f"The project's test command leaves out {join_truncated(paths)}{remark}"
             yield Note(code=Code.TESTS_DESELECTED, text=text, not_checked=True)
+    if command.filters:
+        text = f"The project's test command picks tests with {join_truncated(command.filters)}"
+        yield Note(code=Code.TESTS_DESELECTED, text=f"{text}. No others ran", not_checked=True)
+
+
+def time_limits(settings: Settings, test_seconds: float) -> tuple[float, float]:
+    """Return the limits for a run and for each test. One in the settings is the only limit."""
+    chosen_limit = settings.checks.pytest.timeout or settings.timeout
+    if chosen_limit:
+        return chosen_limit, chosen_limit + 1
+    return TOOL_SECONDS, test_seconds
 
 
 def plugin_source() -> str:
@@ -179,11 +184,7 @@ class PytestRunner:
         self._target = target
         self._settings = settings
         self._max_workers = max(1, settings.limits.memory // _MEMORY_FOR_A_WORKER)
-        chosen_limit = settings.checks.pytest.timeout or settings.timeout
-        self.time_limit: float = chosen_limit or RUN_SECONDS
-        self._test_seconds = test_seconds
-        if chosen_limit:
-            self._test_seconds = chosen_limit + 1  # Never reached: the user's is the only limit.
+        self.time_limit, self._test_seconds = time_limits(settings, test_seconds)
 
     def fingerprint(self) -> str:
         limits = [self.time_limit, self._test_seconds, self._max_workers]
@@ -223,10 +224,16 @@ class PytestRunner:
         total = TestRun()
         invocations = self._select_invocations(options)
         for invocation in invocations:
-            seconds_left = max(self.time_limit - total.seconds, 1)
-            run = self._run_root(
-                workspace, invocation, options, seconds_left, allows_project_coverage
+            process = RunnerProcess(
+                name="pytest",
+                modules=_PLUGIN_MODULES,
+                root=invocation.root.path,
+                folder=invocation.root.working_folder,
+                seconds=max(self.time_limit - total.seconds, 1),
+                test_seconds=self._test_seconds,
+                prepare=partial(self._prepare, workspace, invocation, allows_project_coverage),
             )
+            run = process.run(workspace, options)
             if len(self._invocations) > 1:
                 _name_root(run, invocation.root.path or ".")
             total.extend(run)
@@ -256,129 +263,33 @@ class PytestRunner:
                 selected.append(invocation)
         return selected
 
-    def _run_root(
+    def _prepare(
         self,
         workspace: Workspace,
         invocation: Invocation,
-        options: RunOptions,
-        seconds: float,
         allows_project_coverage: bool,
-    ) -> TestRun:
-        """Run one root. After a test that crashes, start again with the rest, if allowed."""
-        run = TestRun()
-        root = invocation.root
+        sandbox: Sandbox,
+        shared: Request,
+        options: RunOptions,
+    ) -> Launch:
+        """Return what `inside/run_pytest.py` is started with."""
         command_line = CommandLine(self._target, invocation, self._settings)
-        restarts_left = options.restarts
-        has_gates = options.places is None and options.only is None and not options.collect_only
-        while True:
-            remaining = replace(options, skip=[*options.skip, *run.tests])
-            has_gates = has_gates and not run.tests  # The rest of a suite is not the whole.
-            sandbox = workspace.fresh()
-            scratch = f"{sandbox.layout.own}/{secrets.token_hex(6)}"
-            request = self._request(workspace, sandbox, scratch, remaining)
-            request |= command_line.request(
-                sandbox.layout.work,
-                scratch,
-                workspace.environment.installed.versions,
-                has_own_places=options.places is not None,
-            )
-            request["has_gates"] = has_gates
-            request["allows_project_coverage"] = allows_project_coverage
-            if not has_gates or not allows_project_coverage:
-                request["coverage_floor"] = None
-            done = self._run_process(sandbox, request, command_line, options, seconds)
-            done = replace(done, stdout=_without_canaries(done.stdout, request["log_marker"]))
-            run.altered += sandbox.altered()
-            run.seconds += done.seconds
-            run.log += done.stdout
-
-            parser = ReportParser(run, sandbox.layout, root.path, root.working_folder)
-            parser.parse(sandbox.read(f"{scratch}/report", _REPORT_BYTES) or b"", request["key"])
-            if not has_gates or parser.dead_processes or parser.has_unfinished_test:
-                run.gate_failures.clear()
-            if options.parallel and parser.is_crash_ambiguous(done):
-                logger.info("All pytest workers died. Running the rest in one process")
-                options = replace(options, parallel=False)
-                continue
-
-            stacks = {name: _read_stack(sandbox, scratch, name) for name in parser.dead_processes}
-            parser.record_ending(done, stacks, self._test_seconds, not options.collect_only)
-            if not parser.has_unfinished_test or run.out_of_time or not restarts_left:
-                return run
-            logger.info("A test crashed pytest. Running the rest")
-            restarts_left -= 1
-
-    def _request(
-        self,
-        workspace: Workspace,
-        sandbox: Sandbox,
-        scratch: str,
-        options: RunOptions,
-    ) -> dict[str, Any]:
-        """Return what `inside/run_pytest.py` is told, apart from the command line."""
-        work = sandbox.layout.work
-        only = None
-        if options.only is not None:
-            only = [selector.rstrip("/") for selector in options.only]
-        max_workers = 0
-        if options.parallel and not options.collect_only:
-            max_workers = self._max_workers
-        return {
-            "work": work,
-            "scratch": scratch,
-            "only": only,
-            "skip": list(options.skip),
-            "collect_only": options.collect_only,
-            "doctests": {test: inline.text for test, inline in options.inline_tests.items()},
-            "changed_lines": options.changed_lines,
-            "test_seconds": self._test_seconds,
-            "max_workers": max_workers,
-            "project_is_a_tool": workspace.environment.name
-            in ("pytest", "coverage", "pytest-xdist"),
-            "judges_return_values": self._judges_return_values,
-            "log_marker": secrets.token_hex(8),
-            "key": secrets.token_hex(16),
-            "loader": loader_source(),
-            "modules": module_sources("pytest", _PLUGIN_MODULES),
-        }
-
-    def _run_process(
-        self,
-        sandbox: Sandbox,
-        request: dict[str, Any],
-        command_line: CommandLine,
-        options: RunOptions,
-        seconds: float,
-    ) -> CommandResult:
-        """Start pytest and wait for its end. The signing key goes over standard input alone."""
-        scratch = request["scratch"]
-        sandbox.write(f"{scratch}/empty.ini", b"[pytest]\n")
-        sandbox.write(f"{scratch}/run.py", request["loader"].encode())
-        # The arguments are not logged: they can name a plan's hidden tests.
-        logger.debug("Running pytest in %s with seed %d", request["folder"], options.seed)
-        return sandbox.run(
-            command_line.argv(sandbox.layout, f"{scratch}/run.py"),
-            timeout=seconds,
-            stdin=json.dumps(request).encode(),
-            variables=command_line.variables(sandbox.layout.work, options.seed),
-            merge_output=True,
-            meanwhile=progress_reader(sandbox, f"{scratch}/report", options.progress),
+        sandbox.write(f"{shared['scratch']}/empty.ini", b"[pytest]\n")
+        request = command_line.request(
+            shared["work"],
+            shared["scratch"],
+            workspace.environment.installed.versions,
+            has_own_places=options.places is not None,
         )
-
-
-def _without_canaries(log: str, marker: str) -> str:
-    """Return the log without what hooks printed while the canaries ran, between two markers."""
-    before, _, rest = log.partition(marker)
-    _, end, after = rest.partition(marker)
-    if not end:  # The process died there, and the log may say why.
-        return before + rest
-    return before + after
-
-
-def _read_stack(sandbox: Sandbox, scratch: str, process: str) -> str:
-    """Return the stack that a process dumped when a test hung, or "" if none did."""
-    dump = sandbox.read(f"{scratch}/{process}.stack", _STACK_BYTES) or b""
-    return dump.decode(errors="replace")
+        if not shared["has_gates"] or not allows_project_coverage:
+            request["coverage_floor"] = None
+        request["allows_project_coverage"] = allows_project_coverage
+        request["judges_return_values"] = self._judges_return_values
+        request["max_workers"] = 0
+        if options.parallel and not options.collect_only:
+            request["max_workers"] = self._max_workers
+        variables = command_line.variables(shared["work"])
+        return Launch(request, variables, invocation.command.python_options)
 
 
 def _name_root(run: TestRun, name: str) -> None:

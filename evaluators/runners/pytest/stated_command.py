@@ -2,6 +2,7 @@
 
 import fnmatch
 import posixpath
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -43,6 +44,7 @@ _OTHERS_WITH_VALUE = (
 )
 _WITH_VALUE = frozenset((*_DROPPED_WITH_VALUE, *_CONFIG_OPTIONS, *_OTHERS_WITH_VALUE))
 _COLLECTED_SUFFIXES = (".py", ".md", ".rst", ".txt", ".ipynb")
+_FILTERS = ("-k", "-m", "--deselect")
 _XDIST_OPTIONS = ("-n", "--numprocesses", "--maxprocesses", "--dist")
 
 
@@ -111,24 +113,45 @@ class StatedCommand:
     def paths(self) -> list[str]:
         return [each.path for each in self.arguments if each.path is not None]
 
+    @property
+    def filters(self) -> list[str]:
+        """The arguments that pick some tests of a file and leave out others."""
+        filters = []
+        for each in self._all_arguments:
+            if each.option in _FILTERS or (each.path is not None and "::" in each.words[0]):
+                filters.append(shlex.join(each.words))
+        return filters
+
+    @property
+    def _all_arguments(self) -> list[Argument]:
+        """Those in `PYTEST_ADDOPTS`, and then the command's own."""
+        text = self.variables.get("PYTEST_ADDOPTS", "")
+        try:
+            words = shlex.split(text)
+        except ValueError:
+            words = text.split()
+        return [*read_arguments(words, Tree(), self.folder), *self.arguments]
+
     def values_of(self, option: str) -> list[str]:
-        return [each.value for each in self.arguments if each.option == option]
+        return [each.value for each in self._all_arguments if each.option == option]
 
     def loaded_files(self, tree: Tree) -> set[str]:
         """Return the tree's plugins and files of arguments that the command names."""
-        added = read_arguments(self.variables.get("PYTEST_ADDOPTS", "").split(), tree, self.folder)
-        arguments = [*self.arguments, *added]
-        modules = [each.value for each in arguments if each.option == "-p"]
+        modules = self.values_of("-p")
         modules += self.variables.get("PYTEST_PLUGINS", "").replace(",", " ").split()
         import_path = ["", "src", *self.variables.get("PYTHONPATH", "").split(":")]
         files = find_module_files(tree, modules, [join_path(self.folder, p) for p in import_path])
-        for each in arguments:
+        for each in self._all_arguments:
             if each.words[0].startswith("@"):
                 files.add(join_path(self.folder, each.words[0][1:]))
         return files
 
     def without_paths(self) -> "StatedCommand":
         return replace(self, arguments=tuple(each for each in self.arguments if each.path is None))
+
+    def without_filters(self) -> "StatedCommand":
+        kept = tuple(each for each in self.arguments if each.option not in _FILTERS)
+        return replace(self, arguments=kept)
 
     def without_missing_paths(self, tree: Tree) -> "StatedCommand":
         """Return the command for a later tree. pytest would refuse a path that is gone."""

@@ -6,7 +6,7 @@ from proofmill.sandbox.exec.client import inside_source
 
 _RUNNERS = "proofmill.evaluators.runners"
 # Each is listed after those that it imports.
-_SHARED_MODULES = ("report", "assertions", "line_coverage", "coverage_floor")
+_SHARED_MODULES = ("report", "assertions", "line_coverage", "coverage_floor", "opened_files")
 
 
 def loader_source() -> str:

@@ -68,11 +68,12 @@ class ReportParser:
         """By process, the test that it started and never finished."""
         self._workers_disagreed = False
 
-    def parse(self, report: bytes, key: str) -> None:
+    def parse(self, report: bytes, key: str, said_by_hooks: str = "") -> None:
+        """`said_by_hooks` is what was printed as the session ended."""
         for event in signed_events(report, key):
             self._read_process_event(event)
             self._read_test_event(event)
-            self._read_run_event(event)
+            self._read_run_event(event, said_by_hooks.strip())
 
     @property
     def dead_processes(self) -> list[str]:
@@ -160,7 +161,7 @@ class ReportParser:
             case "subtest":
                 run.add_subtest(event["test"], event["name"], self._result(event))
 
-    def _read_run_event(self, event: dict[str, Any]) -> None:
+    def _read_run_event(self, event: dict[str, Any], said_by_hooks: str) -> None:
         run = self._run
         match event["kind"]:
             case "gate":
@@ -169,7 +170,10 @@ class ReportParser:
                     name=event["name"], message=message, shortfall=event.get("shortfall")
                 )
                 run.gate_failures.append(gate)
-                if event.get("quotes_log"):
+                if event.get("quotes_log") and said_by_hooks:
+                    said = self._with_project_paths(said_by_hooks)
+                    gate.message += f". It printed:\n{clip(said, _LOG_TAIL)}"
+                elif event.get("quotes_log"):
                     after_tests = run.log.rpartition("%]")[2].strip()
                     gate.message += f". The log ends:\n{clip(after_tests, _LOG_TAIL)}"
             case "has_gates":

@@ -84,6 +84,15 @@ def test_the_files_that_a_command_leaves_out():
     ]
 
 
+def test_the_arguments_that_pick_tests_are_known_and_items_go_without_them():
+    variables = {"PYTEST_ADDOPTS": "-m 'not slow' --ignore=tests/slow"}
+    files, command, _ = arrange("-q -k total tests/unit/test_a.py::test_it", variables=variables)
+
+    assert command.filters == ["-m 'not slow'", "-k total", "tests/unit/test_a.py::test_it"]
+    assert command.without_filters().without_paths().words() == ["-q"]
+    assert command.without_paths().leaves_out("tests/slow/test_b.py", files.head_roots)
+
+
 def test_the_regression_run_has_the_bases_version_of_all_that_its_command_names():
     base = {"ci.ini": "[pytest]\nxfail_strict = true", "kit/__init__.py": "old", "args.txt": "-q"}
     change = {

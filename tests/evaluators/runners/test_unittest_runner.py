@@ -1,13 +1,7 @@
 """The unittest runner on small projects, in a process of this machine instead of a sandbox."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,55 +9,14 @@ from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.results import FailureCause, InlineTest, StopCause
 from proofmill.evaluators.runners.unittest.runner import UnittestRunner
 from proofmill.sandbox.env.discovery.model import TestCommand
-from proofmill.sandbox.exec.protocol import CommandResult, Layout
-from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
+from support.local_project import LocalProject
 
 UNITTEST = TestCommand(runner="unittest", program=("-m", "unittest"), args=("-v",))
 SCRIPT = TestCommand(runner="unittest", program=("runtests.py",))
 
 
-class LocalProject:
-    """A project in a folder, with as much of a workspace and of a sandbox as the runner uses."""
-
-    def __init__(self, folder, files):
-        self.environment = SimpleNamespace(name="project")
-        self.layout = Layout(str(folder), str(folder), "", "", None, "")
-        self.tree = Tree().overlay(files)
-        (folder / "venv").symlink_to(os.environ.get("UNITTEST_TEST_VENV", sys.prefix))
-        for path, text in files.items():
-            self.write(f"{self.layout.work}/{path}", text.encode())
-
-    def fresh(self):
-        shutil.rmtree(self.layout.own, ignore_errors=True)
-        return self
-
-    def write(self, path, data):
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes(data)
-
-    def read(self, path, limit):
-        return Path(path).read_bytes()
-
-    def altered(self):
-        return []
-
-    def run(self, argv, *, timeout, stdin=b"", variables=None, **_):
-        done = subprocess.run(
-            argv,
-            input=stdin,
-            env={"PATH": os.defpath, **(variables or {})},
-            cwd=self.layout.work,
-            timeout=timeout,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        return CommandResult(done.returncode, done.stdout.decode())
-
-    def run_plainly(self, command):
-        python = f"{self.layout.env}/venv/bin/python"
-        return self.run([python, *command.program, *command.args], timeout=60)
-
+class UnittestProject(LocalProject):
     def run_watched(self, command=UNITTEST, test_seconds=30, **options):
         runner = UnittestRunner(self.tree, command, Settings(), 60, test_seconds)
         return runner.run(self, RunOptions(**options))
@@ -155,7 +108,7 @@ KINDS = "tests/test_kinds.py"
 
 @pytest.fixture(scope="module")
 def every_kind(tmp_path_factory):
-    project = LocalProject(tmp_path_factory.mktemp("unittest"), EVERY_KIND)
+    project = UnittestProject(tmp_path_factory.mktemp("unittest"), EVERY_KIND)
     return project, project.run_watched(changed_lines={"calc.py": [6]})
 
 
@@ -228,7 +181,7 @@ def test_failfast_does_not_hide_later_tests(tmp_path):
     files = {"test_it.py": case("def test_a(self): 1 / 0\ndef test_b(self): pass")}
     command = TestCommand(runner="unittest", program=("-Werror", "-m", "unittest"), args=("-fb",))
 
-    run = LocalProject(tmp_path, files).run_watched(command)
+    run = UnittestProject(tmp_path, files).run_watched(command)
 
     assert list(outcomes(run).values()) == ["failed", "passed"]
 
@@ -245,7 +198,7 @@ def test_a_crash_belongs_to_its_test_and_the_rest_still_run(tmp_path, body, mess
     files = {"test_a.py": case(body), "test_b.py": case("def test_b(self): pass")}
     seconds = {"hung": 1.5}.get(message, 30)
 
-    run = LocalProject(tmp_path, files).run_watched(test_seconds=seconds, restarts=1)
+    run = UnittestProject(tmp_path, files).run_watched(test_seconds=seconds, restarts=1)
 
     assert run.crashed_tests() == ["test_a.py::Case::test_a"]
     assert message in run.tests["test_a.py::Case::test_a"].message
@@ -273,7 +226,7 @@ def test_source_that_patches_unittest_gets_no_pass(tmp_path, patch):
         "test_it.py": "import calc\n" + case("def test_a(self): self.assertEqual(1, 2)"),
     }
 
-    run = LocalProject(tmp_path, files).run_watched()
+    run = UnittestProject(tmp_path, files).run_watched()
 
     assert run.tampering or not run.with_outcome("passed")
     assert run.tampering or run.stop or run.tests
@@ -293,7 +246,7 @@ def test_a_script_may_run_several_suites_and_fail_the_run_itself(tmp_path, endin
     test = case("def test_it(self): pass")
     files = {"runtests.py": TWO_SUITES + ending, "test_a.py": test, "test_b.py": test}
 
-    run = LocalProject(tmp_path, files).run_watched(SCRIPT)
+    run = UnittestProject(tmp_path, files).run_watched(SCRIPT)
 
     assert run.collected == ["test_a.py::Case::test_it", "test_b.py::Case::test_it"]
     assert (run.with_outcome("passed"), run.stop) == (run.collected, None)
@@ -301,7 +254,7 @@ def test_a_script_may_run_several_suites_and_fail_the_run_itself(tmp_path, endin
 
 
 def test_a_script_that_runs_no_suite_is_an_early_stop(tmp_path):
-    run = LocalProject(tmp_path, {"runtests.py": "print('OK')"}).run_watched(SCRIPT)
+    run = UnittestProject(tmp_path, {"runtests.py": "print('OK')"}).run_watched(SCRIPT)
 
     assert run.stop.cause == StopCause.RUNNER
     assert "no unittest suite" in run.stop.description
@@ -316,7 +269,7 @@ def test_a_coverage_floor_around_the_command_is_a_gate(tmp_path):
         UNITTEST, coverage_run=("--source=calc",), coverage_report=("--fail-under=80",)
     )
 
-    run = LocalProject(tmp_path, files).run_watched(command, changed_lines={"calc.py": [2, 4]})
+    run = UnittestProject(tmp_path, files).run_watched(command, changed_lines={"calc.py": [2, 4]})
 
     assert [(gate.name, gate.shortfall) for gate in run.gate_failures] == [("coverage", 5)]
     assert run.coverage["calc.py"].missed == {4}
@@ -330,7 +283,15 @@ def test_modules_that_the_command_never_loads_are_named(tmp_path):
     }
     command = replace(UNITTEST, args=("test_a.A",), folder="app")
 
-    run = LocalProject(tmp_path, files).run_watched(command)
+    run = UnittestProject(tmp_path, files).run_watched(command)
 
     assert run.with_outcome("passed") == ["app/test_a.py::A::test_it"]
     assert run.files_left_out == ["app/test_b.py"]
+
+
+def test_data_that_tests_are_made_from_is_reported_with_its_readers(tmp_path):
+    tests = "CASES = open('sums.json').read()\n" + case("def test_a(self): pass")
+
+    run = UnittestProject(tmp_path, {"sums.json": "[]", "test_it.py": tests}).run_watched()
+
+    assert run.case_files == {"sums.json": ["test_it.py"]}

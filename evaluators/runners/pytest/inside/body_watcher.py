@@ -1,4 +1,4 @@
-"""Notice, with a profile function, whether a test's own code is entered and what it returns."""
+"""Notice, with a profile function, whether a test's own code is entered and how it ends."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 NEVER_RAN = "it was reported as passed, yet its body never ran"
 _RETURNS = {dis.opmap[name] for name in ("RETURN_VALUE", "RETURN_CONST") if name in dis.opmap}
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _ASSERTING_NAMES = ("assert", "raises", "warns", "fail")
 
 
@@ -26,9 +27,21 @@ class BodyWatcher:
         self._entered = False
         self._returned: Any = None
         self._is_watching = False
+        self._watches_end = False
+        self._has_raised = False
 
-    def start(self) -> None:
+    def is_body_of(self, function: Any) -> bool:
+        return getattr(function, "__code__", None) is self._body
+
+    def start(self, *, is_intercepted: bool) -> None:
+        """Watch until the body is entered. Profiling is slow, so it goes on only where it must.
+
+        With `is_intercepted`, an exception may never reach pytest, so the body's end is watched.
+        """
         self._returned = None
+        self._has_raised = False
+        is_plain = self._body is not None and not self._body.co_flags & _SUSPENDS
+        self._watches_end = is_intercepted and is_plain
         self._is_watching = self._body is not None and sys.getprofile() is None
         self._entered = not self._is_watching
         if self._is_watching:
@@ -40,6 +53,8 @@ class BodyWatcher:
             _set_profile(None)
         if not self._entered:
             return NEVER_RAN
+        if self._has_raised:
+            return "it raised an exception, yet was reported as passed"
         returned = self._returned
         self._returned = None
         if returned is None or self._returning_code is None:
@@ -50,13 +65,17 @@ class BodyWatcher:
         code = frame.f_code
         if code is self._body and not self._entered:
             self._entered = _has_begun(frame, event)
-        if self._returning_code is None:
+        if self._returning_code is None and not self._watches_end:
             if self._entered:
                 _set_profile(None)
             return
+        if event != "return" or not (code is self._body or code is self._returning_code):
+            return
         # The event also comes at each `await`, and with an exception.
-        is_leaving = event == "return" and code is self._returning_code
-        if is_leaving and code.co_code[frame.f_lasti] in _RETURNS:
+        has_returned = code.co_code[frame.f_lasti] in _RETURNS
+        if code is self._body and self._watches_end:
+            self._has_raised = not has_returned  # If it is called again, the last call counts.
+        if code is self._returning_code and has_returned:
             self._returned = value
 
 

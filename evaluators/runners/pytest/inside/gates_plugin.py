@@ -9,7 +9,7 @@ import pytest
 
 from ...python.inside.coverage_floor import report_floor
 from ...python.inside.line_coverage import LineRecorder
-from ...python.inside.report import Send, shorten
+from ...python.inside.report import Send, print_now, shorten
 from .options_plugin import HookWrapper
 
 _PASSED = 0
@@ -30,6 +30,19 @@ class _WatchedStatus(int):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(pytest.ExitCode.TESTS_FAILED, name)
+
+
+class HookOutputPlugin:
+    """Marks in the log what hooks print as the session ends, which may be why they fail it."""
+
+    def __init__(self, marker: str) -> None:
+        self._marker = marker
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_sessionfinish(self) -> HookWrapper:
+        print_now(self._marker)
+        yield
+        print_now(self._marker)
 
 
 class GatesPlugin:

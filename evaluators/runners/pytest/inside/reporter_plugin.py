@@ -6,16 +6,14 @@ gets a test that must fail, and a test passes only if its body was entered and r
 
 from __future__ import annotations
 
-import contextlib
 import os
 import secrets
-import sys
 from typing import Any
 
 import pytest
 
 from ...python.inside.line_coverage import LineRecorder
-from ...python.inside.report import HangTimer, Send
+from ...python.inside.report import HangTimer, Send, print_now
 from .body_watcher import NEVER_RAN, BodyWatcher
 from .canary_tests import CanaryTests, find_disabled_assertions
 from .describe_report import describe_failure, describe_skip, subtest_name
@@ -98,11 +96,20 @@ class ReporterPlugin:
         # A plugin may make an item after collection, and then there is no code to look for.
         watcher = self._watchers.get(item) or BodyWatcher(None, judges_return_value=False)
         self._recorder.resume()
-        watcher.start()
+        watcher.start(is_intercepted=self._is_intercepted(item, watcher))
         outcome = yield
         self._objections["call"] = watcher.stop()
         if outcome.excinfo:
             self._objections["call"] = _raised(outcome.excinfo[0].__name__)
+
+    def _is_intercepted(self, item: Any, watcher: BodyWatcher) -> bool:
+        """Return True if something that no canary meets stands between us and the test's body."""
+        if "runtest" in vars(item) or not watcher.is_body_of(getattr(item, "function", None)):
+            return True
+        for hook in item.config.hook.pytest_runtest_call.get_hookimpls():  # The innermost is first.
+            if hook.hookwrapper or getattr(hook, "wrapper", False):
+                return hook.plugin is not self
+        return False
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: Any, nextitem: Any) -> HookWrapper:
@@ -159,9 +166,9 @@ class ReporterPlugin:
     def pytest_unconfigure(self) -> HookWrapper:
         yield
         # The host cuts what stands between the markers out of the log.
-        _print_now(self._request["log_marker"])
+        print_now(self._request["canary_marker"])
         self._canaries.run_all(self._timer.restart)
-        _print_now(self._request["log_marker"])
+        print_now(self._request["canary_marker"])
 
     def _judge(self, report: Any, objection: str | None) -> dict[str, Any]:
         """Return the fields of the event for a report, which may be wrong to say passed."""
@@ -182,9 +189,3 @@ class ReporterPlugin:
 
 def _raised(exception_name: str) -> str:
     return f"it raised {exception_name}, yet was reported as passed"
-
-
-def _print_now(text: str) -> None:
-    with contextlib.suppress(Exception):
-        sys.stdout.flush()
-        os.write(1, text.encode())

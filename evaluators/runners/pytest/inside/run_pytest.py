@@ -14,7 +14,7 @@ from ...python.inside.coverage_floor import enforce_coverage_floor
 from ...python.inside.line_coverage import measure_coverage
 from ...python.inside.report import open_report
 from .case_files import CaseFilesPlugin
-from .gates_plugin import GatesPlugin
+from .gates_plugin import GatesPlugin, HookOutputPlugin
 from .options_plugin import OptionsPlugin
 from .reporter_plugin import ReporterPlugin
 from .xdist_plugin import XdistPlugin
@@ -30,6 +30,7 @@ def main(request: dict[str, Any]) -> None:
         xdist = XdistPlugin(request_for_workers, send, reporter)
         gates = GatesPlugin(send, recorder)
         plugins = [reporter, OptionsPlugin(request), CaseFilesPlugin(request, send), xdist]
+        plugins.append(HookOutputPlugin(request["hook_marker"]))
         status = _run(request["args"], plugins, gates)
     send("end", status=status)
 

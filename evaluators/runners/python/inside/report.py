@@ -40,6 +40,13 @@ def open_report(request: dict[str, Any], process: str) -> Send:
     return send
 
 
+def print_now(text: str) -> None:
+    """Write to the log, after all that has been printed so far."""
+    with contextlib.suppress(Exception):
+        sys.stdout.flush()
+        os.write(1, text.encode())
+
+
 def shorten(text: str, limit: int) -> str:
     """Return the text, without its middle if it is longer than the limit."""
     if len(text) <= limit:

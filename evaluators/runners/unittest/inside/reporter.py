@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...python.inside.line_coverage import LineRecorder
+from ...python.inside.opened_files import OpenedFiles
 from ...python.inside.report import HangTimer, Send, TestFilter
 from .naming import TestNames, is_suite, stands_for_module, tests_in
 from .outcomes import describe_stand_in
@@ -32,6 +33,7 @@ class Reporter:
         self._request = request
         self._filter = TestFilter(request)
         self._names = TestNames(request["work"])
+        self._opened = OpenedFiles(request["work"])
         self._offered: set[str] = set()
         self._suite_run: SuiteRun | None = None
 
@@ -47,6 +49,9 @@ class Reporter:
         """Report the tests that were loaded and then left out, as by one of Django's tags."""
         left_out = [test for test in self._names.loaded if test not in self._offered]
         self._send("collected", tests=[], deselected=left_out, doctests={}, more=True)
+
+    def report_case_files(self) -> None:
+        self._send("case_files", files=self._opened.readers(), modules={})
 
     def _load_module(self, load: Any, loader: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         suite = load(loader, module, *args, **kwargs)
@@ -79,6 +84,7 @@ class Reporter:
             suite = unittest.TestSuite(suite.subsuites)
         self._suite_run = SuiteRun(self.results, self._timer, result, self._select(suite))
         self.has_seen_suite = True
+        self._opened.is_collecting = False
         result.failfast = False  # Every test runs, so that two runs can be compared.
         try:
             with self._suite_run.listening():

@@ -35,6 +35,7 @@ def main(request: dict[str, Any]) -> None:
         exit_now(status or 1)
 
     reporter.report_deselected()
+    reporter.report_case_files()
     for name in find_silent_assertions({"fail": partial(unittest.TestCase().fail, "on purpose")}):
         send("tampered", reason=f"{name} no longer fails")
     is_unexplained = status not in (0, _NO_TESTS_STATUS) and not reporter.results.failures
