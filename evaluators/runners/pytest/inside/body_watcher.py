@@ -72,7 +72,7 @@ class BodyWatcher:
         if event != "return" or not (code is self._body or code is self._returning_code):
             return
         # The event also comes at each `await`, and with an exception.
-        has_returned = code.co_code[frame.f_lasti] in _RETURNS
+        has_returned = frame.f_code.co_code[frame.f_lasti] in _RETURNS
         if code is self._body and self._watches_end:
             self._has_raised = not has_returned  # If it is called again, the last call counts.
         if code is self._returning_code and has_returned:
