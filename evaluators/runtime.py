@@ -24,11 +24,10 @@ from proofmill.sandbox.exec.protocol import (
     UnsupportedConfig,
 )
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.settings.model import Settings, ToolSettings
+from proofmill.tasks.settings.model import TOOL_SECONDS, Settings, ToolSettings
 
 logger = logging.getLogger(__name__)
 
-TOOL_SECONDS = 900
 ITEM_SECONDS = 60
 
 

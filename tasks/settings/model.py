@@ -34,6 +34,9 @@ CALLER_ONLY_SETTINGS = (
 SETUP_KEYS = ("system_packages", "node", "setup", "setup_inputs", "build", "services")
 """These install or fetch things, so a pull request's author never gets to set them."""
 
+TOOL_SECONDS = 900
+"""The time limit for one run of a tool or a test suite, if the settings give none."""
+
 ApprovalKind = Literal["tests", "skips", "suppressions", "protected"]
 """The kinds of change that a person can accept one by one."""
 

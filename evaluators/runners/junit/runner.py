@@ -30,10 +30,7 @@ from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.collect_changes import list_files
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 from proofmill.sandbox.git.tree import FILE, Tree, folders_of
-from proofmill.tasks.settings.model import Settings
-
-RUN_SECONDS = 900
-"""The time limit that applies if the settings give none."""
+from proofmill.tasks.settings.model import TOOL_SECONDS, Settings
 
 # Raise this when the same report would be read differently.
 _FORMAT = 3
@@ -92,7 +89,7 @@ class JunitRunner:
         options = settings.checks.test_runners[name]
         assert options.report is not None
         self.tree = tree
-        self.time_limit: float = options.timeout or settings.timeout or RUN_SECONDS
+        self.time_limit: float = options.timeout or settings.timeout or TOOL_SECONDS
         self._name = name
         self._settings = settings
         self._files = files

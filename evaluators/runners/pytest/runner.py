@@ -26,7 +26,6 @@ from proofmill.evaluators.runners.pytest.stated_command import StatedCommand, st
 from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
 from proofmill.evaluators.runners.python.run_process import Launch, Request, RunnerProcess
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
-from proofmill.evaluators.runtime import TOOL_SECONDS
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
@@ -34,7 +33,7 @@ from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import match_folders
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import TOOL_SECONDS, Settings
 
 logger = logging.getLogger(__name__)
 
