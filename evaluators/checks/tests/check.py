@@ -55,6 +55,7 @@ def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRu
     for test in _remove_retired(comparison, evaluation, runs.base):
         report.note(Code.TEST_RETIRED, f"{test} no longer passes, and the plan retires it")
     _remove_item_files(comparison, evaluation)
+    _remove_differences_by_setup(comparison, runs)
     _remove_differences_by_order(comparison, runs)
     _remove_differences_by_chance(comparison, runs)
     _remove_flaky(comparison, runs, edits, report)
@@ -105,6 +106,13 @@ def _remove_item_files(comparison: Comparison, evaluation: EvaluationInput) -> N
                 comparison.broken.pop(path, None)
                 comparison.changed_failures.pop(path, None)
                 comparison.new_skipped.pop(path, None)
+
+
+def _remove_differences_by_setup(comparison: Comparison, runs: ComparedRuns) -> None:
+    """Compare no failure with that of a base whose setup was broken. That has its own finding."""
+    if runs.baseline and runs.baseline.setup_failures:
+        for test in comparison.changed_failures.keys() & runs.base.results.keys():
+            del comparison.changed_failures[test]
 
 
 def _remove_differences_by_order(comparison: Comparison, runs: ComparedRuns) -> None:

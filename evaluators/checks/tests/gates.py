@@ -6,7 +6,6 @@ from proofmill.evaluators.checks.tests.same_failure import without_noise
 from proofmill.evaluators.runners.results import GateFailure, TestRun
 
 _ROUNDING = 0.005
-_LAST_LINES = 4
 
 
 @dataclass
@@ -70,6 +69,5 @@ def _is_excused(gate: GateFailure, base: TestRun) -> bool:
 
 
 def _gist(gate: GateFailure) -> list[str]:
-    """Return how a message begins and ends. Between them it may quote a log, cut at any place."""
-    first, *rest = gate.message.split("\n")
-    return [without_noise(line).strip("= ") for line in (first, *rest[1:][-_LAST_LINES:])]
+    """Return the lines of a message, without noise and without the rules around headings."""
+    return [without_noise(line).strip("= ") for line in gate.message.split("\n")]

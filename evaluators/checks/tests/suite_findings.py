@@ -74,12 +74,14 @@ def report_unjudged(
         if test not in head.tests and test in runs.head.options.skip:
             head = head.model_copy(update={"tests": head.tests | {test: runs.base.tests[test]}})
             unrunnable[test] = runs.base.tests[test]
-    failing = {test: result for test, result in head.tests.items() if test in old_failures}
+    failing = {}
+    if any(coverage.missed for coverage in head.coverage.values()):
+        failing = {test: result for test, result in head.tests.items() if test in old_failures}
 
     test_files = set(evaluation.test_files.changed)
     source = []
     tests_by_file: dict[str, list[Unjudged]] = {}
-    if unrunnable or failing:
+    if unrunnable or failing:  # Tracing parses the whole project.
         changes = _trace(runners, evaluation, evaluation.tree, head)
         for unjudged in find_unjudged(changes, head, unrunnable, failing, test_files):
             if unjudged.code.file in test_files:

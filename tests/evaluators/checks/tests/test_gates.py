@@ -32,6 +32,7 @@ def refused(message):
         (refused("leak"), refused("leak"), refused("leak"), None, ["old"]),
         (refused("leak"), refused("leak"), refused("leak\n\n9 passed"), None, ["old"]),
         (refused("1 leak"), refused("2 leaks"), refused("2 leaks"), None, ["worse"]),
+        (refused("Said:\na"), refused("Said:\nb"), refused("Said:\nb"), None, ["worse"]),
     ],
 )
 def test_a_gate_is_sorted_by_its_runs(base, regression, head, under_base_gates, expected):

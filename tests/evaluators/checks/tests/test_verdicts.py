@@ -123,6 +123,37 @@ def test_an_old_failure_does_not_excuse_another(checked):
     ]
 
 
+ORDERED = """\
+import shop
+
+SEEN = []
+
+
+def test_first():
+    SEEN.append("first")
+
+
+def test_second():
+    assert (SEEN, shop.rate("DE")) == ([], 19)
+
+
+def test_third():
+    assert not SEEN, shop.price(3)
+"""
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (["count * 10", "min(count * 10, 25)"], ("passed", [])),
+        (["19", "91"], ("unresolved", [Code.TEST_FAILS_DIFFERENTLY])),
+    ],
+)
+def test_a_failure_by_order_is_excused_only_if_the_test_still_passes_alone(checked, edit, expected):
+    assert verdict(checked({"tests/test_order.py": ORDERED}, {"shop.py": edit})) == expected
+
+
 @pytest.mark.thorough
 def test_a_doctest_that_gets_another_value_fails_differently(checked):
     base = {"tests/test_usage.txt": ">>> import shop\n>>> shop.rate('DE')\n20\n"}
