@@ -292,6 +292,8 @@ def make_runs(
     if runners.head_under_base_gates and may_miss:
         options = RunOptions(skip=baseline.run.crashed_tests())
         base_gates = maker.start(runners.head_under_base_gates, options, "base-gates").run
+        if base_gates.stop:
+            base_gates = regression.run  # A run that stops early is held to no gate.
         if base_gates.gate_failures:
             maker.run_base(baseline)
     return ComparedRuns(evaluation, baseline, regression, head, head_gates, base_gates)

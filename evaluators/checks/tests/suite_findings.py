@@ -62,32 +62,16 @@ def report_unjudged(
     report: TestFindings, runners: TestRunners, runs: ComparedRuns, comparison: Comparison
 ) -> None:
     """Report the changed code and tests for which the tests that matter run on neither side."""
-    evaluation = runs.input
-    head = runs.head.run
-    if head.stop or runs.baseline is None:
+    if runs.head.run.stop or runs.baseline is None:
         return
     old_failures = set(comparison.old_failures).difference(runs.baseline.pass_alone)
-    unrunnable = find_unrunnable(head, old_failures, comparison.new_skipped)
-    for test in (*comparison.broken, *runs.base.with_outcome("passed")):
-        unrunnable.pop(test, None)
-    for test in runs.base.crashed_tests():
-        if test not in head.tests and test in runs.head.options.skip:
-            head = head.model_copy(update={"tests": head.tests | {test: runs.base.tests[test]}})
-            unrunnable[test] = runs.base.tests[test]
-    failing = {}
-    if any(coverage.missed for coverage in head.coverage.values()):
-        failing = {test: result for test, result in head.tests.items() if test in old_failures}
-
-    test_files = set(evaluation.test_files.changed)
     source = []
     tests_by_file: dict[str, list[Unjudged]] = {}
-    if unrunnable or failing:  # Tracing parses the whole project.
-        changes = _trace(runners, evaluation, evaluation.tree, head)
-        for unjudged in find_unjudged(changes, head, unrunnable, failing, test_files):
-            if unjudged.code.file in test_files:
-                tests_by_file.setdefault(unjudged.code.file, []).append(unjudged)
-            else:
-                source.append(unjudged)
+    for unjudged in _unjudged_in_head_run(runners, runs, comparison, old_failures):
+        if unjudged.code.file in runs.input.test_files.changed:
+            tests_by_file.setdefault(unjudged.code.file, []).append(unjudged)
+        else:
+            source.append(unjudged)
 
     if source:
         message = f"The tests that would judge {_names(source)} cannot run, on the base either"
@@ -106,12 +90,41 @@ def report_unjudged(
             report.add(finding)
 
 
+def _unjudged_in_head_run(
+    runners: TestRunners, runs: ComparedRuns, comparison: Comparison, old_failures: set[str]
+) -> list[Unjudged]:
+    evaluation = runs.input
+    head = _head_run(runs)
+    unrunnable = find_unrunnable(head, old_failures, comparison.new_skipped)
+    for test in (*comparison.broken, *runs.base.with_outcome("passed")):
+        unrunnable.pop(test, None)
+    for test in runs.base.crashed_tests():
+        if test not in head.tests and test in runs.head.options.skip:
+            head = head.model_copy(update={"tests": head.tests | {test: runs.base.tests[test]}})
+            unrunnable[test] = runs.base.tests[test]
+    failing = {}
+    if any(coverage.missed for coverage in head.coverage.values()):
+        failing = {test: result for test, result in head.tests.items() if test in old_failures}
+    if not unrunnable and not failing:
+        return []  # Tracing would parse the whole project.
+    changes = _trace(runners, evaluation, evaluation.tree, head)
+    test_files = set(evaluation.test_files.changed)
+    return list(find_unjudged(changes, head, unrunnable, failing, test_files))
+
+
+def _head_run(runs: ComparedRuns) -> TestRun:
+    """Return the head run. It has no coverage if a plan's items may run the lines it missed."""
+    if runs.input.items:
+        return runs.head.run.model_copy(update={"coverage": {}})
+    return runs.head.run
+
+
 def _report_removed_unrunnable(
     report: TestFindings, runners: TestRunners, runs: ComparedRuns
 ) -> None:
     """Report changed code whose tests cannot run, if the change takes those tests away."""
     evaluation = runs.input
-    head = runs.head.run
+    head = _head_run(runs)
     test_files = evaluation.test_files.changed
     base_versions = runs.regression.run
     if runs.regression is runs.head:
