@@ -13,12 +13,18 @@ import asyncio, os, sys
 from rattler import VirtualPackage, install, solve
 
 async def main(channel, wanted, folder, cache, *left_out):
-    packages = await solve([channel], [wanted], virtual_packages=VirtualPackage.detect())
+    solving = solve([channel], [wanted], virtual_packages=VirtualPackage.detect())
+    packages = await asyncio.wait_for(solving, 180)  # It has no time limit of its own.
     packages = [each for each in packages if not each.name.normalized.startswith(left_out)]
     await install(packages, folder, cache_dir=cache, show_progress=False)
 
-asyncio.run(main(*sys.argv[1:]))
-os._exit(0)  # Its worker threads can crash an interpreter that is shutting down.
+status = 0
+try:
+    asyncio.run(main(*sys.argv[1:]))
+except Exception as error:
+    print(f"{type(error).__name__}: {error}", flush=True)
+    status = 1
+os._exit(status)  # Its worker threads can crash an interpreter that is shutting down.
 """
 # Rust links with the system's compiler, as the project's C code does.
 _C_TOOLCHAIN = ("gcc_", "binutils", "ld_impl", "sysroot", "kernel-headers", "libgcc-devel")

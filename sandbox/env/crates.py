@@ -64,6 +64,7 @@ def fetch_crates(sandbox: Sandbox, tree: Tree) -> None:
     variables = online_variables(sandbox)
     variables["PATH"] = f"{layout.env}/rust/bin:{layout.system_path}"
     variables["CARGO_HOME"] = f"{layout.tmp}/cargo"
+    variables["CARGO_NET_RETRY"] = "2"
     if "SSL_CERT_FILE" in variables:
         variables["CARGO_HTTP_CAINFO"] = variables["SSL_CERT_FILE"]
     mirror = crates_mirror()
@@ -76,12 +77,14 @@ def fetch_crates(sandbox: Sandbox, tree: Tree) -> None:
     argv = ["cargo", "vendor", "--respect-source-config", f"--manifest-path={first}"]
     argv += [*(f"--sync={path}" for path in others), f"{layout.env}/crates"]
     result = sandbox.run(argv, timeout=_SECONDS, variables=variables)
-    log = clean_log(result.stderr)[-1000:]
+    log = clean_log(result.stderr)
+    log = log[max(log.find("error: "), 0) :][-1000:]  # Each retry has a warning before it.
     if result.limit or is_outage(result) or (not result.ok and _CARGO_OUTAGE.search(result.stderr)):
         raise SandboxError(
             "The crates for the project's Rust build could not be fetched. Check the network, or "
             "name a mirror with source.crates-io.replace-with in ~/.cargo/config.toml. Or commit "
-            f"the crates: run `cargo vendor`, and put what it prints in .cargo/config.toml.\n{log}"
+            "the crates to the base: run `cargo vendor`, put what it prints in .cargo/config.toml, "
+            f"and add both with `git add --force`.\n{log}"
         )
     if not result.ok:
         raise InstallError(log)
