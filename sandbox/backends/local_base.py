@@ -3,6 +3,7 @@
 Their environments are folders in the cache.
 """
 
+import filecmp
 import functools
 import json
 import os
@@ -12,7 +13,7 @@ import stat
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from proofmill.sandbox.exec.protocol import (
 
 _ENVIRONMENTS = "environments"
 _OLDEST_PYTHON_MINOR = 9
+_LARGE_FILE_BYTES = 2**20
 _CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome")
 # Globs under the user's home folder.
 _MANAGED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
@@ -127,6 +129,8 @@ class LocalBackend(TrackingBackend):
             options = replace(limits or SandboxOptions(), environment=key, network=True)
             with closing(self.open(options, installing=True)) as sandbox:
                 install(sandbox)
+            if parent:
+                _link_equal_files(self.environment_folder(parent), folder)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -194,6 +198,23 @@ def _copy_environment(source: Path, target: Path) -> None:
     if result.returncode:
         errors = result.stderr.decode(errors="replace")[-500:]
         raise SandboxError(f"An environment could not be copied. Is the disk full?\n{errors}")
+
+
+def _link_equal_files(parent: Path, folder: Path) -> None:
+    """Store once the large files that a layer has left as they were, such as a compiler's.
+
+    Links made any earlier would let the layer's installation write to its parent.
+    """
+    files = _list_files(folder)
+    for path, known in _list_files(parent).items():
+        if files.get(path) != known or not known or known[0] < _LARGE_FILE_BYTES:
+            continue
+        link = folder.with_name(f"{folder.name}.link")
+        with suppress(OSError):  # Not every file system has hard links.
+            if filecmp.cmp(parent / path, folder / path, shallow=False):
+                link.hardlink_to(parent / path)
+                link.replace(folder / path)
+        link.unlink(missing_ok=True)
 
 
 def _installed_debian_packages(dpkg_query: str) -> set[str]:

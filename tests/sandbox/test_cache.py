@@ -70,3 +70,23 @@ def test_an_environment_with_a_damaged_file_is_not_reused(damage):
         backend.build_environment("key", install)
         assert backend.has_environment("key")
     assert file.read_text() == "strict = 1\n"
+
+
+def test_a_layer_shares_the_large_files_that_it_leaves_alone():
+    def install(sandbox):
+        for name in ("kept", "edited"):
+            sandbox.write(f"{sandbox.layout.env}/{name}", bytes(2**20))
+
+    def edit_unnoticed(sandbox):
+        script = "cp -p edited old && printf x 1<>edited && touch -r old edited"
+        assert sandbox.run(["sh", "-c", f"cd {sandbox.layout.env} && {script}"], timeout=60).ok
+
+    with closing(open_backend("none", print)) as backend:
+        backend.build_environment("parent", install)
+        backend.build_environment("child", edit_unnoticed, "parent")
+        assert backend.has_environment("parent")
+        assert backend.has_environment("child")
+        parent, child = map(backend.environment_folder, ("parent", "child"))
+    assert (child / "kept").samefile(parent / "kept")
+    assert (parent / "edited").read_bytes()[:1] == b"\0"
+    assert (child / "edited").read_bytes()[:1] == b"x"
