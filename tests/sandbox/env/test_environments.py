@@ -177,7 +177,8 @@ def test_django_needs_no_settings(tmp_path):
     files = {
         "requirements.txt": "django",
         "proofmill.toml": "checks.mypy.enabled = false",
-        "site/manage.py": "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'conf')\n",
+        "site/manage.py": "import os\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'conf')\n"
+        "from django.core import management\nmanagement.execute_from_command_line()\n",
         "site/conf.py": "INSTALLED_APPS = ['django.contrib.contenttypes', 'django.contrib.auth']\n"
         "SECRET_KEY = 'x'\nDATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}\n",
         "site/shop/__init__.py": "NAME = 'ada'\n",
