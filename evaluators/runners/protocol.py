@@ -57,6 +57,8 @@ class ChangedCode:
     """Every test that may run it."""
     closest: Sequence[str] = ()
     """Those that name it, or come to it in the fewest calls. Empty if that cannot be told."""
+    is_guess: bool = False
+    """True if no name leads to it, so that its tests are only those of its module."""
 
 
 class TestRunner(Protocol):

@@ -86,6 +86,7 @@ def find_unjudged(
     not_begun = _Suite(run, never_began)
     not_run = _Suite(run, unrunnable)
     not_passed = _Suite(run, {**old_failures, **unrunnable})
+    mostly_fails = len(old_failures) > len(run.with_outcome("passed"))
 
     def find_causes(code: ChangedCode) -> Mapping[str, TestResult]:
         if code.file in test_files:
@@ -100,7 +101,7 @@ def find_unjudged(
         if missed or code.file not in run.coverage:
             causes = causes or not_begun.split(code.tests).causes_if_half()
             causes = causes or not_run.split(code.tests).causes_if_most()
-        if missed:
+        if missed and (mostly_fails or not code.is_guess):
             # A failure of any kind may have stopped its test short of these lines.
             causes = causes or not_passed.split(code.closest).causes_if_most()
             causes = causes or not_passed.split(code.tests).causes_if_most()

@@ -94,7 +94,8 @@ def _trace_definition(
         return ChangedCode(path, definition.path, definition.lines)
     # It may be reached in a way that no name shows, such as a URL.
     tests = project.tests_that_import(path)
-    return ChangedCode(path, definition.path, definition.lines, tests, project.namesakes_of(path))
+    closest = project.namesakes_of(path)
+    return ChangedCode(path, definition.path, definition.lines, tests, closest, is_guess=True)
 
 
 def _trace_other_file(

@@ -182,6 +182,14 @@ def test_any_old_failure_is_blind_to_the_lines_that_it_stops_short_of(
     assert found == ([] if ran else [name])
 
 
+def test_an_ordinary_failure_does_not_judge_the_rest_of_its_module(tmp_path):
+    run = TestRun(tests=dict.fromkeys(CORE_TESTS, PASS) | {f"{OPTIONAL}::test_frame": REFUSED})
+    base = FILES | {"depot/frames.py": FILES["depot/frames.py"] + "def idle():\n    return 1\n"}
+    change = {"depot/frames.py": ["return 1", "return 2"]}
+
+    assert unjudged(tmp_path, change, run, missed=["depot/frames.py"], base=base) == []
+
+
 def test_a_function_changes_with_the_import_that_it_uses(tmp_path):
     base = FILES | {"depot/frames.py": "from io import open\n" + FILES["depot/frames.py"]}
     change = {"depot/frames.py": ["from io", "from gzip"]}
