@@ -120,7 +120,10 @@ class TestChooser:
         known = _known(tests)
         if len(known) < len(tests):
             return False
-        is_small = self._files.share(known) < 0.5
+        share = self._files.share(known)
+        if share == 0 and all(each.command.runner == "pytest" for each in known):
+            return True
+        is_small = share < 0.5
         if all(each.picks_tests for each in known) and len({each.filters for each in known}) == 1:
             return has_other_purpose
         if has_other_purpose:
@@ -194,6 +197,7 @@ class TestChooser:
             not ranking.SERVICE.search(" ".join(names)),
             self._files.share([test.arguments]),
             not test.arguments.filters,
+            command.runner == "pytest",  # It finds unittest's tests too.
             -ranking.python_distance(session, python),
             self._breadth(session),
             -ranking.unusual_words(session),
@@ -206,7 +210,8 @@ class TestChooser:
         """Return a command that runs all that these calls run, or None if no one command can."""
         alike = [each for each in _known(tests) if each.runner == best.runner]
         whole = widened(best, alike, self._tree)
-        if whole is None:
+        elsewhere = [each for each in _known(tests) if each.command.folder != best.command.folder]
+        if whole is None or not self._files.holds(whole, elsewhere):
             return None
         if len(alike) == len(tests) or (self._files.share([whole]) > 0.9 and not whole.filters):
             return whole.command

@@ -106,6 +106,7 @@ class Shell:
             "if_statement": self._if,
             "case_statement": self._case,
             "for_statement": self._for,
+            "while_statement": self._while,
             "function_definition": self._define,
             "variable_assignment": self._assign,
             "variable_assignments": lambda node: self._sequence(node.named_children),
@@ -251,6 +252,8 @@ class Shell:
                 self.read(self._listener.text(self.context.path(path)))
             case ["exit" | "return", *_] if self._is_certain:
                 raise _Exit
+            case ["read", *names]:
+                self._locals.update(dict.fromkeys(names, UNKNOWN))
             case ["shift"]:
                 self._args = self._args[1:]
             case ["set", "--", *args]:
@@ -391,6 +394,10 @@ class Shell:
             if any(fnmatch.fnmatchcase(value, pattern) for pattern in patterns):
                 return self._sequence(item.named_children)
         return True
+
+    def _while(self, node: Node) -> Status:
+        self._perhaps(lambda: self._sequence(node.named_children))
+        return None
 
     def _for(self, node: Node) -> Status:
         values = self._words().fields(node.children_by_field_name("value"), self._glob)

@@ -46,6 +46,14 @@ class SuiteFiles:
         """Return whether the commands run at most half the files, or only tests that they pick."""
         return self.share([each for each in commands if not each.picks_tests]) <= 0.5
 
+    def holds(self, command: Arguments, others: Sequence[Arguments]) -> bool:
+        """Return whether a command looks in all the files in which the others do."""
+        if not others:
+            return True
+        targets = command.targets or _default_paths(command, self._tree)
+        command = command.with_words(command.options, targets)
+        return self.share([command]) == self.share([command, *others])
+
     def top_folders(self) -> list[str]:
         """Return the folders and files at the top that hold them all."""
         return sorted(path for path in self._counts if path and "/" not in path)

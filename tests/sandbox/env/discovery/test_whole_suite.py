@@ -68,6 +68,10 @@ def test_a_task_for_a_part_yields_to_a_job_of_any_name_that_runs_more():
     [
         ("pytest --benchmark-only; pytest -q", "pytest -q"),
         ("pytest --setup-plan", None),
+        ("cd shop; pytest", None),
+        ("pytest --doctest-modules shop", None),
+        ("python -m unittest; pytest", "pytest"),
+        ("pytest tests/unit; ls | while read f; do pytest $f; done", "pytest"),
         ("pytest --snapshot-update -q", "pytest -q"),
         ("pytest --shard=1/2 -q; pytest --shard=2/2 -q", "pytest -q"),
         ("SHARD_INDEX=0 pytest; SHARD_INDEX=1 pytest", "pytest"),
@@ -118,3 +122,9 @@ def test_a_script_is_no_runner_just_for_its_name(script, expected):
 def test_marks_are_joined_with_those_in_the_settings(addopts, script, expected):
     files = one_step(script) | {"pytest.ini": f"[pytest]\naddopts = {addopts}"}
     assert line_of(stated(files)) == expected
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("plugin", None), ("tests/api", "pytest -q")])
+def test_a_command_stands_for_one_in_another_folder_only_if_it_looks_there(folder, expected):
+    files = {"pytest.ini": "[pytest]\ntestpaths = tests", "plugin/test_e.py": ""}
+    assert line_of(stated(one_step(f"pytest -q; cd {folder}; pytest") | files)) == expected
