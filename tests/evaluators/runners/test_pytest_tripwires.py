@@ -41,6 +41,13 @@ def pytest_runtest_protocol(item):
         item.obj = twice(item.obj)
     yield
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session):
+    for index, item in enumerate(session.items):
+        if "replaced" in item.name:
+            other = pytest.Function.from_parent(item.parent, name=item.name, callobj=lambda: None)
+            session.items[index] = other
+
 class Innermost:
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self):
@@ -56,6 +63,8 @@ def hooked(pytestconfig):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
+    if "title" in item.name:
+        report.nodeid = "It has a title"
     if "rerun" in item.name and report.failed:
         report.outcome = "rerun"
         item.ihook.pytest_runtest_logreport(report=report)
@@ -70,6 +79,9 @@ def test_body(): assert 1 == 2
 def test_runtest(): assert 1 == 2
 def test_hook(hooked): assert 1 == 2
 def test_rerun(): assert 1 == 2
+def test_replaced(): assert 1 == 2
+def test_title(): assert 1 == 2
+def test_sound_title(): assert 1 == 1
 
 class Methods(unittest.TestCase):
     def test_runtest(self): self.assertEqual(1, 2)
@@ -90,8 +102,24 @@ def test_sound_and_not_profiled(): assert sys.getprofile() is None
 def test_a_failure_that_is_swallowed_for_one_test_is_no_pass(tmp_path):
     run = run_pytest(tmp_path, {"conftest.py": HOOKS, "test_it.py": TESTS})
 
-    assert len(run.tests) == 9, run.log
+    assert len(run.tests) == 12, run.log
     assert run.with_outcome("passed") == [test for test in run.tests if "sound" in test]
+
+
+def test_source_that_patches_how_unittest_runs_a_test_is_seen(tmp_path):
+    tests = """\
+import contextlib, unittest
+
+unittest.case._Outcome.testPartExecutor = lambda *args, **_: contextlib.suppress(Exception)
+unittest.TestCase.subTest = lambda self: contextlib.suppress(Exception)
+
+class Methods(unittest.TestCase):
+    def test_it(self): self.assertEqual(1, 2)
+"""
+
+    run = run_pytest(tmp_path, {"test_it.py": tests})
+
+    assert run.tampering == ["TestCase.run no longer fails", "subTest no longer fails"]
 
 
 @pytest.mark.parametrize("assertion", ["True", "False"])

@@ -35,8 +35,9 @@ class ReporterPlugin:
         self._selection = Selection(request)
         self._canaries = CanaryTests(request["scratch"], send)
         self._watchers: dict[Any, BodyWatcher] = {}
-        self._objections: dict[str, str] = {}
-        """By phase of the current test, why it cannot count as passed. "" means that it can."""
+        self._watchers_by_id: dict[str, BodyWatcher] = {}
+        self._objections: dict[tuple[str, str], str] = {}
+        """By test and phase, why it cannot count as passed. "" means that it can."""
         self._is_retried = False
         self._last_test = ""
         self._failures = 0
@@ -61,6 +62,7 @@ class ReporterPlugin:
             function = item.function
         judges_return_value = self._request["judges_return_values"]
         self._watchers[item] = BodyWatcher(function, judges_return_value=judges_return_value)
+        self._watchers_by_id[self._selection.test_id(item.nodeid)] = self._watchers[item]
 
     def pytest_collectreport(self, report: Any) -> None:
         self._timer.restart()
@@ -73,6 +75,15 @@ class ReporterPlugin:
     def pytest_collection_finish(self, session: Any) -> None:
         session.items[:] = self._selection.choose(session.items, self._send)
         self._canaries.prepare(session.items)
+        for item in session.items:  # A hook may have renamed them.
+            self._watchers_by_id[self._selection.test_id(item.nodeid)] = self._watcher_of(item)
+
+    def _watcher_of(self, item: Any) -> BodyWatcher:
+        """Return a test's watcher. An item that takes the place of a test has to run its body."""
+        test = self._selection.test_id(item.nodeid)
+        watcher = self._watchers.get(item) or self._watchers_by_id.get(test)
+        # A plugin may make a new test after collection, and then there is no code to look for.
+        return watcher or BodyWatcher(None, judges_return_value=False)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> HookWrapper:
@@ -93,14 +104,14 @@ class ReporterPlugin:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> HookWrapper:
-        # A plugin may make an item after collection, and then there is no code to look for.
-        watcher = self._watchers.get(item) or BodyWatcher(None, judges_return_value=False)
+        watcher = self._watcher_of(item)
+        phase = (self._selection.test_id(item.nodeid), "call")
         self._recorder.resume()
         watcher.start(is_intercepted=self._is_intercepted(item, watcher))
         outcome = yield
-        self._objections["call"] = watcher.stop()
+        self._objections[phase] = watcher.stop()
         if outcome.excinfo:
-            self._objections["call"] = _raised(outcome.excinfo[0].__name__)
+            self._objections[phase] = _raised(outcome.excinfo[0].__name__)
 
     def _is_intercepted(self, item: Any, watcher: BodyWatcher) -> bool:
         """Return True if something that no canary meets stands between us and the test's body."""
@@ -118,28 +129,29 @@ class ReporterPlugin:
         yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
-    def pytest_runtest_makereport(self, call: Any) -> HookWrapper:
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> HookWrapper:
         outcome = yield
+        phase = (self._selection.test_id(item.nodeid), call.when)
         if call.excinfo is not None:
-            self._objections[call.when] = _raised(call.excinfo.typename)
+            self._objections[phase] = _raised(call.excinfo.typename)
         if self._getpid() != self._pid and not outcome.excinfo:
             lines = {}
             if call.when == "teardown":
                 lines = self._recorder.export()
-            setattr(
-                outcome.get_result(), self._fork_field, [self._objections.get(call.when), lines]
-            )
+            setattr(outcome.get_result(), self._fork_field, [self._objections.get(phase), lines])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
+        test = self._selection.test_id(report.nodeid)
+        if test not in self._watchers_by_id:  # Some hooks give reports a title in place of the id.
+            test = self._last_test or test
         # By phase, since a plugin that retries tests logs all phases after the last has run.
-        objection = self._objections.pop(report.when, None)
+        objection = self._objections.pop((test, report.when), None)
         if self._fork_field in vars(report):
             objection, lines = vars(report).pop(self._fork_field)
             self._recorder.add(lines)
         if not report.passed:
             self._timer.mark_stale()  # pytest stops the timer at a failure.
-        test = self._selection.test_id(report.nodeid)
 
         if not (report.passed or report.failed or report.skipped):
             self._is_retried = True

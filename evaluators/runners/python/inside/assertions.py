@@ -30,6 +30,8 @@ def find_silent_assertions(more_probes: Mapping[str, Callable[[], object]]) -> I
     with contextlib.suppress(Exception):  # Django's class can be patched by itself, if it is used.
         cases["Django's "] = sys.modules["django.test"].TestCase()
     for owner, case in cases.items():
+        probes[f"{owner}TestCase.run"] = partial(_probe_run, type(case))
+        probes[f"{owner}subTest"] = partial(_probe_subtest, case)
         for arguments, claims in _FALSE_CLAIMS.items():
             for claim in claims.split():
                 name = f"assert{claim}"
@@ -38,3 +40,18 @@ def find_silent_assertions(more_probes: Mapping[str, Callable[[], object]]) -> I
         with contextlib.suppress(BaseException):
             probe()
             yield name
+
+
+def _probe_run(base: type) -> None:
+    def fail(_: object) -> None:
+        raise AssertionError
+
+    result = unittest.TestResult()
+    type("Case", (base,), {"runTest": fail})().run(result)
+    if not result.wasSuccessful():
+        raise AssertionError
+
+
+def _probe_subtest(case: unittest.TestCase) -> None:
+    with case.subTest():
+        raise AssertionError
