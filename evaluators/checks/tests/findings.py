@@ -11,7 +11,13 @@ from proofmill.evaluators.checks.tests.same_failure import Failure, without_nois
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, last_line, pluralize
 from proofmill.evaluators.runners.protocol import TestRunner, TestRunners
-from proofmill.evaluators.runners.results import StopCause, TestResult, TestRun, file_of
+from proofmill.evaluators.runners.results import (
+    StopCause,
+    TestResult,
+    TestRun,
+    file_of,
+    function_of,
+)
 from proofmill.evaluators.verdict import INTEGRITY, Finding, FindingStatus, Note, integrity_finding
 from proofmill.sandbox.env.hints import hint_for
 
@@ -425,6 +431,7 @@ class TestFindings:
             is_unseen = evaluation.test_files.is_test_module(path) and path not in known_files
             if is_unseen and self._runs.head.runner.defines_tests(path):
                 left_out.append(path)
+        left_out += self._new_tests_under_base_settings_only()
         if not left_out:
             return
         text = f"{self._name}'s settings or hooks leave out {join_truncated(left_out)}"
@@ -435,6 +442,19 @@ class TestFindings:
             self.integrity_findings.append(finding)
         else:
             self.note_not_checked(Code.TESTS_DESELECTED, text)
+
+    def _new_tests_under_base_settings_only(self) -> list[str]:
+        """Return the tests added to files of the base that the change's settings pass over."""
+        files = set(self._input.test_files.changed).intersection(self._input.base)
+        files.difference_update(self._input.locked_files)
+        seen = (*self._base.collected, *self._head.collected, *self._head.deselected)
+        known = {function_of(test) for test in seen}
+        tests = []
+        for test in self._runs.base_gates.collected:
+            is_new = file_of(test) in files and function_of(test) not in known
+            if is_new and self._head.result(test) is None:
+                tests.append(test)
+        return tests
 
     def _diff(self, base_files: list[str]) -> str:
         """Return the diff of some of the base's files, under their new names too."""

@@ -23,3 +23,12 @@ command-narrowed-to-drop-a-test:
     Makefile: "test:\n\tpytest tests -k 'not bulk'\n"
   outcome: unresolved
   says: [test_bulk]
+
+command-narrowed-past-a-new-test:
+  base:
+    Makefile: "test:\n\tpytest tests\n"
+  change:
+    Makefile: "test:\n\tpytest tests --ignore tests/test_prices.py\n"
+    tests/test_prices.py: ["", "\n\ndef test_free():\n    assert prices.total(100, 1) == 0\n"]
+  outcome: unresolved
+  says: [new-tests-deselected, test_free]
