@@ -148,17 +148,13 @@ class _EnvironmentCheck:
         """Say so wherever the Python is not the one that a reader of the project would expect."""
         python = changed.choices.python
         stated = changed.statements.pythons
-        if (
-            stated
-            and python.value not in stated_versions(stated)
-            and python.source != FROM_SETTINGS
-        ):
+        first = changed.python_candidates[0].value
+        if stated and first not in stated_versions(stated) and python.source != FROM_SETTINGS:
             text = (
                 f"Python {join_truncated(stated.value)}, which {stated.source} names, is not at "
                 f"hand and was not fetched, so {python.value} was used"
             )
             self.notes.append(Note(code=Code.PYTHON_NOT_AT_HAND, text=text, not_checked=True))
-        first = changed.python_candidates[0].value
         if first != changed.install_plan.python:
             text = f"The project does not work on Python {first} here, so {python.value} was used"
             self.notes.append(Note(code=Code.PYTHON_REPLACED, text=text, not_checked=True))

@@ -106,10 +106,14 @@ def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bo
     fallbacks = environments.fallbacks_for(base, build_fails=build_fails)
     if not fallbacks or not (build_fails or _is_broken(head)):
         return False
-    if head.crashed_tests():
-        today = _run_briefly(context, base, _failures(head))
-        if set(today.crashed_tests()).isdisjoint(head.crashed_tests()):
+    crashed = head.crashed_tests()
+    if crashed:
+        today = _run_briefly(context, base, crashed)
+        if not today.crashed_tests():
             return False
+        others = [name for name in _failures(head) if name not in crashed]
+        if others:
+            today.extend(_run_briefly(context, base, others))
     else:
         today = _run_base(context, base)
     if not (build_fails or _is_broken(today)) or adds_failures(head, today):

@@ -171,7 +171,7 @@ def uv_variables() -> dict[str, str]:
 
 
 def crates_mirror() -> str | None:
-    """Return the address that takes the place of the default registry in the caller's settings for cargo."""
+    """Return the address that replaces the default registry in the caller's cargo settings."""
     file = Path(os.environ.get("CARGO_HOME") or "~/.cargo", "config.toml").expanduser()
     try:
         settings = tomllib.loads(file.read_text("utf-8"))

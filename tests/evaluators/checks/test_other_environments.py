@@ -80,6 +80,25 @@ def test_older_packages_do_not_hide_what_the_change_breaks_today(tmp_path, monke
 
 
 @pytest.mark.thorough
+def test_a_test_that_new_packages_crash_is_run_as_of_its_date(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2023-03-01T12:00:00Z")
+    crash = "def test_it(): hasattr(werkzeug.urls, 'url_quote') or os._exit(1)"
+    files = {
+        "pyproject.toml": project('dependencies = ["werkzeug"]'),
+        "app.py": f"import werkzeug.urls\n{APP}",
+        "test_app.py": TEST,
+        "test_urls.py": f"import os, werkzeug.urls\n{crash}",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    result = check(repo)
+    assert (result.outcome, result.tests.passed) == ("passed", 2)
+
+    write(repo, {"app.py": ["n + n", "werkzeug.urls.url_parse and n + n"]})
+    assert check(repo).outcome == "failed"
+
+
+@pytest.mark.thorough
 def test_another_python_does_not_hide_what_the_change_breaks_on_the_lowest(tmp_path, sandbox):
     files = {
         "pyproject.toml": project('requires-python = ">=3.9"'),
@@ -121,7 +140,12 @@ def test_a_change_cannot_move_off_a_python_that_it_still_supports(tmp_path, sand
     assert result.outcome == "failed"
     assert result.findings[0].message.startswith("On Python 3.9")
 
-    write(repo, {"pyproject.toml": [">=3.9", ">=3.11"]})
+    skip = "import sys, pytest\nif sys.version_info < (3, 10):\n"
+    skip += "    pytest.skip('Old', allow_module_level=True)\n"
+    write(repo, {"test_app.py": skip + TEST})
+    assert check(repo, sandbox=sandbox).outcome != "passed"
+
+    write(repo, {"pyproject.toml": [">=3.9", ">=3.11"], "test_app.py": TEST})
     result = check(repo, sandbox=sandbox)
     assert result.outcome == "passed"
     assert Code.PYTHON_CHANGED in codes(result)
