@@ -5,11 +5,13 @@ The checks that need a sandbox are replaced by scripted ones. Git and `integrity
 
 import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from proofmill.evaluators import evaluate as evaluate_module
 from proofmill.evaluators.check_context import CheckResult, EnvironmentPair, ReviewError
+from proofmill.evaluators.checks.other_environments import EnvironmentReplaced
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.evaluate import EvaluationInterrupted, evaluate
 from proofmill.evaluators.inputs import (
@@ -61,6 +63,9 @@ TESTS = yielding(passed("pytest"))
 
 
 class NoSandboxRuntime:
+    def __init__(self):
+        self.environments = Mock(["forget_fallback"])
+
     def with_settings(self, settings):
         return self
 
@@ -70,11 +75,11 @@ class Evaluator:
 
     def __init__(self, change, monkeypatch):
         self.sink = RecordingSink()
+        self.runtime = NoSandboxRuntime()
         self._change = change
         self._patch = lambda name, value: monkeypatch.setattr(evaluate_module, name, value)
         self._patch("require_environment", lambda runtime, tree: None)
         self._patch("describe_environment", lambda tree, environment, settings: None)
-        self._patch("fall_back", lambda context: False)
         self._patch("check_on_base_python", yielding())
         self.set_environment(CheckResult.only_notes("environment", []), EnvironmentPair(None, None))
 
@@ -85,7 +90,7 @@ class Evaluator:
         self._patch("MAIN_CHECKS", checks)
         self._patch("check_items", untrusted_items)
         inputs = EvaluationInput(self._change, Settings(), plan, plan.tasks if plan else ())
-        return evaluate(NoSandboxRuntime(), inputs, Policy(**policy), self.sink, review)
+        return evaluate(self.runtime, inputs, Policy(**policy), self.sink, review)
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +115,17 @@ def test_passing_tests_and_clean_linters_pass(run):
 
     assert verdict.outcome == "passed"
     assert list(statuses(verdict)) == ["pytest", "mypy", "ruff", "integrity"]
+
+
+def test_in_a_new_environment_every_check_starts_again_and_the_next_evaluation_forgets_it(run):
+    tests = Mock(side_effect=[EnvironmentReplaced, [passed("pytest")]])
+    lint = Mock(side_effect=[[passed("mypy"), passed("ruff")], [passed("mypy")]])
+
+    verdict = run(tests, lint)
+
+    assert (statuses(verdict)["pytest"], statuses(verdict)["ruff"]) == ("passed", "not_run")
+    run(TESTS, LINT)
+    assert run.runtime.environments.forget_fallback.call_count == 2
 
 
 def test_clean_linters_alone_are_no_evidence(run):
