@@ -46,7 +46,8 @@ def trace_changes(evaluation: EvaluationInput, tree: Tree) -> list[ChangedCode]:
             changes += _trace_other_file(project, evaluation, path)
             continue
         for definition, is_new in _changed_definitions(evaluation, path):
-            if evaluation.test_files.is_test_module(path) and _is_test(definition):
+            # A new definition may be a test under another name, or a class that inherits some.
+            if evaluation.test_files.is_test_module(path) and (is_new or _is_test(definition)):
                 tests = [_test_id(path, definition)]
                 changes.append(ChangedCode(path, definition.path, closest=tests))
             elif len(changes) < _MOST_DEFINITIONS_TRACED:
@@ -133,6 +134,13 @@ def _is_test(definition: Definition) -> bool:
     if not definition.lines:
         return True
     return definition.is_function and definition.path.rpartition("::")[2].startswith("test")
+
+
+def _as_one_test(definitions: Collection[Definition]) -> Definition:
+    """Join the parts of a test module whose tests are inherited, generated or named otherwise."""
+    names = frozenset(name for each in definitions for name in each.names)
+    uses = frozenset(name for each in definitions for name in each.uses)
+    return Definition("", names, uses, range(0), "")
 
 
 def _test_id(file: str, definition: Definition) -> str:
@@ -238,6 +246,8 @@ class _Project:
             if characters > _MOST_CHARACTERS_PARSED:
                 break
             definitions[path] = _definitions_in(self._tree, path)
+            if path in self._test_modules and not any(map(_is_test, definitions[path])):
+                definitions[path] += (_as_one_test(definitions[path]),)
         return definitions
 
     @cached_property

@@ -190,6 +190,19 @@ def test_an_ordinary_failure_does_not_judge_the_rest_of_its_module(tmp_path):
     assert unjudged(tmp_path, change, run, missed=["depot/frames.py"], base=base) == []
 
 
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"depot/frames.py": ["open(", "list("]}, "as_frame"),
+        ({OPTIONAL: ["", "\n\nclass TestMore(Shared):\n    pass\n"]}, "TestMore"),
+    ],
+)
+def test_tests_count_whatever_they_are_called(tmp_path, change, name):
+    base = FILES | {OPTIONAL: FILES[OPTIONAL].replace("test_frame", "check_frame")}
+
+    assert unjudged(tmp_path, change, healthy_run(), base=base) == [name]
+
+
 def test_a_function_changes_with_the_import_that_it_uses(tmp_path):
     base = FILES | {"depot/frames.py": "from io import open\n" + FILES["depot/frames.py"]}
     change = {"depot/frames.py": ["from io", "from gzip"]}
