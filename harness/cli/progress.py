@@ -1,8 +1,8 @@
 """What the terminal shows while a command works: its events, and questions for the user."""
 
 import sys
-import time
 from dataclasses import dataclass
+from time import monotonic
 
 from proofmill.evaluators.critique import group_by_cause
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
@@ -43,7 +43,7 @@ class Progress:
         self._replayed = False
         self._is_run = False
         self._first_result: Result | None = None
-        self._last_progress_line = time.monotonic()
+        self._last_progress_line = monotonic()
 
     def __call__(self, event: events.Event) -> None:  # noqa: C901 (one case for each event)
         match event:
@@ -104,9 +104,9 @@ class Progress:
 
     def _show_test_progress(self, event: events.Advanced) -> None:
         """Update a terminal's status line. A log has none, so it gets a line now and then."""
-        text = f"{event.name}: {event.done:,} of {pluralize(event.total, 'test')}"
+        text = f"{event.name}: {event.done} of {pluralize(event.total, 'test')}"
         self._set_status(text)
-        now = time.monotonic()
+        now = monotonic()
         if not self._screen.is_terminal and now - self._last_progress_line >= _PROGRESS_SECONDS:
             self._last_progress_line = now
             self._screen.line((f"  {text}", "dim"))
