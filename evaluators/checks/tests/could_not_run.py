@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from proofmill.evaluators.checks.tests.same_failure import without_noise
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import ChangedCode
 from proofmill.evaluators.runners.results import (
@@ -17,6 +18,8 @@ from proofmill.evaluators.runners.results import (
 )
 from proofmill.evaluators.testfiles import is_code
 from proofmill.sandbox.git.tree import Tree, folders_of
+
+_SEVERAL_TESTS = 3
 
 # These match the reasons that projects give for a skip.
 _OTHER_PLATFORM = re.compile(
@@ -42,9 +45,13 @@ def find_unrunnable(
     """Return the tests and files that never get to their assertions, on either side."""
     unrunnable = {}
     results = run.results
-    for test in old_failures:
-        result = results.get(test)
-        if result and (test in run.files or result.in_setup or result.lacks_dependency):
+    failures = {test: results[test] for test in old_failures if test in results}
+    shared = _sharing_a_message(failures)
+    for test, result in failures.items():
+        if test in shared:
+            # What stops several tests alike is not what each is about: it is like a failed fixture.
+            unrunnable[test] = result.model_copy(update={"in_setup": True})
+        elif test in run.files or result.in_setup or result.lacks_dependency:
             unrunnable[test] = result
 
     files_that_ran = {file_of(test) for test in run.tests if run.tests[test].outcome != "skipped"}
@@ -54,6 +61,19 @@ def find_unrunnable(
         if _lacks_dependency(result, test in run.files, file_of(test) not in files_that_ran):
             unrunnable[test] = result
     return unrunnable
+
+
+def _sharing_a_message(failures: Mapping[str, TestResult]) -> set[str]:
+    """Return the tests whose message is that of several test functions."""
+    by_message: dict[str, set[str]] = {}
+    for test, result in failures.items():
+        if result.message:
+            by_message.setdefault(without_noise(result.message), set()).add(test)
+    shared = set()
+    for tests in by_message.values():
+        if len({function_of(test) for test in tests}) >= _SEVERAL_TESTS:
+            shared |= tests
+    return shared
 
 
 def _lacks_dependency(skip: TestResult, is_file: bool, covers_file: bool) -> bool:

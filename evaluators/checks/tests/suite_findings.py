@@ -65,6 +65,10 @@ def report_unjudged(
     if runs.head.run.stop or runs.baseline is None:
         return
     old_failures = set(comparison.old_failures).difference(runs.baseline.pass_alone)
+    plan = runs.input.plan
+    if plan:  # Its items answer for the tests that they name, each when its task is due.
+        named = [selector for item in plan.items for selector in item.pytest or ()]
+        old_failures = {test for test in old_failures if not any(selects(s, test) for s in named)}
     source = []
     tests_by_file: dict[str, list[Unjudged]] = {}
     for unjudged in _unjudged_in_head_run(runners, runs, comparison, old_failures):

@@ -175,11 +175,26 @@ def test_a_file_that_fails_to_load_judges_what_it_names_though_other_tests_do_to
 def test_any_old_failure_is_blind_to_the_lines_that_it_stops_short_of(
     tmp_path, path, edit, name, ran
 ):
-    run = TestRun(tests=dict.fromkeys(CORE_TESTS, REFUSED) | {f"{OPTIONAL}::test_frame": PASS})
+    failing = {test: TestResult(outcome="failed", message=test[-4:]) for test in CORE_TESTS}
+    run = TestRun(tests=failing | {f"{OPTIONAL}::test_frame": PASS})
 
     found = unjudged(tmp_path, {path: edit}, run, missed=[] if ran else [path])
 
     assert found == ([] if ran else [name])
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"depot/page.html": "<p>"}, ["depot/page.html"]),
+        ({"depot/core.py": ['"shelf"', '"rack"']}, ["Shelf::label"]),
+        ({"depot/frames.py": ["open(", "list("]}, []),
+    ],
+)
+def test_tests_that_share_one_failure_cannot_run_whatever_it_says(tmp_path, change, expected):
+    run = TestRun(tests=dict.fromkeys(CORE_TESTS, REFUSED) | {f"{OPTIONAL}::test_frame": PASS})
+
+    assert unjudged(tmp_path, change, run) == expected
 
 
 def test_an_ordinary_failure_does_not_judge_the_rest_of_its_module(tmp_path):
