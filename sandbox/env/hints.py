@@ -51,6 +51,10 @@ _HINTS = (
         "No server is listening there. Start one with [services.NAME] in proofmill.toml.",
     ),
     (
+        r"Missing staticfiles manifest entry",
+        'Static files are missing. Set build = "python manage.py collectstatic --noinput".',
+    ),
+    (
         r"No module named '?pkg_resources",
         'setuptools no longer has pkg_resources. Set environment.packages = ["setuptools<81"].',
     ),
