@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from proofmill.evaluators.codes import Code
@@ -71,6 +71,10 @@ class CheckResult:
     findings: Sequence[Finding] = ()
     integrity_findings: Sequence[Finding] = ()
     """Findings that the `integrity` check reports, unless a person has accepted them."""
+    new_skips: Mapping[Finding, Sequence[str]] = field(default_factory=dict)
+    """The tests behind each of those findings that is about new tests which were skipped."""
+    lifted_findings: Sequence[Finding] = ()
+    """Integrity findings of earlier checks, which this one has shown not to hold."""
     notes: Sequence[Note] = ()
     test_runs: Sequence[TestRun] = ()
     """The test runs that the check made, for the `coverage` check."""

@@ -36,6 +36,8 @@ _CAUSED_BY_TEST_FILES = (Code.BASE_TESTS_CANNOT_RUN, Code.NEW_TESTS_DESELECTED)
 def check_integrity(context: CheckContext) -> Iterator[CheckResult]:
     """Inspect the change, and report the integrity findings of the earlier checks too."""
     raised = [finding for result in context.earlier for finding in result.integrity_findings]
+    lifted = {finding for result in context.earlier for finding in result.lifted_findings}
+    raised = [finding for finding in raised if finding not in lifted]
     yield assess_integrity(context.input, context.policy, raised)
 
 

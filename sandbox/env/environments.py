@@ -241,11 +241,11 @@ class Environments:
         self._recent.append((tree, environment))
         return environment
 
-    def provide_on_base_python(self, tree: Tree) -> Environment:
-        """Return a change's environment on the base's Python, whichever the change asks for."""
-        base = self._base_environment
-        assert base is not None, "the base's environment is provided first"
-        return self._make(tree, base, python=base.choices.python)
+    def provide_on(self, tree: Tree, python: Sourced[str]) -> Environment:
+        """Return the environment of a tree that has been provided, on another Python."""
+        if self._pinned_to is not None:
+            tree = self._pinned_to
+        return self._make(tree, self._base_environment, python=python)
 
     def _switch_base(self, tree: Tree, *, is_needed: bool) -> None:
         """Make the environment whose versions other trees keep. A broken base has none to keep."""

@@ -235,7 +235,7 @@ def _conclude(
         notes=report.notes,
         test_runs=[repeatable.run for repeatable in runs.of_change],
     )
-    result = replace(result, test_counts=counts)
+    result = replace(result, test_counts=counts, new_skips=report.new_skips)
     if report.findings or passed:
         return result
     # No test passed, so the check is no evidence.

@@ -86,6 +86,7 @@ class TestFindings:
     def __init__(self, context: CheckContext, runners: TestRunners, runs: ComparedRuns) -> None:
         self.findings: list[Finding] = []
         self.integrity_findings: list[Finding] = []
+        self.new_skips: dict[Finding, list[str]] = {}
         self.notes: list[Note] = list(runners.notes)
         self._context = context
         self._input = runs.input
@@ -413,6 +414,8 @@ class TestFindings:
                 accept="skips",
             )
             self.integrity_findings.append(finding)
+            if not any(comparison.new_skipped[test].expected_failure for test in tests):
+                self.new_skips[finding] = tests
 
     def _note_files_left_out(self) -> None:
         paths = [path for path in self._head.files_left_out if path in self._input.base]

@@ -132,6 +132,21 @@ def test_a_base_that_new_packages_break_is_judged_as_of_its_date(tmp_path, monke
 
 
 @pytest.mark.thorough
+def test_a_new_test_for_a_newer_stated_python_runs_there(tmp_path, sandbox):
+    files = {"pyproject.toml": project(""), ".python-version": "3.9\n3.11\n", "app.py": APP}
+    repo = make_repo(tmp_path / "repo", files, {"test_app.py": TEST})
+    test = "import sys, pytest, app\n@pytest.mark.skipif(sys.version_info < (3, 11), reason='')\n"
+    write(repo, {"test_new.py": f"{test}def test_it(): assert app.double(3) == 6\n"})
+    assert check(repo, sandbox=sandbox).outcome == "passed"
+
+    write(repo, {"test_new.py": ["== 6", "== 7"]})
+    assert check(repo, sandbox=sandbox).outcome == "failed"
+
+    write(repo, {"test_new.py": ["(3, 11)", "(4,)"]})
+    assert check(repo, sandbox=sandbox).outcome == "unresolved"
+
+
+@pytest.mark.thorough
 def test_a_change_cannot_move_off_a_python_that_it_still_supports(tmp_path, sandbox):
     files = {"pyproject.toml": project('requires-python = ">=3.9"'), "app.py": APP}
     repo = make_repo(tmp_path / "repo", files, {"test_app.py": TEST})
