@@ -193,11 +193,13 @@ class Ruff:
         return {}
 
     def excuses(self, issue: LintIssue, context: IssueContext) -> bool:
-        if context.usage in (Usage.USED, Usage.UNUSED):
+        if context.usage is Usage.USED:
+            return False
+        if context.usage is Usage.UNUSED and not context.is_auxiliary:
             return False
         if _FAULT.fullmatch(issue.code):
             # A name that the base uses undefined too is put there at run time, as gettext's `_` is.
             messages = (known.message for known in context.old_alike)
             return issue.code == "F821" and issue.message in messages
-        # Settings that nothing enforces stand for those of their rules which the base keeps.
+        # Of the rules that nothing enforces, those count which the base keeps.
         return context.usage is Usage.NOT_IN_CI or bool(context.old_alike)

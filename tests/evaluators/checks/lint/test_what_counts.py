@@ -1,10 +1,11 @@
-"""Which new mypy errors count, by how a project uses mypy."""
+"""Which new errors count, by how a project uses the linter."""
 
 import pytest
 
 from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.linter import IssueContext, LintIssue, LintSettings, Scan
 from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.usage import Usage
 from proofmill.sandbox.git.tree import Tree
 
@@ -17,6 +18,26 @@ DYNAMIC = issue("attr-defined", '"Db" has no attribute "Model"')
 MISSING = issue("attr-defined", 'Module "depot" has no attribute "take"')
 WRONG_RETURN = issue("return-value")
 REASSIGNED = issue("assignment")
+UNUSED_IMPORT = issue("F401")
+BAD_FORMAT = issue("F507")
+
+
+def usages_that_count(linter, new, old, *, is_untouched=False, is_auxiliary=False):
+    def counts(usage):
+        context = IssueContext(
+            old=Scan(issues=old),
+            old_alike=old,
+            settings=LintSettings(Tree(), (LintCall(),)),
+            usage=usage,
+            text="",
+            line="",
+            is_auxiliary=is_auxiliary,
+            is_on_untouched_line=is_untouched,
+            is_left_uninstalled=lambda module: False,
+        )
+        return not linter.excuses(new, context)
+
+    return set(filter(counts, Usage))
 
 
 @pytest.mark.parametrize(
@@ -32,19 +53,18 @@ REASSIGNED = issue("assignment")
         (REASSIGNED, [REASSIGNED], True, {Usage.USED}),
     ],
 )
-def test_a_new_error_in_source(new, old, is_untouched, counts_for):
-    def counts(usage):
-        context = IssueContext(
-            old=Scan(issues=old),
-            old_alike=old,
-            settings=LintSettings(Tree(), (LintCall(),)),
-            usage=usage,
-            text="",
-            line="",
-            is_auxiliary=False,
-            is_on_untouched_line=is_untouched,
-            is_left_uninstalled=lambda module: False,
-        )
-        return not Mypy().excuses(new, context)
+def test_a_new_mypy_error_in_source(new, old, is_untouched, counts_for):
+    assert usages_that_count(Mypy(), new, old, is_untouched=is_untouched) == counts_for
 
-    assert set(filter(counts, Usage)) == counts_for
+
+@pytest.mark.parametrize(
+    ("new", "old", "is_auxiliary", "counts_for"),
+    [
+        (UNUSED_IMPORT, [UNUSED_IMPORT], False, {Usage.USED, Usage.UNUSED}),
+        (UNUSED_IMPORT, [UNUSED_IMPORT], True, {Usage.USED}),
+        (UNUSED_IMPORT, [], True, set(Usage) - {Usage.NOT_IN_CI}),
+        (BAD_FORMAT, [BAD_FORMAT], True, set(Usage)),
+    ],
+)
+def test_a_new_ruff_error(new, old, is_auxiliary, counts_for):
+    assert usages_that_count(Ruff(), new, old, is_auxiliary=is_auxiliary) == counts_for
