@@ -15,6 +15,7 @@ from proofmill.sandbox.env.discovery.model import FROM_SETTINGS
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.hints import hint_for
 from proofmill.sandbox.env.python.choose_python import stated_versions
+from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.setup_and_build import paths_in_command
@@ -143,6 +144,13 @@ class _EnvironmentCheck:
             versions = _describe_version_changes(base, changed)
             text = f"Dependencies changed, so the environment was rebuilt: {versions}"
             self.notes.append(Note(code=Code.DEPENDENCIES_CHANGED, text=text))
+            unpinned = find_unpinned(base, changed)
+            if unpinned and not changed.choices.exclude_newer:
+                text = (
+                    f"The change unpins {join_truncated(unpinned)}, and so gets today's releases. "
+                    'To judge an old change, set environment.exclude_newer to its date or "commit".'
+                )
+                self.notes.append(Note(code=Code.DEPENDENCIES_CHANGED, text=text))
 
     def _note_python(self, base: Environment | None, changed: Environment) -> None:
         """Say so wherever the Python is not the one that a reader of the project would expect."""
@@ -218,6 +226,20 @@ class _EnvironmentCheck:
             reproduce=failure.command,
         )
         self.findings.append(finding)
+
+
+def find_unpinned(base: Environment, changed: Environment) -> list[str]:
+    """Return the packages that only the base pins, and that the change gets another version of."""
+    old = base.installed.versions
+    new = changed.installed.versions
+    names = (_pinned(base) - _pinned(changed)) & old.keys() & new.keys()
+    return sorted(name for name in names if old[name] != new[name])
+
+
+def _pinned(environment: Environment) -> set[str]:
+    plan = environment.install_plan
+    lines = plan.needed | plan.wanted | plan.pins
+    return {name_of(line) for line in lines if "==" in line.partition(";")[0]}
 
 
 def _describe_version_changes(base: Environment, changed: Environment) -> str:

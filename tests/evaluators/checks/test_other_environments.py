@@ -5,10 +5,14 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
+from proofmill.evaluators.checks.environment import find_unpinned
 from proofmill.evaluators.checks.other_environments import adds_failures
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.runners.results import EarlyStop, StopCause, TestResult, TestRun
 from proofmill.sandbox.backends.local_base import find_interpreters
+from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.python.install_plan import InstallPlan
+from proofmill.sandbox.env.python.installer import InstalledPackages
 from support.backends import require
 from support.repos import check, make_repo, write
 
@@ -61,6 +65,17 @@ BROKEN = {"a.py::works": None, "a.py::old": "assert 1 == 2", "b.py": "ImportErro
 )
 def test_which_failures_are_the_changes_own(head, base, expected):
     assert adds_failures(head, base) is expected
+
+
+def test_which_packages_a_change_unpins():
+    def environment(plan, versions):
+        return Environment("key", "app", plan, InstalledPackages(versions), "1")
+
+    old = InstallPlan(needed={"freed==1", "bumped==1"}, pins={"same==1", "gone==1"})
+    new = InstallPlan(needed={"freed; os_name == 'posix'", "bumped==2", "same"})
+    base = environment(old, dict.fromkeys(["freed", "bumped", "same", "gone"], "1"))
+    changed = environment(new, {"freed": "2", "bumped": "2", "same": "1"})
+    assert find_unpinned(base, changed) == ["freed"]
 
 
 @pytest.mark.thorough
