@@ -10,11 +10,11 @@ from proofmill.tasks.settings.model import Settings
 from support.local_project import LocalProject
 
 
-def run_pytest(folder, files):
+def run_pytest(folder, files, changed_lines=None, **variables):
     project = LocalProject(folder, files)
-    settings = Settings(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    settings = Settings(env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **variables})
     runner = PytestRunner(head_target(classify_tree(settings, project.tree)), settings)
-    return runner.run(project, RunOptions())
+    return runner.run(project, RunOptions(changed_lines=changed_lines or {}))
 
 
 # Each of these acts on the named test alone, so no test that must fail can show it.
@@ -147,3 +147,21 @@ def test_it():
     run = run_pytest(tmp_path, {"test_it.py": tests, "sums.csv": "1,2", "page.html": "<p>"})
 
     assert run.case_files == {"sums.csv": ["test_it.py"]}
+
+
+def test_tests_run_although_lines_cannot_be_measured(tmp_path):
+    breaks_both_ways = """\
+import coverage, sys
+coverage.Coverage.start = None
+if hasattr(sys, "monitoring"):
+    sys.monitoring.use_tool_id(4, "another tool")
+"""
+    files = {
+        "lib/sitecustomize.py": breaks_both_ways,
+        "calc.py": "ONE = 1\n",
+        "test_it.py": "import calc\ndef test_it(): assert calc.ONE\n",
+    }
+
+    run = run_pytest(tmp_path, files, {"calc.py": [1]}, PYTHONPATH="lib")
+
+    assert (run.stop, len(run.with_outcome("passed")), run.coverage) == (None, 1, {})

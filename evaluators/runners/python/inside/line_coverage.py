@@ -33,7 +33,10 @@ def measure_coverage(request: dict[str, Any], send: Send) -> Iterator[LineRecord
         recorder = _MonitoringRecorder(set(full_paths.values()))
     else:
         recorder = _TracingRecorder(set(full_paths.values()))
-    recorder.start()
+    try:
+        recorder.start()
+    except Exception:  # The project may pin any coverage.py. The tests still have to run.
+        recorder.incomplete = set(recorder.lines)
     yield recorder
     recorder.stop()
     for path, full_path in full_paths.items():
@@ -165,12 +168,11 @@ class _TracingRecorder(LineRecorder):
         self._settrace = sys.settrace
 
     def start(self) -> None:
-        try:
-            import coverage
-        except ImportError:
-            return
-        self._outer_coverage = coverage.Coverage.current()
-        if self._outer_coverage is not None:
+        import coverage
+
+        if hasattr(coverage.Coverage, "current"):  # From version 5.
+            self._outer_coverage = coverage.Coverage.current()
+        if self._outer_coverage is not None or self._gettrace() is not None:
             self.incomplete = set(self.lines)
             return
         patterns = [path.translate(str.maketrans("[]*", "???")) for path in self.lines]
@@ -180,8 +182,8 @@ class _TracingRecorder(LineRecorder):
         self._coverage.set_option("run:disable_warnings", _HARMLESS_COVERAGE_WARNINGS)
         self._coverage.start()
         self._tracer = self._gettrace()
-        self._notice_pauses(self._coverage._collector)
         sys.gettrace = self._gettrace_without_ours
+        self._notice_pauses(getattr(self._coverage, "_collector", None) or self._coverage.collector)
 
     def _notice_pauses(self, collector: Any) -> None:
         """Any other `Coverage` that starts pauses ours, and lines then run unseen."""
