@@ -25,6 +25,11 @@ _HINTS = (
         'The build needs PostgreSQL\'s headers. Set system_packages = ["libpq-dev"].',
     ),
     (
+        r"error: [\w./+-]{1,200}\.(c|cc|cpp|cxx): No such file",
+        "A source file is missing. If the project generates it, as with Cython, name that step in "
+        'proofmill.toml, as in build = "make cython".',
+    ),
+    (
         r"fatal error: [\w./+-]{1,200}: No such file|cannot find -l\w"
         r"|pkg-config[^\n]{0,80}not found"
         r"|command '[\w./+-]{1,200}' failed: No such file|cannot open shared object file"

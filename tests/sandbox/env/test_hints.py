@@ -10,6 +10,7 @@ from proofmill.sandbox.env.hints import hint_for
     [
         ("Cargo metadata failed. Do you have cargo in your PATH?", "environment.rust"),
         ("x.c:1:10: fatal error: lber.h: No such file or directory", "system_packages"),
+        ("cc1: fatal error: pkg/_fast.c: No such file or directory", "build = "),
         ("socket.gaierror: [Errno -3] Temporary failure in name resolution", "no network"),
         ("OSError: Connect call failed ('127.0.0.1', 5432)", "PostgreSQL"),
         ("ConnectionRefusedError: [Errno 111]", "[services.NAME]"),
