@@ -6,6 +6,8 @@ import os
 import posixpath
 import re
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -20,6 +22,21 @@ _NEVER_A_CASE = re.compile(
 )
 
 
+def _call_on_open(function: Callable[[tuple[Any, ...]], None]) -> None:
+    """Pass on the arguments of each audit event `open`, and run no Python code for other events.
+
+    Python code lets threads switch. Before 3.12, a switch during the event of `sys.settrace` or
+    `sys.setprofile` makes that call raise in another thread, which then dies as it starts.
+    """
+
+    class Events:
+        open = property(fset=lambda _, arguments: function(arguments))
+
+    events = Events()
+    sys.addaudithook(partial(setattr, events))
+    sys.addaudithook(vars(events).pop)  # Or the arguments of other events would be kept alive.
+
+
 class OpenedFiles:
     """Hears of each file that is opened. The host takes one that only tests read for a case."""
 
@@ -29,7 +46,7 @@ class OpenedFiles:
         self._installed = f"{sys.prefix}/"
         self._current_folder = os.getcwd  # Bound now, since tests replace it.
         self._readers: dict[str, set[str]] = {}
-        sys.addaudithook(self._audit)
+        _call_on_open(self._audit)
 
     def readers(self) -> dict[str, list[str]]:
         """Return each file with the project's modules that opened it."""
@@ -49,12 +66,11 @@ class OpenedFiles:
             return ""
         return path[len(self._work) :]
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            try:
-                self._note_open(*arguments)
-            except Exception:  # It would be raised in the code that opens the file.
-                return
+    def _audit(self, arguments: tuple[Any, ...]) -> None:
+        try:
+            self._note_open(*arguments)
+        except Exception:  # It would be raised in the code that opens the file.
+            return
 
     def _note_open(self, file: object, mode: object, flags: int) -> None:
         path = self.project_path(file)
