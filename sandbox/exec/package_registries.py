@@ -8,7 +8,9 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
+
+from distlib.index import DEFAULT_INDEX  # type: ignore[import-untyped]
 
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 
@@ -133,6 +135,16 @@ def _pip_setting(name: str) -> str:
     except (configparser.Error, UnicodeError):
         return ""
     return parser.get("global", name, fallback="")
+
+
+def pypi_url() -> str:
+    """Return the address of PyPI's index."""
+    return urljoin(str(DEFAULT_INDEX), "/simple")
+
+
+def is_pypi(url: str) -> bool:
+    """Return whether an address is one of PyPI's."""
+    return url.split("/")[2:3] == pypi_url().split("/")[2:3]
 
 
 def index_url() -> str:

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, split_options
 from proofmill.sandbox.env.discovery.model import Sourced
 from proofmill.sandbox.env.discovery.package_managers import UV_OPTIONS
+from proofmill.sandbox.exec.package_registries import is_pypi
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES
 from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
@@ -21,7 +22,6 @@ _PIP_OPTIONS = f"""{UV_OPTIONS} -r --requirement --requirements -c --constraint 
     --editable -t --target --prefix --no-binary --only-binary --upgrade-strategy --use-feature
     --config-settings --progress-bar --timeout --retries --trusted-host --src --override"""
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "--index", "--default-index")
-_COPIES_PYPI = re.compile(r"https://(pypi\.invalid|download\.pytorch\.invalid)/")
 # They set up CI, or send its results elsewhere. No test needs them.
 _CI_TOOLS = re.compile(
     r"pip|uv|pipx|pipenv|poetry(-.*)?|pdm|hatch|flit|nox(-.*)?|tox(-.*)?|twine|pre-commit(-uv)?"
@@ -80,7 +80,7 @@ class _Reader:
         self._groups(name.rpartition(":")[2] for name in options.values("--group"))
         self._extras(options.words("--extra") + [ALL] * options.has("--all-extras"))
         # PyPI may hold a stranger's package under the name of one from another index.
-        has_own_index = not all(map(_COPIES_PYPI.match, options.values(*_INDEX_OPTIONS)))
+        has_own_index = not all(map(is_pypi, options.values(*_INDEX_OPTIONS)))
         for word in words:
             if not self._local(word) and not has_own_index:
                 self._package(word)

@@ -11,11 +11,10 @@ from urllib.parse import quote
 from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.env.python.declared_deps import read_pipfile_lock, uv_source
-from proofmill.sandbox.exec.package_registries import index_url, named_indexes
+from proofmill.sandbox.exec.package_registries import index_url, is_pypi, named_indexes, pypi_url
 from proofmill.sandbox.git.read_toml_and_ini import Table, entries, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
-_PYPI = re.compile(r"https?://(www\.)?pypi\.(python\.)?invalid(/|$)")
 _CREDENTIALS = re.compile(r"://[^/\s]*@")
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url)[ =]*(\S+)")
 _NAME_AND_URL = re.compile(r"(?:([\w.-]+)=)?(.*)")
@@ -101,7 +100,7 @@ def address_with_credentials(index: Index) -> str:
     """Return an index's address, with the credentials that the caller has for this very index."""
     default_name, default_url = _NAME_AND_URL.findall(index_url())[0]
     if not index.url or _is_same(index.url, default_url):
-        index = Index(default_url or "https://pypi.invalid/simple", default_name)
+        index = Index(default_url or pypi_url(), default_name)
     name = _variable_part(index.name)
     callers_own = {_variable_part(key): url for key, url in named_indexes().items()}
     if not name or not _is_same(index.url, callers_own.get(name, index.url)):
@@ -125,7 +124,7 @@ def _is_same(url: str, other: str) -> bool:
 
 def _index(url: object, name: object = "", *, is_flat: bool = False) -> Index:
     """Return an index. The caller's default stands in for PyPI, which it may mirror."""
-    if not url or _PYPI.match(str(url)):
+    if not url or is_pypi(str(url)):
         return Index()
     # uv takes a list of addresses with spaces between them.
     return Index(re.sub(r"\s", "%20", str(url)), str(name), is_flat)

@@ -20,6 +20,7 @@ from proofmill.sandbox.env.python.indexes import (
 )
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides, InstallPlan
 from proofmill.sandbox.env.python.installer import InstallError, refuse_new_variables
+from proofmill.sandbox.exec.package_registries import pypi_url
 from proofmill.sandbox.git.tree import Tree
 from support.backends import require
 
@@ -60,7 +61,7 @@ def no_own_settings(monkeypatch, tmp_path):
         },
         {
             "uv.lock": f"""package = [
-                {{name = "idna", source.registry = "https://pypi.invalid/simple"}},
+                {{name = "idna", source.registry = "{pypi_url()}"}},
                 {{name = "six", source.registry = "{URL}"}},
             ]"""
         },
