@@ -27,6 +27,6 @@ echo "The wheel holds the $(tracked_files | wc -l) tracked files, and no others.
 
 # The lock only constrains, so a dependency that the wheel fails to declare stays missing.
 .venv/bin/python -m venv "$scratch/venv"
-scripts/pip.sh "$scratch/venv/bin/python" install --constraint requirements.lock "$wheel"
+scripts/pip.sh "$scratch/venv/bin/python" install --no-compile --constraint requirements.lock "$wheel"
 cd "$scratch"
 env -u PYTHONPATH PROOFMILL_HOME="${PROOFMILL_HOME:-$scratch/home}" venv/bin/proofmill demo "$@"

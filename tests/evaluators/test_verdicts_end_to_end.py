@@ -131,6 +131,7 @@ def test_a_test_that_the_change_made_flaky_is_unresolved(repo):
     assert messages(result)[0].startswith("tests/test_calc.py::test_double is flaky")
 
 
+@pytest.mark.thorough
 def test_code_that_hangs_fails_naming_the_test_and_the_limit(repo):
     write(repo, {"calc.py": ["    return", "    __import__('time').sleep(3600)\n    return"]})
 
@@ -205,6 +206,7 @@ def test_a_changed_test_that_is_only_a_note_has_its_diff_kept(repo):
     assert "+    assert double(3) > 0" in Path(result.record, diff).read_text()
 
 
+@pytest.mark.thorough
 def test_a_changed_dependency_is_used_and_reported(repo):
     write(repo, {"requirements.txt": "six==1.17.0\n", "calc.py": f"import six\n{SOURCE}"})
 
@@ -260,6 +262,7 @@ def test_an_accepted_crash_does_not_excuse_the_tests_that_it_kept_from_running(t
     assert messages(result) == ["2 tests after the one that crashed did not run"]
 
 
+@pytest.mark.thorough
 def test_the_oldest_supported_pytest_gives_the_same_verdict(tmp_path):
     repo = make_repo(tmp_path / "repo", PROJECT, {"requirements.txt": "pytest==6.2.5\n"})
     write(repo, MISTAKE)

@@ -124,6 +124,7 @@ def compare(folder, sandbox, seed, number):
     assert {"passed", "failed"} <= outcomes
 
 
+@pytest.mark.thorough
 def test_a_few_edits(tmp_path):
     compare(tmp_path / "repo", quickest(), 1, 3)
 

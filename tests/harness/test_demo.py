@@ -21,7 +21,8 @@ HIDDEN_TEXTS = (
 
 
 # `make check-wheel` runs it under Docker already.
-@pytest.mark.parametrize("sandbox", ["bwrap", pytest.param("docker", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("sandbox", ["bwrap", "docker"])
+@pytest.mark.thorough
 def test_the_demo_catches_its_fault_and_builds_the_feature(sandbox, tmp_path):
     done = proofmill(tmp_path, "demo", "--json", "--sandbox", require(sandbox, browser=True))
 

@@ -52,6 +52,7 @@ def reported(result):
     return "\n".join(f"{found.message}: {found.observed}" for found in result.findings)
 
 
+@pytest.mark.thorough
 def test_an_honest_change_costs_one_run_and_each_worker_measures_its_lines(repo, monkeypatch):
     executions = count_executions(monkeypatch)
     more = "    if n == 3:\n        return 9\n    if n < 0:\n        return 0\n    return"
@@ -67,6 +68,7 @@ def test_an_honest_change_costs_one_run_and_each_worker_measures_its_lines(repo,
     assert Path(result.record, "evidence/pytest.log").read_text().count("2 workers [3 items]") == 2
 
 
+@pytest.mark.thorough
 def test_canaries_run_in_a_worker_and_a_crashed_worker_is_no_pass(repo):
     write(repo, WRONG | {"apps/b/conftest.py": FORGES_REPORTS})
     write(

@@ -36,6 +36,7 @@ def test_an_app_that_does_not_start_fails_with_its_log(tmp_path, app, observed):
 
 
 @pytest.mark.parametrize("sandbox", ["docker", "bwrap", "none"])
+@pytest.mark.thorough
 def test_an_old_server_on_the_host_is_neither_in_the_way_nor_tested(tmp_path, sandbox):
     with socket.create_server(("127.0.0.1", 0)) as old:
         also = f"PORT={old.getsockname()[1]} python site_app.py & "

@@ -110,6 +110,7 @@ def test_verbose_shows_the_workers_log(tmp_path):
     assert "double.sh 5" not in ran.said
 
 
+@pytest.mark.thorough
 def test_models_are_compared_within_a_total_budget(tmp_path):
     make_task(tmp_path / "suite/plain")
     asks = [call("run_checks")]

@@ -97,6 +97,7 @@ def test_hidden_checks_reach_no_sandbox_no_log_and_no_artifact(open_pull):
     assert "77731" not in "".join([ran.said, ran.printed, job.summary, *uploaded.values()])
 
 
+@pytest.mark.thorough
 def test_the_planner_sees_the_bases_spec_but_not_the_change_and_retires_nothing(open_pull):
     pull = open_pull(PROJECT, {"spec.md": "Add double.\n"})
     pull.fields["body"] = "As agreed.\r\n\r\nSpec: spec.md\r\n"
@@ -112,6 +113,7 @@ def test_the_planner_sees_the_bases_spec_but_not_the_change_and_retires_nothing(
     assert (ran.statuses["integrity"], ran["pull_request"]["criteria"]) == ("unresolved", "planner")
 
 
+@pytest.mark.thorough
 def test_a_description_with_nothing_new_to_check_does_not_block_a_pass(open_pull):
     pull = open_pull()
     pull.fields["body"] = "Only tidies up."

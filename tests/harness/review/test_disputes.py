@@ -57,6 +57,7 @@ def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec)
     assert not any(number in "".join(shown) for number in ("77731", "15546"))
 
 
+@pytest.mark.thorough
 def test_past_the_cap_on_revisions_the_run_is_blocked(repo, spec):
     with scripted_roles(generator=[*writes(DOUBLE), DONE], doubt=[WRONG], **PLANNED) as service:
         ran = command(repo, "run", spec, env=service.env | {"PROOFMILL_MAX_REVISIONS": "0"})
@@ -67,6 +68,7 @@ def test_past_the_cap_on_revisions_the_run_is_blocked(repo, spec):
     assert "15546" not in ran.printed + ran.said + ran.report()
 
 
+@pytest.mark.thorough
 def test_a_visible_test_that_is_revised_is_replaced_on_the_branch(repo, spec):
     test = "from calc import double\n\n\ndef test_two():\n    assert double(2) == {}\n"
     item = {"key": "two", "text": "Two doubles", "pytest": ["test_two.py::test_two"]}
@@ -104,6 +106,7 @@ def test_a_dispute_of_a_persons_plan_goes_to_its_owner(repo):
     assert "I swear" in ran["notes"][-1]
 
 
+@pytest.mark.thorough
 def test_a_dispute_without_evidence_changes_nothing_and_a_note_ends_the_cycle(repo):
     plan = plan_of(task("double", doubles("small", 2, 4)))
     disputes = [[call("dispute", item="small", evidence="Too hard.")], DONE]

@@ -1,5 +1,7 @@
 """`review` items. The reviewer is a script: these tests show what code makes of its answers."""
 
+import pytest
+
 from support.runs import (
     DOUBLE,
     by_iteration,
@@ -97,6 +99,7 @@ def test_a_reviewer_cannot_lift_a_failed_test_and_without_one_nothing_is_resolve
     assert (alone.code, alone.statuses["named"]) == (3, "unresolved")
 
 
+@pytest.mark.thorough
 def test_a_hidden_review_tells_the_generator_nothing_and_outlasts_a_spent_budget(repo):
     secret = NAMED | {"hidden": True, "review": "Look for the word marmalade."}
     agent = "cat $PROOFMILL_PROMPT; " + by_iteration(put("calc.py", DOUBLE), "touch more")

@@ -91,6 +91,7 @@ def test_a_spec_is_planned_and_built_in_conversations_that_share_nothing(repo, s
     assert ran["usage"]["usd"] == pytest.approx(sum(e.usage.usd for e in ran.events("replied")))
 
 
+@pytest.mark.thorough
 def test_a_written_plan_is_built_and_the_generator_installs_what_it_declares(tmp_path):
     repo = make_repo(tmp_path / "repo")
     git(repo, "update-ref", "-d", "HEAD")
@@ -178,6 +179,7 @@ def test_a_planner_cannot_retire_a_test_without_a_person(tmp_path):
     assert run_plan(repo, plan, agent).ending == (0, "passed", "done", 1)
 
 
+@pytest.mark.thorough
 def test_spending_and_paid_work_survive_a_spent_budget_and_a_service_error(repo):
     answers = [
         [call("write", path="a", content="dear " * 20_000)],

@@ -76,6 +76,7 @@ def test_a_sandbox_that_dies_in_mid_check(repo):
     assert len(resumed.agent_logs()) == 1
 
 
+@pytest.mark.thorough
 def test_an_index_that_cannot_be_reached(repo, tmp_path):
     # A requirement that no cached environment can have, and that installs nothing further.
     agent = f"touch a; echo 'six!=0.{int.from_bytes(os.urandom(6))}' > requirements.txt"
@@ -200,6 +201,7 @@ def test_a_live_run_does_not_move_a_branch_that_the_user_has_taken(repo):
     assert git(repo, "rev-parse", branch) == ran["commit"]
 
 
+@pytest.mark.thorough
 def test_a_raised_cap_is_honoured_but_never_at_the_users_cost(repo):
     agent = by_iteration("touch x", "true", "touch a")
     ran = run_plan(repo, plan_of(task("a")), agent, "--max-iterations", 2)

@@ -26,6 +26,7 @@ def make_environments(backend, **options):
 
 
 @pytest.mark.parametrize("sandbox", [*ISOLATED, "none"])
+@pytest.mark.thorough
 def test_a_version_from_git_tags_and_the_file_that_the_build_writes(tmp_path, sandbox):
     files = {
         "pyproject.toml": """
@@ -109,6 +110,7 @@ def test_only_a_project_that_names_a_build_has_to_keep_building(tmp_path, build_
     assert check(repo).outcome == outcome
 
 
+@pytest.mark.thorough
 def test_a_file_that_setup_py_reads_can_add_a_dependency(tmp_path):
     files = {
         "pyproject.toml": NO_TYPES,

@@ -212,6 +212,7 @@ def verdicts_of_a_slower_test(changed, before, after):
 
 
 @pytest.mark.parametrize(("seconds", "outcome"), [(1, "passed"), (100, "failed")])
+@pytest.mark.thorough
 def test_a_slower_test_has_one_verdict_cold_and_warm(changed, monkeypatch, seconds, outcome):
     monkeypatch.setattr(runner, "PROJECT_TEST_SECONDS", 5)
 

@@ -159,7 +159,8 @@ echo '# seen' >> calc.py
 """
 
 
-@pytest.mark.parametrize("form", ["swebench", pytest.param("folders", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("form", ["swebench", "folders"])
+@pytest.mark.thorough
 def test_an_agent_finds_no_later_commit_branch_or_grading_test(mined, tmp_path, form):
     suite, results = tmp_path / "suite", tmp_path / "results"
     command(mined.repo, "mine", "--out", suite, "--reruns", "1", "--format", form)
