@@ -190,7 +190,7 @@ def _install_local_packages(
     layout = sandbox.layout
     argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
     argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
-    argv += ["--python", f"{layout.env}/venv/bin/python", "--target", f"{layout.own}/site"]
+    argv += ["--python", layout.venv_python, "--target", f"{layout.own}/site"]
     for path in sorted(environment.install_plan.local):
         is_folder = path not in tree
         if is_folder:

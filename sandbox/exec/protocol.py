@@ -123,6 +123,11 @@ class Layout:
         """The folder for our scripts, and for the installed form of the project."""
         return f"{self.root}/own"
 
+    @property
+    def venv_python(self) -> str:
+        """The interpreter that has the project's dependencies."""
+        return f"{self.env}/venv/bin/python"
+
 
 class Sandbox(Protocol):
     """A place to run commands. Relative paths and commands start at `layout.work`."""

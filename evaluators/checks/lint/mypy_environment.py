@@ -40,7 +40,7 @@ def mypy_program(sandbox: Sandbox, config: MypyConfig, base: Tree) -> list[str]:
 
     The project's own plugins, with all that they import, come from a copy of the base.
     """
-    python = f"{sandbox.layout.env}/venv/bin/python"
+    python = sandbox.layout.venv_python
     copy = f"{sandbox.layout.own}/base"
     roots = [config.call.from_top("."), *config.search_path, *_import_roots(base)]
     own_plugins = []
@@ -79,7 +79,7 @@ def _copy_python_files(sandbox: Sandbox, tree: Tree, folder: str) -> None:
 
 def python_with(sandbox: Sandbox, packages: Sequence[str] | None) -> str:
     """Return a Python that has only mypy and these of the installed packages; for None, all."""
-    python = f"{sandbox.layout.env}/venv/bin/python"
+    python = sandbox.layout.venv_python
     # What a path or an address brings with it is not known.
     if packages is None or not all(parse_requirement(line) for line in packages):
         return python

@@ -1,7 +1,6 @@
 """Run pytest in a workspace, with one process for each test root and our plugin loaded."""
 
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -25,6 +24,7 @@ from proofmill.evaluators.runners.pytest.command_line import CommandLine
 from proofmill.evaluators.runners.pytest.stated_command import StatedCommand, stated_command
 from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
 from proofmill.evaluators.runners.python.run_process import Launch, Request, RunnerProcess
+from proofmill.evaluators.runners.python.test_functions import defines_a_test
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
 from proofmill.evaluators.verdict import PYTEST, Check, Note
 from proofmill.sandbox import cache
@@ -57,7 +57,6 @@ _PLUGIN_MODULES = (
     "xdist_plugin",
     "run_pytest",
 )
-_DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 
 
 def pytest_runners(
@@ -135,7 +134,7 @@ def _notes_on_command(evaluation: EvaluationInput, command: StatedCommand) -> It
     others = []
     for path in sorted(evaluation.tree.keys() - evaluation.locked_files):
         is_left_out = files.is_test_module(path) and command.leaves_out(path, files.head_roots)
-        if not is_left_out or not _DEFINES_A_TEST.search(evaluation.tree.text(path)):
+        if not is_left_out or not defines_a_test(evaluation.tree.text(path)):
             continue
         if path in files.changed:
             changed.append(path)
@@ -193,7 +192,7 @@ class PytestRunner:
         )
 
     def defines_tests(self, path: str) -> bool:
-        return bool(_DEFINES_A_TEST.search(self.tree.text(path)))
+        return defines_a_test(self.tree.text(path))
 
     def command_for(self, test: str) -> str:
         root = root_of(self._target.roots, file_of(test))

@@ -114,7 +114,7 @@ class RunnerProcess:
         launch = self.prepare(sandbox, request, options)
         scratch = request["scratch"]
         sandbox.write(f"{scratch}/run.py", request["loader"].encode())
-        python = f"{sandbox.layout.env}/venv/bin/python"
+        python = sandbox.layout.venv_python
         argv = [python, *launch.python_options, f"{scratch}/run.py"]
         if self.folder:
             # Python itself has to start there, since PYTHONPATH may be relative.

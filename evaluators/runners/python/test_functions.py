@@ -1,4 +1,4 @@
-"""Find the tests that only pytest runs: functions, and methods of plain classes."""
+"""Find tests in Python source, above all those that only pytest runs."""
 
 import ast
 import posixpath
@@ -10,12 +10,18 @@ from collections.abc import Sequence
 from proofmill.sandbox.git.tree import Tree
 
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
+_DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 _MAY_HOLD_ONE = re.compile(r"(?m)^((async )?def test|class Test\w*(\((object)?\))?:)")
 _CLASS_NAME = re.compile(r"(?m)^class (\w+)")
 _MAX_CHARACTERS = 1_000_000
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # Older runners call functions of these names to get a suite.
 _SUITE_MAKERS = ("test_suite", "test_main", "testsuite", "testSuite")
+
+
+def defines_a_test(source: str) -> bool:
+    """Return whether a function or a method in the source is named like a test."""
+    return bool(_DEFINES_A_TEST.search(source))
 
 
 def find_function_modules(tree: Tree) -> dict[str, tuple[str, ...]]:

@@ -12,17 +12,9 @@ from proofmill.sandbox.git.tree import Tree
 _DJANGO_SETUP_OPTIONS = ("--settings", "--pythonpath", "--testrunner", "--configuration")
 
 
-def split_program(command: TestCommand) -> tuple[list[str], list[str]]:
-    """Return Python's own options, and then `-m MODULE` or the script."""
-    words = list(command.program)
-    if words[-2:-1] == ["-m"]:
-        return words[:-2], words[-2:]
-    return words[:-1], words[-1:]
-
-
 def script_of(command: TestCommand) -> str | None:
     """Return the path of the script that the command runs, or None if it runs a module."""
-    _, program = split_program(command)
+    _, program = command.split_program()
     if program[0] == "-m":
         return None
     return posixpath.normpath(posixpath.join(command.folder, program[0]))
@@ -49,11 +41,11 @@ def command_for_test(command: TestCommand, tree: Tree, test: str) -> str:
     if _is_django_test(command):
         label = ".".join([_module_name(tree, file), *names])
         command = replace(command, args=("test", *_setup_options(command.args), label))
-    elif split_program(command)[1] == ["-m", "unittest"] and "discover" not in command.args:
+    elif command.split_program()[1] == ["-m", "unittest"] and "discover" not in command.args:
         path = posixpath.relpath(f"/{file}", f"/{command.folder}")
         label = ".".join([*path.removesuffix(".py").split("/"), *names])
         command = replace(command, args=(label,))
-    elif split_program(command)[1] == ["-m", "unittest"] and names:
+    elif command.split_program()[1] == ["-m", "unittest"] and names:
         # The arguments of `discover` decide how modules are imported, so they have to stay.
         command = replace(command, args=(*command.args, "-k", f"*.{'.'.join(names)}"))
     return render_test_command(command)

@@ -1,6 +1,5 @@
 """Run a project's own unittest command in a workspace, with our reporter hooked in."""
 
-import re
 from dataclasses import replace
 
 from proofmill.evaluators.pytest_config import find_test_case_modules
@@ -13,13 +12,12 @@ from proofmill.evaluators.runners.python.run_process import (
     RunnerProcess,
     is_whole_run,
 )
-from proofmill.evaluators.runners.python.test_functions import find_inherited_modules
-from proofmill.evaluators.runners.results import TestRun, file_of
-from proofmill.evaluators.runners.unittest.command_line import (
-    command_for_test,
-    repeatable_args,
-    split_program,
+from proofmill.evaluators.runners.python.test_functions import (
+    defines_a_test,
+    find_inherited_modules,
 )
+from proofmill.evaluators.runners.results import TestRun, file_of
+from proofmill.evaluators.runners.unittest.command_line import command_for_test, repeatable_args
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.env.workspace import Workspace
@@ -29,7 +27,6 @@ from proofmill.tasks.settings.model import Settings
 
 # Each is listed after those that it imports.
 _MODULES = ("naming", "outcomes", "tripwires", "suite_run", "reporter", "run_unittest")
-_DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 
 
 class UnittestRunner:
@@ -54,7 +51,7 @@ class UnittestRunner:
         return cache.key_of(source, repr(self._command), self.time_limit, self._test_seconds)
 
     def defines_tests(self, path: str) -> bool:
-        return bool(_DEFINES_A_TEST.search(self.tree.text(path)))
+        return defines_a_test(self.tree.text(path))
 
     def command_for(self, test: str) -> str:
         return command_for_test(self._command, self.tree, test)
@@ -82,7 +79,7 @@ class UnittestRunner:
 
     def _prepare(self, sandbox: Sandbox, shared: Request, options: RunOptions) -> Launch:
         """Return what `inside/run_unittest.py` is started with."""
-        python_options, program = split_program(self._command)
+        python_options, program = self._command.split_program()
         request: Request = {"program": program, "args": repeatable_args(self._command)}
         if shared["has_gates"]:
             request["coverage_floor"] = floor_request(self._command)

@@ -38,7 +38,7 @@ class _CheckProcess:
         script = f"{sandbox.layout.own}/check_function.py"
         source = inside_source("proofmill.harness.bench.grading.inside", "check_function")
         sandbox.write(script, source.encode())
-        argv = [f"{sandbox.layout.env}/venv/bin/python", "-B", script]
+        argv = [sandbox.layout.venv_python, "-B", script]
         self._sandbox = sandbox
         self._job = sandbox.start(argv, {"PYTHONHASHSEED": "0"})
 

@@ -63,6 +63,13 @@ class TestCommand(ToolCommand):
     coverage_report: tuple[str, ...] | None = None
     """The options of a `coverage report` that follows, on this run's data alone. It is a gate."""
 
+    def split_program(self) -> tuple[list[str], list[str]]:
+        """Return Python's own options, and then `-m MODULE` or the script."""
+        words = list(self.program)
+        if words[-2:-1] == ["-m"]:
+            return words[:-2], words[-2:]
+        return words[:-1], words[-1:]
+
 
 @dataclass(frozen=True)
 class ProjectStatements:

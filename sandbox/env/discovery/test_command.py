@@ -198,7 +198,7 @@ def _error(line: str, problem: str) -> TestCommandError:
 
 def render_test_command(command: TestCommand) -> str:
     """Return a shell line from which `parse_test_command` makes the same command."""
-    options, program = _split_program(command.program)
+    options, program = command.split_program()
     if command.coverage_run is not None:
         launcher = ["python", *options, "-m"] if options else []
         argv = [*launcher, "coverage", "run", *command.coverage_run, *program]
@@ -213,9 +213,3 @@ def render_test_command(command: TestCommand) -> str:
     if command.coverage_report is not None:
         parts.append(shlex.join(["coverage", "report", *command.coverage_report]))
     return " && ".join(parts)
-
-
-def _split_program(program: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return Python's own options, and what names the module or script."""
-    length = 2 if program[-2:-1] == ("-m",) else 1
-    return program[:-length], program[-length:]

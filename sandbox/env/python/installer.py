@@ -69,7 +69,7 @@ class Installer:
         self._kept: set[str] = set()  # Pins that are never dropped.
         self._python_was_refused = False
         self._env = sandbox.layout.env
-        self._python = f"{self._env}/venv/bin/python"
+        self._python = sandbox.layout.venv_python
         self._variables = {
             **uv_variables(),
             "UV_CACHE_DIR": f"{self._env}/cache",
