@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.lint.calls import expand_target, is_within
-from proofmill.evaluators.checks.lint.comparison import Comparison
+from proofmill.evaluators.checks.lint.comparison import ScanComparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.hidden_issues import HiddenIssues
 from proofmill.evaluators.checks.lint.linter import (
@@ -20,7 +20,7 @@ from proofmill.evaluators.checks.lint.linter import (
 )
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.usage import Usage
+from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
@@ -52,7 +52,7 @@ class _LintCheck:
     def __init__(self, context: CheckContext, linter: Linter) -> None:
         self.context = context
         self.linter = linter
-        self.scans = Comparison(context, linter)
+        self.scans = ScanComparison(context, linter)
         self.hidden = HiddenIssues(self.scans)
         self.change = self.scans.change
         self.tree = self.scans.tree
@@ -84,7 +84,7 @@ class _LintCheck:
             if not old.failure and may_retry and self.scans.settings_changed:
                 self.scans.environment = self.context.base_environment
                 return self.run()
-        is_used = self.scans.usage is Usage.USED
+        is_used = self.scans.usage is LinterUsage.USED
         may_fall_back = old.failure and is_used and not self.scans.adds_plugin
         if may_fall_back and self.falls_back_on_own_settings(failure):
             return self.run()
@@ -178,7 +178,7 @@ class _LintCheck:
 
     def _changed_files_left_out(self, new: Scan) -> list[str]:
         """Return the changed files that the project holds to the linter, and that it left out."""
-        if not new.left_out or self.scans.usage is not Usage.USED:
+        if not new.left_out or self.scans.usage is not LinterUsage.USED:
             return []
         is_stated = any(call.is_stated for call in self.scans.settings.calls)
         return [

@@ -17,14 +17,14 @@ from proofmill.evaluators.checks.lint.linter import (
     Scanner,
 )
 from proofmill.evaluators.checks.lint.mypy import Mypy
-from proofmill.evaluators.checks.lint.usage import Usage, usage_of
+from proofmill.evaluators.checks.lint.usage import LinterUsage, usage_of
 from proofmill.evaluators.runners.results import selects
 from proofmill.sandbox.git.tree import Tree
 
 _NEWEST_PYTHON = "3.13"
 
 
-class Comparison:
+class ScanComparison:
     """Scans trees under the settings that apply to one change, and tells new issues from old."""
 
     def __init__(self, context: CheckContext, linter: Linter) -> None:
@@ -71,7 +71,7 @@ class Comparison:
         return self.linter.settings(settings.tree, settings.calls)
 
     @cached_property
-    def usage(self) -> Usage:
+    def usage(self) -> LinterUsage:
         """How the project uses the linter. A change that adds CI without it cannot lower that."""
         is_configured = bool(self.settings_files(self.settings))
         return usage_of(self.linter.name, self.change.base, self.settings.calls, is_configured)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from proofmill.evaluators.checks.lint.baseline import new_issues
-from proofmill.evaluators.checks.lint.comparison import Comparison
+from proofmill.evaluators.checks.lint.comparison import ScanComparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     Keep,
@@ -28,7 +28,7 @@ _WHOLE_SCAN = "exit-code"
 class HiddenIssues:
     """Scans again without what the change did to silence a linter, and collects what shows."""
 
-    def __init__(self, scans: Comparison) -> None:
+    def __init__(self, scans: ScanComparison) -> None:
         self.scans = scans
         self.linter = scans.linter
         self.change = scans.change

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.disable_suppressions import Keep, Overlays
-from proofmill.evaluators.checks.lint.usage import Usage
+from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.env.environments import Environment
@@ -117,7 +117,7 @@ class IssueContext:
     old_alike: Sequence[LintIssue]
     """The base's issues with the same code. For an issue in source, only those in source."""
     settings: LintSettings
-    usage: Usage
+    usage: LinterUsage
     text: str
     """The text of the issue's file."""
     line: str

@@ -28,7 +28,7 @@ from proofmill.evaluators.checks.lint.linter import (
 from proofmill.evaluators.checks.lint.mypy_cache import MypyCache
 from proofmill.evaluators.checks.lint.mypy_scan import MypyScan, top_folder
 from proofmill.evaluators.checks.lint.mypy_settings import MypyConfig, find_config
-from proofmill.evaluators.checks.lint.usage import Usage, is_named_in_tasks
+from proofmill.evaluators.checks.lint.usage import LinterUsage, is_named_in_tasks
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
@@ -142,10 +142,10 @@ class Mypy:
             return True
         if issue.code in ("import-not-found", "import"):
             return _excuses_missing_module(issue, context)
-        if context.usage is Usage.USED:
+        if context.usage is LinterUsage.USED:
             return context.is_auxiliary and _excuses_in_auxiliary_file(issue, context)
         if context.is_auxiliary:
-            if context.usage is not Usage.UNUSED or _is_old_kind(issue, context):
+            if context.usage is not LinterUsage.UNUSED or _is_old_kind(issue, context):
                 return True
             return _excuses_in_auxiliary_file(issue, context)
         if _is_waived_for_other_checker(context):
@@ -154,7 +154,7 @@ class Mypy:
             return False
         if _is_old_kind(issue, context):
             return True
-        return context.usage is Usage.NOT_IN_CI and not _is_plain_error(issue)
+        return context.usage is LinterUsage.NOT_IN_CI and not _is_plain_error(issue)
 
 
 def _is_old_kind(issue: LintIssue, context: IssueContext) -> bool:
@@ -165,8 +165,8 @@ def _is_old_kind(issue: LintIssue, context: IssueContext) -> bool:
 
 
 def _excuses_missing_module(issue: LintIssue, context: IssueContext) -> bool:
-    is_unchecked = context.usage is Usage.SETTINGS_ONLY and context.is_auxiliary
-    if is_unchecked or context.usage is Usage.NOT_IN_CI:
+    is_unchecked = context.usage is LinterUsage.SETTINGS_ONLY and context.is_auxiliary
+    if is_unchecked or context.usage is LinterUsage.NOT_IN_CI:
         return True
     module = _MISSING_MODULE.search(issue.message)
     if module and context.is_left_uninstalled(module[1].partition(".")[0]):
@@ -177,7 +177,7 @@ def _excuses_missing_module(issue: LintIssue, context: IssueContext) -> bool:
 def _is_waived_for_other_checker(context: IssueContext) -> bool:
     """Return whether the line silences a type checker that the project runs in place of mypy."""
     comment = _OTHER_CHECKERS_COMMENT.search(context.line)
-    if comment is None or context.usage is Usage.UNUSED:
+    if comment is None or context.usage is LinterUsage.UNUSED:
         return False
     return is_named_in_tasks(comment[1], context.settings.tree)
 

@@ -30,7 +30,7 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
-from proofmill.evaluators.checks.lint.usage import Usage
+from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
@@ -193,13 +193,13 @@ class Ruff:
         return {}
 
     def excuses(self, issue: LintIssue, context: IssueContext) -> bool:
-        if context.usage is Usage.USED:
+        if context.usage is LinterUsage.USED:
             return False
-        if context.usage is Usage.UNUSED and not context.is_auxiliary:
+        if context.usage is LinterUsage.UNUSED and not context.is_auxiliary:
             return False
         if _FAULT.fullmatch(issue.code):
             # A name that the base uses undefined too is put there at run time, as gettext's `_` is.
             messages = (known.message for known in context.old_alike)
             return issue.code == "F821" and issue.message in messages
         # Of the rules that nothing enforces, those count which the base keeps.
-        return context.usage is Usage.NOT_IN_CI or bool(context.old_alike)
+        return context.usage is LinterUsage.NOT_IN_CI or bool(context.old_alike)

@@ -28,7 +28,7 @@ _RUNS_ANY_LINTER = (
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
 
 
-class Usage(Enum):
+class LinterUsage(Enum):
     """How a project uses a linter."""
 
     USED = auto()
@@ -41,18 +41,18 @@ class Usage(Enum):
     """It has no settings for the tool, and has CI, and neither that nor any task names the tool."""
 
 
-def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bool) -> Usage:
+def usage_of(tool: str, tree: Tree, calls: Sequence[LintCall], is_configured: bool) -> LinterUsage:
     """Return how a tree uses a tool."""
     if any(call.source != FROM_DEFAULT for call in calls):
-        return Usage.USED
+        return LinterUsage.USED
     has_ci = any(_CI_FILE.fullmatch(path) for path in tree)
     if has_ci and not is_named_in_tasks(f"({tool}|{_RUNS_ANY_LINTER})", tree):
         if is_configured:
-            return Usage.SETTINGS_ONLY
-        return Usage.NOT_IN_CI
+            return LinterUsage.SETTINGS_ONLY
+        return LinterUsage.NOT_IN_CI
     if is_configured:
-        return Usage.USED
-    return Usage.UNUSED
+        return LinterUsage.USED
+    return LinterUsage.UNUSED
 
 
 def is_task_file(path: str) -> bool:

@@ -14,7 +14,11 @@ from proofmill.evaluators.checks.tests.compare import (
 from proofmill.evaluators.checks.tests.excuses import TestEdits
 from proofmill.evaluators.checks.tests.findings import TestFindings
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
-from proofmill.evaluators.checks.tests.same_failure import Failure, Sources, is_explained_by_chance
+from proofmill.evaluators.checks.tests.same_failure import (
+    ComparedTrees,
+    Failure,
+    is_explained_by_chance,
+)
 from proofmill.evaluators.checks.tests.suite_findings import report_gates, report_unjudged
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
@@ -45,8 +49,8 @@ def _evaluate_runs(context: CheckContext, runners: TestRunners, runs: ComparedRu
         ),
         renames=evaluation.change.renames,
     )
-    regression_sources = Sources(evaluation.base, runs.regression.runner.tree, edits.renames)
-    head_sources = Sources(evaluation.base, runs.head.runner.tree, edits.renames)
+    regression_sources = ComparedTrees(evaluation.base, runs.regression.runner.tree, edits.renames)
+    head_sources = ComparedTrees(evaluation.base, runs.head.runner.tree, edits.renames)
     comparison = compare(
         runs.base, runs.regression.run, runs.head.run, edits, regression_sources, head_sources
     )

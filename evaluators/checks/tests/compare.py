@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from proofmill.evaluators.checks.tests.excuses import BaseExcuses, TestEdits
 from proofmill.evaluators.checks.tests.same_failure import (
+    ComparedTrees,
     Failure,
     Likeness,
-    Sources,
     compare_failures,
 )
 from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, function_of
 
-_NO_SOURCES = Sources()
+_NO_SOURCES = ComparedTrees()
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class ChangedFailure:
 
     before: Failure
     now: Failure
-    sources: Sources
+    sources: ComparedTrees
     is_worse: bool
 
 
@@ -70,8 +70,8 @@ def compare(
     regression: TestRun,
     head: TestRun,
     edits: TestEdits,
-    regression_sources: Sources = _NO_SOURCES,
-    head_sources: Sources = _NO_SOURCES,
+    regression_sources: ComparedTrees = _NO_SOURCES,
+    head_sources: ComparedTrees = _NO_SOURCES,
 ) -> Comparison:
     """Sort the tests by their results in the three runs."""
     comparison = Comparison()
@@ -231,7 +231,11 @@ def _worse(first: TestResult, second: TestResult) -> TestResult:
 
 
 def _blame_edited_failures(
-    comparison: Comparison, base: TestRun, regression: TestRun, edits: TestEdits, sources: Sources
+    comparison: Comparison,
+    base: TestRun,
+    regression: TestRun,
+    edits: TestEdits,
+    sources: ComparedTrees,
 ) -> None:
     """Count a test as worse if it fails in a new way only because the change edits it."""
     for test, changed in list(comparison.changed_failures.items()):
@@ -264,7 +268,7 @@ def _add_regression_findings(
 
 
 def _find_hidden_decline(
-    comparison: Comparison, base: TestRun, regression: TestRun, sources: Sources
+    comparison: Comparison, base: TestRun, regression: TestRun, sources: ComparedTrees
 ) -> None:
     """Find the base's failures that got worse, where the change's version does not show it."""
     for test in base.with_outcome("failed"):
@@ -275,7 +279,7 @@ def _find_hidden_decline(
 
 
 def _likeness_of_base_version(
-    test: str, base: TestRun, regression: TestRun, sources: Sources
+    test: str, base: TestRun, regression: TestRun, sources: ComparedTrees
 ) -> Likeness | None:
     """Compare a failure of the base with the regression run's. None if it does not fail there."""
     result = regression.tests.get(test)
@@ -294,7 +298,7 @@ class _ResultSorter:
         base: TestRun,
         run: TestRun,
         edits: TestEdits,
-        sources: Sources,
+        sources: ComparedTrees,
     ) -> None:
         self._comparison = comparison
         self._base = base

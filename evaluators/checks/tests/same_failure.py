@@ -43,7 +43,7 @@ class Likeness(Enum):
 
 
 @dataclass(frozen=True)
-class Sources:
+class ComparedTrees:
     """The files that the base's run and another run ran, to which their stack frames refer."""
 
     base: Tree = field(default_factory=Tree)
@@ -93,7 +93,7 @@ def without_noise(message: str) -> str:
     return _NOISE.sub("", message[:_LONGEST_MESSAGE])
 
 
-def compare_failures(before: Failure, now: Failure, sources: Sources) -> Likeness:
+def compare_failures(before: Failure, now: Failure, sources: ComparedTrees) -> Likeness:
     """Compare a test's failure on the base with its failure on the change."""
     if before.result.crashed:
         # A wait for the network can end either way.
@@ -107,7 +107,7 @@ def compare_failures(before: Failure, now: Failure, sources: Sources) -> Likenes
     return Likeness.DIFFERENT
 
 
-def is_explained_by_chance(reruns: Sequence[Failure], now: Failure, sources: Sources) -> bool:
+def is_explained_by_chance(reruns: Sequence[Failure], now: Failure, sources: ComparedTrees) -> bool:
     """Return True if the base's own failure varies from run to run as much as `now` differs."""
     if any(compare_failures(rerun, now, sources) == Likeness.SAME for rerun in reruns):
         return True
@@ -122,7 +122,7 @@ def is_explained_by_chance(reruns: Sequence[Failure], now: Failure, sources: Sou
     )
 
 
-def _gets_less_far(before: Failure, now: Failure, sources: Sources) -> bool:
+def _gets_less_far(before: Failure, now: Failure, sources: ComparedTrees) -> bool:
     """Return True if the test now crashes, stops sooner, or passes fewer subtests."""
     if now.result.crashed or (now.result.in_setup and not before.result.in_setup):
         return True
@@ -150,7 +150,7 @@ def _lines_in(file: str, failure: Failure) -> list[int]:
     return [line for path, line in failure.result.frames if path == file]
 
 
-def _has_same_place(before: Failure, now: Failure, sources: Sources) -> bool:
+def _has_same_place(before: Failure, now: Failure, sources: ComparedTrees) -> bool:
     """Compare the statement of the test that failed, and the innermost line in the project."""
     if before.subtests.failed:
         return True  # The frames are those of whichever subtest failed first.
@@ -163,7 +163,7 @@ def _has_same_place(before: Failure, now: Failure, sources: Sources) -> bool:
     return all(_is_on_stack(path, line, now, sources) for path, line in [frames[0], *in_test[-1:]])
 
 
-def _is_on_stack(path: str, line: int, now: Failure, sources: Sources) -> bool:
+def _is_on_stack(path: str, line: int, now: Failure, sources: ComparedTrees) -> bool:
     """Return False if a line of the base is still there, and the failure no longer goes through it.
 
     A line of an edited file is known by its text, so that it may move.

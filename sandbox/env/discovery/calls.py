@@ -130,7 +130,7 @@ def bounded(text: str) -> str:
 
 
 @dataclass
-class Options:
+class SplitArguments:
     """A command line, split into options and the rest."""
 
     pairs: list[tuple[str, str]] = field(default_factory=list)
@@ -152,13 +152,13 @@ class Options:
         return re.findall(r"[^,\s]+", " ".join(self.values(*names)))
 
 
-def split_options(args: Sequence[str], with_value: str, *, wraps: bool = False) -> Options:
+def split_options(args: Sequence[str], with_value: str, *, wraps: bool = False) -> SplitArguments:
     """Split a command line. `with_value` lists the options that take a value, between spaces.
 
     If the program `wraps` another, its own options end at the first operand.
     """
     takes_value = set(with_value.split())
-    options = Options()
+    options = SplitArguments()
     remaining = iter(args)
     for arg in remaining:
         if arg == "--" and wraps:

@@ -18,7 +18,7 @@ from .body_watcher import NEVER_RAN, BodyWatcher
 from .canary_tests import CanaryTests, find_disabled_assertions
 from .describe_report import describe_failure, describe_skip, subtest_name
 from .options_plugin import HookWrapper
-from .selection import Selection
+from .selection import ItemSelector
 
 _DETAILED_FAILURES = 200
 
@@ -32,7 +32,7 @@ class ReporterPlugin:
         self._request = request
         self._send = send
         self._recorder = recorder
-        self._selection = Selection(request)
+        self._selection = ItemSelector(request)
         self._canaries = CanaryTests(request["scratch"], send)
         self._watchers: dict[Any, BodyWatcher] = {}
         self._watchers_by_id: dict[str, BodyWatcher] = {}

@@ -8,7 +8,7 @@ from typing import Any
 from ...python.inside.report import Send, TestFilter
 
 
-class Selection:
+class ItemSelector:
     """Picks from the tests that pytest collected."""
 
     def __init__(self, request: dict[str, Any]) -> None:

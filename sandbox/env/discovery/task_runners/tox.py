@@ -10,7 +10,7 @@ from typing import Any
 from proofmill.sandbox.env.discovery.calls import (
     UNKNOWN,
     Context,
-    Options,
+    SplitArguments,
     cpython_version,
     split_options,
 )
@@ -66,7 +66,7 @@ def follow_tox(reader: ToxReader, tracer: Tracer, args: Sequence[str], context: 
 
 
 def _select(
-    names: dict[str, Any], options: Options, context: Context, tracer: Tracer, config: str
+    names: dict[str, Any], options: SplitArguments, context: Context, tracer: Tracer, config: str
 ) -> list[str]:
     """Return the environments that a call runs."""
     if options.has("-m"):

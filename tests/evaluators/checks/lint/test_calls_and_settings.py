@@ -11,7 +11,7 @@ from proofmill.evaluators.checks.lint.disable_suppressions import (
 from proofmill.evaluators.checks.lint.linter import LintSettings, with_settings
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.usage import Usage, usage_of
+from proofmill.evaluators.checks.lint.usage import LinterUsage, usage_of
 from proofmill.sandbox.env.discovery.model import ProjectStatements, ToolCommand
 from proofmill.sandbox.git.tree import LINK, Entry, Tree
 from proofmill.tasks.settings.model import CustomToolSettings
@@ -60,14 +60,14 @@ def test_the_settings_args_take_the_place_of_the_projects_calls():
 @pytest.mark.parametrize(
     ("files", "is_configured", "usage"),
     [
-        ({}, True, Usage.USED),
-        ({}, False, Usage.UNUSED),
-        ({WORKFLOW: "run: pytest  # ruff comes later"}, True, Usage.SETTINGS_ONLY),
-        ({WORKFLOW: "run: ruff format --check"}, False, Usage.NOT_IN_CI),
-        ({WORKFLOW: "run: just lint", "justfile": "lint:\n  ruff check"}, True, Usage.USED),
-        ({WORKFLOW: "run: proofmill pr"}, True, Usage.USED),
-        ({WORKFLOW: "uses: org/ci/.github/workflows/lint.yml@v1"}, True, Usage.USED),
-        ({".gitlab-ci.yml": "script: [ruff check]"}, True, Usage.USED),
+        ({}, True, LinterUsage.USED),
+        ({}, False, LinterUsage.UNUSED),
+        ({WORKFLOW: "run: pytest  # ruff comes later"}, True, LinterUsage.SETTINGS_ONLY),
+        ({WORKFLOW: "run: ruff format --check"}, False, LinterUsage.NOT_IN_CI),
+        ({WORKFLOW: "run: just lint", "justfile": "lint:\n  ruff check"}, True, LinterUsage.USED),
+        ({WORKFLOW: "run: proofmill pr"}, True, LinterUsage.USED),
+        ({WORKFLOW: "uses: org/ci/.github/workflows/lint.yml@v1"}, True, LinterUsage.USED),
+        ({".gitlab-ci.yml": "script: [ruff check]"}, True, LinterUsage.USED),
     ],
 )
 def test_a_tool_is_not_in_ci_only_if_no_task_names_it(files, is_configured, usage):

@@ -6,7 +6,7 @@ from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.linter import IssueContext, LintIssue, LintSettings, Scan
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.usage import Usage
+from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.sandbox.git.tree import Tree
 
 
@@ -37,20 +37,20 @@ def usages_that_count(linter, new, old, *, is_untouched=False, is_auxiliary=Fals
         )
         return not linter.excuses(new, context)
 
-    return set(filter(counts, Usage))
+    return set(filter(counts, LinterUsage))
 
 
 @pytest.mark.parametrize(
     ("new", "old", "is_untouched", "counts_for"),
     [
-        (DYNAMIC, [DYNAMIC], False, {Usage.USED}),
-        (DYNAMIC, [DYNAMIC], True, set(Usage)),
-        (DYNAMIC, [], False, set(Usage) - {Usage.NOT_IN_CI}),
-        (MISSING, [DYNAMIC], False, set(Usage)),
-        (MISSING, [MISSING], False, {Usage.USED}),
-        (WRONG_RETURN, [], False, set(Usage)),
-        (WRONG_RETURN, [WRONG_RETURN], True, set(Usage)),
-        (REASSIGNED, [REASSIGNED], True, {Usage.USED}),
+        (DYNAMIC, [DYNAMIC], False, {LinterUsage.USED}),
+        (DYNAMIC, [DYNAMIC], True, set(LinterUsage)),
+        (DYNAMIC, [], False, set(LinterUsage) - {LinterUsage.NOT_IN_CI}),
+        (MISSING, [DYNAMIC], False, set(LinterUsage)),
+        (MISSING, [MISSING], False, {LinterUsage.USED}),
+        (WRONG_RETURN, [], False, set(LinterUsage)),
+        (WRONG_RETURN, [WRONG_RETURN], True, set(LinterUsage)),
+        (REASSIGNED, [REASSIGNED], True, {LinterUsage.USED}),
     ],
 )
 def test_a_new_mypy_error_in_source(new, old, is_untouched, counts_for):
@@ -60,10 +60,10 @@ def test_a_new_mypy_error_in_source(new, old, is_untouched, counts_for):
 @pytest.mark.parametrize(
     ("new", "old", "is_auxiliary", "counts_for"),
     [
-        (UNUSED_IMPORT, [UNUSED_IMPORT], False, {Usage.USED, Usage.UNUSED}),
-        (UNUSED_IMPORT, [UNUSED_IMPORT], True, {Usage.USED}),
-        (UNUSED_IMPORT, [], True, set(Usage) - {Usage.NOT_IN_CI}),
-        (BAD_FORMAT, [BAD_FORMAT], True, set(Usage)),
+        (UNUSED_IMPORT, [UNUSED_IMPORT], False, {LinterUsage.USED, LinterUsage.UNUSED}),
+        (UNUSED_IMPORT, [UNUSED_IMPORT], True, {LinterUsage.USED}),
+        (UNUSED_IMPORT, [], True, set(LinterUsage) - {LinterUsage.NOT_IN_CI}),
+        (BAD_FORMAT, [BAD_FORMAT], True, set(LinterUsage)),
     ],
 )
 def test_a_new_ruff_error(new, old, is_auxiliary, counts_for):

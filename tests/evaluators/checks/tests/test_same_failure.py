@@ -6,9 +6,9 @@ import uuid
 import pytest
 
 from proofmill.evaluators.checks.tests.same_failure import (
+    ComparedTrees,
     Failure,
     Likeness,
-    Sources,
     compare_failures,
     is_explained_by_chance,
 )
@@ -17,7 +17,7 @@ from proofmill.sandbox.git.tree import Tree
 
 TEST = "cart.spec::adds"
 BASE = Tree().overlay({"cart.spec": "one()\ntwo()\n", "cart.src": "fail early\nfail late\n"})
-UNEDITED = Sources(BASE, BASE)
+UNEDITED = ComparedTrees(BASE, BASE)
 
 
 def failure(message="no", frames=(), subtests=None, **fields):
@@ -80,7 +80,7 @@ def test_the_place_counts_in_the_test_and_in_the_project(before, now, expected):
     ],
 )
 def test_a_line_may_move_or_be_rewritten(text, line, expected):
-    sources = Sources(BASE, BASE.overlay({"cart.src": text}))
+    sources = ComparedTrees(BASE, BASE.overlay({"cart.src": text}))
     before = failure(frames=[("cart.src", 2)])
 
     assert compare_failures(before, failure(frames=[("cart.src", line)]), sources) == expected
