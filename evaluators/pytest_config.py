@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from proofmill.sandbox.env.python.django_settings import manage_script
+from proofmill.sandbox.git.parse_files import (
+    PYTEST_CONFIG_CANDIDATES,
+    PYTEST_CONFIG_FILES,
+    read_pytest_section,
+    table,
+)
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, workspace_members
-from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, table
-from proofmill.sandbox.git.tree import Tree, folders_of
-
-# Files that hold pytest's settings and nothing else, in pytest's order of preference.
-PYTEST_CONFIG_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-_SHARED_CONFIG_FILES = ("pyproject.toml", "tox.ini", "setup.cfg")
+from proofmill.sandbox.git.tree import Tree, folders_of, is_within
 
 DEFAULT_PATTERNS = ("test_*.py", "*_test.py")
 # unittest finds modules with these names. pytest has to be told.
@@ -51,9 +52,9 @@ class PytestConfig:
 
 def find_config(tree: Tree, folder: str = "") -> PytestConfig | None:
     """Return the configuration that pytest would choose among the files of one folder."""
-    for name in (*PYTEST_CONFIG_FILES, *_SHARED_CONFIG_FILES):
+    for name in PYTEST_CONFIG_CANDIDATES:
         path = posixpath.join(folder, name)
-        values = _read_pytest_section(tree, path)
+        values = read_pytest_section(tree, path)
         if values or (name in PYTEST_CONFIG_FILES and path in tree):
             return PytestConfig(path, values)
     return None
@@ -63,18 +64,7 @@ def read_config(tree: Tree, path: str) -> PytestConfig | None:
     """Return the configuration in the file that `-c` names, or None if there is no such file."""
     if path not in tree:
         return None
-    return PytestConfig(path, _read_pytest_section(tree, path))
-
-
-def _read_pytest_section(tree: Tree, path: str) -> dict[str, Any]:
-    name = posixpath.basename(path)
-    if name in ("pytest.toml", ".pytest.toml"):
-        return table(read_toml(tree, path), "pytest")
-    if name.endswith(".toml"):
-        return table(read_toml(tree, path), "tool", "pytest")
-    if name.endswith(".cfg"):
-        return read_ini(tree, path).get("tool:pytest", {})
-    return read_ini(tree, path).get("pytest", {})
+    return PytestConfig(path, read_pytest_section(tree, path))
 
 
 def find_unittest_modules(tree: Tree) -> list[str]:
@@ -194,11 +184,6 @@ def find_nearest_config(tree: Tree, path: str) -> PytestConfig | None:
         if config:
             return config
     return None
-
-
-def is_within(path: str, folder: str) -> bool:
-    """Return True if the path is the folder or lies below it."""
-    return not folder or path == folder or path.startswith(f"{folder}/")
 
 
 def root_of(roots: Sequence[PytestRoot], path: str) -> PytestRoot:

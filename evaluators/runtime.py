@@ -11,8 +11,12 @@ from proofmill.evaluators.web.playwright_client import BrowserDriver
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import BaseTree, Environment, Environments
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
-from proofmill.sandbox.env.services import Services
-from proofmill.sandbox.env.setup_settings import AppRequirements, ServiceSpec, SetupFailure
+from proofmill.sandbox.env.setup_build_services import (
+    AppRequirements,
+    Services,
+    ServiceSpec,
+    SetupFailure,
+)
 from proofmill.sandbox.env.workspace import Workspace, install_and_build
 from proofmill.sandbox.exec.pool import SandboxPool
 from proofmill.sandbox.exec.protocol import (

@@ -2,8 +2,9 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
+
+from proofmill.sandbox.git.parse_files import parse_python
 
 _TEST_RUNNER = re.compile(r"_?pytest(\.[\w.]+)?|PYTEST_\w+|PROOFMILL_\w+")
 _INTROSPECTION = {"modules", "environ", "getenv", "argv", "import_module", "__import__"}
@@ -13,12 +14,7 @@ _ALWAYS_MATCHING = {"__eq__": True, "__ne__": False, "__contains__": True}
 
 def parse(text: str) -> ast.Module:
     """Parse Python source. Text that cannot be parsed gives an empty module."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):  # The last two, by nesting.
-        return ast.Module([], [])
+    return parse_python(text) or ast.Module([], [])
 
 
 def runner_mentions(module: ast.Module) -> Iterator[int]:

@@ -18,8 +18,7 @@ from proofmill.sandbox.env.python.choose_python import stated_versions
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
-from proofmill.sandbox.env.setup_and_build import paths_in_command
-from proofmill.sandbox.env.setup_settings import SetupFailure
+from proofmill.sandbox.env.setup_build_services import SetupFailure, paths_in_command
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.tree import Tree
 

@@ -17,11 +17,10 @@ from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy
 from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
-from proofmill.sandbox.env.setup_settings import AppRequirements
+from proofmill.sandbox.env.setup_build_services import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
-from proofmill.sandbox.git.bytecode import source_of, survives_checkout
 from proofmill.sandbox.git.project_folders import package_folders
-from proofmill.sandbox.git.tree import folders_of
+from proofmill.sandbox.git.tree import folders_of, source_of, survives_checkout
 
 _BUILT_IN_TOOL = re.compile(
     r"(src/)?((pytest|_pytest|pluggy|xdist|execnet|mypy|ruff|coverage|unittest|doctest"

@@ -28,7 +28,7 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.verdict import Finding, Note
 from proofmill.sandbox.env.environments import Environment
-from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
+from proofmill.sandbox.git.parse_files import read_toml, table
 from proofmill.sandbox.git.tree import LINK, Tree, folders_of
 
 KEY = "undeclared imports"

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from proofmill.harness.agents.cli_agent import CliAgent, agent_home, with_agent_on_path
 from proofmill.harness.agents.presets import Preset
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.conda_forge import install_node
+from proofmill.sandbox.env.node_and_rust import install_node
 from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError
 

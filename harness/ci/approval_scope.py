@@ -8,14 +8,13 @@ from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.usage import TASK_TABLES, is_task_file
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import Approval
-from proofmill.evaluators.pytest_config import PYTEST_CONFIG_FILES
 from proofmill.evaluators.runners.junit.files import RunnerFiles
 from proofmill.evaluators.testfiles import classify_change
 from proofmill.evaluators.verdict import Note
 from proofmill.harness.ci.checkout import common_ancestor
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.parse_files import PYTEST_CONFIG_FILES, read_toml, table
 from proofmill.sandbox.git.read_repository import Repository
-from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings
 

@@ -15,7 +15,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.crates import cargo_variables
 from proofmill.sandbox.env.discovery.model import (
     FROM_DEFAULT,
     FROM_SETTINGS,
@@ -26,6 +25,7 @@ from proofmill.sandbox.env.discovery.model import (
 from proofmill.sandbox.env.discovery.statements import read_statements
 from proofmill.sandbox.env.discovery.test_command import TestCommandError
 from proofmill.sandbox.env.layers import Layers, PythonLayer
+from proofmill.sandbox.env.node_and_rust import cargo_variables
 from proofmill.sandbox.env.python.choose_python import (
     allowed_versions,
     lowest_first,
@@ -47,6 +47,7 @@ from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
     InstallPlanError,
+    apply_uv_lock,
     make_install_plan,
 )
 from proofmill.sandbox.env.python.installer import (
@@ -54,8 +55,7 @@ from proofmill.sandbox.env.python.installer import (
     InstallError,
     refuse_new_variables,
 )
-from proofmill.sandbox.env.python.uv_lock import apply_uv_lock
-from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
+from proofmill.sandbox.env.setup_build_services import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
 from proofmill.sandbox.exec.protocol import Backend, Layout, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree

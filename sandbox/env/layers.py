@@ -12,19 +12,25 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.conda_forge import install_node, install_rust
-from proofmill.sandbox.env.crates import (
+from proofmill.sandbox.env.node_and_rust import (
     builds_with_rust,
     cargo_files,
     fetch_crates,
+    install_node,
+    install_rust,
     stated_rust_version,
 )
 from proofmill.sandbox.env.python.choose_python import allowed_versions
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlan
 from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
-from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
-from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
+from proofmill.sandbox.env.setup_build_services import (
+    AppRequirements,
+    SetupError,
+    SetupFailure,
+    run_setup,
+    setup_inputs,
+)
 from proofmill.sandbox.exec.protocol import (
     Backend,
     Sandbox,

@@ -6,9 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from proofmill.sandbox.env.environments import Environment, build_variables
-from proofmill.sandbox.env.services import Services
-from proofmill.sandbox.env.setup_and_build import extract_setup, run_build
-from proofmill.sandbox.env.setup_settings import AppRequirements, SetupFailure
+from proofmill.sandbox.env.setup_build_services import (
+    AppRequirements,
+    Services,
+    SetupFailure,
+    extract_setup,
+    run_build,
+)
 from proofmill.sandbox.exec.pool import SandboxPool
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree

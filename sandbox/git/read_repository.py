@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from proofmill.sandbox.git.bytecode import is_cached_bytecode, survives_checkout
 from proofmill.sandbox.git.command import (
     Git,
     GitError,
@@ -21,9 +20,20 @@ from proofmill.sandbox.git.command import (
     without_redirects,
 )
 from proofmill.sandbox.git.project_folders import find_project_folder
-from proofmill.sandbox.git.read_trees import MASK, WHOLE_REPOSITORY, ProjectView, TreeReader
-from proofmill.sandbox.git.tree import Entry, Tree, folders_of
-from proofmill.sandbox.git.write_trees import store_changes
+from proofmill.sandbox.git.read_and_write_trees import (
+    MASK,
+    WHOLE_REPOSITORY,
+    ProjectView,
+    TreeReader,
+    store_changes,
+)
+from proofmill.sandbox.git.tree import (
+    Entry,
+    Tree,
+    folders_of,
+    is_cached_bytecode,
+    survives_checkout,
+)
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from proofmill.sandbox.git.bytecode import is_cached_bytecode
 from proofmill.tasks.text_files import decode_lossy
 
 # Git's file modes.
@@ -22,6 +21,11 @@ _MAX_LINK_DEPTH = 8
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _T = TypeVar("_T")
+
+_MAX_LINKS = 8
+
+_FLAGS_OFFSET = 4
+_HASH_BASED = 0b01
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,11 @@ def folders_of(path: str) -> Iterator[str]:
         if not path:
             return
         yield path
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Return True if the path is the folder or lies below it."""
+    return not folder or path == folder or path.startswith(f"{folder}/")
 
 
 def is_safe_path(path: str) -> bool:
@@ -233,3 +242,37 @@ class Tree(Mapping[str, Entry]):
     def _digest(self) -> str:
         rows = [f"{path}\0{entry.mode}{entry.sha}\0" for path, entry in self._entries.items()]
         return hashlib.sha256("".join(sorted(rows)).encode(errors="surrogatepass")).hexdigest()
+
+
+def follow_links(tree: Tree, path: str) -> list[str]:
+    """Return each link on the way to a path, and then the path at which they end."""
+    links = []
+    for _ in range(_MAX_LINKS):
+        on_the_way = [*reversed(list(folders_of(path))), path]
+        link = next((each for each in on_the_way if each in tree and tree[each].mode == LINK), None)
+        if link is None:
+            break
+        links.append(link)
+        target = tree[link].fetch().decode(errors="replace")
+        path = posixpath.normpath(posixpath.join(link, "..", target) + path.removeprefix(link))
+    return [*links, path]
+
+
+def is_cached_bytecode(path: str) -> bool:
+    """Return whether Python would look at this path for a module's bytecode."""
+    return path.endswith(".pyc") and path.split("/")[-2:-1] == ["__pycache__"]
+
+
+def survives_checkout(data: bytes) -> bool:
+    """Return whether Python would run this bytecode in a fresh checkout.
+
+    The usual kind holds its source's time, and is thrown away when that differs. The kind that
+    holds a hash is believed wherever it is, whatever code it has (PEP 552).
+    """
+    return len(data) > _FLAGS_OFFSET and bool(data[_FLAGS_OFFSET] & _HASH_BASED)
+
+
+def source_of(path: str) -> str:
+    """Return the file that cached bytecode stands for."""
+    folder, _, name = path.rpartition("__pycache__/")
+    return f"{folder}{name.partition('.')[0]}.py"

@@ -34,9 +34,8 @@ from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.links import follow_links
-from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, table
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.parse_files import Table, read_toml, table
+from proofmill.sandbox.git.tree import Tree, follow_links
 from proofmill.tasks.settings.model import CustomToolSettings
 
 _OUTPUT_LIMIT = 2**26

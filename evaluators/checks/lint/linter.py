@@ -18,8 +18,7 @@ from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.links import follow_links
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.tree import Tree, follow_links
 
 logger = logging.getLogger(__name__)
 

@@ -32,8 +32,7 @@ from proofmill.evaluators.checks.lint.usage import LinterUsage, is_named_in_task
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.links import follow_links
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.tree import Tree, follow_links
 
 _REPORTS = "any-exprs cobertura-xml html linecount linecoverage lineprecision txt xml xslt-html"
 _DROPPED_WITH_VALUE = (

@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass
 
 from proofmill.evaluators.checks.lint.calls import LintCall
-from proofmill.sandbox.git.links import follow_links
-from proofmill.sandbox.git.read_toml_and_ini import Table, read_ini, read_toml, table
-from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.sandbox.git.parse_files import Table, read_ini, read_toml, table
+from proofmill.sandbox.git.tree import Tree, folders_of, follow_links
 
 _SETTINGS_FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
 _PLUGIN_SECTION = re.compile(r".+mypy|django-stubs")

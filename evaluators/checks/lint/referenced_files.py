@@ -4,8 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from proofmill.sandbox.git.links import follow_links
-from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.sandbox.git.tree import Tree, folders_of, follow_links
 
 SCRIPT = re.compile(r"(?m)(?:^|[;&|])[ \t]*(?:(?:python3?|node|sh|bash|source|\.) +)?([\w./-]+)")
 """Finds the programs that a shell line starts."""

@@ -34,9 +34,8 @@ from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.links import follow_links
-from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.parse_files import read_toml, table
+from proofmill.sandbox.git.tree import Tree, follow_links
 
 _SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
 _IGNORE_FILES = (".gitignore", ".ignore")

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
-from proofmill.sandbox.git.read_toml_and_ini import read_toml, table
+from proofmill.sandbox.git.parse_files import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _CI_FILE = re.compile(

@@ -20,7 +20,7 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerFactory, RunOptions, TestRunner, TestRunners
 from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.setup_settings import SetupFailure
+from proofmill.sandbox.env.setup_build_services import SetupFailure
 from proofmill.sandbox.env.workspace import Workspace
 
 logger = logging.getLogger(__name__)

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 
 from proofmill.evaluators.pytest_config import (
     DEFAULT_PATTERNS,
-    PYTEST_CONFIG_FILES,
     PytestConfig,
     PytestRoot,
     find_config,
     find_unittest_modules,
-    is_within,
     read_config,
     root_of,
 )
@@ -19,9 +17,9 @@ from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage
 from proofmill.evaluators.runners.pytest.stated_command import PLAIN_COMMAND, StatedCommand
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.python.django_settings import django_variables
-from proofmill.sandbox.git.links import follow_links
+from proofmill.sandbox.git.parse_files import PYTEST_CONFIG_FILES
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, subtree
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.tree import Tree, follow_links, is_within
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from proofmill.evaluators.pytest_config import is_within
 from proofmill.evaluators.runners.pytest.base_and_head_targets import Invocation, PytestTarget
 from proofmill.evaluators.runners.pytest.coverage_config import pytest_cov_arguments
 from proofmill.evaluators.runners.pytest.stated_command import join_path, read_arguments
 from proofmill.evaluators.runners.python.coverage_floor import floor_request
 from proofmill.evaluators.runners.results import file_of
+from proofmill.sandbox.git.tree import is_within
 from proofmill.tasks.settings.model import Settings
 
 

@@ -11,7 +11,7 @@ from proofmill.evaluators.runners.pytest.stated_command import (
     read_arguments,
 )
 from proofmill.evaluators.runners.python.coverage_floor import floor_request
-from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, table
+from proofmill.sandbox.git.parse_files import read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _DEFAULT_FILE = ".coveragerc"

@@ -10,14 +10,13 @@ from proofmill.evaluators.pytest_config import (
     PytestRoot,
     find_module_files,
     find_nearest_config,
-    is_within,
     read_config,
     root_of,
 )
 from proofmill.evaluators.runners.results import file_of
 from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.env.environments import Environment
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.tree import Tree, is_within
 from proofmill.tasks.settings.model import Settings
 
 # Options that only write reports, or pick tests by history or by shard. Their plugins may not even

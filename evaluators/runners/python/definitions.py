@@ -2,9 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+
+from proofmill.sandbox.git.parse_files import parse_python
 
 _LARGEST_PARSED_FILE = 2**20
 _LONGEST_NAME = 200
@@ -37,14 +39,13 @@ class Definition:
 
 def read_definitions(text: str) -> tuple[Definition, ...]:
     """Return a module's definitions. One that cannot be parsed is a single definition."""
+    module = None
     if len(text) <= _LARGEST_PARSED_FILE:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                module = ast.parse(text)
+        module = parse_python(text)
+    if module is not None:
+        with suppress(ValueError, RecursionError, MemoryError):  # A huge number, or deep nesting.
             imports = _imports(module)
             return tuple(_with_imports(each, imports) for each in _definitions(module.body, ""))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            pass  # It may be written for a later Python than ours.
     names = frozenset(_DEFINED_NAME.findall(text))
     return (Definition("", names, frozenset(re.findall(r"\w+", text)), range(0), text),)
 

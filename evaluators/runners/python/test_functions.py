@@ -3,10 +3,10 @@
 import ast
 import posixpath
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
+from proofmill.sandbox.git.parse_files import parse_python
 from proofmill.sandbox.git.tree import Tree
 
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
@@ -73,11 +73,8 @@ def _test_names(source: str) -> tuple[str, ...]:
     """Return a module's tests. A function that the module itself refers to is a helper."""
     if len(source) > _MAX_CHARACTERS or not _MAY_HOLD_ONE.search(source):
         return ()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        # It may be written for a newer Python than ours.
+    module = parse_python(source)
+    if module is None:
         return tuple(re.findall(r"(?m)^(?:async )?def (test\w*)", source))
     uses = Counter(node.id for node in ast.walk(module) if isinstance(node, ast.Name))
     names = []

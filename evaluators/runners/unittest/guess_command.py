@@ -8,7 +8,6 @@ from proofmill.evaluators.pytest_config import (
     find_config,
     find_test_case_modules,
     find_unittest_modules,
-    is_within,
 )
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
 from proofmill.sandbox.env.discovery.model import TestCommand
@@ -19,7 +18,7 @@ from proofmill.sandbox.env.python.django_settings import (
     test_script,
 )
 from proofmill.sandbox.git.project_folders import workspace_members
-from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.sandbox.git.tree import Tree, folders_of, is_within
 
 _IMPORTS_PYTEST = re.compile(r"(?m)^(import|from) pytest\b")
 _LOADS_TESTS = re.compile(r"(?m)^(def load_tests\(|load_tests *=)")

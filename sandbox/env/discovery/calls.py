@@ -179,3 +179,14 @@ def split_options(args: Sequence[str], with_value: str, *, wraps: bool = False) 
         else:
             options.operands.append(arg)
     return options
+
+
+def as_text(value: object) -> str:
+    """Return a value as it is put into a command."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str | int | float):
+        return str(value)
+    return UNKNOWN

@@ -12,8 +12,8 @@ from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Context, split_
 from proofmill.sandbox.env.discovery.model import Sourced
 from proofmill.sandbox.env.discovery.package_managers import UV_OPTIONS
 from proofmill.sandbox.exec.package_registries import is_pypi
+from proofmill.sandbox.git.parse_files import Table, read_toml, strings, table
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES
-from proofmill.sandbox.git.read_toml_and_ini import Table, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 ALL = "*"

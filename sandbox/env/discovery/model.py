@@ -102,3 +102,8 @@ class EnvironmentChoices:
     """The paths of requirements files."""
     exclude_newer: Sourced[str] | None = None
     """The date as of which packages were resolved, if not today."""
+
+
+def minor_of(version: str) -> int:
+    """Return 9 for "3.9"."""
+    return int(version.partition(".")[2])

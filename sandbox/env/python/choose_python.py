@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, Sourced
+from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, Sourced, minor_of
 from proofmill.sandbox.env.python.declared_deps import ProjectMetadata, read_metadata
 from proofmill.sandbox.git.project_folders import workspace_members
 from proofmill.sandbox.git.tree import Tree
@@ -21,10 +21,6 @@ def minor_version(text: str) -> str | None:
     if match is None:
         return None
     return match[1]
-
-
-def _minor(version: str) -> int:
-    return int(version.split(".")[1])
 
 
 def allowed_versions(
@@ -63,7 +59,7 @@ def supported_range(tree: Tree, project: ProjectMetadata) -> Sourced[str]:
 
 
 def lowest_first(versions: Iterable[str]) -> list[str]:
-    return sorted(versions, key=_minor)
+    return sorted(versions, key=minor_of)
 
 
 def lowest_to_fetch(
@@ -86,7 +82,7 @@ def released_by(versions: Sequence[str], date: str | None) -> list[str]:
     if date is None:
         return list(versions)
     # Since 3.8 in 2019, there is a release each October.
-    released = [version for version in versions if f"{2011 + _minor(version)}-10-15" <= date]
+    released = [version for version in versions if f"{2011 + minor_of(version)}-10-15" <= date]
     return released or lowest_first(versions)[:1]
 
 
@@ -104,7 +100,7 @@ def rank_pythons(
     if versions:
 
         def distance(version: str) -> int:
-            return min(abs(_minor(version) - _minor(other)) for other in versions)
+            return min(abs(minor_of(version) - minor_of(other)) for other in versions)
 
         return [Sourced(version, FROM_DEFAULT) for version in sorted(ascending, key=distance)]
     if supported.value:

@@ -5,7 +5,10 @@ import re
 from itertools import pairwise
 
 from proofmill.sandbox.env.discovery.model import Sourced, TestCommand
-from proofmill.sandbox.git.read_toml_and_ini import read_ini, read_toml, table
+from proofmill.sandbox.git.parse_files import (
+    PYTEST_CONFIG_CANDIDATES,
+    read_pytest_section,
+)
 from proofmill.sandbox.git.tree import Tree
 
 TEST_SCRIPT_NAMES = ("runtests.py", "run_tests.py")
@@ -28,15 +31,7 @@ _Settings = tuple[str, list[str]]
 
 def pytest_settings_text(tree: Tree) -> str:
     """Return all that the files at the top tell pytest, on one line, for searching."""
-    sections = [
-        table(read_toml(tree, "pyproject.toml"), "tool", "pytest"),
-        read_toml(tree, "pytest.toml"),
-        read_toml(tree, ".pytest.toml"),
-        read_ini(tree, "pytest.ini").get("pytest"),
-        read_ini(tree, ".pytest.ini").get("pytest"),
-        read_ini(tree, "tox.ini").get("pytest"),
-        read_ini(tree, "setup.cfg").get("tool:pytest"),
-    ]
+    sections = [read_pytest_section(tree, path) for path in PYTEST_CONFIG_CANDIDATES]
     return repr(sections).replace("\\n", " ")
 
 

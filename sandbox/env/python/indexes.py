@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.env.python.declared_deps import read_pipfile_lock, uv_source
 from proofmill.sandbox.exec.package_registries import index_url, is_pypi, named_indexes, pypi_url
-from proofmill.sandbox.git.read_toml_and_ini import Table, entries, read_toml, strings, table
+from proofmill.sandbox.git.parse_files import Table, entries, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 _CREDENTIALS = re.compile(r"://[^/\s]*@")

@@ -1,1 +1,1 @@
-"""Programs that run inside a sandbox. They use only the standard library, of Python 3.9."""
+"""Programs that run inside a sandbox. They need Python 3.9, and only `tox_config` a library."""

@@ -8,7 +8,7 @@ from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python import install_plan
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
-from proofmill.sandbox.env.setup_settings import AppRequirements, ServiceSpec
+from proofmill.sandbox.env.setup_build_services import AppRequirements, ServiceSpec
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.pool import SandboxPool
 from proofmill.sandbox.exec.protocol import SandboxOptions

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, bounded, split_options
 from proofmill.sandbox.env.discovery.package_managers import text_values
-from proofmill.sandbox.env.discovery.read_yaml import texts
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.read_toml_and_ini import Table, entries, read_toml, strings, table
+from proofmill.sandbox.git.parse_files import Table, entries, read_toml, strings, table, texts
 
 _TEST_ENVIRONMENT = "hatch-test"
 # Hatch's own defaults for `hatch test`.

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from proofmill.sandbox.env.discovery.calls import Context, Hook, split_options
 from proofmill.sandbox.env.discovery.model import HookFiles
-from proofmill.sandbox.env.discovery.read_yaml import read_yaml, texts
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.read_toml_and_ini import Table, entries, table
+from proofmill.sandbox.git.parse_files import Table, entries, read_yaml, table, texts
 
 CONFIG = ".pre-commit-config.yaml"
 # What the hooks' own repositories define.

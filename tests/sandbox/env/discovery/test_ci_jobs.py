@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.sandbox.env.discovery.calls import UNKNOWN
-from proofmill.sandbox.env.discovery.ci.expressions import PartlyKnown, evaluate
+from proofmill.sandbox.env.discovery.github_workflows import PartlyKnown, evaluate
 from proofmill.sandbox.env.discovery.model import Sourced
 from support.statements import WORKFLOW, installs_of, line_of, one_step, stated, workflow
 

@@ -5,11 +5,9 @@ import re
 from dataclasses import replace
 from string import Template
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Context
-from proofmill.sandbox.env.discovery.ci.expressions import as_text
-from proofmill.sandbox.env.discovery.read_yaml import read_yaml, texts
+from proofmill.sandbox.env.discovery.calls import UNKNOWN, Context, as_text
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.read_toml_and_ini import Table, entries, table
+from proofmill.sandbox.git.parse_files import Table, entries, read_yaml, table, texts
 
 _GITLAB = ".gitlab-ci.yml"
 _CIRCLE = ".circleci/config.yml"

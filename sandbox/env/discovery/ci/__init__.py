@@ -1,1 +1,0 @@
-"""Reads the jobs of CI services."""

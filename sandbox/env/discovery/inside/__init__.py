@@ -1,1 +1,0 @@
-"""Programs that run in a sandbox."""
