@@ -20,6 +20,9 @@ def describe_environment(
     exclude_newer = None
     if choices.exclude_newer:
         exclude_newer = _text(choices.exclude_newer)
+    build = None
+    if environment.statements.build and settings.build is None:
+        build = _text(environment.statements.build)
     return ChosenEnvironment(
         python=_text(choices.python),
         extras=_names(choices.extras),
@@ -27,6 +30,7 @@ def describe_environment(
         requirements=_names(choices.requirements),
         test_command=Choice(value=render_test_command(command), source=command.source),
         exclude_newer=exclude_newer,
+        build=build,
     )
 
 

@@ -74,6 +74,8 @@ class Code(StrEnum):
     """The `setup` command, the `build` command or a service failed."""
     SETUP_FAILS_ON_BASE = "setup-fails-on-base"
     """The `setup` command, the `build` command or a service fails on the base too."""
+    STATED_BUILD_FAILED = "stated-build-failed"
+    """The project's own steps before its tests fail here, and the change is not to blame."""
     SETUP_WITHOUT_INPUTS = "setup-without-inputs"
     """No file matches `setup_inputs`, so `setup` cannot work."""
 

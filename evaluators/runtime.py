@@ -138,14 +138,14 @@ class EvaluationRuntime:
             environment,
             tree,
             replace(self.options, network_of=network_of),
-            None if bare else _app_requirements(self.settings),
+            None if bare else self._requirements(environment),
             is_test_file=self._test_file_predicate(tree),
             on_failure=partial(self._raise_if_unexpected, environment, tree),
         )
 
     def setup_failures(self, environment: Environment, tree: Tree) -> list[SetupFailure]:
         """Try `setup`, `build` and the services on a tree, and return what fails."""
-        requirements = _app_requirements(self.settings)
+        requirements = self._requirements(environment)
         if not requirements.build and not requirements.services:
             return [environment.setup_failure] if environment.setup_failure else []
         key = self._setup_key(environment, tree)
@@ -167,7 +167,7 @@ class EvaluationRuntime:
 
         Returns the first thing that failed. The services end with the sandbox.
         """
-        requirements = _app_requirements(self.settings)
+        requirements = self._requirements(environment)
         is_test_file = self._test_file_predicate(tree)
         failures = install_and_build(sandbox, environment, tree, requirements, is_test_file)
         services = Services(self.backend, sandbox, requirements.services)
@@ -180,12 +180,20 @@ class EvaluationRuntime:
             return CommandResult(1, str(failures.setup or service_failure))
         return None
 
+    def _requirements(self, environment: Environment) -> AppRequirements:
+        """Return what the settings require, with the project's own steps if `build` is not set."""
+        requirements = _app_requirements(self.settings)
+        stated = environment.statements.build
+        if stated and requirements.build is None:
+            return replace(requirements, build=stated.value)
+        return requirements
+
     def _test_file_predicate(self, tree: Tree) -> Callable[[str], bool]:
         """Return `is_test_file` for a tree. Where it disagrees with the base, the base decides."""
         return classify_change(self.settings, self._base.tree or tree, tree).is_test_file
 
     def _setup_key(self, environment: Environment, tree: Tree) -> str:
-        requirements = asdict(_app_requirements(self.settings))
+        requirements = asdict(self._requirements(environment))
         include = {"env", "limits", "test_paths", "checks"}
         settings = self.settings.model_dump(mode="json", include=include)
         return cache.key_of(environment.key, tree.digest(), requirements, settings)

@@ -151,6 +151,7 @@ class ChosenEnvironment(FrozenModel):
     requirements: Choice
     test_command: Choice
     exclude_newer: Choice | None = None
+    build: Choice | None = None
 
     def listed(self) -> dict[str, Choice]:
         """Return the choices by their settings' names, without the empty defaults."""

@@ -175,6 +175,9 @@ class _EnvironmentCheck:
         # during the base's tests is noticed, and excuses nothing.
         on_base = self._runtime.setup_failures(base, self._inputs.base) if base else []
         failures = self._runtime.setup_failures(changed, self._inputs.tree)
+        if not self._is_build_required(base, changed, on_base):
+            self._note_failed_build(failures)
+            failures = [failure for failure in failures if failure.setting != "build"]
         if not failures:
             return True
         failure = failures[0]
@@ -190,6 +193,29 @@ class _EnvironmentCheck:
         else:
             self._report_setup_failure(failure, Code.SETUP_FAILED, failure.summary, "failed")
         return False
+
+    def _is_build_required(
+        self, base: Environment | None, changed: Environment, on_base: list[SetupFailure]
+    ) -> bool:
+        """Return whether the build is a setting, or is the base's own steps and works there.
+
+        Other steps that were read from the project may need a tool which only its CI has.
+        """
+        if self._runtime.settings.build is not None:
+            return True
+        if base is None or base.statements.build != changed.statements.build:
+            return False
+        return all(failure.setting == "services" for failure in on_base)
+
+    def _note_failed_build(self, failures: list[SetupFailure]) -> None:
+        for failure in failures:
+            if failure.setting == "build":
+                self._context.artifacts.keep("build.log", failure.log)
+                text = (
+                    f"The project's steps before its tests {failure.ending}, and the tests ran "
+                    f"all the same: {failure.command}. They ended with: {failure.log[-200:]}"
+                )
+                self.notes.append(Note(code=Code.STATED_BUILD_FAILED, text=text, not_checked=True))
 
     def _report_missing_inputs(self, failure: SetupFailure) -> None:
         """Report that `setup` has no files yet. A later task may add them; the last one must."""

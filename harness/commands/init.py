@@ -9,7 +9,7 @@ import tomlkit
 from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.runtime import open_runtime
-from proofmill.evaluators.verdict import ChosenEnvironment
+from proofmill.evaluators.verdict import Choice, ChosenEnvironment
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.safe_text import escape_unprintable
 from proofmill.sandbox.backends.registry import open_backend
@@ -67,15 +67,23 @@ def render_settings(chosen: ChosenEnvironment | None) -> str:
     lines = [
         "# Written by `proofmill init`. Remove a line to have that value detected each time.",
         "version = 1",
-        "",
-        "[environment]",
     ]
-    for name, choice in chosen.listed().items():
+    choices = chosen.listed()
+    build = choices.pop("build", None)
+    if build:
+        # Left unset, since no verdict is given while a `build` that is set fails.
+        setting = tomlkit.dumps({"build": build.value}).strip()
+        lines.append(f"# {setting}  # from {_source_of(build)}")
+    lines += ["", "[environment]"]
+    for name, choice in choices.items():
         setting = tomlkit.dumps({name: choice.value}).strip()
         if choice.source == FROM_DEFAULT:
             # Left unset, so that it gives way once the project does state one.
             lines.append(f"# {setting}  # the default: the project states none")
         else:
-            source = escape_unprintable(" ".join(choice.source.split()))
-            lines.append(f"{setting}  # from {source}")
+            lines.append(f"{setting}  # from {_source_of(choice)}")
     return "\n".join(lines) + "\n"
+
+
+def _source_of(choice: Choice) -> str:
+    return escape_unprintable(" ".join(choice.source.split()))

@@ -88,6 +88,16 @@ class TestCall:
         return self.call.context.session
 
 
+@dataclass(frozen=True)
+class ChosenTests:
+    """The command that stands for a project's test calls, and what is installed for it."""
+
+    command: TestCommand | None
+    installs: Installs
+    call: Call
+    """The call that the command is mainly taken from."""
+
+
 def _known(tests: Iterable[TestCall]) -> list[Arguments]:
     return [test.arguments for test in tests if test.arguments]
 
@@ -180,7 +190,7 @@ class TestChooser:
             return is_small
         return is_small and all(self._files.names_files_only(each) for each in known)
 
-    def choose(self, tests: list[TestCall], python: str) -> tuple[TestCommand | None, Installs]:
+    def choose(self, tests: list[TestCall], python: str) -> ChosenTests:
         """Return the command that stands for these calls on this Python, and what it needs."""
         distances = {test: _python_distance(test.session, python) for test in tests}
         repeatable = [test for test in tests if test.arguments] or tests
@@ -193,7 +203,7 @@ class TestChooser:
             far = self._from_other_pythons(far, best.arguments, _known(tests))
             command = self._for_whole_suite(best.arguments, tests + far)
         if best.arguments is None or command is None:
-            return None, self._installs([best])
+            return ChosenTests(None, self._installs([best]), best.call)
 
         others = []
         if command != best.arguments.command:
@@ -201,7 +211,8 @@ class TestChooser:
             others = [test for test in tests if test.arguments and test.arguments.selection != own]
             command = replace(command, coverage_report=None)  # Its floor was for a part.
         variables = _variables_for_tests(command.variables, best.session, self._tree)
-        return replace(command, variables=variables), self._installs([*others, best])
+        command = replace(command, variables=variables)
+        return ChosenTests(command, self._installs([*others, best]), best.call)
 
     def _from_other_pythons(
         self, far: list[TestCall], best: Arguments, near: list[Arguments]

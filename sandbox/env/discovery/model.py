@@ -85,6 +85,8 @@ class ProjectStatements:
     """What it installs for mypy and ruff, such as stubs. An extra is `.[typing]`."""
     lint_groups: Sourced[tuple[str, ...]] | None = None
     test_command: TestCommand | None = None
+    build: Sourced[str] | None = None
+    """A shell line of the steps that generate files before its tests."""
     mypy: tuple[ToolCommand, ...] = ()
     ruff: tuple[ToolCommand, ...] = ()
     """The calls of `ruff check`."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from proofmill.sandbox.env.discovery import package_managers
+from proofmill.sandbox.env.discovery.build_steps import stated_build
 from proofmill.sandbox.env.discovery.calls import Call, Session, TooComplex, cpython_version
 from proofmill.sandbox.env.discovery.choose_commands import (
     TestChooser,
@@ -174,7 +175,7 @@ def read_statements(
         python = next((each for each in pythons if versions and each in versions.value), assumed)
         if python != assumed:
             sources = Sources(tree, python, tox_reader)
-        statements = _for_tests(ProjectStatements(pythons=versions), chooser, sources, python)
+        statements = _for_tests(ProjectStatements(pythons=versions), tree, chooser, sources, python)
         statements = _for_linters(statements, tree, sources, python)
     return replace(statements, test_command=from_settings or statements.test_command)
 
@@ -204,15 +205,18 @@ def _choose_versions(statements: Iterable[Versions], at_hand: Sequence[str]) -> 
 
 
 def _for_tests(
-    statements: ProjectStatements, chooser: TestChooser, sources: Sources, python: str
+    statements: ProjectStatements, tree: Tree, chooser: TestChooser, sources: Sources, python: str
 ) -> ProjectStatements:
     tests = chooser.main_calls(itertools.chain(sources.in_ci(), sources.outside_ci("tests")))
     if not tests:
         return statements
-    command, installs = chooser.choose(tests, python)
+    chosen = chooser.choose(tests, python)
+    installs = chosen.installs
+    variables = chosen.command.variables if chosen.command else {}
     return replace(
         statements,
-        test_command=command,
+        test_command=chosen.command,
+        build=stated_build(chosen.call, variables, tree),
         extras=_names(installs.extras),
         groups=_names(installs.groups),
         requirements=tuple(installs.lines.values()),

@@ -7,6 +7,7 @@ import pytest
 from proofmill.evaluators.codes import Code
 from support.repos import check, make_repo, statuses, write
 from support.runs import ITEMS_ONLY, holds, plan_of, task
+from support.statements import one_step
 
 ONE_ITEM = plan_of(task("work", holds("works", "true", guard=True)))
 STEPS = {
@@ -117,3 +118,28 @@ def test_the_base_decides_which_files_a_build_may_not_rewrite(tmp_path):
     kept = holds("kept", "grep committed app/testing/expected.txt", guard=True)
     result = check_change(tmp_path, STEPS["build"], base, change, plan_of(task("work", kept)))
     assert statuses(result)["kept"] == "passed"
+
+
+def check_with_ci(folder, steps, change):
+    files = {
+        "prices.example": "3",
+        "shop.py": "def price():\n    return int(open('prices').read())\n",
+        "test_shop.py": "import shop\n\n\ndef test_price():\n    assert shop.price() == 3\n",
+        "proofmill.toml": "checks.mypy.enabled = false\nchecks.ruff.enabled = false\n",
+    }
+    repo = make_repo(folder / "repo", files, one_step(f"{steps}\npytest"))
+    write(repo, change)
+    return check(repo)
+
+
+def test_the_tests_get_what_ci_generates_even_if_a_later_step_lacks_its_tool(tmp_path):
+    steps = "cp prices.example prices\npybabel compile"
+    result = check_with_ci(tmp_path, steps, {"shop.py": "def price():\n    return 4\n"})
+    assert [finding.code for finding in result.findings] == [Code.TEST_BROKEN]
+    assert Code.STATED_BUILD_FAILED in [note.code for note in result.coded_notes]
+    assert result.environment.build.value == "cp prices.example prices && pybabel compile"
+
+
+def test_a_change_that_breaks_a_step_of_ci_fails(tmp_path):
+    result = check_with_ci(tmp_path, "mkdir out", {"out/notes.txt": "Now mkdir fails."})
+    assert [finding.code for finding in result.findings] == [Code.SETUP_FAILED]

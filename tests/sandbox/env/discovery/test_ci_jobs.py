@@ -269,3 +269,25 @@ def doubling(first, step):
 )
 def test_malformed_and_endless_files_state_nothing(files):
     assert stated(files).test_command is None
+
+
+@pytest.mark.parametrize(
+    ("step", "build"),
+    [
+        ("make cython", "cython shop/_fast.pyx"),
+        ("cp .env.example .env; mkdir -p logs", "cp .env.example .env && mkdir -p logs"),
+        ("python manage.py collectstatic --noinput", "python manage.py collectstatic --noinput"),
+        (
+            "(cd tests; django-admin compilemessages)",
+            "(cd tests && python -m django compilemessages)",
+        ),
+        ("cp .env.example tests/unit/test_a.py", None),
+        ("cp .env.example ~/.env; cp /etc/hosts hosts; mkdir /tmp/out", None),
+        ("cython $(python which_files.py)", None),
+        ("python manage.py migrate; flake8", None),
+    ],
+)
+def test_steps_that_generate_files_for_the_tests_are_the_build(step, build):
+    files = {"Makefile": "cython:\n\tcython shop/_fast.pyx\n", ".env.example": "", "manage.py": ""}
+    statements = stated(files | one_step(f"{step}\npytest\ntouch after"))
+    assert (statements.build and statements.build.value) == build
