@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.results import InlineTest, TestRun
 from proofmill.evaluators.verdict import Check, Note
@@ -111,3 +112,8 @@ RunnerChoice = TestRunners | Check
 """The runners of an evaluation, or the check to report if the framework does not apply to it."""
 RunnerFactory = Callable[[EvaluationInput, Environment, Environment], RunnerChoice]
 """Chooses the runners, given the base's environment and then the change's."""
+
+
+def not_applicable(key: str, code: Code, summary: str) -> Check:
+    """Return the `RunnerChoice` of a check that has no tests to run."""
+    return Check(key=key, code=code, status="not_applicable", summary=summary)

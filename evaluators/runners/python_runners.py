@@ -19,7 +19,7 @@ from proofmill.evaluators.pytest_config import (
     root_of,
 )
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
-from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
+from proofmill.evaluators.runners.pytest.base_and_head_targets import restore_coverage_config
 from proofmill.evaluators.runners.pytest.runner import (
     PROJECT_TEST_SECONDS,
     pytest_runners,
@@ -29,13 +29,12 @@ from proofmill.evaluators.runners.pytest.stated_command import StatedCommand
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
 from proofmill.evaluators.runners.python.trace_changes import trace_changes
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
-from proofmill.evaluators.runners.unittest.command_line import script_of
 from proofmill.evaluators.runners.unittest.guess_command import (
     find_load_tests_modules,
     guess_command,
     is_set_up_for_pytest,
 )
-from proofmill.evaluators.runners.unittest.runner import UnittestRunner
+from proofmill.evaluators.runners.unittest.runner import UnittestRunner, script_of
 from proofmill.evaluators.verdict import Check, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import TestCommand

@@ -9,13 +9,19 @@ from dataclasses import replace
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.junit.files import RunnerFiles
-from proofmill.evaluators.runners.junit.read_report import (
+from proofmill.evaluators.runners.junit.parse_report import (
     MAX_REPORT_BYTES,
+    FileLocator,
     UnreadableReport,
     read_cases,
+    to_test_run,
 )
-from proofmill.evaluators.runners.junit.results import FileLocator, to_test_run
-from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunners
+from proofmill.evaluators.runners.protocol import (
+    RunnerChoice,
+    RunOptions,
+    TestRunners,
+    not_applicable,
+)
 from proofmill.evaluators.runners.results import (
     EarlyStop,
     GateFailure,
@@ -24,7 +30,6 @@ from proofmill.evaluators.runners.results import (
     file_of,
     selects,
 )
-from proofmill.evaluators.verdict import Check
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.collect_changes import list_files
@@ -56,10 +61,10 @@ def junit_runners(name: str, files: RunnerFiles, evaluation: EvaluationInput) ->
     """Return a check's runners for an evaluation, or the check that says why it does not apply."""
     settings = evaluation.settings
     if not settings.checks.options(name).enabled:
-        return _not_applicable(name, Code.DISABLED, "turned off in the settings")
+        return not_applicable(name, Code.DISABLED, "turned off in the settings")
     base_has_tests = bool(files.tests_in(files.base))
     if not base_has_tests and not files.tests_in(files.tree):
-        return _not_applicable(name, Code.NO_TESTS, f"no file matches checks.{name}.tests")
+        return not_applicable(name, Code.NO_TESTS, f"no file matches checks.{name}.tests")
 
     head = JunitRunner(name, settings, files, files.tree)
     if not base_has_tests:
@@ -76,10 +81,6 @@ def junit_runners(name: str, files: RunnerFiles, evaluation: EvaluationInput) ->
         under_base_gates = JunitRunner(name, settings, files, with_base_settings)
         runners = replace(runners, head_under_base_gates=under_base_gates)
     return runners
-
-
-def _not_applicable(name: str, code: Code, summary: str) -> Check:
-    return Check(key=name, code=code, status="not_applicable", summary=summary)
 
 
 class JunitRunner:

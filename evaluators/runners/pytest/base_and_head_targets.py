@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from proofmill.evaluators.pytest_config import (
     DEFAULT_PATTERNS,
@@ -13,13 +14,23 @@ from proofmill.evaluators.pytest_config import (
     read_config,
     root_of,
 )
-from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
-from proofmill.evaluators.runners.pytest.stated_command import PLAIN_COMMAND, StatedCommand
+from proofmill.evaluators.runners.pytest.stated_command import (
+    PLAIN_COMMAND,
+    Argument,
+    StatedCommand,
+    join_path,
+    read_arguments,
+)
+from proofmill.evaluators.runners.python.run_process import floor_request
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.python.django_settings import django_variables
-from proofmill.sandbox.git.parse_files import PYTEST_CONFIG_FILES
+from proofmill.sandbox.git.parse_files import PYTEST_CONFIG_FILES, read_ini, read_toml, table
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, subtree
 from proofmill.sandbox.git.tree import Tree, follow_links, is_within
+
+_DEFAULT_FILE = ".coveragerc"
+# In coverage.py's order of preference.
+_OTHER_FILES = (".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
 
 
 @dataclass(frozen=True)
@@ -204,3 +215,50 @@ def _collection_args(project: Tree, config: PytestConfig | None) -> list[str]:
         return []
     patterns = " ".join([*DEFAULT_PATTERNS, *sorted(names)])
     return ["-o", f"python_files={patterns}"]
+
+
+def pytest_cov_arguments(root: PytestRoot, command: StatedCommand) -> list[Argument]:
+    """Return pytest-cov's options, from pytest's settings and from the command."""
+    words = command.variables.get("PYTEST_ADDOPTS", "").split()
+    if root.config:
+        words = [*root.config.words("addopts"), *words]
+    arguments = [*read_arguments(words, Tree(), ""), *command.arguments]
+    return [each for each in arguments if each.option.startswith("--cov")]
+
+
+def restore_coverage_config(
+    base: Tree, tree: Tree, root: PytestRoot, command: StatedCommand
+) -> dict[str, str]:
+    """Return a copy of the base's coverage settings, by its path, if they are used and differ."""
+    arguments = pytest_cov_arguments(root, command)
+    floor = floor_request(command.coverage)
+    if not arguments and not floor:
+        return {}
+    named = [each.value for each in arguments if each.option == "--cov-config"]
+    if floor:
+        named += [floor[step]["config_file"] for step in ("report", "run")]
+    named = [name for name in named if name not in (True, _DEFAULT_FILE)]
+    names = named[-1:] or [_DEFAULT_FILE, *_OTHER_FILES]
+    paths = [join_path(root.working_folder, name) for name in names]
+
+    base_path, base_values = _first_with_settings(base, paths)
+    if base_values == _first_with_settings(tree, paths)[1]:
+        return {}
+    if base_path is None:
+        return {posixpath.join(root.working_folder, ".base.coveragerc"): "[run]\n"}
+    folder, name = posixpath.split(base_path)
+    return {posixpath.join(folder, f".base.{name.lstrip('.')}"): base.text(base_path)}
+
+
+def _first_with_settings(tree: Tree, paths: list[str]) -> tuple[str | None, Any]:
+    for path in paths:
+        name = posixpath.basename(path)
+        values: Any = tree.text(path)
+        if name == "pyproject.toml":
+            values = table(read_toml(tree, path), "tool", "coverage")
+        elif name in ("setup.cfg", "tox.ini"):
+            sections = read_ini(tree, path)
+            values = {key: sections[key] for key in sections if key.startswith("coverage:")}
+        if values:
+            return path, values
+    return None, None

@@ -1,15 +1,23 @@
 """Run pytest in a workspace, with one process for each test root and our plugin loaded."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import replace
+import posixpath
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.pytest_config import root_of
-from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunners
+from proofmill.evaluators.runners.protocol import (
+    RunnerChoice,
+    RunOptions,
+    TestRunners,
+    not_applicable,
+)
 from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     Invocation,
     PytestTarget,
@@ -17,25 +25,37 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     head_target,
     places_for,
     plan_invocations,
+    pytest_cov_arguments,
     regression_target,
     under_base_settings,
 )
-from proofmill.evaluators.runners.pytest.command_line import CommandLine
-from proofmill.evaluators.runners.pytest.stated_command import StatedCommand, stated_command
-from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
-from proofmill.evaluators.runners.python.run_process import Launch, Request, RunnerProcess
+from proofmill.evaluators.runners.pytest.stated_command import (
+    StatedCommand,
+    join_path,
+    read_arguments,
+    stated_command,
+)
+from proofmill.evaluators.runners.python.run_process import (
+    Launch,
+    Request,
+    RunnerProcess,
+    floor_request,
+    loader_source,
+    module_sources,
+)
 from proofmill.evaluators.runners.python.test_functions import defines_a_test
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
-from proofmill.evaluators.verdict import PYTEST, Check, Note
+from proofmill.evaluators.verdict import PYTEST, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import match_folders
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.tree import Tree, is_within
 from proofmill.tasks.settings.model import TOOL_SECONDS, Settings
 
 logger = logging.getLogger(__name__)
+
 
 # The time limits that apply if the settings give none.
 PROJECT_TEST_SECONDS = 180
@@ -46,11 +66,8 @@ NAMED_TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20
 # Each is listed after those that it imports.
 _PLUGIN_MODULES = (
-    "body_watcher",
-    "canary_tests",
-    "case_files",
-    "describe_report",
-    "selection",
+    "tripwires",
+    "case_files_plugin",
     "options_plugin",
     "gates_plugin",
     "reporter_plugin",
@@ -65,9 +82,9 @@ def pytest_runners(
     """Return pytest's runners for an evaluation, or the check that says why it does not apply."""
     settings = evaluation.settings
     if not settings.checks.pytest.enabled:
-        return _not_applicable(Code.DISABLED, "turned off in the settings")
+        return not_applicable(PYTEST, Code.DISABLED, "turned off in the settings")
     if not _has_python(evaluation.base) and not _has_python(evaluation.tree):
-        return _not_applicable(Code.NO_PYTHON_FILES, "no Python files")
+        return not_applicable(PYTEST, Code.NO_PYTHON_FILES, "no Python files")
 
     files = evaluation.test_files
     base_command = stated_command(evaluation.base, base_environment, settings)
@@ -97,10 +114,6 @@ def _differ(first: PytestTarget, second: PytestTarget) -> bool:
     if first.command != second.command or first.tree.differences(second.tree):
         return True
     return {root.path: root for root in first.roots} != {root.path: root for root in second.roots}
-
-
-def _not_applicable(code: Code, summary: str) -> Check:
-    return Check(key=PYTEST, code=code, status="not_applicable", summary=summary)
 
 
 def _has_python(tree: Tree) -> bool:
@@ -296,3 +309,124 @@ def _name_root(run: TestRun, name: str) -> None:
         gate.name += f" ({name})"
     if run.stop:
         run.stop.description += f" (in {name})"
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    """Our own options come first, then the project's command, then `checks.pytest.args`."""
+
+    target: PytestTarget
+    invocation: Invocation
+    settings: Settings
+
+    def variables(self, work: str) -> dict[str, str]:
+        variables = {**self.invocation.variables, **self.settings.env}
+        if self.target.coverage_config:
+            variables["COVERAGE_RCFILE"] = f"{work}/{self.target.coverage_config}"
+        return variables
+
+    def request(
+        self, work: str, scratch: str, installed: Collection[str], *, has_own_places: bool
+    ) -> dict[str, Any]:
+        """Return the fields of the request that say what pytest is started with.
+
+        With `has_own_places`, the invocation's places replace the paths among the arguments.
+        """
+        root = self.invocation.root
+        rootdir = self._rootdir()
+        config_file = f"{scratch}/empty.ini"
+        if root.config_file:
+            config_file = f"{work}/{root.config_file}"
+        args = ["-c", config_file, "--rootdir", f"{work}/{rootdir}"]
+        args += ["--confcutdir", f"{work}/{self._config_folder}"]
+        args += [f"--ignore={work}/{path}" for path in self.invocation.ignored]
+        args += self.invocation.args
+
+        # Before the project's arguments, whose last may be an option such as a bare `--cov`.
+        places = [f"./{self._relative(place)}" for place in self.invocation.places or ()]
+        project_args = [*places, *self.invocation.command.words(installed)]
+        project_args += self.settings.checks.pytest.args
+        args += project_args
+
+        floor = floor_request(self.invocation.command.coverage)
+        if self.target.coverage_config:
+            path = f"{work}/{self.target.coverage_config}"
+            if floor:
+                floor["run"]["config_file"] = floor["report"]["config_file"] = path
+            if self._uses_pytest_cov and "pytest-cov" in installed:
+                args.append(f"--cov-config={path}")
+        return {
+            "args": args,
+            "project_args": project_args,
+            "places": places if has_own_places else None,
+            "folder": f"{work}/{self._folder}".rstrip("/"),
+            "id_prefix": f"{rootdir}/".lstrip("/"),
+            "coverage_floor": floor,
+        }
+
+    def for_a_person(self, test: str) -> str:
+        """Return the shell command that runs a test from the top of the project, or all for ""."""
+        command = self.invocation.command
+        words = ["python", *command.python_options, "-m", "pytest"]
+        own = read_arguments(self.settings.checks.pytest.args, self.target.tree, self._folder)
+        if test:
+            file = file_of(test)
+            words.append(self._relative(file) + test.removeprefix(file))
+            command = command.without_paths()
+            own = [each for each in own if each.path is None]
+        if command.config_file is not None:
+            words += ["-c", self._relative(command.config_file)]
+        words += command.words()
+        words += [word for each in own for word in each.words]
+        if not test:
+            words += self.invocation.args
+        elif self._uses_pytest_cov:
+            words.append("--cov-fail-under=0")
+
+        variables = self.invocation.variables
+        names = [name for name in variables if name not in self.settings.env]
+        line = " ".join([*(f"{name}={shlex.quote(variables[name])}" for name in names), ""])
+        line += shlex.join(words)
+        if self._folder:
+            return f"cd {shlex.quote(self._folder)} && {line}"
+        return line
+
+    @property
+    def _folder(self) -> str:
+        return self.invocation.root.working_folder
+
+    @property
+    def _config_folder(self) -> str:
+        config_file = self.invocation.root.config_file
+        if config_file:
+            return posixpath.dirname(config_file)
+        if self.invocation.root.path:
+            return ""
+        return self._folder
+
+    @property
+    def _uses_pytest_cov(self) -> bool:
+        return bool(pytest_cov_arguments(self.invocation.root, self.invocation.command))
+
+    def _rootdir(self) -> str:
+        """Return the rootdir that pytest would choose, or the top if tests lie outside that one.
+
+        Outside its rootdir, pytest gives ids that do not tell the file.
+        """
+        rootdir = self._config_folder
+        own = read_arguments(self.settings.checks.pytest.args, self.target.tree, self._folder)
+        if any(each.option == "--deselect" for each in own):
+            return ""  # The ids in proofmill's settings are from the top.
+        places = [*(self.invocation.places or ()), *self.invocation.command.paths]
+        places += [each.path for each in own if each.path is not None]
+        config = self.invocation.root.config
+        if not places:
+            places = [self._folder]
+            if config:
+                places += [join_path(rootdir, path) for path in config.words("testpaths")]
+        if all(is_within(place, rootdir) for place in places):
+            return rootdir
+        return ""
+
+    def _relative(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self._folder}")

@@ -15,6 +15,7 @@ from proofmill.evaluators.pytest_config import (
 )
 from proofmill.evaluators.runners.results import file_of
 from proofmill.sandbox.env.discovery.model import TestCommand
+from proofmill.sandbox.env.discovery.test_arguments import SHARD_OPTIONS
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.git.tree import Tree, is_within
 from proofmill.tasks.settings.model import Settings
@@ -24,8 +25,7 @@ from proofmill.tasks.settings.model import Settings
 _DROPPED_WITH_VALUE = (
     *("--junitxml", "--junit-xml", "--html", "--report-log", "--alluredir", "--pastebin"),
     *("--json-report-file", "--md-report-output", "--ctrf", "--log-file", "--cov-report"),
-    *("--splits", "--group", "--splitting-algorithm", "--durations-path", "--shard-id"),
-    *("--num-shards", "--test-group", "--test-group-count", "--test-group-random-seed"),
+    *SHARD_OPTIONS,
     *("--lfnf", "--last-failed-no-failures", "--testmon-env", "--basetemp", "--rootdir"),
 )
 _DROPPED_FLAGS = (

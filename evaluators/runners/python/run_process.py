@@ -1,21 +1,25 @@
 """Start a Python test runner with our code beside it, and read what it reports."""
 
+import argparse
 import json
 import logging
+import re
 import secrets
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from proofmill.evaluators.runners.protocol import RunOptions
-from proofmill.evaluators.runners.python.inside_modules import loader_source, module_sources
 from proofmill.evaluators.runners.python.parse_report import ReportParser
-from proofmill.evaluators.runners.python.progress import progress_reader
 from proofmill.evaluators.runners.results import TestRun
+from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.env.workspace import Workspace
+from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox
 
 logger = logging.getLogger(__name__)
+
 
 _REPORT_BYTES = 512 * 2**20
 _STACK_BYTES = 2**20
@@ -23,6 +27,14 @@ _OUR_TOOLS = ("pytest", "coverage", "pytest-xdist")
 
 Request = dict[str, Any]
 """What `inside/loader.py` reads from its standard input, and hands to a runner's own code."""
+
+_RUNNERS = "proofmill.evaluators.runners"
+# Each is listed after those that it imports.
+_SHARED_MODULES = ("report", "assertions", "measure_coverage", "opened_files")
+
+_PROGRESS_BYTES = 64 * 2**20
+# After reading the report, wait this many times as long as it took.
+_PAUSE_FACTOR = 30
 
 
 @dataclass(frozen=True)
@@ -131,7 +143,7 @@ class RunnerProcess:
             stdin=json.dumps(request | launch.request).encode(),
             variables=variables,
             merge_output=True,
-            meanwhile=progress_reader(sandbox, f"{scratch}/report", options.progress),
+            meanwhile=_progress_reader(sandbox, f"{scratch}/report", options.progress),
         )
 
 
@@ -156,3 +168,98 @@ def _read_stack(sandbox: Sandbox, scratch: str, process: str) -> str:
     """Return the stack that a process dumped when a test hung, or "" if none did."""
     dump = sandbox.read(f"{scratch}/{process}.stack", _STACK_BYTES) or b""
     return dump.decode(errors="replace")
+
+
+def loader_source() -> str:
+    """Return the script that the host starts, `inside/loader.py`."""
+    return inside_source(f"{_RUNNERS}.python.inside", "loader")
+
+
+def module_sources(runner: str, modules: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the name and the source of the shared modules, and then of one runner's own."""
+    sources = []
+    for package, names in (("python", _SHARED_MODULES), (runner, modules)):
+        for name in names:
+            source = inside_source(f"{_RUNNERS}.{package}.inside", name)
+            sources.append((f"{package}.inside.{name}", source))
+    return sources
+
+
+def floor_request(command: TestCommand | None) -> dict[str, Any] | None:
+    """Return the options for `inside/measure_coverage.py`, or None if no report judges this run."""
+    if command is None or command.coverage_run is None or command.coverage_report is None:
+        return None
+    try:
+        run = _parse_coverage_options(command.coverage_run)
+        report = _parse_coverage_options(command.coverage_report)
+    except argparse.ArgumentError:
+        return None
+    return {
+        "run": {
+            "config_file": run.rcfile or True,
+            "source": run.source,
+            "include": run.include,
+            "omit": run.omit,
+            "branch": run.branch or None,
+            "concurrency": run.concurrency,
+            "data_suffix": run.parallel_mode or None,
+        },
+        "report": {"config_file": report.rcfile or True},
+        "fail_under": report.fail_under,
+        "precision": report.precision,
+        "include": report.include,
+        "omit": report.omit,
+        "files": report.files,
+    }
+
+
+def _parse_coverage_options(args: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for option in ("--source", "--include", "--omit", "--concurrency"):
+        parser.add_argument(option, type=_split_at_commas)
+    # Only `--rcfile` matters. The others are listed so that their values are not taken for files.
+    for option in ("--rcfile", "--data-file", "--context", "--contexts", "--format", "--sort"):
+        parser.add_argument(option)
+    parser.add_argument("--fail-under", type=float)
+    parser.add_argument("--precision", type=int)
+    parser.add_argument("--branch", action="store_true")
+    parser.add_argument("-p", "--parallel-mode", "--parallel", action="store_true")
+    options, rest = parser.parse_known_args(args)
+    options.files = [arg for arg in rest if not arg.startswith("-")]
+    return options
+
+
+def _split_at_commas(text: str) -> list[str]:
+    return [word for word in re.split(r"\s*,\s*", text) if word]
+
+
+def _progress_reader(
+    sandbox: Sandbox, report_path: str, progress: Callable[[int, int], None] | None
+) -> Callable[[], None] | None:
+    """Return the `meanwhile` of `Sandbox.run` that passes the counts on to `progress`."""
+    if progress is None:
+        return None
+    next_read = 0.0
+
+    def read() -> None:
+        nonlocal next_read
+        started = time.monotonic()
+        if started < next_read:
+            return
+        done, total = count_tests(sandbox.read(report_path, _PROGRESS_BYTES) or b"")
+        next_read = started + _PAUSE_FACTOR * (time.monotonic() - started)
+        if total:
+            progress(done, total)
+
+    return read
+
+
+def count_tests(report: bytes) -> tuple[int, int]:
+    """Return how many tests are done, and how many there are. It is only shown, so unverified."""
+    start = report.find(b'{"kind": "collected"')
+    try:
+        total = len(json.loads(report[start : report.index(b"\n", start)])["tests"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return 0, 0
+    done = report.count(b'{"kind": "finish"') - report.count(b'{"kind": "retry"')
+    return max(min(done, total), 0), total

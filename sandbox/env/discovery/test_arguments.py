@@ -26,8 +26,12 @@ _FILTERS = ("-k", "-m", "--ignore", "--ignore-glob", "--deselect", "--tag", "--e
 _PICKS = re.compile(r"--[\w-]+-only|--only-(?!rerun)[\w-]+")
 SHARD = re.compile(r"(?i)(^|[-_])(shards?|splits?|partitions?|chunks?|test[-_]group)($|[-_])")
 """Matches the name of an option or a variable by which jobs divide a suite between them."""
-_SHARDS = """--splits --group --splitting-algorithm --durations-path --shard-id --num-shards
-    --test-group --test-group-count --test-group-random-seed"""
+SHARD_OPTIONS = (
+    *("--splits", "--group", "--splitting-algorithm", "--durations-path", "--shard-id"),
+    *("--num-shards", "--test-group", "--test-group-count", "--test-group-random-seed"),
+)
+"""The options of pytest's plugins that pick one shard of a suite. Each takes a value."""
+_SHARDS = " ".join(SHARD_OPTIONS)
 # They write to places that exist only in CI.
 _REPORTS = """--junitxml --junit-xml --junit-prefix --basetemp --html --report-log --color
     --alluredir --json-report-file"""

@@ -2,9 +2,13 @@
 
 import pytest
 
-from proofmill.evaluators.runners.junit import read_report
-from proofmill.evaluators.runners.junit.read_report import UnreadableReport, read_cases
-from proofmill.evaluators.runners.junit.results import FileLocator, to_test_run
+from proofmill.evaluators.runners.junit import parse_report
+from proofmill.evaluators.runners.junit.parse_report import (
+    FileLocator,
+    UnreadableReport,
+    read_cases,
+    to_test_run,
+)
 from proofmill.sandbox.git.tree import Tree
 
 TEST = "web/src/a.test.ts"
@@ -113,7 +117,7 @@ def test_a_failure_has_its_values_and_its_places(stack):
     ],
 )
 def test_a_report_that_cannot_be_believed_is_refused(report, reason, monkeypatch):
-    monkeypatch.setattr(read_report, "_MAX_TAGS", 100)
+    monkeypatch.setattr(parse_report, "_MAX_TAGS", 100)
     with pytest.raises(UnreadableReport, match=reason):
         read_cases(report)
 

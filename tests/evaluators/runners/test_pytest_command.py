@@ -9,10 +9,9 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     plan_invocations,
     regression_target,
 )
-from proofmill.evaluators.runners.pytest.command_line import CommandLine
-from proofmill.evaluators.runners.pytest.runner import PytestRunner
+from proofmill.evaluators.runners.pytest.runner import CommandLine, PytestRunner
 from proofmill.evaluators.runners.pytest.stated_command import read_command
-from proofmill.evaluators.runners.python.progress import count_tests
+from proofmill.evaluators.runners.python.run_process import count_tests
 from proofmill.evaluators.testfiles import classify_change
 from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.git.tree import Tree

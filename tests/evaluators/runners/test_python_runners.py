@@ -3,8 +3,8 @@
 import pytest
 
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
-from proofmill.evaluators.runners.unittest.command_line import command_for_test, repeatable_args
 from proofmill.evaluators.runners.unittest.guess_command import guess_command
+from proofmill.evaluators.runners.unittest.runner import command_for_test, repeatable_args
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.discovery.test_command import parse_test_command, render_test_command
 from proofmill.sandbox.env.python.django_settings import django_variables

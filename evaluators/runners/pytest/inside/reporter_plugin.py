@@ -7,20 +7,21 @@ gets a test that must fail, and a test passes only if its body was entered and r
 from __future__ import annotations
 
 import os
+import re
 import secrets
 from typing import Any
 
 import pytest
 
-from ...python.inside.line_coverage import LineRecorder
-from ...python.inside.report import HangTimer, Send, print_now
-from .body_watcher import NEVER_RAN, BodyWatcher
-from .canary_tests import CanaryTests, find_disabled_assertions
-from .describe_report import describe_failure, describe_skip, subtest_name
+from ...python.inside.measure_coverage import LineRecorder
+from ...python.inside.report import HangTimer, Send, TestFilter, print_now, shorten, swap_doctests
 from .options_plugin import HookWrapper
-from .selection import ItemSelector
+from .tripwires import NEVER_RAN, BodyWatcher, CanaryTests, find_disabled_assertions
 
 _DETAILED_FAILURES = 200
+
+_FRAME_LINE = re.compile(r"(?m)^\S.*?:\d+: ")
+_FRAMES_AT_EACH_END = 20
 
 
 class ReporterPlugin:
@@ -157,7 +158,7 @@ class ReporterPlugin:
             self._is_retried = True
         elif hasattr(report, "context"):
             fields = self._judge(report, objection)
-            self._send("subtest", test=test, name=subtest_name(report), **fields)
+            self._send("subtest", test=test, name=_subtest_name(report), **fields)
         elif report.when == "call":
             if objection is None:
                 objection = NEVER_RAN
@@ -194,10 +195,115 @@ class ReporterPlugin:
 
     def _describe(self, report: Any) -> dict[str, Any]:
         if report.skipped:
-            return describe_skip(report)
+            return _describe_skip(report)
         self._failures += 1
-        return describe_failure(report, in_detail=self._failures <= _DETAILED_FAILURES)
+        return _describe_failure(report, in_detail=self._failures <= _DETAILED_FAILURES)
 
 
 def _raised(exception_name: str) -> str:
     return f"it raised {exception_name}, yet was reported as passed"
+
+
+class ItemSelector:
+    """Picks from the tests that pytest collected."""
+
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._request = request
+        self._filter = TestFilter(request)
+        self._first_ids: dict[Any, str] = {}
+        self._ids_without_group: dict[str, str] = {}
+
+    def add(self, item: Any) -> None:
+        """Note a test as it is collected, before any hook can rename or deselect it."""
+        self._first_ids[item] = item.nodeid
+
+    def test_id(self, nodeid: str) -> str:
+        """Return the id from the top, without the `@group` that pytest-xdist adds in workers."""
+        if nodeid in ("", "."):
+            return ""
+        return str(self._request["id_prefix"] + self._ids_without_group.get(nodeid, nodeid))
+
+    def choose(self, items: list[Any], send: Send) -> list[Any]:
+        """Report what was collected, and return the tests to run."""
+        for item, first_id in self._first_ids.items():
+            if item.nodeid.startswith(f"{first_id}@"):
+                self._ids_without_group[item.nodeid] = first_id
+        offered = {self.test_id(item.nodeid) for item in items}
+        found = [self.test_id(nodeid) for nodeid in self._first_ids.values()]
+        wanted = [item for item in items if self._filter.wants(self.test_id(item.nodeid))]
+        doctests = [(self.test_id(item.nodeid), getattr(item, "dtest", None)) for item in items]
+        send(
+            "collected",
+            tests=[self.test_id(item.nodeid) for item in wanted],
+            deselected=[test for test in found if test not in offered],
+            doctests=swap_doctests(doctests, self._request["doctests"]),
+        )
+        if self._request["collect_only"]:
+            return []
+        return wanted
+
+
+def _describe_skip(report: Any) -> dict[str, Any]:
+    expected_failure = not isinstance(report.longrepr, (tuple, list))
+    if expected_failure:
+        reason = f"xfail {getattr(report, 'wasxfail', '')}"
+    else:
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+    message = shorten(reason.strip(), 300)
+    return {"outcome": "skipped", "message": message, "expected_failure": expected_failure}
+
+
+def _describe_failure(report: Any, *, in_detail: bool) -> dict[str, Any]:
+    text = report.longreprtext
+    frames = _FRAME_LINE.findall(text)
+    del frames[_FRAMES_AT_EACH_END:-_FRAMES_AT_EACH_END]
+    fields = {
+        "outcome": "failed",
+        "message": shorten(_failure_message(report, text), 400),
+        "frames": "\n".join(shorten(frame, 300) for frame in frames),
+        "in_setup": report.when == "setup",
+    }
+    if in_detail:
+        fields["detail"] = _failure_detail(report, text)
+    return fields
+
+
+def _subtest_name(report: Any) -> str:
+    """Return a subtest's message and parameters, under pytest 9 and under pytest-subtests."""
+    message = getattr(report.context, "msg", None)
+    parameters = getattr(report.context, "kwargs", None)
+    try:
+        return shorten(" ".join(str(part) for part in (message, parameters) if part), 200)
+    except Exception:  # A parameter cannot be printed.
+        return ""
+
+
+def _failure_message(report: Any, text: str) -> str:
+    """Return the lines that best say why a test failed."""
+    lines = text.strip().splitlines()
+    errors = [line[1:].strip() for line in lines if line.startswith("E ")]
+    for error in errors:
+        if error.startswith("fixture '"):
+            return error
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash is not None and getattr(crash, "message", None):
+        return str(crash.message)
+    if errors and report.when != "collect":
+        # A forked test's traceback arrives as text. Its last block of errors is the message.
+        last_block = re.findall(r"(?m)(?:^E(?: .*)?\n)+", text + "\n")[-1]
+        return re.sub(r"(?m)^E {0,3}", "", last_block).strip()
+    # An example's last line says only that it failed. What it got tells one failure from another.
+    example = re.search(
+        r"(?m)^(Expected(:| nothing)|UNEXPECTED EXCEPTION:|Exception raised:)", text
+    )
+    if example and not errors:
+        return text[example.start() :].strip()
+    return (errors or lines or ["failed"])[-1]
+
+
+def _failure_detail(report: Any, text: str) -> str:
+    """Return the traceback, followed by what the test printed."""
+    detail = shorten(text, 3000)
+    for name, output in report.sections[:3]:
+        detail += f"\n--- {name}\n{shorten(output, 600)}"
+    return detail

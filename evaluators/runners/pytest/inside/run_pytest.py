@@ -10,10 +10,9 @@ from typing import Any
 
 import pytest
 
-from ...python.inside.coverage_floor import enforce_coverage_floor
-from ...python.inside.line_coverage import measure_coverage
+from ...python.inside.measure_coverage import enforce_coverage_floor, measure_coverage
 from ...python.inside.report import open_report
-from .case_files import CaseFilesPlugin
+from .case_files_plugin import CaseFilesPlugin
 from .gates_plugin import GatesPlugin, HookOutputPlugin
 from .options_plugin import OptionsPlugin
 from .reporter_plugin import ReporterPlugin

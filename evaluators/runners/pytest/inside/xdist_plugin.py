@@ -14,9 +14,9 @@ from typing import Any
 
 import pytest
 
-from ...python.inside.line_coverage import measure_coverage
+from ...python.inside.measure_coverage import measure_coverage
 from ...python.inside.report import Send, open_report
-from .case_files import CaseFilesPlugin
+from .case_files_plugin import CaseFilesPlugin
 from .options_plugin import HookWrapper, OptionsPlugin, override_options
 from .reporter_plugin import ReporterPlugin
 

@@ -8,7 +8,7 @@ import hmac
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from os import listdir
 from time import sleep
 from typing import Any
@@ -73,6 +73,23 @@ class TestFilter:
 
 def _selects(selector: str, test: str) -> bool:
     return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
+
+
+def swap_doctests(doctests: Iterable[tuple[str, Any]], texts: Mapping[str, str]) -> dict[str, str]:
+    """Give doctests the examples that `texts` has for their ids, and return their own text.
+
+    A doctest lives in the source, so its base version cannot be put back as a file. A test that is
+    no doctest comes with None.
+    """
+    docstrings = {}
+    for test, doctest in doctests:
+        if doctest is None:
+            continue
+        docstrings[test] = doctest.docstring
+        text = texts.get(test, doctest.docstring)
+        if text != doctest.docstring:
+            doctest.examples = sys.modules["doctest"].DocTestParser().get_examples(text)
+    return docstrings
 
 
 def _end_timer_thread() -> None:

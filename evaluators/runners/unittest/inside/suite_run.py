@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import re
+import traceback
+import unittest
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from ...python.inside.report import HangTimer, Send, shorten
 from .naming import class_name, stands_for_module
-from .outcomes import Fields, describe_error, failed, skipped
 from .tripwires import BodyWatch, body_of, canary_passes
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks.
 
 _DETAILED_FAILURES = 200
 _PASSED = {"outcome": "passed"}
+
+Fields = dict[str, Any]
+
+_LAST_FRAME = re.compile(r'(?s).*^  File "[^\n]*\n(?:  [^\n]*\n)*', re.MULTILINE)
 
 
 class Results:
@@ -148,7 +154,7 @@ class SuiteRun:
 
     def _on_error(self, test: Any, err: Any = "failed", **_: object) -> None:
         self._on_start(test)
-        failure = describe_error(self._result, test, err)
+        failure = _describe_error(self._result, test, err)
         in_setup = not self._watch.was_entered and not _fixture_of(test).startswith("tearDown")
         self._add({**failure, "in_setup": in_setup}, test)
 
@@ -158,7 +164,7 @@ class SuiteRun:
             # Its name is left out: the `repr` of a parameter could query a database.
             self._results.report("subtest", _PASSED, test=self._test_id, name="")
         else:
-            failure = describe_error(self._result, test, err)
+            failure = _describe_error(self._result, test, err)
             self._add(failure, test)
             name = shorten(subtest._subDescription(), 200)
             self._results.report("subtest", failure, test=self._test_id, name=name)
@@ -196,3 +202,51 @@ def _call_both(method: Any, listener: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _frame_lines(detail: str) -> str:
     return "\n".join(line for line in detail.splitlines() if line.startswith('  File "'))
+
+
+def failed(message: str, detail: str = "") -> Fields:
+    return {"outcome": "failed", "message": shorten(message, 400), "detail": shorten(detail, 3600)}
+
+
+def skipped(reason: object, *, expected_failure: bool = False) -> Fields:
+    message = shorten(str(reason).strip(), 300)
+    return {"outcome": "skipped", "message": message, "expected_failure": expected_failure}
+
+
+def _describe_error(result: Any, test: Any, error: Any) -> Fields:
+    """Describe an exception, given as `sys.exc_info` gives it."""
+    try:
+        message = _exception_text(error[1])
+        detail = unittest.TestResult._exc_info_to_string(result, error, test)  # type: ignore[attr-defined]
+    except Exception:  # Frameworks that build on unittest have their own kinds of error and result.
+        message = detail = str(error)
+    if hasattr(test, "_dt_test"):
+        message = _doctest_summary(message)
+    return failed(message, detail)
+
+
+def describe_stand_in(test: Any) -> Fields:
+    """Describe why the loader could not load a module."""
+    error = vars(test).get("_exception")
+    if error is None:
+        return skipped(getattr(getattr(test, test._testMethodName), "__unittest_skip_why__", ""))
+    # The loader puts the traceback of a failed import into the message of another exception.
+    text = str(error)
+    frames = _LAST_FRAME.match(text)
+    if frames:
+        return failed(text[frames.end() :].strip(), text)
+    detail = traceback.format_exception(type(error), error, error.__traceback__)
+    return failed(_exception_text(error), "".join(detail))
+
+
+def _exception_text(error: BaseException) -> str:
+    lines = traceback.format_exception_only(type(error), error)
+    if isinstance(error, SyntaxError):
+        return lines[-1].strip()
+    return "".join(lines).strip()
+
+
+def _doctest_summary(message: str) -> str:
+    """Leave out the lines that say where a doctest stands, which change when it moves."""
+    lines = [line.strip() for line in message.splitlines()]
+    return " ".join(line for line in lines if line.strip("-") and not line.startswith('File "'))
