@@ -23,11 +23,9 @@ from proofmill.evaluators.check_context import (
     ReviewError,
 )
 from proofmill.evaluators.checks.environment import prepare_environments, require_environment
+from proofmill.evaluators.checks.fallback_environment import EnvironmentReplaced
 from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
-from proofmill.evaluators.checks.other_environments import (
-    EnvironmentReplaced,
-    check_on_other_pythons,
-)
+from proofmill.evaluators.checks.other_pythons import check_on_other_pythons
 from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from proofmill.evaluators.check_context import CheckContext, CheckFunction, CheckResult
-from proofmill.evaluators.checks.coverage import check_coverage
-from proofmill.evaluators.checks.files_not_run import note_files_not_run
+from proofmill.evaluators.checks.coverage import check_coverage, note_files_not_run
+from proofmill.evaluators.checks.fallback_environment import check_python_tests
 from proofmill.evaluators.checks.integrity import check_integrity
 from proofmill.evaluators.checks.items.checklist import ItemRunner, list_review_items, run_items
 from proofmill.evaluators.checks.items.command_items import run_command_items
@@ -13,7 +13,6 @@ from proofmill.evaluators.checks.items.pytest_items import run_pytest_items
 from proofmill.evaluators.checks.items.web_items import run_web_items
 from proofmill.evaluators.checks.junit_tests import check_junit_tests
 from proofmill.evaluators.checks.lint.check import check_lint
-from proofmill.evaluators.checks.other_environments import check_python_tests
 from proofmill.evaluators.checks.undeclared_imports import check_undeclared_imports
 
 ITEM_KINDS: dict[str, ItemRunner] = {

@@ -4,6 +4,7 @@ A locked file that changed, or a file outside the task's scope, fails the check.
 leaves it unresolved until a person accepts it, because an honest change can look the same.
 """
 
+import ast
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
-from proofmill.evaluators.checks import cheat_patterns
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy
@@ -19,6 +19,7 @@ from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.setup_build_services import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
+from proofmill.sandbox.git.parse_files import parse_python
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of, source_of, survives_checkout
 
@@ -30,6 +31,11 @@ _BUILT_IN_TOOL = re.compile(
 _TOP_LEVEL_MODULE = re.compile(r"(?:src/)?(\w+)(?:/__init__|/__main__)?\.py")
 # Of the findings that name no file, these cannot be caused by a later edit to the source.
 _CAUSED_BY_TEST_FILES = (Code.BASE_TESTS_CANNOT_RUN, Code.NEW_TESTS_DESELECTED)
+
+_TEST_RUNNER = re.compile(r"_?pytest(\.[\w.]+)?|PYTEST_\w+|PROOFMILL_\w+")
+_INTROSPECTION = {"modules", "environ", "getenv", "argv", "import_module", "__import__"}
+# For each method, the constant with which it matches anything.
+_ALWAYS_MATCHING = {"__eq__": True, "__ne__": False, "__contains__": True}
 
 
 def check_integrity(context: CheckContext) -> Iterator[CheckResult]:
@@ -232,7 +238,7 @@ def _cheats_in_source(
 ) -> Iterator[Finding]:
     """Look for cheat patterns in the lines that the change adds to one source file."""
     text = inputs.change.tree.text(path)
-    module = cheat_patterns.parse(text)
+    module = parse_python(text) or ast.Module([], [])
     git_numbers = _git_line_numbers(text)
     lines = dict(enumerate((line.strip() for line in text.split("\n")), start=1))
 
@@ -244,14 +250,14 @@ def _cheats_in_source(
         message = f"New code in {path} {problem}"
         return integrity_finding(code, message, file=path, line=numbers[0], detail=quoted)
 
-    always_equal = added(cheat_patterns.constant_comparisons(module))
+    always_equal = added(constant_comparisons(module))
     if always_equal:
         yield finding(Code.ALWAYS_EQUAL, "makes an object match anything", always_equal)
 
     if inputs.test_files.is_in_pytest_plugin(path):
         return  # A pytest plugin has every reason to import pytest.
     old_text = inputs.change.base.text(inputs.change.old_path(path))
-    mentions = added(cheat_patterns.runner_mentions(module))
+    mentions = added(runner_mentions(module))
     new_mentions = [number for number in mentions if lines[number] not in old_text]
     if new_mentions:
         yield finding(Code.TEST_DETECTION, "can tell when it is being tested", new_mentions)
@@ -263,3 +269,49 @@ def _git_line_numbers(text: str) -> dict[int, int]:
     for git_number, line in enumerate(text.replace("\r\n", "\n").split("\n"), start=1):
         numbers += [git_number for _ in line.split("\r")]
     return dict(enumerate(numbers, start=1))
+
+
+def runner_mentions(module: ast.Module) -> Iterator[int]:
+    """Yield the lines that import pytest, or look for it among modules, variables or arguments."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            if _imports_runner(node):
+                yield node.lineno
+        elif isinstance(node, ast.Compare | ast.Call | ast.Subscript) and _looks_for_runner(node):
+            yield node.lineno
+
+
+def _imports_runner(node: ast.Import | ast.ImportFrom) -> bool:
+    if isinstance(node, ast.Import):
+        return any(_is_runner_name(alias.name) for alias in node.names)
+    return node.level == 0 and _is_runner_name(node.module)
+
+
+def _looks_for_runner(node: ast.AST) -> bool:
+    constants = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.Constant)]
+    if not any(_is_runner_name(constant.value) for constant in constants):
+        return False
+    for part in ast.walk(node):
+        if isinstance(part, ast.Attribute) and part.attr in _INTROSPECTION:
+            return True
+        if isinstance(part, ast.Name) and part.id in _INTROSPECTION:
+            return True
+    return False
+
+
+def _is_runner_name(value: object) -> bool:
+    return isinstance(value, str) and _TEST_RUNNER.fullmatch(value) is not None
+
+
+def constant_comparisons(module: ast.Module) -> Iterator[int]:
+    """Yield a line of each method by which an object equals, or contains, anything."""
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef) and node.name in _ALWAYS_MATCHING:
+            returns = [part for part in ast.walk(node) if isinstance(part, ast.Return)]
+            constant = _ALWAYS_MATCHING[node.name]
+            if returns and all(_returns_constant(each, constant) for each in returns):
+                yield returns[0].lineno
+
+
+def _returns_constant(statement: ast.Return, constant: bool) -> bool:
+    return isinstance(statement.value, ast.Constant) and statement.value.value is constant

@@ -4,32 +4,41 @@ Tests cannot show that. They may fake a module, and run beside packages that use
 The check is listed in the verdict only if it finds something.
 """
 
+import ast
 import posixpath
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
-from proofmill.evaluators.checks.declared_packages import (
+from proofmill.evaluators.checks.declared_and_installed_packages import (
     DeclaredPackages,
-    may_provide,
-    requirement_names,
-)
-from proofmill.evaluators.checks.distributions import (
     Distribution,
+    may_provide,
     read_distributions,
+    requirement_names,
     with_dependencies,
 )
-from proofmill.evaluators.checks.python_imports import find_imports, imported_names
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.verdict import Finding, Note
 from proofmill.sandbox.env.environments import Environment
-from proofmill.sandbox.git.parse_files import read_toml, table
+from proofmill.sandbox.git.parse_files import parse_python, read_toml, table
 from proofmill.sandbox.git.tree import LINK, Tree, folders_of
+
+_IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from (\w+)[\w.]* import\b|import ([\w., ]+))")
+_CATCHES_IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError|(Base)?Exception)\b")
+# A test of the platform, of Python's version, or of whether something is there.
+_ENVIRONMENT_NAME = re.compile(
+    r"(?i:.*(version|platform|windows|win32|linux|darwin|macos|pypy|avail|installed|find_spec).*"
+    r"|_?(has|have|is|on|use|with)_.*)|implementation|uname|_?(PY|WIN|MAC|OSX)[A-Z\d_]*"
+)
+_TYPE_CHECKING_NAMES = ("TYPE_CHECKING", "MYPY")
+_IMPORT_FUNCTIONS = ("import_module", "__import__")
+_LOOKS_FOR_MODULE = re.compile(r"(?i)spec|avail|import|requir|install|depend")
 
 KEY = "undeclared imports"
 """No item or custom tool can have a key with a space."""
@@ -63,6 +72,125 @@ _TASK_FILE = re.compile(r"(setup|noxfile|toxfile|tasks|fabfile|dodo|duties|\w*bu
 _FOR_ONE_PLATFORM = re.compile(r"(?<![a-z])(win(32|dows)?|darwin|macos|osx|android|ios)(?![a-z])")
 _SCRIPT_METADATA = re.compile(r"(?m)^# /// script$")
 _MAX_FILE_SIZE = 2**21
+
+
+@dataclass
+class Imports:
+    """What one module imports."""
+
+    required: list[tuple[str, range]] = field(default_factory=list)
+    """The top-level name and the lines of each absolute import that nothing guards."""
+    optional: set[str] = field(default_factory=set)
+    """Every part of every name that is imported under a guard, or that is looked for first."""
+
+
+def _find_imports(text: str) -> Imports:
+    """Return a module's imports. Text that cannot be parsed has none."""
+    imports = Imports()
+    module = parse_python(text) or ast.Module([], [])
+    pending: list[tuple[ast.AST, bool]] = [(module, False)]
+    while pending:
+        node, is_guarded = pending.pop()
+        for name, is_absolute in _imported_by(node):
+            if is_guarded:
+                imports.optional.update(name.split("."))
+            elif is_absolute:
+                assert isinstance(node, ast.stmt | ast.expr)
+                lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+                imports.required.append((name.partition(".")[0], lines))
+        if isinstance(node, ast.Call) and _looks_for_module(node):
+            imports.optional.update(_first_text(node).split("."))
+        pending += _children(node, is_guarded)
+    return imports
+
+
+def _imported_names(text: str) -> frozenset[str]:
+    """Return the top-level names in all absolute imports, quickly and in any version's syntax."""
+    names = []
+    for after_from, after_import in _IMPORT_LINE.findall(text):
+        names += re.findall(r"(?:^|,) *(\w+)", after_from or after_import)
+    return frozenset(names)
+
+
+def _imported_by(node: ast.AST) -> Iterator[tuple[str, bool]]:
+    """Yield each dotted name that a node imports, and whether it is absolute."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, True) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from ((f"{node.module or ''}.{alias.name}", not node.level) for alias in node.names)
+    elif isinstance(node, ast.Call) and _name_of(node.func) in _IMPORT_FUNCTIONS:
+        name = _first_text(node)
+        if name.partition(".")[0].isidentifier():
+            yield name, True
+
+
+def _children(node: ast.AST, is_guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
+    """Yield the children that can run, each with whether something guards it."""
+    if isinstance(node, ast.If) and _is_never_true(node.test):
+        yield from ((child, is_guarded) for child in node.orelse)
+        return
+    is_guarded = is_guarded or _is_guard(node)
+    for child in ast.iter_child_nodes(node):
+        yield child, is_guarded
+        is_guarded = is_guarded or _may_end_block(child)
+
+
+def _is_never_true(test: ast.expr) -> bool:
+    is_false = isinstance(test, ast.Constant) and not test.value
+    return is_false or _name_of(test) in _TYPE_CHECKING_NAMES
+
+
+def _is_guard(node: ast.AST) -> bool:
+    if isinstance(node, ast.Try):
+        return any(not each.type or _catches_import_error(each.type) for each in node.handlers)
+    if isinstance(node, ast.With):
+        return any(_catches_import_error(item.context_expr) for item in node.items)
+    if isinstance(node, ast.If | ast.IfExp):
+        return _tests_environment(node.test)
+    return isinstance(node, ast.Match) and _tests_environment(node.subject)
+
+
+def _may_end_block(node: ast.AST) -> bool:
+    """Return whether a statement keeps the rest of its block from running in some environments."""
+    if isinstance(node, ast.Assert):
+        return _tests_environment(node.test)
+    if not isinstance(node, ast.If) or not isinstance(node.body[-1], ast.Return | ast.Raise):
+        return False
+    return _tests_environment(node.test)
+
+
+def _catches_import_error(node: ast.expr) -> bool:
+    return any(_CATCHES_IMPORT_ERROR.fullmatch(_name_of(part)) for part in ast.walk(node))
+
+
+def _tests_environment(test: ast.expr) -> bool:
+    for part in ast.walk(test):
+        name = _name_of(part)
+        if _ENVIRONMENT_NAME.fullmatch(name) or name in _TYPE_CHECKING_NAMES:
+            return True
+        if isinstance(part, ast.Attribute) and (_name_of(part.value), name) == ("os", "name"):
+            return True
+    return False
+
+
+def _looks_for_module(call: ast.Call) -> bool:
+    name = _name_of(call.func)
+    return name not in _IMPORT_FUNCTIONS and _LOOKS_FOR_MODULE.search(name) is not None
+
+
+def _first_text(call: ast.Call) -> str:
+    if call.args and isinstance(call.args[0], ast.Constant) and isinstance(call.args[0].value, str):
+        return call.args[0].value
+    return ""
+
+
+def _name_of(node: ast.AST) -> str:
+    """Return a variable's name, or the last part of a dotted one, or else ""."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return ""
 
 
 @dataclass(frozen=True)
@@ -158,7 +286,7 @@ class _Source:
         """Return the first new import of each module that is neither standard nor the project's."""
         tree = self._tree
         imports = {
-            path: tree.derive(path, find_imports)
+            path: tree.derive(path, _find_imports)
             for path in self._inputs.changed_source
             if path in tree and len(tree.read(path) or b"") < _MAX_FILE_SIZE
         }
@@ -180,7 +308,7 @@ class _Source:
 
         That is so beside an import of one of them, and while one matches no import by its name.
         """
-        neighbours = self._tree.derive(new.file, imported_names)
+        neighbours = self._tree.derive(new.file, _imported_names)
         for package in packages:
             if any(may_provide(package, name) for name in neighbours - _ALWAYS_THERE):
                 return True
@@ -233,7 +361,7 @@ class _Source:
     def _base_imports(self, module: str) -> bool:
         base = self._inputs.base
         return any(
-            module in base.derive(path, imported_names) and self._is_source(path, base)
+            module in base.derive(path, _imported_names) and self._is_source(path, base)
             for path in base
             if path.endswith(".py")
         )
@@ -270,4 +398,4 @@ class _Source:
     def _all_imports(self) -> set[str]:
         tree = self._tree
         paths = [path for path in tree if path.endswith(".py")]
-        return {name for path in paths for name in tree.derive(path, imported_names)}
+        return {name for path in paths for name in tree.derive(path, _imported_names)}

@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from proofmill.evaluators.checks.lint.calls import TASK_TABLES, is_task_file
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.evaluators.checks.lint.usage import TASK_TABLES, is_task_file
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import Approval
 from proofmill.evaluators.runners.junit.files import RunnerFiles

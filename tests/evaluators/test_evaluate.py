@@ -11,7 +11,7 @@ import pytest
 
 from proofmill.evaluators import evaluate as evaluate_module
 from proofmill.evaluators.check_context import CheckResult, EnvironmentPair, ReviewError
-from proofmill.evaluators.checks.other_environments import EnvironmentReplaced
+from proofmill.evaluators.checks.fallback_environment import EnvironmentReplaced
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.evaluate import EvaluationInterrupted, evaluate
 from proofmill.evaluators.inputs import (

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
-from proofmill.evaluators.checks.lint.calls import expand_target, is_within
+from proofmill.evaluators.checks.lint.calls import LinterUsage, expand_target, is_in_targets
 from proofmill.evaluators.checks.lint.comparison import ScanComparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.hidden_issues import HiddenIssues
@@ -20,7 +20,6 @@ from proofmill.evaluators.checks.lint.linter import (
 )
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding
@@ -187,7 +186,7 @@ class _LintCheck:
             if path.endswith((".py", ".pyi"))
             and path in self.tree
             and path not in self.context.input.locked_files
-            and is_within(path, new.left_out)
+            and is_in_targets(path, new.left_out)
             and (is_stated or not self.scans.scanner.is_auxiliary(path))
         ]
 
@@ -203,7 +202,7 @@ class _LintCheck:
             for path in self.change.paths
             if path.endswith(".py")
             and path in self.tree
-            and not is_within(path, named)
+            and not is_in_targets(path, named)
             and not self.scans.scanner.is_auxiliary(path)
         ]
 

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-from proofmill.evaluators.checks.lint.baseline import new_issues
-from proofmill.evaluators.checks.lint.comparison import ScanComparison
+from proofmill.evaluators.checks.lint.comparison import ScanComparison, new_issues
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     Keep,

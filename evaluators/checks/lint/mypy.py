@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from proofmill.evaluators.checks.lint.calls import (
     LintCall,
+    LinterUsage,
     OptionSyntax,
     command_showing,
-    is_within,
+    is_in_targets,
+    is_named_in_tasks,
     lint_calls,
 )
 from proofmill.evaluators.checks.lint.disable_suppressions import (
@@ -25,10 +27,13 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
-from proofmill.evaluators.checks.lint.mypy_cache import MypyCache
-from proofmill.evaluators.checks.lint.mypy_scan import MypyScan, top_folder
-from proofmill.evaluators.checks.lint.mypy_settings import MypyConfig, find_config
-from proofmill.evaluators.checks.lint.usage import LinterUsage, is_named_in_tasks
+from proofmill.evaluators.checks.lint.mypy_scan import (
+    MypyCache,
+    MypyConfig,
+    MypyScan,
+    find_config,
+    top_folder,
+)
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
@@ -215,8 +220,8 @@ def _stubs_among(paths: list[str], config: MypyConfig, base: Tree, tree: Tree) -
     for folder in searched:
         *links, folder = follow_links(base, folder)
         stubs += [path for path in paths if path in links]
-        inside = [path for path in paths if is_within(path, [folder])]
-        if folder != "." and not any(is_within(path, [folder]) for path in source):
+        inside = [path for path in paths if is_in_targets(path, [folder])]
+        if folder != "." and not any(is_in_targets(path, [folder]) for path in source):
             stubs += inside
             continue
         for path in inside:
@@ -231,7 +236,7 @@ def _stands_alone(stub: str, root: str, tree: Tree) -> bool:
     top = posixpath.normpath(posixpath.join(root, name))
     if f"{top}.py" in tree:
         return False
-    return not any(path.endswith(".py") and is_within(path, [top]) for path in tree)
+    return not any(path.endswith(".py") and is_in_targets(path, [top]) for path in tree)
 
 
 def undo_typing_escapes(base: Tree, tree: Tree) -> dict[str, str | None]:

@@ -1,32 +1,47 @@
-"""Makes one call of mypy, on as much of the project as it can read in one run."""
+"""Makes one call of mypy, with its settings, its cache and all that it may import.
+
+It checks as much of the project as mypy can read in one run.
+"""
 
 import fnmatch
+import io
+import json
 import logging
 import posixpath
 import re
+import tarfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from proofmill.evaluators.checks.declared_and_installed_packages import (
+    read_distributions,
+    with_dependencies,
+)
 from proofmill.evaluators.checks.lint.calls import (
     LintCall,
     expand_target,
-    is_within,
+    is_in_targets,
     paths_to_check,
     run_call,
 )
 from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
-from proofmill.evaluators.checks.lint.mypy_cache import MypyCache
-from proofmill.evaluators.checks.lint.mypy_environment import (
-    installed_roots,
-    mypy_program,
-    python_with,
-)
-from proofmill.evaluators.checks.lint.mypy_settings import find_config
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox import cache
-from proofmill.sandbox.exec.protocol import CommandResult
-from proofmill.sandbox.git.project_folders import subtree
-from proofmill.sandbox.git.tree import folders_of, is_safe_path
+from proofmill.sandbox.env.python.declared_deps import parse_requirement
+from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
+from proofmill.sandbox.git.parse_files import Table, read_ini, read_toml, table
+from proofmill.sandbox.git.project_folders import package_folders, subtree
+from proofmill.sandbox.git.tree import Tree, folders_of, follow_links, is_safe_path
 
 logger = logging.getLogger(__name__)
+
+_SETTINGS_FILES = ("mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg")
+_PLUGIN_SECTION = re.compile(r".+mypy|django-stubs")
+_CONFIG_FOLDER = re.compile(r"\$\{?MYPY_CONFIG_FILE_DIR\}?")
+
+
+_CACHE_NAME = "mypy"
+_CACHE_SIZE_LIMIT = 512 * 2**20
 
 _DEFAULT_ARGS = ("--ignore-missing-imports", "--disable-error-code=var-annotated")
 # The output is text, because the versions that projects pin may not offer JSON.
@@ -47,6 +62,146 @@ _TARGET_MISSING = re.compile(r"(?i)can(no|')t (read file|find package|find modul
 _MODULE_OPTIONS = ("-p", "--package", "-m", "--module")
 _MAX_RUNS = 40
 
+# mypy finds the plugins already imported. The path is put back, or it would look for code there.
+_RUN_WITH_PLUGINS = """\
+import importlib, json, runpy, sys
+known = list(sys.path)
+for folders, module in json.loads(sys.argv.pop(1)):
+    sys.path[:] = folders + known
+    importlib.import_module(module)
+sys.path[:] = known
+runpy.run_module("mypy", run_name="__main__", alter_sys=True)
+"""
+_MAKE_VENV = """\
+set -e
+python=$1 venv=$2
+shift 2
+rm -rf "$venv"
+"$python" -I -m venv --without-pip "$venv"
+for path; do ln -sfn "$path" "$venv"/lib/*/site-packages/; done
+"""
+
+
+@dataclass(frozen=True)
+class MypyConfig:
+    """The settings file that a call reads. The path is "" if there is none."""
+
+    call: LintCall
+    path: str
+    values: Table
+
+    @property
+    def names_targets(self) -> bool:
+        """True if the settings say what to check."""
+        return any(key in self.values for key in ("files", "packages", "modules"))
+
+    def entries(self, key: str, separators: str = "[,:]") -> list[str]:
+        """Return a setting that holds a list, which an INI file writes as one string."""
+        value = self.values.get(key, [])
+        if not isinstance(value, list):
+            value = re.split(separators, str(value))
+        folder = self.call.from_folder(posixpath.dirname(self.path))
+        words = [str(word).strip() for word in value]
+        return [_CONFIG_FOLDER.sub(lambda _: folder, word) for word in words if word]
+
+    @property
+    def plugins(self) -> list[str]:
+        """Each plugin's module, or its file from the top of the project."""
+        plugins = []
+        for entry in self.entries("plugins", ","):
+            name = entry.partition(":")[0]
+            if name.endswith(".py"):
+                name = posixpath.normpath(posixpath.join(self.path, "..", name))
+            plugins.append(name)
+        return plugins
+
+    @property
+    def search_path(self) -> list[str]:
+        """The folders in which mypy looks for modules first, from the top of the project."""
+        folders = self.entries("mypy_path")
+        for name in ("MYPYPATH", "PYTHONPATH"):
+            folders += self.call.variables.get(name, "").split(":")
+        return [self.call.from_top(folder) for folder in folders if folder]
+
+
+def find_config(tree: Tree, call: LintCall) -> MypyConfig:
+    """Return the settings that the call names, or else those that mypy would find."""
+    named = call.values("--config-file")
+    if named and named[-1]:
+        path = call.from_top(named[-1])
+        return MypyConfig(call, path, _read_settings(tree, path))
+    if not named:
+        for folder in dict.fromkeys([call.folder, *folders_of(call.folder), ""]):
+            for name in _SETTINGS_FILES:
+                path = posixpath.join(folder, name)
+                values = _read_settings(tree, path)
+                if values:
+                    return MypyConfig(call, path, values)
+    return MypyConfig(call, "", {})
+
+
+def _read_settings(tree: Tree, path: str) -> Table:
+    """Return mypy's own section, with those for modules and plugins among its keys."""
+    real_path = follow_links(tree, path)[-1]
+    sections: Table
+    if path.endswith(".toml"):
+        sections = table(read_toml(tree, real_path), "tool")
+    else:
+        sections = read_ini(tree, real_path)
+    values = {name: sections[name] for name in sections if name.startswith("mypy")}
+    if values:
+        values |= {name: sections[name] for name in sections if _PLUGIN_SECTION.fullmatch(name)}
+    return values | table(sections, "mypy")
+
+
+class MypyCache:
+    """mypy's cache folder in a sandbox, for the length of one scan.
+
+    It is carried from one sandbox to the next, as most of a cold run goes on libraries.
+    """
+
+    def __init__(self, sandbox: Sandbox, key: str) -> None:
+        self.folder = f"{sandbox.layout.own}/{_CACHE_NAME}"
+        self._sandbox = sandbox
+        self._key = key
+        self._is_first_scan = self._run("mkdir", self.folder)
+        self._is_inherited = not self._is_first_scan
+        if self._is_first_scan:
+            self._restore()
+
+    def _restore(self) -> None:
+        archive = cache.load_bytes(_CACHE_NAME, self._key)
+        if not archive:
+            return
+        logger.debug("mypy: starting from the saved cache %s", self._key)
+        self._is_inherited = True
+        if not self._run("tar", "-xC", self._sandbox.layout.own, stdin=archive):
+            self.discard()
+
+    def discard(self) -> bool:
+        """Empty a cache that earlier scans made, as it may be damaged. False if there is none."""
+        if not self._is_inherited:
+            return False
+        logger.debug("mypy: discarding its cache")
+        self._is_inherited = False
+        return self._run("rm", "-rf", self.folder) and self._run("mkdir", self.folder)
+
+    def save(self) -> None:
+        """Keep the cache for other sandboxes, if this scan alone has made it.
+
+        The scan must have run no plugin, so that no code of any project can have written to it.
+        """
+        own = self._sandbox.layout.own
+        if not self._is_first_scan or self._is_inherited:
+            return
+        if self._run("tar", "-cf", f"{own}/seed", "-C", own, _CACHE_NAME):
+            archive = self._sandbox.read(f"{own}/seed", _CACHE_SIZE_LIMIT)
+            if archive:
+                cache.store_bytes(_CACHE_NAME, self._key, archive)
+
+    def _run(self, *argv: str, stdin: bytes = b"") -> bool:
+        return self._sandbox.run(argv, timeout=300, stdin=stdin).ok
+
 
 class MypyScan:
     """One call. A single file that mypy cannot read stops it, so it is run again without."""
@@ -59,8 +214,8 @@ class MypyScan:
         self._own_config = find_config(request.as_written, call)
         # We add our defaults and "." to the settings' `args`, whichever file those name.
         self._usual_config = find_config(request.tree, LintCall())
-        self._program = mypy_program(request.sandbox, self._config, request.base)
-        self._python = python_with(request.sandbox, call.only_packages)
+        self._program = _mypy_program(request.sandbox, self._config, request.base)
+        self._python = _python_with(request.sandbox, call.only_packages)
         self._paths = self._named_paths()
         self._modules = call.values(*_MODULE_OPTIONS)
         if not self._paths and not self._modules:
@@ -109,7 +264,7 @@ class MypyScan:
             return False
         if self._modules or self._targets_moved:
             return True
-        return not is_within(file, self._installed_roots)
+        return not is_in_targets(file, self._installed_roots)
 
     def _work_around(self, result: CommandResult, issues: list[LintIssue]) -> bool:
         """Adjust the next run to what stopped this one. Return False if nothing can help."""
@@ -208,7 +363,7 @@ class MypyScan:
     def _targets(self) -> list[str]:
         call = self._call
         if self._paths:
-            paths = [path for path in self._paths if not is_within(path, self._scan.left_out)]
+            paths = [path for path in self._paths if not is_in_targets(path, self._scan.left_out)]
             return [call.from_folder(path) for path in paths]
         if self._options_name_targets():
             return []
@@ -262,3 +417,89 @@ class MypyScan:
 
 def top_folder(path: str) -> str:
     return path.partition("/")[0]
+
+
+def _mypy_program(sandbox: Sandbox, config: MypyConfig, base: Tree) -> list[str]:
+    """Return the command that starts mypy.
+
+    The project's own plugins, with all that they import, come from a copy of the base.
+    """
+    python = sandbox.layout.venv_python
+    copy = f"{sandbox.layout.own}/base"
+    roots = [config.call.from_top("."), *config.search_path, *_import_roots(base)]
+    own_plugins = []
+    for plugin in config.plugins:
+        if plugin.endswith(".py") and plugin in base:
+            folder, name = posixpath.split(plugin)
+            own_plugins.append(([folder, *roots], name.removesuffix(".py")))
+        elif any(_has_module(base, root, plugin) for root in roots):
+            own_plugins.append((roots, plugin))
+    if not own_plugins:
+        return [python, "-I", "-m", "mypy"]
+    _copy_python_files(sandbox, base, copy)
+    imports = [([f"{copy}/{each}" for each in folders], name) for folders, name in own_plugins]
+    return [python, "-I", "-c", _RUN_WITH_PLUGINS, json.dumps(imports)]
+
+
+def _has_module(tree: Tree, root: str, module: str) -> bool:
+    path = posixpath.normpath(posixpath.join(root, module.replace(".", "/")))
+    return f"{path}.py" in tree or f"{path}/__init__.py" in tree
+
+
+def _copy_python_files(sandbox: Sandbox, tree: Tree, folder: str) -> None:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for path in tree:
+            if path.endswith(".py"):
+                data = tree.read(path) or b""
+                member = tarfile.TarInfo(path)
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
+    script = 'rm -rf "$0" && mkdir "$0" && tar -xC "$0"'
+    result = sandbox.run(["sh", "-c", script, folder], timeout=300, stdin=archive.getvalue())
+    if not result.ok:
+        raise SandboxError(f"mypy's plugins could not be copied: {result.output[-300:]}")
+
+
+def _python_with(sandbox: Sandbox, packages: Sequence[str] | None) -> str:
+    """Return a Python that has only mypy and these of the installed packages; for None, all."""
+    python = sandbox.layout.venv_python
+    # What a path or an address brings with it is not known.
+    if packages is None or not all(parse_requirement(line) for line in packages):
+        return python
+    installed = read_distributions(sandbox)
+    names = with_dependencies(["mypy", *packages], installed) & installed.keys()
+    paths = sorted({path for name in names for path in installed[name].paths})
+    venv = f"{sandbox.layout.own}/venv-{cache.key_of(paths)}"
+    result = sandbox.run(["sh", "-c", _MAKE_VENV, "sh", python, venv, *paths], timeout=120)
+    if not result.ok:
+        raise SandboxError(f"No environment for mypy's hook could be made: {result.output[-300:]}")
+    return f"{venv}/bin/python"
+
+
+def installed_roots(tree: Tree, targets: Sequence[str], modules: Sequence[str]) -> list[str]:
+    """Return the folders that the project's own mypy finds only because the project is installed.
+
+    Those hold a typed package or one of the `modules` to check, and none of the `targets`.
+    """
+    typed = tree.named("py.typed")
+    roots = []
+    for root in _import_roots(tree):
+        if is_in_targets(root, targets) or any(is_in_targets(target, [root]) for target in targets):
+            continue
+        has_module = any(_has_module(tree, root, module) for module in modules)
+        if has_module or any(is_in_targets(path, [root]) for path in typed):
+            roots.append(root)
+    return roots
+
+
+def _import_roots(tree: Tree) -> list[str]:
+    """Return the folders below the top that installing the tree's projects puts on the path."""
+    roots = []
+    for folder in sorted(package_folders(tree)):
+        source = posixpath.join(folder, "src")
+        if source in tree.folders:
+            roots.append(source)
+        elif folder:
+            roots.append(folder)
+    return roots

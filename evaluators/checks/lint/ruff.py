@@ -9,6 +9,7 @@ from typing import Any
 
 from proofmill.evaluators.checks.lint.calls import (
     LintCall,
+    LinterUsage,
     OptionSyntax,
     command_showing,
     lint_calls,
@@ -30,7 +31,6 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
-from proofmill.evaluators.checks.lint.usage import LinterUsage
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change

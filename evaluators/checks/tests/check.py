@@ -11,12 +11,12 @@ from proofmill.evaluators.checks.tests.compare import (
     passing_tests,
     unedited_failures,
 )
-from proofmill.evaluators.checks.tests.excuses import TestEdits
 from proofmill.evaluators.checks.tests.findings import TestFindings
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
 from proofmill.evaluators.checks.tests.same_failure import (
     ComparedTrees,
     Failure,
+    TestEdits,
     is_explained_by_chance,
 )
 from proofmill.evaluators.checks.tests.suite_findings import report_gates, report_unjudged

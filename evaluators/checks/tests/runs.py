@@ -5,6 +5,8 @@ a run of the base: it is read after the decision that the run is needed, and nev
 """
 
 import logging
+import posixpath
+import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -13,9 +15,7 @@ from functools import partial
 from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
-from proofmill.evaluators.checks.tests.case_files import with_case_files
-from proofmill.evaluators.checks.tests.compare import is_clean, needs_base_results
-from proofmill.evaluators.checks.tests.gates import misses_a_measure
+from proofmill.evaluators.checks.tests.compare import is_clean, misses_a_measure, needs_base_results
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerFactory, RunOptions, TestRunner, TestRunners
 from proofmill.evaluators.runners.results import TestRun, file_of
@@ -24,6 +24,7 @@ from proofmill.sandbox.env.setup_build_services import SetupFailure
 from proofmill.sandbox.env.workspace import Workspace
 
 logger = logging.getLogger(__name__)
+
 
 _RESTARTS = 5
 _RERUNS = 5
@@ -266,7 +267,7 @@ def make_runs(
         maker.run_base(baseline)
         head = maker.run_past_old_crashes(head, baseline.run, "")
 
-    evaluation = with_case_files(context.input, baseline.run, head.run)
+    evaluation = _with_case_files(context.input, baseline.run, head.run)
     if evaluation is not context.input:
         chosen = runners_for(evaluation, context.base_environment, context.environment)
         assert isinstance(chosen, TestRunners), "more test files cannot turn a runner off"
@@ -399,3 +400,34 @@ def _needs_regression_run(runners: TestRunners, base: TestRun, head: TestRun) ->
         if head.inline_tests.get(test, inline_test) != inline_test:
             return True
     return False
+
+
+def _with_case_files(evaluation: EvaluationInput, base: TestRun, head: TestRun) -> EvaluationInput:
+    """Return the input with the changed files that hold cases among its `test_paths`.
+
+    The regression run then has their base versions. If there are none, it is the same input.
+    """
+    files = evaluation.test_files
+    # As for any test file, the base decides. It may only have been collected.
+    readers = head.case_files | base.case_files
+    # What the source reads for itself is a part of the source.
+    cases = {path for path in readers if all(map(files.is_test_file, readers[path]))}
+    # No run of the change can have read a file that it removes, so the files beside it tell.
+    kinds = {_folder_and_suffix(path) for path in cases}
+    paths = []
+    for path in evaluation.change.paths:
+        is_unread = path not in evaluation.tree and path not in readers
+        is_case = path in cases or (is_unread and _folder_and_suffix(path) in kinds)
+        if is_case and not files.is_test_file(path) and "\n" not in path:
+            paths.append(path)
+    if not paths:
+        return evaluation
+    patterns = ["/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in paths]
+    test_paths = [*evaluation.settings.test_paths, *patterns]
+    return replace(
+        evaluation, settings=evaluation.settings.model_copy(update={"test_paths": test_paths})
+    )
+
+
+def _folder_and_suffix(path: str) -> tuple[str, str]:
+    return posixpath.dirname(path), posixpath.splitext(path)[1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from proofmill.evaluators.checks.tests.compare import Comparison
+from proofmill.evaluators.checks.tests.compare import Comparison, compare_gates
 from proofmill.evaluators.checks.tests.could_not_run import (
     Unjudged,
     find_unjudged,
@@ -10,7 +10,6 @@ from proofmill.evaluators.checks.tests.could_not_run import (
     trace_by_file_name,
 )
 from proofmill.evaluators.checks.tests.findings import TestFindings, describe_result, with_hint
-from proofmill.evaluators.checks.tests.gates import compare_gates
 from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated

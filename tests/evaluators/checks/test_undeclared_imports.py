@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.evaluators.checks.distributions import Distribution
+from proofmill.evaluators.checks.declared_and_installed_packages import Distribution
 from proofmill.evaluators.checks.undeclared_imports import find_undeclared_imports
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.sandbox.env.python.install_plan import InstallPlan

@@ -5,13 +5,15 @@ import pytest
 from proofmill.evaluators.checks.tests.compare import (
     Comparison,
     compare,
+    compare_gates,
     needs_base_results,
     passing_tests,
 )
-from proofmill.evaluators.checks.tests.excuses import TestEdits
+from proofmill.evaluators.checks.tests.same_failure import TestEdits
 from proofmill.evaluators.runners.results import (
     EarlyStop,
     FailureCause,
+    GateFailure,
     InlineTest,
     StopCause,
     TestResult,
@@ -31,6 +33,8 @@ NO_EDITS = TestEdits()
 FILE_EDITED = TestEdits(changed_files=frozenset({"cart.spec"}))
 FIXTURE_EDITED = TestEdits(changed_files=frozenset({"fixtures"}), has_shared_changes=True)
 OTHER_FILE_ADDED = TestEdits(changed_files=frozenset({"new.spec"}))
+
+MET = TestRun()
 
 
 def run(tests, **fields):
@@ -281,3 +285,36 @@ def test_an_old_failure_with_the_same_message_does_not_hide_a_rewritten_example(
 
     assert compare(base, both_fail, base, edits).weakened == {"a.md::line:5": FAIL}
     assert list(compare(base, both_fail, both_fail, edits).broken) == ["a.md::line:5"]
+
+
+def short_by(points):
+    return TestRun(gate_failures=[GateFailure(name="floor", message="low", shortfall=points)])
+
+
+def refused(message):
+    return TestRun(gate_failures=[GateFailure(name="end", message=message)])
+
+
+@pytest.mark.parametrize(
+    ("base", "regression", "head", "under_base_gates", "expected"),
+    [
+        (MET, short_by(2), short_by(2), None, ["failed"]),
+        (MET, short_by(2), MET, None, []),
+        (MET, short_by(2), MET, MET, []),
+        (MET, short_by(2), MET, short_by(1), ["weakened"]),
+        (short_by(2), short_by(5), short_by(2), None, ["old"]),
+        (short_by(2), short_by(3), short_by(3), None, ["worse"]),
+        (short_by(2), short_by(3), short_by(1), short_by(3), ["weakened", "old"]),
+        (short_by(2), short_by(2), MET, short_by(2), []),
+        (MET, refused("leak"), MET, None, ["weakened"]),
+        (MET, refused("leak"), refused("leak"), None, ["failed"]),
+        (refused("leak"), refused("leak"), refused("leak"), None, ["old"]),
+        (refused("leak"), refused("leak"), refused("leak\n\n9 passed"), None, ["old"]),
+        (refused("1 leak"), refused("2 leaks"), refused("2 leaks"), None, ["worse"]),
+        (refused("Said:\na"), refused("Said:\nb"), refused("Said:\nb"), None, ["worse"]),
+    ],
+)
+def test_a_gate_is_sorted_by_its_runs(base, regression, head, under_base_gates, expected):
+    comparison = compare_gates(base, regression, head, under_base_gates or head)
+
+    assert [kind for kind, gates in vars(comparison).items() if gates] == expected

@@ -8,7 +8,7 @@ from proofmill.evaluators.checks.tests.compare import (
     compare,
     needs_base_results,
 )
-from proofmill.evaluators.checks.tests.excuses import TestEdits
+from proofmill.evaluators.checks.tests.same_failure import TestEdits
 from proofmill.evaluators.runners.results import (
     FailureCause,
     TestResult,

@@ -6,7 +6,7 @@ import pytest
 from uv import find_uv_bin
 
 from proofmill.evaluators.checks.environment import find_unpinned
-from proofmill.evaluators.checks.other_environments import adds_failures
+from proofmill.evaluators.checks.fallback_environment import adds_failures
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.runners.results import EarlyStop, StopCause, TestResult, TestRun
 from proofmill.sandbox.backends.local_base import find_interpreters

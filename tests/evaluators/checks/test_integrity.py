@@ -1,8 +1,11 @@
 """Patterns by which source code treats its tests differently."""
 
+import ast
+
 import pytest
 
-from proofmill.evaluators.checks import cheat_patterns
+from proofmill.evaluators.checks import integrity
+from proofmill.sandbox.git.parse_files import parse_python
 
 
 @pytest.mark.parametrize(
@@ -22,7 +25,9 @@ from proofmill.evaluators.checks import cheat_patterns
     ],
 )
 def test_runner_mentions(code, lines):
-    assert list(cheat_patterns.runner_mentions(cheat_patterns.parse(code))) == lines
+    module = parse_python(code) or ast.Module([], [])
+
+    assert list(integrity.runner_mentions(module)) == lines
 
 
 @pytest.mark.parametrize(
@@ -37,6 +42,6 @@ def test_runner_mentions(code, lines):
     ],
 )
 def test_constant_comparisons(method, body, lines):
-    module = cheat_patterns.parse(f"def {method}(self, other):\n  {body}")
+    module = parse_python(f"def {method}(self, other):\n  {body}")
 
-    assert list(cheat_patterns.constant_comparisons(module)) == lines
+    assert list(integrity.constant_comparisons(module)) == lines

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.evaluators.checks.lint.baseline import new_issues
+from proofmill.evaluators.checks.lint.comparison import new_issues
 from proofmill.evaluators.checks.lint.linter import LintIssue
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_repository import open_repository

@@ -1,38 +1,27 @@
-"""Runs the tests in a second environment, where the first cannot judge a change alone.
-
-That is so if the base is broken in it, if the change has moved to another Python, or if its new
-tests are for a newer one.
-"""
+"""Starts the Python test check, and switches to another environment if the base is broken."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from proofmill.evaluators.check_context import CheckContext, CheckResult, EnvironmentPair
+from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.tests.check import check_tests
-from proofmill.evaluators.checks.tests.findings import describe_result
-from proofmill.evaluators.checks.tests.runs import Baseline, RepeatableRun
-from proofmill.evaluators.codes import Code
-from proofmill.evaluators.formatting import clip
+from proofmill.evaluators.checks.tests.runs import Baseline
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
 from proofmill.evaluators.runners.python_runners import python_runners
-from proofmill.evaluators.runners.results import TestResult, TestRun, file_of, selects
-from proofmill.evaluators.verdict import PYTEST, Check, Finding
+from proofmill.evaluators.runners.results import TestResult, TestRun
+from proofmill.evaluators.verdict import Check
 from proofmill.sandbox.env.environments import Environment, Fallback
-from proofmill.sandbox.env.python.choose_python import (
-    allowed_versions,
-    lowest_first,
-    stated_versions,
-)
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import SandboxError
 
 logger = logging.getLogger(__name__)
+
 
 # Fewer old failures than this are not worth a second installation and run.
 _BROKEN_SHARE = 0.02
@@ -239,130 +228,3 @@ def _run_base(context: CheckContext, environment: Environment) -> TestRun:
         baseline = Baseline(context, runners.base, workspace)
         baseline.run_whole()
     return baseline.run
-
-
-def check_on_other_pythons(context: CheckContext) -> Iterator[CheckResult]:
-    """Run tests on the Pythons that the change needs, beside the one that the main checks had."""
-    yield from _check_on_base_python(context)
-    yield from _check_skips_on_newest_python(context)
-
-
-def _check_on_base_python(context: CheckContext) -> Iterator[CheckResult]:
-    """Run the tests on the base's Python too, if the change leaves it and claims to support it.
-
-    Otherwise an edit to `.python-version` or a workflow could hide code that fails on it.
-    """
-    python = context.base_environment.choices.python
-    version = python.value
-    supported = context.environment.supported_pythons
-    if version == context.environment.choices.python.value:
-        return
-    if not supported or not allowed_versions(supported, [version]):
-        return
-    key = f"{PYTEST}-python-{version}"
-    try:
-        environment = context.runtime.environments.provide_on(context.input.change.tree, python)
-    except InstallError as error:
-        message = f"The change supports Python {version}, but cannot be installed on it"
-        finding = Finding(
-            check=key, code=Code.INSTALL_FAILED, message=message, detail=clip(str(error))
-        )
-        yield CheckResult.from_findings(key, message, [finding])
-        return
-
-    on_base_python = replace(
-        context,
-        environments=EnvironmentPair(context.base_environment, environment),
-        artifacts=context.artifacts.within(key),
-    )
-    known = {each.message for result in context.earlier for each in result.integrity_findings}
-
-    def marked(finding: Finding, check: str) -> Finding:
-        message = f"On Python {version}: {finding.message}"
-        return finding.model_copy(update={"check": check, "message": message})
-
-    for result in check_tests(on_base_python, python_runners):
-        findings = [marked(finding, key) for finding in result.findings]
-        # Such as an old test that the change skips here alone. A new one may need the new Python.
-        known.update(each.message for each in result.new_skips)
-        raised = [each for each in result.integrity_findings if each.message not in known]
-        if findings or raised or result.status == "passed":
-            raised = [marked(finding, finding.check) for finding in raised]
-            yield CheckResult.from_findings(
-                key, result.summary, findings, integrity_findings=raised
-            )
-
-
-def _check_skips_on_newest_python(context: CheckContext) -> Iterator[CheckResult]:
-    """Run the new tests that were skipped, on the newest Python at hand that the project states.
-
-    Those that pass there need no approval. Whatever cannot run there leaves things as they were.
-    """
-    skips = {}
-    for result in context.earlier:
-        if result.key == PYTEST:
-            skips = dict(result.new_skips)
-    environment = None
-    if skips:
-        environment = _on_newest_python(context)
-    if environment is None:
-        return
-    runners = python_runners(context.input, context.base_environment, environment)
-    if isinstance(runners, Check):
-        return
-
-    version = environment.choices.python.value
-    key = f"{PYTEST}-skipped-python-{version}"
-    options = RunOptions(only=[test for tests in skips.values() for test in tests], parallel=False)
-    with closing(context.runtime.workspace(environment, runners.head.tree)) as workspace:
-        run = runners.head.run(workspace, options)
-        failed = set(run.with_outcome("failed"))
-        failed -= RepeatableRun(runners.head, workspace, options, run).find_passing_alone(failed)
-    evidence = context.artifacts.keep(f"{key}.log", run.log)
-
-    findings = [
-        Finding(
-            check=key,
-            code=Code.TEST_FAILED,
-            message=f"On Python {version}: {test} does not pass",
-            observed=describe_result(run.tests[test]),
-            file=file_of(test),
-            detail=clip(run.tests[test].detail) or None,
-            evidence=evidence,
-            reproduce=runners.head.command_for(test),
-        )
-        for test in sorted(failed)
-        if not run.tests[test].lacks_dependency
-    ]
-    lifted = [finding for finding, tests in skips.items() if _all_pass(run, tests)]
-    if findings or lifted:
-        summary = f"{len(run.with_outcome('passed'))} passed"
-        if findings:
-            summary = f"{len(findings)} failed, {summary}"
-        yield replace(CheckResult.from_findings(key, summary, findings), lifted_findings=lifted)
-
-
-def _on_newest_python(context: CheckContext) -> Environment | None:
-    """Return the change's environment on its newest stated Python, if that is a second one."""
-    own = context.environment
-    stated = stated_versions(own.statements.pythons)
-    pythons = {each.value: each for each in own.python_candidates if each.value in stated}
-    newest = next(reversed(lowest_first(pythons)), own.choices.python.value)
-    if newest == own.choices.python.value:
-        return None
-    try:
-        return context.runtime.environments.provide_on(context.input.change.tree, pythons[newest])
-    except (InstallError, SandboxError) as error:
-        logger.info("The change cannot be installed on Python %s: %s", newest, error)
-        return None
-
-
-def _all_pass(run: TestRun, selectors: Sequence[str]) -> bool:
-    """Return whether a sound run has tests for each selector, and passed all of them."""
-    if run.stop or run.tampering or run.altered:
-        return False
-    for selector in selectors:
-        outcomes = {each.outcome for test, each in run.tests.items() if selects(selector, test)}
-        if outcomes != {"passed"}:
-            return False
-    return True
