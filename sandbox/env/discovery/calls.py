@@ -172,6 +172,9 @@ def split_options(args: Sequence[str], with_value: str, *, wraps: bool = False) 
             options.pairs.append((name, value))
         elif arg[:2] in takes_value:
             options.pairs.append((arg[:2], arg[2:].removeprefix("=")))
+        elif re.fullmatch(r"-[A-Za-z]{2,3}", arg) and f"-{arg[-1]}" in takes_value:
+            options.pairs += [(f"-{letter}", "") for letter in arg[1:-1]]  # As in `-Ur FILE`.
+            options.pairs.append((f"-{arg[-1]}", next(remaining, "")))
         elif arg.startswith("-"):
             options.pairs.append((arg, ""))
         elif wraps:

@@ -90,6 +90,10 @@ def test_a_floor_after_pytest_cov_becomes_its_option():
     [
         ("pip install -U pip tox -e '.[pdf]' --group test", ["extra pdf", "group test"]),
         ("cd requirements; pip install -r test.txt; cd -", ["-r requirements/test.txt"]),
+        (
+            "pip install -Ur requirements/test.txt -qe .[xml]",
+            ["extra xml", "-r requirements/test.txt"],
+        ),
         ("pip install django; uv pip install 'Django<6'", ["Django<6"]),
         ("pip install $(ls dist/*.whl)[xml] ./plugin[x]", ["extra xml", "./plugin[x]"]),
         ("pip install -i https://packages.example/simple secret-tool", []),
