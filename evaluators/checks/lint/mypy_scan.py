@@ -51,8 +51,8 @@ _OUTPUT_ARGS = (
     "--error-summary",
     "--show-error-codes",
     "--hide-error-context",
-    "--soft-error-limit=-1",
 )
+_NO_ERROR_LIMIT = "--soft-error-limit=-1"
 _ERROR = re.compile(
     r"^(.+?\.pyi?|[\w/-]+(?=:\d))(?::(\d+))?(?::\d+)*: error: (.*?)(?:  \[([\w-]+)\])?$",
     re.MULTILINE,
@@ -317,6 +317,9 @@ class MypyScan:
         argv = [*self._program, *self._options(), *self._targets()]
         variables = self._variables()
         result = run_call(self._call, request.sandbox, argv, request.seconds, variables)
+        if f"unrecognized arguments: {_NO_ERROR_LIMIT}" in result.output:
+            argv.remove(_NO_ERROR_LIMIT)  # Before 0.900, mypy has no such limit.
+            result = run_call(self._call, request.sandbox, argv, request.seconds, variables)
         # The cache repeats a moved module's errors under its old path, where they would be lost.
         files = {issue.file for issue in self._parse_issues(result)}
         if any(is_safe_path(file) and file not in request.tree for file in files):
@@ -332,6 +335,7 @@ class MypyScan:
         options = [
             f"--config-file={config_file}",
             *_OUTPUT_ARGS,
+            _NO_ERROR_LIMIT,
             f"--cache-dir={self._cache.folder}/{cache_name}",
             f"--python-executable={self._python}",
         ]

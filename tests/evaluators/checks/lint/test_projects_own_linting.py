@@ -328,3 +328,11 @@ def test_a_damaged_cache_of_mypys_is_rebuilt(tmp_path, monkeypatch, damage):
     assert damaged
     assert found(result) == [("lint-error", f"{STOCK}:4")]
     assert "lint-files-skipped" not in [note.code for note in result.coded_notes]
+
+
+@pytest.mark.thorough
+def test_a_mypy_from_before_its_limit_on_errors_is_run(tmp_path):
+    base = ci("mypy depot") | {"requirements.txt": "mypy==0.812\n", ".python-version": "3.9\n"}
+    change = {"depot/boxes.py": "def size() -> int:\n    return 'big'\n"}
+
+    assert found(lint(tmp_path, "mypy", base, change)) == [("lint-error", "depot/boxes.py:2")]
