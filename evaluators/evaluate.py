@@ -22,10 +22,10 @@ from proofmill.evaluators.check_context import (
     ItemReview,
     ReviewError,
 )
+from proofmill.evaluators.checks.ci_matrix import check_ci_matrix
 from proofmill.evaluators.checks.environment import prepare_environments, require_environment
 from proofmill.evaluators.checks.fallback_environment import EnvironmentReplaced
 from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
-from proofmill.evaluators.checks.other_pythons import check_on_other_pythons
 from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
@@ -220,7 +220,7 @@ class _Evaluation:
                 self._results.clear()
                 self._run_main_checks()
             if self._context.environments:
-                self._run(check_on_other_pythons, self._context_with_results())
+                self._run(check_ci_matrix, self._context_with_results())
         except SandboxError as error:
             self.error = str(error)
         for check in FINAL_CHECKS:

@@ -80,7 +80,7 @@ class Evaluator:
         self._patch = lambda name, value: monkeypatch.setattr(evaluate_module, name, value)
         self._patch("require_environment", lambda runtime, tree: None)
         self._patch("describe_environment", lambda tree, environment, settings: None)
-        self._patch("check_on_other_pythons", yielding())
+        self._patch("check_ci_matrix", yielding())
         self.set_environment(CheckResult.only_notes("environment", []), EnvironmentPair(None, None))
 
     def set_environment(self, result, environments):

@@ -96,6 +96,7 @@ class ChosenTests:
     installs: Installs
     call: Call
     """The call that the command is mainly taken from."""
+    other_variables: tuple[Mapping[str, str], ...] = ()
 
 
 def _known(tests: Iterable[TestCall]) -> list[Arguments]:
@@ -212,7 +213,26 @@ class TestChooser:
             command = replace(command, coverage_report=None)  # Its floor was for a part.
         variables = _variables_for_tests(command.variables, best.session, self._tree)
         command = replace(command, variables=variables)
-        return ChosenTests(command, self._installs([*others, best]), best.call)
+        installs = self._installs([*others, best])
+        return ChosenTests(command, installs, best.call, self._other_variables(tests, command))
+
+    def _other_variables(
+        self, tests: list[TestCall], command: TestCommand
+    ) -> tuple[Mapping[str, str], ...]:
+        """Return each other set of variables under which these calls run, if it needs no server."""
+        written: list[Mapping[str, str]] = []
+        found = [command.variables]
+        for test in tests[:_MAX_WIDER]:
+            if test.arguments is None or test.arguments.command.variables in written:
+                continue
+            variables = test.arguments.command.variables
+            names = [*test.session.labels, *test.session.services, *variables.values()]
+            if not _SERVICE.search(" ".join(names)):
+                written.append(variables)
+                kept = _variables_for_tests(variables, test.session, self._tree)
+                if kept not in found:
+                    found.append(kept)
+        return tuple(found[1:])
 
     def _from_other_pythons(
         self, far: list[TestCall], best: Arguments, near: list[Arguments]

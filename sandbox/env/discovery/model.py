@@ -85,6 +85,8 @@ class ProjectStatements:
     """What it installs for mypy and ruff, such as stubs. An extra is `.[typing]`."""
     lint_groups: Sourced[tuple[str, ...]] | None = None
     test_command: TestCommand | None = None
+    other_variables: tuple[Mapping[str, str], ...] = ()
+    """The variables of each other call that runs its tests on this Python, with no server."""
     build: Sourced[str] | None = None
     """A shell line of the steps that generate files before its tests."""
     mypy: tuple[ToolCommand, ...] = ()

@@ -216,6 +216,7 @@ def _for_tests(
     return replace(
         statements,
         test_command=chosen.command,
+        other_variables=chosen.other_variables,
         build=stated_build(chosen.call, variables, tree),
         extras=_names(installs.extras),
         groups=_names(installs.groups),

@@ -1,10 +1,13 @@
-"""Runs the tests on a second Python, where the first cannot judge a change alone.
+"""Runs the tests again as other jobs of the project's CI do, where one run cannot judge alone.
 
-That is so if the change has moved to another Python, or if its new tests are for a newer one.
+That is so if the change has moved to another Python, if its new tests are for a newer one, or if
+a variable switches the source between implementations.
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -18,6 +21,7 @@ from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.python_runners import python_runners
 from proofmill.evaluators.runners.results import TestRun, file_of, selects
 from proofmill.evaluators.verdict import PYTEST, Check, Finding
+from proofmill.sandbox.env.discovery.model import FROM_SETTINGS
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.choose_python import (
     allowed_versions,
@@ -29,11 +33,16 @@ from proofmill.sandbox.exec.protocol import SandboxError
 
 logger = logging.getLogger(__name__)
 
+_MAX_VARIANTS = 3
+# These read variables for the build, or to choose the tests' set-up.
+_NOT_LIBRARY = re.compile(r"(^|/)(setup|noxfile|manage|[aw]sgi)\.py$|settings|^(docs?|scripts)/")
 
-def check_on_other_pythons(context: CheckContext) -> Iterator[CheckResult]:
-    """Run tests on the Pythons that the change needs, beside the one that the main checks had."""
+
+def check_ci_matrix(context: CheckContext) -> Iterator[CheckResult]:
+    """Run tests on the Pythons and under the variables that the main checks did not have."""
     yield from _check_on_base_python(context)
     yield from _check_skips_on_newest_python(context)
+    yield from _check_variants(context)
 
 
 def _check_on_base_python(context: CheckContext) -> Iterator[CheckResult]:
@@ -59,18 +68,22 @@ def _check_on_base_python(context: CheckContext) -> Iterator[CheckResult]:
         yield CheckResult.from_findings(key, message, [finding])
         return
 
-    on_base_python = replace(
-        context,
-        environments=EnvironmentPair(context.base_environment, environment),
-        artifacts=context.artifacts.within(key),
-    )
+    environments = EnvironmentPair(context.base_environment, environment)
+    yield from _check_again(context, environments, key, f"On Python {version}")
+
+
+def _check_again(
+    context: CheckContext, environments: EnvironmentPair, key: str, label: str
+) -> Iterator[CheckResult]:
+    """Run the test check in other environments. `label` starts each finding's message."""
+    other = replace(context, environments=environments, artifacts=context.artifacts.within(key))
     known = {each.message for result in context.earlier for each in result.integrity_findings}
 
     def marked(finding: Finding, check: str) -> Finding:
-        message = f"On Python {version}: {finding.message}"
+        message = f"{label}: {finding.message}"
         return finding.model_copy(update={"check": check, "message": message})
 
-    for result in check_tests(on_base_python, python_runners):
+    for result in check_tests(other, python_runners):
         findings = [marked(finding, key) for finding in result.findings]
         # Such as an old test that the change skips here alone. A new one may need the new Python.
         known.update(each.message for each in result.new_skips)
@@ -80,6 +93,68 @@ def _check_on_base_python(context: CheckContext) -> Iterator[CheckResult]:
             yield CheckResult.from_findings(
                 key, result.summary, findings, integrity_findings=raised
             )
+
+
+def _check_variants(context: CheckContext) -> Iterator[CheckResult]:
+    """Run the tests under each other value that CI gives to a variable which the source reads.
+
+    Such a variable often turns a C extension off, so that other code is tested.
+    """
+    if any(result.key == PYTEST and result.status != "passed" for result in context.earlier):
+        return
+    variants: list[dict[str, str]] = []
+    for environment in (context.base_environment, context.environment):
+        variants += [each for each in _variants(context, environment) if each not in variants]
+    for number, variant in enumerate(variants[:_MAX_VARIANTS], start=1):
+        environments = EnvironmentPair(
+            _with_variables(context.base_environment, variant),
+            _with_variables(context.environment, variant),
+        )
+        label = " ".join(f"{name}={shlex.quote(value)}" for name, value in variant.items())
+        key = f"{PYTEST}-variant-{number}"
+        yield from _check_again(context, environments, key, f"With {label}")
+
+
+def _variants(context: CheckContext, environment: Environment) -> Iterator[dict[str, str]]:
+    """Yield how each other call of the tests sets the source's variables. "" stands for unset."""
+    statements = environment.statements
+    command = statements.test_command
+    if command is None or command.source == FROM_SETTINGS:
+        return
+    for other in statements.other_variables:
+        variant = {
+            name: other.get(name, "")
+            for name in sorted({*other, *command.variables} - {*context.input.settings.env})
+            if other.get(name, "") != command.variables.get(name, "")
+            and _source_reads(context, name)
+        }
+        if variant:
+            yield variant
+
+
+def _source_reads(context: CheckContext, variable: str) -> bool:
+    """Return whether a module of the project's packages names a variable, on either side."""
+    inputs = context.input
+    quoted = re.compile(f"[\"']{variable}[\"']")
+    return any(
+        quoted.search(tree.text(path))
+        for tree in (inputs.base, inputs.tree)
+        for path in tree
+        if path.endswith(".py")
+        and not inputs.test_files.is_test_file(path)
+        and not _NOT_LIBRARY.search(path)
+    )
+
+
+def _with_variables(environment: Environment, variant: Mapping[str, str]) -> Environment:
+    command = environment.statements.test_command
+    if command is None:
+        return environment
+    variables = {name: value for name, value in command.variables.items() if name not in variant}
+    variables.update({name: value for name, value in variant.items() if value})
+    # A floor is for the code that the main run reaches.
+    command = replace(command, variables=variables, coverage_report=None)
+    return replace(environment, statements=replace(environment.statements, test_command=command))
 
 
 def _check_skips_on_newest_python(context: CheckContext) -> Iterator[CheckResult]:
