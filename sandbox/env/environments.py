@@ -278,8 +278,10 @@ class Environments:
         others = [each for each in base.python_candidates if each != base.choices.python]
         if is_guessed and others:
             preferred = next(iter(self.backend.interpreters()))
-            pythons = [each for each in others if each.value == preferred] or others[-1:]
-            fallbacks.append(Fallback(python=pythons[0]))
+            pythons = [each for each in others if each.value == preferred]
+            if not pythons:  # The code may be too new for the usual one, or too old.
+                pythons = list(dict.fromkeys([others[-1], others[0]]))
+            fallbacks += [Fallback(python=python) for python in pythons]
         return fallbacks
 
     def use_fallback(self, fallback: Fallback) -> None:

@@ -225,3 +225,12 @@ def test_a_fork_in_uvs_lock_file_follows_the_chosen_group(tmp_path):
     write(repo, {"README": "hello"})
     result = check(repo)
     assert (result.outcome, result.checks[0].summary) == ("passed", "1 passed")
+
+
+@pytest.mark.thorough
+def test_code_that_is_too_old_for_the_usual_python_gets_the_lowest(tmp_path, sandbox):
+    files = {"app.py": f"from collections import Mapping\n{APP}", "test_app.py": TEST}
+    repo = make_repo(tmp_path / "repo", files, {"pyproject.toml": NO_LINT})
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    result = check(repo, sandbox=sandbox)
+    assert (result.outcome, result.environment.python.value) == ("passed", "3.9")
