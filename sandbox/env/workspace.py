@@ -177,6 +177,8 @@ def _install_project(
     install_plan = environment.install_plan
     failure = None
     if install_plan.local:
+        # By this file, coverage.py knows that the folder beside it holds installed packages.
+        sandbox.write(f"{layout.own}/pyvenv.cfg", b"")
         result = _install_local_packages(sandbox, environment, tree)
         if not result.ok:
             failure = result

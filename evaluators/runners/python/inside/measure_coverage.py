@@ -308,7 +308,8 @@ def _check_floor(options: dict[str, Any], scratch: str, send: Send) -> None:
     total = reporter.report(
         morfs=options["files"] or None,
         include=options["include"],
-        omit=[*omit, f"{scratch}/*"],
+        # Beside our own code lies the import hook of the project's installation.
+        omit=[*omit, f"{scratch.rpartition('/')[0]}/*"],
         ignore_errors=True,
         file=table,
     )
