@@ -5,6 +5,7 @@ description: Evaluate a pull request by the base branch's tests and settings, an
 #   pull_request, merge_group          evaluate, upload the result, and comment if the token may
 #   workflow_run                       post the result that a fork's run uploaded
 #   push, schedule, workflow_dispatch  fill the cache
+# Only the verdict decides the job's status, so each step that it does not need may fail.
 # Inputs reach scripts only as variables, so none is ever read as shell code.
 inputs:
   plan:
@@ -17,7 +18,7 @@ inputs:
     description: The project's folder in the checkout.
     default: "."
   model:
-    description: The model for planning and fixing. Set ANTHROPIC_API_KEY in the step's env.
+    description: The model for planning and fixing. Set its key, such as ANTHROPIC_API_KEY, in the step's env.
     default: ""
   max-usd:
     description: The most to spend on models.
@@ -29,7 +30,7 @@ inputs:
     description: For fix, a table [agents.NAME] of the base's settings.
     default: ""
   sandbox:
-    description: docker or bwrap. Only Docker's images are cached.
+    description: docker or bwrap. On GitHub's own runners, bubblewrap is installed if need be.
     default: ""
   comment:
     description: Whether to post the comment.
@@ -98,7 +99,8 @@ runs:
         } >> "$GITHUB_OUTPUT"
 
     - id: python
-      uses: actions/setup-python@v6
+      continue-on-error: true
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: "3.12"
         update-environment: false
@@ -112,14 +114,34 @@ runs:
         # Out of the checkout, where a venv.py or a pip.py of the pull request's would be imported.
         cd "$RUNNER_TEMP"
         if [ ! -x proofmill-venv/bin/proofmill ]; then
-          "$PYTHON" -I -m venv proofmill-venv
+          # setup-python can fail on GitHub Enterprise Server, and the runner's own may do.
+          "${PYTHON:-python3}" -I -m venv proofmill-venv
           proofmill-venv/bin/python -I -m pip install --quiet --disable-pip-version-check \
-            --no-compile --constraint "$GITHUB_ACTION_PATH/requirements.lock" "$GITHUB_ACTION_PATH"
+            --no-compile --constraint "$GITHUB_ACTION_PATH/requirements.lock" \
+            "${GITHUB_ACTION_PATH}[openai]"
         fi
+
+    # A runner of your own is left as it is. If it lacks something, proofmill names that.
+    - id: bubblewrap
+      name: Install bubblewrap
+      if: runner.environment == 'github-hosted' && steps.setup.outputs.mode != 'comment'
+      continue-on-error: true
+      shell: bash
+      env:
+        SANDBOX: ${{ inputs.sandbox }}
+      run: |
+        [ "${SANDBOX:-$PROOFMILL_SANDBOX}" = bwrap ] || exit 0
+        if ! command -v bwrap > /dev/null; then
+          sudo apt-get update --quiet
+          sudo apt-get install --quiet --yes --no-install-recommends bubblewrap
+        fi
+        # Since 24.04, Ubuntu lets no ordinary user set up a user namespace.
+        sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
 
     - id: vet-cache
       name: See whose cache would be restored
       if: inputs.cache == 'true' && steps.setup.outputs.mode != 'comment'
+      continue-on-error: true
       shell: bash
       env:
         GH_TOKEN: ${{ inputs.token }}
@@ -143,7 +165,8 @@ runs:
 
     - id: restore-home
       if: steps.vet-cache.outputs.trusted == 'true'
-      uses: actions/cache/restore@v4
+      continue-on-error: true
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/proofmill-home
         key: ${{ inputs.name }}-home-${{ runner.arch }}-${{ steps.setup.outputs.month }}-${{ github.sha }}
@@ -151,7 +174,8 @@ runs:
 
     - id: restore-images
       if: steps.vet-cache.outputs.trusted == 'true'
-      uses: actions/cache/restore@v4
+      continue-on-error: true
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/proofmill-images.tar
         key: ${{ inputs.name }}-images-${{ runner.arch }}-${{ steps.setup.outputs.month }}-${{ github.sha }}
@@ -160,6 +184,7 @@ runs:
     - id: load-images
       name: Load the cached images
       if: steps.restore-images.outputs.cache-matched-key != ''
+      continue-on-error: true
       shell: bash
       run: |
         docker load --quiet --input "$RUNNER_TEMP/proofmill-images.tar" ||
@@ -198,15 +223,25 @@ runs:
 
     - id: upload
       if: steps.evaluate.outputs.result != ''
-      uses: actions/upload-artifact@v4
+      continue-on-error: true
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ inputs.name }}
         path: ${{ steps.setup.outputs.work }}/out
         overwrite: true
 
+    - id: no-upload
+      name: Say that there is no artifact
+      if: steps.upload.outcome == 'failure'
+      continue-on-error: true
+      shell: bash
+      run: |
+        echo "::warning::The result could not be uploaded, so this run has no artifact and a fork gets no comment. The job's status and summary give the verdict."
+
     - id: download
       if: steps.setup.outputs.mode == 'comment'
-      uses: actions/download-artifact@v5
+      continue-on-error: true
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         name: ${{ inputs.name }}
         path: ${{ steps.setup.outputs.work }}/out
@@ -216,22 +251,23 @@ runs:
     - id: comment
       name: Post the comment
       if: >-
-        steps.setup.outputs.mode == 'comment' ||
+        steps.download.outcome == 'success' ||
         inputs.comment == 'true' && github.event_name == 'pull_request' && steps.evaluate.outputs.result != ''
+      continue-on-error: true
       shell: bash
       env:
         GITHUB_TOKEN: ${{ inputs.token }}
         WORK: ${{ steps.setup.outputs.work }}
         NAME: ${{ inputs.name }}
       run: |
-        # A comment that cannot be posted does not change a verdict.
         "$RUNNER_TEMP/proofmill-venv/bin/proofmill" comment "--name=$NAME" "$WORK/out/result.json" ||
-          [ "$GITHUB_EVENT_NAME" = pull_request ]
+          echo "::warning::The comment could not be posted. The log above says why."
 
     # Only these steps save, and no pull request's code runs in their job.
     - id: warm
       name: Build the image and the environment, lint the base and list its tests
       if: inputs.cache == 'true' && steps.setup.outputs.mode == 'warm'
+      continue-on-error: true
       shell: bash
       env:
         PROOFMILL_HOME: ${{ runner.temp }}/proofmill-home
@@ -248,11 +284,15 @@ runs:
         trap 'rm -f "$difference"' EXIT
         code=0
         "$RUNNER_TEMP/proofmill-venv/bin/proofmill" check "${flags[@]}" || code=$?
-        case $code in 0 | 1 | 3) ;; *) exit "$code" ;; esac
+        case $code in
+          0 | 1 | 3) ;;
+          *) echo "::warning::The cache could not be filled. The log above says why." ;;
+        esac
 
     - id: save-images
       name: Pack the images
       if: inputs.cache == 'true' && steps.setup.outputs.mode == 'warm' && inputs.sandbox != 'bwrap'
+      continue-on-error: true
       shell: bash
       env:
         RESTORED: ${{ steps.restore-images.outputs.cache-matched-key }}
@@ -269,14 +309,16 @@ runs:
 
     - id: cache-images
       if: steps.setup.outputs.mode == 'warm' && steps.save-images.outputs.digest != ''
-      uses: actions/cache/save@v4
+      continue-on-error: true
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/proofmill-images.tar
         key: ${{ inputs.name }}-images-${{ runner.arch }}-${{ steps.setup.outputs.month }}-${{ steps.save-images.outputs.digest }}
 
     - id: cache-home
       if: inputs.cache == 'true' && steps.setup.outputs.mode == 'warm'
-      uses: actions/cache/save@v4
+      continue-on-error: true
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/proofmill-home
         key: ${{ inputs.name }}-home-${{ runner.arch }}-${{ steps.setup.outputs.month }}-${{ github.sha }}

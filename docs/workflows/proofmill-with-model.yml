@@ -24,7 +24,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
       - id: proofmill
         uses: OWNER/proofmill@main
         with:
@@ -32,8 +32,10 @@ jobs:
           max-usd: "3"
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      # GitHub refuses the upload in a private repository without Code Security.
       - if: ${{ !cancelled() && github.event_name == 'pull_request' && steps.proofmill.outputs.sarif != '' }}
-        uses: github/codeql-action/upload-sarif@v4
+        continue-on-error: true
+        uses: github/codeql-action/upload-sarif@8aad20d150bbac5944a9f9d289da16a4b0d87c1e # v4.36.2
         with:
           sarif_file: ${{ steps.proofmill.outputs.sarif }}
           category: proofmill

@@ -12,6 +12,10 @@ ACTION = YAML(typ="safe").load(ROOT / "action.yml")
 _EXPRESSION = re.compile(r"\$\{\{\s*([\w.-]+)\s*\}\}")
 
 
+class StepFailed(Exception):
+    """Raised, with the action's own words, by a function that stands in for an action."""
+
+
 class ActionRun:
     def __init__(self, job, temp, inputs, provided, env):
         """`provided` maps the id of a step that uses an action to a function in its place."""
@@ -19,6 +23,7 @@ class ActionRun:
         self.context = {
             "runner.temp": str(temp),
             "runner.arch": "X64",
+            "runner.environment": env.get("RUNNER_ENVIRONMENT", "self-hosted"),
             "github.token": job.env["GITHUB_TOKEN"],
             "github.sha": job.env["GITHUB_SHA"],
             "github.event_name": job.env["GITHUB_EVENT_NAME"],
@@ -33,10 +38,12 @@ class ActionRun:
             if self.code or not self._holds(step.get("if")):
                 continue
             if "uses" in step:
-                given = self.used[step["id"]] = self._all_filled(step["with"])
-                outputs = provided.get(step["id"], lambda _: {})(given) or {}
+                outputs = self._use(step, provided.get(step["id"], lambda _: {}))
             else:
                 outputs = self._run(step, job)
+            self.context[f"steps.{step['id']}.outcome"] = "failure" if self.code else "success"
+            if step.get("continue-on-error"):
+                self.code = 0
             self.context |= {f"steps.{step['id']}.outputs.{k}": v for k, v in outputs.items()}
         self.outputs = {name: self._filled(o["value"]) for name, o in ACTION["outputs"].items()}
 
@@ -53,6 +60,15 @@ class ActionRun:
 
         choices = condition.split("||") if condition else []
         return not choices or any(all(map(compare, c.split("&&"))) for c in choices)
+
+    def _use(self, step, stand_in):
+        given = self.used[step["id"]] = self._all_filled(step["with"])
+        try:
+            return stand_in(given) or {}
+        except StepFailed as error:
+            self.log += f"::error::{error}\n"
+            self.code = 1
+            return {}
 
     def _run(self, step, job):
         file = job.workspace.parent / f"{step['id']}.outputs"

@@ -2,16 +2,18 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from proofmill.sandbox import cache
 from support.backends import quickest
-from support.composite import ACTION, ROOT, ActionRun
+from support.composite import ACTION, ROOT, ActionRun, StepFailed
 from support.pulls import BREAKS
 from support.repos import PROOFMILL, git, write
 from support.runs import plan_of, task
@@ -26,6 +28,29 @@ GH = """#!/bin/sh
 echo "$CACHE_KEYS"
 [ "$CACHE_KEYS" != refused ]
 """
+# What actions/upload-artifact and actions/download-artifact print.
+QUOTA = (
+    "Failed to CreateArtifact: Artifact storage quota has been hit. Unable to upload any new "
+    "artifacts. Usage is recalculated every 6-12 hours."
+)
+GHES = (
+    "@actions/artifact v2.0.0+, upload-artifact@v4+ and download-artifact@v4+ are not currently "
+    "supported on GHES."
+)
+STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}
+
+
+def fails_with(words):
+    def stand_in(_):
+        raise StepFailed(words)
+
+    return stand_in
+
+
+def example_steps():
+    for file in (ROOT / "docs/workflows").glob("*.yml"):
+        for job in YAML(typ="safe").load(file)["jobs"].values():
+            yield from job["steps"]
 
 
 @pytest.fixture
@@ -94,10 +119,60 @@ def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
     assert "proofmill: failed" in api.comments[0]["body"]
 
 
-def test_a_branch_passes_and_is_commented_on_in_one_job(open_pull, api, run_action):
-    ran = run_action(open_pull().push({"README": ""}).job())
+def test_a_branch_passes_and_is_commented_on_although_every_nested_action_fails(
+    open_pull, api, run_action
+):
+    failing = {name: fails_with(QUOTA) for name, step in STEPS.items() if "uses" in step}
+    ran = run_action(open_pull().push({"README": ""}).job(), failing)
     assert (ran.code, ran.outputs["outcome"]) == (0, "passed")
+    assert "::warning::The result could not be uploaded" in ran.log
     assert "proofmill: passed" in api.comments[0]["body"]
+
+
+def test_with_no_artifact_the_comment_job_posts_nothing_and_passes(open_pull, api, run_action):
+    job = open_pull(fork=True).push(BREAKS).job("workflow_run")
+    ran = run_action(job, {"download": fails_with(GHES)})
+    assert (ran.code, ran.log, api.comments) == (0, f"::error::{GHES}\n", [])
+
+
+def test_a_cache_that_cannot_be_filled_fails_no_push_but_no_verdict_fails_a_pull_request(
+    open_pull, run_action
+):
+    pull = open_pull().push({"README": ""})
+    pushed = run_action(pull.job("push", at=pull.main), settings="absent.toml")
+    assert (pushed.code, "::warning::The cache could not be filled" in pushed.log) == (0, True)
+    assert run_action(pull.job(), {"upload": fails_with(GHES)}, settings="absent.toml").code == 2
+
+
+def test_only_the_steps_that_the_verdict_needs_can_fail_the_job():
+    needed = [name for name, step in STEPS.items() if not step.get("continue-on-error")]
+    assert needed == ["setup", "install", "evaluate", "verdict"]
+    uploads = [step for step in example_steps() if "upload-sarif" in step["uses"]]
+    assert [step["continue-on-error"] for step in uploads] == [True]
+
+
+def test_every_nested_action_is_pinned_by_commit():
+    used = {step["uses"] for step in (*STEPS.values(), *example_steps()) if "uses" in step}
+    unpinned = {name for name in used if not re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", name)}
+    assert unpinned == {"OWNER/proofmill@main"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "programs", "commands"),
+    [
+        ({"SANDBOX": "bwrap"}, [], ["apt-get update", "apt-get install", "sysctl --ignore"]),
+        ({"PROOFMILL_SANDBOX": "bwrap"}, ["bwrap"], ["sysctl --ignore"]),
+        ({"SANDBOX": "docker", "PROOFMILL_SANDBOX": "bwrap"}, [], []),
+        ({}, [], []),
+    ],
+)
+def test_a_stock_runner_gets_bubblewrap_if_it_is_asked_for(tmp_path, variables, programs, commands):
+    for name in ("sudo", *programs):
+        write(tmp_path, {name: '#!/bin/sh\necho "$1 $2"\n'})
+        (tmp_path / name).chmod(0o755)
+    argv = [shutil.which("bash"), "-eo", "pipefail", "-c", STEPS["bubblewrap"]["run"]]
+    output = subprocess.check_output(argv, env={"PATH": str(tmp_path), **variables}, text=True)
+    assert output.splitlines() == commands
 
 
 @pytest.mark.thorough
@@ -107,6 +182,7 @@ def test_it_installs_itself_and_imports_nothing_of_the_pull_request(open_pull, r
     job = open_pull().push(shadows).job()
     assert run_action(job).outputs["outcome"] == "passed"
     assert git(job.workspace, "status", "--porcelain") == ""
+    subprocess.run([temp / "proofmill-venv/bin/python", "-c", "import openai"], check=True)
 
 
 def test_pull_request_target_is_refused_before_anything_else(open_pull, run_action):
@@ -119,7 +195,6 @@ def test_pull_request_target_is_refused_before_anything_else(open_pull, run_acti
     [("pip-1", True), ("pip-1\nProofmill-home-X64-", False), ("refused", False)],
 )
 def test_a_cache_that_the_pull_request_may_have_written_is_not_restored(temp, keys, trusted):
-    steps = {step["id"]: step for step in ACTION["runs"]["steps"]}
     (outputs := temp / "outputs").write_text("")
     env = {"PATH": f"{temp / 'bin'}:{os.environ['PATH']}", "RUNNER_TEMP": str(temp)}
     env |= {
@@ -129,10 +204,10 @@ def test_a_cache_that_the_pull_request_may_have_written_is_not_restored(temp, ke
         "CACHE_KEYS": keys,
     }
     subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", steps["vet-cache"]["run"]], env=env, check=True
+        ["bash", "-eo", "pipefail", "-c", STEPS["vet-cache"]["run"]], env=env, check=True
     )
     assert outputs.read_text() == "trusted=true\n" * trusted
-    restoring = [step for step in steps.values() if "cache/restore" in step.get("uses", "")]
+    restoring = [step for step in STEPS.values() if "cache/restore" in step.get("uses", "")]
     assert {step["if"] for step in restoring} == {"steps.vet-cache.outputs.trusted == 'true'"}
 
 
