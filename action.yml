@@ -118,7 +118,7 @@ runs:
           "${PYTHON:-python3}" -I -m venv proofmill-venv
           proofmill-venv/bin/python -I -m pip install --quiet --disable-pip-version-check \
             --no-compile --constraint "$GITHUB_ACTION_PATH/requirements.lock" \
-            "${GITHUB_ACTION_PATH}[openai]"
+            "${GITHUB_ACTION_PATH}[bedrock,google,openai,vertex]"
         fi
 
     # A runner of your own is left as it is. If it lacks something, proofmill names that.
@@ -275,15 +275,17 @@ runs:
         SETTINGS: ${{ inputs.settings }}
         SANDBOX: ${{ inputs.sandbox }}
       run: |
-        flags=("--repo=$PROJECT" --base=HEAD)
+        flags=("--repo=$PROJECT")
         [ -z "$SETTINGS" ] || flags+=("--settings=$SETTINGS")
         [ -z "$SANDBOX" ] || flags+=("--sandbox=$SANDBOX")
+        # This installs the browser if the settings have an app, and the agents that they name.
+        "$RUNNER_TEMP/proofmill-venv/bin/proofmill" doctor "${flags[@]}" || true
         # The base is only examined when something differs from it. Its test results are not
         # cached here: a pull request's job runs the base only if a test fails or is missing.
         difference=$(mktemp "./$PROJECT/proofmill-warm.XXXXXX")
         trap 'rm -f "$difference"' EXIT
         code=0
-        "$RUNNER_TEMP/proofmill-venv/bin/proofmill" check "${flags[@]}" || code=$?
+        "$RUNNER_TEMP/proofmill-venv/bin/proofmill" check --base=HEAD "${flags[@]}" || code=$?
         case $code in
           0 | 1 | 3) ;;
           *) echo "::warning::The cache could not be filled. The log above says why." ;;

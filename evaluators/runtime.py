@@ -36,11 +36,11 @@ ITEM_SECONDS = 60
 
 
 class _ToolSandboxes:
-    """The two sandboxes that the change's code never runs in, and that can therefore stay open."""
+    """The sandboxes that the change's code never runs in, and that can therefore stay open."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._browser: BrowserDriver | None = None
+        self._browsers: dict[bool, BrowserDriver] = {}  # By whether it has Chromium.
         self._lint: Sandbox | None = None
         self._lint_options: SandboxOptions | None = None
 
@@ -52,14 +52,18 @@ class _ToolSandboxes:
             self._lint_options = options
         return self._lint
 
-    def browser(self) -> BrowserDriver:
-        if self._browser is None or self._browser.sandbox.closed:
-            self._browser = BrowserDriver(self._backend.open(SandboxOptions(browser=True)))
-        return self._browser
+    def browser(self, chromium: bool) -> BrowserDriver:
+        # Where Chromium need not be installed, one sandbox serves for everything.
+        chromium = chromium or not self._backend.installs_browser
+        driver = self._browsers.get(chromium)
+        if driver is None or driver.sandbox.closed:
+            sandbox = self._backend.open(SandboxOptions(browser=True, chromium=chromium))
+            driver = self._browsers[chromium] = BrowserDriver(sandbox)
+        return driver
 
     def close(self) -> None:
-        if self._browser:
-            self._browser.sandbox.close()
+        for driver in self._browsers.values():
+            driver.sandbox.close()
         if self._lint:
             self._lint.close()
 
@@ -120,9 +124,9 @@ class EvaluationRuntime:
         key = environment.key_before_setup or environment.key
         return self._tools.lint_sandbox(replace(self.options, environment=key))
 
-    def browser(self) -> BrowserDriver:
-        """Return the driver that sends requests to the app and runs the browser."""
-        return self._tools.browser()
+    def browser(self, *, chromium: bool = True) -> BrowserDriver:
+        """Return the driver that sends requests to the app and, with `chromium`, opens pages."""
+        return self._tools.browser(chromium)
 
     def workspace(
         self,

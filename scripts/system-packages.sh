@@ -12,8 +12,15 @@ missing=()
 
 has() { command -v "$1" >/dev/null; }
 
+# Ubuntu's Chromium is a snap, or a script that starts one, and cannot run in a sandbox.
+has_browser() {
+  local path
+  path=$(command -v "$1") && [[ $path != /snap/* ]] && ! grep -qI /snap/bin/ "$path"
+}
+
 has_chromium() {
-  has "${PROOFMILL_CHROMIUM:-chromium}" || has chromium-browser || has google-chrome ||
+  has_browser "${PROOFMILL_CHROMIUM:-chromium}" || has_browser chromium-browser ||
+    has_browser google-chrome ||
     compgen -G ~/'.cache/ms-playwright/chromium-*/chrome-linux*/chrome' >/dev/null
 }
 
@@ -37,7 +44,12 @@ if [ "$sandbox" = bwrap ]; then
   has nsenter || missing+=(util-linux)
   # Playwright's driver needs it, and a slim Debian lacks it.
   [[ $(PATH=$PATH:/sbin ldconfig -p) == *libatomic.so.1* ]] || missing+=(libatomic1)
-  has_chromium || missing+=(chromium)
+  if ! has_chromium; then
+    ! grep -qsiE '^ID(_LIKE)?=.*ubuntu' /etc/os-release ||
+      fail "Ubuntu's Chromium is a snap, which cannot run under bubblewrap." \
+        "Install Google Chrome, name another build in PROOFMILL_CHROMIUM, or start Docker."
+    missing+=(chromium)
+  fi
 fi
 
 if [ ${#missing[@]} -gt 0 ]; then

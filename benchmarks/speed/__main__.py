@@ -13,7 +13,7 @@ from pathlib import Path
 from measuring import Row
 
 # Each names a module here, whose `measure(folder)` yields rows.
-SUBJECTS = ("attempt", "edit", "command", "trial", "size", "memory", "startup", "prefix")
+SUBJECTS = ("attempt", "edit", "command", "trial", "size", "memory", "startup", "prefix", "first")
 _WORDING = {"faster": "{:.1f} times faster", "at most": "{:.2f} times", "share": "{:.0%}"}
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from cold import archive, docker_run, image_for
+from cold import archive, docker_run, image_for, with_browser
 from measuring import Row, commit_all, in_turns, new_numbers, seconds
 from stepping import SteppedRun, call, copy_demo_app
 
@@ -36,7 +36,8 @@ _EXPECTED = {"stock": "passed", "pytest": "passed", "mypy": "failed", "ruff": "p
 _PAGE, _MODULE = "shop/templates/product.html", "shop/catalogue.py"
 _TEST = "def test_it() -> None:\n    assert str(1) == '1'\n"
 _VISIT = """
-import socket, time
+import socket, sys, time
+sys.path.append("/env/playwright")
 from playwright.sync_api import expect, sync_playwright
 with sync_playwright() as playwright:
     launch = playwright.chromium.launch
@@ -55,7 +56,7 @@ _IN_TURN = f"""python -m pytest -q && ruff check . && (mypy . | grep 'Found 1 er
 def measure(folder: Path) -> Iterator[Row]:
     copy_demo_app(repo := folder / "shop")
     commit_all(repo)
-    image, numbers = image_for(repo), new_numbers()
+    image, numbers = with_browser(image_for(repo)), new_numbers()
     tests: dict[str, str] = {}
     page = (repo / _PAGE).read_text().replace("</div>", "<p>In stock</p></div>")
 

@@ -8,7 +8,13 @@ from pathlib import Path
 from measuring import must
 
 from proofmill.evaluators.runtime import open_runtime
-from proofmill.sandbox.backends.docker_containers import environment_image
+from proofmill.sandbox import cache
+from proofmill.sandbox.backends.docker_containers import (
+    CHROMIUM_PACKAGES,
+    environment_image,
+    install_playwright,
+)
+from proofmill.sandbox.backends.docker_engine import build_system_image
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
@@ -27,6 +33,20 @@ def image_of(tree: Tree) -> str:
 def image_for(repo: Path) -> str:
     with open_repository(repo) as repository:
         return image_of(repository.tree("HEAD"))
+
+
+def with_browser(image: str) -> str:
+    """An environment's image with Playwright and Chromium added, which proofmill keeps apart."""
+    parent = image.partition(":")[2].removesuffix(f"-{cache.home_id()}")
+    playwright = cache.key_of(parent, "playwright")
+    chromium = cache.key_of(parent, "chromium")
+    with closing(open_backend("docker", lambda _: None)) as backend:
+        if not backend.has_environment(chromium):
+            backend.build_environment(playwright, install_playwright, parent)
+            build_system_image(
+                environment_image(chromium), environment_image(playwright), CHROMIUM_PACKAGES
+            )
+    return environment_image(chromium)
 
 
 def archive(repo: Path, extra: dict[str, str]) -> bytes:

@@ -22,7 +22,7 @@ _CASES = {
 _IN_TURN = "python -m pytest -q && (mypy .; ruff check .; true)"
 
 
-def _unpack(release: str, folder: Path) -> Path:
+def unpack(release: str, folder: Path) -> Path:
     only_source = f"--no-binary={release.partition('==')[0]}"
     must(sys.executable, "-m", "pip", "download", "--no-deps", only_source, "-d", folder, release)
     with tarfile.open(next(folder.glob("*.tar.gz"))) as packed:
@@ -58,6 +58,6 @@ def _compare(repo: Path, module: Path, function: str) -> list[float]:
 
 def measure(folder: Path) -> Iterator[Row]:
     for name, (release, module, function, target) in _CASES.items():
-        repo = _unpack(release, folder / release)
+        repo = unpack(release, folder / release)
         times = _compare(repo, repo / module, function)
         yield Row(f"`check` after an edit to {name}", *times, "s", "faster", target)

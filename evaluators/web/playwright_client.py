@@ -11,8 +11,9 @@ from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 
 NO_CHROMIUM = (
-    "Browser items need Chromium, and none was found. Install it (`sudo apt-get install "
-    "chromium`), name one in PROOFMILL_CHROMIUM, or use --sandbox docker."
+    "Browser items need Chromium, and none was found. Install it (on Debian, `sudo apt-get install "
+    "chromium`; on Ubuntu, whose own is a snap that cannot run in a sandbox, Google Chrome or "
+    "`playwright install chromium`), name one in PROOFMILL_CHROMIUM, or use --sandbox docker."
 )
 _GRACE_SECONDS = 30
 _LAUNCH_SECONDS = 180

@@ -323,6 +323,7 @@ def _remove_images(client: docker.DockerClient, home_id: str, cleanup: Cleanup) 
     # Newest first, since an image that others were made from cannot go before them.
     for image in sorted(images, key=lambda image: (-image["Created"], -image["Size"])):
         tags = client.api.inspect_image(image["Id"])["RepoTags"] or []
+        tags = [docker_engine.short_name(tag) for tag in tags]
         own_tags = [tag for tag in tags if re.fullmatch(rf"proofmill-.*-{home_id}", tag)]
         names = own_tags or [image["Id"]]
         for name in names:

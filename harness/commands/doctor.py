@@ -96,7 +96,10 @@ class _Doctor:
         return backend.name
 
     def try_browser(self) -> str:
-        check_browser(self._require_runtime())
+        runtime = self._require_runtime()
+        if runtime.backend.installs_browser and self._settings.app is None:
+            raise _NotNeeded("the settings have no `app`; it is installed when an item needs it")
+        check_browser(runtime)
         return "Chromium starts in the sandbox"
 
     def try_environment(self) -> str:

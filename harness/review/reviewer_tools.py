@@ -147,6 +147,8 @@ def _with_item(plan: Plan, item: Item) -> Plan:
 
 
 def _has_chromium(runtime: EvaluationRuntime) -> bool:
+    if runtime.backend.installs_browser:
+        return True
     return runtime.browser().sandbox.layout.chromium is not None
 
 

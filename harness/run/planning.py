@@ -82,6 +82,8 @@ class PlanningPhase:
         """Return whether the plan can have browser items. Raise if the base cannot be installed."""
         runtime = self.context.runtime.with_settings(self.layers.settings())
         require_environment(runtime, self.context.repository.tree(self.context.base))
+        if runtime.backend.installs_browser:  # It does so only if the plan turns out to need one.
+            return True
         try:
             check_browser(runtime)
         except SandboxError as error:

@@ -35,10 +35,11 @@ class TrackingBackend(ABC):
         if self._closed:
             raise SandboxError(_STOPPED)
         logger.debug(
-            "Starting a %s sandbox: environment %s, network %s",
+            "Starting a %s sandbox: environment %s, network %s, browser %s",
             self.name,
             options.environment,
             options.network,
+            options.browser,
         )
         sandbox = self._launch(options, installing=installing)
         with self._lock:

@@ -25,12 +25,16 @@ from proofmill.sandbox.backends.docker_engine import (
     container_labels,
     docker_client,
     ensure_image,
+    ensure_shared_image,
+    explaining_loopback,
+    fetch_network,
     image_id,
     own_image,
     pull_service_image,
     remove_orphans,
 )
 from proofmill.sandbox.exec.client import Channel, SandboxClient, server_argv
+from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import (
     CONFINED_ROOT,
     NOT_FOUND_STATUS,
@@ -49,9 +53,13 @@ _LAYOUT = Layout(
     env="/env",
     python="/opt/proofmill/bin/python",
     uv="/opt/proofmill/bin/uv",
-    chromium="/usr/bin/chromium",
+    chromium=None,
     system_path="/env/node/bin:/usr/local/bin:/usr/bin:/bin",
+    libraries="/env/playwright",
 )
+_PLAYWRIGHT = "playwright>=1.66,<1.67"
+CHROMIUM_PACKAGES = ("chromium", "fonts-dejavu-core")
+_INSTALL_SECONDS = 1800
 # The exec server stops a command at its limit and says so. The engine's own limits lie above that.
 _SPARE_MEMORY = 2**30
 _SPARE_PROCESSES = 64
@@ -85,14 +93,17 @@ class DockerBackend(TrackingBackend):
     """Runs the exec server as the main process of a container."""
 
     name = "docker"
+    installs_browser = True
 
     def __init__(self) -> None:
         super().__init__()
         self._sandbox_image = ""
+        self._say: Callable[[str], None] = lambda _: None
         self._containers: WeakKeyDictionary[Sandbox, _Container] = WeakKeyDictionary()
 
     def prepare(self, say: Callable[[str], None]) -> None:
         check_context()
+        self._say = say
         self._sandbox_image = ensure_image(say)
         with docker_client() as client:
             remove_orphans(client)
@@ -114,11 +125,45 @@ class DockerBackend(TrackingBackend):
         limits: SandboxOptions | None = None,
     ) -> None:
         options = replace(limits or SandboxOptions(), environment=parent, network=True)
+        self._install_as_image(environment_image(key), options, install)
+
+    def _install_as_image(
+        self, name: str, options: SandboxOptions, install: Callable[[Sandbox], object]
+    ) -> None:
         with closing(self.open(options, installing=True)) as sandbox:
-            install(sandbox)
-            repository, _, tag = environment_image(key).partition(":")
+            with explaining_loopback():
+                install(sandbox)
+            repository, _, tag = name.partition(":")
             with docker_client() as client:
                 client.api.commit(self._containers[sandbox].id, repository, tag)
+
+    def _playwright_image(self) -> str:
+        """Return the id of the sandbox image with Playwright, which is enough for requests."""
+
+        def build(name: str) -> None:
+            self._say("Installing Playwright. This happens once.")
+            self._install_as_image(name, SandboxOptions(network=True), install_playwright)
+
+        return ensure_shared_image(cache.key_of(self._sandbox_image, _PLAYWRIGHT), build)
+
+    def _chromium_image(self) -> str:
+        """Return the id of the sandbox image with Playwright and Chromium."""
+        parent = self._playwright_image()
+
+        def build(name: str) -> None:
+            self._say("Installing Chromium. This happens once, and takes a minute or two.")
+            build_system_image(name, parent, CHROMIUM_PACKAGES)
+
+        return ensure_shared_image(cache.key_of(parent, CHROMIUM_PACKAGES), build)
+
+    def _image_for(self, options: SandboxOptions) -> str:
+        if options.chromium:
+            return self._chromium_image()
+        if options.browser:
+            return self._playwright_image()
+        if options.environment:
+            return environment_image(options.environment)
+        return self._sandbox_image
 
     def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> str:
         key = cache.key_of("system", self._sandbox_image, packages)
@@ -148,9 +193,19 @@ class DockerBackend(TrackingBackend):
         return False
 
     def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
+        image = self._image_for(options)
+        layout = _LAYOUT
+        if options.chromium:
+            layout = replace(layout, chromium="/usr/bin/chromium")
+        network_mode = self._network_mode(options)
+        if installing or options.fetches_packages:
+            network = fetch_network()
+            network_mode = network.mode or network_mode
+            layout = replace(layout, host_alias=network.host_alias)
+
         with ExitStack() as on_error:
             client = on_error.enter_context(docker_client())
-            container_id = self._create_container(client, options, installing)
+            container_id = _create_container(client, image, network_mode, options, installing)
             on_error.callback(_force_removal, client, container_id)
             streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
             stream = client.api.attach_socket(container_id, params=streams)
@@ -158,7 +213,7 @@ class DockerBackend(TrackingBackend):
             client.api.start(container_id)
             on_error.callback(_wait_for_removal, client, container_id)
             cleanup = on_error.pop_all()  # It has started, so these now run when it closes.
-        sandbox = SandboxClient(_channel_over(stream, cleanup), _LAYOUT, options)
+        sandbox = SandboxClient(_channel_over(stream, cleanup), layout, options)
         network_owner_id = container_id
         if options.network_of:
             network_owner_id = self._containers[options.network_of].id
@@ -172,38 +227,53 @@ class DockerBackend(TrackingBackend):
             return "default"
         return "none"
 
-    def _create_container(
-        self, client: docker.DockerClient, options: SandboxOptions, installing: bool
-    ) -> str:
-        image = self._sandbox_image
-        if options.environment:
-            image = environment_image(options.environment)
-        tmpfs_options = f"rw,exec,nosuid,nodev,mode=1777,size={options.memory}"
-        host_config = client.api.create_host_config(
-            auto_remove=True,
-            init=False,
-            read_only=not installing,
-            network_mode=self._network_mode(options),
-            cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
-            mem_limit=options.memory + _SPARE_MEMORY,
-            memswap_limit=options.memory + _SPARE_MEMORY,
-            pids_limit=options.processes + _SPARE_PROCESSES,
-            shm_size="512m",
-            tmpfs={_LAYOUT.root: tmpfs_options, "/tmp": tmpfs_options},
-            log_config=LogConfig(type="none"),
+
+def install_playwright(sandbox: Sandbox) -> None:
+    """Install Playwright where `Layout.libraries` says that it is."""
+    layout = sandbox.layout
+    argv = [layout.uv, "pip", "install", "--compile-bytecode", "--python", layout.python]
+    argv += ["--target", layout.libraries, _PLAYWRIGHT]
+    result = sandbox.run(argv, timeout=_INSTALL_SECONDS, variables=online_variables(sandbox))
+    if not result.ok:
+        raise SandboxError(
+            "Playwright could not be installed. Check that your Python index is reachable and "
+            f"has it.\n{clean_log(result.output)[-1500:]}"
         )
-        # With stdin_open and no detach, the engine closes the server's input if this process dies.
-        created = client.api.create_container(
-            image,
-            server_argv(_LAYOUT),
-            user="1000:1000",
-            stdin_open=True,
-            labels=container_labels("sandbox"),
-            host_config=host_config,
-            use_config_proxy=False,
-        )
-        return str(created["Id"])
+
+
+def _create_container(
+    client: docker.DockerClient,
+    image: str,
+    network_mode: str,
+    options: SandboxOptions,
+    installing: bool,
+) -> str:
+    tmpfs_options = f"rw,exec,nosuid,nodev,mode=1777,size={options.memory}"
+    host_config = client.api.create_host_config(
+        auto_remove=True,
+        init=False,
+        read_only=not installing,
+        network_mode=network_mode,
+        cap_drop=["ALL"],
+        security_opt=["no-new-privileges"],
+        mem_limit=options.memory + _SPARE_MEMORY,
+        memswap_limit=options.memory + _SPARE_MEMORY,
+        pids_limit=options.processes + _SPARE_PROCESSES,
+        shm_size="512m",
+        tmpfs={_LAYOUT.root: tmpfs_options, "/tmp": tmpfs_options},
+        log_config=LogConfig(type="none"),
+    )
+    # With stdin_open and no detach, the engine closes the server's input if this process dies.
+    created = client.api.create_container(
+        image,
+        server_argv(_LAYOUT),
+        user="1000:1000",
+        stdin_open=True,
+        labels=container_labels("sandbox"),
+        host_config=host_config,
+        use_config_proxy=False,
+    )
+    return str(created["Id"])
 
 
 def _channel_over(stream: Any, cleanup: ExitStack) -> Channel:
@@ -339,9 +409,12 @@ class _DockerSidecar:
         exec_id = client.api.exec_create(self._id, ["sh", "-c", command])["Id"]
         client.api.exec_start(exec_id, detach=True)
         while True:
-            exit_code: int | None = client.api.exec_inspect(exec_id)["ExitCode"]
-            if exit_code is not None or time.monotonic() > deadline:
-                return exit_code
+            state = client.api.exec_inspect(exec_id)
+            # Until it ends, Docker gives no status, and Podman gives 0.
+            if not state["Running"] and state["ExitCode"] is not None:
+                return int(state["ExitCode"])
+            if time.monotonic() > deadline:
+                return None
             time.sleep(0.02)
 
     def _remove(self) -> None:

@@ -4,22 +4,33 @@ Many homes, on many machines, may share one engine. So each container is labelle
 and its process's lease, and each image's tag ends in its home's id. `clean` finds them by these.
 """
 
+import functools
 import io
 import logging
 import os
 import re
+import sys
 import tarfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import docker
+from docker.auth import INDEX_NAME, INDEX_URL, AuthConfig, load_config, resolve_repository_name
 from docker.context.config import get_current_context_name
 from docker.errors import APIError, DockerException, ImageNotFound
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.exec.package_registries import certificates, index_url, proxies
+from proofmill.sandbox.backends.docker_ssh import SshRelay
+from proofmill.sandbox.exec.package_registries import (
+    certificates,
+    loopback_servers,
+    pip_config,
+    proxies,
+)
 from proofmill.sandbox.exec.protocol import NoEngine, SandboxError, UnsupportedConfig
 
 logger = logging.getLogger(__name__)
@@ -28,6 +39,7 @@ LABEL = "dev.proofmill"
 HOME_LABEL = f"{LABEL}.home"
 _LEASE_LABEL = f"{LABEL}.lease"
 _SANDBOX_REPOSITORY = "proofmill-sandbox"
+_PODMAN_PREFIX = re.compile(r"^(docker\.io/library|localhost)/")
 
 _ENGINE_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")
 # The SDK wraps the cause in text, so that is all there is to go by.
@@ -36,6 +48,10 @@ _UNKNOWN_PACKAGE = re.compile(r"Unable to locate package (\S+)|Package '(\S+)' h
 
 # Otherwise each new client asks for the version, and the engine starts several programs to answer.
 _api_versions: dict[tuple[str | None, ...], str] = {}
+_ssh_relay = functools.cache(SshRelay)
+
+# The SDK warns of a missing credential helper, and then raises the error that we handle.
+warnings.filterwarnings("ignore", module="docker.credentials.store")
 
 
 # The connection
@@ -45,13 +61,38 @@ _api_versions: dict[tuple[str | None, ...], str] = {}
 def docker_client() -> Iterator[docker.DockerClient]:
     """Open a client for one thread. Whatever goes wrong with it is raised as a SandboxError."""
     engine = tuple(os.environ.get(name) for name in _ENGINE_VARIABLES)
+    relay = None
     try:
-        with closing(docker.from_env(timeout=600, version=_api_versions.get(engine))) as client:
+        variables = dict(os.environ)
+        address = _engine_address()
+        if address.startswith("ssh://"):
+            relay = _ssh_relay(address)
+            variables = {"DOCKER_HOST": relay.address}
+        version = _api_versions.get(engine)
+        with closing(
+            docker.from_env(timeout=600, version=version, environment=variables)
+        ) as client:
             _api_versions[engine] = client.api.api_version
             yield client
     except (DockerException, OSError) as error:
         _api_versions.pop(engine, None)
+        if relay and not isinstance(error, APIError):
+            raise NoEngine(
+                f"No Docker engine answers at {address}. `ssh` must log in there with no prompt, "
+                f"as a user who can run `docker`.\n{relay.take_errors() or error}"
+            ) from None
         raise _as_sandbox_error(error) from None
+
+
+def _engine_address() -> str:
+    """Return the engine's address, from DOCKER_HOST or the context. "" is the local default."""
+    address = os.environ.get("DOCKER_HOST")
+    if address:
+        return address
+    context = docker.ContextAPI.get_current_context()
+    if context is None:
+        return ""
+    return str(context.Host or "")
 
 
 def _as_sandbox_error(error: Exception) -> SandboxError:
@@ -80,6 +121,48 @@ def check_context() -> None:
             f"{source} names the Docker context {name!r}, which does not exist. "
             "Choose one from `docker context ls`, or set DOCKER_HOST."
         )
+
+
+# The network of the steps that fetch packages
+
+
+@dataclass(frozen=True)
+class FetchNetwork:
+    """How a container reaches a proxy or an index on the caller's loopback."""
+
+    mode: str | None = None
+    """Its network, if that is not the engine's default."""
+    host_alias: str = ""
+    """Its name for the caller's loopback, if it needs one."""
+
+
+def fetch_network() -> FetchNetwork:
+    """Choose that network. It is the default one unless the caller's settings name the loopback."""
+    if not loopback_servers() or _engine_address().startswith(("ssh:", "tcp:", "http:", "https:")):
+        return FetchNetwork()
+    with docker_client() as client:
+        system = client.api.info().get("OperatingSystem")
+    if sys.platform != "linux" or system == "Docker Desktop":  # It runs in a virtual machine.
+        return FetchNetwork(host_alias="host.docker.internal")
+    return FetchNetwork(mode="host")
+
+
+@contextmanager
+def explaining_loopback() -> Iterator[None]:
+    """Add to a failure to fetch packages that a server on the loopback may be its cause."""
+    try:
+        yield
+    except UnsupportedConfig:
+        raise
+    except SandboxError as error:
+        servers = loopback_servers()
+        if not servers:
+            raise
+        raise type(error)(
+            f"{error}\nYour proxy or index settings name {', '.join(servers)}. A remote or "
+            "rootless Docker engine cannot reach this machine's loopback: name an address that it "
+            "can reach, or use --sandbox bwrap."
+        ) from None
 
 
 # Containers
@@ -136,6 +219,11 @@ def own_image(repository: str, key: str) -> str:
     return f"{repository}:{key}-{cache.home_id()}"
 
 
+def short_name(tag: str) -> str:
+    """Return an image's name without the registry that Podman puts before it."""
+    return _PODMAN_PREFIX.sub("", tag)
+
+
 def image_id(name: str) -> str | None:
     """Return an image's id, or None if the engine does not have it."""
     with docker_client() as client:
@@ -148,15 +236,37 @@ def image_id(name: str) -> str | None:
 def ensure_image(say: Callable[[str], None]) -> str:
     """Return the id of the sandbox image, which is built once for each text of the Dockerfile."""
     dockerfile = _read_dockerfile()
-    key = cache.key_of(dockerfile.decode())
+
+    def build(name: str) -> None:
+        say("Building the sandbox image. This happens once, and takes a minute or two.")
+        files = {"Dockerfile": dockerfile, **_index_settings_files()}
+        _build_image(name, files, {"PROOFMILL_HOME_ID": cache.home_id()})
+        _remove_build_stages()
+
+    return ensure_shared_image(cache.key_of(dockerfile.decode()), build)
+
+
+def ensure_shared_image(key: str, build: Callable[[str], None]) -> str:
+    """Return the id of an image that holds nothing of a project, and that homes therefore share.
+
+    If no home has it, `build` is called with its name.
+    """
     name = own_image(_SANDBOX_REPOSITORY, key)
-    with cache.lock("image"):
+    with cache.lock(key):
         existing = image_id(name) or _adopt_sandbox_image(key)
         if existing:
             return existing
-        say("Building the sandbox image. This happens once, and takes a few minutes.")
-        _build_image(name, {"Dockerfile": dockerfile, **_index_settings_files()})
+        build(name)
         return image_id(name) or name
+
+
+def _remove_build_stages() -> None:
+    """Remove the Dockerfile's stage that holds the caller's index settings."""
+    labels = [f"{LABEL}=stage", f"{HOME_LABEL}={cache.home_id()}"]
+    with docker_client() as client:
+        for image in client.api.images(filters={"dangling": True, "label": labels}):
+            with suppress(APIError):  # It is left to `clean`.
+                client.api.remove_image(image["Id"])
 
 
 def _read_dockerfile() -> bytes:
@@ -173,9 +283,9 @@ def _index_settings_files() -> dict[str, bytes]:
     bundle = certificates()
     if bundle:
         files["certificates.pem"] = bundle
-    url = index_url()
-    if url:
-        files["pip.conf"] = f"[global]\nindex-url = {url}\n".encode()
+    config = pip_config()
+    if config:
+        files["pip.conf"] = config.encode()
     return files
 
 
@@ -191,7 +301,7 @@ def _adopt_sandbox_image(key: str) -> str | None:
 
 
 def build_system_image(name: str, parent_image: str, packages: Sequence[str]) -> None:
-    """Build an image that adds Debian packages to the sandbox image."""
+    """Build an image that adds Debian packages to another."""
     dockerfile = (
         f"FROM {parent_image}\n"
         "USER root\n"
@@ -200,20 +310,26 @@ def build_system_image(name: str, parent_image: str, packages: Sequence[str]) ->
         "&& rm -rf /var/lib/apt/lists/*\n"
         "USER 1000:1000\n"
     )
-    _build_image(name, {"Dockerfile": dockerfile.encode()})
+    _build_image(name, {"Dockerfile": dockerfile.encode()}, {})
 
 
-def _build_image(name: str, files: Mapping[str, bytes]) -> None:
+def _build_image(name: str, files: Mapping[str, bytes], arguments: Mapping[str, str]) -> None:
     logger.info("Building the image %s", name)
     log_tail = ""
-    with docker_client() as client:
+    network = fetch_network()
+    with explaining_loopback(), docker_client() as client:
+        # Left alone, the SDK asks every credential helper and stops if one fails. It has no
+        # public way to give a build one login, and the base image needs no other.
+        login, _ = _registry_login(INDEX_NAME)
+        client.api._auth_configs = AuthConfig({"auths": {INDEX_URL: login}})  # type: ignore[attr-defined]
         events = client.api.build(
             fileobj=_tar_archive(files),
             custom_context=True,
             tag=name,
             forcerm=True,
             decode=True,
-            buildargs=proxies(),
+            buildargs={**arguments, **proxies(network.host_alias)},
+            network_mode=network.mode,
             labels={LABEL: "image"},
         )
         for event in events:
@@ -246,16 +362,28 @@ def _build_error(message: str, log_tail: str) -> SandboxError:
     )
 
 
+def _registry_login(registry: str) -> tuple[dict[str, str], str]:
+    """Return the user's login for a registry, or none and the failure of its credential helper."""
+    try:
+        return dict(load_config().resolve_authconfig(registry) or {}), ""
+    except (DockerException, ValueError, KeyError, TypeError) as error:  # Or it printed no login.
+        logger.info("Going on without a login for %s: %s", registry, error)
+        return {}, f"No login was sent, since the credential helper failed: {error}\n"
+
+
 def pull_service_image(service: str, image: str, say: Callable[[str], None]) -> None:
     """Pull a service's image, unless the engine has it."""
     if image_id(image):
         return
     say(f"Pulling {image}.")
     with docker_client() as client:
+        registry, _ = resolve_repository_name(image)
+        login, helper_failure = _registry_login(registry)
         try:
-            client.images.pull(image)
+            client.images.pull(image, auth_config=login)
         except APIError as error:
             raise UnsupportedConfig(
                 f"The image {image} of the service {service} could not be pulled: "
-                f"{error.explanation}\nCheck its name, or run `docker pull {image}` yourself."
+                f"{error.explanation}\n{helper_failure}"
+                f"Check its name, or run `docker pull {image}` yourself."
             ) from None

@@ -71,9 +71,22 @@ def find_chromium() -> Path | None:
         return _which(os.environ["PROOFMILL_CHROMIUM"])
     for name in _CHROMIUM_NAMES:
         path = _which(name)
-        if path:
+        if path and not _is_snap(path):
             return path
     return max(Path.home().glob(_PLAYWRIGHT_BROWSERS), default=None)
+
+
+def _is_snap(program: Path) -> bool:
+    """Return whether a program is a snap, or the script that Ubuntu's package has for one.
+
+    A snap sets up a sandbox of its own, and cannot do that in ours.
+    """
+    if program.name == "snap":  # Each link in /snap/bin leads to it.
+        return True
+    with suppress(OSError), program.open("rb") as stream:
+        start = stream.read(4096)
+        return start.startswith(b"#!") and b"/snap/bin/" in start
+    return False
 
 
 def _which(name: str) -> Path | None:
@@ -85,6 +98,8 @@ def _which(name: str) -> Path | None:
 
 class LocalBackend(TrackingBackend):
     """Implements the part of `Backend` that bubblewrap and `--sandbox none` have in common."""
+
+    installs_browser = False
 
     def __init__(self) -> None:
         super().__init__()

@@ -87,7 +87,9 @@ class LockfileUpdater:
             raise LockfileNotUpdated("only npm's and uv's lock files are kept up to date")
         logger.debug("Updating %s", lockfile)
         environments = self._environments
-        options = SandboxOptions(environment=environments.layers.base_layer, network=True)
+        options = SandboxOptions(
+            environment=environments.layers.base_layer, network=True, fetches_packages=True
+        )
         committed = "".join(inputs.text(path) for path in inputs)
         with closing(environments.backend.open(options)) as sandbox:
             sandbox.load(inputs)

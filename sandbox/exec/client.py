@@ -220,7 +220,8 @@ class SandboxClient:
 
         writable = [layout.root]
         if not temporary_root:
-            writable += ["/tmp", "/dev/shm"]
+            # Docker and Podman add /dev/mqueue, and Podman /var/tmp.
+            writable += ["/tmp", "/dev/shm", "/dev/mqueue", "/var/tmp"]
         config = {
             "root": layout.root,
             "writable": writable,

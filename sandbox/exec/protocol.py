@@ -87,8 +87,12 @@ class SandboxOptions:
     environment: str | None = None
     """The key of an environment that the back end has built. It is read-only in the sandbox."""
     network: bool = False
+    fetches_packages: bool = False
+    """Whether it has to reach the caller's proxy and indexes, as an installation does."""
     browser: bool = False
     """Whether it holds Playwright, and lets other sandboxes join its loopback."""
+    chromium: bool = False
+    """Whether such a sandbox needs Chromium too, and not only to send requests."""
     network_of: "Sandbox | None" = None
     """A browser sandbox with which this one shares the loopback, and nothing else."""
     memory: int = 4 * 2**30
@@ -112,6 +116,8 @@ class Layout:
     tmp: str = "/tmp"
     libraries: str = ""
     """A further folder that `python` needs on its path to import Playwright."""
+    host_alias: str = ""
+    """The name under which it reaches the caller's loopback, if it needs one."""
 
     @property
     def work(self) -> str:
@@ -228,6 +234,8 @@ class Backend(Protocol):
     """One way to make sandboxes and to store their environments."""
 
     name: str
+    installs_browser: bool
+    """Whether it installs Playwright and Chromium on first use, or else uses the machine's."""
 
     def prepare(self, say: Callable[[str], None]) -> None:
         """Make the back end ready, or raise a SandboxError that names the fix."""

@@ -1,5 +1,6 @@
 """Real sandboxes for tests. One that this machine lacks is skipped, with the reason."""
 
+import os
 from functools import cache
 
 import pytest
@@ -29,6 +30,15 @@ def require(name, *, browser=False):
     if browser and name != "docker" and find_chromium() is None:
         pytest.skip("MISSING browser: Chromium was not found")
     return name
+
+
+def use_podman(monkeypatch):
+    """Point the Docker back end at the Podman service in CONTAINER_HOST, or skip the test."""
+    address = os.environ.get("CONTAINER_HOST")
+    if not address:
+        pytest.skip("MISSING podman: CONTAINER_HOST does not name a `podman system service`")
+    monkeypatch.setenv("DOCKER_HOST", address)
+    return "docker"
 
 
 def quickest(*, browser=False):

@@ -14,6 +14,7 @@ from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding
+from proofmill.evaluators.web.playwright_client import BrowserDriver
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.sandbox.git.tree import Tree
@@ -56,6 +57,10 @@ class ItemContext:
             network_of = browser_sandbox_for(self.runtime, self._items)
             self._workspaces[digest] = self.runtime.workspace(self.environment, tree, network_of)
         return self._workspaces[digest]
+
+    def driver(self) -> BrowserDriver:
+        """Return the driver that shares the loopback of these items' sandboxes."""
+        return _driver_for(self.runtime, self._items)
 
     @cached_property
     def _change_workspace(self) -> Workspace:
@@ -116,8 +121,12 @@ def item_passed(item: Item, summary: str) -> CheckResult:
 def browser_sandbox_for(runtime: EvaluationRuntime, items: Sequence[Item]) -> Sandbox | None:
     """Return the browser driver's sandbox if any of the items needs to share its network."""
     if any(item.http or item.browser for item in items):
-        return runtime.browser().sandbox
+        return _driver_for(runtime, items).sandbox
     return None
+
+
+def _driver_for(runtime: EvaluationRuntime, items: Sequence[Item]) -> BrowserDriver:
+    return runtime.browser(chromium=any(item.browser for item in items))
 
 
 def due_items(inputs: EvaluationInput, policy: Policy) -> list[Item]:

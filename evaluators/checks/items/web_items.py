@@ -37,7 +37,7 @@ def run_web_items(context: ItemContext, items: Sequence[Item]) -> Iterator[Check
     settings = context.input.settings.app
     assert settings is not None, "a plan with such items is refused unless it has an app"
     for index, item in enumerate(items):
-        app = RunningApp(context.fresh(), runtime.browser(), settings, runtime.item_seconds)
+        app = RunningApp(context.fresh(), context.driver(), settings, runtime.item_seconds)
         try:
             app.launch()
         except StepFailure as failure:

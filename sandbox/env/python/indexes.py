@@ -11,13 +11,18 @@ from urllib.parse import quote
 from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.env.python.declared_deps import read_pipfile_lock, uv_source
-from proofmill.sandbox.exec.package_registries import index_url, is_pypi, named_indexes, pypi_url
+from proofmill.sandbox.exec.package_registries import (
+    default_index,
+    index_url,
+    is_pypi,
+    named_indexes,
+    pypi_url,
+)
 from proofmill.sandbox.git.parse_files import Table, entries, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 _CREDENTIALS = re.compile(r"://[^/\s]*@")
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url)[ =]*(\S+)")
-_NAME_AND_URL = re.compile(r"(?:([\w.-]+)=)?(.*)")
 _QUOTED_NAME = re.compile(r"""["']([\w.-]++)(?!\*)""")
 _MAX_PATTERNS = 100
 
@@ -98,7 +103,7 @@ class Indexes:
 
 def address_with_credentials(index: Index) -> str:
     """Return an index's address, with the credentials that the caller has for this very index."""
-    default_name, default_url = _NAME_AND_URL.findall(index_url())[0]
+    default_name, default_url = default_index()
     if not index.url or _is_same(index.url, default_url):
         index = Index(default_url or pypi_url(), default_name)
     name = _variable_part(index.name)

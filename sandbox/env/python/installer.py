@@ -71,7 +71,7 @@ class Installer:
         self._env = sandbox.layout.env
         self._python = sandbox.layout.venv_python
         self._variables = {
-            **uv_variables(),
+            **uv_variables(sandbox.layout.host_alias),
             "UV_CACHE_DIR": f"{self._env}/cache",
             "UV_PYTHON_INSTALL_DIR": f"{self._env}/python",
             "PATH": f"{self._env}/rust/bin:{sandbox.layout.system_path}",

@@ -14,7 +14,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def main(command: str) -> int:
     """Return the command's status as soon as it fails, or 0 once all its processes have ended."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     shell_pid = os.spawnv(os.P_NOWAIT, "/bin/sh", ["sh", "-c", command])
     while True:
         try:

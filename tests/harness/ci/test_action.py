@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -139,9 +140,9 @@ def test_a_cache_that_cannot_be_filled_fails_no_push_but_no_verdict_fails_a_pull
     open_pull, run_action
 ):
     pull = open_pull().push({"README": ""})
-    pushed = run_action(pull.job("push", at=pull.main), settings="absent.toml")
+    pushed = run_action(pull.job("push", at=pull.main), sandbox="dokcer")
     assert (pushed.code, "::warning::The cache could not be filled" in pushed.log) == (0, True)
-    assert run_action(pull.job(), {"upload": fails_with(GHES)}, settings="absent.toml").code == 2
+    assert run_action(pull.job(), sandbox="dokcer").code == 2
 
 
 def test_only_the_steps_that_the_verdict_needs_can_fail_the_job():
@@ -149,6 +150,12 @@ def test_only_the_steps_that_the_verdict_needs_can_fail_the_job():
     assert needed == ["setup", "install", "evaluate", "verdict"]
     uploads = [step for step in example_steps() if "upload-sarif" in step["uses"]]
     assert [step["continue-on-error"] for step in uploads] == [True]
+
+
+def test_it_installs_the_extra_of_every_model_provider():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    [installed] = re.findall(r"ACTION_PATH\}\[(.*)\]", STEPS["install"]["run"])
+    assert project["optional-dependencies"].keys() - installed.split(",") == {"dask"}
 
 
 def test_every_nested_action_is_pinned_by_commit():

@@ -166,13 +166,15 @@ def test_an_unknown_docker_context(repo, tmp_path, named_by):
 
 
 def test_doctor_on_a_sound_set_up(repo):
-    quickest(browser=True)
+    sandbox = quickest(browser=True)
     window = write_beside(repo, "window.toml", "roles.generator.context_tokens = 9000")
     with model_service() as (server, env):
         ran = command(repo, "doctor", "--settings", window, env=env)
 
     parts = ["repository", "settings", "cache", "sandbox", "browser", "environment", "model"]
     statuses = dict.fromkeys(parts, "passed") | {"agents": "not_applicable"}
+    if sandbox == "docker":  # It installs no browser for a project without an app.
+        statuses["browser"] = "not_applicable"
     assert (ran.code, ran.statuses, server.requests) == (0, statuses, [])
     assert "(9,000 tokens)" in ran.said
 

@@ -5,7 +5,9 @@ import os
 import pty
 import subprocess
 
-from support.backends import quickest
+import pytest
+
+from support.backends import quickest, require
 from support.repos import PROOFMILL, git
 from support.runs import call, command, holds, plan_of, task, tool_results, write_beside
 from support.scripted_roles import NO_OBJECTION, cite, scripted_roles, submit
@@ -46,6 +48,24 @@ def test_objections_go_back_once_and_what_is_left_cannot_be_argued_away(repo):
         ("S2", "supported", ["missed-1"]),
     ]
     assert [len(request["messages"]) for request in service.requests["plan"]] == [1, 3, 1]
+
+
+@pytest.mark.thorough
+def test_under_docker_neither_planning_nor_doctor_starts_a_browser_for_a_library(repo):
+    flags = ["--sandbox", require("docker"), "--verbose"]
+    plan = plan_of(task("a"))
+    with scripted_roles(planner=[submit(**plan)], plan=[NO_OBJECTION]) as service:
+        spec = write_beside(repo, "spec.md", "# Flags\n\nMake the file a.\n")
+        planned = command(repo, "plan", spec, *flags, env=service.env)
+    diagnosed = command(repo, "doctor", *flags)
+
+    assert diagnosed.statuses["browser"] == "not_applicable"
+    for ran in (planned, diagnosed):
+        assert (ran.code, "browser False" in ran.said, "browser True" in ran.said) == (
+            0,
+            True,
+            False,
+        )
 
 
 UNCLEAR = """# Feature Specification: Flags

@@ -15,14 +15,17 @@ import pytest
 from proofmill.sandbox.backends.registry import BACKENDS, open_backend
 from proofmill.sandbox.exec.protocol import NoAnswer, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import EXECUTABLE, LINK, Entry, Tree
-from support.backends import ISOLATED, require
+from support.backends import ISOLATED, require, use_podman
 
-isolated = pytest.mark.parametrize("backend", ISOLATED, indirect=True)
+PODMAN = pytest.param("podman", marks=pytest.mark.thorough)
+isolated = pytest.mark.parametrize("backend", [*ISOLATED, PODMAN], indirect=True)
+engines = pytest.mark.parametrize("backend", ["docker", PODMAN], indirect=True)
 
 
-@pytest.fixture(params=BACKENDS)
-def backend(request):
-    with closing(open_backend(require(request.param), print)) as backend:
+@pytest.fixture(params=[*BACKENDS, PODMAN])
+def backend(request, monkeypatch):
+    name = use_podman(monkeypatch) if request.param == "podman" else require(request.param)
+    with closing(open_backend(name, print)) as backend:
         yield backend
 
 
@@ -235,6 +238,28 @@ def test_no_host_files_no_root_and_a_read_only_system(sandbox, tmp_path):
     assert "CapEff:\t0000000000000000" in sh(sandbox, "cat /proc/self/status").stdout
     assert not sh(sandbox, "touch /usr/x || touch /x || touch /etc/x || touch /dev/x").ok
     assert not sh(sandbox, f"grep -a pytest /proc/{os.getpid()}/cmdline").ok
+
+
+@isolated
+def test_no_file_outlasts_a_reset_wherever_it_was_written(sandbox):
+    sandbox.mark()
+    folders = r"find / \( -path /proc -o -path /sys -o -path /usr \) -prune -o -type d -writable"
+    written = sh(sandbox, f"{folders} -exec touch {{}}/left ';' -printf '%p/left '").stdout
+    assert "/tmp/left" in written.split()
+    assert sandbox.reset()
+    assert sh(sandbox, f"ls {written}").stdout == ""
+
+
+@engines
+def test_a_command_in_a_service_has_no_status_until_it_ends(backend, sandbox):
+    service = backend.start_sidecar(sandbox, backend.identity(), ["sleep", "600"], {})
+    assert service.run("sleep 0.3; exit 3", 60).exit_code == 3
+    assert service.run("sleep 600", 0.1).limit == "time"
+    assert service.poll().exit_code is None
+
+    dying = backend.start_sidecar(sandbox, backend.identity(), ["sh", "-c", "echo no; exit 7"], {})
+    assert eventually(lambda: dying.poll().exit_code is not None)
+    assert (dying.poll().exit_code, dying.poll().stdout) == (7, "no\n")
 
 
 @isolated
