@@ -199,8 +199,11 @@ class TestFindings:
             message = f"The tests need more time. Raise --timeout or checks.{self._name}.timeout."
             add(Code.TEST_RUN_TIMEOUT, "unresolved", message)
         elif self._base.stop:
-            message = with_hint(f"{self._name} cannot run on the base either", run.log)
-            add(Code.BASE_RUN_INCOMPLETE, "unresolved", message)
+            message = f"{self._name} cannot run on the base either"
+            left_out = self._context.environment.installed.left_out
+            if left_out:
+                message += f". These could not be installed: {join_truncated(left_out)}"
+            add(Code.BASE_RUN_INCOMPLETE, "unresolved", with_hint(message, run.log))
         elif run.stop.cause == StopCause.TEST:
             self._report_tests_after_crash(run, observed, has_broken_tests)
         elif run is self._head or not has_shared_changes:
