@@ -56,6 +56,10 @@ _HINTS = (
         "No server is listening there. Start one with [services.NAME] in proofmill.toml.",
     ),
     (
+        r"locale\.Error: unsupported locale setting",
+        'A locale is missing. Set system_packages = ["locales-all"].',
+    ),
+    (
         r"Missing staticfiles manifest entry",
         'Static files are missing. Set build = "python manage.py collectstatic --noinput".',
     ),

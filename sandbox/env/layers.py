@@ -167,6 +167,7 @@ class Layers:
             sorted(plan.overrides),
             asdict(plan.indexes),
             plan.exclude_newer,
+            *plan.locales,
         )
         preferred_pins: set[str] = set()
         if base and key != base.key:

@@ -1,5 +1,6 @@
-"""Picks the commands that generate files before a project's tests run."""
+"""Picks what a project generates before its tests run: files, and locales."""
 
+import re
 import shlex
 from collections.abc import Mapping
 
@@ -17,6 +18,8 @@ _GENERATORS = {
 }
 # Commands of Django and of setup.py.
 _GENERATING_COMMANDS = ("compilemessages", "collectstatic", "compile_catalog")
+_LOCALE = re.compile(r"[a-z]{2,3}_[A-Z]{2}\.(?i:utf-?8)")
+_MAX_LOCALES = 20
 
 
 def stated_build(test: Call, variables: Mapping[str, str], tree: Tree) -> Sourced[str] | None:
@@ -44,6 +47,17 @@ def stated_build(test: Call, variables: Mapping[str, str], tree: Tree) -> Source
     if not steps:
         return None
     return Sourced(" && ".join(steps), next(iter(steps.values())))
+
+
+def stated_locales(test: Call) -> tuple[str, ...]:
+    """Return the UTF-8 locales that a test call's session generates, or that its variables name."""
+    variables = test.context.variables
+    words = [value for name, value in variables.items() if name.startswith(("LANG", "LC_"))]
+    for call in test.earlier_calls():
+        if call.program in ("locale-gen", "localedef"):
+            words += call.args
+    names = {f"{word.partition('.')[0]}.UTF-8" for word in words if _LOCALE.fullmatch(word)}
+    return tuple(sorted(names)[:_MAX_LOCALES])
 
 
 def _generator(call: Call) -> list[str] | None:

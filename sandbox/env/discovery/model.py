@@ -87,6 +87,8 @@ class ProjectStatements:
     test_command: TestCommand | None = None
     other_variables: tuple[Mapping[str, str], ...] = ()
     """The variables of each other call that runs its tests on this Python, with no server."""
+    locales: tuple[str, ...] = ()
+    """Those that its tests are given, such as "de_DE.UTF-8"."""
     build: Sourced[str] | None = None
     """A shell line of the steps that generate files before its tests."""
     mypy: tuple[ToolCommand, ...] = ()

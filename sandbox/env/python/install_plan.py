@@ -101,6 +101,7 @@ class InstallPlan:
     indexes: Indexes = field(default_factory=Indexes)
     exclude_newer: str | None = None
     """The last day whose uploads may be installed, as YYYY-MM-DD."""
+    locales: tuple[str, ...] = ()
     local: set[str] = field(default_factory=set)
     """Folders and wheels of the repository itself, which are installed offline."""
     must_build: bool = False
@@ -148,6 +149,7 @@ class _PlanBuilder:
         self._chosen_names = set(map(name_of, [*choices.extras.value, *choices.groups.value]))
         self._plan = InstallPlan(
             python=overrides.python or project.python,
+            locales=statements.locales,
             must_build=project.must_build,
             choices=choices,
         )

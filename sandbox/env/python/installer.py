@@ -32,6 +32,7 @@ _PATH_HOOK = (
     "added = sys.path[known:]; del sys.path[known:]; "
     "place = sys.path.index({site!r}); sys.path[place:place] = added\n"
 )
+_LOCALE_HOOK = "import os; os.environ.setdefault('LOCPATH', {folder!r})\n"
 _DESCRIBE_PYTHON = (
     "import sysconfig; print(sysconfig.get_python_version(), sysconfig.get_path('purelib'))"
 )
@@ -296,11 +297,27 @@ class Installer:
         description = self._run([self._python, "-I", "-c", _DESCRIBE_PYTHON]).stdout
         version, _, site = description.strip().partition(" ")
         self._sandbox.write(f"{site}/~proofmill.pth", _PATH_HOOK.format(site=site).encode())
+        self._compile_locales(site)
         self._run(["rm", "-rf", f"{self._env}/cache"])
         # Later sandboxes cannot write here, and would compile each import anew.
         argv = [self._python, "-I", "-m", "compileall", "-qq", "-j0", "-x", r"/(mypyc?|tests)/"]
         self._run([*argv, site, f"{self._env}/build"])
         return version
+
+    def _compile_locales(self, site: str) -> None:
+        """Compile the plan's locales for Python to find, if the system has their sources."""
+        if not self._plan.locales:
+            return
+        folder = f"{self._env}/locales"
+        self._run(["mkdir", "-p", folder])
+        results = [
+            self._run(
+                ["localedef", "-i", name.partition(".")[0], "-f", "UTF-8", f"{folder}/{name}"]
+            )
+            for name in self._plan.locales
+        ]
+        if any(result.ok for result in results):  # The variable hides the system's own locales.
+            self._sandbox.write(f"{site}/~locales.pth", _LOCALE_HOOK.format(folder=folder).encode())
 
 
 def refuse_new_variables(plan: InstallPlan, base: InstallPlan | None) -> None:

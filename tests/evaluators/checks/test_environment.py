@@ -143,3 +143,21 @@ def test_the_tests_get_what_ci_generates_even_if_a_later_step_lacks_its_tool(tmp
 def test_a_change_that_breaks_a_step_of_ci_fails(tmp_path):
     result = check_with_ci(tmp_path, "mkdir out", {"out/notes.txt": "Now mkdir fails."})
     assert [finding.code for finding in result.findings] == [Code.SETUP_FAILED]
+
+
+@pytest.mark.thorough
+def test_the_tests_get_the_locales_that_ci_generates(tmp_path):
+    test = "import locale\ndef test_comma():\n    locale.setlocale(locale.LC_ALL, 'de_DE.UTF-8')\n"
+    test += "    assert locale.atof('1,5') == 1.5\n"
+    steps = "sudo locale-gen de_DE.UTF-8\ncp prices.example prices"
+    result = check_with_ci(tmp_path, steps, {"test_locale.py": test})
+    assert (result.outcome, result.tests.passed) == ("passed", 2)
+
+
+@pytest.mark.thorough
+def test_a_run_that_lacks_a_package_which_could_not_be_installed_names_it(tmp_path):
+    files = {"conftest.py": "import gone\n", "test_a.py": "def test_a(): pass\n", "a.py": ""}
+    repo = make_repo(tmp_path / "repo", files, one_step("pip install six==0.0.1\npytest"))
+    write(repo, {"a.py": "A = 1\n"})
+    (finding,) = check(repo).findings
+    assert "These could not be installed: six==0.0.1" in finding.message

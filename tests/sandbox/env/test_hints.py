@@ -15,6 +15,7 @@ from proofmill.sandbox.env.hints import hint_for
         ("OSError: Connect call failed ('127.0.0.1', 5432)", "PostgreSQL"),
         ("ConnectionRefusedError: [Errno 111]", "[services.NAME]"),
         ("ModuleNotFoundError: No module named 'yaml'", "extras, groups"),
+        ("E   locale.Error: unsupported locale setting", "locales-all"),
         ("KeyError: 'DATABASE_URL'", "`env`"),
         ("E   DeprecationWarning: use something else", "exclude_newer"),
     ],

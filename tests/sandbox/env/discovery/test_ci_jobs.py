@@ -291,3 +291,8 @@ def test_steps_that_generate_files_for_the_tests_are_the_build(step, build):
     files = {"Makefile": "cython:\n\tcython shop/_fast.pyx\n", ".env.example": "", "manage.py": ""}
     statements = stated(files | one_step(f"{step}\npytest\ntouch after"))
     assert (statements.build and statements.build.value) == build
+
+
+def test_the_locales_of_the_job_are_stated():
+    script = "sudo locale-gen de_DE.utf8 ../x.UTF-8\nLANG=en_US.UTF-8 LC_TIME=C.UTF-8 pytest"
+    assert stated(one_step(script)).locales == ("de_DE.UTF-8", "en_US.UTF-8")
