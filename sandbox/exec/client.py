@@ -220,8 +220,8 @@ class SandboxClient:
 
         writable = [layout.root]
         if not temporary_root:
-            # Docker and Podman add /dev/mqueue, and Podman /var/tmp.
-            writable += ["/tmp", "/dev/shm", "/dev/mqueue", "/var/tmp"]
+            # Docker and Podman add /dev/mqueue, and Podman the last two.
+            writable += ["/tmp", "/dev/shm", "/dev/mqueue", "/run/lock", "/var/tmp"]
         config = {
             "root": layout.root,
             "writable": writable,
