@@ -56,7 +56,7 @@ def test_under_docker_neither_planning_nor_doctor_starts_a_browser_for_a_library
     plan = plan_of(task("a"))
     with scripted_roles(planner=[submit(**plan)], plan=[NO_OBJECTION]) as service:
         spec = write_beside(repo, "spec.md", "# Flags\n\nMake the file a.\n")
-        planned = command(repo, "plan", spec, *flags, env=service.env)
+        planned = command(repo, "plan", spec, "--out", "../plan.yaml", *flags, env=service.env)
     diagnosed = command(repo, "doctor", *flags)
 
     assert diagnosed.statuses["browser"] == "not_applicable"
