@@ -2,8 +2,12 @@
 # and in other images Playwright and Chromium, once a checklist needs them.
 
 FROM debian:bookworm-slim AS system
+# An image needs neither manuals nor a sync of each file, and both take much of the time.
 # A tmpfs takes on the mode of the folder that it is mounted over, here /sandbox.
-RUN apt-get update \
+RUN printf '%s\n' force-unsafe-io 'path-exclude /usr/share/doc/*' \
+      'path-include /usr/share/doc/*/copyright' 'path-exclude /usr/share/man/*' \
+      > /etc/dpkg/dpkg.cfg.d/proofmill \
+ && apt-get update -o Acquire::Languages=none \
  && apt-get install -y --no-install-recommends \
       ca-certificates curl g++ gcc git libatomic1 make netbase procps \
       python3 python3-dev python3-venv tzdata \

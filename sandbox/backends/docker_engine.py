@@ -326,6 +326,7 @@ def _build_image(name: str, files: Mapping[str, bytes], arguments: Mapping[str, 
             fileobj=_tar_archive(files),
             custom_context=True,
             tag=name,
+            rm=True,  # Or Podman keeps containers, which then hold on to the images.
             forcerm=True,
             decode=True,
             buildargs={**arguments, **proxies(network.host_alias)},

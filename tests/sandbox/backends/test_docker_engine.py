@@ -152,6 +152,16 @@ def test_a_build_can_reach_the_proxy(engine, monkeypatch, system, proxy, network
     assert json.loads(query["buildargs"][0]) == {"http_proxy": f"http://{given}"}
 
 
+def test_a_build_asks_podman_to_keep_no_container(engine):
+    query, _ = build(engine)
+    assert (query["rm"], query["forcerm"]) == (["True"], ["True"])
+
+
+@pytest.mark.parametrize("registry", ["", "docker.io/library/", "localhost/"])
+def test_an_image_is_known_by_the_name_that_podman_gives_it(registry):
+    assert docker_engine.short_name(f"{registry}proofmill-sandbox:a-b") == "proofmill-sandbox:a-b"
+
+
 def test_a_failed_build_names_the_proxy_on_the_loopback(engine, monkeypatch):
     engine.answers["info"] = (200, {})
     engine.answers["build"] = (200, {"error": "The command returned a non-zero code: 100"})
