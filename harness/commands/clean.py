@@ -338,8 +338,10 @@ def _remove_images(client: docker.DockerClient, home_id: str, cleanup: Cleanup) 
 def _image_size(client: docker.DockerClient, image_id: str) -> int:
     """Return the size of an image's layers, down to the first that is another tagged image."""
     size = 0
-    for layer in client.api.history(image_id):
-        if layer["Tags"] and layer["Id"] != image_id:
+    layers = client.api.history(image_id)
+    for layer in layers:
+        # Podman repeats an image's tags on each of its layers, and gives them other ids.
+        if layer["Tags"] and layer["Tags"] != layers[0]["Tags"]:
             break
         size += layer["Size"]
     return size
