@@ -6,6 +6,10 @@ import pytest
 
 # Kept between test runs, so that each environment is installed once.
 CACHE = Path(__file__).parent.parent / ".test_cache"
+PROVIDER_VARIABLES = (
+    *("ANTHROPIC_", "AWS_", "AZURE_", "CLOUD_ML_", "CLOUDSDK_", "GEMINI_", "GOOGLE_"),
+    *("LLAMA_", "OLLAMA_", "OPENAI_", "OPENROUTER_", "VLLM_"),
+)
 KEPT = ("PROOFMILL_CHROMIUM", "GIT_SSL_CAINFO")
 
 
@@ -16,12 +20,15 @@ def _clean_surroundings():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if (
-                name.startswith(("ANTHROPIC_", "OPENAI_", "PROOFMILL_", "GIT_"))
-                and name not in KEPT
-            ):
+            if name.startswith((*PROVIDER_VARIABLES, "PROOFMILL_", "GIT_")) and name not in KEPT:
                 patch.delenv(name)
         patch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+        # No SDK may find the login of whoever runs the tests, or ask a cloud's metadata service.
+        for name in ("ANTHROPIC_CONFIG_DIR", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, str(CACHE / "no-login"))
+        patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(CACHE / "no-login"))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("NO_GCE_CHECK", "true")
         patch.setenv("PROOFMILL_HOME", str(CACHE))
         patch.setenv("UV_PYTHON_DOWNLOADS", "never")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

@@ -1,6 +1,9 @@
 """`proofmill doctor`: tests the set-up, and shows each check as it finishes."""
 
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from proofmill.harness.cli.options import Json, Model, Repo, Sandbox, SettingsFile, build_options
 
@@ -10,6 +13,9 @@ def doctor(
     repo: Repo = Path(),
     sandbox: Sandbox = None,
     settings: SettingsFile = None,
+    live: Annotated[
+        bool, Option("--live", help="Have each role's model call a tool. This costs a little.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Test the set-up, and name the fix for what fails."""
@@ -24,7 +30,7 @@ def doctor(
 
     def command(screen: Screen) -> CommandOutput:
         checks = []
-        for check in diagnose(options, lambda text: screen.line((text, "dim"))):
+        for check in diagnose(options, lambda text: screen.line((text, "dim")), live=live):
             show_check(screen, check, whole=True)
             checks.append(check)
         document = {"version": 1, "checks": [check.model_dump() for check in checks]}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 
 from proofmill.evaluators.checks.environment import require_environment
 from proofmill.evaluators.chosen_environment import describe_environment
@@ -12,11 +13,13 @@ from proofmill.evaluators.verdict import Check
 from proofmill.harness.agents.cli_agent import BUILTIN, choose_agent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.agents.presets import PRESETS
+from proofmill.harness.commands.live_call import LiveCall, describe_cost
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS
 from proofmill.harness.models.endpoint import MissingKey
+from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.models.providers import open_model
-from proofmill.harness.run.assign_roles import check_model
+from proofmill.harness.run.assign_roles import check_model, open_role_model
 from proofmill.harness.run.planning import check_browser
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
@@ -24,15 +27,17 @@ from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.command import RepositoryError
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
-from proofmill.tasks.settings.model import Settings
+from proofmill.tasks.settings.model import Settings, SettingsByRole
 
 
 class _NotNeeded(Exception):
     """Something is missing that only some commands need."""
 
 
-def diagnose(options: Options, say: Callable[[str], None]) -> Iterator[Check]:
-    """Try each prerequisite in turn, and yield its check."""
+def diagnose(
+    options: Options, say: Callable[[str], None], *, live: bool = False
+) -> Iterator[Check]:
+    """Try each prerequisite in turn, and yield its check. Only `live` costs money."""
     with ExitStack() as resources:
         doctor = _Doctor(options, say, resources)
         yield _run_probe("repository", doctor.try_repository)
@@ -43,6 +48,10 @@ def diagnose(options: Options, say: Callable[[str], None]) -> Iterator[Check]:
         yield _run_probe("environment", doctor.try_environment)
         yield _run_probe("model", doctor.try_models)
         yield _run_probe("agents", doctor.try_agents)
+        if live:
+            for role in SettingsByRole.model_fields:
+                yield _run_probe(role, partial(doctor.try_tool_call, role))
+            say(f"The live calls cost {describe_cost(doctor.spent)}.")
 
 
 def _run_probe(key: str, probe: Callable[[], str]) -> Check:
@@ -67,6 +76,8 @@ class _Doctor:
         self._commit_date: str | None = None
         self._settings = Settings()
         self._runtime: EvaluationRuntime | None = None
+        self._has_valid_settings = False
+        self.spent = TokenUsage(usd=0.0)
 
     def try_repository(self) -> str:
         try:
@@ -81,6 +92,7 @@ class _Doctor:
 
     def try_settings(self) -> str:
         self._settings = SettingsLayers.read(self._options, Tree(), self._tree).settings()
+        self._has_valid_settings = True
         return "valid"
 
     def try_cache(self) -> str:
@@ -139,6 +151,19 @@ class _Doctor:
         if working:
             reason += f" These work: {', '.join(working)}."
         raise _NotNeeded(reason)
+
+    def try_tool_call(self, role_name: str) -> str:
+        """Have the role's model call one of its tools, and take the result."""
+        if not self._has_valid_settings:  # The defaults may be models that nobody asked to pay for.
+            raise _NotNeeded("cannot be tried without valid settings")
+        role = getattr(self._settings.roles, role_name)
+        if role.agent not in (None, BUILTIN):
+            raise _NotNeeded(f"the agent {role.agent} plays it")
+        call = LiveCall(role_name, open_role_model(role_name, self._settings))
+        try:
+            return call.run()
+        finally:
+            self.spent += call.usage
 
     def try_agents(self) -> str:
         """Install the agents that the roles name. None is given a task, since that would cost."""

@@ -1,12 +1,22 @@
 """The loop in which a model calls tools until it is done. Every role uses it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 from proofmill.harness.models.context_window import ContextWindow
-from proofmill.harness.models.protocol import Model, ModelError, Reply, ToolSpec, UserTurn
+from proofmill.harness.models.protocol import (
+    HistoryRejected,
+    Model,
+    ModelError,
+    Reply,
+    ToolSpec,
+    UserTurn,
+)
 from proofmill.harness.models.tools import Finished, Tool, run_call
+
+logger = logging.getLogger(__name__)
 
 MAX_NUDGES = 3
 COUNTDOWN_TURNS = 3
@@ -33,7 +43,7 @@ class ConversationResult:
 
     reason: Literal["finished", "done", "turn_cap", "refused", "context_full"]
     text: str = ""
-    """The last thing that the model said."""
+    """The last thing that the model said, or the reason for a refusal."""
     value: Any = None
     """What a tool passed to `Finished`."""
 
@@ -62,7 +72,7 @@ def run_conversation(
         reply = _ask(model, system, specs, window, _with_countdown(turn, turns_left), listener)
         text = reply.text or text
         if reply.stop == "refused" or reply.stop == "context_full":
-            return ConversationResult(reply.stop, text)
+            return ConversationResult(reply.stop, reply.refusal or text)
         try:
             results = [run_call(call, tools_by_name) for call in reply.calls]
         except Finished as finished:
@@ -87,7 +97,7 @@ def _ask(
     turn: UserTurn,
     listener: ConversationListener,
 ) -> Reply:
-    """Send a turn and return the reply, shortening the conversation while it is too long."""
+    """Send a turn and return the reply. Restart a conversation that is too long, or rejected."""
     seconds = listener.before_request()
     listener.sent(window.next_turn(turn))
     while True:
@@ -96,7 +106,15 @@ def _ask(
         except ModelError as error:
             if error.usage.tokens:
                 listener.received(Reply("", (), "truncated", error.usage, ()))
-            raise
+            summary = None
+            if isinstance(error, HistoryRejected):
+                summary = window.drop_history()
+            if summary is None:
+                raise
+            logger.info("Restarting the conversation. %s", error)
+            seconds = listener.before_request()
+            listener.sent(summary)
+            continue
         listener.received(reply)
         if reply.stop == "out_of_time":
             listener.before_request()  # Raises if the time that ran out was the budget's.

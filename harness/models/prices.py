@@ -1,8 +1,26 @@
-"""Looks up the price of tokens. An unknown price is None, never zero."""
+"""Looks up a model's price and context window. An unknown price is None, never zero."""
+
+from typing import TYPE_CHECKING
 
 from proofmill.harness.models.protocol import TokenUsage
 
-_LOCAL = ("ollama:", "vllm:", "llamacpp:")
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+LOCAL_PREFIXES = ("ollama:", "vllm:", "llamacpp:")
+# The prefix of a model's name, and the seller as genai-prices calls it.
+_SELLERS = {
+    "anthropic": "anthropic",
+    "bedrock": "aws",
+    "vertex": "google",
+    "foundry": "azure",
+    "openai": "openai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "azure": "azure",
+    "google": "google",
+    "openrouter": "openrouter",
+}
 # Models that genai-prices lacks. USD for a million tokens: in, out, cache read, cache write.
 _UNLISTED = {
     "claude-opus-5-6": (4.0, 20.0, 0.20, 5.0),
@@ -12,22 +30,10 @@ _UNLISTED = {
 
 def cost(model: str, usage: TokenUsage) -> float | None:
     """Return the price in USD of one request. Rates depend on its size: never pass a total."""
-    import genai_prices  # Slow to import. It reads its bundled table unless asked to update.
-
-    if model.startswith(_LOCAL):  # No table knows what a local server costs.
-        return None
-    provider = "openai" if model.startswith(("openai:", "gpt-")) else "anthropic"
-    served_as = model.removeprefix(f"{provider}:")
-    counts = genai_prices.Usage(
-        input_tokens=usage.prompt_tokens,  # It counts cached tokens as input too.
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )
-    try:
-        usd = float(genai_prices.calc_price(counts, served_as, provider_id=provider).total_price)
-    except LookupError:
-        return _unlisted_cost(served_as, usage)
+    listed = _look_up(model, usage)
+    if listed is None:
+        return _unlisted_cost(model.removeprefix("anthropic:"), usage)
+    usd = float(listed.total_price)
     if usage.tokens and not usd:  # Some entries have no rates.
         return None
     return usd
@@ -35,6 +41,44 @@ def cost(model: str, usage: TokenUsage) -> float | None:
 
 def has_price(model: str) -> bool:
     return cost(model, TokenUsage(input_tokens=1)) is not None
+
+
+def listed_window(model: str) -> int | None:
+    """Return the context window that the price list gives, for a service that states none."""
+    listed = _look_up(model, TokenUsage())
+    if listed is None:
+        return None
+    return listed.model.context_window
+
+
+def _look_up(model: str, usage: TokenUsage) -> "PriceCalculation | None":
+    import genai_prices  # Slow to import. It reads its bundled table unless asked to update.
+
+    if model.startswith(LOCAL_PREFIXES):  # No table knows what a local server costs.
+        return None
+    seller, served_as = _seller_of(model)
+    counts = genai_prices.Usage(
+        input_tokens=usage.prompt_tokens,  # It counts cached tokens as input too.
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    try:
+        return genai_prices.calc_price(counts, served_as, provider_id=seller)
+    except LookupError:
+        return None
+
+
+def _seller_of(model: str) -> tuple[str, str]:
+    """Return who sells the model, and under which name."""
+    prefix, _, served_as = model.partition(":")
+    if prefix in _SELLERS:
+        return _SELLERS[prefix], served_as
+    if model.startswith("gpt-"):
+        return "openai", model
+    if "anthropic.claude-" in model:  # Bedrock's name, through a gateway.
+        return "aws", model
+    return "anthropic", model
 
 
 def _unlisted_cost(model: str, usage: TokenUsage) -> float | None:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from proofmill.tasks.settings.model import Effort
+
 Json = dict[str, Any]
 
 # "truncated": some of the reply did not arrive whole, as when it reached the output limit.
@@ -96,6 +98,8 @@ class Reply:
     raw: Sequence[Json]
     context_tokens: int = 0
     """The conversation's length with this reply, if the service counted it."""
+    refusal: str = ""
+    """Why the reply was refused, in the service's words."""
 
 
 class ModelError(Exception):
@@ -107,11 +111,17 @@ class ModelError(Exception):
         """The estimated cost of the streams that broke before this error."""
 
 
+class HistoryRejected(ModelError):
+    """The service would not take back an earlier reply. A new conversation may still work."""
+
+
 class Model(Protocol):
     """A language model that can call tools."""
 
     name: str
     context_tokens: int
+    effort: Effort | None
+    """The reasoning effort that the settings ask for."""
 
     def complete(
         self,

@@ -1,20 +1,30 @@
 """Chooses the provider for a model's name, and opens the model."""
 
+from importlib.util import find_spec
+
+from proofmill.harness.models import endpoint
 from proofmill.harness.models.anthropic import AnthropicModel
-from proofmill.harness.models.endpoint import ANTHROPIC, LLAMA_CPP, OLLAMA, OPENAI, VLLM, Provider
-from proofmill.harness.models.openai import OpenAIModel
+from proofmill.harness.models.endpoint import Provider, find_endpoint
 from proofmill.harness.models.protocol import Model
 from proofmill.tasks.errors import InputError
 
 # A prefix that ends in a colon is no part of the name that the server knows.
 PROVIDERS: dict[str, Provider] = {
-    "claude-": ANTHROPIC,
-    "anthropic:": ANTHROPIC,
-    "gpt-": OPENAI,
-    "openai:": OPENAI,
-    "ollama:": OLLAMA,
-    "vllm:": VLLM,
-    "llamacpp:": LLAMA_CPP,
+    "claude-": endpoint.ANTHROPIC,
+    "anthropic:": endpoint.ANTHROPIC,
+    "gpt-": endpoint.OPENAI,
+    "openai:": endpoint.OPENAI,
+    "openai-chat:": endpoint.OPENAI,
+    "openai-responses:": endpoint.OPENAI,
+    "bedrock:": endpoint.BEDROCK,
+    "vertex:": endpoint.VERTEX,
+    "foundry:": endpoint.FOUNDRY,
+    "azure:": endpoint.AZURE,
+    "google:": endpoint.GOOGLE,
+    "openrouter:": endpoint.OPENROUTER,
+    "ollama:": endpoint.OLLAMA,
+    "vllm:": endpoint.VLLM,
+    "llamacpp:": endpoint.LLAMA_CPP,
 }
 
 
@@ -30,12 +40,9 @@ def provider_of(name: str) -> tuple[Provider | None, str]:
 
 
 def has_key(name: str) -> bool:
-    """Return whether the model has a provider, and any key that the provider needs is set."""
+    """Return whether the model has a provider, and any credentials that it needs are set."""
     provider, _ = provider_of(name)
-    if provider is None:
-        return False
-    _, key = provider.key()
-    return bool(key) or not provider.needs_key
+    return provider is not None and provider.has_credentials()
 
 
 def open_model(name: str) -> Model:
@@ -46,6 +53,28 @@ def open_model(name: str) -> Model:
         raise InputError(
             f"No provider serves the model {name!r}. Give --model as {', '.join(forms)} or {last}."
         )
-    if provider is ANTHROPIC:
+    find_endpoint(provider, None, None)  # Without a key, nobody should be told to install more.
+    if provider is endpoint.ANTHROPIC:
         return AnthropicModel(served_as)
+    if provider is endpoint.BEDROCK:
+        _require_extra(name, "bedrock", "boto3")
+    if provider is endpoint.VERTEX:
+        _require_extra(name, "vertex", "google", "google.auth")
+    if provider in (endpoint.BEDROCK, endpoint.VERTEX, endpoint.FOUNDRY):
+        return AnthropicModel(name, served_as, provider)
+    if provider is endpoint.GOOGLE:
+        _require_extra(name, "google", "pydantic_ai", "google", "google.genai")
+        from proofmill.harness.models.google import GeminiModel
+
+        return GeminiModel(name, served_as, provider)
+    _require_extra(name, "openai", "pydantic_ai", "openai")
+    from proofmill.harness.models.openai import OpenAIModel
+
     return OpenAIModel(name, served_as, provider)
+
+
+def _require_extra(name: str, extra: str, *modules: str) -> None:
+    if not all(find_spec(module) for module in modules):
+        raise InputError(
+            f"{name} needs proofmill's `{extra}` extra. In a clone: pip install '.[{extra}]'"
+        )

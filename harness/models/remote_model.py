@@ -6,19 +6,20 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
-from typing import Protocol, TypeVar
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import tenacity
 
 from proofmill.harness.models.context_window import known_window, request_tokens, tokens_in
 from proofmill.harness.models.endpoint import Endpoint
-from proofmill.harness.models.failures import RequestFailure, broken_stream
+from proofmill.harness.models.failures import RequestFailure
 from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import (
+    HistoryRejected,
     Json,
     ModelError,
     Reply,
@@ -29,6 +30,7 @@ from proofmill.harness.models.protocol import (
     ToolSpec,
     UserTurn,
 )
+from proofmill.tasks.settings.model import DEFAULT_EFFORT, Effort
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,6 +41,9 @@ LONGEST_WAIT = 60.0
 VERIFY_SECONDS = 20.0
 LONGEST_REPLY = 500_000  # Characters. Some servers let a model repeat itself without end.
 NOT_RUN = "This call was not run: its input was cut short, or was not a JSON object."
+NO_REASON = "The service gave no reason."
+# A gateway's events can have any shape. These errors, while one is read, mean a broken stream.
+MALFORMED_EVENT = (ValueError, LookupError, TypeError, AttributeError)
 _BACK_OFF = tenacity.wait_exponential(max=LONGEST_WAIT)
 
 
@@ -89,46 +94,71 @@ def stop_reason_of(
     return "done"
 
 
-class StreamAccumulator(Protocol):
-    """Gathers the events of one stream into a reply."""
+@dataclass(frozen=True)
+class Request:
+    """What a model is asked."""
 
-    stop_reason: str | None
-    characters: int
+    system: str
+    turns: Sequence[UserTurn | Reply]
+    tools: Sequence[ToolSpec]
 
-    def add(self, event: Json) -> None: ...
 
-    def usage(self) -> TokenUsage: ...
+@dataclass
+class StreamProgress:
+    """What one stream has delivered so far. It is paid for even if the stream breaks."""
 
-    def reply(self) -> Reply: ...
+    deadline: float
+    has_started: bool = False
+    characters: int = 0
+    usage: TokenUsage = field(default_factory=TokenUsage)
+
+    def advance(self, characters: int, usage: TokenUsage) -> None:
+        """Note the stream's totals after an event. Raises if the time is up."""
+        self.characters = characters
+        self.usage = usage
+        if time.monotonic() > self.deadline:
+            raise RequestFailure("out_of_time")
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.characters > LONGEST_REPLY
 
 
 class RemoteModel(ABC):
-    """A `Model` that is reached through an SDK. A subclass speaks one wire protocol."""
+    """A `Model` that is reached through a library.
 
-    protocol: str
+    `name` is the user's name for it, such as `ollama:qwen3`. `served_as` is the server's.
+    """
 
-    def __init__(self, name: str, endpoint: Endpoint, sleep: Callable[[float], object]) -> None:
+    def __init__(
+        self, name: str, served_as: str, endpoint: Endpoint, sleep: Callable[[float], object]
+    ) -> None:
         self.name = name
         self.context_tokens = known_window(name)
+        self.effort: Effort | None = None
+        self._served_as = served_as
         self._endpoint = endpoint
         self._sleep = sleep
+        self._default_effort: Effort | None = DEFAULT_EFFORT
 
     @abstractmethod
-    def _stream(
-        self, system: str, turns: Sequence[UserTurn | Reply], tools: Sequence[ToolSpec]
-    ) -> AbstractContextManager[Iterator[Json]]:
-        """Send one request, and give the events of its answer."""
-
-    @abstractmethod
-    def _new_accumulator(self) -> StreamAccumulator: ...
+    def _send(self, request: Request, progress: StreamProgress) -> Reply:
+        """Send one request, and read the stream of its answer."""
 
     @abstractmethod
     def _look_up(self) -> None:
-        """Ask the service about the model, and take its context window from the answer."""
+        """Ask the service about the model, and take its limits from the answer."""
 
     @abstractmethod
     def _translating_errors(self) -> AbstractContextManager[None]:
-        """Turn the SDK's errors into a `RequestFailure`."""
+        """Turn the library's errors into a `RequestFailure`."""
+
+    def _adapt(self, failure: RequestFailure) -> bool:
+        """Change what is sent from now on, if that avoids the failure. Return whether it did."""
+        if failure.kind == "effort_rejected" and self._default_effort and not self.effort:
+            self._default_effort = None
+            return True
+        return False
 
     def complete(
         self,
@@ -138,24 +168,34 @@ class RemoteModel(ABC):
         seconds: float = math.inf,
     ) -> Reply:
         deadline = time.monotonic() + seconds
-        streams: list[StreamAccumulator] = []
+        request = Request(system, turns, tools)
+        streams: list[StreamProgress] = []
 
-        def request() -> Reply:
-            with self._stream(system, turns, tools) as events:
-                stream = self._new_accumulator()
-                streams.append(stream)
-                return self._read(events, stream, deadline)
+        def send() -> Reply:
+            while True:
+                progress = StreamProgress(deadline)
+                streams.append(progress)
+                try:
+                    with self._translating_errors():
+                        return self._send(request, progress)
+                except RequestFailure as failure:
+                    if not self._adapt(failure):
+                        raise
+                    logger.info("Sending the request in another form. %s", failure.message)
 
         def total_usage() -> TokenUsage:
             # A stream that broke may be billed too, so every try counts.
             prompt_tokens = request_tokens(system, turns, tools)
-            return sum((self._priced(stream, prompt_tokens) for stream in streams), TokenUsage())
+            started = [stream for stream in streams if stream.has_started]
+            return sum((self._priced(stream, prompt_tokens) for stream in started), TokenUsage())
 
         try:
-            reply = self._with_retries(request, MAX_TRIES, deadline)
+            reply = self._with_retries(send, MAX_TRIES, deadline)
         except RequestFailure as failure:
             if failure.kind == "context_full" or failure.kind == "out_of_time":
                 return Reply("", (), failure.kind, total_usage(), ())
+            if failure.kind == "history_rejected":
+                raise HistoryRejected(failure.message, total_usage()) from None
             raise ModelError(failure.message, total_usage()) from None
         if reply.usage.prompt_tokens:
             reply = replace(reply, context_tokens=reply.usage.tokens)
@@ -169,23 +209,9 @@ class RemoteModel(ABC):
             if failure.kind != "no_such_route":  # A gateway need not list its models.
                 raise ModelError(failure.message) from None
 
-    def _read(self, events: Iterator[Json], stream: StreamAccumulator, deadline: float) -> Reply:
-        # A gateway's events can have any shape. They count as a stream that broke.
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            for event in events:
-                if time.monotonic() > deadline:
-                    raise RequestFailure("out_of_time")
-                stream.add(event)
-                if stream.characters > LONGEST_REPLY:
-                    stream.stop_reason = "max_tokens"
-                    break
-            if stream.stop_reason is not None:
-                return stream.reply()
-        raise broken_stream(self._endpoint, self.protocol)
-
-    def _priced(self, stream: StreamAccumulator, prompt_tokens: int) -> TokenUsage:
+    def _priced(self, stream: StreamProgress, prompt_tokens: int) -> TokenUsage:
         """Return a stream's usage and price. What the service did not count is estimated."""
-        usage = stream.usage()
+        usage = stream.usage
         if not usage.prompt_tokens:
             usage = replace(usage, input_tokens=prompt_tokens)
         if usage.output_tokens <= 1 and stream.characters:

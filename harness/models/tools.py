@@ -1,7 +1,7 @@
 """Defines the tools that a model can call, and runs one call."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -41,9 +41,14 @@ class Tool:
     name: str
     description: str
     arguments: type[BaseModel]
-    run: Callable[[Any], str | ImageResult]
+    run: Callable[[Any], str | ImageResult] | None = None
+    """None for a tool that is only described so far."""
     schema: Json | None = None
     """What the model is shown in place of the schema of `arguments`."""
+
+    def bind(self, run: Callable[[Any], str | ImageResult]) -> "Tool":
+        """Return this tool with the function that runs it."""
+        return replace(self, run=run)
 
     def spec(self) -> ToolSpec:
         """Return the tool's description for the model."""
@@ -54,14 +59,33 @@ class Tool:
         return ToolSpec(self.name, self.description, schema)
 
 
+def inline_definitions(schema: Json) -> Json:
+    """Return the schema without `$ref`. Where a definition contains itself, only its type stays."""
+    definitions = schema.get("$defs", {})
+
+    def inline(node: Any, enclosing: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [inline(part, enclosing) for part in node]
+        if not isinstance(node, dict):
+            return node
+        inlined = {key: inline(value, enclosing) for key, value in node.items() if key != "$ref"}
+        if "$ref" not in node:
+            return inlined
+        name = node["$ref"].rpartition("/")[2]
+        if name in enclosing:
+            return {"type": definitions[name].get("type", "object"), **inlined}
+        return inline(definitions[name], (*enclosing, name)) | inlined
+
+    return dict(inline({key: value for key, value in schema.items() if key != "$defs"}, ()))
+
+
 def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
     """Run one tool call. A mistake of the model's becomes an error result for it to read."""
     try:
-        if call.name not in tools:
-            known = ", ".join(tools) or "none"
-            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {known}.")
-        tool = tools[call.name]
-        result = tool.run(_validate(call, tool))
+        arguments = validate_arguments(call, tools)
+        run = tools[call.name].run
+        assert run is not None
+        result = run(arguments)
     except ToolError as error:
         return ToolResult(call.id, clip_result(str(error)), is_error=True)
     if isinstance(result, str):
@@ -74,7 +98,12 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
     return ToolResult(call.id, clip_result(result.text), png=result.png)
 
 
-def _validate(call: ToolCall, tool: Tool) -> BaseModel:
+def validate_arguments(call: ToolCall, tools: Mapping[str, Tool]) -> BaseModel:
+    """Return a call's arguments. Raises `ToolError` if they, or the tool's name, are wrong."""
+    if call.name not in tools:
+        known = ", ".join(tools) or "none"
+        raise ToolError(f"There is no tool named {call.name!r}. The tools are: {known}.")
+    tool = tools[call.name]
     try:
         return tool.arguments.model_validate(call.arguments)
     except ValidationError as error:

@@ -64,7 +64,7 @@ class _RequirementRuling(BaseModel):
     quotes: list[Citation] = []
 
 
-class _FinalReviewAnswer(BaseModel):
+class FinalReviewAnswer(BaseModel):
     faults: list[ReportedFault] = Field([], max_length=10)
     requirements: list[_RequirementRuling] = []
 
@@ -101,7 +101,7 @@ def run_final_review(
 
     with closing(ReviewerTools(replayer)) as tools:
 
-        def verify_answer(answer: _FinalReviewAnswer) -> Iterator[ReviewClaim]:
+        def verify_answer(answer: FinalReviewAnswer) -> Iterator[ReviewClaim]:
             texts = {SPEC: spec, DIFF: change.patch(), _TOOL_OUTPUT: "\n".join(tools.outputs)}
             verifier = CitationVerifier(texts, change.tree)
             tools.close()  # The replays need the browser.
@@ -114,7 +114,7 @@ def run_final_review(
         session = ReviewSession(
             reviewer,
             "last_pass",
-            _FinalReviewAnswer,
+            FinalReviewAnswer,
             verify_answer,
             required_subjects=plan.requirements,
             files=change.tree,

@@ -158,6 +158,14 @@ class _BrowseArguments(BaseModel):
     screenshot: bool = False
 
 
+def reviewer_tools() -> tuple[Tool, Tool]:
+    """Return `try_check` and `browse`."""
+    return (
+        Tool("try_check", _TRY_CHECK, ProposedCheck, schema=compact_schema(ProposedCheck)),
+        Tool("browse", _BROWSE, _BrowseArguments, schema=compact_schema(_BrowseArguments)),
+    )
+
+
 class ReviewerTools:
     """The `try_check` and `browse` tools, with the app that `browse` keeps running."""
 
@@ -175,11 +183,10 @@ class ReviewerTools:
         return self._runtime.settings.app is not None and _has_chromium(self._runtime)
 
     def tools(self) -> list[Tool]:
-        schema = compact_schema(ProposedCheck)
-        tools = [Tool("try_check", _TRY_CHECK, ProposedCheck, self._try_check, schema)]
+        try_check, browse = reviewer_tools()
+        tools = [try_check.bind(self._try_check)]
         if self._runtime.settings.app:
-            schema = compact_schema(_BrowseArguments)
-            tools.append(Tool("browse", _BROWSE, _BrowseArguments, self._browse, schema))
+            tools.append(browse.bind(self._browse))
         return tools
 
     def close(self) -> None:

@@ -46,6 +46,11 @@ _KINDS: dict[ReviewPurpose, _ReviewKind] = {
 }
 
 
+def submit_tool(answer_model: type[BaseModel]) -> Tool:
+    """Return the tool through which a reviewer gives an answer of this form."""
+    return Tool("submit", _SUBMIT, answer_model, schema=compact_schema(answer_model))
+
+
 @dataclass
 class ReviewSession:
     """Asks a reviewer one question, and collects its accepted and rejected claims."""
@@ -66,12 +71,11 @@ class ReviewSession:
     def run(self, record: Callable[[Reviewed], None], **prompt_values: object) -> None:
         """Hold the conversation, and pass its result to `record`."""
         kind = _KINDS[self.purpose]
-        schema = compact_schema(self.answer_model)
         request = AgentRequest(
             role=kind.role,
             system=render(kind.system_template, **prompt_values),
             prompt=render(kind.input_template, **prompt_values),
-            answer_tools=[Tool("submit", _SUBMIT, self.answer_model, self._submit, schema)],
+            answer_tools=[submit_tool(self.answer_model).bind(self._submit)],
             files=self.files,
             tools=self.tools,
             max_turns=self.max_turns,

@@ -16,7 +16,7 @@ from proofmill.harness.record.budget import Budget, BudgetSpent
 from proofmill.harness.record.events import Emit, LogMessage
 from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
 from proofmill.harness.roles.prompt_templates import render
-from proofmill.harness.roles.read_tools import ViewArguments, format_page
+from proofmill.harness.roles.read_tools import VIEW, ViewArguments, format_page
 from proofmill.harness.roles.record_conversation import Transcript
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
@@ -27,22 +27,58 @@ from proofmill.sandbox.exec.protocol import SandboxError
 _OUTPUT_LIMIT = 20_000
 _PATH_LIMIT = 4000
 
-_SHELL = (
+
+class ShellArguments(BaseModel):
+    command: str
+    seconds: float = Field(120, gt=0, le=1800, description="When to stop the command.")
+
+
+class WriteArguments(BaseModel):
+    path: str = Field(description="Relative to the project's root.")
+    content: str
+
+
+class EditArguments(BaseModel):
+    path: str = Field(description="Relative to the project's root.")
+    old: str = Field(min_length=1, description="Text that occurs exactly once in the file.")
+    new: str
+
+
+class NoArguments(BaseModel):
+    pass
+
+
+class DisputeArguments(BaseModel):
+    item: str = Field(description="The item's key.")
+    evidence: str = Field(min_length=1, description="What it contradicts, or why it cannot hold.")
+
+
+_SHELL = Tool(
+    "shell",
     "Run a bash command at the project's root, and get its output and exit status. Each call is a "
-    "new shell, and whatever it starts ends with it: start a server and try it in the same call."
+    "new shell, and whatever it starts ends with it: start a server and try it in the same call.",
+    ShellArguments,
 )
-_VIEW = "Show a file, with line numbers."
-_EDIT = "Replace one piece of text in a file."
-_WRITE = "Create a file with its folders, or replace it."
-_INSTALL = (
+_EDIT = Tool("edit", "Replace one piece of text in a file.", EditArguments)
+_WRITE = Tool("write", "Create a file with its folders, or replace it.", WriteArguments)
+_INSTALL = Tool(
+    "install_dependencies",
     "Install the dependencies that the project's files now declare, and the project itself. "
-    "Your work moves to a new sandbox, without git-ignored files or files outside the project."
+    "Your work moves to a new sandbox, without git-ignored files or files outside the project.",
+    NoArguments,
 )
-_RUN_CHECKS = (
+_RUN_CHECKS = Tool(
+    "run_checks",
     "Evaluate your files as they are now: the visible items, the tests, mypy, ruff, and "
-    "`integrity`, which looks for weakened tests and silenced errors."
+    "`integrity`, which looks for weakened tests and silenced errors.",
+    NoArguments,
 )
-_DISPUTE = "Declare that a checklist item is wrong or impossible. It is reviewed after you finish."
+_DISPUTE = Tool(
+    "dispute",
+    "Declare that a checklist item is wrong or impossible. It is reviewed after you finish.",
+    DisputeArguments,
+)
+GENERATOR_TOOLS = (_SHELL, VIEW, _EDIT, _WRITE, _INSTALL, _RUN_CHECKS, _DISPUTE)
 
 
 @dataclass
@@ -105,22 +141,6 @@ def _save_unfinished_work(attempt: AttemptContext, work: GeneratorSandbox) -> No
             attempt.save_unfinished(attempt, changes)
 
 
-class ShellArguments(BaseModel):
-    command: str
-    seconds: float = Field(120, gt=0, le=1800, description="When to stop the command.")
-
-
-class WriteArguments(BaseModel):
-    path: str = Field(description="Relative to the project's root.")
-    content: str
-
-
-class EditArguments(BaseModel):
-    path: str = Field(description="Relative to the project's root.")
-    old: str = Field(min_length=1, description="Text that occurs exactly once in the file.")
-    new: str
-
-
 class SandboxTools:
     """The tools for files and commands. All of them act inside the generator's sandbox."""
 
@@ -130,10 +150,10 @@ class SandboxTools:
 
     def tools(self) -> list[Tool]:
         return [
-            Tool("shell", _SHELL, ShellArguments, self.shell),
-            Tool("view", _VIEW, ViewArguments, self._view),
-            Tool("edit", _EDIT, EditArguments, self._edit),
-            Tool("write", _WRITE, WriteArguments, self._write),
+            _SHELL.bind(self.shell),
+            VIEW.bind(self._view),
+            _EDIT.bind(self._edit),
+            _WRITE.bind(self._write),
         ]
 
     def shell(self, arguments: ShellArguments) -> str:
@@ -196,15 +216,6 @@ def _to_crlf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
-class NoArguments(BaseModel):
-    pass
-
-
-class DisputeArguments(BaseModel):
-    item: str = Field(description="The item's key.")
-    evidence: str = Field(min_length=1, description="What it contradicts, or why it cannot hold.")
-
-
 class HarnessTools:
     """The tools that ask the harness to install dependencies, run checks or record a dispute."""
 
@@ -214,9 +225,9 @@ class HarnessTools:
 
     def tools(self) -> list[Tool]:
         return [
-            Tool("install_dependencies", _INSTALL, NoArguments, self._install_dependencies),
-            Tool("run_checks", _RUN_CHECKS, NoArguments, self._run_checks),
-            Tool("dispute", _DISPUTE, DisputeArguments, self._dispute),
+            _INSTALL.bind(self._install_dependencies),
+            _RUN_CHECKS.bind(self._run_checks),
+            _DISPUTE.bind(self._dispute),
         ]
 
     def _install_dependencies(self, _: NoArguments) -> str:

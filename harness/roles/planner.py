@@ -1,7 +1,7 @@
 """The planner: reads the spec and the repository, and submits plans until one is valid."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -82,6 +82,20 @@ class _SubmittedPlan(RootModel[dict[str, Any]]):
     """Any JSON object. The plan's own loader validates it, with better messages."""
 
 
+def planner_answer_tools(allowed_settings: Sequence[str]) -> tuple[Tool, Tool]:
+    """Return `submit` and `nothing_to_plan`. The schema leaves out what only a person may set."""
+    schema = Plan.model_json_schema()
+    all_settings = schema["$defs"]["Settings"]["properties"]
+    allowed = {key: all_settings[key] for key in allowed_settings}
+    schema["properties"]["settings"] = {"type": "object", "properties": allowed}
+    del schema["properties"]["owner"]
+    schema = strip_schema(drop_unused_definitions(schema))
+    return (
+        Tool("submit", _SUBMIT, _SubmittedPlan, schema=schema),
+        Tool("nothing_to_plan", _NOTHING_TO_PLAN, _NothingToPlanArguments),
+    )
+
+
 @dataclass
 class Planner:
     """One planning conversation."""
@@ -128,10 +142,8 @@ class Planner:
             app=self.layers.settings().app,
             instructions=find_project_instructions(tree),
         )
-        answer_tools = [
-            Tool("submit", _SUBMIT, _SubmittedPlan, self._submit, self._plan_schema()),
-            Tool("nothing_to_plan", _NOTHING_TO_PLAN, _NothingToPlanArguments, _nothing_to_plan),
-        ]
+        submit, nothing_to_plan = planner_answer_tools(self._allowed_settings())
+        answer_tools = [submit.bind(self._submit), nothing_to_plan.bind(_nothing_to_plan)]
         tools = []
         if self.ask_owner:
             tools.append(Tool("ask", _ASK, _AskArguments, self._ask))
@@ -163,15 +175,6 @@ class Planner:
         answers = self._answers()
         unknowns = self.spec.unknowns
         return {key: question for key, question in unknowns.items() if question not in answers}
-
-    def _plan_schema(self) -> dict[str, Any]:
-        """Return the plan's schema without the fields that only a person may set."""
-        schema = Plan.model_json_schema()
-        all_settings = schema["$defs"]["Settings"]["properties"]
-        allowed = {key: all_settings[key] for key in self._allowed_settings()}
-        schema["properties"]["settings"] = {"type": "object", "properties": allowed}
-        del schema["properties"]["owner"]
-        return dict(strip_schema(drop_unused_definitions(schema)))
 
     def _ask(self, arguments: _AskArguments) -> str:
         self._questions_asked += 1

@@ -29,6 +29,12 @@ class SearchArguments(ListArguments):
     text: str = Field(min_length=1, description="Plain text, not a pattern. Case is ignored.")
 
 
+VIEW = Tool("view", "Show a file, with line numbers.", ViewArguments)
+_LIST = Tool("list", "List files.", ListArguments)
+_SEARCH = Tool("search", "Find the lines that contain a text.", SearchArguments)
+READ_TOOLS = (_LIST, VIEW, _SEARCH)
+
+
 class ReadTools:
     """Tools that let a model read a tree."""
 
@@ -36,11 +42,7 @@ class ReadTools:
         self._tree = tree
 
     def tools(self) -> list[Tool]:
-        return [
-            Tool("list", "List files.", ListArguments, self._list),
-            Tool("view", "Show a file, with line numbers.", ViewArguments, self._view),
-            Tool("search", "Find the lines that contain a text.", SearchArguments, self._search),
-        ]
+        return [_LIST.bind(self._list), VIEW.bind(self._view), _SEARCH.bind(self._search)]
 
     def _list(self, arguments: ListArguments) -> str:
         return format_file_list(self._paths_under(arguments.folder)) or "No files."

@@ -2,9 +2,17 @@
 
 from dataclasses import dataclass
 
+from proofmill.evaluators.formatting import clip
 from proofmill.harness.models.protocol import Reply, UserTurn
 from proofmill.harness.record.budget import Budget
-from proofmill.harness.record.events import Emit, Prompted, RecordedCall, Replied, RoleName
+from proofmill.harness.record.events import (
+    Emit,
+    LogMessage,
+    Prompted,
+    RecordedCall,
+    Replied,
+    RoleName,
+)
 from proofmill.harness.record.result import Usage
 
 
@@ -45,3 +53,6 @@ class Transcript:
                 total=self.budget.spent,
             )
         )
+        if reply.refusal:
+            reason = clip(reply.refusal, 500)
+            self.emit(LogMessage(text=f"{self.model} refused to answer: {reason}"))

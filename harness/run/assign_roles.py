@@ -24,7 +24,7 @@ from proofmill.harness.run.run_spec import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
-from proofmill.tasks.settings.model import AgentSettings, RoleSettings, Settings
+from proofmill.tasks.settings.model import AgentSettings, Effort, RoleSettings, Settings
 from proofmill.tasks.spec.model import Spec
 
 logger = logging.getLogger(__name__)
@@ -120,6 +120,11 @@ def assign_generator_only(agent: AgentSettings | None, settings: Settings) -> Ro
     return RoleAssignment(models, None)
 
 
+def open_role_model(name: str, settings: Settings) -> Model:
+    """Return one role's model, verified and set up as in a run."""
+    return _open_models({name: getattr(settings.roles, name)}, open_model, settings)[name]
+
+
 def find_item_reviewer(
     context: RunContext, plan: Plan | None, layers: SettingsLayers
 ) -> ItemReview | None:
@@ -172,18 +177,19 @@ def _cli_agent_for(
 def _open_models(
     roles: dict[str, RoleSettings], opener: Callable[[str], Model], settings: Settings
 ) -> dict[str, Model]:
-    """Return each role's model. Roles with the same model and context size share one."""
-    opened: dict[tuple[str, int | None], Model] = {}
+    """Return each role's model. Roles with the same model, context size and effort share one."""
+    opened: dict[tuple[str, int | None, Effort | None], Model] = {}
     models = {}
     for name, role in roles.items():
-        key = (role.model, role.context_tokens)
+        key = (role.model, role.context_tokens, settings.roles.effort_of(role))
         if key not in opened:
             opened[key] = opener(role.model)
         models[name] = opened[key]
         logger.info("The %s is %s", name, role.model)
     # Only now, so that a missing key is reported before any request is sent.
-    for (_, context_tokens), model in opened.items():
+    for (_, context_tokens, effort), model in opened.items():
         check_model(model, settings)
+        model.effort = effort
         if context_tokens:
             model.context_tokens = context_tokens
     return models

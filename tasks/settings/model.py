@@ -4,7 +4,7 @@ import datetime
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pathspec import GitIgnoreSpec
 from pydantic import (
@@ -39,6 +39,11 @@ TOOL_SECONDS = 900
 
 ApprovalKind = Literal["tests", "skips", "suppressions", "protected"]
 """The kinds of change that a person can accept one by one."""
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+"""How much a model reasons before it answers."""
+EFFORTS: tuple[Effort, ...] = get_args(Effort)
+DEFAULT_EFFORT: Effort = "high"
 
 BUILT_IN_TOOLS = ("pytest", "mypy", "ruff")
 BUILT_IN_CHECKS = (
@@ -321,6 +326,8 @@ class RoleSettings(InputModel):
     agent: str | None = None
     context_tokens: int | None = Field(None, ge=1024)
     """The model's context window, for a server that does not state it."""
+    effort: Effort | None = None
+    """The model's reasoning effort. By default `high`, or the generator's if that is higher."""
 
     @property
     def chosen_model(self) -> str | None:
@@ -346,6 +353,18 @@ class SettingsByRole(InputModel):
         values: dict[str, Any] = dict(role)
         values["model"] = _DEFAULT_MODELS[str(info.field_name)]
         return RoleSettings.model_construct(role.model_fields_set - {"model"}, **values)
+
+    def effort_of(self, role: RoleSettings) -> Effort | None:
+        """Return the role's effort, or None for the default.
+
+        A role that sets none is never below the generator, whose work it plans or judges.
+        """
+        if role.effort:
+            return role.effort
+        generator = self.generator.effort
+        if generator and EFFORTS.index(generator) >= EFFORTS.index(DEFAULT_EFFORT):
+            return generator
+        return None
 
 
 class AgentSettings(InputModel):

@@ -87,8 +87,10 @@ def _blocks(request: Json) -> Iterator[str]:
     breakpoints = sum(bool(holder.get("cache_control")) for holder in [request, *blocks])
     if breakpoints > MAX_BREAKPOINTS:
         yield f"at most {MAX_BREAKPOINTS} blocks may have cache_control; found {breakpoints}"
-    for block in blocks:
-        if block.get("type") == "text" and not block["text"].strip():
+    for index, block in enumerate(blocks):
+        around = [each.get("type") for each in blocks[max(index - 1, 0) : index + 2]]
+        is_signed_over = around == ["thinking", "text", "thinking"]
+        if block.get("type") == "text" and not block["text"].strip() and not is_signed_over:
             yield "text content blocks must be non-empty"
         if block.get("type") == "tool_use" and not isinstance(block["input"], dict):
             yield "tool_use.input: must be an object"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from itertools import count
 
@@ -22,6 +23,12 @@ def problems(request):
         yield "Unsupported parameter: 'max_tokens'"
     if "stream_options" in request and not request.get("stream"):
         yield "'stream_options' is only allowed when 'stream' is enabled"
+    if request.get("tools") and request["model"].startswith(("gpt-5.6", "gpt-6")):
+        yield (
+            f"Function tools with reasoning_effort are not supported for {request['model']} in "
+            "/v1/chat/completions. To use function tools, use /v1/responses or set "
+            "reasoning_effort to 'none'."
+        )
     if request.get("tools") == []:
         yield "Invalid 'tools': empty array"
     for tool in (tool["function"] for tool in request.get("tools", [])):
@@ -34,7 +41,7 @@ def _message_problems(messages):
     asked = []
     for message in messages:
         if message["role"] == "tool":
-            if message["tool_call_id"] not in asked or not isinstance(message["content"], str):
+            if message["tool_call_id"] not in asked or "image_url" in str(message["content"]):
                 yield "A message with role 'tool' must be text, in answer to a call"
             asked.remove(message["tool_call_id"])
             continue
@@ -51,33 +58,62 @@ def _message_problems(messages):
 
 
 class ChatServer:
-    """`rewrite` may alter each chunk, to imitate a server's quirk."""
+    """`rewrite` may alter each chunk, to imitate a server's quirk.
+
+    A subclass speaks another protocol. `root` is the path that its API is under.
+    """
 
     key = "loopback-chat-key"
+    route = "/chat/completions"
 
-    def __init__(self, respond, *, models=("gpt-5",), context_tokens=10**6, about=(), rewrite=None):
+    def __init__(
+        self,
+        respond,
+        *,
+        models=("gpt-5", "gpt-6.1-sol"),
+        context_tokens=10**6,
+        about=(),
+        rewrite=None,
+        root="/v1",
+    ):
         self.respond, self.context_tokens, self.rewrite = respond, context_tokens, rewrite
         self.models = [{"id": name, "object": "model", **dict(about)} for name in models]
-        self.requests, self.headers, self.numbers = [], [], count(1)
+        self.requests, self.headers, self.paths, self.numbers = [], [], [], count(1)
+        self.root = root
 
     def __enter__(self):
         self._serving = serving(_Handler, chat=self)
-        self.url = f"{self._serving.__enter__()}/v1"
+        self.url = self._serving.__enter__() + self.root
         return self
 
     def __exit__(self, *exception):
         self._serving.__exit__(*exception)
 
-    def answer(self, request, size):
-        if request["model"] not in [model["id"] for model in self.models]:
-            return HttpFault(404, f"The model `{request['model']}` does not exist")
+    def check_key(self, headers):
+        if headers["authorization"] != f"Bearer {self.key}":
+            return HttpFault(401, "Incorrect API key provided")
+        return None
+
+    def get(self, path):
+        if path == f"{self.root}/models":
+            return {"object": "list", "data": self.models}
+        return HttpFault(404, f"Invalid URL {path}")
+
+    def post(self, path, request, size):
+        if path != self.root + self.route:
+            return HttpFault(404, f"Invalid URL {path}")
+        return self.answer(request, request["model"], size)
+
+    def answer(self, request, model, size):
+        if model not in [entry["id"] for entry in self.models]:
+            return HttpFault(404, f"The model `{model}` does not exist")
         try:
-            if problem := next(problems(request), None):
+            if problem := next(self.problems(request), None):
                 return HttpFault(400, problem)
         except (ValueError, LookupError) as error:
             return HttpFault(400, repr(error))
         if size > self.context_tokens:
-            return HttpFault(400, "Too many tokens.", error_code="context_length_exceeded")
+            return self.too_long(size)
         self.requests.append(request)
         answer = self.respond(request)
         if isinstance(answer, list):
@@ -85,81 +121,94 @@ class ChatServer:
             return Stopped(answer, "tool_use" if has_call else "end_turn")
         return answer
 
+    def problems(self, request):
+        return problems(request)
+
+    def too_long(self, size):
+        return HttpFault(400, "Too many tokens.", error_code="context_length_exceeded")
+
+    def error(self, fault):
+        kind = "server_error" if fault.status >= 500 else "invalid_request_error"
+        return {"error": {"message": fault.message, "type": kind, "code": fault.error_code}}
+
+    def events(self, request, answer, size):
+        """The stream's events. Those that end it are left out if it is to break."""
+        for delta in [{"role": "assistant", "content": ""}, *self.deltas(answer.blocks)]:
+            yield _chunk([{"index": 0, "delta": delta, "finish_reason": None}])
+        if isinstance(answer, BrokenStream):
+            return
+        finish = _FINISH.get(answer.stop_reason, answer.stop_reason)
+        yield _chunk([{"index": 0, "delta": {}, "finish_reason": finish}])
+        if request.get("stream_options", {}).get("include_usage"):
+            usage = {"prompt_tokens": size, "completion_tokens": 9, "total_tokens": size + 9}
+            yield _chunk([], usage=usage | {"prompt_tokens_details": {"cached_tokens": size // 2}})
+
     def deltas(self, blocks):
         index = count()
         for block in blocks:
             if block["type"] != "tool_use":
                 name = "content" if block["type"] == "text" else "reasoning_content"
-                yield from ({name: half} for half in _halves(block[block["type"]]))
+                yield from ({name: half} for half in halves(block[block["type"]]))
                 continue
             at, written = next(index), block["input"]
             function = {"name": block["name"], "arguments": ""}
             call = {"id": f"call_{next(self.numbers)}", "type": "function", "function": function}
             yield {"tool_calls": [{"index": at, **call}]}
-            for half in _halves(written if isinstance(written, str) else json.dumps(written)):
+            for half in halves(written if isinstance(written, str) else json.dumps(written)):
                 yield {"tool_calls": [{"index": at, "function": {"arguments": half}}]}
 
 
-def _halves(text):
+def halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-def _error(fault):
-    kind = "server_error" if fault.status >= 500 else "invalid_request_error"
-    return {"error": {"message": fault.message, "type": kind, "code": fault.error_code}}
+def _chunk(choices, **more):
+    chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    return {**chunk, "choices": choices, **more}
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    def handle(self):
+        with suppress(ConnectionError):  # The client may leave at any time.
+            super().handle()
+
     def log_message(self, *words):
         pass
 
     def do_GET(self):
-        if self._admits("/v1/models"):
-            self._send_json(200, {"object": "list", "data": self.server.chat.models})
+        answer = self._check_key() or self.server.chat.get(self.path)
+        if isinstance(answer, HttpFault):
+            self._send_fault(answer)
+        else:
+            self._send_json(200, answer)
 
     def do_POST(self):
         body, chat = self.rfile.read(int(self.headers["content-length"])), self.server.chat
-        if not self._admits("/v1/chat/completions"):
-            return
         request, size = json.loads(body), len(body) // 4
-        answer = chat.answer(request, size)
+        answer = self._check_key() or chat.post(self.path, request, size)
         if isinstance(answer, HttpFault):
-            self._send_json(answer.status, _error(answer), answer.retry_after)
+            self._send_fault(answer)
             return
         self._send_head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-        for delta in [{"role": "assistant", "content": ""}, *chat.deltas(answer.blocks)]:
-            self._send_chunk([{"index": 0, "delta": delta, "finish_reason": None}])
-        if not isinstance(answer, BrokenStream):
-            finish = _FINISH[answer.stop_reason]
-            self._send_chunk([{"index": 0, "delta": {}, "finish_reason": finish}])
-            if request.get("stream_options", {}).get("include_usage"):
-                cached = {"prompt_tokens_details": {"cached_tokens": size // 2}}
-                self._send_chunk([], usage={"prompt_tokens": size, "completion_tokens": 9} | cached)
-            self._send_event("[DONE]")
-        elif answer.how == "dropped":
+        for event in chat.events(request, answer, size):
+            if chat.rewrite:
+                chat.rewrite(event)
+            self._send_event(json.dumps(event))
+        if isinstance(answer, BrokenStream) and answer.how == "dropped":
             return
-        elif answer.how == "overloaded":
-            self._send_event(json.dumps(_error(HttpFault(503, "Overloaded"))))
+        if isinstance(answer, BrokenStream) and answer.how == "overloaded":
+            self._send_event(json.dumps(chat.error(HttpFault(503, "Overloaded"))))
         self.wfile.write(b"0\r\n\r\n")
 
-    def _admits(self, path):
+    def _check_key(self):
         self.server.chat.headers.append(str(self.headers))
-        if self.path != path:
-            self._send_json(404, _error(HttpFault(404, f"Invalid URL {self.path}")))
-        elif self.headers["authorization"] != f"Bearer {self.server.chat.key}":
-            self._send_json(401, _error(HttpFault(401, "Incorrect API key provided")))
-        else:
-            return True
-        return False
+        self.server.chat.paths.append(self.path)
+        return self.server.chat.check_key(self.headers)
 
-    def _send_chunk(self, choices, **more):
-        chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", **more}
-        chunk["choices"] = choices
-        if self.server.chat.rewrite:
-            self.server.chat.rewrite(chunk)
-        self._send_event(json.dumps(chunk))
+    def _send_fault(self, fault):
+        self._send_json(fault.status, self.server.chat.error(fault), fault.retry_after)
 
     def _send_event(self, text):
         data = f"data: {text}\n\n".encode()

@@ -40,6 +40,7 @@ class Stopped:
 
     blocks: Sequence[Json]
     stop_reason: str
+    stop_details: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,9 @@ def content_events(blocks: Sequence[Json]) -> Iterator[Json]:
 def closing_events(message: Json) -> Iterator[Json]:
     yield {
         "type": "message_delta",
-        "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
+        "delta": {
+            name: message.get(name) for name in ("stop_reason", "stop_sequence", "stop_details")
+        },
         "usage": {"output_tokens": message["usage"]["output_tokens"]},
     }
     yield {"type": "message_stop"}
@@ -171,6 +174,8 @@ class Service:
     models: Collection[str]
     context_tokens: int
     ping_seconds: float
+    about: Json
+    workspace: str | None
     key: str = field(default_factory=lambda: f"loopback-{secrets.token_hex(12)}")
     requests: list[Json] = field(default_factory=list)
     closed: bool = False
@@ -182,6 +187,14 @@ class Service:
             return HttpFault(401, "missing or invalid API key")
         if not headers.get("anthropic-version"):
             return HttpFault(400, "anthropic-version: header is required")
+        if self.workspace and not headers.get("anthropic-workspace-id"):
+            return HttpFault(
+                400,
+                "anthropic-workspace-id is required when authenticating with an identity-linked "
+                "API key; send the id of the workspace this request acts in.",
+            )
+        if self.workspace and headers["anthropic-workspace-id"] != self.workspace:
+            return HttpFault(400, "anthropic-workspace-id header must be a valid workspace ID.")
         return None
 
     def check_model(self, model: str) -> HttpFault | None:
@@ -257,7 +270,7 @@ class Handler(BaseHTTPRequestHandler):
             self._send_fault(fault)
             return
         about = {"display_name": model, "created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
-        self._send_json(200, {"type": "model", "id": model, **about})
+        self._send_json(200, {"type": "model", "id": model, **about, **self._service.about})
 
     def do_POST(self) -> None:
         length = self.headers.get("content-length", "")
@@ -293,8 +306,8 @@ class Handler(BaseHTTPRequestHandler):
                 return
             self._send_events({"type": "ping"})
         match coming.result():
-            case Stopped(blocks, stop_reason):
-                message = whole_message(opening, blocks, stop_reason)
+            case Stopped(blocks, stop_reason, details):
+                message = whole_message(opening, blocks, stop_reason) | {"stop_details": details}
                 self._send_events(*content_events(blocks), *closing_events(message))
             case BrokenStream(blocks, how):
                 self._send_events(*content_events(blocks))
@@ -349,6 +362,7 @@ class FakeAnthropic:
     """`respond` is called once for each accepted request, on a thread of its own, and may block.
 
     `requests` holds the bodies of those requests, and `key` is the only key that is accepted.
+    `about` is what the service states of each model. With `workspace`, the key must name it.
     """
 
     url: str
@@ -360,8 +374,12 @@ class FakeAnthropic:
         models: Collection[str] = KNOWN_MODELS,
         context_tokens: int = 1_000_000,
         ping_seconds: float = 10.0,
+        about: Json | None = None,
+        workspace: str | None = None,
     ) -> None:
-        self._service = Service(respond, models, context_tokens, ping_seconds)
+        self._service = Service(
+            respond, models, context_tokens, ping_seconds, about or {}, workspace
+        )
         self.key = self._service.key
         self.requests = self._service.requests
 

@@ -28,7 +28,7 @@ from proofmill.harness.run import runner
 from proofmill.harness.run.run_spec import RunPolicy, RunSpec
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.command import Git, without_redirects
-from proofmill.tasks.settings.model import SettingsByRole
+from proofmill.tasks.settings.model import Effort, SettingsByRole
 from proofmill.tasks.spec.load import load_spec
 
 NOTICE = (
@@ -46,6 +46,7 @@ class ReplayModel:
     def __init__(self, name: str, replies: deque[list[Json]]) -> None:
         self.name = name
         self.context_tokens = known_window(name)
+        self.effort: Effort | None = None
         self._replies = replies
 
     def verify(self) -> None:

@@ -15,7 +15,9 @@ from support.fake_anthropic import FakeAnthropic, scripted
 from support.repos import PROOFMILL, git, make_repo
 from support.runs import (
     CALC,
+    DONE,
     FinishedCommand,
+    call,
     command,
     everything_in,
     holds,
@@ -177,6 +179,19 @@ def test_doctor_on_a_sound_set_up(repo):
         statuses["browser"] = "not_applicable"
     assert (ran.code, ran.statuses, server.requests) == (0, statuses, [])
     assert "(9,000 tokens)" in ran.said
+
+
+def test_doctor_live_tries_each_role_and_says_what_it_cost(tmp_path, no_engine):
+    view = [call("view", path="notes.txt")]
+    agent = tmp_path / "agent.toml"
+    agent.write_text('roles.reviewer.agent = "mine"\nagents.mine.command = "true"')
+    with model_service(view, DONE, DONE) as (server, env):
+        arguments = ["--live", "--sandbox", "docker", "--settings", agent]
+        ran = command(tmp_path, "doctor", *arguments, env=env | no_engine)
+
+    roles = [ran.statuses[role] for role in ("planner", "generator", "reviewer")]
+    assert (roles, len(server.requests)) == (["passed", "failed", "not_applicable"], 3)
+    assert "The live calls cost $0.0" in ran.said
 
 
 def test_doctor_names_each_fix(tmp_path, no_engine):

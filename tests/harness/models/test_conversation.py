@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from proofmill.harness.models.conversation import ConversationResult, run_conversation
-from proofmill.harness.models.protocol import ToolResult, UserTurn
+from proofmill.harness.models.protocol import ModelError, ToolResult, UserTurn
 from proofmill.harness.models.tools import Finished, Tool, ToolError
 from support.fake_anthropic import BrokenStream, HttpFault, Stopped
 
@@ -181,3 +181,29 @@ def test_a_broken_tool_is_not_the_models_problem(talk):
 def test_a_given_schema_replaces_the_derived_one():
     assert Tool("t", "", Note, submit).spec().schema["required"] == ["text"]
     assert Tool("t", "", Note, submit, {"type": "object"}).spec().schema == {"type": "object"}
+
+
+MODIFIED = HttpFault(
+    400,
+    "messages.1.content.2: `thinking` or `redacted_thinking` blocks in the latest assistant "
+    "message cannot be modified. These blocks must remain as they were in the original response.",
+)
+
+
+def test_a_rejected_history_is_replaced_by_its_summary(talk, witness):
+    assert talk([call("write", "once")], MODIFIED, [say("Done.")]).reason == "done"
+    last = talk.server.requests[-1]["messages"]
+    assert "assistant" not in [message["role"] for message in last]
+    assert "Result: once" in str(last)
+    assert witness.written == ["once"]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [[MODIFIED], [[call("write", "a")], MODIFIED, MODIFIED], [[call("write", "a")], MODIFIED] * 4],
+    ids=["with no history", "after the restart too", "again and again"],
+)
+def test_a_rejection_that_no_restart_cures_ends_in_the_services_words(talk, answers):
+    with pytest.raises(ModelError, match="must remain as they were"):
+        talk(*answers, [say("Done.")])
+    assert len(talk.server.requests) == len(answers)

@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from proofmill.harness.models import remote_model
 from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.models.protocol import ModelError, UserTurn
-from proofmill.harness.models.providers import open_model
+from proofmill.harness.models.providers import open_model, provider_of
 from proofmill.tasks.errors import InputError
 
 MODEL = "claude-sonnet-5-5"
@@ -122,6 +123,24 @@ def test_an_answer_that_is_no_stream_names_the_url(gateway, connect, body):
         connect(gateway).complete("", [UserTurn("Go.")], [])
 
 
+@pytest.mark.parametrize(
+    "name", ["openai-chat:m", "openai-responses:m", "google:m", "openrouter:a/m"]
+)
+@pytest.mark.parametrize(
+    "body", ["<h1>Welcome</h1>", "data: {half\n\n", "data: [1]\n\n", 'data: {"choices": 1}\n\n']
+)
+def test_no_other_protocol_takes_such_an_answer_either(gateway, monkeypatch, name, body):
+    provider, _ = provider_of(name)
+    monkeypatch.setenv(provider.url_variable, gateway.url)
+    monkeypatch.setenv(provider.key_variables[0], gateway.key)
+    monkeypatch.setattr(remote_model, "MAX_TRIES", 1)
+    gateway.body = body
+    model = open_model(name)
+    model.verify()
+    with pytest.raises(ModelError, match=provider.url_variable):
+        model.complete("", [UserTurn("Go.")], [])
+
+
 def test_a_refused_connection_names_the_url_but_not_its_password(connect, waits):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -140,9 +159,29 @@ def test_a_name_chooses_its_provider(monkeypatch):
             open_model(name)
 
 
+@pytest.mark.parametrize(
+    ("name", "extra"),
+    [
+        ("ollama:qwen3", "openai"),
+        ("google:gemini-3.8-flash", "google"),
+        ("bedrock:anthropic.claude-opus-5-5", "bedrock"),
+        ("vertex:claude-opus-5-5", "vertex"),
+    ],
+)
+def test_a_missing_extra_is_named(monkeypatch, name, extra):
+    monkeypatch.setenv("GEMINI_API_KEY", "unused")
+    for module in ("pydantic_ai", "boto3", "google.auth"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
+        open_model(name)
+
+
 def test_slow_libraries_wait_until_they_are_needed():
     code = (
-        "import sys, proofmill.harness.models.providers;"
-        "print({'anthropic', 'openai', 'genai_prices'} & set(sys.modules))"
+        "import sys, proofmill.harness.api, proofmill.harness.commands.doctor;"
+        "from proofmill.harness.models.providers import PROVIDERS, has_key;"
+        "[has_key(prefix + 'x') for prefix in PROVIDERS];"
+        "slow = {'anthropic', 'openai', 'genai_prices', 'pydantic_ai', 'boto3', 'google'};"
+        "print(slow & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -11,6 +11,11 @@ from proofmill.harness.models.protocol import TokenUsage
         ("claude-opus-5-6", 0.004 + 0.04 + 0.0006 + 0.02),
         ("claude-sonnet-5-5", 0.002 + 0.02 + 0.0003 + 0.01),
         ("anthropic:claude-sonnet-5-6", 0.002 + 0.02 + 0.0003 + 0.01),
+        ("bedrock:global.anthropic.claude-opus-5-5", 0.004 + 0.04 + 0.0006 + 0.02),
+        ("global.anthropic.claude-opus-5-5", 0.004 + 0.04 + 0.0006 + 0.02),
+        ("vertex:claude-opus-5-5", 0.004 + 0.04 + 0.0006 + 0.02),
+        ("foundry:claude-opus-5-5", 0.004 + 0.04 + 0.0006 + 0.02),
+        ("openrouter:anthropic/claude-sonnet-5.5", 0.002 + 0.02 + 0.0003 + 0.01),
         ("claude-haiku-5-5", 0.0001 + 0.001 + 0.00003 + 0.0005),
     ],
 )

@@ -1,4 +1,4 @@
-"""What goes wrong with a model service, in both protocols."""
+"""What goes wrong with a model service, in every protocol."""
 
 import threading
 import traceback
@@ -12,6 +12,11 @@ HELLO = {"type": "text", "text": "Hello, señor."}
 THINKING = {"type": "thinking", "thinking": "Let me look at the file first."}
 READ = {"type": "tool_use", "name": "read", "input": {"path": "é.py"}}
 TOOLS = [ToolSpec("read", "Read a file.", {"type": "object"})]
+
+
+@pytest.fixture(params=["messages", "chat", "responses", "gemini"])
+def protocol(request):
+    return request.param
 
 
 def ask(model, *turns, **limit):
@@ -68,11 +73,10 @@ def test_a_reply_that_never_comes_is_given_up_when_the_time_is(either):
         (HttpFault(401), "rejected the key.*{key}"),
         (HttpFault(402), "no credit.*{key}"),
         (HttpFault(400, "Your credit balance is too low"), "no credit.*{key}"),
-        (HttpFault(429, error_code="enforced_spend_limit_reached"), "no credit"),
-        (HttpFault(429, error_code="insufficient_quota"), "no credit.*{key}"),
+        (HttpFault(400, "You have reached your specified API usage limits."), "no credit.*limits"),
         (HttpFault(403), "may not use.*{key} and --model"),
         (HttpFault(404, "Not found"), "_BASE_URL"),
-        (HttpFault(400, "max_tokens: too large"), "max_tokens: too large"),
+        (HttpFault(400, "max_tokens: too large"), r"the request\. It said.*max_tokens: too large"),
     ],
 )
 def test_a_lasting_fault_stops_at_once(either, waits, fault, message):
@@ -81,6 +85,15 @@ def test_a_lasting_fault_stops_at_once(either, waits, fault, message):
     assert waits == []
 
 
+@pytest.mark.parametrize("protocol", ["messages", "chat", "responses"])
+@pytest.mark.parametrize("code", ["enforced_spend_limit_reached", "insufficient_quota"])
+def test_a_spend_limit_is_not_waited_for(either, waits, code):
+    with pytest.raises(ModelError, match=f"no credit.*{either.key_variable}"):
+        ask(either(HttpFault(429, error_code=code), [HELLO])[1])
+    assert waits == []
+
+
+@pytest.mark.parametrize("protocol", ["messages", "chat", "gemini"])
 @pytest.mark.parametrize("use", [ask, lambda model: model.verify()], ids=["complete", "verify"])
 def test_a_wrong_key_or_model_names_its_setting(either, waits, use):
     with pytest.raises(ModelError, match=f"Check {either.key_variable}"):
@@ -115,6 +128,33 @@ def test_a_call_that_looks_whole_is_withheld_after_an_early_stop(either, reason,
     assert (reply.stop, reply.calls) == (stop, ())
 
 
+@pytest.mark.parametrize("protocol", ["chat", "responses"])
+@pytest.mark.parametrize("written", ['{"path": "a', '{"path": "a"} x', "[]"])
+def test_a_malformed_call_is_answered_but_never_offered(either, written):
+    server, model = either(Stopped([READ, {**READ, "input": written}], "tool_use"), [HELLO])
+    reply = ask(model)
+    [whole] = reply.calls
+    assert (reply.stop, whole.arguments) == ("truncated", READ["input"])
+    assert ask(model, reply, UserTurn(results=(ToolResult(whole.id, "ok"),))).stop == "done"
+    assert "This call was not run" in str(server.requests[1])
+
+
+@pytest.mark.parametrize("protocol", ["chat", "gemini"])
+def test_a_call_is_withheld_after_a_reason_that_is_not_known(either):
+    reply = ask(either(Stopped([READ], "OTHER"))[1])
+    assert (reply.stop, reply.calls) == ("truncated", ())
+
+
+def test_a_result_goes_back_with_what_the_model_signed(either):
+    server, model = either([THINKING, HELLO, READ, READ], [HELLO])
+    reply = ask(model)
+    assert (reply.stop, reply.text, len(reply.calls)) == ("tools", HELLO["text"], 2)
+    assert reply.usage.usd > 0
+    results = tuple(ToolResult(call.id, f"result of {call.id}") for call in reply.calls)
+    assert ask(model, reply, UserTurn(results=results)).stop == "done"
+    assert all(result.text in str(server.requests[1]) for result in results)
+
+
 def test_a_reply_without_end_is_cut_off(either):
     reply = ask(either([{"type": "text", "text": "again " * 200_000}, READ])[1])
     assert (reply.stop, reply.calls) == ("truncated", ())
@@ -136,4 +176,4 @@ def test_any_tool_output_can_be_sent(either, text, sent):
     server, model = either([READ], [HELLO])
     reply = ask(model)
     ask(model, reply, UserTurn(results=(ToolResult(reply.calls[0].id, text, is_error=True),)))
-    assert sent in str(server.requests[1]["messages"][-1])
+    assert sent in str(server.requests[1])

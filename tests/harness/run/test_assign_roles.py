@@ -2,6 +2,7 @@
 
 import pytest
 
+from proofmill.harness.models.protocol import UserTurn
 from proofmill.harness.run.assign_roles import assign_generator_only, assign_roles
 from proofmill.harness.run.run_spec import RunSpec
 from proofmill.tasks.errors import InputError
@@ -83,6 +84,26 @@ def test_each_role_can_have_its_own_server_or_agent(monkeypatch):
             "generator": "mine"
         }
         assert assigned("check", None) == {"reviewer": "claude-opus-5-5"}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "sent"),
+    [
+        ({}, ["high", "high", "high"]),
+        ({"generator": "low"}, ["high", "low", "high"]),
+        ({"generator": "max"}, ["max", "max", "max"]),
+        ({"generator": "xhigh", "reviewer": "medium"}, ["xhigh", "xhigh", "medium"]),
+    ],
+)
+def test_no_role_reasons_less_than_the_generator_unless_it_is_told_to(monkeypatch, chosen, sent):
+    with FakeAnthropic(lambda request: []) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", server.key)
+        settings = merge({"roles": {role: {"effort": level} for role, level in chosen.items()}})
+        models = assign_roles("run", RunSpec(SPEC), settings).models
+        for role in ("planner", "generator", "reviewer"):
+            models[role].complete("", [UserTurn("Go.")], [])
+    assert [request["output_config"]["effort"] for request in server.requests] == sent
 
 
 def test_a_ready_generator_needs_no_model_and_no_agent():
