@@ -9,7 +9,7 @@ RUN printf '%s\n' force-unsafe-io 'path-exclude /usr/share/doc/*' \
       > /etc/dpkg/dpkg.cfg.d/proofmill \
  && apt-get update -o Acquire::Languages=none \
  && apt-get install -y --no-install-recommends \
-      ca-certificates curl g++ gcc git libatomic1 make netbase procps \
+      ca-certificates curl g++ gcc git libatomic1 locales make netbase procps \
       python3 python3-dev python3-venv tzdata \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 1000 --home-dir /sandbox/home --no-create-home sandbox \

@@ -21,8 +21,9 @@ def describe_environment(
     if choices.exclude_newer:
         exclude_newer = _text(choices.exclude_newer)
     build = None
-    if environment.statements.build and settings.build is None:
-        build = _text(environment.statements.build)
+    steps = environment.statements.steps
+    if steps and settings.build is None:
+        build = Choice(value=" && ".join(steps.value), source=steps.source)
     return ChosenEnvironment(
         python=_text(choices.python),
         extras=_names(choices.extras),

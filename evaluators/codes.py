@@ -74,8 +74,10 @@ class Code(StrEnum):
     """The `setup` command, the `build` command or a service failed."""
     SETUP_FAILS_ON_BASE = "setup-fails-on-base"
     """The `setup` command, the `build` command or a service fails on the base too."""
-    STATED_BUILD_FAILED = "stated-build-failed"
-    """The project's own steps before its tests fail here, and the change is not to blame."""
+    STATED_STEP_FAILED = "stated-step-failed"
+    """One of the project's steps before its tests lacks its program, or fails on the base too."""
+    STATED_STEP_ADDED = "stated-step-added"
+    """The change adds or alters a step before the project's tests."""
     SETUP_WITHOUT_INPUTS = "setup-without-inputs"
     """No file matches `setup_inputs`, so `setup` cannot work."""
 

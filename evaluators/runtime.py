@@ -150,7 +150,7 @@ class EvaluationRuntime:
     def setup_failures(self, environment: Environment, tree: Tree) -> list[SetupFailure]:
         """Try `setup`, `build` and the services on a tree, and return what fails."""
         requirements = self._requirements(environment)
-        if not requirements.build and not requirements.services:
+        if not (requirements.build or requirements.stated_steps or requirements.services):
             return [environment.setup_failure] if environment.setup_failure else []
         key = self._setup_key(environment, tree)
         if key not in self._setup_results:
@@ -161,7 +161,7 @@ class EvaluationRuntime:
             )
             with closing(workspace):
                 workspace.fresh()
-            self._setup_results[key] = workspace.failures
+            self._setup_results[key] = [*workspace.failures, *workspace.stated_failures]
         return self._setup_results[key]
 
     def provision(
@@ -187,9 +187,9 @@ class EvaluationRuntime:
     def _requirements(self, environment: Environment) -> AppRequirements:
         """Return what the settings require, with the project's own steps if `build` is not set."""
         requirements = _app_requirements(self.settings)
-        stated = environment.statements.build
+        stated = environment.statements.steps
         if stated and requirements.build is None:
-            return replace(requirements, build=stated.value)
+            return replace(requirements, stated_steps=stated.value)
         return requirements
 
     def _test_file_predicate(self, tree: Tree) -> Callable[[str], bool]:

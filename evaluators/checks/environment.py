@@ -4,13 +4,20 @@ It comes before all other checks, and is listed in the verdict only if it finds 
 """
 
 import re
+from dataclasses import replace
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult, EnvironmentPair
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.evaluators.verdict import ENVIRONMENT, Finding, FindingStatus, Note
+from proofmill.evaluators.verdict import (
+    ENVIRONMENT,
+    Finding,
+    FindingStatus,
+    Note,
+    integrity_finding,
+)
 from proofmill.sandbox.env.discovery.model import FROM_SETTINGS
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.hints import hint_for
@@ -43,11 +50,11 @@ def prepare_environments(context: CheckContext) -> tuple[CheckResult, Environmen
     """Return the check's result, and the environments if the main checks can run in them."""
     check = _EnvironmentCheck(context)
     environments = check.run()
-    if not check.findings:
-        return CheckResult.only_notes(ENVIRONMENT, check.notes), environments
-    summary = check.findings[-1].message
-    result = CheckResult.from_findings(ENVIRONMENT, summary, check.findings, notes=check.notes)
-    return result, environments
+    result = CheckResult.only_notes(ENVIRONMENT, check.notes)
+    if check.findings:
+        summary = check.findings[-1].message
+        result = CheckResult.from_findings(ENVIRONMENT, summary, check.findings, notes=check.notes)
+    return replace(result, integrity_findings=check.integrity_findings), environments
 
 
 def _project_not_installable(error: InstallError) -> SandboxError:
@@ -60,6 +67,7 @@ class _EnvironmentCheck:
 
     def __init__(self, context: CheckContext) -> None:
         self.findings: list[Finding] = []
+        self.integrity_findings: list[Finding] = []
         self.notes: list[Note] = []
         self._context = context
         self._runtime = context.runtime
@@ -175,9 +183,9 @@ class _EnvironmentCheck:
         # during the base's tests is noticed, and excuses nothing.
         on_base = self._runtime.setup_failures(base, self._inputs.base) if base else []
         failures = self._runtime.setup_failures(changed, self._inputs.tree)
-        if not self._is_build_required(base, changed, on_base):
-            self._note_failed_build(failures)
-            failures = [failure for failure in failures if failure.setting != "build"]
+        self._check_stated_steps(base, changed, on_base, failures)
+        on_base = [failure for failure in on_base if not failure.is_stated]
+        failures = [failure for failure in failures if not failure.is_stated]
         if not failures:
             return True
         failure = failures[0]
@@ -194,28 +202,45 @@ class _EnvironmentCheck:
             self._report_setup_failure(failure, Code.SETUP_FAILED, failure.summary, "failed")
         return False
 
-    def _is_build_required(
-        self, base: Environment | None, changed: Environment, on_base: list[SetupFailure]
-    ) -> bool:
-        """Return whether the build is a setting, or is the base's own steps and works there.
+    def _check_stated_steps(
+        self,
+        base: Environment | None,
+        changed: Environment,
+        on_base: list[SetupFailure],
+        failures: list[SetupFailure],
+    ) -> None:
+        """Judge the steps before the tests that were read from the project's own files."""
+        steps = changed.statements.steps
+        if steps is None or self._runtime.settings.build is not None:
+            return
+        old_steps: tuple[str, ...] = ()
+        if base and base.statements.steps:
+            old_steps = base.statements.steps.value
+        new_steps = [step for step in steps.value if step not in old_steps]
+        if new_steps and self._inputs.has_baseline:
+            # They can make files that the commit lacks, and that the base's tests then get.
+            finding = integrity_finding(
+                Code.STATED_STEP_ADDED,
+                "The change brings its own steps before the tests",
+                observed=clip("\n".join(new_steps), 600),
+                file=steps.source,
+                accept="tests",
+            )
+            self.integrity_findings.append(finding)
 
-        Other steps that were read from the project may need a tool which only its CI has.
-        """
-        if self._runtime.settings.build is not None:
-            return True
-        if base is None or base.statements.build != changed.statements.build:
-            return False
-        return all(failure.setting == "services" for failure in on_base)
-
-    def _note_failed_build(self, failures: list[SetupFailure]) -> None:
+        failing_on_base = {failure.command for failure in on_base}
         for failure in failures:
-            if failure.setting == "build":
+            if not failure.is_stated:
+                continue
+            message = f"A step before the tests {failure.ending}: {failure.command}"
+            if failure.command in failing_on_base or failure.program_missing:
                 self._context.artifacts.keep("build.log", failure.log)
-                text = (
-                    f"The project's steps before its tests {failure.ending}, and the tests ran "
-                    f"all the same: {failure.command}. They ended with: {failure.log[-200:]}"
-                )
-                self.notes.append(Note(code=Code.STATED_BUILD_FAILED, text=text, not_checked=True))
+                text = f"{message}. The tests ran without it. It printed: {failure.log[-200:]}"
+                self.notes.append(Note(code=Code.STATED_STEP_FAILED, text=text, not_checked=True))
+            elif failure.command in old_steps:
+                self._report_setup_failure(failure, Code.SETUP_FAILED, message, "failed")
+            else:
+                self._report_setup_failure(failure, Code.SETUP_FAILED, message, "unresolved")
 
     def _report_missing_inputs(self, failure: SetupFailure) -> None:
         """Report that `setup` has no files yet. A later task may add them; the last one must."""

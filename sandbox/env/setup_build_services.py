@@ -11,7 +11,7 @@ import posixpath
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pathspec import GitIgnoreSpec
@@ -79,6 +79,8 @@ class AppRequirements:
     setup: Sequence[str] = ()
     setup_inputs: Sequence[str] = ()
     build: str | None = None
+    stated_steps: Sequence[str] = ()
+    """The project's own steps before its tests, which stand in for a `build` that is not set."""
     services: Sequence[ServiceSpec] = ()
     timeout: float | None = None
 
@@ -97,6 +99,8 @@ class SetupFailure:
     service: str | None = None
     has_inputs: bool = True
     """False if no file matches `setup_inputs`."""
+    is_stated: bool = False
+    """True for one of `stated_steps`. It may need a tool that only the project's CI has."""
 
     @property
     def step(self) -> str:
@@ -207,28 +211,36 @@ def run_build(
     tree: Tree,
     app_requirements: AppRequirements,
     is_test_file: Callable[[str], bool],
-) -> SetupFailure | None:
-    """Run `build`, if it is set, and undo what it did to Python source, settings and tests.
+) -> list[SetupFailure]:
+    """Run `build` or each stated step, and undo what that did to Python source, settings and tests.
 
     A build may renew a committed bundle. But a script in package.json must not be a way to rewrite
     the base's tests, or to add fixtures to them.
     """
-    command = app_requirements.build
-    if command is None:
-        return None
+    is_stated = app_requirements.build is None
+    commands = app_requirements.stated_steps
+    if app_requirements.build is not None:
+        commands = [app_requirements.build]
+    if not commands:
+        return []
     made_by_installing = _uncommitted_test_code(sandbox, tree, is_test_file)
     sandbox.mark()
     seconds = app_requirements.timeout or _BUILD_SECONDS
-    result = sandbox.run(["sh", "-c", command], timeout=seconds, merge_output=True)
+    failures = []
+    for command in commands:
+        result = sandbox.run(["sh", "-c", command], timeout=seconds, merge_output=True)
+        if not result.ok:
+            log = _log_of(sandbox, result)
+            failure = SetupFailure("build", result.ending, command, log, result.own_exit_code)
+            failures.append(replace(failure, is_stated=is_stated))
+        if result.limit:
+            break
 
     for path in sandbox.altered():
         if path in tree and (path.endswith(_SOURCE_AND_SETTINGS_SUFFIXES) or is_test_file(path)):
             _restore(sandbox, tree, path)
     _remove(sandbox, _uncommitted_test_code(sandbox, tree, is_test_file) - made_by_installing)
-    if result.ok:
-        return None
-    log = _log_of(sandbox, result)
-    return SetupFailure("build", result.ending, command, log, result.own_exit_code)
+    return failures
 
 
 def _restore(sandbox: Sandbox, tree: Tree, path: str) -> None:

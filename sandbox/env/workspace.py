@@ -1,7 +1,7 @@
 """A tree that is installed and built, offline, in a sandbox that nothing else has touched."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class BuildFailures(NamedTuple):
     """The failed installation of a project that names a way to be built."""
     setup: SetupFailure | None
     """The failure of `setup` or of `build`."""
+    stated: Sequence[SetupFailure] = ()
+    """The failures of the project's own steps, in spite of which its tests can be tried."""
 
 
 class Workspace:
@@ -70,6 +72,8 @@ class Workspace:
         self._services: Services | None = None
         self._install_failure: CommandResult | None = None
         self._failures: list[SetupFailure] = []
+        self.stated_failures: Sequence[SetupFailure] = ()
+        """The failures of the project's own steps. Known after `fresh`."""
 
     @property
     def install_failure(self) -> CommandResult | None:
@@ -99,6 +103,7 @@ class Workspace:
             sandbox, self.environment, self.tree, self._app_requirements, self._is_test_file
         )
         self._install_failure = failures.install
+        self.stated_failures = failures.stated
         self._services = Services(self._pool.backend, sandbox, self._app_requirements.services)
         service_failure = self._services.prepare()
         self._failures = [failure for failure in (failures.setup, service_failure) if failure]
@@ -151,11 +156,13 @@ def install_and_build(
     if environment.setup_failure:
         return BuildFailures(install_failure, environment.setup_failure)
 
-    build_failure = run_build(sandbox, tree, app_requirements, is_test_file)
-    if install_failure and app_requirements.build and not build_failure:
+    failures = run_build(sandbox, tree, app_requirements, is_test_file)
+    if failures and not failures[0].is_stated:
+        return BuildFailures(install_failure, failures[0])
+    if install_failure and (app_requirements.build or app_requirements.stated_steps):
         # The package may bundle what the build makes.
         install_failure = _install_project(sandbox, environment, tree)
-    return BuildFailures(install_failure, build_failure)
+    return BuildFailures(install_failure, None, failures)
 
 
 def make_git_folder(sandbox: Sandbox, version: str) -> None:

@@ -195,6 +195,7 @@ class Baseline:
             self._runner.tree.digest(),
             self._runner.fingerprint(),
             [environment.key, environment.version, sorted(environment.install_plan.local)],
+            environment.statements.steps and environment.statements.steps.value,
             self._settings.model_dump(mode="json", include=_SETTINGS_THAT_AFFECT_TESTS),
         )
 

@@ -128,7 +128,7 @@ class JunitRunner:
         sandbox = workspace.fresh()
         # A report that was committed, or that `setup` or `build` made, shows nothing.
         unwanted = {self._report, *self._other_modules(only)}
-        if self._settings.setup or self._settings.build:
+        if self._settings.setup or self._settings.build or workspace.environment.statements.steps:
             unwanted |= self._undo_build(sandbox)
         _remove(sandbox, unwanted)
         if sandbox.read(self._report, MAX_REPORT_BYTES + 1) is not None:

@@ -92,8 +92,9 @@ def _provide_environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
         failures = runtime.setup_failures(environment, tree)
     except (InstallError, InstallPlanError, UnsupportedConfig) as error:
         raise NoTestEnvironment(clip(" ".join(str(error).split()), 300)) from None
-    if failures:
-        raise NoTestEnvironment(failures[0].summary)
+    for failure in failures:
+        if not failure.is_stated:
+            raise NoTestEnvironment(failure.summary)
     installed = environment.installed.versions
     if "pytest" not in installed:
         raise NoTestEnvironment("pytest cannot be installed beside the project's dependencies")

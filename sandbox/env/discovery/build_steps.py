@@ -1,8 +1,9 @@
 """Picks what a project generates before its tests run: files, and locales."""
 
+import posixpath
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, split_options
 from proofmill.sandbox.env.discovery.model import Sourced
@@ -18,35 +19,41 @@ _GENERATORS = {
 }
 # Commands of Django and of setup.py.
 _GENERATING_COMMANDS = ("compilemessages", "collectstatic", "compile_catalog")
+_EDITORS = ("sed", "perl", "rm", "mv", "tee")
+_MAX_STEPS = 20
 _LOCALE = re.compile(r"[a-z]{2,3}_[A-Z]{2}\.(?i:utf-?8)")
 _MAX_LOCALES = 20
 
 
-def stated_build(test: Call, variables: Mapping[str, str], tree: Tree) -> Sourced[str] | None:
-    """Return the earlier calls of a test call's session that generate files, as one shell line.
+def stated_steps(
+    test: Call, variables: Mapping[str, str], tree: Tree
+) -> Sourced[tuple[str, ...]] | None:
+    """Return a shell line for each earlier call of a test call's session that generates files.
 
-    They get `variables`, which are those of the tests.
+    `variables` are those of the tests, which the generators get too.
     """
-    assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     steps: dict[str, str] = {}
-    for call in test.earlier_calls():
+    calls = test.earlier_calls()
+    for number, call in enumerate(calls):
         context = call.context
         if context.may_fail or UNKNOWN in "".join([context.folder, *call.args]):
             continue
         program = _generator(call)
-        prefix = assignments
-        if _makes_new_paths(call, tree):
-            program = [call.program]
-            prefix = []
-        if program is None:
+        arguments = [context.relative(arg) for arg in call.args]
+        if program:
+            step = " ".join([*_assignments(call, variables), shlex.join([*program, *arguments])])
+        elif _only_adds(call, calls[number + 1 :], tree):
+            if call.program == "mkdir" and "-p" not in arguments:
+                arguments.insert(0, "-p")  # A condition may have guarded it.
+            step = shlex.join([call.program, *arguments])
+        else:
             continue
-        step = " ".join([*prefix, shlex.join([*program, *map(context.relative, call.args)])])
         if context.folder:
             step = f"(cd {shlex.quote(context.folder)} && {step})"
         steps.setdefault(step, context.source)
     if not steps:
         return None
-    return Sourced(" && ".join(steps), next(iter(steps.values())))
+    return Sourced(tuple(steps)[:_MAX_STEPS], next(iter(steps.values())))
 
 
 def stated_locales(test: Call) -> tuple[str, ...]:
@@ -66,15 +73,22 @@ def _generator(call: Call) -> list[str] | None:
         return _GENERATORS[call.program]
     if not call.args or call.args[0] not in _GENERATING_COMMANDS:
         return None
-    if call.program.endswith(".py"):
+    if posixpath.basename(call.program) in ("manage.py", "setup.py"):
         return ["python", call.context.relative(call.program)]
     if call.program in ("django", "django-admin"):
         return ["python", "-m", "django"]
     return None
 
 
-def _makes_new_paths(call: Call, tree: Tree) -> bool:
-    """Return whether a call only adds to the project, as `cp .env.example .env` does."""
+def _assignments(call: Call, variables: Mapping[str, str]) -> list[str]:
+    settings = call.context.variables.get("DJANGO_SETTINGS_MODULE", UNKNOWN)
+    if UNKNOWN not in settings:
+        variables = {**variables, "DJANGO_SETTINGS_MODULE": settings}
+    return [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+
+
+def _only_adds(call: Call, later: Sequence[Call], tree: Tree) -> bool:
+    """Return whether a call adds paths, as `cp .env.example .env` does, that stay as they are."""
     if call.program not in ("cp", "mkdir", "touch"):
         return False
     written = split_options(call.args, "-m").operands
@@ -84,5 +98,11 @@ def _makes_new_paths(call: Call, tree: Tree) -> bool:
     if call.program == "cp":
         if len(paths) != 2 or paths[0] not in tree:
             return False
-        paths = paths[1:]
-    return all(path != UNKNOWN and path not in tree for path in paths)
+        source, target = paths
+        if target in tree.folders:
+            target = posixpath.join(target, posixpath.basename(source))
+        paths = [target]
+    edited = {
+        each.context.path(arg) for each in later if each.program in _EDITORS for arg in each.args
+    }
+    return all(path != UNKNOWN and path not in tree and path not in edited for path in paths)

@@ -214,25 +214,26 @@ class TestChooser:
         variables = _variables_for_tests(command.variables, best.session, self._tree)
         command = replace(command, variables=variables)
         installs = self._installs([*others, best])
-        return ChosenTests(command, installs, best.call, self._other_variables(tests, command))
-
-    def _other_variables(
-        self, tests: list[TestCall], command: TestCommand
-    ) -> tuple[Mapping[str, str], ...]:
-        """Return each other set of variables under which these calls run, if it needs no server."""
-        written: list[Mapping[str, str]] = []
-        found = [command.variables]
-        for test in tests[:_MAX_WIDER]:
-            if test.arguments is None or test.arguments.command.variables in written:
-                continue
-            variables = test.arguments.command.variables
-            names = [*test.session.labels, *test.session.services, *variables.values()]
-            if not _SERVICE.search(" ".join(names)):
-                written.append(variables)
-                kept = _variables_for_tests(variables, test.session, self._tree)
+        alike = [test for test in tests[:_MAX_WIDER] if self._is_variant(test, best, installs)]
+        found = [variables]
+        for test in alike:
+            for arguments in _known([test]):
+                kept = _variables_for_tests(arguments.command.variables, test.session, self._tree)
                 if kept not in found:
                     found.append(kept)
-        return tuple(found[1:])
+        return ChosenTests(command, installs, best.call, tuple(found[1:]))
+
+    def _is_variant(self, test: TestCall, best: TestCall, installs: Installs) -> bool:
+        """Return whether a call differs from the best by its variables, and needs nothing more."""
+        if test.arguments is None or best.arguments is None:
+            return False
+        variables = test.arguments.command.variables
+        if variables == best.arguments.command.variables:
+            return False
+        names = [*test.session.labels, *test.session.services, *variables.values()]
+        if test.arguments.selection != best.arguments.selection or _SERVICE.search(" ".join(names)):
+            return False
+        return installs.holds(self._installs([test]))
 
     def _from_other_pythons(
         self, far: list[TestCall], best: Arguments, near: list[Arguments]

@@ -46,6 +46,14 @@ class Installs:
         added = [line for line in self.lines.values() if not re.search(r"[=<>]", line.value)]
         return len(self.extras) + len(self.groups) + len(added)
 
+    def holds(self, other: "Installs") -> bool:
+        """Return whether all that another installs is installed here too, in whichever version."""
+        return (
+            other.extras.keys() <= self.extras.keys()
+            and other.groups.keys() <= self.groups.keys()
+            and other.lines.keys() <= self.lines.keys()
+        )
+
 
 def installs_of(calls: Iterable[Call], tree: Tree, pyproject: Table) -> Installs:
     """Return what these calls install. Calls of other programs are passed over."""

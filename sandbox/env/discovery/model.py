@@ -86,11 +86,11 @@ class ProjectStatements:
     lint_groups: Sourced[tuple[str, ...]] | None = None
     test_command: TestCommand | None = None
     other_variables: tuple[Mapping[str, str], ...] = ()
-    """The variables of each other call that runs its tests on this Python, with no server."""
+    """The variables of each other call that runs the same tests with the same packages."""
     locales: tuple[str, ...] = ()
     """Those that its tests are given, such as "de_DE.UTF-8"."""
-    build: Sourced[str] | None = None
-    """A shell line of the steps that generate files before its tests."""
+    steps: Sourced[tuple[str, ...]] | None = None
+    """A shell line for each step that generates files before its tests."""
     mypy: tuple[ToolCommand, ...] = ()
     ruff: tuple[ToolCommand, ...] = ()
     """The calls of `ruff check`."""

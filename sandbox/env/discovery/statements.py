@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from proofmill.sandbox.env.discovery import package_managers
-from proofmill.sandbox.env.discovery.build_steps import stated_build, stated_locales
+from proofmill.sandbox.env.discovery.build_steps import stated_locales, stated_steps
 from proofmill.sandbox.env.discovery.calls import Call, Session, TooComplex, cpython_version
 from proofmill.sandbox.env.discovery.choose_commands import (
     TestChooser,
@@ -218,7 +218,7 @@ def _for_tests(
         test_command=chosen.command,
         other_variables=chosen.other_variables,
         locales=stated_locales(chosen.call),
-        build=stated_build(chosen.call, variables, tree),
+        steps=stated_steps(chosen.call, variables, tree),
         extras=_names(installs.extras),
         groups=_names(installs.groups),
         requirements=tuple(installs.lines.values()),

@@ -132,17 +132,21 @@ def check_with_ci(folder, steps, change):
     return check(repo)
 
 
-def test_the_tests_get_what_ci_generates_even_if_a_later_step_lacks_its_tool(tmp_path):
-    steps = "cp prices.example prices\npybabel compile"
+def test_the_tests_get_what_ci_generates_even_if_another_step_lacks_its_tool(tmp_path):
+    steps = "pybabel compile\ncp prices.example prices"
     result = check_with_ci(tmp_path, steps, {"shop.py": "def price():\n    return 4\n"})
     assert [finding.code for finding in result.findings] == [Code.TEST_BROKEN]
-    assert Code.STATED_BUILD_FAILED in [note.code for note in result.coded_notes]
-    assert result.environment.build.value == "cp prices.example prices && pybabel compile"
+    assert Code.STATED_STEP_FAILED in [note.code for note in result.coded_notes]
+    assert result.environment.build.value == "pybabel compile && cp prices.example prices"
 
 
-def test_a_change_that_breaks_a_step_of_ci_fails(tmp_path):
-    result = check_with_ci(tmp_path, "mkdir out", {"out/notes.txt": "Now mkdir fails."})
-    assert [finding.code for finding in result.findings] == [Code.SETUP_FAILED]
+def test_a_change_that_breaks_a_step_fails_and_its_own_steps_need_approval(tmp_path):
+    steps = "cp prices.example prices\nmkdir out/logs"
+    result = check_with_ci(tmp_path, steps, {"out": ""} | one_step(f"{steps}\ntouch a\npytest"))
+    assert {(finding.code, finding.status) for finding in result.findings} == {
+        (Code.SETUP_FAILED, "failed"),
+        (Code.STATED_STEP_ADDED, "unresolved"),
+    }
 
 
 @pytest.mark.thorough

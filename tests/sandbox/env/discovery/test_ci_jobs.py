@@ -1,5 +1,7 @@
 """Which job of a project's CI is taken for the reference, and what is made of it."""
 
+import json
+
 import pytest
 
 from proofmill.sandbox.env.discovery.calls import UNKNOWN
@@ -283,16 +285,28 @@ def test_malformed_and_endless_files_state_nothing(files):
         ),
         ("cp .env.example tests/unit/test_a.py", None),
         ("cp .env.example ~/.env; cp /etc/hosts hosts; mkdir /tmp/out", None),
+        ("cp .env.example .env; sed -i s/a/b/ .env", None),
+        ("cp tests/unit/test_a.py tests/unit/", None),
+        ("python Makefile.py collectstatic", None),
+        ("test -d out || mkdir out", "mkdir -p out"),
         ("cython $(python which_files.py)", None),
         ("python manage.py migrate; flake8", None),
     ],
 )
 def test_steps_that_generate_files_for_the_tests_are_the_build(step, build):
     files = {"Makefile": "cython:\n\tcython shop/_fast.pyx\n", ".env.example": "", "manage.py": ""}
+    files["Makefile.py"] = ""
     statements = stated(files | one_step(f"{step}\npytest\ntouch after"))
-    assert (statements.build and statements.build.value) == build
+    assert (statements.steps and " && ".join(statements.steps.value)) == build
 
 
 def test_the_locales_of_the_job_are_stated():
     script = "sudo locale-gen de_DE.utf8 ../x.UTF-8\nLANG=en_US.UTF-8 LC_TIME=C.UTF-8 pytest"
     assert stated(one_step(script)).locales == ("de_DE.UTF-8", "en_US.UTF-8")
+
+
+def test_a_variant_runs_the_same_tests_with_the_same_packages():
+    script = "pip install qt5 x; pytest\nA=1 pytest\nB=1 pytest tests/api"
+    other = "other: {steps: [run: pip install qt6; C=1 pytest]}"
+    jobs = f"test: {{steps: [run: {json.dumps(script)}]}}\n{other}"
+    assert stated(workflow(jobs)).other_variables == ({"A": "1"},)
