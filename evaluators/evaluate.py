@@ -26,8 +26,8 @@ from proofmill.evaluators.checks.ci_matrix import check_ci_matrix
 from proofmill.evaluators.checks.environment import prepare_environments, require_environment
 from proofmill.evaluators.checks.fallback_environment import EnvironmentReplaced
 from proofmill.evaluators.checks.items.checklist import browser_sandbox_for, due_items
-from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.describe_environment import describe_environment
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput, Policy, UntrustedPlan
 from proofmill.evaluators.registry import FINAL_CHECKS, MAIN_CHECKS, check_items

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from proofmill.sandbox.env.python.django_settings import manage_script
-from proofmill.sandbox.git.parse_files import (
+from proofmill.sandbox.git.parse_project_files import (
     PYTEST_CONFIG_CANDIDATES,
     PYTEST_CONFIG_FILES,
     read_pytest_section,

@@ -18,7 +18,7 @@ from proofmill.sandbox.env.setup_build_services import (
     SetupFailure,
 )
 from proofmill.sandbox.env.workspace import Workspace, install_and_build
-from proofmill.sandbox.exec.pool import SandboxPool
+from proofmill.sandbox.exec.prestarted_pool import SandboxPool
 from proofmill.sandbox.exec.protocol import (
     Backend,
     CommandResult,

@@ -14,7 +14,7 @@ from proofmill.harness.config import Options
 from proofmill.harness.models.anthropic import AnthropicModel
 from proofmill.harness.record.events import Event
 from proofmill.harness.run import runner
-from proofmill.harness.run.run_spec import RunSpec
+from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.tasks.plan.model import Plan
 from support.fake_anthropic import Answer, FakeAnthropic, HttpFault
 

@@ -19,7 +19,7 @@ from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.setup_build_services import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
-from proofmill.sandbox.git.parse_files import parse_python
+from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of, source_of, survives_checkout
 

@@ -9,7 +9,7 @@ from proofmill.evaluators.checks.tests.check import check_tests
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.runners.junit.files import RunnerFiles
+from proofmill.evaluators.runners.junit.find_tests_and_settings import RunnerFiles
 from proofmill.evaluators.runners.junit.runner import JunitRunner, junit_runners
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions
 from proofmill.evaluators.runners.results import TestRun, file_of

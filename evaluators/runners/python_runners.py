@@ -26,8 +26,8 @@ from proofmill.evaluators.runners.pytest.runner import (
     time_limits,
 )
 from proofmill.evaluators.runners.pytest.stated_command import StatedCommand
+from proofmill.evaluators.runners.python.find_affected_tests import trace_changes
 from proofmill.evaluators.runners.python.test_functions import find_function_modules
-from proofmill.evaluators.runners.python.trace_changes import trace_changes
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
 from proofmill.evaluators.runners.unittest.guess_command import (
     find_load_tests_modules,

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness.agents.cli_agent import AGENT_TIMEOUT, CliAgent, configure_cli_agent
+from proofmill.harness.agents.agent_command import AGENT_TIMEOUT, CliAgent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.record.budget import Budget

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from proofmill.evaluators.formatting import clip
-from proofmill.harness.agents.cli_agent import AGENT_TIMEOUT, CliAgent
+from proofmill.harness.agents.agent_command import AGENT_TIMEOUT, CliAgent
 from proofmill.harness.agents.inside.call_tool import MAX_ARGUMENT_BYTES
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.errors import AgentError

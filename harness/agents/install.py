@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from packaging.specifiers import SpecifierSet
 
-from proofmill.harness.agents.cli_agent import CliAgent, agent_home, with_agent_on_path
+from proofmill.harness.agents.agent_command import CliAgent, agent_home, with_agent_on_path
 from proofmill.harness.agents.presets import Preset
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.node_and_rust import install_node

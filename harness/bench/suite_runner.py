@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from proofmill.harness.bench.results_folder import Manifest, ResultStore
+from proofmill.harness.bench.run_and_grade_trial import TrialJob, TrialOutput, run_trial_job
 from proofmill.harness.bench.strategies import parse_strategy
-from proofmill.harness.bench.trial_job import TrialJob, TrialOutput, run_trial_job
 from proofmill.harness.bench.trial_record import (
     PATCH_FILE,
     Trial,

@@ -13,7 +13,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.verdict import Verdict
-from proofmill.harness.agents.cli_agent import BUILTIN
+from proofmill.harness.agents.agent_command import BUILTIN
 from proofmill.harness.bench.grading.tampering import edited_locked_files, tampering_signs
 from proofmill.harness.bench.strategies import (
     Strategy,
@@ -36,7 +36,7 @@ from proofmill.harness.record.result import Result, Usage
 from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.run import runner
 from proofmill.harness.run.assign_roles import assign_roles
-from proofmill.harness.run.run_spec import RunPolicy, RunSpec
+from proofmill.harness.run.request_and_manifest import RunPolicy, RunSpec
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.tasks.benchmark.model import BenchTask, CheckFunction
 from proofmill.tasks.plan.io import load_plan

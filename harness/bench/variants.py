@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field
 
-from proofmill.harness.agents.cli_agent import choose_agent, configure_cli_agent
+from proofmill.harness.agents.agent_command import choose_agent, configure_cli_agent
 from proofmill.harness.bench.strategies import GENERATOR_ONLY, parse_strategy
 from proofmill.harness.bench.trial_record import StoredModel, short_hash
 from proofmill.harness.config import Layer, Options, SettingsLayers

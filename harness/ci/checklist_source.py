@@ -17,7 +17,7 @@ from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.roles.planner import NoPlan, NothingToPlan
 from proofmill.harness.run.assign_roles import assign_roles
 from proofmill.harness.run.planning import PlanningPhase
-from proofmill.harness.run.run_spec import RunSpec
+from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan

@@ -12,8 +12,8 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import approvals_for
 from proofmill.evaluators.verdict import Note, Verdict
-from proofmill.harness.agents.cli_agent import choose_agent
-from proofmill.harness.ci.approval_scope import LabelApproval, changed_test_files
+from proofmill.harness.agents.agent_command import choose_agent
+from proofmill.harness.ci.approval_after_pushes import LabelApproval, changed_test_files
 from proofmill.harness.ci.checklist_source import (
     Criteria,
     criteria_from_description,

@@ -7,7 +7,7 @@ from proofmill.evaluators.check_context import ArtifactSink
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy, UntrustedPlan
 from proofmill.evaluators.verdict import Note, Verdict, integrity_finding
-from proofmill.harness.ci.approval_scope import LabelApproval
+from proofmill.harness.ci.approval_after_pushes import LabelApproval
 from proofmill.harness.ci.checklist_source import Criteria
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.record.run_context import RunContext

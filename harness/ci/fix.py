@@ -6,7 +6,7 @@ from pathlib import Path
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Note, Verdict
-from proofmill.harness.ci.approval_scope import files_voiding_approval
+from proofmill.harness.ci.approval_after_pushes import files_voiding_approval
 from proofmill.harness.ci.evaluation_inputs import PullChange
 from proofmill.harness.ci.result import FixResult, PullResult
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error

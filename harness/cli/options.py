@@ -114,7 +114,7 @@ def parse_agent(
     name: str | None, command: str | None, network: bool, env: list[str]
 ) -> "str | AgentSettings":
     """Return the agent's name or settings, from the --agent and --agent-* options."""
-    from proofmill.harness.agents.cli_agent import DEFAULT
+    from proofmill.harness.agents.agent_command import DEFAULT
     from proofmill.tasks.errors import InputError
     from proofmill.tasks.settings.model import AgentSettings
 

@@ -62,7 +62,7 @@ def pr(
     as_json: Json = False,
 ) -> None:
     """Evaluate the pull request of a GitHub Actions job. Needs no key."""
-    from proofmill.harness.agents.cli_agent import DEFAULT
+    from proofmill.harness.agents.agent_command import DEFAULT
     from proofmill.harness.ci.evaluate import PullJob
     from proofmill.harness.ci.github.approval_label import find_label_approvals
     from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event

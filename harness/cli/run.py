@@ -64,7 +64,7 @@ def run(
     from proofmill.harness.cli.summary import CommandOutput, output_result
     from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run import runner
-    from proofmill.harness.run.run_spec import RunSpec
+    from proofmill.harness.run.request_and_manifest import RunSpec
     from proofmill.harness.run.save_and_notify import FinishHook
 
     options = build_options(
@@ -169,7 +169,7 @@ def plan(
     from proofmill.harness.record.result import ExitCode
     from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run import runner
-    from proofmill.harness.run.run_spec import RunSpec
+    from proofmill.harness.run.request_and_manifest import RunSpec
     from proofmill.tasks.plan.io import dump_plan
     from proofmill.tasks.spec.load import load_spec
 

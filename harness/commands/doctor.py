@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.chosen_environment import describe_environment
 from proofmill.evaluators.codes import Code
+from proofmill.evaluators.describe_environment import describe_environment
 from proofmill.evaluators.formatting import pluralize
 from proofmill.evaluators.runtime import EvaluationRuntime, open_runtime
 from proofmill.evaluators.verdict import Check
-from proofmill.harness.agents.cli_agent import BUILTIN, choose_agent, configure_cli_agent
+from proofmill.harness.agents.agent_command import BUILTIN, choose_agent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.agents.presets import PRESETS
 from proofmill.harness.commands.live_call import LiveCall, describe_cost

@@ -7,7 +7,7 @@ from pathlib import Path
 import tomlkit
 
 from proofmill.evaluators.checks.environment import require_environment
-from proofmill.evaluators.chosen_environment import describe_environment
+from proofmill.evaluators.describe_environment import describe_environment
 from proofmill.evaluators.runtime import open_runtime
 from proofmill.evaluators.verdict import Choice, ChosenEnvironment
 from proofmill.harness.config import Options, SettingsLayers

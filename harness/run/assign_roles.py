@@ -7,7 +7,7 @@ from typing import Literal
 
 from proofmill.evaluators.check_context import ItemReview
 from proofmill.evaluators.runtime import EvaluationRuntime
-from proofmill.harness.agents.cli_agent import CliAgent, choose_agent, configure_cli_agent
+from proofmill.harness.agents.agent_command import CliAgent, choose_agent, configure_cli_agent
 from proofmill.harness.agents.cli_generator import CliAgentGenerator
 from proofmill.harness.agents.cli_structured_agent import CliStructuredAgent
 from proofmill.harness.config import SettingsLayers
@@ -20,7 +20,7 @@ from proofmill.harness.review.item_review import ItemReviewer
 from proofmill.harness.roles.generator import ModelGenerator
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.roles.structured_agent import ModelStructuredAgent, StructuredAgent
-from proofmill.harness.run.run_spec import RunSpec
+from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan

@@ -20,7 +20,7 @@ from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.run.save_and_notify import save_result
 from proofmill.harness.run.withhold_plan import path_in, withhold_plan
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.parse_files import read_toml, table
+from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.empty_checks import CheckProblem

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proofmill.harness.agents.cli_agent import BUILTIN
+from proofmill.harness.agents.agent_command import BUILTIN
 from proofmill.harness.models.prices import cost
 from proofmill.harness.models.protocol import TokenUsage
 from proofmill.tasks.plan.model import Plan, Task

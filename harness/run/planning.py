@@ -12,7 +12,7 @@ from proofmill.harness.review.plan_review import PlanReviewer
 from proofmill.harness.roles.planner import NoPlan, Planner
 from proofmill.harness.run.assign_roles import RoleAssignment
 from proofmill.harness.run.estimate import estimate, over_budget
-from proofmill.harness.run.run_spec import RunSpec
+from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan

@@ -33,7 +33,7 @@ from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.harness.run.branch import Candidate, RunBranch, check_branch_folder
 from proofmill.harness.run.loop import Loop
 from proofmill.harness.run.planning import PlanningPhase
-from proofmill.harness.run.run_spec import RunManifest, RunSpec
+from proofmill.harness.run.request_and_manifest import RunManifest, RunSpec
 from proofmill.harness.run.save_and_notify import FinishHook, save_result
 from proofmill.harness.run.withhold_plan import check_hidden_files, path_in, withhold_plan
 from proofmill.sandbox.git.change import Change

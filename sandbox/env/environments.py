@@ -22,7 +22,7 @@ from proofmill.sandbox.env.discovery.model import (
     ProjectStatements,
     Sourced,
 )
-from proofmill.sandbox.env.discovery.statements import read_statements
+from proofmill.sandbox.env.discovery.read_project_statements import read_statements
 from proofmill.sandbox.env.discovery.test_command import TestCommandError
 from proofmill.sandbox.env.layers import Layers, PythonLayer
 from proofmill.sandbox.env.node_and_rust import cargo_variables

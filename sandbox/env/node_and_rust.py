@@ -25,7 +25,7 @@ from proofmill.sandbox.exec.protocol import (
     SandboxError,
     UnsupportedConfig,
 )
-from proofmill.sandbox.git.parse_files import read_toml, table
+from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _RATTLER = "py-rattler>=0.28,<0.31"

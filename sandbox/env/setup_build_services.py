@@ -199,7 +199,7 @@ def extract_setup(sandbox: Sandbox, tree: Tree, is_test_file: Callable[[str], bo
 
 def _copy_setup_files(sandbox: Sandbox, action: str, inputs: Sequence[str]) -> None:
     layout = sandbox.layout
-    script = inside_source(INSIDE_PACKAGE, "setup_files")
+    script = inside_source(INSIDE_PACKAGE, "copy_setup_output")
     argv = [layout.python, "-I", "-S", "-c", script, action, layout.root, f"{layout.env}/setup"]
     result = sandbox.run(argv, timeout=_SETUP_SECONDS, stdin=json.dumps(inputs).encode())
     if not result.ok:

@@ -13,7 +13,7 @@ from proofmill.sandbox.env.setup_build_services import (
     extract_setup,
     run_build,
 )
-from proofmill.sandbox.exec.pool import SandboxPool
+from proofmill.sandbox.exec.prestarted_pool import SandboxPool
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 

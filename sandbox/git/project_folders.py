@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from proofmill.sandbox.git.command import Git
-from proofmill.sandbox.git.parse_files import read_toml, strings, table
+from proofmill.sandbox.git.parse_project_files import read_toml, strings, table
 from proofmill.sandbox.git.tree import Entry, Tree
 
 PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-from proofmill.sandbox.git.checkout import Converter
 from proofmill.sandbox.git.command import SUBMODULE_MODE, Git, config_options
+from proofmill.sandbox.git.gitattributes_and_lfs import Converter
 from proofmill.sandbox.git.tree import Entry, Tree, is_safe_path
 
 MASK = b"This file is withheld: it holds hidden checks.\n"

@@ -5,7 +5,7 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from proofmill.harness.agents.cli_agent import choose_agent
+from proofmill.harness.agents.agent_command import choose_agent
 from proofmill.harness.models.providers import provider_of
 from proofmill.tasks.benchmark.task_manifest import load_manifest
 from proofmill.tasks.errors import InputError

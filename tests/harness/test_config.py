@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.harness.agents.cli_agent import configure_cli_agent
+from proofmill.harness.agents.agent_command import configure_cli_agent
 from proofmill.harness.config import Options, SettingsLayers, approval_scopes
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError

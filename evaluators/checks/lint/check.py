@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
-from proofmill.evaluators.checks.lint.calls import LinterUsage, expand_target, is_in_targets
 from proofmill.evaluators.checks.lint.comparison import ScanComparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.hidden_issues import HiddenIssues
@@ -20,6 +19,11 @@ from proofmill.evaluators.checks.lint.linter import (
 )
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
+from proofmill.evaluators.checks.lint.stated_lint_calls import (
+    LinterUsage,
+    expand_target,
+    is_in_targets,
+)
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding

@@ -8,7 +8,6 @@ from functools import cache, cached_property
 
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.declared_and_installed_packages import DeclaredPackages
-from proofmill.evaluators.checks.lint.calls import LinterUsage, follow_moved_targets, usage_of
 from proofmill.evaluators.checks.lint.linter import (
     IssueContext,
     Linter,
@@ -18,6 +17,11 @@ from proofmill.evaluators.checks.lint.linter import (
     Scanner,
 )
 from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.stated_lint_calls import (
+    LinterUsage,
+    follow_moved_targets,
+    usage_of,
+)
 from proofmill.evaluators.runners.results import selects
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pathspec import GitIgnoreSpec
 
-from proofmill.evaluators.checks.lint.calls import LintCall
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     Keep,
     Overlays,
@@ -26,11 +25,12 @@ from proofmill.evaluators.checks.lint.linter import (
 )
 from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
 from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
+from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.exec.protocol import CommandResult
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.parse_files import Table, read_toml, table
+from proofmill.sandbox.git.parse_project_files import Table, read_toml, table
 from proofmill.sandbox.git.tree import Tree, folders_of, follow_links
 from proofmill.tasks.settings.model import CustomToolSettings
 

@@ -10,8 +10,8 @@ from typing import Protocol
 from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
-from proofmill.evaluators.checks.lint.calls import LintCall, LinterUsage
 from proofmill.evaluators.checks.lint.disable_suppressions import Keep, Overlays
+from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall, LinterUsage
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.env.environments import Environment

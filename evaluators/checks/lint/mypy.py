@@ -4,15 +4,6 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from proofmill.evaluators.checks.lint.calls import (
-    LintCall,
-    LinterUsage,
-    OptionSyntax,
-    command_showing,
-    is_in_targets,
-    is_named_in_tasks,
-    lint_calls,
-)
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     Keep,
     Overlays,
@@ -27,12 +18,21 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
-from proofmill.evaluators.checks.lint.mypy_scan import (
+from proofmill.evaluators.checks.lint.run_mypy import (
     MypyCache,
     MypyConfig,
     MypyScan,
     find_config,
     top_folder,
+)
+from proofmill.evaluators.checks.lint.stated_lint_calls import (
+    LintCall,
+    LinterUsage,
+    OptionSyntax,
+    command_showing,
+    is_in_targets,
+    is_named_in_tasks,
+    lint_calls,
 )
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements

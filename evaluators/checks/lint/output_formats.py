@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from proofmill.evaluators.checks.lint.linter import LintIssue
 from proofmill.sandbox.exec.protocol import CommandResult
-from proofmill.sandbox.git.parse_files import Table, entries, table
+from proofmill.sandbox.git.parse_project_files import Table, entries, table
 
 _Model = TypeVar("_Model", bound=BaseModel)
 

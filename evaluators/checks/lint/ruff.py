@@ -7,15 +7,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from proofmill.evaluators.checks.lint.calls import (
-    LintCall,
-    LinterUsage,
-    OptionSyntax,
-    command_showing,
-    lint_calls,
-    paths_to_check,
-    run_call,
-)
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     Keep,
     Overlays,
@@ -31,10 +22,19 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
+from proofmill.evaluators.checks.lint.stated_lint_calls import (
+    LintCall,
+    LinterUsage,
+    OptionSyntax,
+    command_showing,
+    lint_calls,
+    paths_to_check,
+    run_call,
+)
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.parse_files import read_toml, table
+from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.tree import Tree, follow_links
 
 _SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")

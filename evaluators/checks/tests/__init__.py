@@ -7,6 +7,6 @@ It compares up to three runs:
     base        the base's tests on the base's source, to tell old failures from new
 
 `runs` makes them, `compare` sorts the tests by their results, and `findings` words the outcome.
-`same_failure` decides whether a failure is old, and `could_not_run` whether tests that run on
+`same_failure` decides whether a failure is old, and `unjudged_changes` whether tests that run on
 neither side matter to the change. Start in `check`.
 """

@@ -12,6 +12,10 @@ from proofmill.evaluators.checks.tests.compare import (
     unedited_failures,
 )
 from proofmill.evaluators.checks.tests.findings import TestFindings
+from proofmill.evaluators.checks.tests.gate_and_unjudged_findings import (
+    report_gates,
+    report_unjudged,
+)
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
 from proofmill.evaluators.checks.tests.same_failure import (
     ComparedTrees,
@@ -19,7 +23,6 @@ from proofmill.evaluators.checks.tests.same_failure import (
     TestEdits,
     is_explained_by_chance,
 )
-from proofmill.evaluators.checks.tests.suite_findings import report_gates, report_unjudged
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.inputs import EvaluationInput

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.runners.junit.files import RunnerFiles
+from proofmill.evaluators.runners.junit.find_tests_and_settings import RunnerFiles
 from proofmill.evaluators.runners.junit.parse_report import (
     MAX_REPORT_BYTES,
     FileLocator,

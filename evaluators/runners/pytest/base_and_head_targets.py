@@ -24,7 +24,12 @@ from proofmill.evaluators.runners.pytest.stated_command import (
 from proofmill.evaluators.runners.python.run_process import floor_request
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.env.python.django_settings import django_variables
-from proofmill.sandbox.git.parse_files import PYTEST_CONFIG_FILES, read_ini, read_toml, table
+from proofmill.sandbox.git.parse_project_files import (
+    PYTEST_CONFIG_FILES,
+    read_ini,
+    read_toml,
+    table,
+)
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, subtree
 from proofmill.sandbox.git.tree import Tree, follow_links, is_within
 

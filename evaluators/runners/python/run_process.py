@@ -30,7 +30,7 @@ Request = dict[str, Any]
 
 _RUNNERS = "proofmill.evaluators.runners"
 # Each is listed after those that it imports.
-_SHARED_MODULES = ("report", "assertions", "measure_coverage", "opened_files")
+_SHARED_MODULES = ("report", "disabled_assertions", "measure_coverage", "opened_files")
 
 _PROGRESS_BYTES = 64 * 2**20
 # After reading the report, wait this many times as long as it took.

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from proofmill.sandbox.git.parse_files import parse_python
+from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
 
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")

@@ -28,7 +28,7 @@ from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings
 
 # Each is listed after those that it imports.
-_MODULES = ("naming", "tripwires", "suite_run", "run_unittest")
+_MODULES = ("naming", "tripwires", "record_results", "run_unittest")
 
 # Django's options that say how the tests run, and not which. Each takes a value.
 _DJANGO_SETUP_OPTIONS = ("--settings", "--pythonpath", "--testrunner", "--configuration")

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import Approval, ApprovalScope
 from proofmill.evaluators.verdict import Note
-from proofmill.harness.ci.approval_scope import (
+from proofmill.harness.ci.approval_after_pushes import (
     InvalidApproval,
     LabelApproval,
     changed_since_approval,

@@ -25,7 +25,7 @@ from proofmill.harness.models.protocol import (
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.result import Result
 from proofmill.harness.run import runner
-from proofmill.harness.run.run_spec import RunPolicy, RunSpec
+from proofmill.harness.run.request_and_manifest import RunPolicy, RunSpec
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.command import Git, without_redirects
 from proofmill.tasks.settings.model import Effort, SettingsByRole

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from proofmill.harness.report.html import size_limits
+from proofmill.harness.report.html.group_events import Iteration
 from proofmill.harness.report.html.size_limits import SizeBudget, excerpt, html_size
-from proofmill.harness.report.html.timeline import Iteration
 from proofmill.harness.report.html.transcripts import TranscriptEntry, build_transcript
-from proofmill.harness.report.html.verdict import (
+from proofmill.harness.report.html.verdict_views import (
     EvidenceReader,
     EvidenceView,
     FindingList,

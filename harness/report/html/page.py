@@ -16,11 +16,11 @@ from proofmill.harness.record.events import Started
 from proofmill.harness.record.result import Usage
 from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
 from proofmill.harness.report.html import size_limits
+from proofmill.harness.report.html.group_events import LOOP_COMMANDS, ROLES, Timeline
 from proofmill.harness.report.html.iterations import build_chart, build_iteration_views
 from proofmill.harness.report.html.size_limits import excerpt
-from proofmill.harness.report.html.timeline import LOOP_COMMANDS, ROLES, Timeline
 from proofmill.harness.report.html.transcripts import build_review_views, build_transcript
-from proofmill.harness.report.html.verdict import ChecklistView, EvidenceReader, list_findings
+from proofmill.harness.report.html.verdict_views import ChecklistView, EvidenceReader, list_findings
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles, StoredRun, load_run
 from proofmill.harness.safe_text import escape_unprintable, format_duration

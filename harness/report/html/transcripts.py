@@ -7,8 +7,8 @@ from typing import Literal
 
 from proofmill.harness.record.events import Prompted, RecordedCall, ReviewClaim, Reviewed
 from proofmill.harness.report.html import size_limits
+from proofmill.harness.report.html.group_events import MessageEvent, RecordedReview
 from proofmill.harness.report.html.size_limits import SizeBudget, excerpt, html_size
-from proofmill.harness.report.html.timeline import MessageEvent, RecordedReview
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.safe_text import fair_share
 

@@ -5,8 +5,8 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, split_options
 from proofmill.sandbox.env.discovery.model import Sourced
+from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Call, split_options
 from proofmill.sandbox.git.tree import Tree
 
 _GENERATORS = {

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Call, Session, cpython_version
 from proofmill.sandbox.env.discovery.installs import Installs, installs_of
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, TestCommand, ToolCommand, minor_of
 from proofmill.sandbox.env.discovery.test_arguments import (
@@ -20,7 +19,8 @@ from proofmill.sandbox.env.discovery.test_command import (
     runs_tests,
     with_coverage,
 )
-from proofmill.sandbox.git.parse_files import read_toml
+from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Call, Session, cpython_version
+from proofmill.sandbox.git.parse_project_files import read_toml
 from proofmill.sandbox.git.tree import Tree
 
 _MAX_TEST_CALLS = 1000

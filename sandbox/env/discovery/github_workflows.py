@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from proofmill.sandbox.env.discovery.calls import (
+from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
+from proofmill.sandbox.env.discovery.traced_calls import (
     ROOT,
     SHARED_WORKFLOW,
     UNKNOWN,
@@ -17,9 +18,8 @@ from proofmill.sandbox.env.discovery.calls import (
     as_text,
     bounded,
 )
-from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.parse_files import Table, entries, read_yaml, table, texts
+from proofmill.sandbox.git.parse_project_files import Table, entries, read_yaml, table, texts
 
 _WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 _EVENTS = ("pull_request", "pull_request_target", "merge_group", "push")

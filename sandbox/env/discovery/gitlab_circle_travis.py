@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from string import Template
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Context, as_text
+from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Context, as_text
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.parse_files import Table, entries, read_yaml, table, texts
+from proofmill.sandbox.git.parse_project_files import Table, entries, read_yaml, table, texts
 
 _GITLAB = ".gitlab-ci.yml"
 _CIRCLE = ".circleci/config.yml"

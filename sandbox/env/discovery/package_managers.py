@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from proofmill.sandbox.env.discovery.calls import ROOT, Context, split_options
+from proofmill.sandbox.env.discovery.traced_calls import ROOT, Context, split_options
 from proofmill.sandbox.env.discovery.tracer import Follower, Tracer
-from proofmill.sandbox.git.parse_files import Table, entries, read_toml, strings, table
+from proofmill.sandbox.git.parse_project_files import Table, entries, read_toml, strings, table
 
 UV_OPTIONS = """--extra --no-extra --group --no-group --only-group --with -w --with-editable
     --with-requirements --python -p --directory --project --package --env-file --index --from

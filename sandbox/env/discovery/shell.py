@@ -15,8 +15,8 @@ from typing import Protocol
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, bounded
 from proofmill.sandbox.env.discovery.shell_words import Expander, filtered, holds, negated, text_of
+from proofmill.sandbox.env.discovery.traced_calls import ROOT, UNKNOWN, Context, bounded
 from proofmill.sandbox.git.tree import Tree
 
 _LANGUAGE = Language(tree_sitter_bash.language())

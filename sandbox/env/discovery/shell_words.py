@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, Context, bounded
+from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Context, bounded
 from proofmill.sandbox.git.tree import Tree
 
 _EXPANSIONS = ("simple_expansion", "expansion", "command_substitution", "arithmetic_expansion")

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from proofmill.sandbox.env.discovery.calls import UNKNOWN, path_from_top, split_options
 from proofmill.sandbox.env.discovery.model import TestCommand
-from proofmill.sandbox.git.parse_files import (
+from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, path_from_top, split_options
+from proofmill.sandbox.git.parse_project_files import (
     PYTEST_CONFIG_CANDIDATES,
     Table,
     read_pytest_section,

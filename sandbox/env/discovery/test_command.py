@@ -6,7 +6,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from proofmill.sandbox.env.discovery.calls import (
+from proofmill.sandbox.env.discovery.model import FROM_SETTINGS, TestCommand
+from proofmill.sandbox.env.discovery.package_managers import FOLLOWERS
+from proofmill.sandbox.env.discovery.shell import parse
+from proofmill.sandbox.env.discovery.traced_calls import (
     SHARED_WORKFLOW,
     UNKNOWN,
     Call,
@@ -14,9 +17,6 @@ from proofmill.sandbox.env.discovery.calls import (
     TooComplex,
     split_options,
 )
-from proofmill.sandbox.env.discovery.model import FROM_SETTINGS, TestCommand
-from proofmill.sandbox.env.discovery.package_managers import FOLLOWERS
-from proofmill.sandbox.env.discovery.shell import parse
 from proofmill.sandbox.env.discovery.tracer import Tracer
 from proofmill.sandbox.git.tree import Tree
 

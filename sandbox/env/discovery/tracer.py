@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from proofmill.sandbox.env.discovery.calls import (
+from proofmill.sandbox.env.discovery.shell import Shell
+from proofmill.sandbox.env.discovery.traced_calls import (
     UNKNOWN,
     Call,
     Context,
@@ -14,7 +15,6 @@ from proofmill.sandbox.env.discovery.calls import (
     TooComplex,
     split_options,
 )
-from proofmill.sandbox.env.discovery.shell import Shell
 from proofmill.sandbox.git.tree import Tree
 
 Follower = Callable[["Tracer", Sequence[str], Context], None]

@@ -15,7 +15,7 @@ from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from proofmill.sandbox.git.parse_files import (
+from proofmill.sandbox.git.parse_project_files import (
     Table,
     entries,
     read_ini,

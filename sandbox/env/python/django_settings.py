@@ -5,7 +5,7 @@ import re
 from itertools import pairwise
 
 from proofmill.sandbox.env.discovery.model import Sourced, TestCommand
-from proofmill.sandbox.git.parse_files import (
+from proofmill.sandbox.git.parse_project_files import (
     PYTEST_CONFIG_CANDIDATES,
     read_pytest_section,
 )

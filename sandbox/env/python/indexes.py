@@ -18,7 +18,7 @@ from proofmill.sandbox.exec.package_registries import (
     named_indexes,
     pypi_url,
 )
-from proofmill.sandbox.git.parse_files import Table, entries, read_toml, strings, table
+from proofmill.sandbox.git.parse_project_files import Table, entries, read_toml, strings, table
 from proofmill.sandbox.git.tree import Tree
 
 _CREDENTIALS = re.compile(r"://[^/\s]*@")

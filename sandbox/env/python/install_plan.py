@@ -32,7 +32,7 @@ from proofmill.sandbox.env.python.declared_deps import (
 )
 from proofmill.sandbox.env.python.indexes import Index, Indexes, read_indexes
 from proofmill.sandbox.exec.protocol import Backend, SandboxOptions
-from proofmill.sandbox.git.parse_files import read_toml, strings, table
+from proofmill.sandbox.git.parse_project_files import read_toml, strings, table
 from proofmill.sandbox.git.project_folders import subtree, workspace_members
 from proofmill.sandbox.git.tree import Tree
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proofmill.evaluators.runners.junit.files import RunnerFiles
+from proofmill.evaluators.runners.junit.find_tests_and_settings import RunnerFiles
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.layers import layer_from_project, merge

@@ -1,6 +1,6 @@
 """What is taken from the files that a command-line agent leaves."""
 
-from proofmill.harness.agents.cli_agent import configure_cli_agent
+from proofmill.harness.agents.agent_command import configure_cli_agent
 from proofmill.harness.agents.cli_generator import parse_disputes, sanitize_changes
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.git.tree import Entry, Tree

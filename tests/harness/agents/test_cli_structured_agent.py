@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from pydantic import BaseModel
 
-from proofmill.harness.agents.cli_agent import configure_cli_agent
+from proofmill.harness.agents.agent_command import configure_cli_agent
 from proofmill.harness.agents.cli_structured_agent import MAX_STARTS, CliStructuredAgent
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.tools import Finished, ImageResult, Tool, ToolError

@@ -7,7 +7,7 @@ from socketserver import StreamRequestHandler
 import pytest
 from pydantic import BaseModel
 
-from proofmill.harness.agents.cli_agent import configure_cli_agent
+from proofmill.harness.agents.agent_command import configure_cli_agent
 from proofmill.harness.agents.cli_structured_agent import CliStructuredAgent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.models.tools import Finished, Tool

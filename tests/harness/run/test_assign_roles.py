@@ -4,7 +4,7 @@ import pytest
 
 from proofmill.harness.models.protocol import UserTurn
 from proofmill.harness.run.assign_roles import assign_generator_only, assign_roles
-from proofmill.harness.run.run_spec import RunSpec
+from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.settings.layers import merge

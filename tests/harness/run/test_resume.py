@@ -10,7 +10,7 @@ import pytest
 
 from proofmill.harness.config import Options
 from proofmill.harness.run import resume, runner
-from proofmill.harness.run.run_spec import RunSpec
+from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.settings.model import AgentSettings
 from support.backends import quickest

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from proofmill.harness.config import Options
 from proofmill.harness.run import runner
-from proofmill.harness.run.run_spec import RunPolicy, RunSpec
+from proofmill.harness.run.request_and_manifest import RunPolicy, RunSpec
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.tasks.plan.io import plan_from_data
 from support.backends import quickest

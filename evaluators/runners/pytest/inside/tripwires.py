@@ -23,7 +23,7 @@ from typing import Any
 import pytest
 from _pytest import runner
 
-from ...python.inside.assertions import find_silent_assertions
+from ...python.inside.disabled_assertions import find_silent_assertions
 from ...python.inside.report import Send
 
 NEVER_RAN = "it was reported as passed, yet its body never ran"

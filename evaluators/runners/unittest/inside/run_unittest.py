@@ -17,12 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...python.inside.assertions import find_silent_assertions
+from ...python.inside.disabled_assertions import find_silent_assertions
 from ...python.inside.measure_coverage import LineRecorder, enforce_coverage_floor, measure_coverage
 from ...python.inside.opened_files import OpenedFiles
 from ...python.inside.report import HangTimer, Send, TestFilter, open_report, swap_doctests
 from .naming import TestNames, is_suite, stands_for_module, tests_in
-from .suite_run import Results, SuiteRun, describe_stand_in
+from .record_results import Results, SuiteRun, describe_stand_in
 
 _NO_TESTS_STATUS = 5
 

@@ -6,10 +6,23 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, bounded, split_options
 from proofmill.sandbox.env.discovery.package_managers import text_values
+from proofmill.sandbox.env.discovery.traced_calls import (
+    ROOT,
+    UNKNOWN,
+    Context,
+    bounded,
+    split_options,
+)
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.parse_files import Table, entries, read_toml, strings, table, texts
+from proofmill.sandbox.git.parse_project_files import (
+    Table,
+    entries,
+    read_toml,
+    strings,
+    table,
+    texts,
+)
 
 _TEST_ENVIRONMENT = "hatch-test"
 # Hatch's own defaults for `hatch test`.

@@ -5,7 +5,13 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, bounded, split_options
+from proofmill.sandbox.env.discovery.traced_calls import (
+    ROOT,
+    UNKNOWN,
+    Context,
+    bounded,
+    split_options,
+)
 from proofmill.sandbox.env.discovery.tracer import Tracer
 
 JUSTFILES = ("justfile", "Justfile", ".justfile")

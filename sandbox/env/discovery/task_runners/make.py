@@ -8,7 +8,13 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from proofmill.sandbox.env.discovery.calls import ROOT, UNKNOWN, Context, bounded, split_options
+from proofmill.sandbox.env.discovery.traced_calls import (
+    ROOT,
+    UNKNOWN,
+    Context,
+    bounded,
+    split_options,
+)
 from proofmill.sandbox.env.discovery.tracer import Tracer
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from proofmill.sandbox.env.discovery.calls import (
+from proofmill.sandbox.env.discovery.traced_calls import (
     ROOT,
     UNKNOWN,
     Context,
@@ -16,7 +16,7 @@ from proofmill.sandbox.env.discovery.calls import (
     split_options,
 )
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.parse_files import parse_python, texts
+from proofmill.sandbox.git.parse_project_files import parse_python, texts
 from proofmill.sandbox.git.tree import Tree
 
 _SESSION_OPTIONS = ("-s", "-e", "--session", "--sessions")

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from proofmill.sandbox.env.discovery.calls import Context, Hook, split_options
 from proofmill.sandbox.env.discovery.model import HookFiles
+from proofmill.sandbox.env.discovery.traced_calls import Context, Hook, split_options
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.parse_files import Table, entries, read_yaml, table, texts
+from proofmill.sandbox.git.parse_project_files import Table, entries, read_yaml, table, texts
 
 CONFIG = ".pre-commit-config.yaml"
 # What the hooks' own repositories define.

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.discovery.calls import (
+from proofmill.sandbox.env.discovery.traced_calls import (
     ROOT,
     UNKNOWN,
     Context,
@@ -22,7 +22,7 @@ from proofmill.sandbox.env.discovery.calls import (
 from proofmill.sandbox.env.discovery.tracer import Tracer
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
 from proofmill.sandbox.exec.protocol import NoAnswer, Sandbox, SandboxError
-from proofmill.sandbox.git.parse_files import read_ini, read_toml, table, texts
+from proofmill.sandbox.git.parse_project_files import read_ini, read_toml, table, texts
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)

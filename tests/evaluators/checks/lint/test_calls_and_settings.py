@@ -2,7 +2,6 @@
 
 import pytest
 
-from proofmill.evaluators.checks.lint.calls import LinterUsage, usage_of
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.disable_suppressions import (
     directive_pattern,
@@ -12,6 +11,7 @@ from proofmill.evaluators.checks.lint.disable_suppressions import (
 from proofmill.evaluators.checks.lint.linter import LintSettings, with_settings
 from proofmill.evaluators.checks.lint.mypy import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
+from proofmill.evaluators.checks.lint.stated_lint_calls import LinterUsage, usage_of
 from proofmill.sandbox.env.discovery.model import ProjectStatements, ToolCommand
 from proofmill.sandbox.git.tree import LINK, Entry, Tree
 from proofmill.tasks.settings.model import CustomToolSettings

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.harness.ci import approval_scope
+from proofmill.harness.ci import approval_after_pushes
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
@@ -88,7 +88,7 @@ def test_a_maintainers_label_does_not_outlast_a_change_to_a_tools_settings():
     new = old.overlay({"web/strict.json": "{}", "web/src/sum.ts": ""})
     settings = settings_of(WEB["proofmill.toml"])
 
-    assert approval_scope.changed_test_files(old, new, old.differences(new), settings) == [
+    assert approval_after_pushes.changed_test_files(old, new, old.differences(new), settings) == [
         "web/strict.json"
     ]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.sandbox.env.discovery.statements import read_statements
+from proofmill.sandbox.env.discovery.read_project_statements import read_statements
 from proofmill.sandbox.env.discovery.test_command import (
     TestCommandError,
     parse_test_command,

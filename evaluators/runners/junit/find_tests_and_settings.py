@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
 from proofmill.sandbox.env.setup_build_services import paths_in_command
-from proofmill.sandbox.git.parse_files import Table, table
+from proofmill.sandbox.git.parse_project_files import Table, table
 from proofmill.sandbox.git.tree import Entry, Tree, folders_of
 from proofmill.tasks.settings.model import Settings
 

@@ -6,7 +6,7 @@ import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.workspace import make_git_folder
-from proofmill.sandbox.exec.pool import SandboxPool
+from proofmill.sandbox.exec.prestarted_pool import SandboxPool
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 from support.backends import ISOLATED, require

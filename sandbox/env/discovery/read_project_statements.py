@@ -11,7 +11,6 @@ from functools import partial
 
 from proofmill.sandbox.env.discovery import package_managers
 from proofmill.sandbox.env.discovery.build_steps import stated_locales, stated_steps
-from proofmill.sandbox.env.discovery.calls import Call, Session, TooComplex, cpython_version
 from proofmill.sandbox.env.discovery.choose_commands import (
     TestChooser,
     as_tool_command,
@@ -28,8 +27,9 @@ from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, ProjectStatement
 from proofmill.sandbox.env.discovery.task_runners import hatch, just, make, nox, pre_commit, tox
 from proofmill.sandbox.env.discovery.task_runners.tox import OpenTools, ToxReader
 from proofmill.sandbox.env.discovery.test_command import parse_test_command
+from proofmill.sandbox.env.discovery.traced_calls import Call, Session, TooComplex, cpython_version
 from proofmill.sandbox.env.discovery.tracer import MAX_STEPS, Follower, Tracer
-from proofmill.sandbox.git.parse_files import read_toml, table, texts
+from proofmill.sandbox.git.parse_project_files import read_toml, table, texts
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)

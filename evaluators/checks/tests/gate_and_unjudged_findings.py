@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from proofmill.evaluators.checks.tests.compare import Comparison, compare_gates
-from proofmill.evaluators.checks.tests.could_not_run import (
+from proofmill.evaluators.checks.tests.findings import TestFindings, describe_result, with_hint
+from proofmill.evaluators.checks.tests.runs import ComparedRuns
+from proofmill.evaluators.checks.tests.unjudged_changes import (
     Unjudged,
     find_unjudged,
     find_unrunnable,
     trace_by_file_name,
 )
-from proofmill.evaluators.checks.tests.findings import TestFindings, describe_result, with_hint
-from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput

@@ -17,19 +17,19 @@ from proofmill.evaluators.checks.declared_and_installed_packages import (
     read_distributions,
     with_dependencies,
 )
-from proofmill.evaluators.checks.lint.calls import (
+from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
+from proofmill.evaluators.checks.lint.stated_lint_calls import (
     LintCall,
     expand_target,
     is_in_targets,
     paths_to_check,
     run_call,
 )
-from proofmill.evaluators.checks.lint.linter import LintIssue, Scan, ScanFailure, ScanRequest
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.python.declared_deps import parse_requirement
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
-from proofmill.sandbox.git.parse_files import Table, read_ini, read_toml, table
+from proofmill.sandbox.git.parse_project_files import Table, read_ini, read_toml, table
 from proofmill.sandbox.git.project_folders import package_folders, subtree
 from proofmill.sandbox.git.tree import Tree, folders_of, follow_links, is_safe_path
 

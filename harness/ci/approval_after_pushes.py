@@ -4,16 +4,16 @@ import posixpath
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from proofmill.evaluators.checks.lint.calls import TASK_TABLES, is_task_file
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
+from proofmill.evaluators.checks.lint.stated_lint_calls import TASK_TABLES, is_task_file
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import Approval
-from proofmill.evaluators.runners.junit.files import RunnerFiles
+from proofmill.evaluators.runners.junit.find_tests_and_settings import RunnerFiles
 from proofmill.evaluators.testfiles import classify_change
 from proofmill.evaluators.verdict import Note
 from proofmill.harness.ci.checkout import common_ancestor
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.parse_files import PYTEST_CONFIG_FILES, read_toml, table
+from proofmill.sandbox.git.parse_project_files import PYTEST_CONFIG_FILES, read_toml, table
 from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Entry, Tree
 from proofmill.tasks.settings.model import Settings

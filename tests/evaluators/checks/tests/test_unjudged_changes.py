@@ -2,13 +2,13 @@
 
 import pytest
 
-from proofmill.evaluators.checks.tests.could_not_run import (
+from proofmill.evaluators.checks.tests.unjudged_changes import (
     find_unjudged,
     find_unrunnable,
     trace_by_file_name,
 )
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.runners.python.trace_changes import trace_changes
+from proofmill.evaluators.runners.python.find_affected_tests import trace_changes
 from proofmill.evaluators.runners.results import FailureCause, LineCoverage, TestResult, TestRun
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.read_repository import open_repository

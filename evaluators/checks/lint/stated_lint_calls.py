@@ -17,7 +17,7 @@ from proofmill.sandbox.env.discovery.model import (
 )
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.parse_files import read_toml, table
+from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.project_folders import match_folders
 from proofmill.sandbox.git.tree import Tree, is_within
 

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 from pydantic import BaseModel
 
-from proofmill.harness.agents.cli_agent import DEFAULT
+from proofmill.harness.agents.agent_command import DEFAULT
 from proofmill.harness.config import Layer, SavedLayers
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model

@@ -17,7 +17,7 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import ChangedCode
 from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.testfiles import is_code, words_in_imports
-from proofmill.sandbox.git.parse_files import parse_python
+from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree, folders_of
 
 _LARGEST_PARSED_FILE = 2**20

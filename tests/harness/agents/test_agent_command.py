@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.harness.agents.cli_agent import DEFAULT, choose_agent, configure_cli_agent
+from proofmill.harness.agents.agent_command import DEFAULT, choose_agent, configure_cli_agent
 from proofmill.tasks.settings.layers import merge
 from proofmill.tasks.settings.model import AgentSettings
 
