@@ -3,7 +3,7 @@
 from proofmill.evaluators.runners.python_runners import command_in_use
 from proofmill.evaluators.verdict import Choice, ChosenEnvironment
 from proofmill.sandbox.env.discovery.model import Sourced
-from proofmill.sandbox.env.discovery.test_command import render_test_command
+from proofmill.sandbox.env.discovery.recognise_test_calls import render_test_command
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import Settings

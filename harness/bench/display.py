@@ -10,8 +10,8 @@ from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.harness.bench.results import AgentSummary, BenchmarkResults, PairedComparison
 from proofmill.harness.bench.task_validation import TaskValidation
 from proofmill.harness.bench.trial_record import Trial
+from proofmill.harness.escape_and_fit_text import format_duration
 from proofmill.harness.report.safe_terminal_writer import STYLES, Screen
-from proofmill.harness.safe_text import format_duration
 
 _MISSING = "-"
 _BAR_WIDTH = 24

@@ -19,8 +19,8 @@ from proofmill.harness.bench import display
 from proofmill.harness.bench.results import BenchmarkResults
 from proofmill.harness.bench.results_folder import write_result_file
 from proofmill.harness.bench.trial_record import PATCH_FILE, TRIAL_FILE, Trial
+from proofmill.harness.escape_and_fit_text import escape_unprintable
 from proofmill.harness.record.build_result import REPORT_FILE
-from proofmill.harness.safe_text import escape_unprintable
 from proofmill.tasks.benchmark.model import folder_name
 
 PAGE_FILE = "index.html"

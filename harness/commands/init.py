@@ -11,7 +11,7 @@ from proofmill.evaluators.describe_environment import describe_environment
 from proofmill.evaluators.runtime import open_runtime
 from proofmill.evaluators.verdict import Choice, ChosenEnvironment
 from proofmill.harness.config import Options, SettingsLayers
-from proofmill.harness.safe_text import escape_unprintable
+from proofmill.harness.escape_and_fit_text import escape_unprintable
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT
 from proofmill.sandbox.git.read_repository import open_repository

@@ -11,11 +11,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from proofmill.harness.escape_and_fit_text import fair_share
 from proofmill.harness.models.images import IMAGE_TOKENS
 from proofmill.harness.models.prices import LOCAL_PREFIXES
 from proofmill.harness.models.protocol import Reply, ToolSpec, UserTurn
 from proofmill.harness.models.tools import RESULT_LIMIT, clip_result
-from proofmill.harness.safe_text import fair_share
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from proofmill.evaluators.critique import describe_group, group_by_cause
 from proofmill.evaluators.formatting import pluralize
 from proofmill.evaluators.verdict import Check, Finding
+from proofmill.harness.escape_and_fit_text import clip_printable
 from proofmill.harness.record.result import Result
-from proofmill.harness.safe_text import clip_printable
 
 _LONG_BACKTICK_RUN = re.compile(r"(`{8})(?=`)")
 _OUTCOME_MEANINGS = {

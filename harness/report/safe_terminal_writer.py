@@ -12,7 +12,7 @@ from rich.prompt import Confirm, Prompt
 from rich.status import Status
 from rich.text import Text
 
-from proofmill.harness.safe_text import escape_unprintable
+from proofmill.harness.escape_and_fit_text import escape_unprintable
 
 STYLES = {
     "passed": "green",

@@ -23,7 +23,7 @@ from proofmill.sandbox.env.discovery.model import (
     Sourced,
 )
 from proofmill.sandbox.env.discovery.read_project_statements import read_statements
-from proofmill.sandbox.env.discovery.test_command import TestCommandError
+from proofmill.sandbox.env.discovery.recognise_test_calls import TestCommandError
 from proofmill.sandbox.env.layers import Layers, PythonLayer
 from proofmill.sandbox.env.node_and_rust import cargo_variables
 from proofmill.sandbox.env.python.choose_python import (

@@ -3,7 +3,7 @@
 from textwrap import dedent, indent
 
 from proofmill.sandbox.env.discovery.read_project_statements import read_statements
-from proofmill.sandbox.env.discovery.test_command import render_test_command
+from proofmill.sandbox.env.discovery.recognise_test_calls import render_test_command
 from proofmill.sandbox.git.tree import Tree
 
 WORKFLOW = ".github/workflows/ci.yml"

@@ -17,7 +17,7 @@ from proofmill.evaluators.checks.lint.linter import (
     Scan,
     ScanFailure,
 )
-from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.stated_lint_calls import (
     LinterUsage,

@@ -16,7 +16,7 @@ from proofmill.evaluators.checks.lint.linter import (
     Scan,
     Scanner,
 )
-from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.stated_lint_calls import (
     LinterUsage,
     follow_moved_targets,

@@ -23,7 +23,7 @@ from proofmill.evaluators.checks.lint.linter import (
     ScanFailure,
     ScanRequest,
 )
-from proofmill.evaluators.checks.lint.mypy import undo_typing_escapes
+from proofmill.evaluators.checks.lint.mypy_rules import undo_typing_escapes
 from proofmill.evaluators.checks.lint.output_formats import PARSERS, UnreadableOutput
 from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall
 from proofmill.evaluators.formatting import clip

@@ -21,7 +21,7 @@ from proofmill.evaluators.runners.python.test_functions import (
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import TestCommand
-from proofmill.sandbox.env.discovery.test_command import render_test_command
+from proofmill.sandbox.env.discovery.recognise_test_calls import render_test_command
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import Sandbox
 from proofmill.sandbox.git.tree import Tree

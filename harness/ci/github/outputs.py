@@ -9,17 +9,17 @@ from proofmill.evaluators.inputs import approvals_needed
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullResult
 from proofmill.harness.config import approval_label
-from proofmill.harness.record.build_result import REPORT_FILE
-from proofmill.harness.report.junit import render_junit
-from proofmill.harness.report.markdown import code_span, render_markdown
-from proofmill.harness.report.sarif import render_sarif
-from proofmill.harness.safe_text import (
+from proofmill.harness.escape_and_fit_text import (
     clip_printable,
     finding_line,
     finding_path,
     format_finding,
     render_within,
 )
+from proofmill.harness.record.build_result import REPORT_FILE
+from proofmill.harness.report.junit import render_junit
+from proofmill.harness.report.markdown import code_span, render_markdown
+from proofmill.harness.report.sarif import render_sarif
 from proofmill.tasks.errors import InputError
 
 MAX_SUMMARY_BYTES = 900_000  # GitHub allows 1 MiB.

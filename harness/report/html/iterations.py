@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from proofmill.harness.escape_and_fit_text import fair_share
 from proofmill.harness.report.html import size_limits
-from proofmill.harness.report.html.group_events import Iteration
+from proofmill.harness.report.html.iterations_and_cost_from_events import Iteration
 from proofmill.harness.report.html.size_limits import SizeBudget, excerpt, html_size
 from proofmill.harness.report.html.transcripts import TranscriptEntry, build_transcript
 from proofmill.harness.report.html.verdict_views import (
@@ -17,7 +18,6 @@ from proofmill.harness.report.html.verdict_views import (
 )
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles
-from proofmill.harness.safe_text import fair_share
 from proofmill.tasks.plan.model import RESERVED_KEYS
 
 _WORKING_TREE_DIFF = "change.diff"

@@ -10,20 +10,24 @@ from markupsafe import Markup
 
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.harness.errors import is_disk_full
+from proofmill.harness.escape_and_fit_text import escape_unprintable, format_duration
 from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.events import Started
 from proofmill.harness.record.result import Usage
 from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
 from proofmill.harness.report.html import size_limits
-from proofmill.harness.report.html.group_events import LOOP_COMMANDS, ROLES, Timeline
 from proofmill.harness.report.html.iterations import build_chart, build_iteration_views
+from proofmill.harness.report.html.iterations_and_cost_from_events import (
+    LOOP_COMMANDS,
+    ROLES,
+    Timeline,
+)
 from proofmill.harness.report.html.size_limits import excerpt
 from proofmill.harness.report.html.transcripts import build_review_views, build_transcript
 from proofmill.harness.report.html.verdict_views import ChecklistView, EvidenceReader, list_findings
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles, StoredRun, load_run
-from proofmill.harness.safe_text import escape_unprintable, format_duration
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically

@@ -5,7 +5,7 @@ Sizes are bytes of the finished page. What does not fit stays in the record.
 
 from markupsafe import escape
 
-from proofmill.harness.safe_text import escape_unprintable
+from proofmill.harness.escape_and_fit_text import escape_unprintable
 
 # How many entries of each kind are shown.
 ITERATIONS = 100

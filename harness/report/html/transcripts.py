@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from proofmill.harness.escape_and_fit_text import fair_share
 from proofmill.harness.record.events import Prompted, RecordedCall, ReviewClaim, Reviewed
 from proofmill.harness.report.html import size_limits
-from proofmill.harness.report.html.group_events import MessageEvent, RecordedReview
+from proofmill.harness.report.html.iterations_and_cost_from_events import (
+    MessageEvent,
+    RecordedReview,
+)
 from proofmill.harness.report.html.size_limits import SizeBudget, excerpt, html_size
 from proofmill.harness.report.redact_hidden_checks import Redaction
-from proofmill.harness.safe_text import fair_share
 
 _ENTRY_MARKUP_BYTES = 400
 _MIN_ENTRY_BYTES = 800

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 from proofmill.sandbox.env.discovery.installs import Installs, installs_of
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, TestCommand, ToolCommand, minor_of
+from proofmill.sandbox.env.discovery.recognise_test_calls import (
+    as_test_command,
+    may_run_tests,
+    runs_tests,
+    with_coverage,
+)
 from proofmill.sandbox.env.discovery.test_arguments import (
     Arguments,
     SuiteFiles,
     cleaned,
     name_of,
     widened,
-)
-from proofmill.sandbox.env.discovery.test_command import (
-    as_test_command,
-    may_run_tests,
-    runs_tests,
-    with_coverage,
 )
 from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Call, Session, cpython_version
 from proofmill.sandbox.git.parse_project_files import read_toml

@@ -24,9 +24,9 @@ from proofmill.sandbox.env.discovery.gitlab_circle_travis import (
 )
 from proofmill.sandbox.env.discovery.installs import installs_of
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, ProjectStatements, Sourced, minor_of
+from proofmill.sandbox.env.discovery.recognise_test_calls import parse_test_command
 from proofmill.sandbox.env.discovery.task_runners import hatch, just, make, nox, pre_commit, tox
 from proofmill.sandbox.env.discovery.task_runners.tox import OpenTools, ToxReader
-from proofmill.sandbox.env.discovery.test_command import parse_test_command
 from proofmill.sandbox.env.discovery.traced_calls import Call, Session, TooComplex, cpython_version
 from proofmill.sandbox.env.discovery.tracer import MAX_STEPS, Follower, Tracer
 from proofmill.sandbox.git.parse_project_files import read_toml, table, texts

@@ -15,7 +15,13 @@ from typing import Protocol
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from proofmill.sandbox.env.discovery.shell_words import Expander, filtered, holds, negated, text_of
+from proofmill.sandbox.env.discovery.shell_expansion import (
+    Expander,
+    filtered,
+    holds,
+    negated,
+    text_of,
+)
 from proofmill.sandbox.env.discovery.traced_calls import ROOT, UNKNOWN, Context, bounded
 from proofmill.sandbox.git.tree import Tree
 

@@ -6,7 +6,10 @@ from proofmill.evaluators.runners.python.test_functions import find_function_mod
 from proofmill.evaluators.runners.unittest.guess_command import guess_command
 from proofmill.evaluators.runners.unittest.runner import command_for_test, repeatable_args
 from proofmill.evaluators.testfiles import TestFileClassifier
-from proofmill.sandbox.env.discovery.test_command import parse_test_command, render_test_command
+from proofmill.sandbox.env.discovery.recognise_test_calls import (
+    parse_test_command,
+    render_test_command,
+)
 from proofmill.sandbox.env.python.django_settings import django_variables
 from proofmill.sandbox.git.tree import Tree
 from support.repos import check, make_repo, write

@@ -7,8 +7,8 @@ import pytest
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.result import TaskResult
-from proofmill.harness.report.html.group_events import Timeline
 from proofmill.harness.report.html.iterations import read_diff
+from proofmill.harness.report.html.iterations_and_cost_from_events import Timeline
 from proofmill.harness.report.html.size_limits import excerpt, html_size
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles

@@ -9,7 +9,7 @@ from proofmill.evaluators.checks.lint.disable_suppressions import (
     names_its_rule,
 )
 from proofmill.evaluators.checks.lint.linter import LintSettings, with_settings
-from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.stated_lint_calls import LinterUsage, usage_of
 from proofmill.sandbox.env.discovery.model import ProjectStatements, ToolCommand

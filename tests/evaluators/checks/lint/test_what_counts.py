@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.evaluators.checks.lint.linter import IssueContext, LintIssue, LintSettings, Scan
-from proofmill.evaluators.checks.lint.mypy import Mypy
+from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
 from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall, LinterUsage
 from proofmill.sandbox.git.tree import Tree

@@ -3,7 +3,7 @@
 import pytest
 
 from proofmill.sandbox.env.discovery.read_project_statements import read_statements
-from proofmill.sandbox.env.discovery.test_command import (
+from proofmill.sandbox.env.discovery.recognise_test_calls import (
     TestCommandError,
     parse_test_command,
     render_test_command,

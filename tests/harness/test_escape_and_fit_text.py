@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.harness.safe_text import (
+from proofmill.harness.escape_and_fit_text import (
     escape_unprintable,
     fair_share,
     format_duration,
