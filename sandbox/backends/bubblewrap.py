@@ -298,6 +298,8 @@ def _generated_files(
     }
     if not has_network:
         contents["/etc/hosts"] = "127.0.0.1 localhost sandbox\n::1 localhost\n"
+        # DNS libraries refuse to start without one. There is no route to this example address.
+        contents["/etc/resolv.conf"] = "nameserver 192.0.2.1\n"
     argv = []
     fds = []
     for path, text in contents.items():

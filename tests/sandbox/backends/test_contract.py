@@ -269,6 +269,8 @@ def test_no_network(sandbox):
         done = python(sandbox, f"import socket; socket.create_connection(('127.0.0.1', {port}))")
     assert "ConnectionRefusedError" in done.stderr
     assert sh(sandbox, "tail -n +2 /proc/net/route").stdout == ""
+    # DNS libraries read this before any query, and tests that never make one would fail.
+    assert sh(sandbox, "grep ^nameserver /etc/resolv.conf").ok
 
 
 @isolated
