@@ -278,7 +278,7 @@ class TestChooser:
             True,
             not _SERVICE.search(" ".join(names)),
             self._files.share([test.arguments]),
-            not test.arguments.filters,
+            not test.arguments.leaves_out_tests(self._tree),
             command.runner == "pytest",  # It finds unittest's tests too.
             -_python_distance(session, python),
             self._breadth(session),

@@ -88,6 +88,14 @@ class Arguments:
             if name_of(option) in _FILTERS or _PICKS.fullmatch(name_of(option))
         )
 
+    def leaves_out_tests(self, tree: Tree) -> bool:
+        """Return whether it has a filter, other than for a folder that git lacks, like `.tox`."""
+        for option in self.filters:
+            path = self.path("=".join(option).partition("=")[2])
+            if name_of(option) != "--ignore" or path in tree or path in tree.folders:
+                return True
+        return False
+
     @property
     def picks_tests(self) -> bool:
         """Whether it runs only the tests with some name or mark."""

@@ -128,3 +128,11 @@ def test_marks_are_joined_with_those_in_the_settings(addopts, script, expected):
 def test_a_command_stands_for_one_in_another_folder_only_if_it_looks_there(folder, expected):
     files = {"pytest.ini": "[pytest]\ntestpaths = tests", "plugin/test_e.py": ""}
     assert line_of(stated(one_step(f"pytest -q; cd {folder}; pytest") | files)) == expected
+
+
+@pytest.mark.parametrize(
+    ("ignored", "runner"), [("--ignore=.tox", "pytest"), ("--ignore tests/api", "unittest")]
+)
+def test_of_two_runners_pytest_is_taken_unless_it_leaves_tests_out(ignored, runner):
+    statements = stated(one_step(f"python -m unittest\npytest {ignored}"))
+    assert statements.test_command.runner == runner
