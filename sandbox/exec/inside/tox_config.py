@@ -20,7 +20,6 @@ _UNKNOWN_KEYS: tuple[tuple[str, ...], ...] = (
     ("env_dir", "envdir"),
     ("env_tmp_dir", "envtmpdir"),
     ("env_log_dir", "envlogdir"),
-    ("env_site_packages_dir", "envsitepackagesdir"),
     ("py_dot_ver",),
     ("py_impl",),
 )
@@ -59,6 +58,7 @@ def _environment(config: Any, name: str, unknown: str) -> Any:
     settings.add_constant(["env_name", "envname"], "", name)
     settings.add_constant(["env_python", "envpython"], "", "python")
     settings.add_constant(["env_bin_dir", "envbindir"], "", "/bin")
+    settings.add_constant(["env_site_packages_dir", "envsitepackagesdir"], "", "/__site__")
     for keys in _UNKNOWN_KEYS:
         settings.add_constant(keys, "", unknown)
     for keys, of_type in _KEYS.items():

@@ -47,6 +47,7 @@ _CONFIG_FILES = {
 }
 _PYTHON_FACTOR = re.compile(r"(?:^|-)((?:py|pypy|cpython)\d[\d.]*t?|pypy|\d\.\d+t?|3\d\d?)(?=-|$)")
 _UNFILLED = re.compile(r"\{(\w+|\[[^{}]*)\}")
+_INSTALLED_PACKAGE = re.compile(r"/__site__/?([\w.]*)")
 _MAX_ENVIRONMENTS = 300
 
 
@@ -235,7 +236,7 @@ def _follow_environment(
         if any(fnmatch.fnmatchcase(key.upper(), pattern) for pattern in patterns)
     }
     for key, value in settings["set_env"].items():
-        variables[key] = _UNFILLED.sub(UNKNOWN, value)
+        variables[key] = _filled(value, tracer.tree)
     variables.pop("PYTHONIOENCODING", None)  # tox's own.
     context = replace(context, variables=variables, folder=posixpath.dirname(config))
 
@@ -248,8 +249,22 @@ def _follow_environment(
         extras=settings["extras"],
         groups=settings["dependency_groups"],
     )
-    context = context.in_folder(settings["change_dir"])
+    # An empty folder only keeps the source from hiding the installed copy, and here they are one.
+    if context.path(settings["change_dir"]) in tracer.tree.folders:
+        context = context.in_folder(settings["change_dir"])
     for command in settings["commands"]:
         may_fail = context.may_fail or command["may_fail"] or settings["ignore_outcome"]
-        argv = [_UNFILLED.sub(UNKNOWN, word) for word in command["argv"]]
+        argv = [_filled(word, tracer.tree) for word in command["argv"]]
         tracer.run(argv, replace(context, may_fail=may_fail))
+
+
+def _filled(text: str, tree: Tree) -> str:
+    """Return a value of tox, with the source of a package in place of its installed copy."""
+
+    def source_of(installed: re.Match[str]) -> str:
+        for path in (f"src/{installed[1]}", installed[1]):
+            if installed[1] and (path in tree or path in tree.folders):
+                return f"{ROOT}/{path}"
+        return UNKNOWN
+
+    return _INSTALLED_PACKAGE.sub(source_of, _UNFILLED.sub(UNKNOWN, text))

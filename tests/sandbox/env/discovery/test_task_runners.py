@@ -260,3 +260,15 @@ def test_tox_in_toml_and_settings_that_it_refuses(open_tools):
     statements = stated({"pyproject.toml": PYPROJECT + toml}, open_tools=open_tools)
     assert (line_of(statements), installs_of(statements)) == ("pytest -q", ["group test"])
     assert line_of(stated({"tox.toml": "env_list = 3"}, open_tools=open_tools)) is None
+
+
+def test_tests_of_the_installed_copy_are_those_of_the_source(open_tools):
+    tox = """
+        [tox]
+        envlist = py311
+        [testenv]
+        changedir = .tox
+        commands = pytest --doctest-modules {envsitepackagesdir}/shop {toxinidir}/tests
+    """
+    statements = stated({"tox.ini": tox, "src/shop/__init__.py": ""}, open_tools=open_tools)
+    assert line_of(statements) == "pytest --doctest-modules src/shop tests"
