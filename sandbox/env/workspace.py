@@ -182,31 +182,38 @@ def _install_project(
     """
     layout = sandbox.layout
     install_plan = environment.install_plan
+    site = f"{layout.own}/site"
     failure = None
+    is_copy = False
     if install_plan.local:
         # By this file, coverage.py knows that the folder beside it holds installed packages.
         sandbox.write(f"{layout.own}/pyvenv.cfg", b"")
-        result = _install_local_packages(sandbox, environment, tree)
+        result = _install_local_packages(sandbox, environment, tree, site, editable=True)
+        is_copy = not result.ok and "has no attribute 'build_editable'" in result.stderr
+        if is_copy:  # The copy gives the metadata, and the work folder comes before it.
+            result = _install_local_packages(
+                sandbox, environment, tree, f"{site}/copy", editable=False
+            )
         if not result.ok:
             failure = result
-    if failure or "." not in install_plan.local:
-        import_folders = f"{layout.work}\n{layout.work}/src\n"
-        sandbox.write(f"{layout.own}/site/project.pth", import_folders.encode())
+    if failure or is_copy or "." not in install_plan.local:
+        import_folders = f"{layout.work}\n{layout.work}/src\n{site}/copy\n"
+        sandbox.write(f"{site}/project.pth", import_folders.encode())
     if not install_plan.must_build:
         return None
     return failure
 
 
 def _install_local_packages(
-    sandbox: Sandbox, environment: Environment, tree: Tree
+    sandbox: Sandbox, environment: Environment, tree: Tree, target: str, *, editable: bool
 ) -> CommandResult:
     layout = sandbox.layout
     argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
     argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
-    argv += ["--python", layout.venv_python, "--target", f"{layout.own}/site"]
+    argv += ["--python", layout.venv_python, "--target", target]
     for path in sorted(environment.install_plan.local):
         is_folder = path not in tree
-        if is_folder:
+        if is_folder and editable:
             argv.append("--editable")
         argv.append(f"./{path}")
     variables = build_variables(layout, environment.version)

@@ -24,6 +24,8 @@ _OTHER_PYTHON = re.compile(r"Python version|Python ABI tag|Python implementation
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Older build tools cannot all install a project in place.
 _OLDEST_BUILD_TOOLS = "2022-11-01"
+# A new environment of these held setuptools, so packages of their time rely on pkg_resources.
+_WITH_SETUPTOOLS = ("3.9", "3.10", "3.11")
 _OLDEST_ADDED_PYTEST = "pytest>=7"
 # A .pth file that puts the project, which each sandbox installs itself, ahead of its dependencies.
 _PATH_HOOK = (
@@ -157,6 +159,8 @@ class Installer:
         # A new pytest is the likeliest thing to break old tests.
         if plan.exclude_newer and "pytest" in tools:
             self._add([_OLDEST_ADDED_PYTEST])
+        if plan.exclude_newer and plan.python in _WITH_SETUPTOOLS:
+            self._add(["setuptools<81"])
         # The others may not have existed then, nor be on the project's own index.
         self._exclude_newer = None
         self._indexes = replace(plan.indexes, last=[*plan.indexes.last, Index()])

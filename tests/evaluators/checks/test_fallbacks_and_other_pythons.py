@@ -234,3 +234,25 @@ def test_code_that_is_too_old_for_the_usual_python_gets_the_lowest(tmp_path, san
     write(repo, {"app.py": ["n * 2", "n + n"]})
     result = check(repo, sandbox=sandbox)
     assert (result.outcome, result.environment.python.value) == ("passed", "3.9")
+
+
+@pytest.mark.thorough
+def test_packages_of_an_earlier_date_find_pkg_resources(tmp_path, sandbox):
+    settings = '[tool.proofmill.environment]\nexclude_newer = "2023-01-01"\npython = "3.9"'
+    files = {"app.py": f"import pkg_resources\n{APP}", "test_app.py": TEST}
+    repo = make_repo(tmp_path / "repo", files, {"pyproject.toml": f"{NO_LINT}{settings}"})
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    assert check(repo, sandbox=sandbox).outcome == "passed"
+
+
+@pytest.mark.thorough
+def test_a_build_tool_with_no_editable_mode_installs_a_copy_behind_the_source(tmp_path, sandbox):
+    build = '[build-system]\nrequires = ["poetry>=0.12"]\nbuild-backend = "poetry.masonry.api"\n'
+    poetry = '[tool.poetry]\nname = "app"\nversion = "7"\ndescription = ""\nauthors = []\n'
+    test = f"{TEST}import importlib.metadata as m\nassert m.version('app') == '7'\n"
+    files = {"pyproject.toml": build + poetry + NO_LINT, "app.py": APP, "tests/test_app.py": test}
+    repo = make_repo(tmp_path / "repo", files)
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    result = check(repo, sandbox=sandbox)
+    assert result.outcome == "passed"
+    assert not {Code.LINES_NOT_COVERED, Code.COVERAGE_UNKNOWN} & codes(result)
