@@ -16,7 +16,8 @@ variables that it needs in `env`, with the address postgresql://postgres@localho
 _HINTS = (
     (
         r"Do you have cargo in your PATH|can't find Rust compiler|Cargo, the Rust package manager"
-        r"|Rust not found|lock file version \d+ requires|feature `edition\d+` is required"
+        r"|Rust not found|Program 'cargo' not found|lock file version \d+ requires"
+        r"|feature `edition\d+` is required"
         r"|requires rustc \d|rustc [\d.]+ is not supported|\bcargo: (command )?not found",
         'A build needs Rust, or a newer one. Name a version, as in environment.rust = "1.90".',
     ),

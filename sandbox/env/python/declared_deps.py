@@ -20,6 +20,7 @@ from proofmill.sandbox.git.parse_project_files import (
     entries,
     read_ini,
     read_toml,
+    read_yaml,
     strings,
     table,
 )
@@ -435,8 +436,19 @@ def lockfile_pins(tree: Tree) -> Iterator[str]:
 
 def pre_commit_pins(tree: Tree) -> Iterator[str]:
     """Yield pins for the versions of ruff and mypy that the pre-commit settings name."""
-    text = tree.text(".pre-commit-config.yaml")
-    for tool, repository in _PRE_COMMIT_REPOSITORIES.items():
-        match = re.search(rf"{repository}\S*\s+rev:.*?\bv(\d+\.\d+(\.\d+)?)\b", text)
-        if match:
-            yield f"{tool}=={match[1]}"
+    path = ".pre-commit-config.yaml"
+    repositories = read_yaml(tree, path).get("repos")
+    if not isinstance(repositories, list):
+        return
+    for tool, name in _PRE_COMMIT_REPOSITORIES.items():
+        revisions = [
+            str(table(each).get("rev"))
+            for each in repositories
+            if name in str(table(each).get("repo"))
+        ]
+        for revision in revisions[:1]:
+            # Behind a commit's id, pre-commit leaves the tag in a comment.
+            frozen = re.search(rf"{re.escape(revision)}\W+frozen: (\S+)", tree.text(path))
+            version = re.fullmatch(r"v(\d+\.\d+(\.\d+)?)", frozen[1] if frozen else revision)
+            if version:
+                yield f"{tool}=={version[1]}"

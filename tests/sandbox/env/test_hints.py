@@ -9,6 +9,7 @@ from proofmill.sandbox.env.hints import hint_for
     ("log", "setting"),
     [
         ("Cargo metadata failed. Do you have cargo in your PATH?", "environment.rust"),
+        ("meson.build:28:8: ERROR: Program 'cargo' not found", "environment.rust"),
         ("x.c:1:10: fatal error: lber.h: No such file or directory", "system_packages"),
         ("cc1: fatal error: pkg/_fast.c: No such file or directory", "build = "),
         ("socket.gaierror: [Errno -3] Temporary failure in name resolution", "no network"),

@@ -152,8 +152,8 @@ def test_pins_come_from_the_lock_file_and_then_from_pre_commit():
               {name = "numpy", version = "2", resolution-markers = ["python_version >= '3.10'"]},
             ]
         """,
-        ".pre-commit-config.yaml": "- repo: x/ruff-pre-commit\n  rev: v0.5.0\n"
-        "- repo: x/mirrors-mypy\n  rev: abc123  # frozen: v1.10.0\n",
+        ".pre-commit-config.yaml": "repos:\n- repo: x/ruff-pre-commit\n  rev: v0.5.0\n"
+        "- repo: x/mirrors-mypy\n  # Its version.\n  rev: abc123  # frozen: v1.10.0\n",
     }
     assert install_plan(files).pins == {
         "ruff==0.9.0",
