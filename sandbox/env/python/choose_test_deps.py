@@ -79,8 +79,10 @@ class DependencyDetector:
         is_test_file: Callable[[str], bool],
         *,
         use_files: bool,
+        build: Sequence[str],
     ) -> None:
-        """Without `use_files`, requirements files are passed over."""
+        """Without `use_files`, requirements files are passed over. `build` is the build's lines."""
+        self._build = build
         self._tree = tree
         self._extras = extras
         self._groups = groups
@@ -105,7 +107,8 @@ class DependencyDetector:
         """Return what these lines lack: pytest's plugins, tools and what the tests import."""
         plugins = _pytest_plugins(self._tree, command)
         used = {"mypy", "ruff", *plugins, *self._imported_by_tests()}
-        declared_elsewhere = [line for line in self._all_lines() if used & _import_names(line)]
+        declared = [*self._all_lines(), *self._build]
+        declared_elsewhere = [line for line in declared if used & _import_names(line)]
         return _new_packages([*declared_elsewhere, *plugins], lines)
 
     def for_programs(self, programs: Collection[str]) -> list[str]:
@@ -214,7 +217,12 @@ def detector_without(
     declared.update({kind: {} for kind in kinds})
     use_files = "requirements" not in kinds
     return DependencyDetector(
-        tree, declared["extras"], declared["groups"], is_test_file, use_files=use_files
+        tree,
+        declared["extras"],
+        declared["groups"],
+        is_test_file,
+        use_files=use_files,
+        build=project.build,
     )
 
 

@@ -65,6 +65,12 @@ def test_what_the_tests_import_is_taken_from_wherever_it_is_declared():
     assert install_plan(files).wanted - TOOLS == {"mock", "PyYAML>=6", "python-dateutil"}
 
 
+def test_the_tests_get_what_they_import_of_the_builds_requirements():
+    build = "[build-system]\nrequires = ['meson-python', 'numpy>=2']\n"
+    files = {"pyproject.toml": build + PROJECT, "tests/test_a.py": "import numpy\n"}
+    assert install_plan(files).wanted - TOOLS == {"numpy>=2"}
+
+
 def test_the_given_predicate_decides_whose_imports_count():
     files = {
         "pyproject.toml": PROJECT + "optional-dependencies = {a = ['alpha'], b = ['beta']}",
