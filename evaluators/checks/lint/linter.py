@@ -21,7 +21,7 @@ from proofmill.sandbox.git.tree import Tree, follow_links
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 5
+_CACHE_FORMAT = 6
 _SETTINGS_IN_CACHE_KEY = {"checks", "env", "test_paths", "timeout", "limits"}
 _AUXILIARY = re.compile(
     r"(_?(docs?|examples?|samples?|demos?|scripts?|tools|bench\w*|build|ci)/.*)|setup\.py|noxfile\.py"

@@ -37,6 +37,7 @@ from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.tree import Tree, follow_links
 
+_PYTHON_SUFFIXES = (".py", ".pyi", ".ipynb")
 _SETTINGS_FILES = ("ruff.toml", ".ruff.toml", "pyproject.toml")
 _IGNORE_FILES = (".gitignore", ".ignore")
 _SUPPRESSION = re.compile(r"#\s*(noqa|(ruff|flake8|isort)\s*:)", re.IGNORECASE)
@@ -156,7 +157,7 @@ class Ruff:
     def _scan_call(self, request: ScanRequest, call: LintCall) -> Scan:
         paths = [call.from_top(".")]
         if call.names_files:
-            paths = paths_to_check(call, request.tree, request.sandbox, (".py", ".pyi", ".ipynb"))
+            paths = paths_to_check(call, request.tree, request.sandbox, _PYTHON_SUFFIXES)
         if not paths:
             return request.nothing_to_check(self.name, call)
         report = self.report(request, call, paths)
@@ -170,6 +171,8 @@ class Ruff:
                 message=entry["message"],
             )
             for entry in report
+            # Settings that nothing is known to run may include prose.
+            if call.is_stated or entry["filename"].endswith((*_PYTHON_SUFFIXES, ".toml"))
         ]
         blockers = [
             issue

@@ -155,6 +155,12 @@ def test_a_linter_that_cannot_run_is_unresolved_if_the_project_uses_it(tmp_path,
     assert "no-such-setting" in result.model_dump_json()
 
 
+def test_prose_that_unused_settings_include_is_not_judged_as_python(tmp_path):
+    base = ci("pytest") | {"ruff.toml": "include = ['*.py', '*.rst']\n", "NEWS.rst": "News\n"}
+
+    assert found(lint(tmp_path, "ruff", base, {"NEWS.rst": "* Add ``drop``.\n"})) == []
+
+
 def test_settings_that_the_change_repairs_judge_it_once_a_person_accepts_them(tmp_path):
     change = {"ruff.toml": "lint.select = ['F']\n", "depot/new.py": "import os\n"}
 
