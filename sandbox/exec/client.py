@@ -400,6 +400,7 @@ def _base_variables(layout: Layout) -> dict[str, str]:
         "HOME": f"{layout.root}/home",
         "TMPDIR": layout.tmp,
         "USER": "sandbox",
+        "SHELL": "/bin/bash",
         "LANG": "C.UTF-8",
         "VIRTUAL_ENV": f"{layout.env}/venv",
         "PROOFMILL_SITE": f"{layout.own}/site",

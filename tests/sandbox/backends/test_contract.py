@@ -262,6 +262,11 @@ def test_a_command_in_a_service_has_no_status_until_it_ends(backend, sandbox):
     assert (dying.poll().exit_code, dying.poll().stdout) == (7, "no\n")
 
 
+def test_commands_are_told_of_a_shell(sandbox):
+    code = "import os, subprocess; subprocess.run([os.environ['SHELL'], '-c', 'echo hi'])"
+    assert python(sandbox, code).stdout == "hi\n"
+
+
 @isolated
 def test_no_network(sandbox):
     with socket.create_server(("127.0.0.1", 0)) as server:
