@@ -128,6 +128,7 @@ def test_a_failed_browser_item_keeps_its_evidence(result):
     assert '"GET /crash HTTP/1.1" 500' in screenshot.with_name("app.log").read_text()
 
 
+@pytest.mark.thorough
 def test_a_page_opened_ahead_gives_what_the_first_page_gives(tmp_path):
     """The first item opens its page itself. Later ones get one that was opened ahead."""
     shows_no_cookie = [{"goto": "/me"}, {"expect": {"css": "body", "contains": '"cookie": null'}}]

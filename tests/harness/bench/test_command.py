@@ -93,6 +93,7 @@ def test_new_grading_grades_again_and_runs_nothing(measured):
     assert "has changed since" in bench(folder, "suite", "--out", "out")["error"]
 
 
+@pytest.mark.thorough
 def test_validation_names_what_does_not_hold(tmp_path):
     make_task(tmp_path / "suite/lax", {"wrong/right/double.sh": "echo $(($1 + $1))\n"})
     ran = bench(tmp_path, "suite", "--validate")
@@ -186,6 +187,7 @@ def test_an_error_is_counted_separately_and_retried(tmp_path):
     assert (again.code, again["trials"]) == (0, up["trials"])
 
 
+@pytest.mark.thorough
 def test_a_scripted_agent_without_a_planner_does_not_stop_the_other_variants(tmp_path):
     make_task(tmp_path / "suite/plain")
     agents = ["--agent", "oracle", "--agent", "nop"]

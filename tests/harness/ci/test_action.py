@@ -81,6 +81,7 @@ def run_action(temp):
     return run
 
 
+@pytest.mark.thorough
 def test_a_push_fills_the_cache_a_fork_reads_it_and_workflow_run_comments(
     open_pull, api, run_action, temp
 ):

@@ -140,6 +140,7 @@ def test_a_label_accepts_test_changes_until_a_push_changes_them_again(open_pull)
     assert any("tests/test_calc.py changed after it was given" in note for note in ran["notes"])
 
 
+@pytest.mark.thorough
 def test_fix_is_evaluated_against_the_base_and_leaves_a_branch_and_a_patch(open_pull):
     pull = open_pull().push(BREAKS | {"README": "New.\n"})
     job, refs = pull.job(), git(pull.remote, "for-each-ref")
@@ -166,6 +167,7 @@ def test_fix_is_evaluated_against_the_base_and_leaves_a_branch_and_a_patch(open_
     assert git(pull.remote, "diff", "--name-only", "main") == "README"
 
 
+@pytest.mark.thorough
 def test_fix_by_the_built_in_generator_needs_a_key(open_pull):
     plan = plan_file(
         holds("is-one", "grep -q 'return 1' calc.py", guard=True), holds("new", "ls a")

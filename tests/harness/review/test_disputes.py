@@ -31,6 +31,7 @@ def spec(repo):
     return write_beside(repo, "spec.md", SPEC)
 
 
+@pytest.mark.thorough
 def test_a_wrong_hidden_check_is_revised_and_then_waits_for_a_person(repo, spec):
     fixed = submit(mendings=[{"key": "large", "item": doubles("large", 77731, 155462)}])
     served = {"key": "large", "text": "t", "http": [{"request": "GET /", "status": 200}]}

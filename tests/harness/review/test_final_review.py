@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from proofmill.tasks.plan.io import load_plan
 from support import site
 from support.backends import quickest, require
@@ -76,6 +78,7 @@ PLAN = plan_of(
 )
 
 
+@pytest.mark.thorough
 def test_an_empty_answer_is_no_pass_and_a_fault_counts_though_the_service_then_breaks(repo):
     check = {"examples": {"call": "calc:double", "cases": [{"args": [3], "returns": 6}]}}
     found = submit(faults=[fault("3 doubles", check, "returns twice n", requirement="R1")])

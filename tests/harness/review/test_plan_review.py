@@ -93,6 +93,7 @@ def at_a_terminal(repo, env, typed, *args):
         return json.loads(process.stdout.read()), shown.decode()
 
 
+@pytest.mark.thorough
 def test_a_person_at_a_terminal_is_asked_about_unknowns_and_the_cost(repo):
     asks = [call("ask", question="In capitals?")]
     with scripted_roles(planner=[asks, submit(**COVERING)], plan=[NO_OBJECTION]) as service:

@@ -169,6 +169,7 @@ def test_a_new_test_cannot_make_an_unedited_one_pass(changed):
     assert messages(result) == [f"{ONE} does not pass, and did on the base"]
 
 
+@pytest.mark.thorough
 def test_a_test_that_crashes_on_the_base_too_does_not_stop_the_others(changed):
     crashes = {"tests/test_0.py": "import os\n\n\ndef test_exits():\n    os._exit(0)\n"}
     repo = changed(HARMLESS, crashes)
