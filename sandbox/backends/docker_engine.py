@@ -39,6 +39,7 @@ LABEL = "dev.proofmill"
 HOME_LABEL = f"{LABEL}.home"
 _LEASE_LABEL = f"{LABEL}.lease"
 _SANDBOX_REPOSITORY = "proofmill-sandbox"
+_NO_NETWORK = "none"
 _PODMAN_PREFIX = re.compile(r"^(docker\.io/library|localhost)/")
 
 _ENGINE_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")
@@ -252,7 +253,7 @@ def ensure_image(say: Callable[[str], None]) -> str:
     def build(name: str) -> None:
         say("Building the sandbox image. This happens once, and takes a minute or two.")
         files = {"Dockerfile": dockerfile, **_index_settings_files()}
-        _build_image(name, files, {"PROOFMILL_HOME_ID": cache.home_id()})
+        _build_online(name, files, {"PROOFMILL_HOME_ID": cache.home_id()})
         _remove_build_stages()
 
     return ensure_shared_image(cache.key_of(dockerfile.decode()), build)
@@ -322,17 +323,41 @@ def build_system_image(name: str, parent_image: str, packages: Sequence[str]) ->
         "&& rm -rf /var/lib/apt/lists/*\n"
         "USER 1000:1000\n"
     )
-    _build_image(name, {"Dockerfile": dockerfile.encode()}, {})
+    _build_online(name, {"Dockerfile": dockerfile.encode()}, {})
 
 
-def _build_image(name: str, files: Mapping[str, bytes], arguments: Mapping[str, str]) -> None:
+def _build_online(name: str, files: Mapping[str, bytes], arguments: Mapping[str, str]) -> None:
+    """Build an image whose steps fetch packages, through the caller's proxy."""
+    network = fetch_network()
+    login, _ = _registry_login(INDEX_NAME)
+    with explaining_loopback():
+        failure = _build_image(
+            name, files, network.mode, login, {**arguments, **proxies(network.host_alias)}
+        )
+        if failure:
+            raise _build_error(failure)
+
+
+def build_offline(name: str, files: Mapping[str, bytes]) -> None:
+    """Build an image from ones that the engine has. Its steps get no network and no proxy."""
+    failure = _build_image(name, files, _NO_NETWORK, login={}, arguments={})
+    if failure:
+        raise SandboxError(failure)
+
+
+def _build_image(
+    name: str,
+    files: Mapping[str, bytes],
+    network: str | None,
+    login: Mapping[str, str],
+    arguments: dict[str, str],
+) -> str | None:
+    """Build an image. If that fails, return the engine's error and the end of the log."""
     logger.info("Building the image %s", name)
     log_tail = ""
-    network = fetch_network()
-    with explaining_loopback(), docker_client() as client:
+    with docker_client() as client:
         # Left alone, the SDK asks every credential helper and stops if one fails. It has no
         # public way to give a build one login, and the base image needs no other.
-        login, _ = _registry_login(INDEX_NAME)
         client.api._auth_configs = AuthConfig({"auths": {INDEX_URL: login}})  # type: ignore[attr-defined]
         events = client.api.build(
             fileobj=_tar_archive(files),
@@ -341,36 +366,16 @@ def _build_image(name: str, files: Mapping[str, bytes], arguments: Mapping[str, 
             rm=True,  # Or Podman keeps containers, which then hold on to the images.
             forcerm=True,
             decode=True,
-            buildargs={**arguments, **proxies(network.host_alias)},
-            network_mode=network.mode,
+            buildargs=arguments,
+            network_mode=network,
+            use_config_proxy=network != _NO_NETWORK,
             labels={LABEL: "image"},
         )
         for event in events:
             log_tail = (log_tail + event.get("stream", ""))[-1500:]
             if "error" in event:
-                raise _build_error(event["error"], log_tail)
-
-
-def build_offline(name: str, files: Mapping[str, bytes]) -> None:
-    """Build an image from ones that the engine has. Its steps get no network and no proxy."""
-    log_tail = ""
-    with docker_client() as client:
-        client.api._auth_configs = AuthConfig({"auths": {INDEX_URL: {}}})  # type: ignore[attr-defined]
-        events = client.api.build(
-            fileobj=_tar_archive(files),
-            custom_context=True,
-            tag=name,
-            rm=True,
-            forcerm=True,
-            decode=True,
-            network_mode="none",
-            use_config_proxy=False,
-            labels={LABEL: "image"},
-        )
-        for event in events:
-            log_tail = (log_tail + event.get("stream", ""))[-500:]
-            if "error" in event:
-                raise SandboxError(f"{event['error']}\n{log_tail}")
+                return f"{event['error']}\n{log_tail}"
+    return None
 
 
 def _tar_archive(files: Mapping[str, bytes]) -> io.BytesIO:
@@ -384,15 +389,15 @@ def _tar_archive(files: Mapping[str, bytes]) -> io.BytesIO:
     return stream
 
 
-def _build_error(message: str, log_tail: str) -> SandboxError:
-    unknown = _UNKNOWN_PACKAGE.search(log_tail)
+def _build_error(failure: str) -> SandboxError:
+    unknown = _UNKNOWN_PACKAGE.search(failure)
     if unknown:
         return UnsupportedConfig(
             f"system_packages names {unknown[1] or unknown[2]}, which Debian 12 does not have. "
             "Correct the name."
         )
     return SandboxError(
-        f"The sandbox image could not be built: {message}\n{log_tail}\n"
+        f"The sandbox image could not be built: {failure}\n"
         "The engine must be able to reach Debian's packages and your Python index."
     )
 
