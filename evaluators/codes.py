@@ -66,6 +66,8 @@ class Code(StrEnum):
     """The change has other dependencies than the base."""
     DEPENDENCIES_DATED = "dependencies-dated"
     """Today's packages left the base broken, so those of the base commit's date were used."""
+    NEWER_THAN_DATE = "newer-than-date"
+    """A package has no release as old as the date of the packages, so a later one was used."""
     PYTHON_NOT_AT_HAND = "python-not-at-hand"
     """No Python that the project states is installed, so another was used."""
     PYTHON_REPLACED = "python-replaced"

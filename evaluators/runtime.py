@@ -9,8 +9,8 @@ from functools import partial
 from proofmill.evaluators.testfiles import classify_change, test_file_predicate
 from proofmill.evaluators.web.playwright_client import BrowserDriver
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.environments import BaseTree, Environment, Environments
-from proofmill.sandbox.env.partial_environments import PartialEnvironments
+from proofmill.sandbox.env.choose_python_and_date import BaseTree
+from proofmill.sandbox.env.environments import Environment, Environments
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.env.setup_build_services import (
     AppRequirements,
@@ -244,7 +244,6 @@ def open_runtime(
     neither allows a release of the project itself.
     """
     base = BaseTree()
-    kind = PartialEnvironments if is_partial else Environments
 
     def environments_for(settings: Settings) -> Environments:
         overrides = EnvironmentOverrides(
@@ -252,8 +251,9 @@ def open_runtime(
             programs=list(settings.checks.programs()),
             tests_only=tests_only,
             withholds_releases=tests_only or pinned_to is not None,
+            is_partial=is_partial,
         )
-        return kind(
+        return Environments(
             backend,
             overrides,
             version,

@@ -147,6 +147,14 @@ class _EnvironmentCheck:
                 f'{date.value}. environment.exclude_newer = "commit" skips the first try.'
             )
             self.notes.append(Note(code=Code.DEPENDENCIES_DATED, text=text, not_checked=True))
+        installed = changed.installed
+        if installed.undated:
+            releases = [f"{name} {installed.versions[name]}" for name in installed.undated]
+            text = (
+                f"Newer than {changed.install_plan.exclude_newer}, since the index has no release "
+                f"that old: {join_truncated(releases, 10)}"
+            )
+            self.notes.append(Note(code=Code.NEWER_THAN_DATE, text=text))
         if base and base.key_before_setup != changed.key_before_setup:
             versions = _describe_version_changes(base, changed)
             text = f"Dependencies changed, so the environment was rebuilt: {versions}"

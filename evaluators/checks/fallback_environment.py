@@ -15,7 +15,8 @@ from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, Test
 from proofmill.evaluators.runners.python_runners import python_runners
 from proofmill.evaluators.runners.results import TestResult, TestRun
 from proofmill.evaluators.verdict import Check
-from proofmill.sandbox.env.environments import Environment, Fallback
+from proofmill.sandbox.env.choose_python_and_date import Fallback
+from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import SandboxError

@@ -1,35 +1,27 @@
 """Provides a tree's environment, which is built once for each set of dependencies.
 
-This is where its Python, its date and its packages are chosen. `layers` builds them.
+`choose_python_and_date` says what to try, `install_planner` what to install, and `layers`
+builds it.
 """
 
-import email
 import logging
 import tomllib
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
-from proofmill.sandbox.env.build_backend import BuildBackend
+from proofmill.sandbox.env.choose_python_and_date import BaseTree, Fallback, PythonAndDateChooser
 from proofmill.sandbox.env.discovery.model import (
-    FROM_DEFAULT,
     FROM_SETTINGS,
     EnvironmentChoices,
     ProjectStatements,
     Sourced,
 )
-from proofmill.sandbox.env.discovery.read_project_statements import read_statements
-from proofmill.sandbox.env.discovery.recognise_test_calls import TestCommandError
+from proofmill.sandbox.env.install_planner import InstallPlanner
 from proofmill.sandbox.env.layers import Layers, PythonLayer
 from proofmill.sandbox.env.python.choose_python import (
-    allowed_versions,
-    lowest_first,
-    lowest_to_fetch,
     minor_version,
-    rank_pythons,
-    released_by,
     stated_versions,
     supported_range,
 )
@@ -38,18 +30,14 @@ from proofmill.sandbox.env.python.declared_deps import (
     name_of,
     read_metadata,
 )
-from proofmill.sandbox.env.python.indexes import read_indexes
 from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
     InstallPlanError,
-    apply_uv_lock,
-    make_install_plan,
 )
 from proofmill.sandbox.env.python.installer import (
     InstalledPackages,
     InstallError,
-    refuse_new_variables,
 )
 from proofmill.sandbox.env.setup_build_services import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.protocol import Backend, SandboxError, SandboxOptions
@@ -59,10 +47,7 @@ from proofmill.tasks.loading.parsers import too_costly_to_read
 
 logger = logging.getLogger(__name__)
 
-_VERSION_SECONDS = 300
 _RECENT_TREES = 4
-# An earlier date is a made-up one, as in the repositories of `bench`.
-_OLDEST_DATE = "2012-01-01"
 
 
 @dataclass(frozen=True)
@@ -100,25 +85,6 @@ class Environment:
         return "pytest" in self.installed.versions or self.name == "pytest"
 
 
-@dataclass(frozen=True)
-class Fallback:
-    """What is tried in place of the first choice, when that leaves the base broken."""
-
-    python: Sourced[str] | None = None
-    exclude_newer: str | None = None
-
-
-@dataclass
-class BaseTree:
-    """The tree that changes are compared with, once it is known. Several settings can share it."""
-
-    tree: Tree | None = None
-    date: str | None = None
-    """The day of its commit in UTC, as YYYY-MM-DD."""
-    fallback: Fallback | None = None
-    """What the latest evaluation has settled on, if it has tried any. It is never saved."""
-
-
 def _values(choices: Sequence[Sourced[str]]) -> list[str]:
     return [choice.value for choice in choices]
 
@@ -140,18 +106,6 @@ def _is_locked(environment: Environment) -> bool:
         not environment.installed.ignored_pins
         and not unlocked & environment.installed.versions.keys()
     )
-
-
-def _keep_base_terms(plan: InstallPlan, base: InstallPlan) -> None:
-    """Stop a change from taking away what its linters need, or redirecting credentials."""
-    refuse_new_variables(plan, base)
-    plan.indexes = plan.indexes.without_new_names(base.indexes)
-    named = {name_of(line) for line in plan.needed | plan.wanted}
-    dropped = {line for line in base.for_linters if name_of(line) not in named}
-    # It may be bound to an index that only the base names.
-    dropped = {line for line in dropped if name_of(line) not in base.indexes.bound}
-    for lines in (plan.for_linters, plan.added, plan.wanted):
-        lines.update(dropped)
 
 
 class Environments:
@@ -179,20 +133,18 @@ class Environments:
         self.backend = backend
         self.app_requirements = app_requirements or AppRequirements()
         self._overrides = overrides
-        self._version = overrides.version or tagged_version
         self._say = say
         self.layers = Layers(
             backend, self.app_requirements, limits or SandboxOptions(), say, overrides.rust
         )
-        self._test_files = test_files
         self._pinned_to = pinned_to
         self._base = base or BaseTree()
+        self._chooser = PythonAndDateChooser(self.layers, overrides, self._base)
+        self._planner = InstallPlanner(self.layers, overrides, tagged_version, test_files)
         self._base_in_use: Tree | None = None
         self._base_environment: Environment | None = None
-        self._base_plan: InstallPlan | None = None  # Known even if it could not be installed.
         self._terms_in_use: tuple[Fallback, str | None] = (Fallback(), None)
         self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=_RECENT_TREES)
-        self._full_versions: dict[str, str] = {}
 
     def provide(self, tree: Tree) -> Environment:
         """Return a tree's environment, building it if need be.
@@ -231,8 +183,7 @@ class Environments:
     def _switch_base(self, tree: Tree, *, is_needed: bool) -> None:
         """Make the environment whose versions other trees keep. A broken base has none to keep."""
         environment = None
-        # It stands until the whole plan is known, and if that cannot be made.
-        self._base_plan = InstallPlan(indexes=read_indexes(tree, (), ())) if tree else None
+        self._planner.set_base(tree)
         if is_needed:
             environment = self._make(tree, None, is_base=True)
         elif tree:
@@ -249,20 +200,15 @@ class Environments:
         if self._base.fallback is not None:
             return []
         fallbacks = []
-        date = self._past_commit_date()
+        date = self._base.past_date
         # A lock file does not hold the build's tools.
         could_differ = build_fails or not _is_locked(base)
         if date and could_differ and base.choices.exclude_newer is None:
             fallbacks.append(Fallback(exclude_newer=date))
         # A range is often left as it was when the code stops running on its lowest version.
-        is_guessed = base.choices.python.value not in stated_versions(base.statements.pythons)
-        others = [each for each in base.python_candidates if each != base.choices.python]
-        if is_guessed and others:
-            preferred = next(iter(self.backend.interpreters()))
-            pythons = [each for each in others if each.value == preferred]
-            if not pythons:  # The code may be too new for the usual one, or too old.
-                pythons = list(dict.fromkeys([others[-1], others[0]]))
-            fallbacks += [Fallback(python=python) for python in pythons]
+        if base.choices.python.value not in stated_versions(base.statements.pythons):
+            others = [each for each in base.python_candidates if each != base.choices.python]
+            fallbacks += [Fallback(python=each) for each in self._chooser.fallback_pythons(others)]
         return fallbacks
 
     def use_fallback(self, fallback: Fallback) -> None:
@@ -282,14 +228,7 @@ class Environments:
     def _fallback(self) -> Fallback:
         return self._base.fallback or Fallback()
 
-    def _past_commit_date(self) -> str | None:
-        """Return the base's date, unless packages as of then are today's packages."""
-        date = self._base.date
-        if date and _OLDEST_DATE <= date < datetime.now(UTC).date().isoformat():
-            return date
-        return None
-
-    # Choosing the Python and the date
+    # Installing
 
     def _make(
         self,
@@ -299,6 +238,8 @@ class Environments:
         is_base: bool = False,
         python: Sourced[str] | None = None,
     ) -> Environment:
+        if self._overrides.is_partial:
+            return self._partial(tree, is_base=is_base)
         if self._overrides.image:
             return self._from_image(tree, self._overrides.image)
         try:
@@ -307,11 +248,13 @@ class Environments:
             raise InstallError(str(too_costly_to_read("pyproject.toml", error))) from None
         except (ValueError, RecursionError) as error:
             raise InstallError(f"pyproject.toml is not valid TOML: {error}") from None
-        dates = self._dates(base, is_base=is_base)
+        dates = self._chooser.dates(base.choices if base else None, is_base=is_base)
         first_date = dates[0].value if dates[0] else None
-        supported = supported_range(tree, self._metadata(tree, None, first_date))
-        stated = self._statements(tree, self._usable_pythons(supported.value)).pythons
-        candidates = self._python_candidates(supported, stated, first_date)
+        supported = self._supported_pythons(tree, first_date)
+        stated = self._planner.statements(
+            tree, self._chooser.usable_pythons(supported.value)
+        ).pythons
+        candidates = self._chooser.pythons(supported, stated, first_date)
         if base and (supported.value, stated) == (base.supported_pythons, base.statements.pythons):
             candidates = base.python_candidates  # Its date may be known only since it installed.
 
@@ -347,65 +290,32 @@ class Environments:
             name=layer.project,
             install_plan=InstallPlan(python),
             installed=layer.installed,
-            version=self._version_of(tree),
+            version=self._planner.version_of(tree),
             key_before_setup=layer.parent,  # What was built in the image is extracted likewise.
             choices=EnvironmentChoices(python=Sourced(python, FROM_SETTINGS)),
         )
 
-    def _dates(self, base: Environment | None, *, is_base: bool) -> list[Sourced[str] | None]:
-        """Return the dates as of which to try resolving, best first. None stands for today."""
-        setting = self._overrides.exclude_newer
-        if setting and setting != "commit":
-            return [Sourced(setting, FROM_SETTINGS)]
-        date = None
-        if setting and self._base.date:
-            date = Sourced(self._base.date, FROM_SETTINGS)
-        elif self._fallback.exclude_newer:
-            date = Sourced(self._fallback.exclude_newer, FROM_DEFAULT)
-        elif base:
-            date = base.choices.exclude_newer
-        if date and is_base:
-            return [date]
-        if date:
-            return [date, None]  # A change may ask for a release that is newer than its base.
-        past = self._past_commit_date()
-        if past and base is None:
-            return [None, Sourced(past, FROM_DEFAULT)]
-        return [None]
+    def _partial(self, tree: Tree, *, is_base: bool) -> Environment:
+        """Return those of today's packages that install, on the usual Python."""
+        python = next(iter(self.backend.interpreters()))
+        planned = self._planner.partial_plan(tree, python, is_base=is_base)
+        layer = self.layers.python_layer(planned.plan)
+        return Environment(
+            key=layer.key,
+            name=planned.project.name,
+            install_plan=planned.plan,
+            installed=layer.installed,
+            version=self._planner.version_of(tree),
+            python_layer=layer,
+        )
 
-    def _python_candidates(
-        self, supported: Sourced[str], stated: Sourced[tuple[str, ...]] | None, date: str | None
-    ) -> tuple[Sourced[str], ...]:
-        """Return the versions to try. Any that is not at hand is a request for uv to fetch."""
-        wanted = self._overrides.python
-        usable = self._usable_pythons(supported.value)
-        if wanted:
-            return (Sourced(next(iter(usable), wanted), FROM_SETTINGS),)
-        if set(stated_versions(stated)) & set(usable):
-            return tuple(rank_pythons(usable, supported, stated))
-        missing = lowest_to_fetch(supported, stated, self.backend.interpreters())
-        if not usable:
-            return (missing or supported,)
-        at_hand = rank_pythons(released_by(usable, date), supported, stated)
-        is_stated = missing is not None and missing.value in stated_versions(stated)
-        if missing and is_stated and self.layers.can_fetch(missing.value):
-            return (missing, *at_hand)
-        return tuple(at_hand)
-
-    def _usable_pythons(self, supported: str) -> list[str]:
-        """Return the versions at hand that the setting, or else this range, allows."""
-        wanted = self._overrides.python or supported
-        return allowed_versions(wanted, self.backend.interpreters(), self._full_version)
-
-    def _full_version(self, version: str) -> str:
-        """Return the version of an interpreter at hand with its third number."""
-        if version not in self._full_versions:
-            script = "import sys; print(*sys.version_info[:3], sep='.')"
-            with closing(self.backend.open(SandboxOptions())) as sandbox:
-                argv = [self.backend.interpreters()[version], "-I", "-c", script]
-                answer = sandbox.run(argv, timeout=_VERSION_SECONDS).stdout.strip()
-            self._full_versions[version] = answer or version
-        return self._full_versions[version]
+    def _supported_pythons(self, tree: Tree, date: str | None) -> Sourced[str]:
+        """Return the range that a tree declares, if need be by asking its build back end."""
+        project = read_metadata(tree)
+        if project.is_dynamic:
+            likeliest = self._chooser.pythons(supported_range(tree, project), None, date)[0]
+            project = self._planner.metadata(tree, likeliest.value, date)
+        return supported_range(tree, project)
 
     def _install_best(
         self,
@@ -451,17 +361,9 @@ class Environments:
     ) -> Environment:
         """Return the environment on one Python and as of one date, without `setup`."""
         exclude_newer = date.value if date else None
-        project = self._metadata(tree, python.value, exclude_newer)
-        statements = self._statements(tree, [python.value])
-        plan = make_install_plan(tree, project, self._overrides, self._test_files(tree), statements)
-        plan.python = python.value
-        plan.exclude_newer = exclude_newer
-        if "uv.lock" in tree and self._overrides.locked:
-            apply_uv_lock(self.backend, tree, plan)
-        if is_base:
-            self._base_plan = plan
-        elif self._base_plan:
-            _keep_base_terms(plan, self._base_plan)
+        plan, project, statements = self._planner.plan(
+            tree, python.value, exclude_newer, is_base=is_base
+        )
         base_layer = None
         # The base's versions may have no wheels for another Python.
         if base and base.install_plan.python == plan.python:
@@ -474,35 +376,9 @@ class Environments:
             name=project.name,
             install_plan=plan,
             installed=layer.installed,
-            version=self._version_of(tree),
+            version=self._planner.version_of(tree),
             project=project,
             python_layer=layer,
             statements=statements,
             choices=replace(plan.choices, python=python, exclude_newer=date),
         )
-
-    def _version_of(self, tree: Tree) -> str:
-        sdist_version = email.message_from_string(tree.text("PKG-INFO"))["Version"]
-        return self._version or sdist_version or "0.0.0"
-
-    def _statements(self, tree: Tree, pythons: Sequence[str]) -> ProjectStatements:
-        """Return what a tree states, for the lowest of these Pythons that it names."""
-        versions = lowest_first(filter(None, map(minor_version, pythons)))
-        versions = versions or list(self.backend.interpreters())[:1]
-        try:
-            return read_statements(
-                tree, versions, self.layers.open_tools, self._overrides.test_command
-            )
-        except TestCommandError as error:
-            raise InstallPlanError(str(error)) from None
-
-    def _metadata(self, tree: Tree, python: str | None, date: str | None) -> ProjectMetadata:
-        """Return what a tree declares, with what its build back end adds, if that can answer."""
-        project = read_metadata(tree)
-        if not project.is_dynamic:
-            return project
-        if python is None:
-            supported = supported_range(tree, project)
-            python = self._python_candidates(supported, None, date)[0].value
-        build = BuildBackend(self.layers, tree, project, self._version_of(tree), self._base_plan)
-        return build.metadata(python, date)

@@ -76,6 +76,11 @@ def _load_installed(key: str) -> InstalledPackages | None:
     return InstalledPackages(**fields)
 
 
+def _stored_fields(installed: InstalledPackages) -> dict[str, object]:
+    """Return the fields that are set. An older proofmill on the same cache knows fewer."""
+    return {name: value for name, value in asdict(installed).items() if value}
+
+
 def _contents_key(parent: str, plan: InstallPlan, installed: InstalledPackages) -> str:
     """Return a key that two layers share if only the spelling of their requirements differs."""
     lines = plan.needed | plan.wanted | plan.optional | plan.pins | plan.overrides
@@ -219,7 +224,7 @@ class Layers:
 
         def install(sandbox: Sandbox) -> None:
             installed = Installer(sandbox, plan, preferred_pins).install(python)
-            cache.store_json("installed", key, asdict(installed))
+            cache.store_json("installed", key, _stored_fields(installed))
 
         foundation = cache.key_of(parent or self.backend.identity(), python)
         with cache.lock(key):
@@ -253,7 +258,7 @@ class Layers:
 
         def install(sandbox: Sandbox) -> None:
             project, installed = adopt_image_python(sandbox, image)
-            cache.store_json("image-packages", key, [project, asdict(installed)])
+            cache.store_json("image-packages", key, [project, _stored_fields(installed)])
 
         with cache.lock(key):
             is_known = cache.load_json("image-packages", key) is not None

@@ -84,6 +84,8 @@ class EnvironmentOverrides:
     """Install nothing for linters or coverage."""
     withholds_releases: bool = False
     """Never fetch a release of the project itself, which could hold a benchmark's solution."""
+    is_partial: bool = False
+    """Install only what can be, for an agent to work in. Such an environment never grades."""
 
 
 @dataclass

@@ -77,6 +77,8 @@ class InstalledPackages:
     """The interpreter's version, such as "3.11"."""
     needs_other_python: bool = False
     """Whether the version of Python stood in the way of a line or a pin."""
+    undated: list[str] = field(default_factory=list)
+    """The packages of which the index has no release as old as the plan's date."""
 
 
 class Installer:
@@ -121,6 +123,7 @@ class Installer:
         installed.left_out += self._install_added()
         self._install_optional()
         installed.versions = self._versions()
+        installed.undated = sorted(self._undated & installed.versions.keys())
         installed.python = self._finish()
         return installed
 

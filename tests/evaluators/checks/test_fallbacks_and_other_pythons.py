@@ -256,3 +256,17 @@ def test_a_build_tool_with_no_editable_mode_installs_a_copy_behind_the_source(tm
     result = check(repo, sandbox=sandbox)
     assert result.outcome == "passed"
     assert not {Code.LINES_NOT_COVERED, Code.COVERAGE_UNKNOWN} & codes(result)
+
+
+@pytest.mark.thorough
+def test_a_package_with_no_release_as_old_as_the_date_is_named(tmp_path, sandbox):
+    settings = '[tool.proofmill.environment]\nexclude_newer = "2021-01-01"'
+    files = {"requirements.txt": "six\nmdurl", "app.py": APP, "test_app.py": TEST}
+    repo = make_repo(tmp_path / "repo", files, {"pyproject.toml": f"{NO_LINT}{settings}"})
+    write(repo, {"app.py": ["n * 2", "n + n"]})
+    result = check(repo, sandbox=sandbox)
+    assert result.outcome == "passed"
+    assert Code.NEWER_THAN_DATE in codes(result)
+    (note,) = [note for note in result.notes if "2021-01-01" in note]
+    assert "mdurl 0." in note
+    assert "six" not in note

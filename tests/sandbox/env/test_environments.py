@@ -7,9 +7,11 @@ import iniconfig
 import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.env.environments import BaseTree, Environments
+from proofmill.sandbox.env.choose_python_and_date import BaseTree
+from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python import install_plan
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
+from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.git.tree import Tree
 from support.backends import ISOLATED, quickest, require
 from support.repos import check, git, make_repo, statuses, write
@@ -17,11 +19,11 @@ from support.repos import check, git, make_repo, statuses, write
 NO_TYPES = "[tool.proofmill.checks.mypy]\nenabled = false\n"
 
 
-def make_environments(backend, **options):
+def make_environments(backend, *, is_partial=False, **options):
     def no_test_files(tree):
         return lambda path: False
 
-    overrides = EnvironmentOverrides()
+    overrides = EnvironmentOverrides(is_partial=is_partial)
     return Environments(backend, overrides, None, print, test_files=no_test_files, **options)
 
 
@@ -194,6 +196,19 @@ def test_pinned_environments_ignore_what_a_later_tree_declares(monkeypatch):
         environments = make_environments(backend, pinned_to=start)
         environment = environments.provide(start.overlay({"requirements.txt": "mdurl"}))
     assert list(environment.installed.versions) == ["six"]
+
+
+def test_a_partial_environment_holds_what_installs_and_gives_away_no_variable(monkeypatch):
+    monkeypatch.setattr(install_plan, "_TOOLS", ())
+    monkeypatch.setenv("UV_INDEX_INNER_PASSWORD", "secret")
+    start = Tree().overlay({"requirements.txt": "six\nmdurl>=1,<1"})
+    line = "leak @ file:///${UV_INDEX_INNER_PASSWORD}/leak.whl"
+    with closing(open_backend(quickest(), print)) as backend:
+        environments = make_environments(backend, is_partial=True)
+        installed = environments.provide(start).installed
+        with pytest.raises(InstallError, match="may not use the variable"):
+            environments.provide(start.overlay({"requirements.txt": line}))
+    assert (list(installed.versions), installed.left_out) == (["six"], ["mdurl<1,>=1"])
 
 
 @pytest.mark.thorough
