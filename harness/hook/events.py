@@ -23,7 +23,7 @@ class EventKind(Enum):
 
 
 @dataclass(frozen=True)
-class Event:
+class HookEvent:
     """What the hook needs of an agent's event."""
 
     kind: EventKind
@@ -45,7 +45,7 @@ class Answer:
     to_person: str = ""
 
 
-def parse_event(data: bytes, agent: Agent) -> Event:
+def parse_event(data: bytes, agent: Agent) -> HookEvent:
     """Return the event in a hook's standard input. Raise InputError if it holds none."""
     try:
         fields = json.loads(data)  # It detects UTF-16, and a BOM.
@@ -57,7 +57,7 @@ def parse_event(data: bytes, agent: Agent) -> Event:
         )
     if "cursor_version" in fields:  # Cursor runs the hooks in Claude Code's settings too.
         agent = Agent.cursor
-    return Event(
+    return HookEvent(
         kind=_kind_of(fields),
         session=_first_text(fields, "conversation_id", "session_id", "sessionId"),
         folder=_folder_of(fields),

@@ -12,15 +12,15 @@ from pathlib import Path
 from proofmill.harness.hook.agents import Agent
 from proofmill.harness.hook.deadline import Deadline
 from proofmill.harness.hook.error_messages import error_message
-from proofmill.harness.hook.events import Answer, Event, EventKind
+from proofmill.harness.hook.events import Answer, EventKind, HookEvent
 from proofmill.harness.hook.locked_plan import stored_plans
 from proofmill.harness.hook.reply import repeat_verdict, reply_to
 from proofmill.harness.hook.session import (
-    AgentSession,
+    HookSession,
     Judgement,
     LastStop,
-    StandingAnswer,
     UnreadableState,
+    UntouchedAnswer,
     digest_of,
     load_session,
     save_session,
@@ -32,7 +32,7 @@ from proofmill.harness.hook.session_folders import (
     session_folders,
 )
 from proofmill.harness.hook.start_tree import default_start, record_start, restore_start
-from proofmill.harness.hook.unchanged import find_repository, fingerprint
+from proofmill.harness.hook.untouched import find_repository, fingerprint
 from proofmill.harness.hook.watched_plan import (
     FoundPlan,
     find_plan,
@@ -45,7 +45,7 @@ from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.errors import InputError
 
 
-def handle_event(event: Event, hook: Agent, deadline: Deadline) -> Answer:
+def handle_event(event: HookEvent, hook: Agent, deadline: Deadline) -> Answer:
     """Return the answer to a start or a stop. `hook` is this hook's own `--agent`."""
     with open_repository(_find_workplace(event)) as repository:
         folder = session_folder(repository.top, repository.common_dir, event.session)
@@ -55,7 +55,7 @@ def handle_event(event: Event, hook: Agent, deadline: Deadline) -> Answer:
             return _stop(repository, folder, hook, deadline)
 
 
-def _find_workplace(event: Event) -> Path:
+def _find_workplace(event: HookEvent) -> Path:
     """Return the event's folder, unless the agent has gone down into another repository.
 
     A worktree below the first is no other repository: an agent goes there to do its work.
@@ -77,7 +77,7 @@ def _find_workplace(event: Event) -> Path:
     return event.folder
 
 
-def _start(repository: Repository, folder: Path, event: Event) -> Answer:
+def _start(repository: Repository, folder: Path, event: HookEvent) -> Answer:
     """Record where the agent begins. A conversation that goes on keeps its first start."""
     with suppress(UnreadableState):
         if load_session(folder) and (event.session or event.source == "resume"):
@@ -92,10 +92,10 @@ def _start(repository: Repository, folder: Path, event: Event) -> Answer:
             "proofmill: the start of this resumed session is not on record, so its earlier work "
             "is not judged. `proofmill check` judges all of it."
         )
-    session = AgentSession(start, read_hook_settings(repository.top, start.prefix))
+    session = HookSession(start, read_hook_settings(repository.top, start.prefix))
     notices += start_watching_plan(repository, session)
     if files:
-        session.if_untouched = StandingAnswer(files)
+        session.if_untouched = UntouchedAnswer(files)
     save_session(folder, session)
     remove_old_sessions(repository)
     return Answer(to_person="\n".join(notices))
@@ -150,15 +150,15 @@ def _stop(repository: Repository, folder: Path, hook: Agent, deadline: Deadline)
     notices += watch_plan(repository, session, plan, tree, judgement)
     notices += _notice_edited_settings(repository, session)
     session.if_untouched = None
-    if files and not answer.to_agent and judgement.can_be_reused and judgement.deadline is None:
-        session.if_untouched = StandingAnswer(files, repeat_verdict(judgement))
+    if files and not answer.to_agent and judgement.is_complete:
+        session.if_untouched = UntouchedAnswer(files, repeat_verdict(judgement))
     session.last_stop = LastStop(key, tree, time.time(), [hook])
     save_session(folder, session)
     lines = [line for line in (answer.to_person, *notices) if line]
     return replace(answer, to_person="\n".join(lines))
 
 
-def _open_session(repository: Repository, folder: Path) -> tuple[AgentSession, list[str]]:
+def _open_session(repository: Repository, folder: Path) -> tuple[HookSession, list[str]]:
     """Return the stored session, or else a new one with a notice of why it is new."""
     cause = "no start of this session was recorded"
     try:
@@ -169,7 +169,7 @@ def _open_session(repository: Repository, folder: Path) -> tuple[AgentSession, l
     if session:
         return session, []
     start = default_start(repository)
-    session = AgentSession(start, read_hook_settings(repository.top, start.prefix))
+    session = HookSession(start, read_hook_settings(repository.top, start.prefix))
     session.plans = stored_plans(repository)
     save_session(folder, session)
     remove_old_sessions(repository)
@@ -195,7 +195,7 @@ def _deserves_another_try(judgement: Judgement, deadline: Deadline) -> bool:
 def _judge(
     repository: Repository,
     folder: Path,
-    session: AgentSession,
+    session: HookSession,
     tree: str,
     plan: FoundPlan,
     deadline: Deadline,
@@ -212,7 +212,7 @@ def _judge(
         return Judgement("error", summary, can_be_reused=False)
 
 
-def _notice_edited_settings(repository: Repository, session: AgentSession) -> list[str]:
+def _notice_edited_settings(repository: Repository, session: HookSession) -> list[str]:
     now = read_hook_settings(repository.top, session.start.prefix)
     paths = edited_files(session.hook_settings, now)
     session.hook_settings = now

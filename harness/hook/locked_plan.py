@@ -13,7 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from proofmill.sandbox.git.read_repository import OWN_FOLDER, Repository
+from proofmill.harness.hook.session import locked_plans_root
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically
 
@@ -97,13 +98,13 @@ def unlock_if_met(repository: Repository) -> None:
 
 def ended_locks(repository: Repository) -> list[Path]:
     """Return the folders, of any working tree, that hold only plans which are no longer locked."""
-    folders = _folder(repository).parent.glob("*/")
+    folders = locked_plans_root(repository.common_dir).glob("*/")
     return [each for each in folders if not each.is_symlink() and not (each / _LOCK_FILE).exists()]
 
 
 def _folder(repository: Repository) -> Path:
     name = _sha256(os.fsencode(repository.top))[:24]
-    return repository.common_dir / OWN_FOLDER / "locked-plans" / name
+    return locked_plans_root(repository.common_dir) / name
 
 
 @contextmanager

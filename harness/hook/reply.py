@@ -1,7 +1,7 @@
 """Decides whether a judgement sends the agent back, and in which words."""
 
 from proofmill.harness.hook.events import Answer
-from proofmill.harness.hook.session import AgentSession, Judgement, digest_of
+from proofmill.harness.hook.session import HookSession, Judgement, digest_of
 
 MAX_TIMES_SENT_BACK = 3
 """In a row. The agents' own limits are higher."""
@@ -15,7 +15,7 @@ _ADVICE = (
 )
 
 
-def reply_to(session: AgentSession, judgement: Judgement, *, has_changed: bool) -> Answer:
+def reply_to(session: HookSession, judgement: Judgement, *, has_changed: bool) -> Answer:
     """Return the answer to a stop, and note in the session what the agent was told.
 
     `has_changed` is false if the tree and the plan are as they were at the stop before.
@@ -53,7 +53,7 @@ def repeat_verdict(judgement: Judgement) -> str:
     return f"{_headline(judgement)} Nothing has changed since that verdict."
 
 
-def _unsaid_words(session: AgentSession, judgement: Judgement) -> str:
+def _unsaid_words(session: HookSession, judgement: Judgement) -> str:
     """Return the critique, or a reminder, or "" if the agent has heard all that there is."""
     candidates = []
     if any(problem.digest not in session.told for problem in judgement.problems):

@@ -11,8 +11,8 @@ from proofmill.harness.hook.agent_settings import FORMATS
 from proofmill.harness.hook.agents import Agent
 from proofmill.harness.hook.deadline import Deadline
 from proofmill.harness.hook.error_messages import error_message, missed_deadline_message
-from proofmill.harness.hook.events import Answer, Event, EventKind, format_answer, parse_event
-from proofmill.harness.hook.unchanged import answer_if_untouched
+from proofmill.harness.hook.events import Answer, EventKind, HookEvent, format_answer, parse_event
+from proofmill.harness.hook.untouched import answer_if_untouched
 from proofmill.tasks.errors import InputError, quote
 
 DEFAULT_SECONDS = 540
@@ -58,7 +58,7 @@ def run_hook(agent: Agent, seconds: str | None) -> None:
     output.send(answer)
 
 
-def _answer(event: Event, agent: Agent, deadline: Deadline) -> Answer:
+def _answer(event: HookEvent, agent: Agent, deadline: Deadline) -> Answer:
     if event.kind == EventKind.ABORT:
         return Answer()
     if event.kind == EventKind.STOP:

@@ -61,6 +61,11 @@ class Judgement:
     can_be_reused: bool = True
     """False after a breakdown, which may be over by the next stop."""
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the checks ran to their end."""
+        return self.can_be_reused and self.deadline is None
+
 
 @dataclass
 class LastStop:
@@ -75,7 +80,7 @@ class LastStop:
 
 
 @dataclass(frozen=True)
-class StandingAnswer:
+class UntouchedAnswer:
     """What to say at a stop, for as long as no file is touched. It lets the agent stop."""
 
     fingerprint: str
@@ -83,7 +88,7 @@ class StandingAnswer:
 
 
 @dataclass
-class AgentSession:
+class HookSession:
     """The state of one conversation in one working tree."""
 
     start: Start
@@ -96,7 +101,7 @@ class AgentSession:
     judgements: dict[str, Judgement] = field(default_factory=dict)
     """By the key of their stop, the latest last."""
     last_stop: LastStop | None = None
-    if_untouched: StandingAnswer | None = None
+    if_untouched: UntouchedAnswer | None = None
     times_sent_back: int = 0
     """Since the agent was last allowed to stop."""
     told: list[str] = field(default_factory=list)
@@ -122,12 +127,17 @@ def sessions_root(common_dir: Path) -> Path:
     return common_dir / OWN_FOLDER / "sessions"
 
 
+def locked_plans_root(common_dir: Path) -> Path:
+    """Return the folder that holds the locked plans of a repository's working trees."""
+    return common_dir / OWN_FOLDER / "locked-plans"
+
+
 def session_folder(top: Path, common_dir: Path, session: str) -> Path:
     """Return the folder for one conversation in one working tree. Its id may be any text."""
     return sessions_root(common_dir) / f"{digest_of(str(top))}-{digest_of(session)}"
 
 
-def load_session(folder: Path) -> AgentSession | None:
+def load_session(folder: Path) -> HookSession | None:
     """Return the session in a folder, or None if it has none. Raises UnreadableState."""
     try:
         stored = json.loads((folder / STATE_FILE).read_bytes())
@@ -140,20 +150,20 @@ def load_session(folder: Path) -> AgentSession | None:
         raise UnreadableState from None
 
 
-def _session_from(fields: dict[str, Any]) -> AgentSession:
-    session = AgentSession(**fields)
+def _session_from(fields: dict[str, Any]) -> HookSession:
+    session = HookSession(**fields)
     session.start = Start(**fields["start"])
     if fields["last_stop"]:
         session.last_stop = LastStop(**fields["last_stop"])
     if fields["if_untouched"]:
-        session.if_untouched = StandingAnswer(**fields["if_untouched"])
+        session.if_untouched = UntouchedAnswer(**fields["if_untouched"])
     for key, judgement in fields["judgements"].items():
         problems = [OpenFinding(**problem) for problem in judgement["problems"]]
         session.judgements[key] = Judgement(**judgement | {"problems": problems})
     return session
 
 
-def save_session(folder: Path, session: AgentSession) -> None:
+def save_session(folder: Path, session: HookSession) -> None:
     """Replace the session's file, so that a reader sees the old state or the new."""
     del session.told[:-_MAX_DIGESTS]
     del session.said[:-_MAX_DIGESTS]

@@ -10,7 +10,7 @@ from proofmill.harness.hook.locked_plan import (
     stored_plans,
     unlock_if_met,
 )
-from proofmill.harness.hook.session import AgentSession, Judgement
+from proofmill.harness.hook.session import HookSession, Judgement
 from proofmill.sandbox.git.read_repository import Repository
 
 
@@ -42,7 +42,7 @@ def find_plan(repository: Repository) -> FoundPlan:
     return FoundPlan(lock.file, lock.met_by)
 
 
-def start_watching_plan(repository: Repository, session: AgentSession) -> list[str]:
+def start_watching_plan(repository: Repository, session: HookSession) -> list[str]:
     """End a lock that has done its work, and return a notice of one that stays."""
     unlock_if_met(repository)
     plan = find_plan(repository)
@@ -59,14 +59,13 @@ def start_watching_plan(repository: Repository, session: AgentSession) -> list[s
 
 
 def watch_plan(
-    repository: Repository, session: AgentSession, plan: FoundPlan, tree: str, judgement: Judgement
+    repository: Repository, session: HookSession, plan: FoundPlan, tree: str, judgement: Judgement
 ) -> list[str]:
     """Record whether the plan is met, and return a notice if one was removed or replaced."""
     met_by = None
     if judgement.meets_plan:
         met_by = tree
-    is_whole = judgement.can_be_reused and judgement.deadline is None
-    if plan.file and is_whole and met_by != plan.met_by:
+    if plan.file and judgement.is_complete and met_by != plan.met_by:
         note_items_met(repository, plan.file, met_by)
 
     plans = stored_plans(repository)

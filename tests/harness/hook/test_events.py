@@ -7,7 +7,7 @@ import pytest
 from proofmill.harness.hook.agents import Agent
 from proofmill.harness.hook.events import Answer, EventKind, format_answer, parse_event
 from proofmill.harness.hook.reply import MAX_TIMES_SENT_BACK, reply_to
-from proofmill.harness.hook.session import AgentSession, Judgement, OpenFinding, Start
+from proofmill.harness.hook.session import HookSession, Judgement, OpenFinding, Start
 from proofmill.tasks.errors import InputError
 from support.hooks import start_event, stop_event
 
@@ -71,7 +71,7 @@ def failing(*names, is_failure=True):
 
 
 def replies(*judgements):
-    session = AgentSession(Start(None, "tree", ""), {})
+    session = HookSession(Start(None, "tree", ""), {})
     return [reply_to(session, each, has_changed=True).to_agent for each in judgements]
 
 
@@ -99,7 +99,7 @@ def test_a_failure_that_returns_is_sent_back_in_other_words():
 
 
 def test_the_person_hears_if_the_agent_undoes_its_work_after_a_critique():
-    session = AgentSession(Start(None, "tree", ""), {})
+    session = HookSession(Start(None, "tree", ""), {})
     reply_to(session, failing("a"), has_changed=True)
     unchanged = Judgement("unchanged", "")
     assert "undone its edits" in reply_to(session, unchanged, has_changed=True).to_person
@@ -107,7 +107,7 @@ def test_the_person_hears_if_the_agent_undoes_its_work_after_a_critique():
 
 
 def test_a_failed_tree_that_is_unchanged_goes_to_the_person_each_time():
-    session = AgentSession(Start(None, "tree", ""), {})
+    session = HookSession(Start(None, "tree", ""), {})
     assert reply_to(session, failing("a"), has_changed=True).to_agent
     for _ in range(2):
         answer = reply_to(session, failing("a"), has_changed=False)

@@ -8,10 +8,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from proofmill.harness.hook.events import Answer, Event
-from proofmill.harness.hook.session import UnreadableState, digest_of, load_session, session_folder
+from proofmill.harness.hook.events import Answer, HookEvent
+from proofmill.harness.hook.session import (
+    UnreadableState,
+    digest_of,
+    load_session,
+    locked_plans_root,
+    session_folder,
+)
 from proofmill.harness.hook.watched_settings import read_hook_settings, read_variables
-from proofmill.sandbox.git.command import OWN_FOLDER, SUBMODULE_MODE, GitError, run_plainly
+from proofmill.sandbox.git.command import SUBMODULE_MODE, GitError, run_plainly
 
 _SECOND = 10**9
 # How far apart two edits must be for their times to differ, on old file systems and on others.
@@ -19,7 +25,7 @@ _COARSE_TICK = 2 * _SECOND
 _FINE_TICK = _SECOND // 50
 
 
-def answer_if_untouched(event: Event) -> Answer | None:
+def answer_if_untouched(event: HookEvent) -> Answer | None:
     """Return the answer that the last stop left for this case, or None if it does not apply."""
     with suppress(GitError, OSError, UnreadableState):
         top, common_dir = find_repository(event.folder)
@@ -52,7 +58,7 @@ def fingerprint(top: Path, common_dir: Path, prefix: str) -> str | None:
         return None
     untracked = run_plainly(top, "ls-files", "-z", "--others", "--exclude-standard")
     paths = [row.partition("\t")[2] for row in tracked] + untracked.split("\0")[:-1]
-    paths += sorted(map(str, (common_dir / OWN_FOLDER).glob("locked-plans/*/*")))
+    paths += sorted(map(str, locked_plans_root(common_dir).glob("*/*")))
 
     now = time.time_ns()
     statuses = {}
