@@ -1,6 +1,5 @@
 """A command-line agent as the generator. The files that it leaves are the attempt."""
 
-import json
 import re
 import time
 from collections.abc import Collection, Sequence
@@ -13,7 +12,12 @@ from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.harness.agents.agent_command import AGENT_TIMEOUT, CliAgent, configure_cli_agent
 from proofmill.harness.agents.install import install_agent
 from proofmill.harness.agents.proxy import ModelProxy
-from proofmill.harness.agents.tool_bridge import CALLS_PER_TURN, ToolBridge, run_request
+from proofmill.harness.agents.tool_bridge import (
+    CALLS_PER_TURN,
+    ToolBridge,
+    describe_tools,
+    run_request,
+)
 from proofmill.harness.errors import AgentError
 from proofmill.harness.models.protocol import ToolResult, UserTurn
 from proofmill.harness.models.tools import Tool
@@ -112,7 +116,7 @@ class CliAgentGenerator:
         bridge = ToolBridge(sandbox, agent)
         prompt = attempt.prompt(settings, for_cli_agent=True)
         if agent.preset is None or agent.preset.runs_commands:
-            prompt += f"\n\n{_describe_tools(tools)}"
+            prompt += "\n\n" + render("generator_agent_tools", tools=describe_tools(tools))
         transcript = Transcript(
             "generator", agent.name, "", self.budget, self.emit, agent.is_metered
         )
@@ -159,12 +163,6 @@ class _ToolServer:
                 tools = {tool.name: tool for tool in self.tools}
                 result = run_request(request, tools, self.transcript)
         self.bridge.reply(result)
-
-
-def _describe_tools(tools: Sequence[Tool]) -> str:
-    specs = [tool.spec() for tool in tools]
-    described = [(spec, json.dumps(spec.schema, ensure_ascii=False)) for spec in specs]
-    return render("generator_agent_tools", tools=described)
 
 
 def _read_remarks(sandbox: Sandbox, agent: CliAgent, name: str) -> str:

@@ -1,6 +1,5 @@
 """A command-line agent as planner or reviewer. It answers through the same tools as a model."""
 
-import json
 import logging
 import shlex
 import time
@@ -17,6 +16,7 @@ from proofmill.harness.agents.tool_bridge import (
     MAX_REQUEST_BYTES,
     ToolBridge,
     ToolRequest,
+    describe_tools,
     run_request,
 )
 from proofmill.harness.errors import AgentError
@@ -174,14 +174,13 @@ class AgentSession:
         command = None
         if preset is None or preset.runs_commands:
             command = self._bridge.command
-        specs = [tool.spec() for tool in self._tools.values()]
         return render(
             "cli_agent_request",
             request=self._request,
             files=self._bridge.sandbox.layout.work,
             command=command,
             answer_file=self._bridge.answer_file,
-            tools=[(spec, json.dumps(spec.schema, ensure_ascii=False)) for spec in specs],
+            tools=describe_tools(self._tools.values()),
             feedback=feedback,
         )
 

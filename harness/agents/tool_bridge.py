@@ -2,12 +2,19 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from proofmill.harness.agents.agent_command import CliAgent
 from proofmill.harness.agents.inside.call_tool import MAX_ARGUMENT_BYTES
-from proofmill.harness.models.protocol import Reply, TokenUsage, ToolCall, ToolResult, UserTurn
+from proofmill.harness.models.protocol import (
+    Reply,
+    TokenUsage,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    UserTurn,
+)
 from proofmill.harness.models.remote_model import parse_arguments
 from proofmill.harness.models.tools import Tool, run_call
 from proofmill.harness.roles.record_conversation import Transcript
@@ -83,6 +90,12 @@ class ToolBridge:
         if text.startswith("```") and text.endswith("```"):
             text = text.partition("\n")[2].removesuffix("```")
         return text.strip()
+
+
+def describe_tools(tools: Iterable[Tool]) -> list[tuple[ToolSpec, str]]:
+    """Return each tool's spec with its schema as JSON text, for an agent's prompt."""
+    specs = [tool.spec() for tool in tools]
+    return [(spec, json.dumps(spec.schema, ensure_ascii=False)) for spec in specs]
 
 
 def run_request(

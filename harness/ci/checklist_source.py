@@ -22,6 +22,7 @@ from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import load_plan, parse_plan
 from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.untrusted_settings import forbidden_settings, forbidden_variables
 from proofmill.tasks.settings.model import Settings
 from proofmill.tasks.spec.model import Spec
 
@@ -154,16 +155,13 @@ def restrict_untrusted(criteria: Criteria, change: Change, settings: Settings) -
     classifier = classify_change(settings, change.base, change.tree)
     source_files = {path for path in change.tree if not classifier.is_test_file(path)}
     plan_settings = plan.settings or Settings()
-    env = {
-        name: value
-        for name, value in plan_settings.env.items()
-        if not name.startswith(("PYTEST", "PYTHON"))
-    }
+    forbidden = forbidden_variables(plan)
+    env = {name: value for name, value in plan_settings.env.items() if name not in forbidden}
 
     ignored = []
     if plan.all_retired:
         ignored.append("retires")
-    if plan_settings.model_fields_set - {"env", "app"} or env != plan_settings.env:
+    if forbidden or forbidden_settings(plan):
         ignored.append("settings")
     if source_files & {*plan.files, *plan.hidden_files}:
         ignored.append("files in place of the source")

@@ -19,8 +19,8 @@ from proofmill.harness.ci.checklist_source import (
     restrict_untrusted,
 )
 from proofmill.harness.ci.checkout import Checkout, PullRequest, find_base, find_checkout_top
-from proofmill.harness.ci.evaluation_inputs import PullChange
 from proofmill.harness.ci.fix import fix_pull_request
+from proofmill.harness.ci.pull_change import PullChange
 from proofmill.harness.ci.result import EditKind, PullDetails, PullResult
 from proofmill.harness.config import Options
 from proofmill.harness.record.events import Emit

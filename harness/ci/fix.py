@@ -7,7 +7,7 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.critique import critique
 from proofmill.evaluators.verdict import Note, Verdict
 from proofmill.harness.ci.approval_after_pushes import files_voiding_approval
-from proofmill.harness.ci.evaluation_inputs import PullChange
+from proofmill.harness.ci.pull_change import PullChange
 from proofmill.harness.ci.result import FixResult, PullResult
 from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
 from proofmill.harness.models.endpoint import MissingKey

@@ -1,1 +1,1 @@
-"""The commands that stand apart from the loop: `audit`, `clean`, `demo` and `doctor`."""
+"""The commands that stand apart from the loop: `audit`, `clean`, `demo`, `doctor` and `init`."""

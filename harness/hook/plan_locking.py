@@ -20,6 +20,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.io import dump_plan, load_plan
 from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.untrusted_settings import forbidden_settings, forbidden_variables
 from proofmill.tasks.settings.model import Settings
 
 
@@ -102,11 +103,10 @@ def _weakened_surroundings(old: Plan, new: Plan) -> Iterator[str]:
 def _parts_for_a_person(plan: Plan) -> Iterator[str]:
     if plan.all_retired:
         yield "Only a person can retire a test. Remove `retires`, and tell the user."
-    settings = plan.settings or Settings()
-    forbidden = sorted(settings.model_fields_set - {"env", "app"})
+    forbidden = forbidden_settings(plan)
     if forbidden:
         yield f"Its settings may hold only `env` and `app`, not {join_truncated(forbidden)}."
-    names = [name for name in settings.env if name.startswith(("PYTEST", "PYTHON"))]
+    names = forbidden_variables(plan)
     if names:
         yield f"It may not set {join_truncated(names)} in `env`."
     for item in plan.items:
