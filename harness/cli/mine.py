@@ -60,7 +60,7 @@ def mine(
     If it is interrupted, the same command continues where it stopped.
     """
     from proofmill.harness.bench.mine import command
-    from proofmill.harness.bench.mine.fail_to_pass import ValidationOptions
+    from proofmill.harness.bench.mine.fail_to_pass import ClassifyOptions
     from proofmill.harness.bench.mine.miner import MinerOptions
     from proofmill.harness.cli import exits
 
@@ -74,7 +74,7 @@ def mine(
         revisions=revisions,
         since=since,
         max_tasks=max_tasks,
-        miner=MinerOptions(max_lines, give_names, ValidationOptions(reruns, changed_tests_only)),
+        miner=MinerOptions(max_lines, give_names, ClassifyOptions(reruns, changed_tests_only)),
         validate=validate,
         common=build_options(repo, settings, sandbox, timeout=timeout),
     )

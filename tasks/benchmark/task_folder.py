@@ -28,7 +28,7 @@ from proofmill.tasks.benchmark.task_manifest import (
     load_manifest,
 )
 from proofmill.tasks.errors import InputError, quote, suggest
-from proofmill.tasks.plan.io import dump_plan, load_plan
+from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.text_files import read_text
 
@@ -178,13 +178,9 @@ def _read_wrong_solutions(folder: Path) -> dict[str, TreeEdit]:
 
 def _read_edit(overlay: Path, deletes: tuple[str, ...] = ()) -> TreeEdit:
     """Read an edit from a folder of files and the `.patch` file of the same name, if they exist."""
-    patch_file = _patch_file(overlay)
+    patch_file = overlay.with_name(f"{overlay.name}.patch")
     patch = patch_file.read_bytes() if patch_file.is_file() else b""
     return TreeEdit(read_files(overlay), deletes, patch)
-
-
-def _patch_file(overlay: Path) -> Path:
-    return overlay.with_name(f"{overlay.name}.patch")
 
 
 def read_files(folder: Path) -> TaskFiles:
@@ -216,64 +212,26 @@ def _read_file(path: Path) -> TaskFile:
         raise InputError(message) from None
 
 
-def write_task(task: BenchTask, suite: Path) -> Path:
-    """Create the task's folder in `suite`, such that `load_task` gives the task back."""
-    if not isinstance(task.grading, Plan | NamedTests):
-        raise ValueError("A task folder holds its grading as a plan or as named tests.")
-    if any(edit.deletes for edit in (task.preparation, *task.wrong.values())):
-        raise ValueError("In a task folder, only the solution deletes without a patch.")
+def write_mined_task(task: BenchTask, start: TaskFiles, suite: Path) -> Path:
+    """Create the folder of a task that has named tests, a patch as its solution, and no plan."""
+    tests = task.grading
+    assert isinstance(tests, NamedTests), "a mined task is graded by named tests"
     folder = suite / folder_name(task.name)
-    folder.mkdir(parents=True)
+    (folder / "repo").mkdir(parents=True)
+    write_files(folder / "repo", start)
     (folder / "spec.md").write_text(task.spec, "utf-8")
-    if task.plan:
-        (folder / "plan.yaml").write_text(dump_plan(task.plan), "utf-8")
-    if not isinstance(task.start, TaskCheckout):
-        (folder / "repo").mkdir()
-        write_files(folder / "repo", task.start)
-    _write_grading(folder, task.grading)
-    _write_edit(folder / "solution", task.solution)
-    _write_edit(folder / "patch", task.preparation)
-    wrong = {folder_name(name): edit for name, edit in task.wrong.items()}
-    for name, edit in wrong.items():
-        _write_edit(folder / "wrong" / name, edit)
+    grading = {"version": 1, "FAIL_TO_PASS": tests.fail_to_pass, "PASS_TO_PASS": tests.pass_to_pass}
+    (folder / "grading.json").write_text(json.dumps(grading, indent=1) + "\n")
+    (folder / "tests.patch").write_bytes(tests.patch)
+    (folder / "solution.patch").write_bytes(task.solution.patch)
+
+    manifest: dict[str, object] = {"version": 1, "title": task.title, "kind": task.kind}
+    if task.settings:
+        manifest["settings"] = dict(task.settings)
+    manifest["origin"] = dict(task.origin)
     # The manifest comes last, so that a folder that was cut short is never read as a task.
-    (folder / MANIFEST).write_text(format_manifest(_manifest_table(task, folder)), "utf-8")
+    (folder / MANIFEST).write_text(format_manifest(manifest), "utf-8")
     return folder
-
-
-def _write_grading(folder: Path, grading: Plan | NamedTests) -> None:
-    if isinstance(grading, Plan):
-        (folder / "grading.yaml").write_text(dump_plan(grading), "utf-8")
-        return
-    tests = {
-        "version": 1,
-        "FAIL_TO_PASS": grading.fail_to_pass,
-        "PASS_TO_PASS": grading.pass_to_pass,
-    }
-    (folder / "grading.json").write_text(json.dumps(tests, indent=1) + "\n")
-    _write_edit(folder / "tests", TreeEdit(patch=grading.patch))
-
-
-def _write_edit(overlay: Path, edit: TreeEdit) -> None:
-    write_files(overlay, edit.files)
-    if edit.patch:
-        overlay.parent.mkdir(exist_ok=True)
-        _patch_file(overlay).write_bytes(edit.patch)
-
-
-def _manifest_table(task: BenchTask, folder: Path) -> dict[str, object]:
-    """Return the content of `task.toml`, without the keys that have their default."""
-    optional: dict[str, object] = {}
-    if isinstance(task.start, TaskCheckout):
-        optional["repo"] = os.path.relpath(task.start.folder.resolve(), folder.resolve())
-        optional["commit"] = task.start.commit
-    optional["deletes"] = task.solution.deletes
-    optional["conflict"] = bool(task.conflict_items)
-    optional["conflict_items"] = task.conflict_items
-    optional["settings"] = dict(task.settings)
-    optional["origin"] = dict(task.origin)
-    given = {key: value for key, value in optional.items() if value}
-    return {"version": 1, "title": task.title, "kind": task.kind, **given}
 
 
 def write_files(folder: Path, files: TaskFiles) -> None:

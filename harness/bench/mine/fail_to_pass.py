@@ -20,7 +20,7 @@ from proofmill.harness.bench.grading.run_task_tests import (
     has_passed,
 )
 from proofmill.harness.bench.mine.candidates import CandidateCommit, SkipCommit
-from proofmill.harness.bench.mine.required_names import parse_python
+from proofmill.harness.bench.mine.required_names import syntax_nodes
 from proofmill.sandbox import cache
 from proofmill.sandbox.git.tree import Tree
 
@@ -34,7 +34,7 @@ _CLOCK_CALL = re.compile(
 
 
 @dataclass(frozen=True)
-class ValidationOptions:
+class ClassifyOptions:
     """How thoroughly a commit's tests are run."""
 
     reruns: int = 2
@@ -72,7 +72,7 @@ class CommitTests(BaseModel):
 
 
 def classify_tests(
-    runtime: EvaluationRuntime, candidate: CandidateCommit, options: ValidationOptions
+    runtime: EvaluationRuntime, candidate: CandidateCommit, options: ClassifyOptions
 ) -> CommitTests:
     """Run the commit's tests on the source before and after it.
 
@@ -110,7 +110,7 @@ def classify_tests(
 
 
 def _compare(
-    candidate: CandidateCommit, before: TaskTests, after: TaskTests, options: ValidationOptions
+    candidate: CandidateCommit, before: TaskTests, after: TaskTests, options: ClassifyOptions
 ) -> CommitTests:
     test_files = candidate.test_files
     tree = candidate.change.tree
@@ -205,7 +205,7 @@ def _self_timing_functions(code: str) -> set[str]:
     if not _CLOCK_CALL.search(code):
         return set()
     names = set()
-    for node in parse_python(code):
+    for node in syntax_nodes(code):
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             continue
         try:

@@ -17,7 +17,7 @@ from proofmill.harness.bench.mine.candidates import (
     check_commit_shape,
     to_candidate,
 )
-from proofmill.harness.bench.mine.fail_to_pass import CommitTests, ValidationOptions, classify_tests
+from proofmill.harness.bench.mine.fail_to_pass import ClassifyOptions, CommitTests, classify_tests
 from proofmill.harness.bench.mine.required_names import find_required_names
 from proofmill.harness.bench.trial_repo import NOT_TASK_SETTINGS, patch_between
 from proofmill.harness.config import Options, SettingsLayers
@@ -44,7 +44,7 @@ class MinerOptions:
     max_lines: int
     give_names: bool = False
     """Add the names that the tests require to the spec, and do not skip the commit for them."""
-    validation: ValidationOptions = field(default_factory=ValidationOptions)
+    classify: ClassifyOptions = field(default_factory=ClassifyOptions)
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Miner:
         results = []
         for choice in dated_environments(runtime, candidate.change.base, shared_day, day):
             dated = with_environment(runtime, choice)
-            tests = classify_tests(dated, candidate, self._options.validation)
+            tests = classify_tests(dated, candidate, self._options.classify)
             if not tests.blames_environment:
                 return tests, dated.settings
             results.append((tests, dated.settings))

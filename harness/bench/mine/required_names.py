@@ -2,11 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from proofmill.sandbox.git.change import Change
+from proofmill.sandbox.git.parse_project_files import parse_python
 
 _MIN_STRING_LENGTH = 4
 # Python's and mock's own errors for a name that does not exist.
@@ -70,13 +70,12 @@ def find_required_names(
     )
 
 
-def parse_python(code: str | bytes) -> list[ast.AST]:
+def syntax_nodes(code: str) -> list[ast.AST]:
     """Return all the nodes of a Python file, or none if it cannot be parsed."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return list(ast.walk(ast.parse(code)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    module = parse_python(code)
+    if module is None:
         return []
+    return list(ast.walk(module))
 
 
 def _words_in_spec(spec: str) -> set[str]:
@@ -93,13 +92,10 @@ def _words_in_spec(spec: str) -> set[str]:
 def _added_nodes(change: Change, paths: Collection[str]) -> Iterator[ast.AST]:
     """Yield the syntax nodes that start on an added line, apart from docstrings."""
     for path in paths:
-        if not path.endswith(".py"):
-            continue
-        code = change.tree.read(path)
-        if code is None:
+        if not path.endswith(".py") or path not in change.tree:
             continue
         added_lines = change.added_lines(path)
-        nodes = parse_python(code)
+        nodes = syntax_nodes(change.tree.text(path))
         bare_expressions = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:
             is_docstring = isinstance(node, ast.Constant) and id(node) in bare_expressions

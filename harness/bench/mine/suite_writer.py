@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -18,7 +17,7 @@ from proofmill.tasks.benchmark.harbor import is_harbor_task
 from proofmill.tasks.benchmark.jsonl import JsonRow, read_rows
 from proofmill.tasks.benchmark.model import BenchTask, TaskFile
 from proofmill.tasks.benchmark.swebench import PROOFMILL_FIELD, as_instance
-from proofmill.tasks.benchmark.task_folder import task_folders, write_files, write_task
+from proofmill.tasks.benchmark.task_folder import task_folders, write_files, write_mined_task
 from proofmill.tasks.benchmark.task_manifest import MANIFEST
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically
@@ -66,7 +65,7 @@ class FolderSuiteWriter:
             path: TaskFile(entry.fetch(), entry.mode) for path, entry in starting_files.items()
         }
         with self._unfinished_folder() as folder:
-            written = write_task(replace(task, start=files), Path(folder))
+            written = write_mined_task(task, files, Path(folder))
             written.rename(self._path / written.name)
 
     def _unfinished_folder(self) -> tempfile.TemporaryDirectory[str]:

@@ -9,9 +9,9 @@ import pytest
 from proofmill.tasks.benchmark.imported_answers import read_answers
 from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import EXECUTABLE, LINK, NamedTests, TaskFile, TreeEdit
-from proofmill.tasks.benchmark.task_folder import load_task, read_files, write_task
+from proofmill.tasks.benchmark.task_folder import load_task, read_files, write_mined_task
 from proofmill.tasks.errors import InputError
-from support.suites import make_conflict, make_task, problem, write_rows
+from support.suites import make_task, problem, write_rows
 
 ROWS = [problem(1), problem(2) | {"prompt": 'def add(n):\n    """Caf\u00e9\u2028."""\n'}]
 LINES = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in ROWS)
@@ -83,15 +83,17 @@ def test_bad_folders(tmp_path, files, manifest, message):
 def test_a_written_task_loads_the_same(tmp_path):
     files = {"bin/go": TaskFile(b"\xff\r\n", EXECUTABLE), "go": TaskFile(b"bin/go", LINK)}
     task = replace(
-        load_task(make_conflict(tmp_path / "task")),
+        load_task(make_task(tmp_path / "task")),
+        plan=None,
+        wrong={},
         title='A "title" \U0001f600\x7f',
         start=files,
         grading=NamedTests(("t.py::a[x y]",), (), b"a patch\r\n"),
-        solution=TreeEdit(files, ("old",), b"another\n"),
+        solution=TreeEdit(patch=b"another\n"),
         settings={"environment": {"version": "1.10"}},
         origin={"a.b": "c"},
     )
-    loaded = load_task(write_task(task, tmp_path / "suite"))
+    loaded = load_task(write_mined_task(task, files, tmp_path / "suite"))
     assert replace(loaded, start=read_files(loaded.start.folder)) == task
 
 
