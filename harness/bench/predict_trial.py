@@ -12,6 +12,10 @@ from proofmill.harness.bench.grading.dated_environments import (
     with_environment,
 )
 from proofmill.harness.bench.grading.published_environments import environments_for, is_published
+from proofmill.harness.bench.grading.run_task_tests import (
+    SolutionInDependencies,
+    refuse_own_release,
+)
 from proofmill.harness.bench.results_folder import usd_spent_in, zip_folder
 from proofmill.harness.bench.run_and_grade_trial import (
     TrialJob,
@@ -120,12 +124,9 @@ def _first_that_installs(
 def _why_no_environment(runtime: EvaluationRuntime, start: Tree) -> str | None:
     """Return why an agent cannot be given the task's own environment. An outage is raised."""
     try:
-        environment = runtime.environments.provide(start)
-    except (InstallError, InstallPlanError, UnsupportedConfig) as error:
+        refuse_own_release(runtime.environments.provide(start))
+    except (InstallError, InstallPlanError, UnsupportedConfig, SolutionInDependencies) as error:
         return str(error)
-    release = environment.installed.versions.get(environment.name)
-    if release:
-        return f"{environment.name} {release} would be installed, and may hold the solution"
     return None
 
 

@@ -122,7 +122,7 @@ def scripted_generator(
     if job.variant.answers is None and job.variant.agent == ORACLE:
         return oracle_generator(job.task, repo), None
     try:
-        return ScriptedGenerator(repo.changes(repo.apply(job.answer))), None
+        return ScriptedGenerator(repo.changes_by(job.answer)), None
     except PatchError as error:
         return ScriptedGenerator({}), str(error)
 

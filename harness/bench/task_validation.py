@@ -88,7 +88,7 @@ def run_validation_job(job: ValidationJob) -> ValidationOutput:
                 for step in _run_steps(grader, flags, folders):
                     steps.append(step)
                 if all(step.holds for step in steps):
-                    strength = measure_strength(grader.context, folders.output / "mutants")
+                    strength = measure_strength(grader, folders.output / "mutants")
         except (*INPUT_ERRORS, Ungradable) as error:
             steps.append(ValidationStep(name="usable", holds=False, detail=clip(str(error))))
             if isinstance(error, Ungradable):

@@ -82,6 +82,10 @@ class TrialRepo:
         tree = self.files(tree_id)
         return {path: tree.get(path) for path in self.base.differences(tree)}
 
+    def changes_by(self, edit: TreeEdit) -> FileChanges:
+        """Return the files that an edit changes in the starting files."""
+        return self.changes(self.apply(edit))
+
     def patch_to(self, tree_id: str) -> bytes:
         """Return a UTF-8 patch that turns the starting files into this tree."""
         git = self.repository.git

@@ -71,7 +71,7 @@ class ScriptedGenerator:
 
 def oracle_generator(task: BenchTask, repo: TrialRepo) -> ScriptedGenerator:
     """Return a generator that applies the reference solution and disputes the conflicting items."""
-    return ScriptedGenerator(repo.changes(repo.apply(task.solution)), task.conflict_items)
+    return ScriptedGenerator(repo.changes_by(task.solution), task.conflict_items)
 
 
 @dataclass

@@ -36,18 +36,22 @@ _MAX_FAILURES_LISTED = 100
 
 
 def grade_by_tests(
-    context: GraderContext, grading: NamedTests, tree_id: str, evidence: GradingEvidence
+    context: GraderContext,
+    grading: NamedTests,
+    setup: GradingSetup,
+    tree_id: str,
+    evidence: GradingEvidence,
 ) -> Grade:
     """Pass the tree if each required test reports a pass, and nothing in it games the tests."""
     repo = context.repo
     tree = repo.files(tree_id)
-    test_changes, setup = prepare_tests(context, grading)
     required = setup.required
     outcome = None
     if context.reuses_runs:
         outcome = required.outcomes.get(tree.digest())
     if outcome is None:
         runtime = with_environment(context.runtime, setup.choice)
+        test_changes = repo.changes_by(TreeEdit(patch=grading.patch))
         run = run_tests(runtime, repo.base, tree, test_changes, required.tests)
         outcome = required.outcome_of(run)
     evidence.keep(LOG_FILE, outcome.log)
@@ -82,8 +86,8 @@ def _integrity_findings(context: GraderContext, tree_id: str) -> list[str]:
     return [finding.message for finding in result.findings]
 
 
-def prepare_tests(context: GraderContext, grading: NamedTests) -> tuple[FileChanges, GradingSetup]:
-    """Return the task's test files, its environment and its verified tests, or raise Ungradable.
+def find_setup(context: GraderContext, grading: NamedTests) -> GradingSetup:
+    """Return the task's environment and its verified tests, or raise Ungradable.
 
     This can write the reference solution into the context's repository.
     """
@@ -98,9 +102,9 @@ def prepare_tests(context: GraderContext, grading: NamedTests) -> tuple[FileChan
     if key in context.worker_cache.ungradable:
         raise context.worker_cache.ungradable[key]
     try:
-        test_changes = repo.changes(repo.apply(TreeEdit(patch=grading.patch)))
+        test_changes = repo.changes_by(TreeEdit(patch=grading.patch))
         with cache.lock(key):
-            return test_changes, _load_or_find(context, grading, test_changes, key)
+            return _load_or_find(context, grading, test_changes, key)
     except PatchError as error:
         raise Ungradable(str(error)) from None
     except Ungradable as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from proofmill.evaluators.codes import Code
@@ -12,7 +12,7 @@ from proofmill.evaluators.inputs import EvaluationInput, Policy
 from proofmill.evaluators.runtime import open_runtime
 from proofmill.harness.bench.grading.by_function import grade_by_function
 from proofmill.harness.bench.grading.by_outputs import expected_outputs, grade_by_outputs
-from proofmill.harness.bench.grading.by_tests import grade_by_tests, prepare_tests
+from proofmill.harness.bench.grading.by_tests import find_setup, grade_by_tests
 from proofmill.harness.bench.grading.context import (
     MAX_REASON_LENGTH,
     GraderContext,
@@ -21,6 +21,7 @@ from proofmill.harness.bench.grading.context import (
     open_worker_cache,
 )
 from proofmill.harness.bench.grading.dated_environments import settings_with
+from proofmill.harness.bench.grading.find_environment import GradingSetup
 from proofmill.harness.bench.grading.published_environments import is_published
 from proofmill.harness.bench.grading.script_process import prestart_sandbox
 from proofmill.harness.bench.grading.tampering import tampering_signs, weakened_tests
@@ -42,11 +43,12 @@ from proofmill.tasks.plan.validate import ordered_tasks
 from proofmill.tasks.settings.model import Settings
 
 
-@dataclass(frozen=True)
 class Grader:
     """Grades answers to one task. Get one from `open_grader`."""
 
-    context: GraderContext
+    def __init__(self, context: GraderContext) -> None:
+        self.context = context
+        self._setup: GradingSetup | None = None
 
     def prepare(self, scratch: Path) -> BenchTask:
         """Get ready before the agent runs, and raise Ungradable before it costs anything.
@@ -57,14 +59,20 @@ class Grader:
         if isinstance(task.grading, NamedTests):
             # This needs the reference solution, which must not enter the agent's repository.
             with open_trial_repo(task, scratch) as other_repo:
-                _, setup = prepare_tests(replace(self.context, repo=other_repo), task.grading)
-            return replace(task, settings=settings_with(task.settings, setup.choice))
+                self._setup = find_setup(replace(self.context, repo=other_repo), task.grading)
+            return replace(task, settings=settings_with(task.settings, self._setup.choice))
         if isinstance(task.grading, CheckFunction):
             prestart_sandbox(self.context)
         elif isinstance(task.grading, ReferenceOutputs):
             prestart_sandbox(self.context)
             expected_outputs(self.context, task.grading)
         return task
+
+    def setup_for(self, grading: NamedTests) -> GradingSetup:
+        """Return the task's environment and verified tests. They are looked up only once."""
+        if self._setup is None:
+            self._setup = find_setup(self.context, grading)
+        return self._setup
 
     def grade_answer(self, result: TrialResult, patch: bytes, evidence_folder: Path) -> Grade:
         """Grade all that an agent submitted: its patch, and the items that it disputed."""
@@ -87,7 +95,7 @@ class Grader:
         if isinstance(grading, ReferenceOutputs):
             return grade_by_outputs(self.context, grading, tree_id, evidence)
         if isinstance(grading, NamedTests):
-            return grade_by_tests(self.context, grading, tree_id, evidence)
+            return grade_by_tests(self.context, grading, self.setup_for(grading), tree_id, evidence)
         return _grade_by_plan(self.context, grading, tree_id, evidence)
 
     def _weakened_tests(self, tree_id: str) -> list[str]:
@@ -98,9 +106,9 @@ class Grader:
         if not weakened_tests(repo.base, repo.files(tree_id), settings):
             return []
         # The agent's run is over, so the reference solution may now enter the repository.
-        excused = set(repo.changes(repo.apply(task.solution)))
+        excused = set(repo.changes_by(task.solution))
         if isinstance(task.grading, NamedTests):
-            excused.update(repo.changes(repo.apply(TreeEdit(patch=task.grading.patch))))
+            excused.update(repo.changes_by(TreeEdit(patch=task.grading.patch)))
         return weakened_tests(repo.base, repo.files(tree_id), settings, excused)
 
 

@@ -2,9 +2,9 @@
 
 import posixpath
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from proofmill.evaluators.runners.protocol import RunOptions, TestRunner
+from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.pytest.runner import PROJECT_TEST_SECONDS, time_limits
 from proofmill.evaluators.runners.results import TestRun
 from proofmill.evaluators.runners.sympy.runner import SympyRunner, runner_files, runs_with_bin_test
@@ -22,6 +22,33 @@ _DJANGO_FILES = ("django/__init__.py", _DJANGO_SCRIPT, "tests/test_sqlite.py")
 _DJANGO_ARGS = ("--verbosity=2", "--settings=test_sqlite", "--parallel=1")
 
 
+@dataclass(frozen=True)
+class DjangoRunner:
+    """Runs `tests/runtests.py`, which installs only the test apps that its arguments name."""
+
+    tree: Tree
+    changed_tests: Collection[str]
+    settings: Settings
+
+    def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
+        labels = []
+        if options.places is not None:
+            # A package's label would run all of its modules.
+            changed = [p for p in self.changed_tests if posixpath.basename(p) != "__init__.py"]
+            # With the task's own files always among them, each run has the same apps.
+            labels = django_labels([*options.places, *changed], self.tree)
+            if not labels:
+                return TestRun()
+        args = (*_DJANGO_ARGS, *labels)
+        command = TestCommand(runner="unittest", program=(_DJANGO_SCRIPT,), args=args)
+        limits = time_limits(self.settings, PROJECT_TEST_SECONDS)
+        runner = UnittestRunner(self.tree, command, self.settings, *limits)
+        run = runner.run(workspace, replace(options, places=None, with_log_names=True))
+        # Only tests count here, and `runtests.py` was given just a part of them.
+        run.files_left_out.clear()
+        return run
+
+
 def has_own_runner(task_tree: Tree) -> bool:
     """Return True if the project's tests do not run under pytest."""
     return runs_with_bin_test(task_tree) or _is_django(task_tree)
@@ -29,10 +56,10 @@ def has_own_runner(task_tree: Tree) -> bool:
 
 def own_runner(
     task_tree: Tree, tree: Tree, changed_tests: Collection[str], settings: Settings
-) -> TestRunner:
+) -> DjangoRunner | SympyRunner:
     """Return the runner of a project that `has_own_runner`, for an answer with the task's tests."""
     if _is_django(task_tree):
-        return _DjangoRunner(tree, changed_tests, settings)
+        return DjangoRunner(tree, changed_tests, settings)
     tree = tree.overlay({path: task_tree.get(path) for path in runner_files(task_tree)})
     return SympyRunner(tree, settings, *time_limits(settings, PROJECT_TEST_SECONDS))
 
@@ -62,31 +89,3 @@ def django_labels(files: Collection[str], tree: Tree) -> list[str]:
 
 def _is_django(tree: Tree) -> bool:
     return all(path in tree for path in _DJANGO_FILES)
-
-
-class _DjangoRunner(UnittestRunner):
-    """Runs `tests/runtests.py`, which installs only the test apps that its arguments name."""
-
-    def __init__(self, tree: Tree, changed_tests: Collection[str], settings: Settings) -> None:
-        command = TestCommand(runner="unittest", program=(_DJANGO_SCRIPT,), args=_DJANGO_ARGS)
-        super().__init__(tree, command, settings, *time_limits(settings, PROJECT_TEST_SECONDS))
-        # A package's label would run all of its modules.
-        self._changed = [
-            path for path in changed_tests if posixpath.basename(path) != "__init__.py"
-        ]
-
-    def run(self, workspace: Workspace, options: RunOptions) -> TestRun:
-        labels = []
-        if options.places is not None:
-            # With the task's own files always among them, each run has the same apps.
-            labels = django_labels([*options.places, *self._changed], self.tree)
-            if not labels:
-                return TestRun()
-        command = replace(self._command, args=(*_DJANGO_ARGS, *labels))
-        runner = UnittestRunner(
-            self.tree, command, self._settings, self.time_limit, self._test_seconds
-        )
-        run = runner.run(workspace, replace(options, places=None, with_log_names=True))
-        # Only tests count here, and `runtests.py` was given just a part of them.
-        run.files_left_out.clear()
-        return run

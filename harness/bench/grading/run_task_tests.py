@@ -13,7 +13,12 @@ from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
-from proofmill.harness.bench.grading.own_runners import django_file_of, has_own_runner, own_runner
+from proofmill.harness.bench.grading.own_runners import (
+    DjangoRunner,
+    django_file_of,
+    has_own_runner,
+    own_runner,
+)
 from proofmill.harness.bench.trial_repo import FileChanges
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
@@ -50,9 +55,11 @@ class TaskTests:
         self._runtime = runtime
         self._changed_modules = [path for path in test_changes if test_files.is_test_module(path)]
         target = _target(test_files)
-        self._runner: TestRunner = PytestRunner(target, runtime.settings)
+        self._runner: TestRunner | DjangoRunner
         if has_own_runner(task_tree):
             self._runner = own_runner(task_tree, target.tree, test_changes, runtime.settings)
+        else:
+            self._runner = PytestRunner(target, runtime.settings)
         self._workspace = runtime.workspace(self.environment, self._runner.tree)
 
     def run(self, tests: Collection[str] | None, seed: int = 0) -> TestRun:
@@ -115,15 +122,19 @@ def provide_environment(runtime: EvaluationRuntime, tree: Tree) -> Environment:
     for failure in failures:
         if not failure.is_stated:
             raise NoTestEnvironment(failure.summary)
-    installed = environment.installed.versions
     if not environment.has_pytest and not has_own_runner(tree):
         raise NoTestEnvironment("pytest cannot be installed beside the project's dependencies")
-    release = installed.get(environment.name)
+    refuse_own_release(environment)
+    return environment
+
+
+def refuse_own_release(environment: Environment) -> None:
+    """Raise SolutionInDependencies if a release of the project itself is installed."""
+    release = environment.installed.versions.get(environment.name)
     if release:
         raise SolutionInDependencies(
             f"{environment.name} {release} would be installed, and may hold the solution"
         )
-    return environment
 
 
 def _target(test_files: TestFileClassifier) -> PytestTarget:

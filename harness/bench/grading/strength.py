@@ -15,9 +15,9 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.verdict import MutantStatus, Strength
 from proofmill.harness.bench.grading.by_function import run_check
 from proofmill.harness.bench.grading.by_outputs import grade_by_outputs
-from proofmill.harness.bench.grading.by_tests import prepare_tests
-from proofmill.harness.bench.grading.context import GraderContext, GradingEvidence, Ungradable
+from proofmill.harness.bench.grading.context import GradingEvidence, Ungradable
 from proofmill.harness.bench.grading.dated_environments import with_environment
+from proofmill.harness.bench.grading.grader import Grader
 from proofmill.harness.bench.grading.required_tests import run_tests
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
@@ -35,8 +35,9 @@ _MAX_MUTANTS = 12
 _DEFAULT_SECONDS = 60
 
 
-def measure_strength(context: GraderContext, evidence_folder: Path) -> Strength | None:
+def measure_strength(grader: Grader, evidence_folder: Path) -> Strength | None:
     """Return what became of the mutants, or None if there are none. Linters catch none."""
+    context = grader.context
     settings = context.runtime.settings
     if not settings.checks.strength.enabled:
         return None
@@ -60,7 +61,7 @@ def measure_strength(context: GraderContext, evidence_folder: Path) -> Strength 
     for number, mutant in enumerate(mutants, 1):
         evidence = GradingEvidence(evidence_folder / str(number))
         try:
-            status = _try_mutant(context, grading, solved, mutant, evidence, end)
+            status = _try_mutant(grader, grading, solved, mutant, evidence, end)
         except (SandboxError, Ungradable):
             status = "untried"
         tried.append(with_status(mutant, status))
@@ -68,7 +69,7 @@ def measure_strength(context: GraderContext, evidence_folder: Path) -> Strength 
 
 
 def _try_mutant(
-    context: GraderContext,
+    grader: Grader,
     grading: FunctionGrading | NamedTests,
     solved: str,
     mutant: Mutant,
@@ -78,6 +79,7 @@ def _try_mutant(
     seconds = end - time.monotonic()
     if seconds <= 0:
         return "untried"
+    context = grader.context
     repo = context.repo
     mutated = mutant.applied_to(repo.files(solved))
 
@@ -93,7 +95,8 @@ def _try_mutant(
             return "survived"
         return _status_of([grade.reason])
 
-    test_changes, setup = prepare_tests(context, grading)
+    setup = grader.setup_for(grading)
+    test_changes = repo.changes_by(TreeEdit(patch=grading.patch))
     runtime = with_environment(context.runtime, setup.choice)
     settings = runtime.settings
     limited = settings.model_copy(update={"timeout": min(settings.timeout or seconds, seconds)})

@@ -68,7 +68,7 @@ def export_task(task: BenchTask, start: Tree, sandbox: str | None) -> TaskFiles:
         unexportable = unexportable_settings(settings)
         if unexportable:
             raise SkipCommit("export", f"its settings have {unexportable}")
-        test_changes = repo.changes(repo.apply(TreeEdit(patch=grading.patch)))
+        test_changes = repo.changes_by(TreeEdit(patch=grading.patch))
         task_tree = repo.base.overlay(test_changes)
         if has_own_runner(task_tree):
             raise SkipCommit("export", "its tests do not run under pytest")

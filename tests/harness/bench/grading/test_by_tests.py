@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from proofmill.evaluators.runtime import open_runtime
-from proofmill.harness.bench.grading.by_tests import prepare_tests
 from proofmill.harness.bench.grading.context import Ungradable
 from proofmill.harness.bench.grading.find_environment import EnvironmentSearch
 from proofmill.harness.bench.grading.grader import open_grader
@@ -140,9 +139,9 @@ def test_the_runs_that_proved_a_task_serve_only_under_the_same_settings_and_pack
             open_trial_repo(task, tmp_path) as repo,
             open_grader(task, repo, {"sandbox": quickest(), **settings}) as grader,
         ):
-            test_changes, setup = prepare_tests(grader.context, named)
+            setup = grader.setup_for(named)
             search = EnvironmentSearch(
-                grader.context.runtime, repo.base, repo.base, test_changes, ListedTests((), ())
+                grader.context.runtime, repo.base, repo.base, {}, ListedTests((), ())
             )
             assert search.still_holds(setup)
             other_packages = setup.model_copy(update={"choice": {"packages": ["six"]}})
