@@ -272,7 +272,7 @@ def bench(
 ) -> BenchResult:
     """Compare agents, models and strategies on a suite, or validate its tasks."""
     # Imported here, so that a caller of `check` does not wait for it.
-    from proofmill.harness.bench import command, variants  # noqa: PLC0415
+    from proofmill.harness.bench import command_setup, measure_command, validate_command, variants  # noqa: PLC0415
 
     if isinstance(answers, str | PathLike):
         answers = [answers]
@@ -284,7 +284,7 @@ def bench(
         "max_minutes": max_minutes,
     }
     relay = ProgressRelay(progress)
-    options = command.BenchOptions(
+    options = command_setup.BenchOptions(
         suite=str(suite),
         task_patterns=_names(task),
         choices=variants.VariantChoices(
@@ -308,7 +308,7 @@ def bench(
         on_job=relay.trial_ended,
     )
     relay.send(ProgressEvent(kind="started", text=f"Started the benchmark {suite}"))
-    work = command.validate if validate else command.measure
+    work = validate_command.validate if validate else measure_command.measure
     try:
         code, document = work(Screen(io.StringIO()), options)
         assert isinstance(document, dict)

@@ -16,8 +16,7 @@ from proofmill.harness.bench.grading.run_task_tests import (
     SolutionInDependencies,
     refuse_own_release,
 )
-from proofmill.harness.bench.results_folder import usd_spent_in, zip_folder
-from proofmill.harness.bench.run_and_grade_trial import (
+from proofmill.harness.bench.jobs import (
     TrialJob,
     TrialOutput,
     check_worker_version,
@@ -25,6 +24,7 @@ from proofmill.harness.bench.run_and_grade_trial import (
     open_job_folders,
     scripted_generator,
 )
+from proofmill.harness.bench.results_folder import usd_spent_in, zip_folder
 from proofmill.harness.bench.trial_record import Trial
 from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo, task_settings
 from proofmill.harness.bench.trial_runner import TrialRunner

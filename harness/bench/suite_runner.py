@@ -7,9 +7,10 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from proofmill.harness.bench.jobs import TrialJob, TrialOutput
 from proofmill.harness.bench.predict_trial import run_prediction_job
 from proofmill.harness.bench.results_folder import Manifest, ResultStore
-from proofmill.harness.bench.run_and_grade_trial import TrialJob, TrialOutput, run_trial_job
+from proofmill.harness.bench.run_and_grade_trial import run_trial_job
 from proofmill.harness.bench.strategies import parse_strategy
 from proofmill.harness.bench.trial_record import (
     PATCH_FILE,

@@ -9,12 +9,12 @@ from proofmill.evaluators.verdict import FrozenModel, Strength
 from proofmill.harness.bench.grading.context import GradingEvidence, Ungradable
 from proofmill.harness.bench.grading.grader import Grader, open_grader, require_gradable
 from proofmill.harness.bench.grading.strength import measure_strength
-from proofmill.harness.bench.results_folder import zip_folder
-from proofmill.harness.bench.run_and_grade_trial import (
+from proofmill.harness.bench.jobs import (
     JobFolders,
     job_error_message,
     open_job_folders,
 )
+from proofmill.harness.bench.results_folder import zip_folder
 from proofmill.harness.bench.strategies import GENERATOR_ONLY
 from proofmill.harness.bench.trial_record import PATCH_FILE, Grade, TrialResult
 from proofmill.harness.bench.trial_repo import TrialRepo, open_trial_repo

@@ -82,7 +82,7 @@ def bench(
     Flags that name agents, answers, models, strategies or tasks can be given several times.
     """
     from proofmill.harness.agents.agent_flags import agents_from_commands
-    from proofmill.harness.bench import command
+    from proofmill.harness.bench import command_setup, measure_command, validate_command
     from proofmill.harness.bench.variants import VariantChoices
     from proofmill.harness.cli import exits
     from proofmill.harness.report.safe_terminal_writer import Screen
@@ -104,7 +104,7 @@ def bench(
             models=model or [],
             strategies=strategy or [],
         )
-        options = command.BenchOptions(
+        options = command_setup.BenchOptions(
             suite=suite,
             task_patterns=task or [],
             choices=choices,
@@ -122,7 +122,7 @@ def bench(
             worker_setup=enable_logging if logger.isEnabledFor(logging.DEBUG) else None,
         )
         if validate:
-            return command.validate(screen, options)
-        return command.measure(screen, options)
+            return validate_command.validate(screen, options)
+        return measure_command.measure(screen, options)
 
     exits.finish(as_json, run)

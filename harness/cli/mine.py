@@ -78,9 +78,4 @@ def mine(
         validate=validate,
         common=build_options(repo, settings, sandbox, timeout=timeout),
     )
-    if validate:
-        from proofmill.harness.bench.command import mine_and_validate
-
-        exits.finish(as_json, lambda screen: mine_and_validate(screen, options))
-    else:
-        exits.finish(as_json, lambda screen: command.mine(screen, options))
+    exits.finish(as_json, lambda screen: command.mine(screen, options))

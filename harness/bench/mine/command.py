@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from proofmill.evaluators.formatting import join_truncated, pluralize
+from proofmill.harness.bench.command_setup import BenchOptions
 from proofmill.harness.bench.mine.candidates import (
     SKIP_REASONS,
     HistoryCommit,
@@ -20,6 +21,7 @@ from proofmill.harness.bench.mine.candidates import (
 from proofmill.harness.bench.mine.harbor.container import unexportable_settings
 from proofmill.harness.bench.mine.miner import Miner, MinerOptions
 from proofmill.harness.bench.mine.suite_writer import SuiteWriter, open_suite_writer
+from proofmill.harness.bench.validate_command import validate
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.record.result import ExitCode
 from proofmill.harness.report.safe_terminal_writer import Screen
@@ -94,7 +96,12 @@ class MiningResult(BaseModel):
 
 
 def mine(screen: Screen, options: MineOptions) -> tuple[int, dict[str, object]]:
-    """Mine the history into a suite. Return the exit code and the JSON document."""
+    """Mine a suite, and validate it if asked to. Return the exit code and the JSON document."""
+    if options.validate and options.format == "harbor":
+        raise InputError(
+            "--validate uses `bench`, which does not run Harbor tasks. Leave it out, and check "
+            "them with `harbor run --agent oracle`."
+        )
     try:
         result = _walk_history(screen, options)
     except KeyboardInterrupt:
@@ -102,8 +109,18 @@ def mine(screen: Screen, options: MineOptions) -> tuple[int, dict[str, object]]:
         raise
     screen.idle()
     _show_summary(screen, options, result)
-    code = ExitCode.PASSED if result.tasks else ExitCode.UNRESOLVED
-    return code, result.model_dump(mode="json")
+    document = result.model_dump(mode="json")
+    if not result.tasks:
+        return ExitCode.UNRESOLVED, document
+    if not options.validate:
+        return ExitCode.PASSED, document
+
+    repos = None
+    if options.format == "swebench":
+        repos = options.common.repo
+    screen.line()
+    code, validation = validate(screen, BenchOptions(str(options.out), options.common, repos=repos))
+    return code, document | {"validation": validation}
 
 
 def _walk_history(screen: Screen, options: MineOptions) -> MiningResult:

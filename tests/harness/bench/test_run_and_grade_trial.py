@@ -2,7 +2,8 @@
 
 from importlib.metadata import version
 
-from proofmill.harness.bench.run_and_grade_trial import TrialJob, run_trial_job
+from proofmill.harness.bench.jobs import TrialJob
+from proofmill.harness.bench.run_and_grade_trial import run_trial_job
 from proofmill.harness.bench.trial_record import Trial, TrialVersions
 from proofmill.harness.bench.variants import Variant
 from proofmill.tasks.benchmark.load import load_suite

@@ -1,24 +1,19 @@
-"""What `proofmill bench` does: measure variants on a suite, or validate the suite's tasks."""
+"""`proofmill bench`: measure variants on a suite, and write the results."""
 
-import glob
 import math
 import shlex
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import Future
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from proofmill.evaluators.formatting import pluralize
-from proofmill.harness.bench.display import JobListener, ProgressBar, show_results
-from proofmill.harness.bench.mine.command import MineOptions, mine
+from proofmill.harness.bench.command_setup import BenchOptions, check_isolation, load_tasks
+from proofmill.harness.bench.display import ProgressBar, show_results
 from proofmill.harness.bench.predict_trial import needs_run
 from proofmill.harness.bench.result_files import PAGE_FILE, results_document, write_result_files
 from proofmill.harness.bench.results import compute_results
 from proofmill.harness.bench.results_folder import (
-    VALIDATION_FOLDER,
     Manifest,
     ResultStore,
     extend_manifest,
@@ -27,18 +22,10 @@ from proofmill.harness.bench.results_folder import (
     read_manifest,
 )
 from proofmill.harness.bench.suite_runner import BenchmarkRunner
-from proofmill.harness.bench.swebench_clones import attach_clones
-from proofmill.harness.bench.task_validation import (
-    TaskValidation,
-    ValidationJob,
-    ValidationOutput,
-    run_validation_job,
-)
 from proofmill.harness.bench.trial_record import Trial, TrialId
 from proofmill.harness.bench.trial_runner import check_roles
 from proofmill.harness.bench.variants import (
     Variant,
-    VariantChoices,
     benchmark_conditions,
     build_variants,
     load_callers_settings,
@@ -46,62 +33,17 @@ from proofmill.harness.bench.variants import (
 )
 from proofmill.harness.bench.workers import (
     TotalBudget,
-    WorkerLost,
     Workers,
-    WorkerSetup,
-    dispatch,
     open_workers,
-    portable_task,
 )
-from proofmill.harness.config import Options
 from proofmill.harness.record.result import ExitCode
 from proofmill.harness.report.safe_terminal_writer import Screen
-from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.tasks.benchmark.imported_answers import read_answers
-from proofmill.tasks.benchmark.load import load_suite, locate_suite, suite_notes
+from proofmill.tasks.benchmark.load import locate_suite, suite_notes
 from proofmill.tasks.benchmark.model import BenchTask, FunctionGrading
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings import layers
 from proofmill.tasks.settings.model import Settings
-
-_MAX_REPEATS = 1000
-# Succeeds if $1 is a file, or a folder that is not empty.
-_IS_VISIBLE_SCRIPT = 'test -f "$1" || ls -A "$1" | grep -q .'
-
-
-@dataclass(frozen=True)
-class BenchOptions:
-    """The flags of `bench`."""
-
-    suite: str
-    task_patterns: list[str]
-    choices: VariantChoices
-    repeats: int
-    regrade: bool
-    repos: Path | None
-    common: Options
-    """The flags that `bench` shares with other commands."""
-    out: Path | None
-    jobs: int | None
-    scheduler: str | None
-    total_usd: float | None
-    total_minutes: float | None
-    worker_setup: WorkerSetup | None = None
-    on_job: JobListener | None = None
-    predictions_only: bool = False
-
-    def __post_init__(self) -> None:
-        if self.predictions_only and self.regrade:
-            raise InputError("--predictions-only grades nothing. Leave it out to use --regrade.")
-        if not 1 <= self.repeats <= _MAX_REPEATS:
-            raise InputError(f"--repeats must be from 1 to {_MAX_REPEATS}, not {self.repeats}.")
-        if self.jobs is not None and self.jobs < 1:
-            raise InputError(f"--jobs must be at least 1, not {self.jobs}.")
-        totals = {"--total-usd": self.total_usd, "--total-minutes": self.total_minutes}
-        for flag, total in totals.items():
-            if total is not None and not 0 < total < math.inf:
-                raise InputError(f"{flag} must be a number above 0, not {total:g}.")
 
 
 def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
@@ -116,22 +58,22 @@ def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
 
     # Only the selected tasks run now, but the results cover all the tasks in the manifest.
     if stored and not options.task_patterns:
-        selected = _load_tasks(screen, options, stored.tasks)
+        selected = load_tasks(screen, options, stored.tasks)
     else:
-        selected = _load_tasks(screen, options, allow_missing=stored is not None)
+        selected = load_tasks(screen, options, allow_missing=stored is not None)
     left_out = suite_notes(options.suite)
     manifest = _build_manifest(options, stored, settings, selected)
     selected_names = {task.name for task in selected}
     tasks = selected
     if set(manifest.tasks) != selected_names:
-        tasks = _load_tasks(screen, options, manifest.tasks)
+        tasks = load_tasks(screen, options, manifest.tasks)
 
     if not options.regrade:
         for variant in manifest.variants:
             _check_total_usd(screen, variant, budget)
             check_roles(variant, settings, tasks[0])
     if not options.scheduler and _needs_sandbox(options, manifest, selected):
-        _check_isolation(screen, settings, [locate_suite(options.suite), folder])
+        check_isolation(screen, settings, [locate_suite(options.suite), folder])
 
     with (
         open_workers(options.jobs, options.scheduler, options.worker_setup) as workers,
@@ -203,24 +145,6 @@ def _check_choices(options: BenchOptions, stored: Manifest | None) -> None:
         raise InputError("Name an agent to measure, as in --agent builtin, or pass --validate.")
 
 
-def _load_tasks(
-    screen: Screen, options: BenchOptions, names: Sequence[str] = (), *, allow_missing: bool = False
-) -> list[BenchTask]:
-    """Load the tasks with these names or, without names, those that `--task` selects.
-
-    Named tasks are those of earlier results, which one missing repository must not hold up.
-    """
-    patterns = [glob.escape(name) for name in names] or options.task_patterns
-    tasks = load_suite(options.suite, patterns, options.repos)
-    return attach_clones(
-        tasks,
-        options.repos,
-        screen.line,
-        allow_missing=allow_missing or bool(names) or options.predictions_only,
-        with_ungradable=options.predictions_only,
-    )
-
-
 def _needs_sandbox(options: BenchOptions, manifest: Manifest, tasks: Sequence[BenchTask]) -> bool:
     if not options.predictions_only:
         return True
@@ -266,32 +190,6 @@ def _check_total_usd(screen: Screen, variant: Variant, budget: TotalBudget) -> N
     program = variant.configure_program()
     if program and not program.is_metered:
         screen.line((f"--total-usd cannot see what {variant.agent} spends by itself.", "yellow"))
-
-
-def _check_isolation(screen: Screen, settings: Settings, secret_paths: Sequence[Path]) -> None:
-    """Raise InputError if an agent could read one of these paths, which hold the answers.
-
-    Opening the back end also builds its image, which each worker would otherwise try to build.
-    """
-
-    def say(text: str) -> None:
-        screen.line((text, "dim"))
-
-    with closing(open_backend(settings.sandbox, say)) as backend:
-        if backend.name == "none":
-            say("With --sandbox none, an agent can read the reference solutions and the grading.")
-            return
-        if backend.name == "docker":  # A container has none of the host's files.
-            return
-        sandbox = backend.open(SandboxOptions())
-        for path in map(Path.resolve, secret_paths):
-            if len(path.parts) <= 2:  # The sandbox has top-level folders of its own.
-                continue
-            if sandbox.run(["sh", "-c", _IS_VISIBLE_SCRIPT, "sh", str(path)], timeout=60).ok:
-                raise InputError(
-                    f"An agent in {backend.name} could read {path}, and so the answers. "
-                    "Move it out of the system's folders, or use --sandbox docker."
-                )
 
 
 def _announce(
@@ -349,108 +247,3 @@ def _suggest_resume(
     if not options.out:
         command += ["--out", str(folder)]
     screen.line("  ", shlex.join(command))
-
-
-def validate(screen: Screen, options: BenchOptions) -> tuple[int, object]:
-    """Validate each selected task. Return the exit code and the JSON document."""
-    if options.regrade or not options.choices.is_empty:
-        raise InputError("--validate checks the tasks, and takes no agent, strategy or --regrade.")
-    if options.predictions_only:
-        raise InputError("--validate runs no agent, so it has no predictions. Pass one of the two.")
-    budget = TotalBudget(options.total_usd, options.total_minutes)
-    tasks = _load_tasks(screen, options)
-    settings = load_callers_settings(options.common)
-    if not options.scheduler:
-        _check_isolation(screen, settings, [])
-    folder = options.out or new_results_folder(options.suite)
-    with (
-        open_store(folder) as store,
-        open_workers(options.jobs, options.scheduler, options.worker_setup) as workers,
-    ):
-        progress = ProgressBar(screen, len(tasks), options.on_job)
-        validations = _validate_tasks(progress, tasks, settings, store, workers, budget)
-    screen.idle()
-
-    valid = sum(validation.valid for validation in validations)
-    summary = f"\nValid: {valid} of {pluralize(len(tasks), 'task')}."
-    if budget.stop_reason:
-        summary += f" {budget.stop_reason}"
-    screen.line(summary)
-    for note in suite_notes(options.suite):
-        screen.line((note, "yellow"))
-    screen.line(f"Evidence: {folder / VALIDATION_FOLDER}")
-
-    if any(validation.has_failed_step for validation in validations):
-        code = ExitCode.FAILED
-    elif any(validation.error for validation in validations):
-        code = ExitCode.ERROR
-    elif valid < len(tasks):
-        code = ExitCode.UNRESOLVED
-    else:
-        code = ExitCode.PASSED
-    return code, {
-        "version": 1,
-        "suite": options.suite,
-        "folder": str(folder),
-        "valid": code == ExitCode.PASSED,
-        "tasks": [each.model_dump() | {"valid": each.valid} for each in validations],
-    }
-
-
-def mine_and_validate(screen: Screen, options: MineOptions) -> tuple[int, object]:
-    """Mine a suite, and validate it if it has tasks. Return the exit code and the JSON document."""
-    if options.format == "harbor":
-        raise InputError(
-            "--validate uses `bench`, which does not run Harbor tasks. Leave it out, and check "
-            "them with `harbor run --agent oracle`."
-        )
-    code, mined = mine(screen, options)
-    if code != ExitCode.PASSED:
-        return code, mined
-    repos = None
-    if options.format == "swebench":
-        repos = options.common.repo
-    bench_options = BenchOptions(
-        suite=str(options.out),
-        task_patterns=[],
-        choices=VariantChoices(),
-        repeats=1,
-        regrade=False,
-        repos=repos,
-        common=options.common,
-        out=None,
-        jobs=None,
-        scheduler=None,
-        total_usd=None,
-        total_minutes=None,
-    )
-    screen.line()
-    code, validation = validate(screen, bench_options)
-    return code, mined | {"validation": validation}
-
-
-def _validate_tasks(
-    progress: ProgressBar,
-    tasks: Sequence[BenchTask],
-    settings: Settings,
-    store: ResultStore,
-    workers: Workers,
-    budget: TotalBudget,
-) -> list[TaskValidation]:
-    """Validate tasks on the workers while the budget lasts. Return the results in task order."""
-    flags = shared_flags(settings)
-    scratch = store.scratch if workers.share_disk else None
-
-    def submit(task: BenchTask) -> Future[ValidationOutput]:
-        job = ValidationJob(portable_task(task, workers), flags, scratch)
-        return workers.submit(run_validation_job, job)
-
-    by_name = {}
-    for task, output in dispatch(tasks, submit, workers.size, budget):
-        if isinstance(output, WorkerLost):
-            failure = TaskValidation(task=task.name, steps=[], error=output.message)
-            output = ValidationOutput(failure, b"")
-        store.save_validation(task.name, output.archive)
-        by_name[task.name] = output.validation
-        progress.validation_ended(output.validation)
-    return [by_name[task.name] for task in tasks if task.name in by_name]
