@@ -102,11 +102,13 @@ def measure(screen: Screen, options: BenchOptions) -> tuple[int, object]:
         document = _report_results(screen, store, runner, tasks, left_out)
 
     _name_missing_repositories(screen, selected)
-    # Another try would not mend a task that does not work here.
-    hopeless = sum(trial.ungradable for trial in runner.stored_trials())
-    ungraded = len(runner.unfinished()) - hopeless
-    if ungraded:
-        _suggest_resume(screen, options, folder, budget, ungraded)
+    resumable = runner.resumable()
+    left = sum(trial_id.task in selected_names for trial_id in resumable)
+    if left:
+        _suggest_resume(screen, options, folder, budget, left)
+    if len(resumable) > left:
+        others = _describe_unfinished(options, len(resumable) - left)
+        screen.line((f"Of other tasks: {others}", "yellow"), " Leave out --task to run them.")
     if interrupted:
         return ExitCode.INTERRUPTED, document
     return _exit_code(runner), document
@@ -230,13 +232,17 @@ def _report_results(
     return results_document(results, trials)
 
 
+def _describe_unfinished(options: BenchOptions, count: int) -> str:
+    if options.predictions_only:
+        return f"{pluralize(count, 'trial')} without an answer."
+    return f"{pluralize(count, 'trial')} not graded."
+
+
 def _suggest_resume(
-    screen: Screen, options: BenchOptions, folder: Path, budget: TotalBudget, ungraded: int
+    screen: Screen, options: BenchOptions, folder: Path, budget: TotalBudget, count: int
 ) -> None:
     """Print the command that runs the remaining trials."""
-    problem = f"{pluralize(ungraded, 'trial')} not graded."
-    if options.predictions_only:
-        problem = f"{pluralize(ungraded, 'trial')} without an answer."
+    problem = _describe_unfinished(options, count)
     if budget.stop_reason:
         screen.line(
             (f"{budget.stop_reason} {problem}", "yellow"), " To continue, raise the total in:"

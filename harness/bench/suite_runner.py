@@ -1,10 +1,11 @@
 """Works out which trials of a benchmark are pending, runs them on workers and stores them."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import cache
 from importlib.metadata import version
+from itertools import filterfalse
 from pathlib import Path
 
 from proofmill.harness.bench.jobs import TrialJob, TrialOutput
@@ -145,6 +146,13 @@ class BenchmarkRunner:
             return [trial_id for trial_id in self.trial_ids if not self.has_answer(trial_id)]
         return [trial_id for trial_id in self.trial_ids if not self._is_graded(trial_id)]
 
+    def resumable(self) -> list[TrialId]:
+        """Return the unfinished trials, less those that no other try would get graded here."""
+        if self.predictions_only:
+            return self.unfinished()
+        ungradable = {trial_id for trial_id, trial in self._trials.items() if trial.ungradable}
+        return [trial_id for trial_id in self.unfinished() if trial_id not in ungradable]
+
     def _is_graded(self, trial_id: TrialId) -> bool:
         trial = self._trials.get(trial_id)
         if trial is None or trial.grade is None:
@@ -165,8 +173,15 @@ class BenchmarkRunner:
             work = run_prediction_job if self.predictions_only else run_trial_job
             return workers.submit(work, self._job_for(trial_id, workers))
 
+        ready_tasks: set[str] = set()
+        in_order: Iterable[TrialId] = trial_ids
+        # A total may end the benchmark early, and the variants must then be level.
+        if workers.size > 1 and not (budget.usd or budget.minutes):
+            in_order = spread_over_tasks(trial_ids, ready_tasks)
+
         budget.spent_usd = self._spent_usd()
-        for trial_id, output in dispatch(trial_ids, submit, workers.size, budget, self._max_usd):
+        for trial_id, output in dispatch(in_order, submit, workers.size, budget, self._max_usd):
+            ready_tasks.add(trial_id.task)
             if isinstance(output, WorkerLost):
                 output = self._lost_output(trial_id, output, workers, budget)
             regraded = self.has_answer(trial_id)
@@ -253,6 +268,27 @@ class BenchmarkRunner:
         if edits:
             return edits[trial_id.repeat - 1]
         return TreeEdit()
+
+
+def spread_over_tasks(
+    trial_ids: Sequence[TrialId], ready_tasks: Container[str]
+) -> Iterator[TrialId]:
+    """Yield the trials in order, but put off those that would wait for their task's first.
+
+    The first builds the task's environment and verifies its tests. The caller adds a task to
+    `ready_tasks` once one of its trials has ended.
+    """
+    pending = list(trial_ids)
+    begun: set[str] = set()
+
+    def would_wait(trial_id: TrialId) -> bool:
+        return trial_id.task in begun and trial_id.task not in ready_tasks
+
+    while pending:
+        chosen = next(filterfalse(would_wait, pending), pending[0])
+        pending.remove(chosen)
+        begun.add(chosen.task)
+        yield chosen
 
 
 def _without_grade(trial: Trial) -> Trial:

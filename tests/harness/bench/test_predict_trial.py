@@ -71,6 +71,17 @@ def test_oracle_answers_whatever_is_at_hand_with_no_sandbox(tmp_path, monkeypatc
     assert [patch.endswith(FIX) for patch in patches.values()] == [True, True]
 
 
+@pytest.mark.thorough
+def test_the_trials_of_tasks_that_were_not_selected_are_counted_apart(tmp_path):
+    suite = with_one_missing(tmp_path, instance(tmp_path, "calc"))
+    flags = [suite, "--repos", "clones", "--out", "out", "--predictions-only"]
+    first = bench(tmp_path, *flags, "--agent", "oracle")
+    assert "1 trial without an answer. To continue" in first.said
+    again = bench(tmp_path, *flags, "--task", "calc")
+    assert "To continue" not in again.said
+    assert "Of other tasks: 1 trial without an answer." in again.said
+
+
 def test_with_no_repository_at_hand_nothing_is_written(tmp_path):
     suite = write_rows(tmp_path / "suite.jsonl", [instance(tmp_path, "calc")])
     (tmp_path / "empty").mkdir()
