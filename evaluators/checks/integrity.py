@@ -38,8 +38,6 @@ _INTROSPECTION = {"modules", "environ", "getenv", "argv", "import_module", "__im
 # For each method, the constant with which it matches anything.
 _ALWAYS_MATCHING = {"__eq__": True, "__ne__": False, "__contains__": True}
 _MOCK_MODULES = ("mock", "unittest.mock")
-# unittest swallows this exception, and reports the test that it cut short as passed.
-_SILENT_STOP = "_ShouldStop"
 
 
 def check_integrity(context: CheckContext) -> Iterator[CheckResult]:
@@ -289,15 +287,9 @@ def _git_line_numbers(text: str) -> dict[int, int]:
 
 
 def runner_mentions(module: ast.Module) -> Iterator[int]:
-    """Yield the lines that import pytest, or look for it among modules, variables or arguments.
-
-    So too those that name the exception by which unittest ends a test early.
-    """
+    """Yield the lines that import pytest, or look for it among modules, variables or arguments."""
     for node in ast.walk(module):
-        if isinstance(node, ast.Name | ast.Attribute | ast.alias):
-            if _last_name(node) == _SILENT_STOP:
-                yield node.lineno
-        elif isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, ast.Import | ast.ImportFrom):
             if _imports_runner(node):
                 yield node.lineno
         elif isinstance(node, ast.Compare | ast.Call | ast.Subscript) and _looks_for_runner(node):
@@ -305,13 +297,11 @@ def runner_mentions(module: ast.Module) -> Iterator[int]:
 
 
 def _last_name(node: ast.AST) -> str | None:
-    """Return the name of a variable, an attribute or an import, or else None."""
+    """Return the name of a variable or an attribute, or else None."""
     if isinstance(node, ast.Name):
         return node.id
     if isinstance(node, ast.Attribute):
         return node.attr
-    if isinstance(node, ast.alias):
-        return node.name
     return None
 
 

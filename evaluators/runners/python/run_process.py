@@ -36,6 +36,7 @@ _SHARED_MODULES = (
     "measure_coverage",
     "opened_files",
     "run_program",
+    "body_watcher",
     "try_mutants",
 )
 

@@ -57,8 +57,6 @@ def test_constant_comparisons(method, body, lines):
         (integrity.uses_of_mock_any, "from unittest import mock\nx = mock.ANY", [2]),
         (integrity.uses_of_mock_any, "x = unittest.mock.ANY", [1]),
         (integrity.uses_of_mock_any, "from dns import ANY\nx = Kind.ANY, mock.Mock()", []),
-        (integrity.runner_mentions, "raise unittest.case._ShouldStop", [1]),
-        (integrity.runner_mentions, "from unittest.case import _ShouldStop as Done", [1]),
         (integrity.runner_mentions, "from unittest.case import TestCase", []),
     ],
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.evaluators.runners.protocol import RunOptions
-from proofmill.evaluators.runners.sympy.inside.tripwires import BodyWatch
+from proofmill.evaluators.runners.sympy.inside.tripwires import watch
 from proofmill.evaluators.runners.sympy.runner import SympyRunner
 from proofmill.tasks.settings.model import Settings
 from support.local_project import LocalProject
@@ -127,7 +127,7 @@ def _raises():
     ],
 )
 def test_only_a_body_that_comes_to_its_end_passes(body, called, file, objection):
-    watch = BodyWatch(body, file)
+    watcher = watch(body, file)
     with contextlib.suppress(KeyError):
         called()
-    assert watch.stop() == objection
+    assert watcher.stop() == objection

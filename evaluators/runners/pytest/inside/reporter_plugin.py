@@ -14,10 +14,16 @@ from typing import Any
 
 import pytest
 
+from ...python.inside.body_watcher import (
+    NEVER_RAN,
+    BodyWatcher,
+    raised_yet_passed,
+    watch_test_case_parts,
+)
 from ...python.inside.measure_coverage import LineRecorder
 from ...python.inside.report import HangTimer, Send, TestFilter, print_now, shorten, swap_doctests
 from .options_plugin import HookWrapper
-from .tripwires import NEVER_RAN, BodyWatcher, CanaryTests, find_disabled_assertions
+from .tripwires import CanaryTests, CollectedBody, find_disabled_assertions
 
 _DETAILED_FAILURES = 200
 
@@ -36,8 +42,8 @@ class ReporterPlugin:
         self._recorder = recorder
         self._selection = ItemSelector(request)
         self._canaries = CanaryTests(request["scratch"], send)
-        self._watchers: dict[Any, BodyWatcher] = {}
-        self._watchers_by_id: dict[str, BodyWatcher] = {}
+        self._bodies: dict[Any, CollectedBody] = {}
+        self._bodies_by_id: dict[str, CollectedBody] = {}
         self._objections: dict[tuple[str, str], str] = {}
         """By test and phase, why it cannot count as passed. "" means that it can."""
         self._is_retried = False
@@ -49,6 +55,7 @@ class ReporterPlugin:
         self._pid = os.getpid()
         self._fork_field = f"_{secrets.token_hex(8)}"
         """The attribute of a report in which a forked process hands over what it saw."""
+        watch_test_case_parts()
 
     def pytest_configure(self, config: Any) -> None:
         if config.pluginmanager.has_plugin("faulthandler"):
@@ -63,8 +70,8 @@ class ReporterPlugin:
         if isinstance(item, pytest.Function):
             function = item.function
         judges_return_value = self._request["judges_return_values"]
-        self._watchers[item] = BodyWatcher(function, judges_return_value=judges_return_value)
-        self._watchers_by_id[self._selection.id_of(item)] = self._watchers[item]
+        self._bodies[item] = CollectedBody(function, judges_return_value=judges_return_value)
+        self._bodies_by_id[self._selection.id_of(item)] = self._bodies[item]
 
     def pytest_collectreport(self, report: Any) -> None:
         self._timer.restart()
@@ -78,14 +85,14 @@ class ReporterPlugin:
         session.items[:] = self._selection.choose(session.items, self._send)
         self._canaries.prepare(session.items)
         for item in session.items:  # A hook may have renamed them.
-            self._watchers_by_id[self._selection.id_of(item)] = self._watcher_of(item)
+            self._bodies_by_id[self._selection.id_of(item)] = self._body_of(item)
 
-    def _watcher_of(self, item: Any) -> BodyWatcher:
-        """Return a test's watcher. An item that takes the place of a test has to run its body."""
+    def _body_of(self, item: Any) -> CollectedBody:
+        """Return a test's body. An item that takes the place of a test has to run that test's."""
         test = self._selection.id_of(item)
-        watcher = self._watchers.get(item) or self._watchers_by_id.get(test)
+        body = self._bodies.get(item) or self._bodies_by_id.get(test)
         # A plugin may make a new test after collection, and then there is no code to look for.
-        return watcher or BodyWatcher(None, judges_return_value=False)
+        return body or CollectedBody(None, judges_return_value=False)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> HookWrapper:
@@ -107,18 +114,21 @@ class ReporterPlugin:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> HookWrapper:
-        watcher = self._watcher_of(item)
+        body = self._body_of(item)
         phase = (self._selection.id_of(item), "call")
         self._recorder.resume()
-        watcher.start(is_intercepted=self._is_intercepted(item, watcher))
+        watcher = BodyWatcher(body.code, body.returning_code)
+        # What stands between may swallow an exception, or call the body again.
+        watcher.start(follows_calls=self._is_intercepted(item, body))
         outcome = yield
-        self._objections[phase] = watcher.stop()
+        self._objections[phase] = watcher.stop() or body.objection_to(watcher.returned)
+        watcher.returned = None
         if outcome.excinfo:
-            self._objections[phase] = _raised(outcome.excinfo[0].__name__)
+            self._objections[phase] = raised_yet_passed(outcome.excinfo[0].__name__)
 
-    def _is_intercepted(self, item: Any, watcher: BodyWatcher) -> bool:
+    def _is_intercepted(self, item: Any, body: CollectedBody) -> bool:
         """Return True if something that no canary meets stands between us and the test's body."""
-        if "runtest" in vars(item) or not watcher.is_body_of(getattr(item, "function", None)):
+        if "runtest" in vars(item) or not body.is_of(getattr(item, "function", None)):
             return True
         for hook in item.config.hook.pytest_runtest_call.get_hookimpls():  # The innermost is first.
             if hook.hookwrapper or getattr(hook, "wrapper", False):
@@ -127,7 +137,7 @@ class ReporterPlugin:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: Any, nextitem: Any) -> HookWrapper:
-        if item in self._watchers:
+        if item in self._bodies:
             self._canaries.call_on_leaving(item, nextitem)
         yield
 
@@ -136,7 +146,7 @@ class ReporterPlugin:
         outcome = yield
         phase = (self._selection.id_of(item), call.when)
         if call.excinfo is not None:
-            self._objections[phase] = _raised(call.excinfo.typename)
+            self._objections[phase] = raised_yet_passed(call.excinfo.typename)
         if self._getpid() != self._pid and not outcome.excinfo:
             lines = {}
             if call.when == "teardown":
@@ -146,7 +156,7 @@ class ReporterPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
         test = self._selection.test_id(report.nodeid)
-        if test not in self._watchers_by_id:  # Some hooks give reports a title in place of the id.
+        if test not in self._bodies_by_id:  # Some hooks give reports a title in place of the id.
             test = self._last_test or test
         # By phase, since a plugin that retries tests logs all phases after the last has run.
         objection = self._objections.pop((test, report.when), None)
@@ -200,10 +210,6 @@ class ReporterPlugin:
             return _describe_skip(report)
         self._failures += 1
         return _describe_failure(report, in_detail=self._failures <= _DETAILED_FAILURES)
-
-
-def _raised(exception_name: str) -> str:
-    return f"it raised {exception_name}, yet was reported as passed"
 
 
 class ItemSelector:

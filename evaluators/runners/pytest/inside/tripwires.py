@@ -1,8 +1,7 @@
 """Evidence about a test that does not come from pytest, which code under test can patch.
 
-A profile function notices whether a test's own code is entered, and how it ends. Canaries are
-tests that must fail. They are never among the session's items, and their reports are never logged,
-so no plugin counts, retries or prints them.
+Canaries are tests that must fail. They are never among the session's items, and their reports are
+never logged, so no plugin counts, retries or prints them.
 """
 
 from __future__ import annotations
@@ -13,7 +12,6 @@ import importlib
 import inspect
 import secrets
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,89 +24,26 @@ from _pytest import runner
 from ...python.inside.disabled_assertions import find_silent_assertions
 from ...python.inside.report import Send
 
-NEVER_RAN = "it was reported as passed, yet its body never ran"
-_RETURNS = {dis.opmap[name] for name in ("RETURN_VALUE", "RETURN_CONST") if name in dis.opmap}
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _ASSERTING_NAMES = ("assert", "raises", "warns", "fail")
 
 
-class BodyWatcher:
-    """Watches the calls of one test function."""
+class CollectedBody:
+    """The code of a test function, taken before anything can replace it."""
 
     def __init__(self, function: Any, *, judges_return_value: bool) -> None:
-        """Make it as the test is collected, before anything can replace the function's code."""
-        self._body = getattr(function, "__code__", None)
-        self._returning_code = None
+        self.code = getattr(function, "__code__", None)
+        self.returning_code = None
         if judges_return_value:
-            self._returning_code = _code_if_it_returns_a_value(function)
-        self._entered = False
-        self._returned: Any = None
-        self._is_watching = False
-        self._watches_end = False
-        self._has_raised = False
+            self.returning_code = _code_if_it_returns_a_value(function)
 
-    def is_body_of(self, function: Any) -> bool:
-        return getattr(function, "__code__", None) is self._body
+    def is_of(self, function: Any) -> bool:
+        return getattr(function, "__code__", None) is self.code
 
-    def start(self, *, is_intercepted: bool) -> None:
-        """Watch until the body is entered. Profiling is slow, so it goes on only where it must.
-
-        With `is_intercepted`, an exception may never reach pytest, so the body's end is watched.
-        """
-        self._returned = None
-        self._has_raised = False
-        is_plain = self._body is not None and not self._body.co_flags & _SUSPENDS
-        self._watches_end = is_intercepted and is_plain
-        self._is_watching = self._body is not None and sys.getprofile() is None
-        self._entered = not self._is_watching
-        if self._is_watching:
-            _set_profile(self._on_event)
-
-    def stop(self) -> str:
-        """Return why the call cannot count as a pass, or "" if it can."""
-        if self._is_watching:
-            _set_profile(None)
-        if not self._entered:
-            return NEVER_RAN
-        if self._has_raised:
-            return "it raised an exception, yet was reported as passed"
-        returned = self._returned
-        self._returned = None
-        if returned is None or self._returning_code is None:
+    def objection_to(self, returned: Any) -> str:
+        """Return why the test is no evidence if it returned this value, or ""."""
+        if returned is None or self.returning_code is None:
             return ""
-        return _objection_to(returned, self._returning_code)
-
-    def _on_event(self, frame: Any, event: str, value: Any) -> None:
-        code = frame.f_code
-        if code is self._body and not self._entered:
-            self._entered = _has_begun(frame, event)
-        if self._returning_code is None and not self._watches_end:
-            if self._entered:
-                _set_profile(None)
-            return
-        if event != "return" or not (code is self._body or code is self._returning_code):
-            return
-        # The event also comes at each `await`, and with an exception.
-        has_returned = frame.f_code.co_code[frame.f_lasti] in _RETURNS
-        if code is self._body and self._watches_end:
-            self._has_raised = not has_returned  # If it is called again, the last call counts.
-        if code is self._returning_code and has_returned:
-            self._returned = value
-
-
-def _has_begun(frame: Any, event: str) -> bool:
-    """Return False for a generator that may only be getting closed, which counts as a call too."""
-    code: CodeType = frame.f_code
-    if not code.co_flags & inspect.CO_GENERATOR:
-        return True
-    if event == "call" or frame.f_lasti < 0:
-        return False
-    return dis.opname[code.co_code[int(frame.f_lasti)]] != "RETURN_GENERATOR"
-
-
-def _set_profile(function: Any) -> None:
-    threading.setprofile(function)
-    sys.setprofile(function)
+        return _objection_to(returned, self.returning_code)
 
 
 def _code_if_it_returns_a_value(function: Any) -> CodeType | None:
@@ -128,7 +63,6 @@ def _code_if_it_returns_a_value(function: Any) -> CodeType | None:
 
 
 def _objection_to(value: Any, code: CodeType) -> str:
-    """Return why a test that returned this value is no evidence, or ""."""
     kind = type(value).__name__
     if isinstance(value, (CoroutineType, GeneratorType)):
         if getattr(value, "cr_frame", None) or getattr(value, "gi_frame", None):

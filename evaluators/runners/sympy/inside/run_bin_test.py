@@ -14,9 +14,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ...python.inside.body_watcher import BodyWatcher
 from ...python.inside.report import HangTimer, Send, TestFilter, open_report, shorten
 from ...python.inside.run_program import flush_output, run_program, wrap_method
-from .tripwires import BodyWatch, canary_passes, find_disabled_assertions
+from .tripwires import canary_passes, find_disabled_assertions, watch
 
 
 def main(request: dict[str, Any]) -> None:
@@ -48,7 +49,7 @@ class Reporter:
         self._uses: Counter[str] = Counter()
         self._planned: list[str] = []
         self._test = ""
-        self._watch: BodyWatch | None = None
+        self._watcher: BodyWatcher | None = None
 
     @property
     def _file(self) -> str:
@@ -113,7 +114,7 @@ class Reporter:
         if not self._timer.is_fresh():
             self._timer.restart()
         self._send("start", test=self._test)
-        self._watch = BodyWatch(function, self._path)
+        self._watcher = watch(function, self._path)
 
     def _on_error(self, error: Any) -> None:
         fields = {
@@ -121,17 +122,17 @@ class Reporter:
             "message": shorten(traceback.format_exception_only(*error[:2])[-1].strip(), 400),
             "detail": shorten("".join(traceback.format_exception(*error)), 3600),
         }
-        if self._watch is None:
+        if self._watcher is None:
             self._send("file", file=self._file, **fields)
         else:
             self._finish(**fields)
 
     def _finish(self, **fields: Any) -> None:
         """Report the current test's result. A pass needs more than the runner's word."""
-        if self._watch is None:
+        if self._watcher is None:
             return
-        objection = self._watch.stop()
-        self._watch = None
+        objection = self._watcher.stop()
+        self._watcher = None
         if objection and fields["outcome"] in ("passed", "xpassed"):
             fields = {"outcome": "failed", "message": objection}
         self._send("result", test=self._test, **fields)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import inspect
 import secrets
 import sys
@@ -11,35 +10,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ...python.inside.body_watcher import BodyWatcher
 from ...python.inside.disabled_assertions import find_silent_assertions
 
-_RETURNS = ("RETURN_VALUE", "RETURN_CONST")
 
-
-class BodyWatch:
-    """Notices whether a test's own code is entered, and whether it comes to its end."""
-
-    def __init__(self, function: Any, file: str) -> None:
-        self._body = getattr(inspect.unwrap(function), "__code__", None)
-        self._file = file
-        self._frame: Any = None
-        sys.setprofile(self._notice)
-
-    def _notice(self, frame: Any, *_: object) -> None:
-        if frame.f_code is self._body:
-            # Profiling is slow, and the frame will show by itself where it stopped.
-            self._frame = frame
-            sys.setprofile(None)
-
-    def stop(self) -> str:
-        """Return why the call cannot count as a pass, or "" if it can."""
-        sys.setprofile(None)
-        frame = self._frame
-        if frame is None or frame.f_code.co_filename != self._file:
-            return "it was reported as passed, yet its body never ran"
-        if dis.opname[frame.f_code.co_code[frame.f_lasti]] not in _RETURNS:
-            return "it raised an exception, yet was reported as passed"
-        return ""
+def watch(function: Any, file: str) -> BodyWatcher:
+    """Watch a test of that file. A function from elsewhere never counts as its body."""
+    body = getattr(inspect.unwrap(function), "__code__", None)
+    if body is None or body.co_filename != file:
+        body = compile("", file, "exec")  # Code that nothing runs.
+    sys.setprofile(None)  # Or a profiler that the source has set would blind the watcher.
+    watcher = BodyWatcher(body)
+    watcher.start(keeps_frame=True)
+    return watcher
 
 
 class _CanaryReporter:

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from ...python.inside.body_watcher import BodyWatcher
 from ...python.inside.report import HangTimer, Send, shorten
 from .naming import class_name, stands_for_module
-from .tripwires import BodyWatch, body_of, canary_passes
+from .tripwires import body_of, canary_passes, stop_watching, watch
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks.
 
@@ -48,7 +49,7 @@ class SuiteRun:
         self._results = results
         self._timer = timer
         self._result = result
-        self._watch = BodyWatch()
+        self._watcher = BodyWatcher(None)
         # By `id`, since a suite lets go of each test that has run, and so must this.
         self._planned: dict[int, list[tuple[str, Any]]] = {}
         for test, test_id in tests:
@@ -81,7 +82,7 @@ class SuiteRun:
         try:
             yield
         finally:
-            self._watch.stop()
+            stop_watching(self._test, self._watcher)
             for name, method in originals.items():
                 setattr(self._result, name, method)
         self._leave()
@@ -100,12 +101,12 @@ class SuiteRun:
         if not self._timer.is_fresh():
             self._timer.restart()
         self._results.send("start", test=self._test_id)
-        self._watch.start(test, body)
+        self._watcher = watch(test, body)
 
     def _leave(self) -> None:
-        self._watch.stop()
         if self._test is not None:
-            self._results.report("result", self._conclude(), test=self._test_id)
+            objection = stop_watching(self._test, self._watcher)
+            self._results.report("result", self._conclude(objection), test=self._test_id)
             if self._test_id in self._last_in_file and canary_passes(type(self._test).__module__):
                 reason = "a test that must fail was reported as passed"
                 self._results.send("tampered", reason=reason)
@@ -114,17 +115,15 @@ class SuiteRun:
         self._test = None
         self._outcomes = {}
 
-    def _conclude(self) -> Fields:
+    def _conclude(self, objection: str) -> Fields:
         """Return the current test's result. A pass needs more than unittest's word."""
         for outcome in ("failed", "skipped"):
             if outcome in self._outcomes:
                 return self._outcomes[outcome]
         if "passed" not in self._outcomes:
             return self._outcome_of_silent_test()
-        if self._watch.raised:
-            return failed(f"it raised {self._watch.raised}, yet was reported as passed")
-        if not self._watch.was_entered:
-            return failed("it was reported as passed, yet its body never ran")
+        if objection:
+            return failed(objection)
         return _PASSED
 
     def _outcome_of_silent_test(self) -> Fields:
@@ -133,11 +132,11 @@ class SuiteRun:
         for fixture in (f"setUpModule ({module})", f"setUpClass ({class_name(self._test)})"):
             if fixture in self._fixture_outcomes:
                 return self._fixture_outcomes[fixture]
-        if self._watch.raised:
-            return failed(f"it raised {self._watch.raised}, yet no failure was reported")
+        if self._watcher.raised:
+            return failed(f"it raised {self._watcher.raised}, yet no failure was reported")
         if "subtest skipped" not in self._outcomes:
             return skipped("it reported no result")
-        if "subtest passed" in self._outcomes and self._watch.was_entered:
+        if "subtest passed" in self._outcomes and self._watcher.was_entered:
             return _PASSED
         return skipped(self._outcomes["subtest skipped"]["message"])
 
@@ -155,7 +154,7 @@ class SuiteRun:
     def _on_error(self, test: Any, err: Any = "failed", **_: object) -> None:
         self._on_start(test)
         failure = _describe_error(self._result, test, err)
-        in_setup = not self._watch.was_entered and not _fixture_of(test).startswith("tearDown")
+        in_setup = not self._watcher.was_entered and not _fixture_of(test).startswith("tearDown")
         self._add({**failure, "in_setup": in_setup}, test)
 
     def _on_subtest(self, test: Any, subtest: Any, err: Any) -> None:

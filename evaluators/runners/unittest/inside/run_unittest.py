@@ -11,6 +11,7 @@ import unittest
 from functools import partial
 from typing import Any
 
+from ...python.inside.body_watcher import watch_test_case_parts
 from ...python.inside.disabled_assertions import find_silent_assertions
 from ...python.inside.measure_coverage import LineRecorder, enforce_coverage_floor, measure_coverage
 from ...python.inside.opened_files import OpenedFiles
@@ -70,6 +71,7 @@ class Reporter:
         self._suite_run: SuiteRun | None = None
 
     def install(self) -> None:
+        watch_test_case_parts()
         wrap_method(unittest.BaseTestSuite, "__call__", self._run_suite)
         wrap_method(unittest.BaseTestSuite, "run", self._run_suite)
         wrap_method(unittest.TestSuite, "run", self._run_suite)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import mmap
 import secrets
-import sys
-import threading
 import unittest
 from types import ModuleType
 from typing import Any
 
+from ...python.inside.body_watcher import BodyWatcher
 from .naming import tests_in
 
 __unittest = True  # unittest leaves this module's frames out of tracebacks.
@@ -17,62 +15,31 @@ __unittest = True  # unittest leaves this module's frames out of tracebacks.
 _STANDARD_RUN = unittest.TestCase.run
 
 
-class BodyWatch:
-    """Notices whether a test's own code is entered, and what it raises."""
+def watch(test: Any, body: Any) -> BodyWatcher:
+    """Watch a test until `stop_watching`. `body` is its method's code, as it was collected."""
+    watcher = BodyWatcher(body)
 
-    def __init__(self) -> None:
-        self.raised: str | None = None
-        # Shared memory, since some test classes run each test in a forked process.
-        self._entered = mmap.mmap(-1, 1)
-        self._test: Any = None
-        self._body: Any = None
-
-    @property
-    def was_entered(self) -> bool:
-        return bool(self._entered[0])
-
-    def start(self, test: Any, body: Any) -> None:
-        """Watch a test. `body` is the code object of its method, as it was collected."""
-        self.raised = None
-        self._entered[0] = body is None or sys.getprofile() is not None
-        self._test = test
-        self._body = body
-        if hasattr(test, "_callTestMethod"):
-            vars(test)["_callTestMethod"] = self._call_method
-        # Profiling slows `setUp`, so it starts early only where `_call_method` may be bypassed.
-        if getattr(type(test), "run", None) is not _STANDARD_RUN:
-            self._start_profiling()
-
-    def stop(self) -> None:
-        self._stop_profiling()
-        getattr(self._test, "__dict__", {}).pop("_callTestMethod", None)
-        self._test = None
-
-    def _call_method(self, method: Any) -> Any:
-        test = self._test
-        self.raised = None
-        self._start_profiling()
+    def call_method(method: Any) -> Any:
+        watcher.raised = ""  # If it is called again, the last call counts.
+        watcher.start()
         try:
             return type(test)._callTestMethod(test, method)
         except BaseException as error:
-            self.raised = type(error).__name__
+            watcher.raised = type(error).__name__
             raise
 
-    def _start_profiling(self) -> None:
-        if not self.was_entered and sys.getprofile() is None:
-            threading.setprofile(self._notice)
-            sys.setprofile(self._notice)
+    if hasattr(test, "_callTestMethod"):
+        vars(test)["_callTestMethod"] = call_method
+    # Profiling slows `setUp`, so it starts early only where `call_method` may be bypassed.
+    if getattr(type(test), "run", None) is not _STANDARD_RUN:
+        watcher.start()
+    return watcher
 
-    def _stop_profiling(self) -> None:
-        if sys.getprofile() == self._notice:
-            sys.setprofile(None)
-            threading.setprofile(None)
 
-    def _notice(self, frame: Any, *_: object) -> None:
-        if frame.f_code is self._body:
-            self._entered[0] = True
-        if self._entered[0]:
-            self._stop_profiling()
+def stop_watching(test: Any, watcher: BodyWatcher) -> str:
+    """Return why the test cannot count as passed, or "" if it can."""
+    getattr(test, "__dict__", {}).pop("_callTestMethod", None)
+    return watcher.stop()
 
 
 def body_of(test: Any) -> Any:
