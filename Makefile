@@ -13,7 +13,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SANDBOX_FLAG := $(if $(SANDBOX),--sandbox $(SANDBOX))
 
-.PHONY: demo test test-thorough bench lint format check-wheel lock schemas venv sandbox-packages
+.PHONY: demo test test-thorough bench lint format check-wheel lock schemas reference venv sandbox-packages
 .NOTPARALLEL:
 
 demo: sandbox-packages venv
@@ -45,6 +45,9 @@ check-wheel: sandbox-packages venv
 schemas: venv
 	$(BIN)/proofmill schema plan > docs/plan.schema.json
 	$(BIN)/proofmill schema settings > docs/settings.schema.json
+
+reference: venv
+	$(BIN)/python scripts/write_reference.py
 
 # Pins the newest versions that pyproject.toml allows. uv.lock would name the index, so it goes.
 lock: venv

@@ -1,4 +1,4 @@
-"""The first run's project, and a stand-in model that builds the first run's spec in any role."""
+"""The guides' project, and a stand-in model that builds their spec in any role."""
 
 import copy
 import json
@@ -12,7 +12,7 @@ from .manual import BLOCKS, ROOT
 EXAMPLES = ROOT / "docs/examples"
 FILES = {path.name: path.read_text() for path in (EXAMPLES / "cart").glob("*.py")}
 BREAKS = {"cart.py": ["sum", "max"]}
-SPEC = BLOCKS["first-run.md#build-from-a-spec"].text
+SPEC = BLOCKS["run.md#building-from-a-spec"].text
 DISCOUNTED = """
 
 def discounted(cents: int, percent: int) -> int:

@@ -27,7 +27,7 @@ def model(terminal):
 
 @pytest.fixture
 def repo(tmp_path, terminal):
-    """The terminal stands in it. The first run tries the project-wide checks; here they are off."""
+    """The terminal stands in it. test_first_run.py tries the project-wide checks, here off."""
     asked = {"spec.md": cart.SPEC, "plan.yaml": json.dumps(cart.PLAN)}
     terminal.cd(made := make_repo(tmp_path / "cart", cart.FILES, ITEMS_ONLY, asked))
     return made

@@ -9,7 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.name: page for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]}
+_PATHS = [
+    path for folder in (".", "docs", "docs/reference") for path in ROOT.glob(f"{folder}/*.md")
+]
+PAGES = {path.name: path for path in sorted(_PATHS)}
+assert len(PAGES) == len(_PATHS), "Two pages have the same file name."
 USED = set()
 
 

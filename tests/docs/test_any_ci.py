@@ -18,7 +18,7 @@ read = YAML(typ="safe").load
 
 
 @pytest.mark.thorough
-@uses(job="any-ci.md#gitlab")
+@uses(job="pull-requests.md#gitlab-and-other-ci")
 def test_the_gitlab_job_fails_with_a_report(terminal, tmp_path, job):
     job = read(job.text)["proofmill"]
     terminal.cd(repo := make_repo(tmp_path / "cart", cart.FILES, PYTEST_ONLY))
@@ -49,7 +49,7 @@ def install_hook(terminal, tmp_path, config):
 
 
 @pytest.mark.thorough
-@uses(config="any-ci.md#pre-commit")
+@uses(config="check.md#before-each-commit")
 def test_pre_commit_judges_the_staged_part_of_a_file(terminal, tmp_path, config):
     repo = install_hook(terminal, tmp_path, config)
     write(repo, cart.BREAKS)
@@ -66,7 +66,7 @@ def test_pre_commit_judges_the_staged_part_of_a_file(terminal, tmp_path, config)
 
 
 @pytest.mark.thorough
-@uses(config="any-ci.md#pre-commit")
+@uses(config="check.md#before-each-commit")
 def test_pre_commit_sees_a_deletion_and_blames_no_rewording(terminal, tmp_path, config):
     repo = install_hook(terminal, tmp_path, config)
     git(repo, "rm", "-q", "cart.py")
@@ -80,7 +80,7 @@ def test_pre_commit_sees_a_deletion_and_blames_no_rewording(terminal, tmp_path, 
 
 
 @pytest.mark.thorough
-@uses(entry="mcp.md#set-up")
+@uses(entry="hook.md#the-mcp-server")
 def test_the_mcp_entry_starts_a_server(repo, entry):
     server = json.loads(entry.text)["mcpServers"]["proofmill"]
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}

@@ -41,7 +41,7 @@ def built(terminal):
 
 
 @pytest.mark.thorough
-@uses(commands="run.md#building-from-a-spec")
+@uses(commands="run.md#plan-and-build-in-one-command")
 def test_a_run_makes_its_repository(tmp_path, terminal, model, commands):
     write(folder := tmp_path / "new", {"spec.md": cart.SPEC, **ITEMS_ONLY})
     terminal.cd(folder)
@@ -50,7 +50,7 @@ def test_a_run_makes_its_repository(tmp_path, terminal, model, commands):
 
 
 @pytest.mark.thorough
-@uses(commands="specs.md#writing-specs:2")
+@uses(commands="plan-format.md#specs:2")
 def test_a_spec_from_a_folder_and_from_standard_input(terminal, model, repo, commands):
     write(repo, {".kiro/specs/discounts/requirements.md": KIRO})
     kiro = cart.calls("discounts", "1.1", args=[100, 50], returns=50)
@@ -64,7 +64,7 @@ def test_a_spec_from_a_folder_and_from_standard_input(terminal, model, repo, com
 
 
 @pytest.mark.thorough
-@uses(night="unattended.md#leaving-a-run-alone", cleaning="unattended.md#cleaning-up")
+@uses(night="run.md#watch-stop-and-resume", cleaning="run.md#clean-up")
 def test_a_night_with_an_outage_and_cleaning_up(tmp_path, terminal, model, repo, night, cleaning):
     program(tmp_path / "bin/mail", f"cat >> '{tmp_path}/mailed'")
     terminal.enter(f"PATH='{tmp_path}/bin':$PATH")
@@ -79,7 +79,7 @@ def test_a_night_with_an_outage_and_cleaning_up(tmp_path, terminal, model, repo,
     assert list(repo.glob(".git/proofmill/runs/*")) == []
 
 
-@uses(command="agents.md#any-other-program")
+@uses(command="models.md#agent-programs:2")
 def test_any_program_as_the_generator(terminal, repo, command):
     given = 'test "$1 $MY_KEY" = "--task mine" && grep -q discount "$2"'
     program(repo / "my-agent", f"{given} && {put('cart.py', cart.SOLUTION)}")
@@ -91,7 +91,7 @@ def test_any_program_as_the_generator(terminal, repo, command):
 
 
 @pytest.mark.thorough
-@uses(command="agents.md#agents")
+@uses(command="models.md#agent-programs")
 def test_a_preset_as_the_generator(terminal, repo, command):
     """The real aider. Traffic that is not for the loopback model goes to a dead end."""
     old, model = cart.FILES["cart.py"], cart.Model()
@@ -113,7 +113,7 @@ def test_a_preset_as_the_generator(terminal, repo, command):
 
 
 @pytest.mark.thorough
-@uses(command="review.md#revisions")
+@uses(command="run-rules.md#review")
 def test_a_revision_is_accepted(terminal, repo, command):
     right, refuses = cart.PLAN["tasks"][0]["checklist"]
     wrong = cart.calls("rounds", "R1", args=[199, 10], returns=180)
@@ -156,7 +156,7 @@ def test_the_relay(terminal, repo, commands):
 
 
 @pytest.mark.thorough
-@uses(commands="apps.md#fastapi-and-vite-from-an-empty-folder")
+@uses(commands="settings.md#worked-examples:3")
 def test_fastapi_and_vite(terminal, model, commands):
     example = cart.EXAMPLES / "fastapi-vite"
     paths = git(example / "solution", "ls-files").splitlines()

@@ -23,8 +23,8 @@ ADDING = "CONTRIBUTING.md#adding-a-kind-of-item"
 
 @uses(
     checks="check.md#checking-a-change",
-    drawing="audit.md#auditing-the-verdicts",
-    labelling="audit.md#without-a-terminal",
+    drawing="check.md#auditing-the-verdicts",
+    labelling="check.md#auditing-the-verdicts:2",
 )
 def test_checks_and_an_audit_of_them(terminal, repo, checks, drawing, labelling):
     git(repo, "tag", "v2.1")
@@ -39,7 +39,7 @@ def test_checks_and_an_audit_of_them(terminal, repo, checks, drawing, labelling)
     assert (label["case"], label["verdict"], label["label"]) == (case["id"], "passed", "wrong")
 
 
-@uses(script="output.md#from-python")
+@uses(script="results.md#python-api")
 def test_the_python_function(tmp_path, monkeypatch, capsys, script):
     write(repo := make_repo(tmp_path / "cart", cart.FILES, PYTEST_ONLY), cart.BREAKS)
     monkeypatch.chdir(repo)
@@ -52,7 +52,7 @@ def test_the_python_function(tmp_path, monkeypatch, capsys, script):
     )
 
 
-@uses(script="output.md#from-python:2")
+@uses(script="results.md#python-api:2")
 def test_a_plan_and_a_run_from_python(tmp_path, monkeypatch, capsys, script):
     monkeypatch.chdir(make_repo(tmp_path / "cart", cart.FILES, ITEMS_ONLY))
     with FakeAnthropic(cart.Model()) as server:
@@ -63,7 +63,7 @@ def test_a_plan_and_a_run_from_python(tmp_path, monkeypatch, capsys, script):
     assert capsys.readouterr().out.startswith("discount passed\npassed proofmill/")
 
 
-@uses(commands="pull-requests.md#set-up:2")
+@uses(commands="pull-requests.md#checking-pull-requests:2")
 def test_a_pull_request_is_evaluated_and_commented_on(tmp_path, terminal, commands):
     with GitHubApi() as api:
         pull = PullRequest(tmp_path, api, cart.FILES, PYTEST_ONLY)
@@ -97,14 +97,14 @@ def test_a_new_kind_of_item_works(tmp_path, terminal, repo, module, listing, ite
 
 
 @pytest.mark.thorough
-@uses(commands="big-repositories.md#example-a-uv-workspace:2")
+@uses(commands="settings.md#worked-examples:2")
 def test_the_workspace(terminal, commands):
     terminal.cd(ROOT)
     assert "7 passed" in terminal.type(commands)
 
 
 @pytest.mark.thorough
-@uses(commands="apps.md#django-on-postgresql")
+@uses(commands="settings.md#worked-examples")
 def test_the_django_site(terminal, commands):
     if quickest(browser=True) == "bwrap" and not list(Path("/usr/lib/postgresql").glob("*/bin")):
         pytest.skip("MISSING postgresql: it is not installed")

@@ -14,10 +14,10 @@ from proofmill.harness.cli.app import app
 from .manual import BLOCKS, ROOT, USED
 
 EXCUSED = {
-    "README.md#proofmill": "It installs the tool and runs these tests; see `make check-wheel`.",
+    "README.md#install": "It installs the tool and runs these tests; see `make check-wheel`.",
     "CONTRIBUTING.md#set-up-and-test": "It runs these tests.",
     "hook.md#the-claude-code-plugin": "The thorough tests install it with the real Claude Code.",
-    "architecture.md#architecture": "A diagram.",
+    "concepts.md#concepts": "A diagram.",
     "measurements.md#*": "The methods of figures: long runs, some on other people's projects.",
 }
 

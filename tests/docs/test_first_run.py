@@ -1,4 +1,4 @@
-"""The README's commands and the first run, from top to bottom, with no settings."""
+"""The README's commands and the guides' first steps, from top to bottom, with no settings."""
 
 import json
 
@@ -10,8 +10,8 @@ from support.repos import git, make_repo, write
 from . import cart
 from .manual import ROOT, uses
 
-CHECK, BUILD = "first-run.md#check-a-change", "first-run.md#build-from-a-spec"
-AMEND = "first-run.md#change-your-mind"
+CHECK, BUILD = "check.md#try-it", "run.md#building-from-a-spec"
+AMEND = "run.md#change-a-requirement"
 
 
 def holds(whole, part):
@@ -22,7 +22,7 @@ def holds(whole, part):
     return whole == part
 
 
-@uses(check=CHECK, failure=f"{CHECK}:2", result="output.md#json")
+@uses(check=CHECK, failure=f"{CHECK}:2", result="results.md#json")
 def test_a_broken_function_fails(terminal, check, failure, result):
     terminal.cd(ROOT)
     terminal.assert_shows(terminal.type(check, codes=[1]), failure)
@@ -55,12 +55,18 @@ def test_the_spec_is_built_merged_and_amended(
 
 
 @pytest.mark.thorough
-@uses(hook="README.md#proofmill:2", commands="README.md#proofmill:3")
-def test_the_readme(tmp_path, terminal, model, hook, commands):
+@uses(
+    check="README.md#check-your-project",
+    hook="README.md#check-your-agents-work",
+    build="README.md#build-from-a-spec",
+)
+def test_the_readme(tmp_path, terminal, model, check, hook, build):
     terminal.cd(repo := make_repo(tmp_path / "cart", cart.FILES, {"spec.md": cart.SPEC}))
+    git(repo, "branch", "-m", "trunk")
     terminal.export({"PROOFMILL_SANDBOX": quickest(browser=True)})
     terminal.enter("unset ANTHROPIC_API_KEY")
+    assert "PASSED" in terminal.type(check)
     terminal.type(hook)
     assert "proofmill hook --agent claude" in (repo / ".claude/settings.json").read_text()
-    terminal.type(commands)
+    terminal.type(build)
     assert "def discounted" in git(repo, "show", f"proofmill/{terminal.newest_run()}:cart.py")

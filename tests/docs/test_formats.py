@@ -19,7 +19,7 @@ from support.specs import spec_from_text
 from .cart import EXAMPLES
 from .manual import ROOT, uses, uses_each
 
-TASK = "bench.md#writing-a-task"
+TASK = "benchmark-formats.md#your-own-tasks"
 
 
 @uses_each("toml", but=[TASK])
@@ -34,12 +34,7 @@ def test_settings_load_and_name_real_models_and_agents(block, monkeypatch):
     assert all(choose_agent(name, settings) for name in settings.agents)
 
 
-@uses(shown="big-repositories.md#example-a-uv-workspace")
-def test_the_workspace_has_the_settings_that_are_shown(shown):
-    assert shown.text == (EXAMPLES / "workspace/base/proofmill.toml").read_text()
-
-
-@uses(shown="standing-checks.md#standing-checks")
+@uses(shown="plan-format.md#standing-checks")
 def test_the_standing_checks_are_as_a_run_writes_them(shown):
     written = dump_standing(parse_standing(shown.text.encode(), "notes.yaml"))
     assert written.partition("\n")[2] == shown.text
@@ -52,7 +47,7 @@ def test_the_task_manifest_loads(manifest, tmp_path):
     assert (loaded.commit, loaded.settings.environment.python) == ("3f9a2c1", "3.11")
 
 
-@uses(plan="plan.md#example", error="plan.md#errors-and-limits")
+@uses(plan="plan-format.md#plans", error="plan-format.md#plans:2")
 def test_the_plan_is_valid_and_a_slip_in_it_gives_the_message(plan, error):
     assert find_empty_checks(parse_plan(plan.text, "plan.yaml")) == []
     with pytest.raises(InputError) as refused:
@@ -65,14 +60,13 @@ def test_the_examples_plans_are_valid(path):
     assert find_empty_checks(parse_plan(path.read_text(), path.name)) == []
 
 
-@uses(markdown="specs.md#writing-specs", stub="specs.md#formats")
-def test_the_specs_give_the_ids_that_the_page_says(markdown, stub):
+@uses(markdown="plan-format.md#specs")
+def test_the_spec_gives_the_ids_that_the_page_says(markdown):
     spec = spec_from_text(markdown.text, "spec.md")
     assert (list(spec.requirements), list(spec.unknowns)) == (["FR-1", "FR-2", "FR-3"], ["FR-3"])
-    assert list(spec_from_text(stub.text, "cart.py").requirements) == ["to_cents", "to_cents.1"]
 
 
-@uses(fragment="pull-requests.md#set-up")
+@uses(fragment="pull-requests.md#checking-pull-requests")
 def test_the_workflows_fit_the_action(fragment):
     read = YAML(typ="safe").load
     files = [path.read_text() for path in ROOT.glob("docs/workflows/*.yml")]

@@ -5,15 +5,13 @@ import json
 
 import pytest
 
-from support.backends import quickest
 from support.repos import git, make_repo, write
 from support.suites import make_task, problem, write_rows
 
 from . import cart
-from .manual import ROOT, uses
+from .manual import uses
 
 pytestmark = pytest.mark.thorough
-BENCH = "bench.md#benchmarking-agents-models-and-strategies"
 TEST = "from cart import discounted\n\n\ndef test_half():\n    assert discounted(100, 50) == 50\n"
 
 
@@ -33,13 +31,13 @@ def history(tmp_path):
     return repo
 
 
-@uses(commands=BENCH)
+@uses(commands="bench.md#benchmarking-agents-and-models")
 def test_the_bundled_suite_without_a_key(tmp_path, terminal, commands):
     assert "Valid: 1 of 1 task" in terminal.type(commands)
     assert scores(tmp_path) == [(3, 0), (3, 3)]
 
 
-@uses(command=f"{BENCH}:2")
+@uses(command="bench.md#compare-agents-models-and-strategies")
 def test_four_strategies(tmp_path, terminal, model, command):
     """On a suite of one tiny task, in place of the bundled one."""
     make_task(tmp_path / "suite/double")
@@ -49,20 +47,20 @@ def test_four_strategies(tmp_path, terminal, model, command):
     assert scores(tmp_path) == [(3, 3)] * 4
 
 
-@uses(commands="bench.md#answers-without-grading")
+@uses(commands="bench.md#answer-now-grade-elsewhere")
 def test_answers_are_graded_later(tmp_path, terminal, commands):
     assert "Not graded: 1 answer" in terminal.type(commands)
     assert scores(tmp_path) == [(1, 1)]
 
 
-@uses(commands="mine.md#tasks-for-harbor")
+@uses(commands="benchmark-formats.md#harbor")
 def test_mining_for_harbor(terminal, history, commands):
     terminal.cd(history)
     assert "harbor run --path ../shop-harbor" in terminal.type(commands)
     assert len(list(history.parent.glob("shop-harbor/*/environment/Dockerfile"))) == 1
 
 
-@uses(commands="bench.md#humaneval")
+@uses(commands="benchmark-formats.md#humaneval-humaneval-and-mbpp")
 def test_humaneval(tmp_path, terminal, model, commands):
     row = problem(1)
     write(tmp_path, {"HumanEval.jsonl.gz": gzip.compress(json.dumps(row).encode())})
@@ -72,7 +70,7 @@ def test_humaneval(tmp_path, terminal, model, commands):
     assert scores(tmp_path) == [(1, 0), (5, 5)]
 
 
-@uses(commands="mine.md#tasks-from-history")
+@uses(commands="bench.md#make-tasks-from-your-own-history")
 def test_mining(terminal, history, commands):
     terminal.cd(history)
     terminal.type(commands)
@@ -81,7 +79,7 @@ def test_mining(terminal, history, commands):
     assert instance["base_commit"] == git(history, "rev-parse", "v1.0")
 
 
-@uses(commands="swe-bench.md#swe-bench-instances")
+@uses(commands="benchmark-formats.md#swe-bench")
 def test_swe_bench_instances(tmp_path, terminal, model, history, commands):
     instance = {
         "instance_id": "pallets__flask-1",
@@ -99,10 +97,3 @@ def test_swe_bench_instances(tmp_path, terminal, model, history, commands):
     assert scores(work) == [(1, 1)]
     [predictions] = (work / "results/predictions").iterdir()
     assert "+def discounted" in json.loads(predictions.read_text())["model_patch"]
-
-
-@uses(command="report.md#size")
-def test_the_size_of_a_report(terminal, command):
-    quickest(browser=True)
-    terminal.cd(ROOT)
-    assert "50 iterations: record  68" in terminal.type(command)

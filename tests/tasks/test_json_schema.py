@@ -36,7 +36,8 @@ tasks:
 
 
 def first_block(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)[1]
+    text = (DOCS / "reference" / page).read_text("utf-8")
+    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
 
 
 @pytest.mark.parametrize("kind", ["plan", "settings"])
@@ -47,7 +48,7 @@ def test_the_published_file_is_what_the_command_prints(kind):
     assert is_current, "Run `make schemas`."
 
 
-@pytest.mark.parametrize("text", [first_block("plan.md", "yaml"), LOOSELY_WRITTEN], ids=len)
+@pytest.mark.parametrize("text", [first_block("plan-format.md", "yaml"), LOOSELY_WRITTEN], ids=len)
 def test_it_accepts_what_the_loader_accepts(text):
     plan = parse_plan(text, "plan")
     PLAN.validate(YAML(typ="safe").load(text))

@@ -92,7 +92,12 @@ def find_unjudged(
     old_failures: Mapping[str, TestResult],
     test_files: Collection[str],
 ) -> Iterator[Unjudged]:
-    """Yield the changes that unrunnable tests would have judged. docs/check.md has the rules."""
+    """Yield the changes that unrunnable tests would have judged.
+
+    The closest tests are those that name the changed code, or else come to it in the fewest calls.
+    The fewer of its changed lines ran, the fewer unrunnable tests it takes. So one test file for
+    an optional dependency blocks a change to the code that it tests, and no other.
+    """
     never_began = {}
     never_loaded = {}
     for test, result in unrunnable.items():

@@ -13,7 +13,7 @@ from proofmill.tasks.plan.empty_checks import find_empty_checks
 from proofmill.tasks.plan.io import dump_plan, load_plan, parse_plan, plan_from_data
 from proofmill.tasks.plan.model import Plan
 
-DOCS = (Path(__file__).parents[3] / "docs/plan.md").read_text(encoding="utf-8")
+DOCS = (Path(__file__).parents[3] / "docs/reference/plan-format.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```yaml\n(.*?)```", DOCS, re.DOTALL)[1]
 HEAD = "version: 1\ntasks:\n- key: t\n  goal: g\n  checklist:\n  - key: i\n    text: x\n    "
 
