@@ -82,7 +82,7 @@ def without_redirects() -> Iterator[None]:
         os.environ.update(saved)
 
 
-def config_options(*settings: str) -> list[str]:
+def _config_options(*settings: str) -> list[str]:
     """Return the options that give one git command these `key=value` settings."""
     options = []
     for setting in settings:
@@ -93,7 +93,7 @@ def config_options(*settings: str) -> list[str]:
 def run_plainly(folder: Path, *args: str) -> str:
     """Run one command without GitPython, which is slow to import. Return its whole output."""
     variables = {k: v for k, v in os.environ.items() if k not in _REDIRECTING_VARIABLES}
-    argv = ["git", *config_options(*_SAFE_SETTINGS), *args]
+    argv = ["git", *_config_options(*_SAFE_SETTINGS), *args]
     done = subprocess.run(
         argv, cwd=folder, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=False
     )
@@ -171,7 +171,7 @@ class Git:
             input_file.write(stdin)
             input_file.seek(0)
             status, output, errors = self._git.execute(
-                ["git", *config_options(*self._settings), *args],
+                ["git", *_config_options(*self._settings), *args],
                 istream=input_file,
                 with_extended_output=True,
                 with_exceptions=False,
@@ -237,7 +237,7 @@ class Git:
                 "GIT_INDEX_FILE": f"{folder}/index",
                 "GIT_ATTR_NOSYSTEM": "1",
             }
-            return self("-C", folder, *config_options(*_DIFF_SETTINGS), *args, variables=variables)
+            return self("-C", folder, *_config_options(*_DIFF_SETTINGS), *args, variables=variables)
 
     @cached_property
     def _git_dir(self) -> str:
@@ -251,7 +251,7 @@ class Git:
         return data
 
     def _start_cat_file(self) -> Any:
-        argv = ["git", *config_options(*self._settings), "cat-file", "--batch"]
+        argv = ["git", *_config_options(*self._settings), "cat-file", "--batch"]
         return self._git.execute(argv, istream=subprocess.PIPE, as_process=True)
 
     @cached_property
@@ -269,7 +269,7 @@ class Git:
         if folder is None:
             folder = self._temporary.enter_context(tempfile.TemporaryDirectory(prefix="proofmill-"))
             Path(folder, "info").mkdir()
-            _add_alternate(Path(folder), self._objects)
+            _add_alternate(Path(folder), self.common_dir / "objects")
             self._git.update_environment(GIT_OBJECT_DIRECTORY=folder)
             self._blobs.close()
         return Path(folder)
@@ -284,8 +284,9 @@ class Git:
         return "GIT_OBJECT_DIRECTORY" in self._git.environment()
 
     @cached_property
-    def _objects(self) -> Path:
-        return (self.folder / self("rev-parse", "--git-common-dir") / "objects").absolute()
+    def common_dir(self) -> Path:
+        """The git folder that all the repository's worktrees share."""
+        return (self.folder / self("rev-parse", "--git-common-dir")).resolve()
 
     def fetch_missing(self, treeish: str, folder: str) -> None:
         """In a partial clone, fetch a folder's files at once. Git would ask for each alone."""
@@ -302,7 +303,7 @@ class Git:
             git(
                 *("fetch", *options, "--filter=blob:none", "--stdin", "--", self._promisor),
                 stdin="\n".join(missing).encode(),
-                variables={"GIT_OBJECT_DIRECTORY": str(self._objects)},
+                variables={"GIT_OBJECT_DIRECTORY": str(self.common_dir / "objects")},
             )
         except GitError as error:
             raise GitError(
@@ -328,19 +329,25 @@ class Git:
         self._temporary.close()
 
 
-def diff_texts(old: str, new: str) -> str:
-    """Return the unified diff of two texts, without context, under no settings at all."""
+def run_on_files(files: Mapping[str, bytes], *args: str) -> subprocess.CompletedProcess[bytes]:
+    """Run a command that takes these files as its last arguments, under no settings at all."""
     with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
-        Path(folder, "old").write_bytes(old.encode(errors="replace"))
-        Path(folder, "new").write_bytes(new.encode(errors="replace"))
+        for name, data in files.items():
+            Path(folder, name).write_bytes(data)
         variables = {
             "PATH": os.environ.get("PATH", os.defpath),
             "HOME": folder,
             "GIT_DIR": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
-        argv = ["git", "diff", "--no-index", "--text", "-U0", "--ignore-cr-at-eol", "old", "new"]
-        done = subprocess.run(argv, cwd=folder, env=variables, capture_output=True, check=False)
+        argv = ["git", *args, *files]
+        return subprocess.run(argv, cwd=folder, env=variables, capture_output=True, check=False)
+
+
+def diff_texts(old: str, new: str) -> str:
+    """Return the unified diff of two texts, without context."""
+    files = {"old": old.encode(errors="replace"), "new": new.encode(errors="replace")}
+    done = run_on_files(files, "diff", "--no-index", "--text", "-U0", "--ignore-cr-at-eol")
     if done.returncode not in (0, 1) or (done.stderr and not done.stdout):
         raise GitError(f"git diff failed: {done.stderr.decode(errors='replace').strip()}")
     return done.stdout.decode(errors="replace")

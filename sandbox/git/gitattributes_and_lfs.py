@@ -260,8 +260,8 @@ class LfsStore:
 
     @cached_property
     def _folder(self) -> Path:
-        common_dir = self._git.folder / self._git("rev-parse", "--git-common-dir")
-        return common_dir / (self._git.maybe("config", "lfs.storage") or "lfs") / "objects"
+        storage = self._git.maybe("config", "lfs.storage") or "lfs"
+        return self._git.common_dir / storage / "objects"
 
     def _path_of(self, pointer: Pointer) -> Path:
         return self._folder / pointer.oid[:2] / pointer.oid[2:4] / pointer.oid

@@ -1,11 +1,8 @@
 """A three-way merge of trees. It obeys no git setting or attribute, and writes no markers."""
 
-import os
-import subprocess
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
+from proofmill.sandbox.git.command import run_on_files
 from proofmill.sandbox.git.tree import LINK, Entry, Tree, folders_of
 
 
@@ -51,27 +48,16 @@ def _merge_file(
     mode = ours.mode
     if base and base.mode == ours.mode:
         mode = theirs.mode
-    texts = (ours.fetch(), base.fetch() if base else b"", theirs.fetch())
-    with_ours, with_theirs = (_merge_lines(texts, side) for side in ("--ours", "--theirs"))
+    files = {"ours": ours.fetch(), "base": base.fetch() if base else b"", "theirs": theirs.fetch()}
+    with_ours, with_theirs = (_merge_lines(files, side) for side in ("--ours", "--theirs"))
     if with_ours is None or with_theirs is None:
         return ours, theirs
     return Entry.of(with_ours, mode), Entry.of(with_theirs, mode)
 
 
-def _merge_lines(texts: tuple[bytes, bytes, bytes], side: str) -> bytes | None:
+def _merge_lines(files: dict[str, bytes], side: str) -> bytes | None:
     """Return the merged text, or None if git cannot merge the files, as with binary ones."""
-    names = ("ours", "base", "theirs")
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
-        for name, text in zip(names, texts, strict=True):
-            Path(folder, name).write_bytes(text)
-        variables = {
-            "PATH": os.environ.get("PATH", os.defpath),
-            "HOME": folder,
-            "GIT_DIR": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-        }
-        argv = ["git", "merge-file", "--stdout", side, *names]
-        done = subprocess.run(argv, cwd=folder, env=variables, capture_output=True, check=False)
+    done = run_on_files(files, "merge-file", "--stdout", side)
     if done.returncode:
         return None
     return done.stdout

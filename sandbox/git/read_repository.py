@@ -121,7 +121,7 @@ class Repository:
         self.git = Git(top)
         self.top = top
         algorithm = self.git.hash_algorithm
-        self.common_dir = (top / self.git("rev-parse", "--git-common-dir")).resolve()
+        self.common_dir = self.git.common_dir
         self.empty_tree = hashlib.new(algorithm, b"tree 0\0", usedforsecurity=False).hexdigest()
         self.own_files = OwnFiles(top, self.common_dir / OWN_FOLDER / "own-files")
         self._hooks_index = hooks_index

@@ -23,15 +23,7 @@ def store_working_tree(git: Git, head: str, own_files: Collection[str] = ()) -> 
 
     Those of `own_files` that are untracked are left out.
     """
-    with (
-        explaining_unreadable_files(git),
-        tempfile.TemporaryDirectory(prefix="proofmill-") as folder,
-    ):
-        index = Path(folder, "index")
-        variables = {"GIT_INDEX_FILE": str(index)}
-        users_index = git.folder / git("rev-parse", "--git-path", "index")
-        if users_index.exists():
-            shutil.copy2(users_index, index)
+    with explaining_unreadable_files(git), _copy_of_index(git, None) as variables:
         objects = git.quarantine()
         git = git.without_filters().with_settings(*_SETTINGS)
         _clear_index_flags(git, variables)
@@ -50,12 +42,7 @@ def store_working_tree(git: Git, head: str, own_files: Collection[str] = ()) -> 
 
 def store_index(git: Git, head: str, hooks_index: str | None) -> str:
     """Store what is staged in quarantine, by way of a copy of the index. Return its id."""
-    users_index = _find_index(git, hooks_index)
-    with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
-        index = Path(folder, "index")
-        variables = {"GIT_INDEX_FILE": str(index)}
-        if users_index.exists():
-            shutil.copy2(users_index, index)
+    with _copy_of_index(git, hooks_index) as variables:
         objects = git.quarantine()
         git = git.without_filters().with_settings(*_SETTINGS)
         unmerged = git.fields("ls-files", "-z", "--unmerged", variables=variables)
@@ -68,6 +55,17 @@ def store_index(git: Git, head: str, hooks_index: str | None) -> str:
         tree = git("write-tree", "--missing-ok", variables=variables)
         _copy_unreferenced_objects(git, tree, head, objects)
         return tree
+
+
+@contextmanager
+def _copy_of_index(git: Git, hooks_index: str | None) -> Iterator[dict[str, str]]:
+    """Yield the variables under which git uses a copy of the user's index."""
+    users_index = _find_index(git, hooks_index)
+    with tempfile.TemporaryDirectory(prefix="proofmill-") as folder:
+        index = Path(folder, "index")
+        if users_index.exists():
+            shutil.copy2(users_index, index)
+        yield {"GIT_INDEX_FILE": str(index)}
 
 
 def _find_index(git: Git, hooks_index: str | None) -> Path:

@@ -17,12 +17,11 @@ FILE = "100644"
 EXECUTABLE = "100755"
 LINK = "120000"
 
-_MAX_LINK_DEPTH = 8
+_MAX_LINKS = 8
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _T = TypeVar("_T")
 
-_MAX_LINKS = 8
 
 _FLAGS_OFFSET = 4
 _HASH_BASED = 0b01
@@ -161,7 +160,7 @@ class Tree(Mapping[str, Entry]):
 
     def read(self, path: str) -> bytes | None:
         """Return a file's bytes, or None. Links are followed, but never out of the tree."""
-        for _ in range(_MAX_LINK_DEPTH):
+        for _ in range(_MAX_LINKS):
             entry = self._entries.get(path)
             if entry is None:
                 return None
