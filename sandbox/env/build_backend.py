@@ -62,7 +62,7 @@ class BuildBackend:
         """Return what the tree declares, with what the back end adds, if that can answer."""
         identity = self.layers.backend.identity()
         # Keyed by the whole tree, since a setup.py can read any file.
-        key = cache.key_of(_CACHE_FORMAT, identity, python, date, self.tree.digest())
+        key = cache.key_of(_CACHE_FORMAT, identity, python, date, self.version, self.tree.digest())
         answer = cache.load_json("metadata", key)
         if answer is None:
             indexes = read_indexes(self.tree, (), ())

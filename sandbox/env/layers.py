@@ -95,6 +95,7 @@ def _contents_key(parent: str, plan: InstallPlan, installed: InstalledPackages) 
         asdict(plan.indexes),
         plan.exclude_newer,
         *plan.locales,
+        *plan.scripts,
     )
 
 

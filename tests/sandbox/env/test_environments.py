@@ -10,7 +10,7 @@ from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.choose_python_and_date import BaseTree
 from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python import install_plan
-from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
+from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides, InstallPlan
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.git.tree import Tree
 from support.backends import ISOLATED, quickest, require
@@ -19,12 +19,12 @@ from support.repos import check, git, make_repo, statuses, write
 NO_TYPES = "[tool.proofmill.checks.mypy]\nenabled = false\n"
 
 
-def make_environments(backend, *, is_partial=False, **options):
+def make_environments(backend, *, tag=None, is_partial=False, **options):
     def no_test_files(tree):
         return lambda path: False
 
     overrides = EnvironmentOverrides(is_partial=is_partial)
-    return Environments(backend, overrides, None, print, test_files=no_test_files, **options)
+    return Environments(backend, overrides, tag, print, test_files=no_test_files, **options)
 
 
 @pytest.mark.parametrize("sandbox", [*ISOLATED, "none"])
@@ -187,6 +187,27 @@ def test_equal_packages_are_stored_once(tmp_path, monkeypatch):
 
         backend.remove_environment(first.name)
         assert folder_for("Six >= 1").exists()
+
+
+def test_a_new_script_is_linked_although_the_same_packages_are_cached(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "cache"))
+    with closing(open_backend(require("bwrap"), print)) as backend:
+        layers = make_environments(backend).layers
+        layers.python_layer(InstallPlan())
+        key = layers.python_layer(InstallPlan(scripts=("shop",))).key
+        assert (backend.environment_folder(key) / "venv/bin/shop").is_symlink()
+
+
+@pytest.mark.thorough
+def test_a_dependency_that_follows_the_projects_version_is_not_taken_from_another_tag(monkeypatch):
+    monkeypatch.setattr(install_plan, "_TOOLS", ())
+    setup = "import os, setuptools\nsetuptools.setup(name='old', py_modules=[], "
+    setup += "install_requires=['six==' + os.environ['PBR_VERSION']])\n"
+    tree = Tree().overlay({"setup.py": setup})
+    with closing(open_backend(quickest(), print)) as backend:
+        for tag in ("1.15.0", "1.16.0"):
+            environment = make_environments(backend, tag=tag).provide(tree)
+            assert environment.installed.versions["six"] == tag
 
 
 def test_pinned_environments_ignore_what_a_later_tree_declares(monkeypatch):
