@@ -143,7 +143,7 @@ class Environments:
         self._planner = InstallPlanner(self.layers, overrides, tagged_version, test_files)
         self._base_in_use: Tree | None = None
         self._base_environment: Environment | None = None
-        self._terms_in_use: tuple[Fallback, str | None] = (Fallback(), None)
+        self._fallback_and_date: tuple[Fallback, str | None] = (Fallback(), None)
         self._recent: deque[tuple[Tree, Environment]] = deque(maxlen=_RECENT_TREES)
 
     def provide(self, tree: Tree) -> Environment:
@@ -153,9 +153,9 @@ class Environments:
         settings are, and otherwise SandboxError. A `setup` that fails raises nothing, since it
         cannot work before its files have been written.
         """
-        terms = (self._fallback, self._base.date)
-        if terms != self._terms_in_use:
-            self._terms_in_use = terms
+        fallback_and_date = (self._fallback, self._base.date)
+        if fallback_and_date != self._fallback_and_date:
+            self._fallback_and_date = fallback_and_date
             self._base_in_use = None
         if self._pinned_to is not None:
             tree = self._pinned_to

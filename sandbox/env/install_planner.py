@@ -16,10 +16,10 @@ from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
     InstallPlanError,
-    apply_uv_lock,
     make_install_plan,
 )
 from proofmill.sandbox.env.python.installer import InstallError, refuse_new_variables
+from proofmill.sandbox.env.python.uv_lock import apply_uv_lock
 from proofmill.sandbox.exec.protocol import UnsupportedConfig
 from proofmill.sandbox.git.tree import Tree
 

@@ -90,9 +90,8 @@ def _install_from_conda(
     if not result.ok:
         return result
 
-    sandbox.run(
-        ["rm", "-rf", folder], timeout=_CONDA_SECONDS
-    )  # The parent may hold another version.
+    # The parent may hold another version.
+    sandbox.run(["rm", "-rf", folder], timeout=_CONDA_SECONDS)
     variables["PYTHONPATH"] = rattler_folder
     argv = [layout.python, "-c", _INSTALL_SCRIPT]
     argv += [_conda_channel(), wanted, folder, f"{layout.tmp}/conda", *left_out]

@@ -11,11 +11,8 @@ from functools import partial
 
 from proofmill.sandbox.env.discovery import package_managers
 from proofmill.sandbox.env.discovery.build_steps import stated_locales, stated_steps
-from proofmill.sandbox.env.discovery.choose_commands import (
-    TestChooser,
-    as_tool_command,
-    linter_calls,
-)
+from proofmill.sandbox.env.discovery.choose_linter_calls import as_tool_command, linter_calls
+from proofmill.sandbox.env.discovery.choose_test_command import TestChooser
 from proofmill.sandbox.env.discovery.github_workflows import follow_workflows
 from proofmill.sandbox.env.discovery.gitlab_circle_travis import (
     follow_circle,
@@ -44,6 +41,7 @@ _FOR_DEVELOPMENT = {
     "mise.toml": r"""^python *= *\[?["']([\d.]+)""",
     ".mise.toml": r"""^python *= *\[?["']([\d.]+)""",
 }
+# Those that say which Python it is locked for, or deployed on.
 _FOR_DEPLOYMENT = {
     "Pipfile": r"""^python_(?:full_)?version *= *["']([\d.]+)""",
     "Pipfile.lock": r'"python_version": "([\d.]+)"',
@@ -182,10 +180,10 @@ def read_statements(
 
 def _stated_versions(tree: Tree, sources: Sources, chooser: TestChooser) -> Iterator[Versions]:
     """Yield each statement of Python versions, the most binding first."""
-    yield from _development_pythons(tree)
+    yield from _pinned(tree, _FOR_DEVELOPMENT)
     in_ci = chooser.main_calls(sources.in_ci())
     yield from _pythons_of_sessions(test.session for test in in_ci)
-    yield from _deployment_pythons(tree)
+    yield from _pinned(tree, _FOR_DEPLOYMENT)
     outside_ci = chooser.main_calls(sources.outside_ci("tests"))
     yield from _pythons_of_sessions(test.session for test in outside_ci)
     for sessions in sources.in_ci():  # Jobs whose tests could not be followed.
@@ -270,17 +268,8 @@ def _names(sources_by_name: dict[str, str]) -> Sourced[tuple[str, ...]] | None:
     return Sourced(tuple(sorted(sources_by_name)), next(iter(sources_by_name.values())))
 
 
-def _development_pythons(tree: Tree) -> Iterator[Versions]:
-    """Yield what `.python-version` and its like state."""
-    return _pinned(tree, _FOR_DEVELOPMENT)
-
-
-def _deployment_pythons(tree: Tree) -> Iterator[Versions]:
-    """Yield the versions that the project is locked for, or deployed on."""
-    return _pinned(tree, _FOR_DEPLOYMENT)
-
-
 def _pinned(tree: Tree, patterns: dict[str, str]) -> Iterator[Versions]:
+    """Yield the versions that each of these files names."""
     for path, pattern in patterns.items():
         versions = _in_order(re.findall(pattern, tree.text(path)[:_MAX_READ], re.MULTILINE))
         if versions:

@@ -54,7 +54,7 @@ _FINDS_MORE_TESTS = re.compile(r"--doctest-modules|--doctest-glob|--pyargs")
 _RUNS_SLOW_TESTS = re.compile(r"--(run|with|include)?[-_]?slow([-_]tests)?")
 
 
-def name_of(option: Option) -> str:
+def option_name(option: Option) -> str:
     if option[0].startswith("--"):
         return option[0].partition("=")[0]
     return option[0][:2]
@@ -85,14 +85,14 @@ class Arguments:
         return frozenset(
             option
             for option in self.options
-            if name_of(option) in _FILTERS or _PICKS.fullmatch(name_of(option))
+            if option_name(option) in _FILTERS or _PICKS.fullmatch(option_name(option))
         )
 
     def leaves_out_tests(self, tree: Tree) -> bool:
         """Return whether it has a filter, other than for a folder that git lacks, like `.tox`."""
         for option in self.filters:
             path = self.path("=".join(option).partition("=")[2])
-            if name_of(option) != "--ignore" or path in tree or path in tree.folders:
+            if option_name(option) != "--ignore" or path in tree or path in tree.folders:
                 return True
         return False
 
@@ -100,8 +100,8 @@ class Arguments:
     def picks_tests(self) -> bool:
         """Whether it runs only the tests with some name or mark."""
         return any(
-            _PICKS.fullmatch(name_of(option))
-            or (name_of(option) in ("-k", "-m", "--tag") and "not " not in " ".join(option))
+            _PICKS.fullmatch(option_name(option))
+            or (option_name(option) in ("-k", "-m", "--tag") and "not " not in " ".join(option))
             for option in self.filters
         )
 
@@ -127,7 +127,7 @@ class Arguments:
         patterns = {
             option
             for option in self.options
-            if self.is_discovery and name_of(option) in ("-p", "--pattern")
+            if self.is_discovery and option_name(option) in ("-p", "--pattern")
         }
         return self.places, self.filters | patterns
 
@@ -182,9 +182,13 @@ def cleaned(command: TestCommand, tree: Tree) -> Arguments | None:
     options = []
     for option in arguments.options:
         is_unknown = UNKNOWN in "".join(option)
-        if is_unknown and name_of(option) in _NEEDED_TO_START:
+        if is_unknown and option_name(option) in _NEEDED_TO_START:
             return None
-        if not is_unknown and name_of(option) not in _DROPPED and not SHARD.search(name_of(option)):
+        if (
+            not is_unknown
+            and option_name(option) not in _DROPPED
+            and not SHARD.search(option_name(option))
+        ):
             options.append(option)
     for target in arguments.targets:
         path = arguments.path(target)
@@ -276,7 +280,7 @@ def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Argum
         option
         for command in (best, *commands)
         for option in command.options
-        if _FINDS_MORE_TESTS.fullmatch(name_of(option)) or _RUNS_SLOW_TESTS.fullmatch(option[0])
+        if _FINDS_MORE_TESTS.fullmatch(option_name(option)) or _RUNS_SLOW_TESTS.fullmatch(option[0])
     ]
     defaults = _default_paths(best, tree)
     if not defaults and _looks_further_in_some_paths(commands):
@@ -292,12 +296,12 @@ def widened(best: Arguments, commands: Sequence[Arguments], tree: Tree) -> Argum
             return best
     else:
         # An option that some part goes without, such as `-n auto`, may not suit that part.
-        names = [{name_of(option) for option in part.options} for part in parts]
+        names = [{option_name(option) for option in part.options} for part in parts]
         shared = {*set.intersection(*names), *_NEEDED_TO_START}
         options = [
             option
             for option in options
-            if name_of(option) in shared and option not in best.filters - filters
+            if option_name(option) in shared and option not in best.filters - filters
         ]
     options += [option for option in dict.fromkeys(more + marks) if option not in options]
     if targets == _outermost(_default_paths(best, tree)):
@@ -332,7 +336,7 @@ def _looks_further_in_some_paths(commands: Sequence[Arguments]) -> bool:
     looking = [
         command
         for command in commands
-        if any(name_of(option).startswith("--doctest-") for option in command.options)
+        if any(option_name(option).startswith("--doctest-") for option in command.options)
     ]
     return bool(looking) and all(command.targets for command in looking)
 

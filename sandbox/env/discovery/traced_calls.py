@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from proofmill.sandbox.env.discovery.model import HookFiles
+from proofmill.sandbox.env.discovery.model import HookFiles, minor_of
 
 UNKNOWN = "\ue000"
 """Stands in a text for what cannot be known here, such as a secret or a command's output."""
@@ -36,6 +36,13 @@ class Session:
     """Whether a change can be merged without it."""
     services: tuple[str, ...] = ()
     calls: list["Call"] = field(default_factory=list)
+
+    def distance_from(self, python: str) -> int:
+        """Return how far its Python is from this one. A session that names none is next best."""
+        own = cpython_version(self.python)
+        if not own or not cpython_version(python):
+            return 1
+        return 2 * abs(minor_of(own) - minor_of(python))
 
 
 def cpython_version(written: str | None) -> str | None:

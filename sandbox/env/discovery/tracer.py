@@ -49,7 +49,7 @@ _WRAPPERS = {
 _COVERAGE_OPTIONS = "--source --include --omit --rcfile --data-file --context --concurrency --debug"
 
 
-def _as_text(text: str) -> str:
+def _mask_non_text(text: str) -> str:
     return _NOT_TEXT.sub(UNKNOWN, text)
 
 
@@ -120,8 +120,8 @@ class Tracer:
         self.spend(10 + len(args))
         if len(context.session.calls) > _MAX_CALLS or len(args) > _MAX_CALLS:
             raise TooComplex
-        words = tuple(UNKNOWN if len(arg) > _MAX_WORD else _as_text(arg) for arg in args)
-        variables = {name: _as_text(value) for name, value in context.variables.items()}
+        words = tuple(UNKNOWN if len(arg) > _MAX_WORD else _mask_non_text(arg) for arg in args)
+        variables = {name: _mask_non_text(value) for name, value in context.variables.items()}
         self.spend(sum(map(len, [*words, *variables.values()])) // 200)
         context.session.calls.append(Call(program, words, replace(context, variables=variables)))
 

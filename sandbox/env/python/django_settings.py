@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-from itertools import pairwise
 
 from proofmill.sandbox.env.discovery.model import Sourced, TestCommand
+from proofmill.sandbox.env.discovery.traced_calls import split_options
 from proofmill.sandbox.git.parse_project_files import (
     PYTEST_CONFIG_CANDIDATES,
     read_pytest_section,
@@ -108,14 +108,15 @@ def _stated_settings(tree: Tree, command: TestCommand | None) -> _Settings | Non
     if command is None:
         return None
     script = posixpath.normpath(posixpath.join(command.folder, command.program[-1]))
+    options = split_options(command.args, "--settings --pythonpath")
     module = (
-        _option(command, "--settings")
+        options.last("--settings")
         or command.variables.get("DJANGO_SETTINGS_MODULE")
         or settings_named_in(tree, script)
     )
     if not module:
         return None
-    extra = [_option(command, "--pythonpath"), *command.variables.get("PYTHONPATH", "").split(":")]
+    extra = [options.last("--pythonpath"), *command.variables.get("PYTHONPATH", "").split(":")]
     folders = [posixpath.join(command.folder, folder) for folder in extra if folder]
     if script in tree:
         folders.append(posixpath.dirname(script))
@@ -128,13 +129,3 @@ def _settings_of_scripts(tree: Tree) -> _Settings | None:
         if module:
             return module, [posixpath.dirname(script)]
     return None
-
-
-def _option(command: TestCommand, name: str) -> str:
-    """Return the value of an option, whether it is given as `--name value` or `--name=value`."""
-    for arg, following in pairwise([*command.args, ""]):
-        if arg == name:
-            return following
-        if arg.startswith(f"{name}="):
-            return arg.partition("=")[2]
-    return ""

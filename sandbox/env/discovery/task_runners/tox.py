@@ -207,7 +207,7 @@ def _plugin_factors(
         data = tracer.parsed(config, read_toml)
         sections = {**data, **table(data, "tool"), **table(data, "tool", "tox")}
         if "legacy_tox_ini" in sections:
-            legacy = tracer.tree.select([]).overlay({"tox.ini": str(sections["legacy_tox_ini"])})
+            legacy = Tree().overlay({"tox.ini": str(sections["legacy_tox_ini"])})
             sections = dict(read_ini(legacy, "tox.ini"))
     mappings = [(table(sections, name).get("python"), version) for name in ("gh", "gh-actions")]
     for variable, mapping in table(sections, "gh-actions:env").items():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proofmill.sandbox.env.discovery.github_workflows import PartlyKnown, evaluate
+from proofmill.sandbox.env.discovery.github_expressions import PartlyKnown, evaluate
 from proofmill.sandbox.env.discovery.model import Sourced
 from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN
 from support.statements import WORKFLOW, installs_of, line_of, one_step, stated, workflow

@@ -1,11 +1,11 @@
-"""Chooses the test command and the calls of mypy and ruff, from all that a project runs."""
+"""Chooses the test command, with its variables and what is installed for it, from all calls."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from proofmill.sandbox.env.discovery.installs import Installs, installs_of
-from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, TestCommand, ToolCommand, minor_of
+from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.env.discovery.recognise_test_calls import (
     as_test_command,
     may_run_tests,
@@ -16,10 +16,10 @@ from proofmill.sandbox.env.discovery.test_arguments import (
     Arguments,
     SuiteFiles,
     cleaned,
-    name_of,
+    option_name,
     widened,
 )
-from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Call, Session, cpython_version
+from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Call, Session
 from proofmill.sandbox.git.parse_project_files import read_toml
 from proofmill.sandbox.git.tree import Tree
 
@@ -46,11 +46,6 @@ _REQUIRED = re.compile(
 )
 _MAX_FILES = 200
 _MAX_READ = 100_000
-
-_CHECKS_NOTHING = {"--version", "-V", "--help", "-h", "--exit-zero", "--fix-only", "--show-files"}
-_OTHER_RUFF_COMMANDS = ("format", "clean", "version", "rule", "config", "linter", "analyze")
-_UNKNOWN_REPORT = re.compile(r"--(cache-dir|junit-xml|output-file|output-format|[\w-]+-report)=")
-_MAX_LINTER_CALLS = 8
 
 _OTHER_PURPOSE = re.compile(
     # Other versions of the dependencies.
@@ -193,7 +188,7 @@ class TestChooser:
 
     def choose(self, tests: list[TestCall], python: str) -> ChosenTests:
         """Return the command that stands for these calls on this Python, and what it needs."""
-        distances = {test: _python_distance(test.session, python) for test in tests}
+        distances = {test: test.session.distance_from(python) for test in tests}
         repeatable = [test for test in tests if test.arguments] or tests
         limit = max(1, min(distances[test] for test in repeatable))
         far = [test for test in tests if distances[test] > limit]
@@ -242,7 +237,7 @@ class TestChooser:
 
         Files that are ignored on this one stay so, since it may be unable to read them.
         """
-        ignored = [option for option in best.options if name_of(option) in _IGNORES_FILES]
+        ignored = [option for option in best.options if option_name(option) in _IGNORES_FILES]
         is_small = self._files.is_small(near)
         tests = []
         for test in far:
@@ -280,7 +275,7 @@ class TestChooser:
             self._files.share([test.arguments]),
             not test.arguments.leaves_out_tests(self._tree),
             command.runner == "pytest",  # It finds unittest's tests too.
-            -_python_distance(session, python),
+            -session.distance_from(python),
             self._breadth(session),
             -_unusual_words(session),
             not _SERVICE.search(" ".join([*session.services, *variables.values()])),
@@ -349,71 +344,6 @@ def _is_for_service(name: str, value: str, session: Session) -> bool:
     return bool(session.services) and bool(_LOCAL_ADDRESS.search(value))
 
 
-def linter_calls(tool: str, sessions: Sequence[Session], python: str, tree: Tree) -> list[Call]:
-    """Return the calls of "mypy" or "ruff" that can fail a change, and that can be repeated.
-
-    Of the sessions that one job or task runner makes for several Pythons, one is taken.
-    """
-    by_session = {
-        session: [
-            call
-            for call in session.calls
-            if call.program == tool and _can_fail_a_change(call, tree)
-        ]
-        for session in sessions
-    }
-    having = [session for session in sessions if by_session[session]]
-    having = [session for session in having if not session.is_optional] or having
-    having.sort(key=lambda session: _python_distance(session, python))
-    # Calls that differ only in version numbers are the same call.
-    unique: dict[str, Call] = {}
-    for session in having:
-        for call in by_session[session]:
-            command = as_tool_command(call)
-            key = re.sub(r"3\.?\d+", "", repr((command.args, command.folder, command.hook_files)))
-            unique.setdefault(key, call)
-    calls = list(unique.values())
-    not_fixing = [call for call in calls if "--fix" not in call.args]
-    return (not_fixing or calls)[:_MAX_LINTER_CALLS]
-
-
-def _can_fail_a_change(call: Call, tree: Tree) -> bool:
-    args = _linter_arguments(call)
-    if call.context.may_fail or call.context.folder not in tree.folders:
-        return False
-    if call.program == "ruff" and call.args[:1] and call.args[0] in _OTHER_RUFF_COMMANDS:
-        return False
-    return UNKNOWN not in "".join(args) and not _CHECKS_NOTHING.intersection(args)
-
-
-def _linter_arguments(call: Call) -> tuple[str, ...]:
-    args = [call.context.relative(arg) for arg in call.args]
-    if call.program == "ruff" and "check" in args[:2]:
-        args.remove("check")
-    return tuple(arg for arg in args if not (UNKNOWN in arg and _UNKNOWN_REPORT.match(arg)))
-
-
-def as_tool_command(call: Call) -> ToolCommand:
-    context = call.context
-    python = None
-    if context.session.python_source != FROM_DEFAULT:
-        python = cpython_version(context.session.python)
-    variables = {
-        name: context.relative(value)
-        for name, value in context.variables.items()
-        if name in ("MYPYPATH", "PYTHONPATH", "DJANGO_SETTINGS_MODULE") and UNKNOWN not in value
-    }
-    return ToolCommand(
-        args=_linter_arguments(call),
-        variables=variables,
-        folder=context.folder,
-        source=context.source,
-        python=python,
-        hook_files=context.hook.files,
-        only_packages=context.hook.packages,
-    )
-
-
 def _other_purposes(session: Session) -> int:
     """Count the signs that a session is not the one that judges an ordinary change."""
     count = 0
@@ -438,14 +368,6 @@ def _unusual_words(session: Session) -> int:
     """Count the words that make a session a variant, as in `tests-without-numpy`."""
     words = {word for label in session.labels for word in _words(label)}
     return len(words - set(_USUAL_WORDS.split()))
-
-
-def _python_distance(session: Session, python: str) -> int:
-    """Return how far a session's Python is from this one. One that names none is next best."""
-    own = cpython_version(session.python)
-    if not own or not cpython_version(python):
-        return 1
-    return 2 * abs(minor_of(own) - minor_of(python))
 
 
 def _version_numbers(session: Session) -> list[int]:
