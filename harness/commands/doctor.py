@@ -23,7 +23,7 @@ from proofmill.harness.run.assign_roles import check_model, open_role_model
 from proofmill.harness.run.planning import check_browser
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.exec.protocol import SandboxOptions
+from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from proofmill.sandbox.git.command import RepositoryError
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.sandbox.git.tree import Tree
@@ -111,7 +111,12 @@ class _Doctor:
         runtime = self._require_runtime()
         if runtime.backend.installs_browser and self._settings.app is None:
             raise _NotNeeded("the settings have no `app`; it is installed when an item needs it")
-        check_browser(runtime)
+        try:
+            check_browser(runtime)
+        except SandboxError as error:
+            if self._settings.app is None:
+                raise _NotNeeded(f"{error} A project with no `app` works without.") from None
+            raise
         return "Chromium starts in the sandbox"
 
     def try_environment(self) -> str:

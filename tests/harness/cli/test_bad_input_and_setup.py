@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.backends import quickest
+from support.backends import quickest, require
 from support.fake_anthropic import FakeAnthropic, scripted
 from support.repos import PROOFMILL, git, make_repo
 from support.runs import (
@@ -179,6 +179,17 @@ def test_doctor_on_a_sound_set_up(repo):
         statuses["browser"] = "not_applicable"
     assert (ran.code, ran.statuses, server.requests) == (0, statuses, [])
     assert "(9,000 tokens)" in ran.said
+
+
+@pytest.mark.thorough
+def test_doctor_demands_a_browser_only_for_an_app(repo, tmp_path):
+    env = {"PROOFMILL_SANDBOX": require("bwrap"), "PROOFMILL_CHROMIUM": str(tmp_path / "none")}
+    ran = command(repo, "doctor", env=env)
+    assert (ran.code, ran.statuses["browser"]) == (0, "not_applicable")
+
+    app = write_beside(repo, "app.toml", 'app.start = "python app.py"')
+    ran = command(repo, "doctor", "--settings", app, env=env)
+    assert (ran.code, ran.statuses["browser"]) == (4, "failed")
 
 
 def test_doctor_live_tries_each_role_and_says_what_it_cost(tmp_path, no_engine):
