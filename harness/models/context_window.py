@@ -2,7 +2,8 @@
 
 Earlier turns are never edited: that would void the prompt cache at every request, and thinking
 blocks must go back as they came. When room runs out, the conversation restarts from its prompt
-and a summary of the steps so far, which costs one cache miss and no call to a model.
+and a summary of the steps so far, which costs one cache miss and no call to a model. The prompt
+itself is never cut, since a role that sees half a spec would judge by half.
 """
 
 import json

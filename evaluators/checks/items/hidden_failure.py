@@ -3,6 +3,7 @@
 Code under test sees the case, and controls what it prints and raises. So none of that is passed
 on. It only selects one entry from each of three short lists that were fixed before the item ran:
 the kinds of failure, some built-in exceptions, and the functions that the change edits.
+Code that is written to signal can still choose among them, which carries about 12 bits.
 """
 
 import ast

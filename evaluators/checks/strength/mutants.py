@@ -1,4 +1,7 @@
-"""Makes mutants: versions of a function with one small fault. They follow from the code alone."""
+"""Makes mutants: versions of a function with one small fault. They follow from the code alone.
+
+mutmut is not used, since it mutates whole files, and drives only pytest.
+"""
 
 import ast
 import re
