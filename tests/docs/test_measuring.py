@@ -5,11 +5,12 @@ import json
 
 import pytest
 
+from support.backends import quickest
 from support.repos import git, make_repo, write
 from support.suites import make_task, problem, write_rows
 
 from . import cart
-from .manual import uses
+from .manual import ROOT, uses
 
 pytestmark = pytest.mark.thorough
 TEST = "from cart import discounted\n\n\ndef test_half():\n    assert discounted(100, 50) == 50\n"
@@ -97,3 +98,10 @@ def test_swe_bench_instances(tmp_path, terminal, model, history, commands):
     assert scores(work) == [(1, 1)]
     [predictions] = (work / "results/predictions").iterdir()
     assert "+def discounted" in json.loads(predictions.read_text())["model_patch"]
+
+
+@uses(command="measurements.md#size-of-the-report")
+def test_the_size_of_a_report(terminal, command):
+    quickest(browser=True)
+    terminal.cd(ROOT)
+    assert "50 iterations: record  68" in terminal.type(command)
