@@ -127,7 +127,7 @@ class RunState:
         """The reviewer's ruling on each disputed item that has not been revised since."""
         self.ruled_findings: list[Finding] = []
         """The disputed findings of project-wide checks that the reviewer has been asked about."""
-        self.opinions: dict[str, dict[str | None, ReviewClaim]] = {}
+        self.item_rulings: dict[str, dict[str | None, ReviewClaim]] = {}
         """The reviewer's ruling on each `review` item, by tree."""
         self.blocked: dict[str, Finding] = {}
         self.disputed_findings: list[Finding] = []
@@ -219,6 +219,8 @@ class RunState:
             return TaskResult(key=key)
         outcome = task.best.verdict.outcome
         assert outcome != "error"  # An evaluation that broke down is not counted as an attempt.
+        if outcome == "passed" and not task.finished and self.is_outdated(task.best):
+            outcome = "unresolved"  # As after a regression: it has yet to be evaluated again.
         return TaskResult(key=key, status=outcome, iterations=len(task.attempts))
 
     def is_outdated(self, attempt: Attempt) -> bool:
@@ -328,7 +330,7 @@ class RunState:
         for item in revision.replaces:
             self.disputes.pop(item, None)
             self.rulings.pop(item, None)
-            self.opinions.pop(item, None)
+            self.item_rulings.pop(item, None)
         if revision.cause == "survivor":
             self._reopen_last_task()
 
@@ -354,7 +356,7 @@ class RunState:
                 self.rulings[claim.subject] = claim
                 self.open_disputes.discard(claim.subject)
             elif event.purpose == "items" or claim.claim == "failed":
-                self.opinions.setdefault(claim.subject, {})[event.tree] = claim
+                self.item_rulings.setdefault(claim.subject, {})[event.tree] = claim
         if event.purpose == "doubt":
             self.ruled_findings += event.findings
         if any(finding.code == Code.FINAL_REVIEW_WORKAROUND for finding in event.findings):
@@ -384,8 +386,17 @@ class RunState:
         if event.joins > task.joins:
             task.joins = event.joins
             task.start = self.next_start
+        if task.latest and (event.again or task.pending):  # As for a join: the same work, moved.
+            self._keep_failed_rulings(task.latest.tree, event.tree)
         task.latest = event
         task.pending = event if event.finished else None
+
+    def _keep_failed_rulings(self, old_tree: str, new_tree: str) -> None:
+        """Fail the same `review` items on the new tree: it holds no new work of the generator's."""
+        for by_tree in self.item_rulings.values():
+            ruling = by_tree.get(old_tree)
+            if ruling and ruling.claim == "failed":
+                by_tree.setdefault(new_tree, ruling)
 
     def _add_verdict(self, task: TaskState, verdict: Verdict, *, complete: bool) -> None:
         if task.pending is None:

@@ -114,17 +114,13 @@ class ConfirmedFaults:
         claim = verifier.verify("", "failed", _describe(fault), citations)
         if claim.rejected:
             return claim
-        finding = None
-        if fault.check is not None:
-            try:
-                finding = self.replayer.reproduce(fault.check)
-            except NotReproduced as error:
-                return reject(claim, str(error))
-            fields = fault.check.item_fields()
-        elif any(quote.line for quote in claim.quotes):
-            fields = {"review": _REVIEW_INSTRUCTION.format(reason=fault.reason)}
-        else:
+        if fault.check is None and not any(quote.line for quote in claim.quotes):
             return reject(claim, "it needs a check, or a quote from a file")
+        try:
+            fields, finding = self._replay_or_review(fault)
+        except NotReproduced as error:
+            return reject(claim, str(error))
+
         fields["covers"] = [self._requirement_of(fault)]
         item = self._make_item("fault-", fault, fields)
         return self._add(item, fault, claim, Code.FINAL_REVIEW_FAULT, finding)
@@ -144,19 +140,13 @@ class ConfirmedFaults:
 
     def _verify_defect(self, defect: ReportedDefect) -> ReviewClaim:
         claim = ReviewClaim(subject="", claim="failed", reason=_describe(defect))
-        finding = None
         try:
             quote = locate_in_change(self.replayer.inputs(self.plan), defect.file, defect.lines)
             if quote.line is None:
                 return reject(claim, "the change does not add these lines")
-            if defect.check is not None:
-                finding = self.replayer.reproduce(defect.check)
+            fields, finding = self._replay_or_review(defect)
         except (NotInChange, NotReproduced) as error:
             return reject(claim, str(error))
-        if defect.check is not None:
-            fields = defect.check.item_fields()
-        else:
-            fields = {"review": _REVIEW_INSTRUCTION.format(reason=clip(defect.reason))}
         if finding is not None:
             finding = finding.model_copy(update={"file": quote.source, "line": quote.line})
         claim = claim.model_copy(update={"quotes": [quote]})
@@ -183,6 +173,15 @@ class ConfirmedFaults:
             detail=quote.text,
         )
         return self._add(item, workaround, claim, Code.FINAL_REVIEW_WORKAROUND, finding)
+
+    def _replay_or_review(
+        self, report: ReportedFault | ReportedDefect
+    ) -> tuple[dict[str, object], Finding | None]:
+        """Return the fields of the report's item, and its replayed failure if it has a check."""
+        if report.check is None:
+            return {"review": _REVIEW_INSTRUCTION.format(reason=clip(report.reason))}, None
+        finding = self.replayer.reproduce(report.check)
+        return report.check.item_fields(), finding
 
     def _requirement_of(self, fault: ReportedFault) -> str:
         """Return the key of the fault's requirement. Add one if the plan lacks it."""

@@ -101,7 +101,7 @@ class ItemReviewer:
         return rulings
 
     def _rulings_by_tree(self, item: Item) -> Mapping[str | None, ReviewClaim]:
-        return self.context.state.opinions.get(item.key, {})
+        return self.context.state.item_rulings.get(item.key, {})
 
     def _ask_reviewer(self, items: Sequence[Item], check: CheckContext) -> None:
         """Hold one review. Its event puts the accepted rulings into the run's state."""

@@ -109,12 +109,15 @@ class CheckReplayer:
             raise NotReproduced("its check is flaky: it does not fail every time")
         return failure
 
-    def require_pass_on_base(self, check: ProposedCheck, times: int = _RUNS_TO_CONFIRM) -> None:
+    def result_on_base(self, check: ProposedCheck, run: int = 1) -> CheckResult:
+        """Return the result of a valid check on the base, in the run with this number."""
+        return self.on_base._run_plan(self.as_plan(check), run)[run - 1]
+
+    def require_pass_on_base(self, check: ProposedCheck) -> None:
         """Raise `NotReproduced` unless a valid check passes on the base every time."""
-        plan = self.as_plan(check)
-        for count in range(1, times + 1):
+        for run in range(1, _RUNS_TO_CONFIRM + 1):
             try:
-                result = self.on_base._run_plan(plan, count)[count - 1]
+                result = self.result_on_base(check, run)
             except SandboxError as error:
                 raise NotReproduced(f"its check cannot run on the base: {error}") from None
             if result.status != "passed":
@@ -220,10 +223,12 @@ class ReviewerTools:
         text = "\n".join(["It fails.", *facts, failure.detail or ""]).strip()
         self.outputs.append(text)
         try:
-            self._replayer.require_pass_on_base(check, times=1)
-        except NotReproduced as error:
-            return f"{text}\n\nThis is no regression, since {error}"
-        return f"{text}\n\nIt passes on the base."
+            on_base = self._replayer.result_on_base(check)
+        except SandboxError as error:
+            return f"{text}\n\nIt could not be run on the base: {error}"
+        if on_base.status == "passed":
+            return f"{text}\n\nIt passes on the base."
+        return f"{text}\n\nIt does not pass on the base either: {on_base.summary}"
 
     def _browse(self, arguments: _BrowseEitherApp) -> str | ImageResult:
         if arguments.base:

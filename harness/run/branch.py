@@ -157,10 +157,12 @@ class RunBranch:
         """Make the task's best attempt its one commit on the branch."""
         assert self.can_keep(task)
         best = task.best
-        message = task_message(self.plan, self.plan.task(task.key), best.verdict, self._record.name)
+        result = self._state.task_result(task.key)
+        verdict = best.verdict.model_copy(update={"outcome": result.status})
+        message = task_message(self.plan, self.plan.task(task.key), verdict, self._record.name)
         commit = self._worktree.commit(best.event.tree, task.start.commit or self._start, message)
         # Recorded first, so that the branch never holds a commit which `resume` takes for a user's.
-        self._record.emit(TaskEnded(task=self._state.task_result(task.key), commit=commit))
+        self._record.emit(TaskEnded(task=result, commit=commit))
         self.publish()
 
     def keep_unfinished_task(self) -> None:

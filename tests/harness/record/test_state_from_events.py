@@ -198,3 +198,35 @@ def test_a_join_outdates_the_verdicts_before_it():
     assert state.task("b").start == state.next_start
     assert state.is_outdated(state.task("b").best)
     assert state.find_evaluated("b", "1") is None
+
+
+@pytest.mark.parametrize(
+    ("claim", "later", "trees"),
+    [
+        ("failed", [attempted("2", joins=1, again=True)], ["1", "2"]),
+        ("failed", [attempted("1"), attempted("2", joins=1)], ["1", "2"]),
+        ("failed", [attempted("2"), attempted("3", joins=1)], ["1"]),
+        ("passed", [attempted("2", joins=1, again=True)], ["1"]),
+    ],
+)
+def test_a_failed_review_item_stays_failed_until_the_generator_changes_it(claim, later, trees):
+    ruling = events.ReviewClaim(subject="named", claim=claim, reason="why")
+    review = events.Reviewed(purpose="items", by="m", prompt_version="", tree="1", remarks=[ruling])
+    committed, evaluated = attempt("1", failed("named"))
+
+    state = RunState([committed, review, evaluated, *later])
+
+    assert state.item_rulings["named"] == dict.fromkeys(trees, ruling)
+
+
+@pytest.mark.parametrize(
+    ("later", "last"), [([], "unresolved"), ([task_ended("b")], "not_run")], ids=["kill", "ctrl-c"]
+)
+def test_a_task_that_broke_an_item_has_not_passed_if_the_run_stops_right_then(later, last):
+    history = [event for key in "abc" for event in built(key, passed(f"has-{key}"))]
+    state = RunState([STARTED, *history, events.Regressed(task="b", items=["has-a"]), *later])
+    plan = plan_from_data(plan_of(*map(task, "abc")))
+
+    result = run_result(Path("record"), state, plan, RunStop("interrupted"))
+
+    assert [each.status for each in result.tasks] == ["passed", "unresolved", last]

@@ -294,3 +294,18 @@ def test_a_revision_reaches_a_task_that_was_at_work_on_the_old_files(repo):
     assert (*ran.ending, ran["plan_revision"]) == (3, "unresolved", "done", 3, 2)
     assert {ran.statuses[key] for key in ("has-a", "two", "has-c", "integrity")} == {"passed"}
     assert git(repo, "show", f"{ran['branch']}:helper.py") == "NEW = 1"
+
+
+@pytest.mark.thorough
+def test_a_join_does_not_put_a_failed_review_item_to_the_reviewer_again(repo):
+    named = {"key": "named", "text": "Names are clear", "review": "Read the names."}
+    plan = plan_of(task("a"), task("b", holds("has-b", "test -f b"), named))
+    agent = by_task(a="sleep 8; touch a", b="echo 'zz9 is a name' > b")
+    ruling = {"item": "named", "reason": "So it reads.", "quotes": [cite("b", "zz9 is a name")]}
+    rulings = [submit(rulings=[ruling | {"status": status}]) for status in ("failed", "passed")]
+
+    with scripted_roles(items=rulings) as service:
+        ran = run_plan(repo, plan, agent, "--jobs=2", "--max-iterations=1", env=service.env)
+
+    assert [event.task for event in ran.events("judged")] == ["b", "a", "b"]
+    assert (ran.code, ran.statuses["named"], len(service.requests["items"])) == (1, "failed", 1)
