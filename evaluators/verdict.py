@@ -107,6 +107,11 @@ class Check(FrozenModel):
     base_picture: str | None = None
     """The same page on the base, if it exists there."""
 
+    @property
+    def blocks_pass(self) -> bool:
+        """True unless the check has passed or does not apply."""
+        return self.status not in ("passed", "not_applicable")
+
 
 class ResultOnBase(FrozenModel):
     """How an item fared on the base, before any work."""

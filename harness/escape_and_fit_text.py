@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 
 from proofmill.evaluators.formatting import clip
-from proofmill.evaluators.verdict import INTEGRITY, TEST_STRENGTH, Finding, Survivor
-from proofmill.sandbox.git.tree import is_safe_path
 
 # What a terminal obeys, what reorders the text around it, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
@@ -16,8 +14,6 @@ _CLOSING_KEYWORD = re.compile(
     r"(?=(?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://\S+/(?:issues|pull)/\d)",
     re.IGNORECASE,
 )
-_MAX_PATH_LENGTH = 1000
-_MAX_LINE_NUMBER = 2**31 - 1
 
 
 def escape_unprintable(text: str) -> str:
@@ -72,43 +68,3 @@ def format_duration(seconds: float) -> str:
     if minutes:
         return f"{minutes} min {whole_seconds} s"
     return f"{whole_seconds} s"
-
-
-def format_finding(finding: Finding, limit: int = 500) -> str:
-    """Return a finding as printable lines, each cut to about `limit` characters."""
-    lines = [finding.message]
-    if finding.expected:
-        lines.append(f"Expected: {finding.expected}")
-    if finding.observed:
-        lines.append(f"Observed: {finding.observed}")
-    if finding.reproduce:
-        lines.append(f"Reproduce: {finding.reproduce}")
-    return "\n".join(clip_printable(line, limit) for line in lines)
-
-
-def checks_to_accept(findings: Sequence[Finding]) -> str:
-    """Name the checks whose findings a person can accept, never in a result's own words."""
-    keys = {finding.check for finding in findings if finding.can_be_accepted}
-    names = []
-    if INTEGRITY in keys:
-        names.append(f"`{INTEGRITY}`")
-    if keys - {INTEGRITY}:
-        names.append(f"`{TEST_STRENGTH}`")
-    return " or ".join(names)
-
-
-def finding_path(finding: Finding | Survivor, project_prefix: str) -> str | None:
-    """Return the finding's path from the top of the repository, if it is a plain path inside it."""
-    if not finding.file:
-        return None
-    path = project_prefix + finding.file
-    if len(path) < _MAX_PATH_LENGTH and path.isprintable() and is_safe_path(path):
-        return path
-    return None
-
-
-def finding_line(finding: Finding | Survivor) -> int | None:
-    """Return the finding's line number, if it is one that other tools accept."""
-    if finding.line and 0 < finding.line <= _MAX_LINE_NUMBER:
-        return finding.line
-    return None

@@ -23,8 +23,9 @@ from proofmill.harness.models.protocol import ToolResult, UserTurn
 from proofmill.harness.models.tools import Tool
 from proofmill.harness.record.budget import Budget, BudgetSpent
 from proofmill.harness.record.events import AgentEnded, Emit, LogMessage
-from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
+from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.roles.generator_check_tools import CheckTools
+from proofmill.harness.roles.generator_sandbox import GeneratorSandbox
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.record_conversation import Transcript
 from proofmill.sandbox.env.update_lockfiles import LockfileUpdater

@@ -25,7 +25,6 @@ from proofmill.harness.cli.options import (
     Timeout,
     Yes,
     build_options,
-    parse_agent,
 )
 
 
@@ -54,6 +53,7 @@ def amend(
     as_json: Json = False,
 ) -> None:
     """Change a run's work, and build only what differs. Its agent and flags stay."""
+    from proofmill.harness.agents.agent_flags import agent_from_flags
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.progress import Progress
     from proofmill.harness.cli.prompter import find_prompter
@@ -80,7 +80,7 @@ def amend(
     on_finish = FinishHook()
 
     def command(screen: Screen) -> CommandOutput:
-        chosen_agent = parse_agent(agent, agent_command, agent_network, agent_env or [])
+        chosen_agent = agent_from_flags(agent, agent_command, agent_network, agent_env or [])
         prompter = find_prompter(screen, yes, spec)
         request = AmendSpec(run, spec, plan, prompt, chosen_agent, prompter)
         result = amend_run(options, request, Progress(screen), on_finish)

@@ -9,9 +9,9 @@ def runs(repo: Repo = Path(), as_json: Json = False) -> None:
     """List the repository's runs, newest first."""
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.summary import CommandOutput, show_runs
+    from proofmill.harness.record.list_runs import list_runs
     from proofmill.harness.record.result import ExitCode
     from proofmill.harness.report.safe_terminal_writer import Screen
-    from proofmill.harness.run.resume import list_runs
 
     def command(screen: Screen) -> CommandOutput:
         listed = list_runs(repo, lambda warning: screen.line((warning, "yellow")))

@@ -10,7 +10,6 @@ from typer import BadParameter, Option
 
 if TYPE_CHECKING:
     from proofmill.harness.config import Options
-    from proofmill.tasks.settings.model import AgentSettings
 
 
 class SandboxName(StrEnum):
@@ -112,15 +111,6 @@ def build_options(
     flags |= model_flag(model)
     kinds = [name.value for name in accept or ()]
     return Options(repo, settings, approval_scopes(kinds, accept_all), flags)
-
-
-def parse_agent(
-    name: str | None, command: str | None, network: bool, env: list[str]
-) -> "str | AgentSettings":
-    """Return the agent's name or settings, from the --agent and --agent-* options."""
-    from proofmill.harness.agents.agent_flags import agent_from_flags
-
-    return agent_from_flags(name, command, network, env)
 
 
 class _StderrHandler(logging.Handler):

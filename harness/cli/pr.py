@@ -26,7 +26,6 @@ from proofmill.harness.cli.options import (
     Strength,
     Timeout,
     build_options,
-    parse_agent,
 )
 
 if TYPE_CHECKING:  # These are slow to import, and --help should answer at once.
@@ -65,6 +64,7 @@ def pr(
 ) -> None:
     """Evaluate the pull request of a GitHub Actions job. Needs no key."""
     from proofmill.harness.agents.agent_command import DEFAULT
+    from proofmill.harness.agents.agent_flags import agent_from_flags
     from proofmill.harness.ci.evaluate import PullJob
     from proofmill.harness.ci.github.approval_label import find_label_approvals
     from proofmill.harness.ci.github.event import WORKFLOW_FOLDERS, read_event
@@ -88,7 +88,7 @@ def pr(
     )
 
     def command(screen: "Screen") -> tuple[int, object]:
-        fix_agent = parse_agent(agent, agent_command, agent_network, agent_env or [])
+        fix_agent = agent_from_flags(agent, agent_command, agent_network, agent_env or [])
         if fix_agent != DEFAULT and not fix:
             raise InputError("--agent and --agent-command go with --fix.")
         event = read_event("pull_request", "merge_group")

@@ -39,8 +39,8 @@ def report(
     """Write a run's report, as one HTML file or as Markdown."""
     from proofmill.harness.cli import exits
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.report.html.page import rebuild_report
     from proofmill.harness.report.safe_terminal_writer import Screen
+    from proofmill.harness.run.rebuild_report import rebuild_description, rebuild_report
     from proofmill.tasks.errors import InputError
 
     def write_html(screen: Screen) -> tuple[int, object]:
@@ -53,7 +53,7 @@ def report(
     def write_markdown(screen: Screen) -> tuple[int, object]:
         if with_hidden:
             raise InputError("A description never shows hidden checks. Leave out --with-hidden.")
-        stored, text = _describe(repo, run, out)
+        stored, text = rebuild_description(repo, run, out)
         if out:
             screen.line(f"Description: {out}")
         elif not as_json:
@@ -61,31 +61,6 @@ def report(
         return ExitCode.PASSED, _document(stored, out) | {"markdown": text}
 
     exits.finish(as_json, write_html if report_format == ReportFormat.html else write_markdown)
-
-
-def _describe(repo: Path, run: str | None, out: Path | None) -> tuple["StoredRun", str]:
-    """Return a run and its description, which is also written to `out` if that is given."""
-    from proofmill.harness.errors import is_disk_full
-    from proofmill.harness.report.html.page import check_destination, find_record
-    from proofmill.harness.report.stored_run import load_run
-    from proofmill.harness.run.hand_over import describe_run
-    from proofmill.sandbox.git.read_repository import open_repository
-    from proofmill.tasks.errors import InputError
-
-    with open_repository(repo) as repository:
-        stored = load_run(find_record(repository.common_dir, run))
-        text = describe_run(repository, stored)
-    if out:
-        check_destination(out, runs_folder=stored.folder.parent)
-        try:
-            out.write_text(text, encoding="utf-8")
-        except OSError as error:
-            if is_disk_full(error):
-                raise
-            raise InputError(
-                f"{out} cannot be written ({error.strerror}). Name another file with --out."
-            ) from None
-    return stored, text
 
 
 def _document(stored: "StoredRun", path: Path | None) -> dict[str, object]:

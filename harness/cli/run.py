@@ -27,7 +27,6 @@ from proofmill.harness.cli.options import (
     Timeout,
     Yes,
     build_options,
-    parse_agent,
 )
 
 _SPEC_HELP = "What to build: a file, a folder of them, or - for standard input."
@@ -67,6 +66,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Plan a spec, then build and evaluate it task by task."""
+    from proofmill.harness.agents.agent_flags import agent_from_flags
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.progress import Progress
     from proofmill.harness.cli.prompter import find_prompter
@@ -94,7 +94,7 @@ def run(
     on_finish = FinishHook()
 
     def command(screen: Screen) -> CommandOutput:
-        chosen_agent = parse_agent(agent, agent_command, agent_network, agent_env or [])
+        chosen_agent = agent_from_flags(agent, agent_command, agent_network, agent_env or [])
         run_spec = RunSpec(
             SpecSource(spec, prompt, issue).load_unless(plan, repo, screen.line),
             chosen_agent,

@@ -4,20 +4,17 @@ import math
 import shlex
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from proofmill.evaluators.critique import describe_group, group_by_cause, summarize_survivors
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import ApprovalScope, approvals_needed
 from proofmill.evaluators.verdict import ChosenEnvironment, Finding, Strength
 from proofmill.harness.config import approval_label
-from proofmill.harness.escape_and_fit_text import checks_to_accept
 from proofmill.harness.record.build_result import REPORT_FILE
+from proofmill.harness.record.list_runs import ListedRun
 from proofmill.harness.record.result import PlanRevision, Result, Usage
+from proofmill.harness.report.finding_text import checks_to_accept
 from proofmill.harness.report.safe_terminal_writer import STYLES, Screen
-
-if TYPE_CHECKING:  # Importing it would load the whole loop, which `check` does not need.
-    from proofmill.harness.run.resume import ListedRun
 
 CommandOutput = tuple[int, object]
 """A command's exit code, and the document that --json prints."""
@@ -34,7 +31,7 @@ _STOP_MESSAGES = {
 
 def format_cost(usage: Usage, replayed: bool) -> str:
     """Return the price and the tokens in a few words, or "" if no model was used."""
-    tokens_in = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+    tokens_in = usage.as_usage().prompt_tokens
     if not tokens_in:
         return ""
     if replayed:
@@ -191,7 +188,7 @@ def _show_record(screen: Screen, result: Result, repo_flag: str) -> None:
 def _show_branch(screen: Screen, result: Result, repo: Path) -> None:
     if not result.branch:
         return
-    from proofmill.harness.run.hand_over import branch_commands
+    from proofmill.harness.run.branch_commands import branch_commands
 
     commands = branch_commands(result, result.branch, repo)
     work = "The best work so far"
@@ -239,7 +236,7 @@ def _resume_flag(result: Result) -> str:
 # The list of runs
 
 
-def show_runs(screen: Screen, runs: list["ListedRun"]) -> None:
+def show_runs(screen: Screen, runs: list[ListedRun]) -> None:
     """Show one line for each run."""
     if not runs:
         screen.line("This repository has no runs yet.")

@@ -22,8 +22,8 @@ def watch(
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.summary import CommandOutput, output_result
     from proofmill.harness.record.result import ExitCode
-    from proofmill.harness.record.store import EVENTS, find_run
-    from proofmill.harness.report.stored_run import is_running, load_run
+    from proofmill.harness.record.store import EVENTS, find_run, is_live
+    from proofmill.harness.report.stored_run import load_run
     from proofmill.sandbox.git.read_repository import open_repository
     from proofmill.tasks.errors import InputError
 
@@ -33,7 +33,7 @@ def watch(
                 folder = _only_live_record(repository.common_dir)
             else:
                 folder = find_run(repository.common_dir, run)
-        if is_running(folder):
+        if is_live(folder):
             _follow(screen, folder)
         else:
             screen.line(f"{folder.name} is not running.")
@@ -53,11 +53,10 @@ def watch(
 
 
 def _only_live_record(git_common_dir: Path) -> Path:
-    from proofmill.harness.record.store import record_folders
-    from proofmill.harness.report.stored_run import is_running
+    from proofmill.harness.record.store import is_live, record_folders
     from proofmill.tasks.errors import InputError
 
-    live = [folder for folder in record_folders(git_common_dir) if is_running(folder)]
+    live = [folder for folder in record_folders(git_common_dir) if is_live(folder)]
     if not live:
         raise InputError("No run is live in this repository. `proofmill runs` lists earlier ones.")
     if len(live) > 1:

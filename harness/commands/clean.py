@@ -17,6 +17,7 @@ from rich.filesize import decimal
 from proofmill.harness.hook.locked_plan import ended_locks
 from proofmill.harness.hook.session_folders import last_use, remove_session, session_folders
 from proofmill.harness.record.store import (
+    ATTEMPT_REFS,
     BRANCH_FOLDER,
     EVENTS,
     StillRunning,
@@ -51,7 +52,6 @@ CleanupKind = Literal[
 ]
 _BranchFate = Literal["absent", "kept", "removed"]
 
-_ATTEMPT_REFS = "refs/proofmill/attempts"
 _RUN_TRAILER = "%(trailers:key=Proofmill-Run,valueonly,separator=%x20)"
 _STARTING_SECONDS = 60  # A new run makes its folder a moment before it takes the lock.
 _IDLE_SESSION_SECONDS = 24 * 3600
@@ -176,7 +176,7 @@ class RunCleaner:
     def _find_runs(self) -> list[str]:
         """Return each run that has left a record, attempts or a branch."""
         git = self.repository.git
-        runs = set(git("for-each-ref", "--format=%(refname:lstrip=3)", _ATTEMPT_REFS).split())
+        runs = set(git("for-each-ref", "--format=%(refname:lstrip=3)", ATTEMPT_REFS).split())
         for path in runs_folder(self.repository.common_dir).glob("*"):
             if path.is_dir() and not path.is_symlink():
                 runs.add(path.name)
@@ -237,7 +237,7 @@ class RunCleaner:
         return "kept"
 
     def _clean_attempts(self, run: str, folder: Path, branch_fate: _BranchFate) -> None:
-        ref = f"{_ATTEMPT_REFS}/{run}"
+        ref = f"{ATTEMPT_REFS}/{run}"
         tip = self.repository.commit(ref)
         if not tip:
             return

@@ -85,7 +85,7 @@ def verdict_answer(result: Result) -> VerdictAnswer:
     """Return a result as an agent may see it."""
     findings = [_status_only(finding) for finding in result.findings]
     result = redact_notes(result).model_copy(update={"findings": findings})
-    checks = sorted(result.checks, key=lambda check: check.status in ("passed", "not_applicable"))
+    checks = sorted(result.checks, key=lambda check: not check.blocks_pass)
     for_the_user = [
         f"[{finding.check}] {finding.message}" for finding in findings if finding.status != "failed"
     ]

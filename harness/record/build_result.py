@@ -40,7 +40,6 @@ from proofmill.tasks.plan.validate import ordered_tasks
 
 REPORT_FILE = "report.html"
 _CONCERN_LIMIT = 2000
-_GOOD = ("passed", "not_applicable")
 
 
 @dataclass(frozen=True)
@@ -174,8 +173,8 @@ def _task_result_in_run(task: Task, state: RunState, verdict: Verdict) -> TaskRe
 
 def _settles(last: Verdict, earlier: Verdict) -> bool:
     """Return whether the last verdict passes, or passes each check that the earlier one did not."""
-    settled = {check.key for check in last.checks if check.status in _GOOD}
-    doubted = {check.key for check in earlier.checks if check.status not in _GOOD}
+    settled = {check.key for check in last.checks if not check.blocks_pass}
+    doubted = {check.key for check in earlier.checks if check.blocks_pass}
     return last.outcome == "passed" or bool(doubted and doubted <= settled)
 
 

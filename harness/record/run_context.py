@@ -108,6 +108,11 @@ class RunContext:
         keys = [item.key for item in plan.items if not item.review]
         return [recorded[key] for key in keys if key in recorded]
 
+    def restore_results_on_base(self, plan: Plan, results: list[ResultOnBase]) -> None:
+        """Record the plan's results again, if those of a refused version have replaced them."""
+        if self.results_on_base(plan) != results:
+            self.record.emit(TriedOnBase(results=results))
+
 
 def _reusable_items(plan: Plan, known_valid: Plan | None) -> set[str]:
     """Return the JSON of the valid plan's items, if they would behave the same in `plan`."""

@@ -45,6 +45,7 @@ logger = logging.getLogger(__name__)
 
 EVENTS = "events.jsonl"
 BRANCH_FOLDER = "proofmill"
+ATTEMPT_REFS = "refs/proofmill/attempts"
 UNREADABLE = (ValueError, LookupError, TypeError, OSError)
 """What reading the events of a damaged record can raise."""
 
@@ -283,11 +284,15 @@ def load_locked_plan(folder: Path, state: RunState) -> Plan | None:
 
 def is_live(folder: Path) -> bool:
     """Return whether a process is still writing to the record."""
+    if not folder.is_dir():  # Taking the lock would make it.
+        return False
     try:
         with FileLock(folder / _LOCK_FILE, timeout=0):
             return False
     except Timeout:
         return True
+    except OSError:  # No run can be writing to a record that is read-only.
+        return False
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from proofmill.evaluators.verdict import Finding, Status
-from proofmill.harness.escape_and_fit_text import clip_printable, format_finding
+from proofmill.harness.escape_and_fit_text import clip_printable
 from proofmill.harness.record.result import Result
+from proofmill.harness.report.finding_text import format_finding
 
 _MAX_FINDINGS_PER_CHECK = 100
 # Readers count a skipped case as green, so a status that blocks a pass is never "skipped".

@@ -14,10 +14,10 @@ from proofmill.harness.escape_and_fit_text import clip_printable
 from proofmill.harness.record.result import Concern, Result
 
 _LONG_BACKTICK_RUN = re.compile(r"(`{8})(?=`)")
-_OUTCOME_MEANINGS = {
+OUTCOME_MEANINGS = {
     "passed": "Every check that applies gave positive evidence.",
     "failed": "Evidence shows that the change is wrong.",
-    "unresolved": "The change was shown neither wrong nor right.",
+    "unresolved": "The change was shown neither right nor wrong.",
     "error": "Something other than the change broke. This says nothing about the code.",
 }
 _ICONS = {
@@ -101,7 +101,7 @@ def _fence_for(text: str, shortest: int) -> str:
 
 
 def _heading(result: Result, commit: str | None) -> list[str]:
-    meaning = _OUTCOME_MEANINGS[result.outcome]
+    meaning = OUTCOME_MEANINGS[result.outcome]
     if commit and result.base:
         meaning += f" Evaluated {code_span(commit[:10])} against {code_span(result.base[:10])}."
     elif commit:

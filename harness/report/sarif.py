@@ -5,14 +5,9 @@ from importlib.metadata import version
 from urllib.parse import quote
 
 from proofmill.evaluators.verdict import Finding
-from proofmill.harness.escape_and_fit_text import (
-    clip_printable,
-    finding_line,
-    finding_path,
-    format_finding,
-    render_within,
-)
+from proofmill.harness.escape_and_fit_text import clip_printable, render_within
 from proofmill.harness.record.result import Result
+from proofmill.harness.report.finding_text import finding_line, finding_path, format_finding
 
 _MAX_BYTES = 9_000_000
 _MAX_RESULTS = 25_000

@@ -97,7 +97,7 @@ class StoredRun:
 def load_run(folder: Path) -> StoredRun:
     """Read the record in `folder`. A run that has not ended gets its result so far."""
     # Asked first, so that a run which ends meanwhile is found ended and not taken for killed.
-    was_running = is_running(folder)
+    was_running = is_live(folder)
     with reject_damaged_record(folder):
         events = list(read_events(folder))
         state = RunState(events)
@@ -124,14 +124,6 @@ def load_run(folder: Path) -> StoredRun:
     return StoredRun(
         folder, events, state.locked, starts[0], plan, result, status, state.corrections, hints
     )
-
-
-def is_running(folder: Path) -> bool:
-    """Return whether a process is writing to the record, which may be read-only."""
-    try:
-        return folder.is_dir() and is_live(folder)
-    except OSError:  # No run can be writing to a record that is read-only.
-        return False
 
 
 def _read_ends(path: Path) -> str:

@@ -12,7 +12,7 @@ from proofmill.harness.record.events import ReviewClaim
 from proofmill.harness.review.citations import SPEC, Citation, CitationVerifier, reject
 from proofmill.harness.review.item_review import finding_from_ruling
 from proofmill.harness.review.plan_revisions import unused_key
-from proofmill.harness.review.reviewer_tools import CheckReplayer, NotReproduced, ProposedCheck
+from proofmill.harness.review.replay_checks import CheckReplayer, NotReproduced, ProposedCheck
 from proofmill.harness.review.workarounds import NotInChange, locate_in_change, workaround_item
 from proofmill.tasks.plan.model import Item, Plan
 

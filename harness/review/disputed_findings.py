@@ -47,7 +47,7 @@ def resolve_disputed_findings(evidence: DisputeEvidence, reviewer: StructuredAge
         if findings:
             _get_ruling(evidence, reviewer, key, findings)
             has_ruled = True
-    _set_aside_upheld(context)
+    _block_upheld(context)
     return has_ruled
 
 
@@ -64,8 +64,8 @@ def _not_ruled_on(evidence: DisputeEvidence, key: str) -> list[Finding]:
     return findings[:_MAX_FINDINGS]
 
 
-def _set_aside_upheld(context: RunContext) -> None:
-    """Record each upheld finding that is not yet set aside. A killed run can have left some."""
+def _block_upheld(context: RunContext) -> None:
+    """Record each upheld finding that is not yet blocked. A killed run can have left some."""
     state = context.state
     for review in state.reviews:
         for finding in review.findings:

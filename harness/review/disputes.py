@@ -188,7 +188,7 @@ class DisputeResolver:
         )
 
 
-def describe_standing(state: RunState, verdict: Verdict) -> list[str]:
+def describe_rulings(state: RunState, verdict: Verdict) -> list[str]:
     """Return, for the generator, why each disputed check that still needs work stands."""
     needing_work = {finding.check for finding in verdict.findings if finding.needs_work}
     secret = {claim.subject for each in state.reviews if each.secret for claim in each.remarks}

@@ -43,7 +43,8 @@ from proofmill.harness.review.harden_checklist import (
     survivors_to_review,
 )
 from proofmill.harness.review.plan_revisions import lock_revision
-from proofmill.harness.review.reviewer_tools import CheckReplayer, ReviewerTools
+from proofmill.harness.review.replay_checks import CheckReplayer
+from proofmill.harness.review.reviewer_tools import ReviewerTools
 from proofmill.harness.review.session import ReviewSession
 from proofmill.harness.roles.structured_agent import StructuredAgent
 from proofmill.sandbox.git.change import Change
@@ -215,7 +216,7 @@ def is_ready_for_review(verdict: Verdict) -> bool:
     """Return whether the work has passed, or would but for something that a person must accept."""
     if verdict.outcome == "passed":
         return True
-    others = [check for check in verdict.checks if check.status not in ("passed", "not_applicable")]
+    others = [check for check in verdict.checks if check.blocks_pass]
     return bool(others) and all(check.code in _WAITING_FOR_A_PERSON for check in others)
 
 

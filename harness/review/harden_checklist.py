@@ -19,7 +19,7 @@ from proofmill.harness.record.events import MutantsTried, ReviewClaim
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.review.citations import SPEC, Citation, CitationVerifier, reject
 from proofmill.harness.review.plan_revisions import may_revise, unused_key
-from proofmill.harness.review.reviewer_tools import CheckReplayer, ProposedCheck
+from proofmill.harness.review.replay_checks import CheckReplayer, ProposedCheck
 from proofmill.harness.review.session import GAP
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change

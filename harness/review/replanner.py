@@ -22,7 +22,8 @@ from proofmill.harness.roles.results_on_base import (
     describe_suspects,
     with_explanations,
 )
-from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, compact_schema
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent
+from proofmill.harness.roles.tool_schemas import compact_schema
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, plan_from_data
 from proofmill.tasks.plan.model import Item, Plan
@@ -94,8 +95,7 @@ class Replanner:
                 self._validate(new, old, wrong_keys, answer.expected_on_base)
             except InputError as error:
                 rejections += 1
-                if context.results_on_base(old) != old_results:  # Those are of the rejected items.
-                    context.record.emit(TriedOnBase(results=old_results))
+                context.restore_results_on_base(old, old_results)
                 context.record.emit(PlanRefused(problems=str(error)))
                 if rejections >= _MAX_REVISION_SUBMISSIONS:
                     raise Finished from None

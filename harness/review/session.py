@@ -22,12 +22,8 @@ from proofmill.harness.record.events import (
     accepted_claims,
 )
 from proofmill.harness.roles.prompt_templates import prompt_version, render
-from proofmill.harness.roles.structured_agent import (
-    AgentRequest,
-    StructuredAgent,
-    compact_schema,
-    loosened,
-)
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent
+from proofmill.harness.roles.tool_schemas import compact_schema, loosened
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,9 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.plan_validation import PlanTrial
 from proofmill.harness.roles.mend_plan import PlanData, SubmitOptions
 from proofmill.harness.roles.planner import Planner
-from proofmill.harness.roles.prompt_templates import render, spec_text
-from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent, loosened
+from proofmill.harness.roles.prompt_templates import render
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent
+from proofmill.harness.roles.tool_schemas import loosened
 from proofmill.tasks.plan.empty_checks import CheckProblem
 from proofmill.tasks.plan.io import dump_plan_part
 from proofmill.tasks.plan.model import Plan
@@ -79,12 +80,8 @@ class Amender(Planner):
             answer_tools=[mend, submit, nothing_to_plan],
         )
 
-    def _spec_for_review(self) -> str:
-        corrections = list(self.context.state.corrections)
-        if self._correction:
-            corrections.append(self._correction)
-        change = Spec(self.spec.title, self.request.change)
-        return spec_text(change, self._answers(), corrections)
+    def _subject(self) -> Spec:
+        return Spec(self.spec.title, self.request.change)
 
     def _fixed_requirements(self) -> dict[str, str]:
         if self._correction:

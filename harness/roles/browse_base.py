@@ -8,7 +8,7 @@ from pydantic import Field
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.roles.browse_tool import AppSession, BrowseArguments
-from proofmill.harness.roles.structured_agent import compact_schema
+from proofmill.harness.roles.tool_schemas import compact_schema
 from proofmill.sandbox.exec.protocol import UnsupportedConfig
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.settings.model import Settings

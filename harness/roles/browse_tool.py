@@ -13,7 +13,7 @@ from proofmill.evaluators.web.start_app import RunningApp, StepFailure
 from proofmill.evaluators.web.step_runner import STEP_TIMEOUT, StepRunner, describe_step
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.record.budget import Budget
-from proofmill.harness.roles.structured_agent import compact_schema
+from proofmill.harness.roles.tool_schemas import compact_schema
 from proofmill.sandbox.exec.protocol import NoAnswer
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.plan.steps import Steps

@@ -15,13 +15,14 @@ from proofmill.harness.models.tools import Tool, ToolError
 from proofmill.harness.record.budget import Budget, BudgetSpent
 from proofmill.harness.record.events import Emit, LogMessage
 from proofmill.harness.roles.browse_tool import browse_tool
-from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
+from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.roles.generator_check_tools import (
     RUN_CHECKS,
     RUN_ONE_CHECK,
     CheckTools,
     NoArguments,
 )
+from proofmill.harness.roles.generator_sandbox import GeneratorSandbox
 from proofmill.harness.roles.prompt_templates import render
 from proofmill.harness.roles.read_tools import VIEW, ViewArguments, format_page
 from proofmill.harness.roles.record_conversation import Transcript
@@ -110,7 +111,7 @@ class ModelGenerator:
     runtime: EvaluationRuntime
     budget: Budget
     emit: Emit
-    take_notes: Callable[[], object] = list
+    take_notes: Callable[[], object] = lambda: None
     """Adds the notes that the user has left to the run's hints."""
 
     @cached_property

@@ -12,7 +12,8 @@ from proofmill.evaluators.verdict import ENVIRONMENT, INTEGRITY, Check, Verdict
 from proofmill.harness.models.tools import Tool, ToolError
 from proofmill.harness.record.budget import Budget
 from proofmill.harness.roles.browse_tool import AppSession, browse_tool
-from proofmill.harness.roles.generator_attempt import AttemptContext, GeneratorSandbox
+from proofmill.harness.roles.generator_attempt import AttemptContext
+from proofmill.harness.roles.generator_sandbox import GeneratorSandbox
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
 from proofmill.sandbox.exec.collect_changes import CollectedChanges

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from proofmill.harness.models.tools import Tool
 from proofmill.harness.roles.results_on_base import EXPECTED_ON_BASE
-from proofmill.harness.roles.structured_agent import compact_schema
+from proofmill.harness.roles.tool_schemas import compact_schema
 from proofmill.tasks.errors import InputError, quote
 
 PlanData = dict[str, Any]

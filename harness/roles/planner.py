@@ -13,7 +13,7 @@ from proofmill.evaluators.describe_environment import describe_environment
 from proofmill.evaluators.verdict import ResultOnBase
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.models.tools import Finished, Tool, ToolError
-from proofmill.harness.record.events import PlanRefused, TriedOnBase
+from proofmill.harness.record.events import PlanRefused
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.roles.browse_base import BaseAppSession, browse_base_tool
 from proofmill.harness.roles.mend_plan import (
@@ -27,12 +27,8 @@ from proofmill.harness.roles.plan_validator import FailsWrongly, PlanValidator
 from proofmill.harness.roles.prompt_templates import find_project_instructions, render, spec_text
 from proofmill.harness.roles.read_tools import format_file_list
 from proofmill.harness.roles.standing_overview import standing_overview
-from proofmill.harness.roles.structured_agent import (
-    AgentRequest,
-    StructuredAgent,
-    drop_unused_definitions,
-    strip_schema,
-)
+from proofmill.harness.roles.structured_agent import AgentRequest, StructuredAgent
+from proofmill.harness.roles.tool_schemas import drop_unused_definitions, strip_schema
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan
@@ -175,9 +171,7 @@ class Planner:
             else:
                 reason = f"It stopped ({result.reason}) with: {result.text[:500]}"
             raise NoValidPlan(f"The planner gave no valid plan. {reason}")
-        if self.context.results_on_base(self._last_valid) != self._last_valid_results:
-            # Later versions of its items were tried since, and rejected.
-            self.context.record.emit(TriedOnBase(results=self._last_valid_results))
+        self.context.restore_results_on_base(self._last_valid, self._last_valid_results)
         if self.reviewer is None:
             return self._last_valid
         return self.reviewer.apply_remaining_objections(self._last_valid)
@@ -300,11 +294,15 @@ class Planner:
                 raise ToolError(f"{objections}\n{_RESUBMIT} {advice}\n\n{results}")
         raise Finished
 
+    def _subject(self) -> Spec:
+        """Return what the plan is to be compared with."""
+        return self.spec
+
     def _spec_for_review(self) -> str:
         corrections = list(self.context.state.corrections)
         if self._correction:
             corrections.append(self._correction)
-        return spec_text(self.spec, self._answers(), corrections)
+        return spec_text(self._subject(), self._answers(), corrections)
 
     def _fixed_requirements(self) -> dict[str, str]:
         """Return the requirements that the plan must have, in these words."""

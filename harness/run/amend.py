@@ -5,8 +5,9 @@ from pathlib import Path
 
 from proofmill.evaluators.formatting import diff_hunks
 from proofmill.harness.agents.agent_command import DEFAULT
-from proofmill.harness.config import Options, SettingsLayers, approval_scopes
+from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.record.events import Emit
+from proofmill.harness.record.list_runs import list_runs
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import find_run, new_record
 from proofmill.harness.roles.prompt_templates import spec_text
@@ -15,11 +16,10 @@ from proofmill.harness.run.amended_run import AmendedRun, earlier_work, read_ame
 from proofmill.harness.run.amendment import Amendment
 from proofmill.harness.run.proposal import Prompter
 from proofmill.harness.run.request_and_manifest import RunSpec
-from proofmill.harness.run.resume import list_runs
 from proofmill.harness.run.runner import open_run
 from proofmill.harness.run.save_and_notify import FinishHook
 from proofmill.harness.run.withhold_plan import path_in, withhold_plan
-from proofmill.sandbox.git.read_repository import ProjectView, Repository, open_repository
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.amendment import (
     renamed_requirements,
@@ -59,14 +59,9 @@ def amend(
         run = read_amended_run(find_run(repository.common_dir, request.run))
         manifest = run.manifest
         request = _with_default_file(request, run)
-        repository = repository.with_view(
-            ProjectView(manifest.prefix, frozenset(manifest.withheld))
-        )
-        assert run.state.started is not None
-        own_start = manifest.amendment.start if manifest.amendment else run.state.started.base
-        start = find_start(repository, run.name, run.state, run.plan, own_start)
-
-        inherited = approval_scopes(manifest.accept, manifest.accept_test_changes) - options.accept
+        repository = repository.with_view(manifest.view)
+        start = find_start(repository, run.name, run.state, run.plan, run.start)
+        inherited = manifest.approvals - options.accept
         options = replace(options, accept=options.accept | inherited)
         layers = SettingsLayers.read(options, repository.tree(start.base))
         layers = layers.with_saved(manifest.callers)

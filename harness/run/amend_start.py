@@ -155,4 +155,4 @@ def _is_clean(verdict: Verdict | None, plan: Plan) -> bool:
         return False
     items = {item.key for item in plan.items}
     others = [check for check in verdict.checks if check.key not in items]
-    return all(check.status in ("passed", "not_applicable") for check in others)
+    return not any(check.blocks_pass for check in others)

@@ -39,6 +39,14 @@ class AmendedRun:
         return self.state.result is not None and self.state.result.outcome == "passed"
 
     @property
+    def start(self) -> str | None:
+        """The commit that its work builds on."""
+        if self.manifest.amendment:
+            return self.manifest.amendment.start
+        assert self.state.started is not None
+        return self.state.started.base
+
+    @property
     def spec(self) -> Spec | None:
         """The last version of the spec's file, if the work was ever given one."""
         amendment = self.manifest.amendment
@@ -152,9 +160,7 @@ def _tests_by_task(
     repository: Repository, run: AmendedRun, settings: Settings
 ) -> dict[str, list[str]]:
     """Return the tests that each of the run's tasks added, or retired and updated."""
-    assert run.state.started is not None
-    amendment = run.manifest.amendment
-    parent = amendment.start if amendment else run.state.started.base
+    parent = run.start
     tests = {}
     for key in run.state.on_branch:
         tree = run.state.task(key).best.event.tree

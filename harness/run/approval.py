@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from proofmill.evaluators.formatting import clip
-from proofmill.evaluators.verdict import ResultOnBase
 from proofmill.harness.errors import INPUT_ERRORS
 from proofmill.harness.record.events import (
     CorrectionAsked,
     PlanProposed,
     Replied,
     Reviewed,
-    TriedOnBase,
     accepted_claims,
 )
 from proofmill.harness.record.run_context import RunContext
@@ -73,7 +71,7 @@ class PlanApproval:
             # Proposed again without the words, so that no reviewer holds the work to them.
             same = self._proposed
             self.context.record.emit(PlanProposed(plan=same.plan, file=same.file))
-            self._restore(results)
+            self.context.restore_results_on_base(self.plan, results)
             self._problem = f"{error}\nThe plan is unchanged."
             return
         self.propose(revised, request)
@@ -148,18 +146,13 @@ class PlanApproval:
                 return
             self.validate(edited, plan)
         except INPUT_ERRORS as error:
-            self._restore(results)
+            self.context.restore_results_on_base(self.plan, results)
             self._problem = (
                 f"{error}\nYour edit is kept in {self._path}, and e opens it again. "
                 "Until it is valid, y builds the plan without it."
             )
             return
         self.propose(edited, describe_edit(plan, edited))
-
-    def _restore(self, results: list[ResultOnBase]) -> None:
-        """Record the plan's results on the base again, if a refused version has replaced them."""
-        if self.context.results_on_base(self.plan) != results:
-            self.context.record.emit(TriedOnBase(results=results))
 
 
 def find_retired_claims(plan: Plan, base: Tree) -> dict[str, str]:

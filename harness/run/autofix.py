@@ -123,7 +123,7 @@ class AutofixGenerator:
             tree=tree,
             calls=calls,
             seconds=self.runtime.seconds_for(options),
-            is_auxiliary=bool,
+            is_auxiliary=lambda path: True,
             as_written=tree,
             base=base,
         )

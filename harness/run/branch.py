@@ -16,7 +16,7 @@ from proofmill.harness.record.events import Attempted, ChecksKept, Evaluated, Ta
 from proofmill.harness.record.result import JOIN_CHECK
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.record.state_from_events import RunState, TaskStart, TaskState
-from proofmill.harness.record.store import BRANCH_FOLDER, ArtifactDir, branch_name
+from proofmill.harness.record.store import ATTEMPT_REFS, BRANCH_FOLDER, ArtifactDir, branch_name
 from proofmill.harness.roles.generator_attempt import AttemptContext
 from proofmill.harness.run.commit_message import attempt_message, task_message
 from proofmill.harness.run.long_plans import deferred_items
@@ -257,7 +257,7 @@ class RunBranch:
             parent = self._state.last_attempt_commit or self._start
             commit = self._worktree.commit(tree, parent, message)
             logger.debug("Committed %s of %s as %s", label, task.key, commit)
-            self._worktree.update_ref(f"refs/proofmill/attempts/{self._record.name}", commit)
+            self._worktree.update_ref(f"{ATTEMPT_REFS}/{self._record.name}", commit)
             self._worktree.check_out(commit)
 
             step = Change(self._repository, attempt.progress.target_id, tree)

@@ -110,7 +110,7 @@ def _checks_not_passed(plan: Plan, verdict: Verdict) -> list[str]:
     return [
         f"{check.status.replace('_', ' ')}: {texts.get(check.key, check.key)}"
         for check in verdict.checks
-        if check.status not in ("passed", "not_applicable")
+        if check.blocks_pass
     ]
 
 

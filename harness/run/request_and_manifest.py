@@ -7,13 +7,15 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from proofmill.evaluators.inputs import ApprovalScope
 from proofmill.harness.agents.agent_command import DEFAULT
-from proofmill.harness.config import Layer, SavedLayers
+from proofmill.harness.config import Layer, SavedLayers, approval_scopes
 from proofmill.harness.models.protocol import Model
 from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.run.amendment import Amendment
 from proofmill.harness.run.proposal import Prompter
+from proofmill.sandbox.git.read_repository import ProjectView
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.plan.model import Plan
@@ -86,6 +88,16 @@ class RunManifest(BaseModel):
     plan_file: Path | None = None
     """With `spec_file`, where `amend` looks for an edit if it is given none."""
     amendment: Amendment | None = None
+
+    @property
+    def view(self) -> ProjectView:
+        """What the run saw of the repository."""
+        return ProjectView(self.prefix, frozenset(self.withheld))
+
+    @property
+    def approvals(self) -> frozenset[ApprovalScope]:
+        """What the run's flags accepted."""
+        return approval_scopes(self.accept, self.accept_test_changes)
 
     def read_source(self) -> Spec | Plan:
         """Return the spec or the plan that the run was started from."""

@@ -1,23 +1,16 @@
-"""`runs` and `resume`: lists a repository's runs, and continues one from its record."""
+"""`resume`: continues a run from its record."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
-from pathlib import Path
 
 from proofmill.evaluators.codes import Code
-from proofmill.harness.config import Options, SettingsLayers, approval_scopes
-from proofmill.harness.record.build_result import killed_result
+from proofmill.harness.config import Options, SettingsLayers
 from proofmill.harness.record.events import Emit, FindingsAccepted, Hinted, RevisionAccepted
+from proofmill.harness.record.list_runs import result_so_far
 from proofmill.harness.record.note_inbox import MAX_NOTE_LENGTH, waiting_notes
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.state_from_events import RunState, TaskState
 from proofmill.harness.record.store import (
     find_run,
-    is_live,
-    load_locked_plan,
-    read_state,
-    record_folders,
     reopen_record,
 )
 from proofmill.harness.run.branch import branch_obstacle
@@ -26,18 +19,9 @@ from proofmill.harness.run.request_and_manifest import RunManifest, RunSpec
 from proofmill.harness.run.runner import open_run
 from proofmill.harness.run.save_and_notify import FinishHook
 from proofmill.harness.run.withhold_plan import withhold_plan
-from proofmill.sandbox.git.read_repository import ProjectView, open_repository
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.model import Plan
-
-
-@dataclass(frozen=True)
-class ListedRun:
-    """One line of `proofmill runs`."""
-
-    result: Result
-    started: datetime
-    running: bool
 
 
 @dataclass(frozen=True)
@@ -52,22 +36,6 @@ class ResumeSpec:
     prompter: Prompter | None = None
 
 
-def list_runs(repo: Path, warn: Callable[[str], None]) -> list[ListedRun]:
-    """Return the repository's runs, newest first. An unreadable record gives a warning."""
-    runs = []
-    with open_repository(repo) as repository:
-        for folder in record_folders(repository.common_dir):
-            try:
-                running = is_live(folder)
-                state = read_state(folder)
-                if state.started:
-                    result = _result_so_far(folder, state)
-                    runs.append(ListedRun(result, state.started.time, running))
-            except InputError as error:
-                warn(str(error))
-    return sorted(runs, key=lambda run: run.started, reverse=True)
-
-
 def resume(
     options: Options, request: ResumeSpec, listener: Emit, on_finish: FinishHook | None = None
 ) -> Result:
@@ -76,7 +44,7 @@ def resume(
         open_repository(options.repo) as repository,
         reopen_record(find_run(repository.common_dir, request.run), listener) as record,
     ):
-        so_far = _result_so_far(record.folder, record.state)
+        so_far = result_so_far(record.folder, record.state)
         has_note = bool(request.note or waiting_notes(record.folder, record.state))
         accepts = _lifts_a_finding(options, record.state)
         _check_resumable(so_far, request, has_note=has_note, accepts=accepts)
@@ -86,10 +54,8 @@ def resume(
 
         manifest = RunManifest.load(record.folder)
         record.restore_plan()
-        view = ProjectView(manifest.prefix, frozenset(manifest.withheld))
-        repository = repository.with_view(view)
-        accepted = approval_scopes(manifest.accept, manifest.accept_test_changes)
-        options = replace(options, accept=options.accept | accepted)
+        repository = repository.with_view(manifest.view)
+        options = replace(options, accept=options.accept | manifest.approvals)
         spec = RunSpec(
             manifest.read_source(),
             manifest.agent,
@@ -133,15 +99,6 @@ def _lifts_a_finding_of(task: TaskState, options: Options) -> bool:
     if any(check.code == Code.RETIREMENT_UNCONFIRMED for check in verdict.checks):
         needed.add("tests")
     return any(scope in options.accept or "all" in options.accept for scope in needed)
-
-
-def _result_so_far(folder: Path, state: RunState) -> Result:
-    """Return the run's stored result, or build one if the run was killed or is still going."""
-    if state.result:
-        return state.result
-    if state.started is None:
-        raise InputError(f"{folder.name} never started. Start a new run.")
-    return killed_result(folder, state, load_locked_plan(folder, state))
 
 
 def _waiting_revisions(result: Result) -> list[int]:

@@ -42,7 +42,7 @@ from proofmill.harness.run.amendment import UnlessNothingToBuild, describe_chang
 from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
 from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.harness.run.branch import Candidate, RunBranch, check_branch_folder
-from proofmill.harness.run.hand_over import save_description
+from proofmill.harness.run.describe_run import save_description
 from proofmill.harness.run.keep_checks import keep_checks
 from proofmill.harness.run.loop import Loop
 from proofmill.harness.run.planning import PlanningPhase

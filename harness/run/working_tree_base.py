@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from proofmill.evaluators.formatting import join_truncated, pluralize
+from proofmill.harness.record.store import ATTEMPT_REFS
 from proofmill.harness.run.withhold_plan import holds_hidden_checks
 from proofmill.sandbox.git.read_repository import WHOLE_REPOSITORY, Repository, open_repository
 from proofmill.sandbox.git.tree import Tree
@@ -59,12 +60,12 @@ def commit_working_tree(
 def keep_base(repository: Repository, base: str | None, run: str) -> None:
     """Keep `git gc` from removing a run's base, until its attempts build on it."""
     if base and base != repository.commit("HEAD"):
-        repository.git("update-ref", f"refs/proofmill/attempts/{run}", base)
+        repository.git("update-ref", f"{ATTEMPT_REFS}/{run}", base)
 
 
 def release_base(repository: Repository, run: str) -> None:
     """Remove the ref that `keep_base` may have made, for a run that will never have an attempt."""
-    ref = f"refs/proofmill/attempts/{run}"
+    ref = f"{ATTEMPT_REFS}/{run}"
     if repository.commit(ref):
         repository.git("update-ref", "-d", ref)
 

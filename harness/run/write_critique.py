@@ -5,7 +5,7 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.harness.record.events import Attempted, Critiqued
 from proofmill.harness.record.run_context import RunContext
 from proofmill.harness.record.state_from_events import TaskState
-from proofmill.harness.review.disputes import describe_standing
+from proofmill.harness.review.disputes import describe_rulings
 from proofmill.harness.review.fix_task import review_feedback
 from proofmill.tasks.loading.fence_wrapping import fenced
 
@@ -20,7 +20,7 @@ def write_critique(context: RunContext, task: TaskState) -> str | None:
             previous = task.attempts[-2].verdict
         parts.append(critique(last.verdict, previous, last.event.left_out, last.event.ignored))
         parts += _describe_join(last.event)
-        parts += describe_standing(context.state, last.verdict)
+        parts += describe_rulings(context.state, last.verdict)
     if context.plan:
         parts += review_feedback(context, context.plan.task(task.key))
     if not parts:

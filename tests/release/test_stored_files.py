@@ -12,7 +12,7 @@ import pytest
 from proofmill.harness import api
 from proofmill.harness.record.store import record_folders
 from proofmill.harness.report.stored_run import load_run
-from proofmill.harness.run.hand_over import describe_run
+from proofmill.harness.run.describe_run import describe_run
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.settings.layers import layer_from_file, merge

@@ -157,7 +157,7 @@ def _grade_by_plan(
         with suppress(InstallError):
             runtime.environments.provide(context.repo.base)
 
-    failed = [check for check in verdict.checks if check.status not in ("passed", "not_applicable")]
+    failed = [check for check in verdict.checks if check.blocks_pass]
     keys = [check.key for check in failed]
     if failed:
         reason = f"{join_truncated(keys)} did not pass: {failed[0].summary}"

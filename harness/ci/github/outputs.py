@@ -9,15 +9,14 @@ from proofmill.evaluators.inputs import approvals_needed
 from proofmill.evaluators.verdict import TEST_STRENGTH, Finding, Survivor
 from proofmill.harness.ci.result import MAX_RESULT_BYTES, PullResult
 from proofmill.harness.config import approval_label
-from proofmill.harness.escape_and_fit_text import (
+from proofmill.harness.escape_and_fit_text import clip_printable, render_within
+from proofmill.harness.record.build_result import REPORT_FILE
+from proofmill.harness.report.finding_text import (
     checks_to_accept,
-    clip_printable,
     finding_line,
     finding_path,
     format_finding,
-    render_within,
 )
-from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.report.junit import render_junit
 from proofmill.harness.report.markdown import code_span, render_markdown
 from proofmill.harness.report.sarif import render_sarif

@@ -17,7 +17,7 @@ ROLES = ("planner", "plan_reviewer", "generator", "evaluator", "reviewer", "set-
 
 
 @dataclass
-class Effort:
+class Cost:
     """The time and the model requests that a role or an iteration used."""
 
     seconds: float = 0
@@ -54,7 +54,7 @@ class Iteration:
     """The number of an earlier iteration that produced the same tree."""
     critique: str | None = None
     is_kept: bool = False
-    effort: Effort = field(default_factory=Effort)
+    cost: Cost = field(default_factory=Cost)
 
     @property
     def joined(self) -> list[str]:
@@ -83,7 +83,7 @@ class RecordedReview:
 
 
 class Timeline:
-    """A run's iterations, planning and reviews, and the effort of each role.
+    """A run's iterations, planning and reviews, and the cost of each role.
 
     The time between two events goes to the role that was at work after the first. Where tasks are
     built side by side, that is the generator as long as any is at work, and each iteration counts
@@ -94,7 +94,7 @@ class Timeline:
         self.iterations: list[Iteration] = []
         self.planning: list[MessageEvent] = []
         self.reviews: list[RecordedReview] = []
-        self.efforts: dict[str, Effort] = defaultdict(Effort)
+        self.cost_by_role: dict[str, Cost] = defaultdict(Cost)
         self._role = "set-up"
         self._current: Iteration | None = None
         self._is_side_by_side = False
@@ -113,7 +113,7 @@ class Timeline:
 
     @property
     def seconds(self) -> float:
-        return sum(effort.seconds for effort in self.efforts.values())
+        return sum(cost.seconds for cost in self.cost_by_role.values())
 
     def _charge_time(self, event: events.Event) -> None:
         """Charge the time since the last event. The pause before a resumed run is nobody's."""
@@ -122,12 +122,12 @@ class Timeline:
             role = self._role
             if self._is_side_by_side:
                 for iteration in self._without_verdict.values():
-                    iteration.effort.seconds += seconds
+                    iteration.cost.seconds += seconds
                 if self._generating:
                     role = "generator"
             elif self._current and role in ("generator", "evaluator"):
-                self._current.effort.seconds += seconds
-            self.efforts[role].seconds += seconds
+                self._current.cost.seconds += seconds
+            self.cost_by_role[role].seconds += seconds
         self._last_time = event.time
 
     def _add_run_event(self, event: events.Event) -> None:
@@ -200,11 +200,11 @@ class Timeline:
             self._review_messages.append(event)
 
         if isinstance(event, events.Replied):
-            self.efforts[event.role].add_reply(event)
+            self.cost_by_role[event.role].add_reply(event)
             if iteration:
-                iteration.effort.add_reply(event)
+                iteration.cost.add_reply(event)
         elif not event.metered:
-            self.efforts[event.role].is_metered = False
+            self.cost_by_role[event.role].is_metered = False
 
     def _start_iteration(self, event: events.IterationStarted) -> None:
         """Start a new iteration, or go on with one that `resume` starts again."""
@@ -225,7 +225,7 @@ class Timeline:
         if iteration:
             iteration.agent_runs.append(event)
         if not event.metered:  # In older records, only this event says so.
-            self.efforts["generator"].is_metered = False
+            self.cost_by_role["generator"].is_metered = False
 
     def _add_attempt(self, event: events.Attempted) -> None:
         self._role = "evaluator"

@@ -10,13 +10,10 @@ from markupsafe import Markup
 
 from proofmill.evaluators.critique import summarize_survivors
 from proofmill.evaluators.formatting import join_truncated, pluralize
-from proofmill.harness.errors import is_disk_full
 from proofmill.harness.escape_and_fit_text import escape_unprintable, format_duration
 from proofmill.harness.models.protocol import TokenUsage
 from proofmill.harness.record.build_result import REPORT_FILE
-from proofmill.harness.record.events import Started
 from proofmill.harness.record.result import Usage
-from proofmill.harness.record.store import EVENTS, UNREADABLE, find_run, read_events, record_folders
 from proofmill.harness.report.html import size_limits
 from proofmill.harness.report.html.iterations import build_chart, build_iteration_views
 from proofmill.harness.report.html.iterations_and_cost_from_events import (
@@ -28,10 +25,9 @@ from proofmill.harness.report.html.pictures import list_pictures
 from proofmill.harness.report.html.size_limits import excerpt
 from proofmill.harness.report.html.transcripts import build_review_views, build_transcript
 from proofmill.harness.report.html.verdict_views import ChecklistView, EvidenceReader, list_findings
+from proofmill.harness.report.markdown import OUTCOME_MEANINGS
 from proofmill.harness.report.redact_hidden_checks import Redaction
 from proofmill.harness.report.stored_run import RecordFiles, StoredRun, load_run
-from proofmill.sandbox.git.read_repository import open_repository
-from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -50,10 +46,7 @@ _SYMBOLS = {
     "planned": ("○", "quiet"),
 }
 _STATUS_MEANINGS = {
-    "passed": "Every check that applies gave positive evidence.",
-    "failed": "Evidence shows that the change is wrong.",
-    "unresolved": "The change was shown neither right nor wrong.",
-    "error": "Something other than the change broke. This says nothing about the code.",
+    **OUTCOME_MEANINGS,
     "running": (
         "The run is still going. This report shows it so far, and does not update itself: "
         "run proofmill report again."
@@ -72,38 +65,17 @@ _STOP_MEANINGS = {
 
 def write_report(folder: Path, out: Path | None = None) -> Path:
     """Write the report of the record in `folder`, by default into it, and return its path."""
-    return _save(render_page(load_run(folder)), folder, out)
+    return save_page(render_page(load_run(folder)), folder, out)
 
 
-def rebuild_report(
-    repo: Path, run_name: str | None, out: Path | None, with_hidden: bool
-) -> tuple[StoredRun, Path]:
-    """Write the report of the run that a user names, or of the newest run.
-
-    Return the run and the report's path.
-    """
-    with open_repository(repo) as repository:
-        folder = find_record(repository.common_dir, run_name)
-    if out and out.resolve() == (folder / REPORT_FILE).resolve():
-        out = None
-    if out:
-        check_destination(out, runs_folder=folder.parent)
-    elif with_hidden:
-        raise InputError(
-            "--with-hidden needs --out FILE, outside the record: "
-            "the record's own report never shows hidden checks."
-        )
-    run = load_run(folder)
-    page = render_page(run, with_hidden=with_hidden)
-    try:
-        return run, _save(page, folder, out)
-    except OSError as error:
-        if is_disk_full(error):
-            raise  # An infrastructure error, not a wrong argument.
-        raise InputError(
-            f"{out or folder / REPORT_FILE} cannot be written ({error.strerror}). "
-            "Name another file with --out."
-        ) from None
+def save_page(page: str, folder: Path, out: Path | None) -> Path:
+    """Write a page to `out`, or else into the record, and return its path."""
+    if out is not None:
+        out.write_bytes(page.encode())
+        return out
+    # A run and `proofmill report` may write it at the same moment.
+    write_atomically(folder / REPORT_FILE, page.encode())
+    return folder / REPORT_FILE
 
 
 def render_page(run: StoredRun, *, with_hidden: bool = False) -> str:
@@ -172,50 +144,6 @@ def _headline(run: StoredRun) -> tuple[str, str]:
     elif result.stop in _STOP_MEANINGS:
         meaning += f" {_STOP_MEANINGS[result.stop]}"
     return result.outcome, meaning
-
-
-def _save(page: str, folder: Path, out: Path | None) -> Path:
-    if out is not None:
-        out.write_bytes(page.encode())
-        return out
-    # A run and `proofmill report` may write it at the same moment.
-    write_atomically(folder / REPORT_FILE, page.encode())
-    return folder / REPORT_FILE
-
-
-def check_destination(out: Path, runs_folder: Path) -> None:
-    """Raise InputError unless a report can be written to the file that --out names."""
-    if out.is_dir():
-        problem = "is a folder"
-    elif not out.parent.is_dir():
-        problem = "is in a folder that does not exist"
-    elif out.resolve().is_relative_to(runs_folder.resolve()):
-        problem = "is inside a run's record"
-    else:
-        return
-    raise InputError(f"{out} {problem}. Name another file with --out.")
-
-
-def find_record(git_common_dir: Path, run_name: str | None) -> Path:
-    """Return the folder of the run that a user names, or of the newest run."""
-    folders = record_folders(git_common_dir)
-    if not folders:
-        raise InputError("This repository has no runs yet. `proofmill check` or `run` makes one.")
-    if run_name is None:
-        return max(folders, key=_last_start_time)
-    return find_run(git_common_dir, run_name)
-
-
-def _last_start_time(folder: Path) -> float:
-    """Return when a run last started, which is the order of `proofmill runs`.
-
-    A damaged record gets its file's time, so that if it is the newest it is reported, not skipped.
-    """
-    try:
-        starts = [event.time for event in read_events(folder) if isinstance(event, Started)]
-        return max(starts).timestamp()
-    except UNREADABLE:
-        return (folder / EVENTS).stat().st_mtime
 
 
 @cache

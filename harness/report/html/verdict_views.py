@@ -92,7 +92,7 @@ class ChecklistView:
 
     def _check_list(self, checks: list[Check]) -> list[CheckView]:
         """Return the checks that fit, problems first. Project-wide checks are always shown."""
-        checks = sorted(checks, key=lambda check: check.status in ("passed", "not_applicable"))
+        checks = sorted(checks, key=lambda check: not check.blocks_pass)
         views = []
         for check in checks[: size_limits.LIST_ROWS]:
             if self._budget.is_spent and check.key in self._items:

@@ -7,7 +7,7 @@ import pytest
 from proofmill.evaluators.verdict import Check, Finding, Verdict
 from proofmill.harness.record import events
 from proofmill.harness.record.result import TaskResult
-from proofmill.harness.report.html.iterations import read_diff
+from proofmill.harness.report.html.diffs import read_diff
 from proofmill.harness.report.html.iterations_and_cost_from_events import Timeline
 from proofmill.harness.report.html.size_limits import excerpt, html_size
 from proofmill.harness.report.redact_hidden_checks import Redaction
@@ -83,9 +83,9 @@ def test_time_goes_to_the_role_at_work_and_a_pause_to_nobody():
         for second, event in story.items()
     )
 
-    seconds = {role: effort.seconds for role, effort in timeline.efforts.items()}
+    seconds = {role: cost.seconds for role, cost in timeline.cost_by_role.items()}
     assert seconds == {"planner": 10, "generator": 50, "evaluator": 6, "set-up": 7}
-    assert [(i.effort.seconds, i.critique, i.repeats, i.is_kept) for i in timeline.iterations] == [
+    assert [(i.cost.seconds, i.critique, i.repeats, i.is_kept) for i in timeline.iterations] == [
         (35, "Fix k.", None, False),
         (21, None, 1, True),
     ]
