@@ -8,12 +8,7 @@ from pathlib import Path
 from proofmill.harness.record.build_result import killed_result
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.state_from_events import RunState
-from proofmill.harness.record.store import (
-    is_live,
-    load_locked_plan,
-    read_state,
-    record_folders,
-)
+from proofmill.harness.record.store import is_live, load_locked_plan, read_state, record_folders
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError
 

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from proofmill.evaluators.formatting import clip, join_truncated
-from proofmill.harness.record.events import (
-    Quote,
-    ReviewClaim,
-)
+from proofmill.harness.record.events import Quote, ReviewClaim
 from proofmill.sandbox.git.tree import Tree
 
 # The names under which a reviewer cites the spec and the change.

@@ -4,11 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
-from proofmill.evaluators.checklist_strength import (
-    ChecklistTrials,
-    combine,
-    mutants_of,
-)
+from proofmill.evaluators.checklist_strength import ChecklistTrials, combine, mutants_of
 from proofmill.evaluators.checks.strength.mutants import Mutant
 from proofmill.evaluators.formatting import clip, pluralize
 from proofmill.evaluators.inputs import EvaluationInput

@@ -12,9 +12,7 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runtime import EvaluationRuntime
 from proofmill.evaluators.verdict import Finding
 from proofmill.harness.record.run_context import RunContext
-from proofmill.harness.roles.browse_tool import (
-    has_chromium,
-)
+from proofmill.harness.roles.browse_tool import has_chromium
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.change import Change
 from proofmill.tasks.errors import InputError
@@ -24,6 +22,7 @@ from proofmill.tasks.plan.model import Command, Examples, Item, Plan
 from proofmill.tasks.plan.steps import Steps
 
 logger = logging.getLogger(__name__)
+
 _ITEM_KEY = "fault"
 _RUNS_TO_CONFIRM = 2
 

@@ -8,11 +8,7 @@ from proofmill.evaluators.critique import describe_group
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.harness.models.tools import ImageResult, Tool, ToolError
 from proofmill.harness.review.replay_checks import CheckReplayer, ProposedCheck
-from proofmill.harness.roles.browse_tool import (
-    AppSession,
-    BrowseArguments,
-    browse_tool,
-)
+from proofmill.harness.roles.browse_tool import AppSession, BrowseArguments, browse_tool
 from proofmill.harness.roles.tool_schemas import compact_schema
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.tasks.errors import InputError

@@ -18,6 +18,7 @@ from proofmill.sandbox.exec.protocol import CommandResult, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
+
 _GIT_EXCLUDES = b"__pycache__/\n*.egg-info/\n.*_cache/\n"
 
 

@@ -10,9 +10,7 @@ from proofmill.evaluators.testfiles import classify_tree
 from proofmill.harness.config import SettingsLayers
 from proofmill.harness.record.events import TriedOnBase
 from proofmill.harness.record.run_context import RunContext
-from proofmill.harness.roles.mend_plan import (
-    PlanData,
-)
+from proofmill.harness.roles.mend_plan import PlanData
 from proofmill.harness.roles.results_on_base import (
     describe_results,
     describe_suspects,

@@ -9,9 +9,7 @@ from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS
 from proofmill.harness.escape_and_fit_text import escape_unprintable, without_closing_keywords
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import BRANCH_FOLDER
-from proofmill.harness.report.pull_request import (
-    description_path,
-)
+from proofmill.harness.report.pull_request import description_path
 from proofmill.harness.report.stored_run import load_run
 from proofmill.harness.run.request_and_manifest import RunManifest
 from proofmill.harness.run.working_tree_base import find_working_tree_commit

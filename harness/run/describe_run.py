@@ -7,10 +7,7 @@ from pathlib import Path
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.verdict import Note
-from proofmill.harness.report.pull_request import (
-    DESCRIPTION_FILE,
-    render_description,
-)
+from proofmill.harness.report.pull_request import DESCRIPTION_FILE, render_description
 from proofmill.harness.report.stored_run import StoredRun, load_run
 from proofmill.harness.run.request_and_manifest import RunManifest
 from proofmill.harness.run.working_tree_base import find_working_tree_commit

@@ -9,10 +9,7 @@ from proofmill.harness.record.list_runs import result_so_far
 from proofmill.harness.record.note_inbox import MAX_NOTE_LENGTH, waiting_notes
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.state_from_events import RunState, TaskState
-from proofmill.harness.record.store import (
-    find_run,
-    reopen_record,
-)
+from proofmill.harness.record.store import find_run, reopen_record
 from proofmill.harness.run.branch import branch_obstacle
 from proofmill.harness.run.proposal import Prompter
 from proofmill.harness.run.request_and_manifest import RunManifest, RunSpec

@@ -72,14 +72,19 @@ def test_a_regression_and_a_workaround_are_mended_and_the_rest_becomes_concerns(
     gone = {"item": "workaround-1", "status": "passed", "reason": "Gone."}
     with scripted_roles(
         generator=attempts,
-        last_pass=[first, submit(workarounds=[old_line]), last],
+        last_pass=[
+            [call("try_check", **never["check"]), *first],
+            submit(workarounds=[old_line]),
+            last,
+        ],
         items=[submit(rulings=[gone | {"quotes": [cite("calc.py", "return 2 * n")]}])],
     ) as service:
         ran = run_plan(repo, PLAN, None, env=service.env)
 
     assert ran.ending == (0, "passed", "done", 3)
     assert (ran.statuses["regression-1"], ran.statuses["workaround-1"]) == ("passed", "passed")
-    [feedback] = tool_results(service.requests["last_pass"][1])
+    tried, feedback = tool_results(service.requests["last_pass"][1])
+    assert "It does not pass on the base either" in tried
     assert "does not pass on the base" in feedback
     assert "neither adds these lines" in feedback
 
