@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from proofmill.harness.config import Options
+from proofmill.harness.record.list_runs import list_runs
 from proofmill.harness.run import resume, runner
 from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.tasks.plan.io import plan_from_data
@@ -113,7 +114,7 @@ def test_a_full_disk(repo):
     events.write_bytes(events.read_bytes() + b'{"type": "chec')
     resumed = resume.resume(Options(repo), resume.ResumeSpec(result.run), lambda _: None)
     assert resumed.outcome == "passed"
-    assert [listed.result.outcome for listed in resume.list_runs(repo, pytest.fail)] == ["passed"]
+    assert [listed.result.outcome for listed in list_runs(repo, pytest.fail)] == ["passed"]
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C in a check", "SIGTERM in the agent"])
