@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.codes import Code
-from proofmill.evaluators.runners.results import selects
+from proofmill.evaluators.runners.results import any_selects
 from proofmill.evaluators.web.step_runner import describe_step
 from proofmill.tasks.plan.model import Item, Plan
 from proofmill.tasks.plan.steps import AnyStep, Element, Expectation, RequestStep
@@ -82,7 +82,7 @@ def _test_problems(item: Item, result: CheckResult, goals: str) -> Iterator[str]
                 yield f"It needs `{name}`, which does not exist, and which no goal names."
     for run in result.test_runs[:1]:
         for test, outcome in run.tests.items():
-            if not any(selects(selector, test) for selector in item.pytest or ()):
+            if not any_selects(item.pytest or (), test):
                 continue
             if outcome.outcome == "skipped":
                 yield f"{test} is skipped, and a skipped test never counts as passed."

@@ -136,7 +136,7 @@ def _variants(context: CheckContext, environment: Environment) -> Iterator[dict[
 def _source_reads(context: CheckContext, variable: str) -> bool:
     """Return whether a module of the project's packages names a variable, on either side."""
     inputs = context.input
-    quoted = re.compile(f"[\"']{variable}[\"']")
+    quoted = re.compile(f"[\"']{re.escape(variable)}[\"']")
     return any(
         quoted.search(tree.text(path))
         for tree in (inputs.base, inputs.tree)

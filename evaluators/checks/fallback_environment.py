@@ -107,7 +107,7 @@ def _fall_back(context: CheckContext, head: TestRun, *, build_fails: bool) -> bo
         today = _run_briefly(context, base, crashed)
         if not today.crashed_tests():
             return False
-        others = [name for name in _failures(head) if name not in crashed]
+        others = [name for name in head.failures if name not in crashed]
         if others:
             today.extend(_run_briefly(context, base, others))
     else:
@@ -145,13 +145,9 @@ def adds_failures(head: TestRun, base: TestRun) -> bool:
             return True
     if base.stop:
         return False  # What it never got to might have failed in any way.
-    old_kinds = {_kind_of_error(base.results[name]) for name in _failures(base)}
-    new = [name for name in _failures(head) if name not in base.results]
+    old_kinds = {_kind_of_error(base.results[name]) for name in base.failures}
+    new = [name for name in head.failures if name not in base.results]
     return any(_kind_of_error(head.results[name]) not in old_kinds for name in new)
-
-
-def _failures(run: TestRun) -> list[str]:
-    return [name for name, result in run.results.items() if result.outcome == "failed"]
 
 
 def _kind_of_error(result: TestResult) -> str:

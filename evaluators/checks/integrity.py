@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
+from proofmill.evaluators.checks.python_syntax import name_of
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy
@@ -296,15 +297,6 @@ def runner_mentions(module: ast.Module) -> Iterator[int]:
             yield node.lineno
 
 
-def _last_name(node: ast.AST) -> str | None:
-    """Return the name of a variable or an attribute, or else None."""
-    if isinstance(node, ast.Name):
-        return node.id
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    return None
-
-
 def _imports_runner(node: ast.Import | ast.ImportFrom) -> bool:
     if isinstance(node, ast.Import):
         return any(_is_runner_name(alias.name) for alias in node.names)
@@ -336,7 +328,7 @@ def constant_comparisons(module: ast.Module) -> Iterator[int]:
             if returns and all(_is_constant(each.value, constant) for each in returns):
                 yield returns[0].lineno
         elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
-            names = [_last_name(target) for target in node.targets]
+            names = [name_of(target) for target in node.targets]
             for name, constant in _ALWAYS_MATCHING.items():
                 if name in names and _is_constant(node.value.body, constant):
                     yield node.lineno
@@ -356,4 +348,4 @@ def uses_of_mock_any(module: ast.Module) -> Iterator[int]:
 
 
 def _is_mock_any(node: ast.Attribute) -> bool:
-    return node.attr == "ANY" and _last_name(node.value) == "mock"
+    return node.attr == "ANY" and name_of(node.value) == "mock"

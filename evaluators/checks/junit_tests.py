@@ -87,7 +87,7 @@ def _check_exit_without_old_failures(
     if result.findings or not result.test_runs:
         return result
     results = result.test_runs[0].results
-    failing = {file_of(test) for test, each in results.items() if each.outcome == "failed"}
+    failing = set(map(file_of, result.test_runs[0].failures))
     if not failing:
         return result
     others = sorted({file_of(test) for test in results if file_of(test) in files.tree} - failing)

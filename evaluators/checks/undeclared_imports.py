@@ -21,6 +21,7 @@ from proofmill.evaluators.checks.declared_and_installed_packages import (
     requirement_names,
     with_dependencies,
 )
+from proofmill.evaluators.checks.python_syntax import name_of
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
@@ -118,7 +119,7 @@ def _imported_by(node: ast.AST) -> Iterator[tuple[str, bool]]:
         yield from ((alias.name, True) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield from ((f"{node.module or ''}.{alias.name}", not node.level) for alias in node.names)
-    elif isinstance(node, ast.Call) and _name_of(node.func) in _IMPORT_FUNCTIONS:
+    elif isinstance(node, ast.Call) and name_of(node.func) in _IMPORT_FUNCTIONS:
         name = _first_text(node)
         if name.partition(".")[0].isidentifier():
             yield name, True
@@ -137,7 +138,7 @@ def _children(node: ast.AST, is_guarded: bool) -> Iterator[tuple[ast.AST, bool]]
 
 def _is_never_true(test: ast.expr) -> bool:
     is_false = isinstance(test, ast.Constant) and not test.value
-    return is_false or _name_of(test) in _TYPE_CHECKING_NAMES
+    return is_false or name_of(test) in _TYPE_CHECKING_NAMES
 
 
 def _is_guard(node: ast.AST) -> bool:
@@ -160,36 +161,27 @@ def _may_end_block(node: ast.AST) -> bool:
 
 
 def _catches_import_error(node: ast.expr) -> bool:
-    return any(_CATCHES_IMPORT_ERROR.fullmatch(_name_of(part)) for part in ast.walk(node))
+    return any(_CATCHES_IMPORT_ERROR.fullmatch(name_of(part)) for part in ast.walk(node))
 
 
 def _tests_environment(test: ast.expr) -> bool:
     for part in ast.walk(test):
-        name = _name_of(part)
+        name = name_of(part)
         if _ENVIRONMENT_NAME.fullmatch(name) or name in _TYPE_CHECKING_NAMES:
             return True
-        if isinstance(part, ast.Attribute) and (_name_of(part.value), name) == ("os", "name"):
+        if isinstance(part, ast.Attribute) and (name_of(part.value), name) == ("os", "name"):
             return True
     return False
 
 
 def _looks_for_module(call: ast.Call) -> bool:
-    name = _name_of(call.func)
+    name = name_of(call.func)
     return name not in _IMPORT_FUNCTIONS and _LOOKS_FOR_MODULE.search(name) is not None
 
 
 def _first_text(call: ast.Call) -> str:
     if call.args and isinstance(call.args[0], ast.Constant) and isinstance(call.args[0].value, str):
         return call.args[0].value
-    return ""
-
-
-def _name_of(node: ast.AST) -> str:
-    """Return a variable's name, or the last part of a dotted one, or else ""."""
-    if isinstance(node, ast.Name):
-        return node.id
-    if isinstance(node, ast.Attribute):
-        return node.attr
     return ""
 
 

@@ -19,7 +19,7 @@ from proofmill.evaluators.pytest_config import (
     root_of,
 )
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
-from proofmill.evaluators.runners.pytest.base_and_head_targets import restore_coverage_config
+from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
 from proofmill.evaluators.runners.pytest.runner import (
     PROJECT_TEST_SECONDS,
     pytest_runners,
@@ -27,8 +27,8 @@ from proofmill.evaluators.runners.pytest.runner import (
 )
 from proofmill.evaluators.runners.pytest.stated_command import StatedCommand
 from proofmill.evaluators.runners.python.find_affected_tests import trace_changes
-from proofmill.evaluators.runners.python.test_functions import find_function_modules
-from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
+from proofmill.evaluators.runners.python.find_test_functions import find_function_modules
+from proofmill.evaluators.runners.results import TestRun, any_selects, file_of, function_of
 from proofmill.evaluators.runners.unittest.guess_command import (
     find_load_tests_modules,
     guess_command,
@@ -227,7 +227,7 @@ class _WithNewFunctions:
         if options.only is not None:
             only = options.only
             wanted = [each for each in only if function_of(each) in wanted] + [
-                test for test in wanted if any(selects(each, test) for each in only)
+                test for test in wanted if any_selects(only, test)
             ]
         if wanted and not run.out_of_time:
             places = list(dict.fromkeys(map(file_of, wanted)))

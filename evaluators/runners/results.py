@@ -4,6 +4,7 @@ A test's id is `file::group::name[parameters]`. The file is given from the top o
 and the groups and the parameters are optional.
 """
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Literal, get_args
 
@@ -177,6 +178,11 @@ class TestRun(BaseModel):
         """The results of tests and of files together."""
         return self.tests | self.files
 
+    @property
+    def failures(self) -> list[str]:
+        """The tests and the files that failed."""
+        return [name for name, result in self.results.items() if result.outcome == "failed"]
+
     def result(self, test: str) -> TestResult | None:
         """Return the test's result, or that of the file which kept it from being collected."""
         if test in self.tests:
@@ -272,6 +278,10 @@ def selects(selector: str, test: str) -> bool:
     """Return True if a folder, file, group or function includes this test."""
     selector = selector.rstrip("/")
     return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
+
+
+def any_selects(selectors: Iterable[str], test: str) -> bool:
+    return any(selects(selector, test) for selector in selectors)
 
 
 def file_of(test: str) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from proofmill.evaluators.checks.lint.check import BUILT_IN_LINTERS
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
-from proofmill.evaluators.checks.lint.stated_lint_calls import TASK_TABLES, LintCall, is_task_file
+from proofmill.evaluators.checks.lint.linter_usage import TASK_TABLES, is_task_file
+from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import Approval
 from proofmill.evaluators.runners.junit.find_tests_and_settings import RunnerFiles

@@ -17,13 +17,10 @@ from proofmill.evaluators.checks.lint.linter import (
     Scan,
     ScanFailure,
 )
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage
 from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.stated_lint_calls import (
-    LinterUsage,
-    expand_target,
-    is_in_targets,
-)
+from proofmill.evaluators.checks.lint.stated_lint_calls import expand_target, is_in_targets
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.verdict import Finding, FindingStatus, Note, integrity_finding

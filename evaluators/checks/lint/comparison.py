@@ -16,14 +16,13 @@ from proofmill.evaluators.checks.lint.linter import (
     Scan,
     Scanner,
 )
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage, usage_of
 from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.stated_lint_calls import (
-    LinterUsage,
     follow_moved_targets,
-    usage_of,
     with_added_packages,
 )
-from proofmill.evaluators.runners.results import selects
+from proofmill.evaluators.runners.results import any_selects
 from proofmill.sandbox.env.python.choose_python import lowest_allowed
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.tree import Tree
@@ -107,7 +106,7 @@ class ScanComparison:
             if not self.scanner.is_auxiliary(issue.file):
                 old_in_source[issue.code].append(issue)
         for issue in new_issues(self.change, old.issues, new.issues):
-            has_no_baseline = old.failure or any(selects(path, issue.file) for path in old.left_out)
+            has_no_baseline = old.failure or any_selects(old.left_out, issue.file)
             is_untouched = issue.line not in self.change.added_lines(issue.file)
             if has_no_baseline and is_untouched:
                 continue

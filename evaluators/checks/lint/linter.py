@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.lint.disable_suppressions import Keep, Overlays
-from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall, LinterUsage
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage
+from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall
 from proofmill.evaluators.testfiles import is_auxiliary_path
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements

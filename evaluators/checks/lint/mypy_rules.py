@@ -18,15 +18,14 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage, is_named_in_tasks
 from proofmill.evaluators.checks.lint.mypy_config import MypyConfig, find_config
 from proofmill.evaluators.checks.lint.run_mypy import MypyCache, MypyScan, top_folder
 from proofmill.evaluators.checks.lint.stated_lint_calls import (
     LintCall,
-    LinterUsage,
     OptionSyntax,
     command_showing,
     is_in_targets,
-    is_named_in_tasks,
     lint_calls,
 )
 from proofmill.sandbox import cache

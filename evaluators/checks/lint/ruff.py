@@ -22,9 +22,9 @@ from proofmill.evaluators.checks.lint.linter import (
     has_python_files,
     merge_scans,
 )
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage
 from proofmill.evaluators.checks.lint.stated_lint_calls import (
     LintCall,
-    LinterUsage,
     OptionSyntax,
     command_showing,
     lint_calls,

@@ -4,7 +4,7 @@ import ast
 import builtins
 import re
 
-from proofmill.evaluators.checks.strength.syntax import FunctionNode, last_name, lines_of, shape
+from proofmill.evaluators.checks.python_syntax import FunctionNode, last_name, lines_of, shape
 from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
 

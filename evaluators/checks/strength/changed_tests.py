@@ -6,8 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 
-from proofmill.evaluators.checks.strength.assertions import checks_a_value
-from proofmill.evaluators.checks.strength.syntax import (
+from proofmill.evaluators.checks.python_syntax import (
     FunctionNode,
     is_inert,
     last_name,
@@ -15,6 +14,7 @@ from proofmill.evaluators.checks.strength.syntax import (
     shape,
     words_in,
 )
+from proofmill.evaluators.checks.strength.assertions import checks_a_value
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from proofmill.evaluators.checks.python_syntax import FunctionNode, is_inert, last_name, shape
 from proofmill.evaluators.checks.strength.mutants import (
     Fault,
     Function,
@@ -14,7 +15,6 @@ from proofmill.evaluators.checks.strength.mutants import (
     functions_in,
     in_order_of_trial,
 )
-from proofmill.evaluators.checks.strength.syntax import FunctionNode, is_inert, last_name, shape
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.testfiles import is_auxiliary_path, is_migration
 from proofmill.sandbox.git.parse_project_files import parse_python

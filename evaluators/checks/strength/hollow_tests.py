@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from proofmill.evaluators.check_context import CheckContext
+from proofmill.evaluators.checks.python_syntax import words_in
 from proofmill.evaluators.checks.strength.assertions import (
     classes_expected_by,
     is_shallow_assertion,
@@ -22,7 +23,6 @@ from proofmill.evaluators.checks.strength.choose_mutants import (
     files_with_changed_declarations,
 )
 from proofmill.evaluators.checks.strength.mutants import Fault, Function
-from proofmill.evaluators.checks.strength.syntax import words_in
 from proofmill.evaluators.checks.strength.trials import (
     MISSING_NAME,
     Outcomes,
@@ -32,7 +32,7 @@ from proofmill.evaluators.checks.strength.trials import (
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.runners.protocol import MutantJob, TestRunner
-from proofmill.evaluators.runners.results import TestResult, TestRun, selects
+from proofmill.evaluators.runners.results import TestResult, TestRun, any_selects, selects
 from proofmill.evaluators.verdict import TEST_STRENGTH, Finding
 
 # The patterns below match what Python, pytest and unittest print.
@@ -119,7 +119,7 @@ class HollowTestSearch:
             selectors -= {test.selector for test in brought if not test.has_grown}
         for number, failures in outcomes.caught.items():
             for test, result in failures.items():
-                is_affected = any(selects(selector, test) for selector in selectors)
+                is_affected = any_selects(selectors, test)
                 if is_affected and self._tells(number, test, result):
                     return True
         return False

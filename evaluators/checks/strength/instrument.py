@@ -4,8 +4,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Sequence
 
+from proofmill.evaluators.checks.python_syntax import lines_of
 from proofmill.evaluators.checks.strength.mutants import Mutant, as_python_file, indent_at
-from proofmill.evaluators.checks.strength.syntax import lines_of
 from proofmill.evaluators.runners.python.run_process import MUTANT_SWITCH
 from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree

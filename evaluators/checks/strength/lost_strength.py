@@ -13,7 +13,7 @@ from proofmill.evaluators.checks.strength.trials import Trials, TrialTimeLimit
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.runners.protocol import TestRunners
-from proofmill.evaluators.runners.results import TestRun, file_of, function_of, selects
+from proofmill.evaluators.runners.results import TestRun, any_selects, file_of, function_of
 from proofmill.evaluators.verdict import TEST_STRENGTH, Finding
 
 _MOST_MUTANTS = 40
@@ -39,8 +39,8 @@ def altered_tests(
     for test in regression.with_outcome("passed"):
         # A case may only have another id, as when that holds an address.
         is_dropped = test not in passing and function_of(test) not in with_new_cases
-        is_edited = any(selects(selector, test) for selector in tests.altered)
-        is_retired = any(selects(selector, test) for selector in retired)
+        is_edited = any_selects(tests.altered, test)
+        is_retired = any_selects(retired, test)
         is_the_plans = file_of(test) in context.input.locked_files
         # Only the first loss is reported, so an approved one must not stand in for the others.
         is_approved = context.policy.remembers_tests_in(file_of(test))

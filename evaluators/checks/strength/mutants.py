@@ -12,8 +12,7 @@ from enum import IntEnum, auto
 from itertools import accumulate
 from typing import Literal
 
-from proofmill.evaluators.checks.strength.plausible_values import plausible_values
-from proofmill.evaluators.checks.strength.syntax import (
+from proofmill.evaluators.checks.python_syntax import (
     FunctionNode,
     is_inert,
     last_name,
@@ -21,6 +20,7 @@ from proofmill.evaluators.checks.strength.syntax import (
     own_nodes,
     shape,
 )
+from proofmill.evaluators.checks.strength.plausible_values import plausible_values
 from proofmill.evaluators.formatting import clip
 from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Entry, Tree
@@ -77,7 +77,7 @@ class Fault(IntEnum):
 class Mutant:
     """One edit to a file. `start` and `end` count the bytes of its text in UTF-8."""
 
-    file: str = ""
+    file: str
     function: str
     """The function's name, after those of the classes and functions around it."""
     line: int
@@ -124,11 +124,11 @@ class Function:
         return {_shape_of_head(node) for node in own_nodes(self.node) if isinstance(node, ast.stmt)}
 
     def mutants(self) -> list[Mutant]:
-        return [replace(each, file=self.file) for each in _Mutator(self).mutants()]
+        return list(_Mutator(self).mutants())
 
     def with_other_errors(self) -> list[Mutant]:
         """Return the mutants that raise a plain `Exception` in place of a narrower one."""
-        return [replace(each, file=self.file) for each in _Mutator(self).other_errors()]
+        return list(_Mutator(self).other_errors())
 
 
 def functions_in(tree: Tree, path: str) -> list[Function]:
@@ -291,6 +291,7 @@ class _Mutator:
                 continue
             header = f"def {self._node.name}(...):"
             yield Mutant(
+                file=self._function.file,
                 function=self._function.name,
                 line=self._node.lineno,
                 fault=Fault.EMPTIED,
@@ -424,6 +425,7 @@ class _Mutator:
         if len(f"{before}{old}{after}".strip()) <= _DIFF_WIDTH:
             old, new = before + old + after, before + new + after
         return Mutant(
+            file=self._function.file,
             function=self._function.name,
             line=node.lineno,
             fault=fault,

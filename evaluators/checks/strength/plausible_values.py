@@ -2,7 +2,7 @@
 
 import ast
 
-from proofmill.evaluators.checks.strength.syntax import FunctionNode, last_name, own_nodes
+from proofmill.evaluators.checks.python_syntax import FunctionNode, last_name, own_nodes
 from proofmill.sandbox.git.parse_project_files import parse_python
 
 _VALUES = {

@@ -8,5 +8,5 @@ It compares up to three runs:
 
 `runs` makes them, `compare` sorts the tests by their results, and `findings` words the outcome.
 `same_failure` decides whether a failure is old, and `unjudged_changes` whether tests that run on
-neither side matter to the change. Start in `check`.
+neither side matter to the change. `gates` judges a run as a whole. Start in `check`.
 """

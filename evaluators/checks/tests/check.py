@@ -12,10 +12,7 @@ from proofmill.evaluators.checks.tests.compare import (
     unedited_failures,
 )
 from proofmill.evaluators.checks.tests.findings import TestFindings
-from proofmill.evaluators.checks.tests.gate_and_unjudged_findings import (
-    report_gates,
-    report_unjudged,
-)
+from proofmill.evaluators.checks.tests.gates import report_gates
 from proofmill.evaluators.checks.tests.retired import RetiredTests
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
 from proofmill.evaluators.checks.tests.same_failure import (
@@ -24,6 +21,7 @@ from proofmill.evaluators.checks.tests.same_failure import (
     TestEdits,
     is_explained_by_chance,
 )
+from proofmill.evaluators.checks.tests.unjudged_findings import report_unjudged
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.inputs import EvaluationInput

@@ -11,10 +11,8 @@ from proofmill.evaluators.checks.tests.same_failure import (
     Likeness,
     TestEdits,
     compare_failures,
-    without_noise,
 )
 from proofmill.evaluators.runners.results import (
-    GateFailure,
     TestResult,
     TestRun,
     file_of,
@@ -22,8 +20,6 @@ from proofmill.evaluators.runners.results import (
 )
 
 _NO_SOURCES = ComparedTrees()
-
-_ROUNDING = 0.005
 
 
 @dataclass(frozen=True)
@@ -390,66 +386,6 @@ class _ResultSorter:
         return before.result.outcome == "skipped"
 
 
-@dataclass
-class GateComparison:
-    """The gates that call for a remark."""
-
-    failed: list[GateFailure] = field(default_factory=list)
-    """Gates that the change fails, and the base does not."""
-    worse: list[GateFailure] = field(default_factory=list)
-    """Gates that the base fails too, but by less, or for another reason."""
-    weakened: list[GateFailure] = field(default_factory=list)
-    """Gates that the change escapes by its edits to settings or tests."""
-    old: list[GateFailure] = field(default_factory=list)
-
-
 def misses_a_measure(run: TestRun) -> bool:
     """Return True if the run fails a gate that more tests could meet."""
     return any(gate.shortfall is not None for gate in run.gate_failures)
-
-
-def compare_gates(
-    base: TestRun, regression: TestRun, head: TestRun, head_under_base_gates: TestRun
-) -> GateComparison:
-    """Sort the gates that the runs of the change fail.
-
-    The regression run lacks the change's new tests, so it does not count for a gate that has a
-    measure. The change's own tests do, under the base's settings.
-    """
-    comparison = GateComparison()
-    # A message can tell of the tests that ran, so only the base's tests can repeat it.
-    repeated = {gate.name for gate in regression.gate_failures if _is_excused(gate, base)}
-    for gate in head.gate_failures:
-        if _is_excused(gate, base) or (gate.shortfall is None and gate.name in repeated):
-            comparison.old.append(gate)
-        elif any(old.name == gate.name for old in base.gate_failures):
-            comparison.worse.append(gate)
-        else:
-            comparison.failed.append(gate)
-
-    reported = {gate.name for gate in (*comparison.failed, *comparison.worse)}
-    under_base = [gate for gate in regression.gate_failures if gate.shortfall is None]
-    if head_under_base_gates is not head:
-        under_base += [g for g in head_under_base_gates.gate_failures if g.shortfall is not None]
-    for gate in under_base:
-        if gate.name not in reported and not _is_excused(gate, base):
-            comparison.weakened.append(gate)
-    return comparison
-
-
-def _is_excused(gate: GateFailure, base: TestRun) -> bool:
-    """Return True if the base fails this gate too, and by no less."""
-    for old in base.gate_failures:
-        if old.name != gate.name:
-            continue
-        if old.shortfall is not None and gate.shortfall is not None:
-            if gate.shortfall <= old.shortfall + _ROUNDING:
-                return True
-        elif _gist(old) == _gist(gate):
-            return True
-    return False
-
-
-def _gist(gate: GateFailure) -> list[str]:
-    """Return the lines of a message, without noise and without the rules around headings."""
-    return [without_noise(line).strip("= ") for line in gate.message.split("\n")]

@@ -10,7 +10,7 @@ from proofmill.evaluators.checks.tests.findings import TestFindings
 from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
-from proofmill.evaluators.runners.results import file_of, function_of, selects
+from proofmill.evaluators.runners.results import any_selects, file_of, function_of, selects
 from proofmill.evaluators.testfiles import is_code
 from proofmill.evaluators.verdict import integrity_finding
 from proofmill.sandbox.git.tree import Tree
@@ -84,7 +84,7 @@ class RetiredTests:
 
     def _is_retired(self, test_or_file: str) -> bool:
         tests = self._within(test_or_file)
-        return bool(tests) and all(_is_among(self._input.retired, test) for test in tests)
+        return bool(tests) and all(any_selects(self._input.retired, test) for test in tests)
 
     def _must_be_updated(self, test: str) -> bool:
         """Return False where the plan only excuses the test: outside a run, by its own `retires`.
@@ -95,7 +95,7 @@ class RetiredTests:
         if compile_globs(evaluation.settings.protected).match_file(file_of(test)):
             return False
         by_tasks = [selector for task in evaluation.tasks for selector in task.retires]
-        return evaluation.is_run or _is_among(by_tasks, test)
+        return evaluation.is_run or any_selects(by_tasks, test)
 
     def _was_there(self, test: str) -> bool:
         """Return False if an earlier task removed the test, or did not yet have it."""
@@ -128,10 +128,6 @@ class RetiredTests:
         used = _words(self._start, files) - _words(evaluation.tree, files)
         lost = [word for word in used & (before - after) if _is_name(word)]
         return bool(lost) and after.total() < before.total()
-
-
-def _is_among(selectors: list[str], test: str) -> bool:
-    return any(selects(selector, test) for selector in selectors)
 
 
 def _names(tree: Tree, test: str) -> bool:

@@ -133,7 +133,7 @@ class RunnerFiles(TestFileClassifier):
                 restored[path] = self.base.get(path)
             elif path in self.package_files:
                 package = self._with_base_keys(path)
-                if package != _read_package(self.tree, path):
+                if package != read_package(self.tree, path):
                     restored[path] = json.dumps(package, indent=2)
         return restored
 
@@ -145,8 +145,8 @@ class RunnerFiles(TestFileClassifier):
 
     def _with_base_keys(self, path: str) -> Table:
         """Return the change's package.json, with the base's test scripts and test settings."""
-        old = _read_package(self.base, path)
-        package = _with_keys_of(_read_package(self.tree, path), old, _PACKAGE_KEYS)
+        old = read_package(self.base, path)
+        package = _with_keys_of(read_package(self.tree, path), old, _PACKAGE_KEYS)
         old_scripts = table(old, "scripts")
         scripts = _with_keys_of(table(package, "scripts"), old_scripts, sorted(self._scripts))
         if scripts != table(package, "scripts"):
@@ -158,7 +158,7 @@ class RunnerFiles(TestFileClassifier):
         """The names of the scripts that the command may lead to, each with the base's lines."""
         defined: dict[str, list[str]] = {}
         for path in self.package_files:
-            for name, line in table(_read_package(self.base, path), "scripts").items():
+            for name, line in table(read_package(self.base, path), "scripts").items():
                 defined.setdefault(name, []).append(str(line))
         scripts: dict[str, list[str]] = {}
         lines = [self._command]
@@ -212,7 +212,8 @@ class RunnerFiles(TestFileClassifier):
         return old.folders | self.tree.select(self.tests_in(self.tree)).folders
 
 
-def _read_package(tree: Tree, path: str) -> Table:
+def read_package(tree: Tree, path: str) -> Table:
+    """Return what a package.json holds, or nothing if it cannot be parsed."""
     try:
         return table(json.loads(tree.text(path)))
     except (ValueError, RecursionError):
@@ -229,7 +230,7 @@ def _settings_named_by(tree: Tree, path: str) -> Iterator[str]:
     """Yield the set-up files that a file of settings names, and the settings that it extends."""
     text = tree.text(path)[:_MAX_FILE_BYTES]
     if posixpath.basename(path) == PACKAGE_FILE:
-        text = json.dumps(_with_keys_of({}, _read_package(tree, path), _PACKAGE_KEYS), indent=0)
+        text = json.dumps(_with_keys_of({}, read_package(tree, path), _PACKAGE_KEYS), indent=0)
     folder = {posixpath.dirname(path)}
     for value in _SETUP_OPTION.findall(text):
         for word in _STRING.findall(value):

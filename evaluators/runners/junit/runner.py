@@ -27,8 +27,8 @@ from proofmill.evaluators.runners.results import (
     GateFailure,
     StopCause,
     TestRun,
+    any_selects,
     file_of,
-    selects,
 )
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.workspace import Workspace
@@ -196,8 +196,7 @@ class JunitRunner:
             return self._stopped(f"{done.ending}, and its report {self._report} {error}")
 
         run = to_test_run(cases, self._locator(sandbox), no_file=self._name)
-        has_failure = any(result.outcome == "failed" for result in run.results.values())
-        if not done.ok and not has_failure:
+        if not done.ok and not run.failures:
             message = f"it {done.ending}, although its report has no failure"
             gate = GateFailure(name="exit status", message=message)
             if self._files.has_coverage_floor:
@@ -233,9 +232,9 @@ def _narrow(run: TestRun, options: RunOptions) -> TestRun:
 
     def is_wanted(test: str) -> bool:
         for selectors in (options.places, options.only):
-            if selectors is not None and not any(selects(each, test) for each in selectors):
+            if selectors is not None and not any_selects(selectors, test):
                 return False
-        return not any(selects(each, test) for each in options.skip)
+        return not any_selects(options.skip, test)
 
     run.collected = list(filter(is_wanted, run.collected))
     run.tests = {test: result for test, result in run.tests.items() if is_wanted(test)}

@@ -1,41 +1,29 @@
-"""The trees that pytest runs on, and the pytest process that each of their roots gets."""
+"""The trees that pytest runs on, each with its roots and settings."""
 
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from proofmill.evaluators.pytest_config import (
-    DEFAULT_PATTERNS,
     PytestConfig,
     PytestRoot,
     find_config,
-    find_unittest_modules,
     read_config,
     root_of,
 )
+from proofmill.evaluators.runners.pytest.coverage_config import (
+    restore_coverage_config,
+)
 from proofmill.evaluators.runners.pytest.stated_command import (
     PLAIN_COMMAND,
-    Argument,
     StatedCommand,
-    join_path,
-    read_arguments,
 )
-from proofmill.evaluators.runners.python.run_process import floor_request
 from proofmill.evaluators.testfiles import TestFileClassifier
-from proofmill.sandbox.env.python.django_settings import django_variables
 from proofmill.sandbox.git.parse_project_files import (
     PYTEST_CONFIG_FILES,
-    read_ini,
-    read_toml,
-    table,
 )
-from proofmill.sandbox.git.project_folders import PACKAGING_FILES, match_folders, subtree
-from proofmill.sandbox.git.tree import Tree, follow_links, is_within
-
-_DEFAULT_FILE = ".coveragerc"
-# In coverage.py's order of preference.
-_OTHER_FILES = (".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
+from proofmill.sandbox.git.project_folders import PACKAGING_FILES
+from proofmill.sandbox.git.tree import Tree, follow_links
 
 
 @dataclass(frozen=True)
@@ -138,132 +126,3 @@ def path_for_restored(config: PytestConfig) -> str:
         return config.path
     # A file such as pyproject.toml also says how to build the change, so it has to stay.
     return posixpath.join(config.folder, f".base.{name}")
-
-
-@dataclass(frozen=True)
-class Invocation:
-    """What the pytest process of one root is told."""
-
-    root: PytestRoot
-    places: Sequence[str] | None
-    """What to collect. Empty leaves that to pytest. None means that the root has nothing to run."""
-    ignored: Sequence[str]
-    """The roots inside this one, which get processes of their own."""
-    args: Sequence[str]
-    variables: Mapping[str, str]
-    command: StatedCommand
-    """The project's command, if it is the one for this root."""
-
-
-def plan_invocations(target: PytestTarget) -> list[Invocation]:
-    """Return an invocation for each root of the target."""
-    invocations = []
-    for root in target.roots:
-        project = subtree(target.tree, root.working_folder)
-        others = [other.path for other in target.roots if other != root]
-        command = target.command.for_root(root, is_alone=len(target.roots) == 1)
-        variables = django_variables(project, command.source_command)
-        invocation = Invocation(
-            root=root,
-            places=_default_places(target, root, command),
-            ignored=[path for path in others if is_within(path, root.path)],
-            args=_collection_args(project, root.config),
-            variables={**variables, **command.variables},
-            command=command,
-        )
-        invocations.append(invocation)
-    return invocations
-
-
-def places_for(
-    invocation: Invocation, roots: Sequence[PytestRoot], wanted: Sequence[str]
-) -> list[str] | None:
-    """Return an invocation's share of some files and folders, or None if it has none."""
-    root = invocation.root
-    if any(place != root.path and is_within(root.path, place) for place in wanted):
-        return list(invocation.places or [root.path])
-    return [place for place in wanted if root_of(roots, place) == root] or None
-
-
-def _default_places(
-    target: PytestTarget, root: PytestRoot, command: StatedCommand
-) -> list[str] | None:
-    """Return `Invocation.places` for a run of all the root's tests."""
-    if not root.is_selected:
-        return None
-    if len(target.roots) == 1 or command.paths:
-        return []
-    modules = (path for path in target.tree if path.endswith(".py"))
-    if not any(root_of(target.roots, path) == root for path in modules):
-        return None
-    config = root.config
-    if config is None or not config.words("testpaths"):
-        return [root.path]
-
-    # pytest applies `testpaths` only when it starts at the top and is given no folder.
-    globs = [posixpath.join(config.folder, glob) for glob in config.words("testpaths")]
-    test_paths = match_folders({*target.tree.folders, *target.tree}, globs)
-    own_paths = [path for path in test_paths if root_of(target.roots, path) == root]
-    if own_paths:
-        return own_paths
-    if test_paths and config.folder == root.path:
-        return None
-    return [root.path]
-
-
-def _collection_args(project: Tree, config: PytestConfig | None) -> list[str]:
-    """Return the arguments that make pytest collect unittest's and Django's modules too."""
-    if config and config.words("python_files"):
-        return []
-    names = {posixpath.basename(path) for path in find_unittest_modules(project)}
-    if not names:
-        return []
-    patterns = " ".join([*DEFAULT_PATTERNS, *sorted(names)])
-    return ["-o", f"python_files={patterns}"]
-
-
-def pytest_cov_arguments(root: PytestRoot, command: StatedCommand) -> list[Argument]:
-    """Return pytest-cov's options, from pytest's settings and from the command."""
-    words = command.variables.get("PYTEST_ADDOPTS", "").split()
-    if root.config:
-        words = [*root.config.words("addopts"), *words]
-    arguments = [*read_arguments(words, Tree(), ""), *command.arguments]
-    return [each for each in arguments if each.option.startswith("--cov")]
-
-
-def restore_coverage_config(
-    base: Tree, tree: Tree, root: PytestRoot, command: StatedCommand
-) -> dict[str, str]:
-    """Return a copy of the base's coverage settings, by its path, if they are used and differ."""
-    arguments = pytest_cov_arguments(root, command)
-    floor = floor_request(command.coverage)
-    if not arguments and not floor:
-        return {}
-    named = [each.value for each in arguments if each.option == "--cov-config"]
-    if floor:
-        named += [floor[step]["config_file"] for step in ("report", "run")]
-    named = [name for name in named if name not in (True, _DEFAULT_FILE)]
-    names = named[-1:] or [_DEFAULT_FILE, *_OTHER_FILES]
-    paths = [join_path(root.working_folder, name) for name in names]
-
-    base_path, base_values = _first_with_settings(base, paths)
-    if base_values == _first_with_settings(tree, paths)[1]:
-        return {}
-    if base_path is None:
-        return {posixpath.join(root.working_folder, ".base.coveragerc"): "[run]\n"}
-    folder, name = posixpath.split(base_path)
-    return {posixpath.join(folder, f".base.{name.lstrip('.')}"): base.text(base_path)}
-
-
-def _first_with_settings(tree: Tree, paths: list[str]) -> tuple[str | None, Any]:
-    for path in paths:
-        name = posixpath.basename(path)
-        values: Any = tree.text(path)
-        if name == "pyproject.toml":
-            values = table(read_toml(tree, path), "tool", "coverage")
-        elif name in ("setup.cfg", "tox.ini"):
-            sections = read_ini(tree, path)
-            values = {key: sections[key] for key in sections if key.startswith("coverage:")}
-        if values:
-            return path, values
-    return None, None

@@ -1,12 +1,9 @@
 """Run pytest in a workspace, with one process for each test root and our plugin loaded."""
 
 import logging
-import posixpath
-import shlex
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
@@ -19,31 +16,30 @@ from proofmill.evaluators.runners.protocol import (
     not_applicable,
 )
 from proofmill.evaluators.runners.pytest.base_and_head_targets import (
-    Invocation,
     PytestTarget,
     base_target,
     head_target,
-    places_for,
-    plan_invocations,
-    pytest_cov_arguments,
     regression_target,
     under_base_settings,
 )
+from proofmill.evaluators.runners.pytest.invocations import (
+    CommandLine,
+    Invocation,
+    places_for,
+    plan_invocations,
+)
 from proofmill.evaluators.runners.pytest.stated_command import (
     StatedCommand,
-    join_path,
-    read_arguments,
     stated_command,
 )
+from proofmill.evaluators.runners.python.find_test_functions import defines_a_test
 from proofmill.evaluators.runners.python.run_process import (
     Launch,
     Request,
     RunnerProcess,
-    floor_request,
     loader_source,
     module_sources,
 )
-from proofmill.evaluators.runners.python.test_functions import defines_a_test
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
 from proofmill.evaluators.verdict import PYTEST, Note
 from proofmill.sandbox import cache
@@ -51,7 +47,7 @@ from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import match_folders
-from proofmill.sandbox.git.tree import Tree, is_within
+from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import TOOL_SECONDS, Settings
 
 logger = logging.getLogger(__name__)
@@ -338,124 +334,3 @@ def _name_root(run: TestRun, name: str) -> None:
         gate.name += f" ({name})"
     if run.stop:
         run.stop.description += f" (in {name})"
-
-
-@dataclass(frozen=True)
-class CommandLine:
-    """Our own options come first, then the project's command, then `checks.pytest.args`."""
-
-    target: PytestTarget
-    invocation: Invocation
-    settings: Settings
-
-    def variables(self, work: str) -> dict[str, str]:
-        variables = {**self.invocation.variables, **self.settings.env}
-        if self.target.coverage_config:
-            variables["COVERAGE_RCFILE"] = f"{work}/{self.target.coverage_config}"
-        return variables
-
-    def request(
-        self, work: str, scratch: str, installed: Collection[str], *, has_own_places: bool
-    ) -> dict[str, Any]:
-        """Return the fields of the request that say what pytest is started with.
-
-        With `has_own_places`, the invocation's places replace the paths among the arguments.
-        """
-        root = self.invocation.root
-        rootdir = self._rootdir()
-        config_file = f"{scratch}/empty.ini"
-        if root.config_file:
-            config_file = f"{work}/{root.config_file}"
-        args = ["-c", config_file, "--rootdir", f"{work}/{rootdir}"]
-        args += ["--confcutdir", f"{work}/{self._config_folder}"]
-        args += [f"--ignore={work}/{path}" for path in self.invocation.ignored]
-        args += self.invocation.args
-
-        # Before the project's arguments, whose last may be an option such as a bare `--cov`.
-        places = [f"./{self._relative(place)}" for place in self.invocation.places or ()]
-        project_args = [*places, *self.invocation.command.words(installed)]
-        project_args += self.settings.checks.pytest.args
-        args += project_args
-
-        floor = floor_request(self.invocation.command.coverage)
-        if self.target.coverage_config:
-            path = f"{work}/{self.target.coverage_config}"
-            if floor:
-                floor["run"]["config_file"] = floor["report"]["config_file"] = path
-            if self._uses_pytest_cov and "pytest-cov" in installed:
-                args.append(f"--cov-config={path}")
-        return {
-            "args": args,
-            "project_args": project_args,
-            "places": places if has_own_places else None,
-            "folder": f"{work}/{self._folder}".rstrip("/"),
-            "id_prefix": f"{rootdir}/".lstrip("/"),
-            "coverage_floor": floor,
-        }
-
-    def for_a_person(self, test: str) -> str:
-        """Return the shell command that runs a test from the top of the project, or all for ""."""
-        command = self.invocation.command
-        words = ["python", *command.python_options, "-m", "pytest"]
-        own = read_arguments(self.settings.checks.pytest.args, self.target.tree, self._folder)
-        if test:
-            file = file_of(test)
-            words.append(self._relative(file) + test.removeprefix(file))
-            command = command.without_paths()
-            own = [each for each in own if each.path is None]
-        if command.config_file is not None:
-            words += ["-c", self._relative(command.config_file)]
-        words += command.words()
-        words += [word for each in own for word in each.words]
-        if not test:
-            words += self.invocation.args
-        elif self._uses_pytest_cov:
-            words.append("--cov-fail-under=0")
-
-        variables = self.invocation.variables
-        names = [name for name in variables if name not in self.settings.env]
-        line = " ".join([*(f"{name}={shlex.quote(variables[name])}" for name in names), ""])
-        line += shlex.join(words)
-        if self._folder:
-            return f"cd {shlex.quote(self._folder)} && {line}"
-        return line
-
-    @property
-    def _folder(self) -> str:
-        return self.invocation.root.working_folder
-
-    @property
-    def _config_folder(self) -> str:
-        config_file = self.invocation.root.config_file
-        if config_file:
-            return posixpath.dirname(config_file)
-        if self.invocation.root.path:
-            return ""
-        return self._folder
-
-    @property
-    def _uses_pytest_cov(self) -> bool:
-        return bool(pytest_cov_arguments(self.invocation.root, self.invocation.command))
-
-    def _rootdir(self) -> str:
-        """Return the rootdir that pytest would choose, or the top if tests lie outside that one.
-
-        Outside its rootdir, pytest gives ids that do not tell the file.
-        """
-        rootdir = self._config_folder
-        own = read_arguments(self.settings.checks.pytest.args, self.target.tree, self._folder)
-        if any(each.option == "--deselect" for each in own):
-            return ""  # The ids in proofmill's settings are from the top.
-        places = [*(self.invocation.places or ()), *self.invocation.command.paths]
-        places += [each.path for each in own if each.path is not None]
-        config = self.invocation.root.config
-        if not places:
-            places = [self._folder]
-            if config:
-                places += [join_path(rootdir, path) for path in config.words("testpaths")]
-        if all(is_within(place, rootdir) for place in places):
-            return rootdir
-        return ""
-
-    def _relative(self, path: str) -> str:
-        return posixpath.relpath(f"/{path}", f"/{self._folder}")

@@ -3,6 +3,7 @@
 import shlex
 
 from proofmill.evaluators.runners.protocol import RunOptions
+from proofmill.evaluators.runners.python.find_test_functions import defines_a_test
 from proofmill.evaluators.runners.python.run_process import (
     Launch,
     Request,
@@ -10,7 +11,6 @@ from proofmill.evaluators.runners.python.run_process import (
     loader_source,
     module_sources,
 )
-from proofmill.evaluators.runners.python.test_functions import defines_a_test
 from proofmill.evaluators.runners.results import TestRun, function_of
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.workspace import Workspace

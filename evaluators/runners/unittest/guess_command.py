@@ -9,7 +9,7 @@ from proofmill.evaluators.pytest_config import (
     find_test_case_modules,
     find_unittest_modules,
 )
-from proofmill.evaluators.runners.python.test_functions import find_function_modules
+from proofmill.evaluators.runners.python.find_test_functions import find_function_modules
 from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.env.python.django_settings import (
     evident_settings,

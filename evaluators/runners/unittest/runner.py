@@ -5,6 +5,10 @@ from dataclasses import replace
 
 from proofmill.evaluators.pytest_config import find_test_case_modules
 from proofmill.evaluators.runners.protocol import RunOptions
+from proofmill.evaluators.runners.python.find_test_functions import (
+    defines_a_test,
+    find_inherited_modules,
+)
 from proofmill.evaluators.runners.python.run_process import (
     Launch,
     Request,
@@ -13,10 +17,6 @@ from proofmill.evaluators.runners.python.run_process import (
     is_whole_run,
     loader_source,
     module_sources,
-)
-from proofmill.evaluators.runners.python.test_functions import (
-    defines_a_test,
-    find_inherited_modules,
 )
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of
 from proofmill.sandbox import cache

@@ -4,12 +4,9 @@ import shlex
 
 import pytest
 
-from proofmill.evaluators.runners.pytest.base_and_head_targets import (
-    head_target,
-    plan_invocations,
-    regression_target,
-)
-from proofmill.evaluators.runners.pytest.runner import CommandLine, PytestRunner
+from proofmill.evaluators.runners.pytest.base_and_head_targets import head_target, regression_target
+from proofmill.evaluators.runners.pytest.invocations import CommandLine, plan_invocations
+from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.pytest.stated_command import read_command
 from proofmill.evaluators.runners.python.run_process import count_tests
 from proofmill.evaluators.testfiles import classify_change

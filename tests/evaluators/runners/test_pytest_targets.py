@@ -5,9 +5,9 @@ import pytest
 from proofmill.evaluators.runners.pytest.base_and_head_targets import (
     base_target,
     head_target,
-    plan_invocations,
     regression_target,
 )
+from proofmill.evaluators.runners.pytest.invocations import plan_invocations
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.git.tree import Tree
 from support.uv_workspace import A_TEST, MANAGE, WORKSPACE

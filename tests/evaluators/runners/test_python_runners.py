@@ -2,7 +2,7 @@
 
 import pytest
 
-from proofmill.evaluators.runners.python.test_functions import find_function_modules
+from proofmill.evaluators.runners.python.find_test_functions import find_function_modules
 from proofmill.evaluators.runners.unittest.guess_command import guess_command
 from proofmill.evaluators.runners.unittest.runner import command_for_test, repeatable_args
 from proofmill.evaluators.testfiles import TestFileClassifier

@@ -9,9 +9,9 @@ from proofmill.evaluators.checks.lint.disable_suppressions import (
     names_its_rule,
 )
 from proofmill.evaluators.checks.lint.linter import LintSettings, with_settings
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage, usage_of
 from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.stated_lint_calls import LinterUsage, usage_of
 from proofmill.sandbox.env.discovery.model import ProjectStatements, ToolCommand
 from proofmill.sandbox.git.tree import LINK, Entry, Tree
 from proofmill.tasks.settings.model import CustomToolSettings
@@ -185,3 +185,9 @@ def test_what_a_custom_tool_is_pointed_to_steers_it_and_its_targets_do_not(run, 
     tool = CustomTool("tool", CustomToolSettings(run=run))
 
     assert tool.referenced_files(base, tree, ()) == set(steering)
+
+
+def test_a_files_name_stays_one_word_in_the_command_that_reproduces_its_error():
+    calls = Ruff().calls(ProjectStatements(), (), Tree())
+
+    assert Ruff().reproduce("my $(id).py", calls) == "ruff check 'my $(id).py'"

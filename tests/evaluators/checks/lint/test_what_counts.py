@@ -3,9 +3,10 @@
 import pytest
 
 from proofmill.evaluators.checks.lint.linter import IssueContext, LintIssue, LintSettings, Scan
+from proofmill.evaluators.checks.lint.linter_usage import LinterUsage
 from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff
-from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall, LinterUsage
+from proofmill.evaluators.checks.lint.stated_lint_calls import LintCall
 from proofmill.sandbox.git.tree import Tree
 
 

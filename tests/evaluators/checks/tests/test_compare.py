@@ -5,10 +5,10 @@ import pytest
 from proofmill.evaluators.checks.tests.compare import (
     Comparison,
     compare,
-    compare_gates,
     needs_base_results,
     passing_tests,
 )
+from proofmill.evaluators.checks.tests.gates import compare_gates
 from proofmill.evaluators.checks.tests.same_failure import TestEdits
 from proofmill.evaluators.runners.results import (
     EarlyStop,

@@ -1,4 +1,4 @@
-"""Compares Python code by what it does, and knows the code that nobody tests."""
+"""Reads syntax trees: their names, their shape, and the statements that nobody tests."""
 
 import ast
 import re
@@ -65,14 +65,20 @@ def _is_inert_call(call: ast.expr) -> bool:
     return _LOGGER.search(last_name(call.func.value)) is not None
 
 
-def last_name(node: ast.AST | None) -> str:
-    """Return `c` for `a.b.c`, `c(...)` or `c[...]`, and "" for an expression with no name."""
+def name_of(node: ast.AST | None) -> str:
+    """Return `c` for `c` or `a.b.c`, and "" for any other expression."""
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name):
             return name
+    return ""
+
+
+def last_name(node: ast.AST | None) -> str:
+    """Return the same as `name_of`, and `c` for `c(...)` or `c[...]` too."""
+    match node:
         case ast.Call(func=inner) | ast.Subscript(value=inner):
             return last_name(inner)
-    return ""
+    return name_of(node)
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:

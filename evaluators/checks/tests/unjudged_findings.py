@@ -1,8 +1,8 @@
-"""Report on the suite as a whole: its gates, and the parts that it needed and could not run."""
+"""Report the changed code and tests that only tests which cannot run would have judged."""
 
 from collections.abc import Mapping, Sequence
 
-from proofmill.evaluators.checks.tests.compare import Comparison, compare_gates
+from proofmill.evaluators.checks.tests.compare import Comparison
 from proofmill.evaluators.checks.tests.findings import TestFindings, describe_result, with_hint
 from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.checks.tests.unjudged_changes import (
@@ -15,46 +15,15 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import TestRunners, TracedChange
-from proofmill.evaluators.runners.results import GateFailure, TestResult, TestRun, file_of, selects
-from proofmill.evaluators.verdict import Finding, FindingStatus, integrity_finding
+from proofmill.evaluators.runners.results import (
+    TestResult,
+    TestRun,
+    any_selects,
+    file_of,
+    selects,
+)
+from proofmill.evaluators.verdict import Finding, integrity_finding
 from proofmill.sandbox.git.tree import Tree
-
-
-def report_gates(
-    report: TestFindings, name: str, runs: ComparedRuns, comparison: Comparison
-) -> None:
-    """Report the gates on the whole run that the change fails, or escapes."""
-    gates = compare_gates(runs.base, runs.regression.run, runs.head_gates, runs.base_gates)
-
-    def add(gate: GateFailure, status: FindingStatus, message: str) -> None:
-        finding = Finding(
-            check=name,
-            code=Code.GATE_FAILED,
-            status=status,
-            message=message,
-            expected=f"{name} passes as a whole",
-            observed=gate.message,
-            evidence=runs.head.evidence,
-            reproduce=runs.head.runner.command_for(""),
-        )
-        report.add(finding)
-
-    for gate in gates.failed:
-        add(gate, "failed", f"The run fails its {gate.name} gate")
-    for gate in gates.worse:
-        # Tests that cannot run here may be what meets the gate in the project's own CI.
-        status: FindingStatus = "failed"
-        if comparison.old_failures or runs.head.run.files or gate.shortfall is None:
-            status = "unresolved"
-        add(gate, status, f"The run fails its {gate.name} gate, and not just as the base does")
-    for gate in gates.weakened:
-        message = f"The change passes the {gate.name} gate only with its own settings or tests"
-        report.integrity_findings.append(
-            integrity_finding(Code.GATE_WEAKENED, message, observed=gate.message, accept="tests")
-        )
-    for gate in gates.old:
-        text = f"The {gate.name} gate fails on the base too: {gate.message}"
-        report.note_not_checked(Code.GATE_FAILS_ON_BASE, text)
 
 
 def report_unjudged(
@@ -67,7 +36,7 @@ def report_unjudged(
     plan = runs.input.plan
     if plan:  # Its items answer for the tests that they name, each when its task is due.
         named = [selector for item in plan.items for selector in item.pytest or ()]
-        old_failures = {test for test in old_failures if not any(selects(s, test) for s in named)}
+        old_failures = {test for test in old_failures if not any_selects(named, test)}
     source = []
     tests_by_file: dict[str, list[Unjudged]] = {}
     for unjudged in _unjudged_in_head_run(runners, runs, comparison, old_failures):
@@ -132,11 +101,10 @@ def _report_removed_unrunnable(
     base_versions = runs.regression.run
     if runs.regression is runs.head:
         base_versions = runs.base  # It could collect no test at all.
-    failed = [test for test, result in runs.base.results.items() if result.outcome == "failed"]
     retired = evaluation.retired
 
     removed = {}
-    for test, result in find_unrunnable(base_versions, failed, ()).items():
+    for test, result in find_unrunnable(base_versions, runs.base.failures, ()).items():
         is_kept = test in head.tests or (test in head.files and test not in test_files)
         is_retired = any(selects(each, test) or selects(test, each) for each in retired)
         if not is_kept and not is_retired and runs.base.result(test):
