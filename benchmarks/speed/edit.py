@@ -1,63 +1,62 @@
-"""`proofmill check` after a one-line edit to a real package, with its caches warm.
+"""`proofmill check` after a one-line edit to a real package, against the plain tools in turn.
 
-The packages are source releases, fetched when this runs. Every edit is a new one, so no result can
-be recalled. The baseline runs pytest, mypy and ruff in a new container, on the same image.
+All caches are warm on both sides. Every edit is a new one, so no result can be recalled. Each side
+starts after a pause, as it would after a person's or an agent's edit, and so neither shares the
+machine with the start of a standby process. The plain tools are `pytest`, `mypy .` and
+`ruff check .`. Where the project's own test command measures coverage, a second row has that too.
 """
 
 import re
 import sys
-import tarfile
+import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from cold import archive, docker_run, image_for
-from measuring import PROOFMILL, Row, commit_all, in_turns, must, new_numbers, seconds
+from measuring import PROOFMILL, Row, in_turns, must, new_numbers, seconds
+from packages import PACKAGES, Prepared, prepare
 
+_NAMES = ("h11", "itsdangerous", "humanize", "marshmallow", "python-dateutil", "more-itertools")
 _ROUNDS = 5
-# The release, a module, the function that gets a new line, and the target.
-_CASES = {
-    "marshmallow 4.4.0": ("marshmallow==4.4.0", "src/marshmallow/utils.py", "def get_value(", 1.5),
-    "h11 0.16.0, which has a setup.py": ("h11==0.16.0", "h11/_util.py", "def bytesify(", None),
-}
-_IN_TURN = "python -m pytest -q && (mypy .; ruff check .; true)"
+_PAUSE_SECONDS = 3
+_LONG_SECONDS = 3
+_TARGET_IF_LONG, _TARGET_IF_SHORT = 1.25, 2
 
 
-def unpack(release: str, folder: Path) -> Path:
-    only_source = f"--no-binary={release.partition('==')[0]}"
-    must(sys.executable, "-m", "pip", "download", "--no-deps", only_source, "-d", folder, release)
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as packed:
-        packed.extractall(folder / "source", filter="data")
-    (repo,) = (folder / "source").iterdir()
-    commit_all(repo)
-    return repo
-
-
-def _compare(repo: Path, module: Path, function: str) -> list[float]:
-    image, numbers, original = image_for(repo), new_numbers(), module.read_text()
-    end = f"{original}\n\n".index("\n\n\n", original.index(function))
-    last_line = original.rindex("\n    return ", 0, end)
+def _rows(prepared: Prepared) -> Iterator[Row]:
+    package, numbers = prepared.package, new_numbers()
 
     def edit() -> None:
-        added = f"\n    _ = {next(numbers)}"
-        module.write_text(original[:last_line] + added + original[last_line:])
+        prepared.add_line(next(numbers))
+        time.sleep(_PAUSE_SECONDS)
 
-    def warm() -> float:
+    def check() -> float:
         edit()
-        return seconds(lambda: must(PROOFMILL, "check", "--base", "main", cwd=repo))
+        return seconds(lambda: must(PROOFMILL, "check", cwd=prepared.repo))
 
-    def cold() -> float:
+    def plain(options: str) -> float:
         edit()
-        files, said = archive(repo, {}), []
-        taken = seconds(lambda: said.append(docker_run(image, files, _IN_TURN)))
-        if not re.search(r"(checked|found in) \d+ source files", said[0]):
-            sys.exit(f"mypy did not get through the package:\n{said[0][-2000:]}")
+        said: list[str] = []
+        command = f"{package.pytest} {options}; mypy .; ruff check --no-fix ."
+        taken = seconds(lambda: said.append(prepared.plain_output(command)))
+        if not re.search(r"\d+ passed", said[0]):
+            sys.exit(f"pytest did not get through {package}:\n{said[0][-2000:]}")
         return taken
 
-    return in_turns(_ROUNDS, warm, cold)
+    contestants = [check, partial(plain, "")]
+    if package.coverage_options:
+        contestants.append(partial(plain, package.coverage_options))
+    check()  # The first installs the dependencies. The second, in `in_turns`, starts the standby.
+    ours, baseline, *with_coverage = in_turns(_ROUNDS, *contestants)
+    what = f"`check` after an edit to {package}"
+    if (prepared.repo / "setup.py").exists():
+        what += ", which has a `setup.py`"
+    target = _TARGET_IF_LONG if baseline >= _LONG_SECONDS else _TARGET_IF_SHORT
+    yield Row(what, ours, baseline, "s", "at most", target)
+    for taken in with_coverage:
+        yield Row("The same, against its own `pytest --cov`", ours, taken, "s", "at most", None)
 
 
 def measure(folder: Path) -> Iterator[Row]:
-    for name, (release, module, function, target) in _CASES.items():
-        repo = unpack(release, folder / release)
-        times = _compare(repo, repo / module, function)
-        yield Row(f"`check` after an edit to {name}", *times, "s", "faster", target)
+    for name in _NAMES:
+        yield from _rows(prepare(PACKAGES[name], folder))

@@ -13,13 +13,12 @@ from contextlib import closing
 from pathlib import Path
 
 import docker
-from edit import unpack
 from measuring import Row, must, seconds
+from packages import PACKAGES, unpack
 
 _BASELINE = "1ae1fe7"
 _DEBIAN = "debian:bookworm-slim"
-_LIBRARY = "marshmallow==4.4.0"
-_MODULE = "src/marshmallow/utils.py"
+_LIBRARY = PACKAGES["marshmallow"]
 _CHECKOUT = Path(__file__).parents[2]
 _MAIN = "from proofmill.harness.cli.app import main; main()"
 
@@ -66,7 +65,7 @@ def _first_check(commit: str, folder: Path, repo: Path) -> tuple[float, float]:
 
 def measure(folder: Path) -> Iterator[Row]:
     repo = unpack(_LIBRARY, folder / "library")
-    with (repo / _MODULE).open("a") as module:
+    with (repo / _LIBRARY.module).open("a") as module:
         module.write("\n\n_EDITED = True\n")
     head = must("git", "rev-parse", "HEAD", cwd=_CHECKOUT).strip()
     # Ours goes first, so that no cache of packages on the way can favour it.
