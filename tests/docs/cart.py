@@ -36,6 +36,7 @@ PLAN = plan_of(
         "discount",
         calls("rounds", "R1", args=[199, 10], returns=179),
         calls("refuses", "R2", args=[199, 101], raises="ValueError"),
+        goal="Add `discounted` to cart.py.",
     ),
     requirements={"R1": "It takes the percentage off.", "R2": "It refuses a bad percentage."},
 )

@@ -104,4 +104,4 @@ def test_swe_bench_instances(tmp_path, terminal, model, history, commands):
 def test_the_size_of_a_report(terminal, command):
     quickest(browser=True)
     terminal.cd(ROOT)
-    assert "50 iterations: record  68" in terminal.type(command)
+    assert "report  6.3 MB" in terminal.type(command)
