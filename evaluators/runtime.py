@@ -19,7 +19,6 @@ from proofmill.sandbox.env.setup_build_services import (
     SetupFailure,
 )
 from proofmill.sandbox.env.workspace import Workspace, install_and_build
-from proofmill.sandbox.exec.prestarted_pool import SandboxPool
 from proofmill.sandbox.exec.protocol import (
     Backend,
     CommandResult,
@@ -66,7 +65,7 @@ class _ToolSandboxes:
         for driver in self._browsers.values():
             driver.sandbox.close()
         if self._lint:
-            self._lint.close()
+            self._backend.discard(self._lint)
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class EvaluationRuntime:
     """Settings, with the sandboxes and environments to evaluate under them. See `open_runtime`."""
 
     settings: Settings
-    pool: SandboxPool
+    backend: Backend
     environments: Environments
     _environments_for: Callable[[Settings], Environments]
     _base: BaseTree
@@ -101,17 +100,13 @@ class EvaluationRuntime:
 
     def close(self) -> None:
         """Close the sandboxes that are kept open. The back end is the caller's to close."""
-        self.pool.close()
+        self.backend.prestart([])
         self._tools.close()
 
     @property
     def base_tree(self) -> Tree | None:
         """The tree that `set_base` named."""
         return self._base.tree
-
-    @property
-    def backend(self) -> Backend:
-        return self.pool.backend
 
     @property
     def options(self) -> SandboxOptions:
@@ -146,7 +141,7 @@ class EvaluationRuntime:
     ) -> Workspace:
         """Return a workspace for a tree. A `bare` one has neither `build` nor the services."""
         return Workspace(
-            self.pool,
+            self.backend,
             environment,
             tree,
             replace(self.options, network_of=network_of),
@@ -165,7 +160,12 @@ class EvaluationRuntime:
             logger.debug("trying the build and the services on tree %s", tree.digest())
             is_test_file = self._test_file_predicate(tree)
             workspace = Workspace(
-                self.pool, environment, tree, self.options, requirements, is_test_file=is_test_file
+                self.backend,
+                environment,
+                tree,
+                self.options,
+                requirements,
+                is_test_file=is_test_file,
             )
             with closing(workspace):
                 workspace.fresh()
@@ -267,7 +267,7 @@ def open_runtime(
 
     return EvaluationRuntime(
         settings=settings,
-        pool=SandboxPool(backend),
+        backend=backend,
         environments=environments_for(settings),
         _environments_for=environments_for,
         _base=base,

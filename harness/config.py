@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self, cast, get_args
 
 from proofmill.evaluators.inputs import ApprovalScope
+from proofmill.harness import standby
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.errors import InputError, quote
 from proofmill.tasks.plan.model import Plan
@@ -113,6 +114,7 @@ class SettingsLayers:
         if options.settings_file:
             named_file = layers.layer_from_file(options.settings_file)
         variables = layers.layer_from_variables(os.environ)
+        standby.idle_seconds()  # It is no setting, but a bad value is refused with theirs.
 
         in_base = _read_project_layer(base, "the base")
         if in_base and benchmark is not None:

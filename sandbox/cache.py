@@ -20,9 +20,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import platformdirs
 from filelock import BaseFileLock, FileLock, Timeout
 
+from proofmill.sandbox.cache_home import home as home
 from proofmill.tasks.text_files import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -42,12 +42,6 @@ class _Lease(NamedTuple):
 
 _own_leases: dict[Path, _Lease] = {}  # By home.
 _own_leases_lock = threading.Lock()
-
-
-def home() -> Path:
-    """Return PROOFMILL_HOME, or else the user's cache folder for proofmill."""
-    path = os.environ.get("PROOFMILL_HOME") or platformdirs.user_cache_dir("proofmill")
-    return Path(path).absolute()
 
 
 def folder(name: str) -> Path:

@@ -30,6 +30,7 @@ def _clean_surroundings():
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_GCE_CHECK", "true")
         patch.setenv("PROOFMILL_HOME", str(CACHE))
+        patch.setenv("PROOFMILL_STANDBY", "0")
         patch.setenv("UV_PYTHON_DOWNLOADS", "never")
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")

@@ -120,6 +120,12 @@ for _command in _COMMANDS:
 app.add_typer(hook.hook_app, name="hook")
 
 
+@functools.cache
+def parser() -> Callable[[], object]:
+    """Return what parses the arguments and runs their command."""
+    return typer.main.get_command(app)
+
+
 def main() -> None:
     """Run the command line. Only the outcome `failed` gives exit code 1."""
     protect_streams()
@@ -138,7 +144,7 @@ def main() -> None:
 def _run_command() -> None:
     as_json = "--json" in sys.argv
     try:
-        app()
+        parser()()
     except SystemExit as ending:
         # After a usage error the parser has shown its message, but --json promises a document.
         format_message = getattr(ending.__context__, "format_message", None)

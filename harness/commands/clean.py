@@ -14,6 +14,7 @@ from docker.errors import DockerException
 from pydantic import BaseModel
 from rich.filesize import decimal
 
+from proofmill.harness import standby
 from proofmill.harness.hook.locked_plan import ended_locks
 from proofmill.harness.hook.session_folders import last_use, remove_session, session_folders
 from proofmill.harness.record.store import (
@@ -114,6 +115,10 @@ def run_clean(
         screen.line(("No repository can be read here, so only the caches are cleaned.", "dim"))
     if not runs:
         screen.busy("Cleaning the caches")
+        # In a dry run too, or they would count as commands that are using the cache.
+        stopped = standby.stop_all()
+        if stopped:
+            screen.line((f"Standby processes stopped: {stopped}.", "dim"))
         _clean_home(cleanup)
         screen.idle()
     _show_cleanup(screen, cleanup)

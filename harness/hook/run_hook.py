@@ -2,11 +2,11 @@
 
 import json
 import math
-import os
 import sys
 import threading
 from contextlib import redirect_stdout
 
+from proofmill.harness import standby
 from proofmill.harness.hook.agent_settings import FORMATS
 from proofmill.harness.hook.agents import Agent
 from proofmill.harness.hook.deadline import Deadline
@@ -95,7 +95,7 @@ def _exit_when_overdue(output: _Output, deadline: Deadline) -> None:
 
     def answer_and_exit() -> None:
         output.send(Answer(to_person=missed_deadline_message(deadline.seconds)))
-        os._exit(0)
+        standby.exit_now(0)
 
     timer = threading.Timer(deadline.seconds + _SECONDS_TO_CLEAN_UP, answer_and_exit)
     timer.daemon = True

@@ -18,7 +18,7 @@ _PATTERNS = (
 # Agents write other keys themselves, such as each permission that the person gives.
 _KEYS = ("hooks", "hooksConfig", "disableAllHooks", "enabledPlugins", "env")
 _MAX_BYTES = 2**20
-_NO_PART_OF_A_VERDICT = ("PROOFMILL_SANDBOX", "PROOFMILL_HOME")
+_NO_PART_OF_A_VERDICT = ("PROOFMILL_SANDBOX", "PROOFMILL_HOME", "PROOFMILL_STANDBY")
 
 
 def read_variables() -> dict[str, str]:

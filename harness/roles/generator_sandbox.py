@@ -55,7 +55,7 @@ class GeneratorSandbox:
         """Open a sandbox with the tree installed and built. Return the step that failed, if any."""
         self.environment = environment
         self._open_options = replace(self._options, environment=self._add_agent(environment.key))
-        self.sandbox = self._runtime.pool.open(self._open_options, self._task_start)
+        self.sandbox = self._runtime.backend.open(self._open_options, self._task_start)
         make_git_folder(self.sandbox, environment.version)
         self.sandbox.write(".git/info/exclude", _GIT_EXCLUDES)
         self.sandbox.load(tree)
@@ -72,7 +72,7 @@ class GeneratorSandbox:
         """Start the sandboxes for the evaluation and the next attempt while the generator works."""
         attempt = self._attempt
         for_evaluation = sandboxes_for(self._runtime, self.environment, attempt.plan, attempt.due)
-        self._runtime.pool.prestart([*for_evaluation, self._open_options])
+        self._runtime.backend.prestart([*for_evaluation, self._open_options])
 
     def collect(self) -> CollectedChanges:
         """Return the files as they are now, with lock files brought up to date."""

@@ -33,6 +33,7 @@ from proofmill.tasks.plan.validate import ordered_tasks
 NO_CHANGES_NOTE = Note(
     code=Code.NO_CHANGES, text="No changes against the base, so all existing problems are reported"
 )
+_NAME_A_BASE = "To judge commits that are already made, name the base that they left with --base"
 
 
 def check(
@@ -123,7 +124,7 @@ def _evaluate_working_tree(
 ) -> Verdict:
     notes = []
     if not inputs.has_baseline:
-        notes.append(NO_CHANGES_NOTE)
+        notes.append(Note(code=Code.NO_CHANGES, text=f"{NO_CHANGES_NOTE.text}. {_NAME_A_BASE}"))
     if layers.base is not None and edits_own_settings(inputs.change):
         text = "The change edits proofmill's settings; the base's were used"
         notes.append(Note(code=Code.SETTINGS_EDITED, text=text))

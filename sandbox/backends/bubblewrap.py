@@ -67,6 +67,7 @@ class BubblewrapBackend(LocalBackend):
         self._network_holders: WeakKeyDictionary[Sandbox, int] = WeakKeyDictionary()
 
     def prepare(self, say: Callable[[str], None]) -> None:
+        super().prepare(say)
         if sys.platform != "linux":
             raise SandboxError("bubblewrap runs on Linux only. Use --sandbox docker.")
         _require_program("bwrap")

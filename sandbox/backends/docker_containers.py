@@ -156,7 +156,7 @@ class DockerBackend(TrackingBackend):
     def _install_as_image(
         self, name: str, options: SandboxOptions, install: Callable[[Sandbox], object]
     ) -> None:
-        with closing(self.open(options, installing=True)) as sandbox:
+        with closing(self._start(options, installing=True)) as sandbox:
             with explaining_loopback():
                 install(sandbox)
             repository, _, tag = name.partition(":")

@@ -104,6 +104,9 @@ class LocalBackend(TrackingBackend):
         super().__init__()
         self._intact_environments: set[Path] = set()
 
+    def prepare(self, say: Callable[[str], None]) -> None:
+        self._intact_environments.clear()  # It may have been opened long before its use.
+
     def identity(self) -> str:
         return cache.key_of(self.name, sys.version, str(own_python()))
 
@@ -141,7 +144,7 @@ class LocalBackend(TrackingBackend):
             if parent:
                 _copy_environment(self.environment_folder(parent), folder)
             options = replace(limits or SandboxOptions(), environment=key, network=True)
-            with closing(self.open(options, installing=True)) as sandbox:
+            with closing(self._start(options, installing=True)) as sandbox:
                 install(sandbox)
             share_files(folder, self.name)
         except BaseException:

@@ -27,6 +27,7 @@ class UnconfinedBackend(LocalBackend):
     name = "none"
 
     def prepare(self, say: Callable[[str], None]) -> None:
+        super().prepare(say)
         if os.name != "posix":
             raise SandboxError("--sandbox none needs Linux or macOS. Use --sandbox docker.")
 

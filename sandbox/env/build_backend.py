@@ -2,7 +2,6 @@
 
 import json
 import logging
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,15 +85,18 @@ class BuildBackend:
             tools.indexes = tools.indexes.without_new_names(self.base_plan.indexes)
         key = self.layers.python_layer(tools).key
         build_system = json.dumps(self.declared.build_system, default=str)
-        with closing(self.layers.backend.open(SandboxOptions(environment=key))) as sandbox:
+        backend = self.layers.backend
+        sandbox = backend.open(SandboxOptions(environment=key), self.tree)
+        try:
             script = f"{sandbox.layout.own}/build_metadata.py"
             answer_file = f"{sandbox.layout.own}/answer.json"
-            sandbox.load(self.tree)
             sandbox.write(script, inside_source(INSIDE_PACKAGE, "build_metadata").encode())
             argv = ["python", script, build_system, answer_file]
             variables = build_variables(sandbox.layout, self.version)
             sandbox.run(argv, timeout=_METADATA_SECONDS, variables=variables)
             answer = sandbox.read(answer_file)
+        finally:
+            backend.discard(sandbox)
         try:
             return dict(json.loads(answer or b"{}"))
         except (ValueError, TypeError):

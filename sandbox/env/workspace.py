@@ -14,8 +14,13 @@ from proofmill.sandbox.env.setup_build_services import (
     extract_setup,
     run_build,
 )
-from proofmill.sandbox.exec.prestarted_pool import SandboxPool
-from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError, SandboxOptions
+from proofmill.sandbox.exec.protocol import (
+    Backend,
+    CommandResult,
+    Sandbox,
+    SandboxError,
+    SandboxOptions,
+)
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -62,7 +67,7 @@ class Workspace:
 
     def __init__(
         self,
-        pool: SandboxPool,
+        backend: Backend,
         environment: Environment,
         tree: Tree,
         options: SandboxOptions,
@@ -74,7 +79,7 @@ class Workspace:
         """`on_failure`, which may raise, is called with each of the `failures` on every `fresh`."""
         self.tree = tree
         self.environment = environment
-        self._pool = pool
+        self._backend = backend
         self._options = replace(options, environment=environment.key)
         self._app_requirements = app_requirements or AppRequirements()
         self._is_test_file = is_test_file
@@ -104,7 +109,7 @@ class Workspace:
         if self._sandbox is None or not self._sandbox.reset():
             logger.debug("Setting up a workspace: there is none yet, or a file in it was altered")
             self.close()
-            self._sandbox = self._pool.open(self._options, self.tree)
+            self._sandbox = self._backend.open(self._options, self.tree)
             self._set_up(self._sandbox)
         if self.watcher:
             self.watcher.watch(self._sandbox)
@@ -120,7 +125,7 @@ class Workspace:
         )
         self._install_failure = failures.install
         self.stated_failures = failures.stated
-        self._services = Services(self._pool.backend, sandbox, self._app_requirements.services)
+        self._services = Services(self._backend, sandbox, self._app_requirements.services)
         service_failure = self._services.prepare()
         self._failures = [failure for failure in (failures.setup, service_failure) if failure]
         sandbox.mark()
@@ -156,7 +161,7 @@ class Workspace:
         except SandboxError:
             sandbox.close()
         else:
-            self._pool.backend.discard(sandbox)
+            self._backend.discard(sandbox)
 
 
 def install_and_build(

@@ -1,6 +1,6 @@
 """The interfaces of a sandbox and of a back end, with their values and errors."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
@@ -249,6 +249,10 @@ class Backend(Protocol):
     name: str
     installs_browser: bool
     """Whether it installs Playwright and Chromium on first use, or else uses the machine's."""
+    closes_in_background: bool
+    """Whether `close` returns at once. The process then waits for the rest before it ends."""
+    first_options: list[SandboxOptions]
+    """Those of the first few sandboxes that were opened in an environment, with no network."""
 
     def prepare(self, say: Callable[[str], None]) -> None:
         """Make the back end ready, or raise a SandboxError that names the fix."""
@@ -259,8 +263,11 @@ class Backend(Protocol):
     def interpreters(self) -> dict[str, str]:
         """Return the available Python versions, the preferred first, with their paths inside."""
 
-    def open(self, options: SandboxOptions) -> Sandbox:
-        """Start an empty sandbox."""
+    def open(self, options: SandboxOptions, tree: Tree | None = None) -> Sandbox:
+        """Return a sandbox in which nothing has run. It is empty, or holds this tree."""
+
+    def prestart(self, wanted: Iterable[SandboxOptions]) -> None:
+        """Keep one empty sandbox ready for each of these options, and discard all others."""
 
     def discard(self, sandbox: Sandbox) -> None:
         """Close a sandbox without waiting. Its processes may live on for a moment."""

@@ -7,10 +7,12 @@ since their tool might still obey them.
 
 import ast
 import configparser
+import copy
 import posixpath
 import tomllib
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from proofmill.sandbox.git.tree import Tree
@@ -34,7 +36,7 @@ PYTEST_CONFIG_CANDIDATES = (*PYTEST_CONFIG_FILES, "pyproject.toml", "tox.ini", "
 
 def read_toml(tree: Tree, path: str) -> Table:
     try:
-        data = _parse_file(tomllib.loads, tree, path)
+        data = _parse_file(_limited_toml, tree, path)
         _check_depth(data, _MAX_TOML_DEPTH)
     except ValueError:  # A huge number is no TOMLDecodeError.
         return {}
@@ -52,7 +54,7 @@ def _check_depth(container: Table | list[Any], levels_left: int) -> None:
 
 
 def read_ini(tree: Tree, path: str) -> dict[str, dict[str, str]]:
-    return _parse_file(_parse_ini, tree, path)
+    return _parse_file(_limited_ini, tree, path)
 
 
 def _parse_ini(text: str) -> dict[str, dict[str, str]]:
@@ -64,9 +66,16 @@ def _parse_ini(text: str) -> dict[str, dict[str, str]]:
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
+_limited_toml = partial(parse_limited, tomllib.loads)
+_limited_ini = partial(parse_limited, _parse_ini)
+
+
 def _parse_file(parse: Callable[[str], _T], tree: Tree, path: str) -> _T:
+    """Return the caller's own copy. One check asks for the same file a hundred times."""
+    if path not in tree:
+        return parse(tree.text(path))
     try:
-        return parse_limited(parse, tree.text(path))
+        return copy.deepcopy(tree.derive(path, parse))
     except TooCostly as error:
         raise too_costly_to_read(path, error) from None
 

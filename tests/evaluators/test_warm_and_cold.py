@@ -103,7 +103,7 @@ def compare(folder, sandbox, seed, number):
         plan = Plan.model_validate(PLAN)
         for edit in random_edits(seed, number):
             wanted = sandboxes_for(runtime, runtime.environments.provide(tree), plan, plan.tasks)
-            runtime.pool.prestart(wanted)
+            runtime.backend.prestart(wanted)
             files = {path: edit.get(path, forms[0]) for path, forms in FORMS.items()}
             write(repo, {p: t for p, t in files.items() if t is not None or (repo / p).exists()})
             change = Change(repository, repository.commit("HEAD"), repository.snapshot())

@@ -61,7 +61,7 @@ def run_check(
     runtime = context.runtime
     options = sandbox_options(context)
     checker = ScriptProcess(context.worker_cache.checker_sandbox(options), _SCRIPT)
-    sandbox = runtime.pool.open(options, context.repo.files(tree_id))
+    sandbox = runtime.backend.open(options, context.repo.files(tree_id))
     try:
         seconds = runtime.settings.timeout or DEFAULT_SECONDS
         failure = _relay_calls(checker, ScriptProcess(sandbox, _SCRIPT), check, seconds)

@@ -47,7 +47,7 @@ def grade_by_outputs(
     expected_by_set = expected_outputs(context, grading)
     options = sandbox_options(context)
     comparer = ScriptProcess(context.worker_cache.checker_sandbox(options), _COMPARER)
-    sandbox = runtime.pool.open(options, context.repo.files(tree_id))
+    sandbox = runtime.backend.open(options, context.repo.files(tree_id))
     try:
         answer = ScriptProcess(sandbox, _CALLER)
         for name, expected in expected_by_set.items():

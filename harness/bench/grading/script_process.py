@@ -58,7 +58,7 @@ def script_sources(script: str) -> dict[str, str]:
 
 def prestart_sandbox(context: GraderContext) -> None:
     """Start the answer's sandbox in the background, while the agent works."""
-    context.runtime.pool.prestart([sandbox_options(context)])
+    context.runtime.backend.prestart([sandbox_options(context)])
 
 
 def sandbox_options(context: GraderContext) -> SandboxOptions:

@@ -146,6 +146,13 @@ def _headline(run: StoredRun) -> tuple[str, str]:
     return result.outcome, meaning
 
 
+def compile_templates() -> None:
+    """Do ahead what takes most of the time of a small report."""
+    environment = _template_environment()
+    for name in environment.list_templates(["html"]):
+        environment.get_template(name)
+
+
 @cache
 def _template_environment() -> Environment:
     environment = Environment(

@@ -71,7 +71,9 @@ def test_log_lines_are_escaped_and_libraries_stay_silent():
 
 
 def test_the_command_line_loads_nothing_heavy_before_a_command_runs():
-    done = run_python("import sys, proofmill.harness.cli.app; print(*sys.modules)")
+    done = run_python(
+        "import sys, proofmill.harness.cli.app, proofmill.harness.cli.main; print(*sys.modules)"
+    )
 
     heavy = {"pydantic", "jinja2", "docker", "anthropic", "proofmill.evaluators"}
     assert heavy & set(done.stdout.split()) == set()

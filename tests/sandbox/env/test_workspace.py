@@ -10,7 +10,6 @@ from proofmill.sandbox.env.python import install_plan
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
 from proofmill.sandbox.env.setup_build_services import AppRequirements, ServiceSpec
 from proofmill.sandbox.env.workspace import Workspace
-from proofmill.sandbox.exec.prestarted_pool import SandboxPool
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 from support.backends import quickest
@@ -34,7 +33,7 @@ def make_workspace(monkeypatch):
                 backend, EnvironmentOverrides(), None, print, app, test_files=lambda _: is_test_file
             )
             workspace = Workspace(
-                SandboxPool(backend),
+                backend,
                 environments.provide(TREE),
                 TREE,
                 SandboxOptions(),

@@ -6,7 +6,6 @@ import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.workspace import make_git_folder
-from proofmill.sandbox.exec.prestarted_pool import SandboxPool
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 from support.backends import ISOLATED, require
@@ -24,14 +23,14 @@ git fsck
 
 
 @pytest.fixture(params=ISOLATED)
-def pool(request):
+def backend(request):
     with closing(open_backend(require(request.param), print)) as backend:
-        yield SandboxPool(backend)
+        yield backend
 
 
-def prestart_one(pool):
-    pool.prestart([SandboxOptions()])
-    return pool._prestarted[0].future.result()
+def prestart_one(backend):
+    backend.prestart([SandboxOptions()])
+    return backend._prestarted._entries[0].future.result()
 
 
 def describe(sandbox):
@@ -41,31 +40,31 @@ def describe(sandbox):
     return result.stdout
 
 
-def test_a_prestarted_sandbox_is_empty_until_it_is_loaded_like_a_new_one(pool):
-    prestarted = prestart_one(pool)
+def test_a_prestarted_sandbox_is_empty_until_it_is_loaded_like_a_new_one(backend):
+    prestarted = prestart_one(backend)
     assert prestarted.scan([], 100) == {}
 
-    warm = pool.open(SandboxOptions(), TREE)
-    cold = pool.open(SandboxOptions(), TREE)
+    warm = backend.open(SandboxOptions(), TREE)
+    cold = backend.open(SandboxOptions(), TREE)
 
     assert warm is prestarted
     assert cold is not prestarted
     assert describe(warm) == describe(cold)
 
 
-def test_one_that_died_or_has_other_options_is_not_handed_out(pool):
-    prestarted = prestart_one(pool)
-    assert pool.open(SandboxOptions(variables={"A": "1"}), TREE) is not prestarted
+def test_one_that_died_or_has_other_options_is_not_handed_out(backend):
+    prestarted = prestart_one(backend)
+    assert backend.open(SandboxOptions(variables={"A": "1"}), TREE) is not prestarted
 
     prestarted.close()
 
-    assert pool.open(SandboxOptions(), TREE).read("a/1") == b"1"
+    assert backend.open(SandboxOptions(), TREE).read("a/1") == b"1"
 
 
-def test_one_that_is_still_wanted_is_kept_and_closing_gives_it_up(pool):
-    prestarted = prestart_one(pool)
-    assert prestart_one(pool) is prestarted
+def test_one_that_is_still_wanted_is_kept_and_one_that_is_not_is_given_up(backend):
+    prestarted = prestart_one(backend)
+    assert prestart_one(backend) is prestarted
 
-    pool.close()
+    backend.prestart([])
 
-    assert pool.open(SandboxOptions(), TREE) is not prestarted
+    assert backend.open(SandboxOptions(), TREE) is not prestarted
