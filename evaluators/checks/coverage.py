@@ -76,8 +76,7 @@ def _combine(context: CheckContext) -> dict[str, LineCoverage]:
     combined = TestRun()
     for result in context.earlier:
         for run in result.test_runs:
-            for path, coverage in run.coverage.items():
-                combined.add_coverage(path, coverage)
+            combined.merge_coverage(run)
     return combined.coverage
 
 

@@ -6,7 +6,7 @@ To support another framework, implement `TestRunner`, and write a function that 
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.inputs import EvaluationInput
@@ -15,6 +15,9 @@ from proofmill.evaluators.verdict import Check, Note
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.git.tree import Tree
+
+LineRecording = Literal["markers", "none", "tracer"]
+"""How Python before 3.12 finds the lines that run. A tracer can change a test's outcome."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,7 @@ class RunOptions:
     """Run these versions of inline tests, instead of those in the source."""
     changed_lines: Mapping[str, list[int]] = field(default_factory=dict)
     """The lines whose coverage to measure, by file."""
+    line_recording: LineRecording = "markers"
     seed: int = 0
     """Seeds what the language would leave to chance, such as the order of a set."""
     restarts: int = 0

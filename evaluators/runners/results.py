@@ -165,6 +165,10 @@ class TestRun(BaseModel):
     altered: list[str] = []
     """The tree's files that were rewritten during the run."""
     coverage: dict[str, LineCoverage] = {}
+    incomplete_coverage: set[str] = set()
+    """The changed files in which a line may have run unseen."""
+    has_line_markers: bool = False
+    """True if a changed file was compiled with line markers."""
     mutants: MutantResults = MutantResults()
     seconds: float = 0
     log: str = ""
@@ -238,6 +242,19 @@ class TestRun(BaseModel):
             missed = missed & self.coverage[path].missed
         self.coverage[path] = LineCoverage(statements=coverage.statements, missed=missed)
 
+    def merge_coverage(self, other: "TestRun") -> None:
+        """Add the coverage of another run."""
+        for path, coverage in other.coverage.items():
+            self.add_coverage(path, coverage)
+        self.add_incomplete_coverage(other.incomplete_coverage)
+
+    def add_incomplete_coverage(self, paths: Iterable[str]) -> None:
+        """Note files in which a line may have run unseen. No line of those counts as missed."""
+        self.incomplete_coverage.update(paths)
+        for path in self.incomplete_coverage & self.coverage.keys():
+            if self.coverage[path].missed:
+                del self.coverage[path]
+
     def extend(self, other: "TestRun") -> None:
         """Add the run of another test root."""
         self.collected += other.collected
@@ -257,8 +274,8 @@ class TestRun(BaseModel):
         for reason in other.tampering:
             self.add_tampering(reason)
         self.altered += other.altered
-        for path, coverage in other.coverage.items():
-            self.add_coverage(path, coverage)
+        self.merge_coverage(other)
+        self.has_line_markers = self.has_line_markers or other.has_line_markers
         self.mutants.extend(other.mutants)
         self.seconds += other.seconds
         self.log += other.log

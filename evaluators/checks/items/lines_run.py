@@ -32,7 +32,7 @@ from proofmill.tasks.plan.model import Item
 logger = logging.getLogger(__name__)
 
 _PACKAGE = "_proofmill_lines"
-_MODULES = ("measure_coverage", "record_lines")
+_MODULES = ("line_recorders", "record_lines")
 # Python would print an error in it, and so change an item's output.
 _STARTER = """\
 try:

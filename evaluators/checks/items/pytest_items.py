@@ -6,6 +6,7 @@ from dataclasses import replace
 from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_passed
 from proofmill.evaluators.checks.tests.findings import describe_result, finding_for_test
+from proofmill.evaluators.checks.tests.marker_failures import fails_by_markers
 from proofmill.evaluators.checks.tests.runs import RepeatableRun
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
@@ -101,6 +102,9 @@ def _run_tests(context: ItemContext, target: PytestTarget, selectors: list[str])
     workspace = context.workspace(target.tree)
     run = TestRun()
     if places:
+        run = runner.run(workspace, options)
+    if fails_by_markers(RepeatableRun(runner, workspace, options, run), run.failures):
+        options = replace(options, line_recording="none")
         run = runner.run(workspace, options)
 
     plan_files = {*context.input.locked_files, *context.hidden_files}

@@ -13,6 +13,7 @@ from proofmill.evaluators.checks.tests.compare import (
 )
 from proofmill.evaluators.checks.tests.findings import TestFindings
 from proofmill.evaluators.checks.tests.gates import report_gates
+from proofmill.evaluators.checks.tests.marker_failures import are_markers_to_blame
 from proofmill.evaluators.checks.tests.retired import RetiredTests
 from proofmill.evaluators.checks.tests.runs import ComparedRuns, make_runs
 from proofmill.evaluators.checks.tests.same_failure import (
@@ -39,6 +40,10 @@ def check_tests(context: CheckContext, runners_for: RunnerFactory) -> Iterator[C
     with ExitStack() as cleanup:
         runs = make_runs(context, runners, runners_for, cleanup)
         result = _evaluate_runs(context, runners, runs)
+        if result.findings and are_markers_to_blame(runs):
+            cleanup.close()
+            runs = make_runs(context, runners, runners_for, cleanup, line_recording="none")
+            result = _evaluate_runs(context, runners, runs)
     yield result
 
 

@@ -22,7 +22,13 @@ from proofmill.evaluators.checks.tests.compare import (
     needs_base_results,
 )
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.evaluators.runners.protocol import RunnerFactory, RunOptions, TestRunner, TestRunners
+from proofmill.evaluators.runners.protocol import (
+    LineRecording,
+    RunnerFactory,
+    RunOptions,
+    TestRunner,
+    TestRunners,
+)
 from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.setup_build_services import SetupFailure
@@ -44,7 +50,7 @@ _REGRESSION = "regression"
 
 _CACHE_KIND = "baselines"
 # Raise this when a cached run would read differently, even if only in the wording of a crash.
-_CACHE_FORMAT = 5
+_CACHE_FORMAT = 6
 _SETTINGS_THAT_AFFECT_TESTS = {"env", "limits", "services", "build", "test_paths", "timeout"}
 
 
@@ -75,7 +81,7 @@ class RepeatableRun:
         known = [test for test in tests if test in self.run.tests]
         return self._rerun_until_seen(known, {True, False}, _RERUNS_TO_SHOW_OLD_FLAKINESS)
 
-    def rerun(self, tests: Collection[str], attempt: int) -> TestRun:
+    def rerun(self, tests: Collection[str], attempt: int, *, with_markers: bool = False) -> TestRun:
         """Run some tests by themselves, with another seed for each attempt."""
         logger.debug("Rerun %d of %d tests", attempt, len(tests))
         options = replace(
@@ -87,6 +93,8 @@ class RepeatableRun:
             parallel=False,
             progress=None,
         )
+        if with_markers:
+            options = replace(options, changed_lines=self.options.changed_lines)
         return self.runner.run(self.workspace, options)
 
     def _rerun_until_seen(self, tests: list[str], wanted: set[bool], times: int) -> set[str]:
@@ -256,11 +264,15 @@ class ComparedRuns:
 
 
 def make_runs(
-    context: CheckContext, runners: TestRunners, runners_for: RunnerFactory, cleanup: ExitStack
+    context: CheckContext,
+    runners: TestRunners,
+    runners_for: RunnerFactory,
+    cleanup: ExitStack,
+    line_recording: LineRecording = "markers",
 ) -> ComparedRuns:
     """Run the change's tests, the base's tests on the changed source, and the base if needed."""
     maker = _RunMaker(context, runners.name, cleanup)
-    head_options = _head_options(context)
+    head_options = replace(_head_options(context), line_recording=line_recording)
     head = maker.start(runners.head, head_options, "")
     if runners.base is None or not context.input.has_baseline:
         gates = maker.run_for_gates(head)

@@ -1,9 +1,8 @@
 """Run pytest in a workspace, with one process for each test root and our plugin loaded."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
@@ -39,6 +38,7 @@ from proofmill.evaluators.runners.python.run_process import (
     RunnerProcess,
     loader_source,
     module_sources,
+    trace_unmeasured_lines,
 )
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
 from proofmill.evaluators.verdict import PYTEST, Note
@@ -49,9 +49,6 @@ from proofmill.sandbox.exec.protocol import Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import match_folders
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import TOOL_SECONDS, Settings
-
-logger = logging.getLogger(__name__)
-
 
 # The time limits that apply if the settings give none.
 PROJECT_TEST_SECONDS = 180
@@ -216,13 +213,10 @@ class PytestRunner:
                 "Name a version that fits in environment.packages."
             )
         run = self._run_roots(workspace, options, allows_project_coverage=not options.mutants)
-        is_unmeasured = options.changed_lines.keys() - run.coverage.keys()
-        if self._settings.min_changed_coverage and is_unmeasured and not run.stop:
-            # Before Python 3.12 the project's coverage displaces ours, and it may omit files.
-            logger.info("Running again without the project's coverage, to measure changed lines")
-            second = self._run_roots(workspace, options, allows_project_coverage=False)
-            for path, coverage in second.coverage.items():
-                run.add_coverage(path, coverage)
+        if self._settings.min_changed_coverage:
+            # Before Python 3.12 the project's coverage would displace our tracer.
+            run_again = partial(self._run_roots, workspace, allows_project_coverage=False)
+            trace_unmeasured_lines(run, options, run_again)
         return run
 
     def launches(

@@ -69,6 +69,8 @@ class ReportParser:
         self._unfinished: dict[str, str] = {}
         """By process, the test that it started and never finished."""
         self._workers_disagreed = False
+        self._incomplete_coverage: set[str] = set()
+        self._covered_in_all_processes: set[str] = set()
 
     def parse(self, report: bytes, key: str, said_by_hooks: str = "") -> None:
         """`said_by_hooks` is what was printed as the session ended."""
@@ -77,6 +79,8 @@ class ReportParser:
             self._read_test_event(event)
             self._read_run_event(event, said_by_hooks.strip())
             self._read_mutant_event(event)
+        incomplete = self._incomplete_coverage - self._covered_in_all_processes
+        self._run.add_incomplete_coverage(incomplete)
 
     @property
     def dead_processes(self) -> list[str]:
@@ -188,9 +192,19 @@ class ReportParser:
                     run.add_case_file(path, readers)
                 for path, text in event["modules"].items():
                     run.inline_tests[path] = InlineTest(text=text, fingerprint=text)
+            case "line_markers":
+                run.has_line_markers = True
             case "coverage":
-                coverage = LineCoverage(statements=event["statements"], missed=event["missed"])
-                run.add_coverage(event["file"], coverage)
+                self._add_coverage(event)
+
+    def _add_coverage(self, event: dict[str, Any]) -> None:
+        path = event["file"]
+        coverage = LineCoverage(statements=event["statements"], missed=event["missed"])
+        self._run.add_coverage(path, coverage)
+        if event["is_incomplete"]:
+            self._incomplete_coverage.add(path)
+        if event["includes_workers"]:
+            self._covered_in_all_processes.add(path)
 
     def _read_mutant_event(self, event: dict[str, Any]) -> None:
         mutants = self._run.mutants

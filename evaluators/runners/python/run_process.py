@@ -33,6 +33,11 @@ _RUNNERS = "proofmill.evaluators.runners"
 _SHARED_MODULES = (
     "report",
     "disabled_assertions",
+    "audit_events",
+    "changed_statements",
+    "insert_markers",
+    "line_recorders",
+    "marker_recorder",
     "measure_coverage",
     "opened_files",
     "run_program",
@@ -138,6 +143,7 @@ class RunnerProcess:
             "has_gates": is_whole_run(options) and not finished,
             "doctests": {test: inline.text for test, inline in options.inline_tests.items()},
             "changed_lines": options.changed_lines,
+            "line_recording": options.line_recording,
             "mutants": options.mutants and asdict(options.mutants),
             "mutant_switch": MUTANT_SWITCH,
             "test_seconds": self.test_seconds,
@@ -177,6 +183,20 @@ class RunnerProcess:
             merge_output=True,
             meanwhile=_progress_reader(sandbox, f"{scratch}/report", options.progress),
         )
+
+
+def trace_unmeasured_lines(
+    run: TestRun, options: RunOptions, run_again: Callable[[RunOptions], TestRun]
+) -> None:
+    """Add the coverage that a run lacks, from a second run whose outcomes are ignored."""
+    unmeasured = options.changed_lines.keys() - run.coverage.keys()
+    if not unmeasured or run.stop:
+        return
+    logger.info("Running again with a tracer, to measure changed lines")
+    second = run_again(replace(options, line_recording="tracer"))
+    for path in unmeasured & second.coverage.keys():
+        run.incomplete_coverage.discard(path)
+        run.add_coverage(path, second.coverage[path])
 
 
 def is_whole_run(options: RunOptions) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 from dataclasses import replace
+from functools import partial
 
 from proofmill.evaluators.pytest_config import find_test_case_modules
 from proofmill.evaluators.runners.protocol import RunOptions
@@ -17,6 +18,7 @@ from proofmill.evaluators.runners.python.run_process import (
     is_whole_run,
     loader_source,
     module_sources,
+    trace_unmeasured_lines,
 )
 from proofmill.evaluators.runners.results import TestRun, file_of, function_of
 from proofmill.sandbox import cache
@@ -74,6 +76,8 @@ class UnittestRunner:
             prepare=self._prepare,
         )
         run = process.run(workspace, options)
+        if self._settings.min_changed_coverage:
+            trace_unmeasured_lines(run, options, partial(process.run, workspace))
         if is_whole_run(options) and not run.stop:
             seen = {file_of(test) for test in (*run.results, *run.deselected, *options.skip)}
             modules = find_test_case_modules(self.tree)
@@ -90,7 +94,7 @@ class UnittestRunner:
             "args": repeatable_args(self._command),
             "with_log_names": options.with_log_names,
         }
-        if shared["has_gates"]:
+        if shared["has_gates"] and options.line_recording != "tracer":
             request["coverage_floor"] = floor_request(self._command)
         return Launch(request, {**self._command.variables, **self._settings.env}, python_options)
 

@@ -3,12 +3,11 @@
 import subprocess
 import sys
 
-from proofmill.evaluators.runners.python.inside import opened_files
-
 SCRIPT = """\
-import os, runpy, sys, time, weakref
+import os, sys, time, weakref
 from concurrent.futures import ThreadPoolExecutor
-opened = runpy.run_path(sys.argv[1])["OpenedFiles"](os.getcwd())
+from proofmill.evaluators.runners.python.inside.opened_files import OpenedFiles
+opened = OpenedFiles(os.getcwd())
 open("cases.json").close()
 assert opened.readers() == {"cases.json": ["script.py"]}, opened.readers()
 
@@ -31,6 +30,6 @@ list(ThreadPoolExecutor(10).map(set_hooks, [time.monotonic() + 0.5] * 10))
 def test_opened_files_are_noted_and_threads_can_still_be_traced(tmp_path):
     (tmp_path / "cases.json").touch()
     (tmp_path / "script.py").write_text(SCRIPT)
-    argv = [sys.executable, str(tmp_path / "script.py"), opened_files.__file__]
+    argv = [sys.executable, str(tmp_path / "script.py")]
     done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr

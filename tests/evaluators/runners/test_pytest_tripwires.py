@@ -151,8 +151,9 @@ def test_it():
 
 def test_tests_run_although_lines_cannot_be_measured(tmp_path):
     breaks_both_ways = """\
-import coverage, sys
-coverage.Coverage.start = None
+import sys
+sys.path.insert(0, "")
+import calc
 if hasattr(sys, "monitoring"):
     sys.monitoring.use_tool_id(4, "another tool")
 """

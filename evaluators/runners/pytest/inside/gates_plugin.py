@@ -7,7 +7,8 @@ from typing import Any
 
 import pytest
 
-from ...python.inside.measure_coverage import LineRecorder, report_floor
+from ...python.inside.line_recorders import LineRecorder
+from ...python.inside.measure_coverage import report_floor
 from ...python.inside.report import Send, print_now, shorten
 from .options_plugin import HookWrapper
 

@@ -20,7 +20,7 @@ from ...python.inside.body_watcher import (
     raised_yet_passed,
     watch_test_case_parts,
 )
-from ...python.inside.measure_coverage import LineRecorder
+from ...python.inside.line_recorders import LineRecorder
 from ...python.inside.report import HangTimer, Send, TestFilter, print_now, shorten, swap_doctests
 from .options_plugin import HookWrapper
 from .tripwires import CanaryTests, CollectedBody, find_disabled_assertions
@@ -75,7 +75,6 @@ class ReporterPlugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         self._timer.restart()
-        self._recorder.resume()
         if not report.passed:
             file = self._selection.test_id(report.nodeid)
             self._send("file", file=file, **self._describe(report))
@@ -103,7 +102,6 @@ class ReporterPlugin:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if self._pytest_sets_timer or not self._timer.is_fresh():
             self._timer.restart()
-        self._recorder.resume()
         self._objections = {}
         test = self._selection.test_id(nodeid)
         if self._is_retried and test == self._last_test:
@@ -116,7 +114,6 @@ class ReporterPlugin:
     def pytest_runtest_call(self, item: Any) -> HookWrapper:
         body = self._body_of(item)
         phase = (self._selection.id_of(item), "call")
-        self._recorder.resume()
         watcher = BodyWatcher(body.code, body.returning_code)
         # What stands between may swallow an exception, or call the body again.
         watcher.start(follows_calls=self._is_intercepted(item, body))

@@ -6,10 +6,10 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import PurePath
 from typing import Any
+
+from .audit_events import call_on_event
 
 _MOST_FILES = 50_000
 _LONGEST_PATH = 500
@@ -22,21 +22,6 @@ _NEVER_A_CASE = re.compile(
 )
 
 
-def _call_on_open(function: Callable[[tuple[Any, ...]], None]) -> None:
-    """Pass on the arguments of each audit event `open`, and run no Python code for other events.
-
-    Python code lets threads switch. Before 3.12, a switch during the event of `sys.settrace` or
-    `sys.setprofile` makes that call raise in another thread, which then dies as it starts.
-    """
-
-    class Events:
-        open = property(fset=lambda _, arguments: function(arguments))
-
-    events = Events()
-    sys.addaudithook(partial(setattr, events))
-    sys.addaudithook(vars(events).pop)  # Or the arguments of other events would be kept alive.
-
-
 class OpenedFiles:
     """Hears of each file that is opened. The host takes one that only tests read for a case."""
 
@@ -46,7 +31,7 @@ class OpenedFiles:
         self._installed = f"{sys.prefix}/"
         self._current_folder = os.getcwd  # Bound now, since tests replace it.
         self._readers: dict[str, set[str]] = {}
-        _call_on_open(self._audit)
+        call_on_event("open", self._note_open)
 
     def readers(self) -> dict[str, list[str]]:
         """Return each file with the project's modules that opened it."""
@@ -65,12 +50,6 @@ class OpenedFiles:
         if not path.startswith(self._work) or _NEVER_A_CASE.search(path[len(self._work) :]):
             return ""
         return path[len(self._work) :]
-
-    def _audit(self, arguments: tuple[Any, ...]) -> None:
-        try:
-            self._note_open(*arguments)
-        except Exception:  # It would be raised in the code that opens the file.
-            return
 
     def _note_open(self, file: object, mode: object, flags: int) -> None:
         path = self.project_path(file)

@@ -10,9 +10,8 @@ import contextlib
 import os
 import sys
 from os.path import realpath
-from typing import Any
 
-from .measure_coverage import LineRecorder, MonitoringRecorder
+from .line_recorders import LineRecorder, MonitoringRecorder, TracingRecorder
 
 
 class _WrittenLines(set[int]):
@@ -40,41 +39,12 @@ class _WrittenLines(set[int]):
                 close(file)
 
 
-class _ThreadTracer(LineRecorder):
-    """For Pythons before 3.12. coverage.py will not do, since it keeps its lines until the end."""
-
-    def start(self) -> None:
-        import threading
-
-        tracers: dict[str, Any] = {}
-
-        def on_call(frame: Any, _event: str, _argument: object) -> Any:
-            name = frame.f_code.co_filename
-            if name not in tracers:
-                try:
-                    tracers[name] = _line_tracer(self.lines[realpath(name)])
-                except Exception:
-                    tracers[name] = None
-            return tracers[name]
-
-        threading.settrace(on_call)
-        sys.settrace(on_call)
-
-
-def _line_tracer(lines: set[int]) -> Any:
-    def on_event(frame: Any, event: str, _argument: object) -> Any:
-        if event == "line":
-            lines.add(frame.f_lineno or 0)
-        return on_event
-
-    return on_event
-
-
 def start(marks: str, files: dict[str, tuple[int, int]]) -> None:
     """Record until the process ends. `files` gives each path's first byte and number of lines."""
-    recorder: LineRecorder = _ThreadTracer(set())
+    paths = list(map(realpath, files))
+    recorder: LineRecorder = TracingRecorder(paths)
     if hasattr(sys, "monitoring"):
-        recorder = MonitoringRecorder(set())
+        recorder = MonitoringRecorder(paths)
     for path, (first_byte, count) in files.items():
         recorder.lines[realpath(path)] = _WrittenLines(marks, first_byte, count)
     recorder.start()

@@ -13,7 +13,7 @@ from typing import Any
 
 from ...python.inside.body_watcher import watch_test_case_parts
 from ...python.inside.disabled_assertions import find_silent_assertions
-from ...python.inside.measure_coverage import LineRecorder, enforce_coverage_floor, measure_coverage
+from ...python.inside.measure_coverage import enforce_coverage_floor, measure_coverage
 from ...python.inside.opened_files import OpenedFiles
 from ...python.inside.report import HangTimer, Send, TestFilter, open_report, swap_doctests
 from ...python.inside.run_program import flush_output, run_program, wrap_method
@@ -29,8 +29,8 @@ __unittest = True  # unittest leaves this module's frames out of tracebacks.
 def main(request: dict[str, Any]) -> None:
     exit_now = os._exit  # Bound now, since tests replace it.
     send = with_mutants(request, open_report(request, "main"))
-    with enforce_coverage_floor(request, send), measure_coverage(request, send) as recorder:
-        reporter = Reporter(request, send, recorder)
+    with enforce_coverage_floor(request, send), measure_coverage(request, send):
+        reporter = Reporter(request, send)
         reporter.install()
         status, error = run_program(request["program"], request["args"])
     if not reporter.has_seen_suite:
@@ -57,8 +57,7 @@ def main(request: dict[str, Any]) -> None:
 class Reporter:
     """Hooks into unittest, picks the tests that the request asks for, and has them watched."""
 
-    def __init__(self, request: dict[str, Any], send: Send, recorder: LineRecorder) -> None:
-        self._recorder = recorder
+    def __init__(self, request: dict[str, Any], send: Send) -> None:
         self.has_seen_suite = False
         self.results = Results(send)
         self._timer = HangTimer(request, "main")
@@ -104,7 +103,6 @@ class Reporter:
     def _set_up_fixtures(self, set_up: Any, suite: Any, test: Any, result: Any) -> Any:
         """Start a test before `setUpModule` and `setUpClass`, so that a hang there has an owner."""
         if self._suite_run and self._suite_run.is_planned(test):
-            self._recorder.resume()
             self._suite_run.enter(test)
         return set_up(suite, test, result)
 
