@@ -15,6 +15,7 @@ from measuring import Row
 # Each names a module here, whose `measure(folder)` yields rows.
 SUBJECTS = (
     "attempt",
+    "library",
     "edit",
     "command",
     "trial",

@@ -6,7 +6,6 @@ over each attempt, as a real one does. In the second row each attempt also adds 
 so pytest runs twice: with the base's tests, and with the change's.
 """
 
-import sys
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -14,9 +13,8 @@ from pathlib import Path
 
 from cold import archive, docker_run, image_for, with_browser
 from measuring import Row, commit_all, in_turns, new_numbers, seconds
-from stepping import SteppedRun, call, copy_demo_app
+from stepping import SteppedRun, copy_demo_app
 
-from proofmill.harness.record.events import Attempted, Evaluated
 from proofmill.tasks.plan.model import Plan
 
 _ROUNDS = 5
@@ -69,14 +67,7 @@ def measure(folder: Path) -> Iterator[Row]:
     def warm(adds_test: bool) -> float:
         time.sleep(_THINKING_SECONDS)
         files = next_edit(adds_test)
-        events = run.step([call("write", path=p, content=text) for p, text in files.items()])
-        made, evaluated = (
-            next(e for e in events if isinstance(e, k)) for k in (Attempted, Evaluated)
-        )
-        statuses = {check.key: check.status for check in evaluated.verdict.checks}
-        if not _EXPECTED.items() <= statuses.items():
-            sys.exit(f"The attempt was given a wrong verdict: {evaluated.verdict}")
-        return (evaluated.time - made.time).total_seconds()
+        return run.seconds_to_evaluate(files, _EXPECTED)
 
     def cold() -> float:
         time.sleep(_THINKING_SECONDS)  # The run is starting sandboxes, which must not slow this.
@@ -85,6 +76,6 @@ def measure(folder: Path) -> Iterator[Row]:
 
     with SteppedRun().going(repo, Plan.model_validate(_PLAN)) as run:
         times = in_turns(_ROUNDS, partial(warm, adds_test=False), cold)
-        yield Row("The next attempt of a run", *times, "s", "faster", 3)
+        yield Row("The next attempt of a run on the demo app", *times, "s", "faster", 4)
         times = in_turns(3, partial(warm, adds_test=True), cold)
         yield Row("The same, when it adds a file of tests", *times, "s", "faster", None)

@@ -4,7 +4,7 @@ import queue
 import shutil
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 
 from proofmill.harness.config import Options
 from proofmill.harness.models.anthropic import AnthropicModel
-from proofmill.harness.record.events import Event
+from proofmill.harness.record.events import Attempted, Evaluated, Event
 from proofmill.harness.run import runner
 from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.tasks.plan.model import Plan
@@ -44,6 +44,16 @@ class SteppedRun:
         self._answers.put(calls)
         self._wait()
         return list(self._events)
+
+    def seconds_to_evaluate(self, files: Mapping[str, str], expected: Mapping[str, str]) -> float:
+        """Make an attempt that writes these files. Return the time from commit to verdict."""
+        events = self.step([call("write", path=path, content=text) for path, text in files.items()])
+        made = next(event for event in events if isinstance(event, Attempted))
+        evaluated = next(event for event in events if isinstance(event, Evaluated))
+        statuses = {check.key: check.status for check in evaluated.verdict.checks}
+        if not expected.items() <= statuses.items():
+            sys.exit(f"The attempt was given a wrong verdict: {evaluated.verdict}")
+        return (evaluated.time - made.time).total_seconds()
 
     def _wait(self) -> None:
         if not self._is_asking.get():

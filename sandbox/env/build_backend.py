@@ -2,10 +2,10 @@
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from proofmill.sandbox import cache
+from proofmill.sandbox.env.build_cache import BuildCache
 from proofmill.sandbox.env.layers import Layers
 from proofmill.sandbox.env.node_and_rust import cargo_variables
 from proofmill.sandbox.env.python.declared_deps import (
@@ -22,7 +22,6 @@ from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
 
-_CACHE_FORMAT = 1
 _METADATA_SECONDS = 300
 # Each tells one build tool the version, in place of git.
 VERSION_VARIABLES = (
@@ -59,45 +58,58 @@ class BuildBackend:
 
     def metadata(self, python: str, date: str | None) -> ProjectMetadata:
         """Return what the tree declares, with what the back end adds, if that can answer."""
+        tools = InstallPlan(
+            python,
+            build=set(self.declared.build),
+            exclude_newer=date,
+            indexes=read_indexes(self.tree, (), ()),
+        )
+        inputs = [python, date, self.version, sorted(tools.build), asdict(tools.indexes)]
         identity = self.layers.backend.identity()
-        # Keyed by the whole tree, since a setup.py can read any file.
-        key = cache.key_of(_CACHE_FORMAT, identity, python, date, self.version, self.tree.digest())
-        answer = cache.load_json("metadata", key)
-        if answer is None:
-            indexes = read_indexes(self.tree, (), ())
-            tools = InstallPlan(
-                python, build=set(self.declared.build), exclude_newer=date, indexes=indexes
-            )
-            answer = self._ask(tools)
+        known = BuildCache(self.tree, "metadata", identity, self._build_system, inputs)
+        answer = json.loads(known.find() or b"{}")
+        if not answer:
+            answer, opened = self._ask(tools)
             if "metadata" not in answer and answer.get("build"):
                 tools.build.update(filter(parse_requirement, answer["build"]))
-                answer = self._ask(tools)
+                answer, also_opened = self._ask(tools)
+                opened |= also_opened
             if "metadata" not in answer:
                 logger.debug("The build back end gave no metadata")
                 return self.declared
-            cache.store_json("metadata", key, answer)
+            known.store(opened, json.dumps(answer).encode())
         return with_built_metadata(self.declared, answer["metadata"], answer["build"])
 
-    def _ask(self, tools: InstallPlan) -> dict[str, Any]:
-        """Return as much as it tells, offline: "build", its requirements, and "metadata"."""
+    @property
+    def _build_system(self) -> str:
+        return json.dumps(self.declared.build_system, default=str)
+
+    def _ask(self, tools: InstallPlan) -> tuple[dict[str, Any], set[str]]:
+        """Return as much as it tells, offline, and the files that it may have read.
+
+        That is "build", its requirements, and "metadata".
+        """
         if self.base_plan:
             refuse_new_variables(tools, self.base_plan)
             tools.indexes = tools.indexes.without_new_names(self.base_plan.indexes)
         key = self.layers.python_layer(tools).key
-        build_system = json.dumps(self.declared.build_system, default=str)
         backend = self.layers.backend
         sandbox = backend.open(SandboxOptions(environment=key), self.tree)
         try:
             script = f"{sandbox.layout.own}/build_metadata.py"
             answer_file = f"{sandbox.layout.own}/answer.json"
             sandbox.write(script, inside_source(INSIDE_PACKAGE, "build_metadata").encode())
-            argv = ["python", script, build_system, answer_file]
+            argv = ["python", script, self._build_system, answer_file]
             variables = build_variables(sandbox.layout, self.version)
+            sandbox.watch_files()
             sandbox.run(argv, timeout=_METADATA_SECONDS, variables=variables)
+            use = sandbox.file_use()
             answer = sandbox.read(answer_file)
         finally:
             backend.discard(sandbox)
+        # The sandbox has no `.git`, though a build may make one.
+        opened = set(self.tree).intersection(use.opened if use else self.tree)
         try:
-            return dict(json.loads(answer or b"{}"))
+            return dict(json.loads(answer or b"{}")), opened
         except (ValueError, TypeError):
-            return {}
+            return {}, opened

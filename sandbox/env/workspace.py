@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from proofmill.sandbox.env.build_backend import build_variables
 from proofmill.sandbox.env.environments import Environment
+from proofmill.sandbox.env.install_project import install_or_restore, install_project
 from proofmill.sandbox.env.setup_build_services import (
     AppRequirements,
     Services,
@@ -175,7 +175,7 @@ def install_and_build(
     if environment.has_setup:
         extract_setup(sandbox, tree, is_test_file)
     make_git_folder(sandbox, environment.version)  # Builds and tests alike may ask git.
-    install_failure = _install_project(sandbox, environment, tree)
+    install_failure = install_or_restore(sandbox, environment, tree)
     if environment.setup_failure:
         return BuildFailures(install_failure, environment.setup_failure)
 
@@ -184,7 +184,7 @@ def install_and_build(
         return BuildFailures(install_failure, failures[0])
     if install_failure and (app_requirements.build or app_requirements.stated_steps):
         # The package may bundle what the build makes.
-        install_failure = _install_project(sandbox, environment, tree)
+        install_failure = install_project(sandbox, environment, tree)
     return BuildFailures(install_failure, None, failures)
 
 
@@ -194,50 +194,3 @@ def make_git_folder(sandbox: Sandbox, version: str) -> None:
     It holds none of the real history.
     """
     sandbox.run(["sh", "-c", _MAKE_GIT_FOLDER, "sh", version], timeout=_SECONDS)
-
-
-def _install_project(
-    sandbox: Sandbox, environment: Environment, tree: Tree
-) -> CommandResult | None:
-    """Install the project, so that the work folder is what gets imported.
-
-    Returns the result of a failed installation, unless the project names no way to be built.
-    """
-    layout = sandbox.layout
-    install_plan = environment.install_plan
-    site = f"{layout.own}/site"
-    failure = None
-    is_copy = False
-    if install_plan.local:
-        # By this file, coverage.py knows that the folder beside it holds installed packages.
-        sandbox.write(f"{layout.own}/pyvenv.cfg", b"")
-        result = _install_local_packages(sandbox, environment, tree, site, editable=True)
-        is_copy = not result.ok and "has no attribute 'build_editable'" in result.stderr
-        if is_copy:  # The copy gives the metadata, and the work folder comes before it.
-            result = _install_local_packages(
-                sandbox, environment, tree, f"{site}/copy", editable=False
-            )
-        if not result.ok:
-            failure = result
-    if failure or is_copy or "." not in install_plan.local:
-        import_folders = f"{layout.work}\n{layout.work}/src\n{site}/copy\n"
-        sandbox.write(f"{site}/project.pth", import_folders.encode())
-    if not install_plan.must_build:
-        return None
-    return failure
-
-
-def _install_local_packages(
-    sandbox: Sandbox, environment: Environment, tree: Tree, target: str, *, editable: bool
-) -> CommandResult:
-    layout = sandbox.layout
-    argv = [layout.uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation"]
-    argv += ["--no-config", "--no-cache", "--no-sources", "--color", "never"]
-    argv += ["--python", layout.venv_python, "--target", target]
-    for path in sorted(environment.install_plan.local):
-        is_folder = path not in tree
-        if is_folder and editable:
-            argv.append("--editable")
-        argv.append(f"./{path}")
-    variables = build_variables(layout, environment.version)
-    return sandbox.run(argv, timeout=_SECONDS, variables=variables)

@@ -25,6 +25,7 @@ from proofmill.sandbox.exec.protocol import (
     OUTPUT_LIMIT,
     READ_LIMIT,
     CommandResult,
+    FileUse,
     Layout,
     Listing,
     NoAnswer,
@@ -38,7 +39,7 @@ logger = logging.getLogger(__name__)
 INSIDE_PACKAGE = "proofmill.sandbox.exec.inside"
 
 # Each may import those before it.
-_SERVER_MODULES = ("jobs", "files", "connections", "exec_server")
+_SERVER_MODULES = ("jobs", "files", "file_use", "connections", "exec_server")
 _SIZES = struct.Struct(">II")
 _PAUSE_SECONDS = 2
 _GRACE_SECONDS = 120  # How long a reply may take beyond the request's own time limit.
@@ -213,6 +214,7 @@ class SandboxClient:
         takes it for the only writable folder, and removes it when it exits.
         """
         self.layout = layout
+        self.options = options
         self.closed = False
         self._channel = channel
         self._lock = threading.Lock()
@@ -392,6 +394,15 @@ class SandboxClient:
 
     def altered(self) -> list[str]:
         return list(self._call("altered"))
+
+    def watch_files(self) -> None:
+        self._call("watch_files")
+
+    def file_use(self) -> FileUse | None:
+        found = self._call("file_use")
+        if found is None:
+            return None
+        return FileUse(*found)
 
     def halt(self) -> None:
         self._call("halt")

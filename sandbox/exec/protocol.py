@@ -82,6 +82,16 @@ class CommandResult:
 
 
 @dataclass(frozen=True)
+class FileUse:
+    """What commands did with files."""
+
+    opened: list[str]
+    """The files of the work folder that they opened or altered, by their paths within it."""
+    written: list[str]
+    """The files and folders that they made or altered anywhere, by their full paths."""
+
+
+@dataclass(frozen=True)
 class SandboxOptions:
     """What a sandbox is opened with."""
 
@@ -140,6 +150,7 @@ class Sandbox(Protocol):
     """A place to run commands. Relative paths and commands start at `layout.work`."""
 
     layout: Layout
+    options: SandboxOptions
     closed: bool
 
     def run(
@@ -218,6 +229,12 @@ class Sandbox(Protocol):
 
         A file counts even if its content was put back.
         """
+
+    def watch_files(self) -> None:
+        """Start to note which files commands open and write."""
+
+    def file_use(self) -> FileUse | None:
+        """End that watch. Returns None if its findings may be incomplete, or a file was removed."""
 
     def halt(self) -> None:
         """Kill every process."""

@@ -57,7 +57,7 @@ FORMS = {
 }
 ITEM = {"key": "prints", "text": "It prints 20", "command": {"run": "till | grep -x 20"}}
 PLAN = {"version": 1, "tasks": [{"key": "till", "goal": "Add up.", "checklist": [ITEM]}]}
-RESULT_CACHES = ("baselines", "scans", "mypy")
+RESULT_CACHES = ("baselines", "builds", "scans", "mypy")
 
 
 def verdict_of(runtime, change):

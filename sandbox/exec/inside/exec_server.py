@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from proofmill.sandbox.exec.inside.connections import Chunk, Listener
+from proofmill.sandbox.exec.inside.file_use import FileUseWatch
 from proofmill.sandbox.exec.inside.files import (
     FileSnapshot,
     Listing,
@@ -48,6 +49,7 @@ class ExecServer:
         self._writable = [Path(folder) for folder in config["writable"]]
         self._payload = b""  # The block of bytes that came with the present request.
         self._snapshot = FileSnapshot([])
+        self._watch: FileUseWatch | None = None
         self._loaded: Listing = {}
         self._loaded_at_ns = 0
         self._listeners: dict[int, Listener] = {}  # By port.
@@ -70,6 +72,8 @@ class ExecServer:
             "scan": self._scan,
             "mark": self._mark,
             "altered": self._altered,
+            "watch_files": self._watch_files,
+            "file_use": self._file_use,
             "halt": self.runner.finish_all,
             "reset": self._reset,
         }
@@ -195,6 +199,17 @@ class ExecServer:
 
     def _altered(self) -> list[str]:
         return self._snapshot.altered(self._work)
+
+    def _watch_files(self) -> None:
+        self._watch = None
+        with contextlib.suppress(OSError, ValueError):
+            self._watch = FileUseWatch(self._work, self._writable)
+
+    def _file_use(self) -> tuple[list[str], list[str]] | None:
+        watch, self._watch = self._watch, None
+        if watch is None:
+            return None
+        return watch.finish()
 
     def _reset(self) -> bool:
         self.runner.finish_all()

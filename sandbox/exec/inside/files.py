@@ -148,6 +148,22 @@ class FileSnapshot:
                 altered.append(path.removeprefix(prefix))
         return altered
 
+    def folders_in(self, top: Path) -> list[str]:
+        """Return the folders that were below one."""
+        prefix = f"{top}/"
+        return [
+            path
+            for path, (mode, *_) in self._fingerprints.items()
+            if stat.S_ISDIR(mode) and path.startswith(prefix)
+        ]
+
+    def written(self) -> list[str] | None:
+        """Return what is new or was written since, or None if anything is gone."""
+        now = dict(_fingerprints(self._tops))
+        if self._fingerprints.keys() - now.keys():
+            return None
+        return sorted(path for path in now if now[path] != self._fingerprints.get(path))
+
     def _is_intact(self, path: str) -> bool:
         try:
             return _fingerprint(path, os.lstat(path)) == self._fingerprints[path]
