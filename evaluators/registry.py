@@ -82,4 +82,4 @@ FINAL_CHECKS: tuple[CheckFunction, ...] = (
     note_files_not_run,
     check_integrity,
 )
-"""These always run, one after the other. They read the earlier results, and need no sandbox."""
+"""These always run, one after the other. They read the earlier results."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import importlib
 import inspect
@@ -36,7 +35,8 @@ def _call(function: Any, case: dict[str, Any]) -> str:
     try:
         value = function(*case["args"], **case["kwargs"])
         if inspect.isawaitable(value):
-            value = asyncio.run(_wait_for(value))
+            # Imported only now, since that takes longer than most examples.
+            value = importlib.import_module("asyncio").run(_wait_for(value))
     except BaseException as error:
         return json.dumps(_describe_exception(error))
     try:

@@ -31,9 +31,7 @@ _MAKE_GIT_FOLDER = """\
 set -e
 if test -f .git/refs/heads/main; then exit; fi
 git init -q -b main --template=
-git config gc.auto 0
-git config user.name proofmill
-git config user.email proofmill@localhost
+printf '%s\\n' '[gc]' auto=0 '[user]' name=proofmill email=proofmill@localhost >> .git/config
 git -c core.compression=0 add -Af
 git update-ref HEAD "$(git commit-tree -m Start "$(git write-tree)")"
 git tag -a -m "$1" "v$1"

@@ -176,8 +176,10 @@ def _files_with_missed_lines(context: CheckContext) -> list[str]:
 
 
 def _is_finished(context: CheckContext) -> bool:
-    """Return True if this is a whole evaluation of the last task, and all its items passed."""
+    """Return True if this is a whole evaluation of the last task, and no check has failed."""
     if not context.input.is_final or not context.policy.include_hidden:
+        return False
+    if any(result.status == "failed" for result in context.earlier):
         return False
     passed = {result.key for result in context.earlier if result.status == "passed"}
     return all(item.review or item.key in passed for item in context.input.items)
