@@ -1,6 +1,7 @@
 """What a check is given, and what it returns."""
 
 import re
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -25,6 +26,7 @@ HIDDEN_FOLDER = "hidden/"
 """Artifacts under this folder can reveal hidden checks."""
 
 _OUTPUT_LIMIT = 8000
+_MOST_FAILING_SHOWN = 5
 
 
 class ArtifactSink(Protocol):
@@ -35,6 +37,12 @@ class ArtifactSink(Protocol):
 
     def advanced(self, name: str, done: int, total: int) -> None:
         """Report how many tests of a run have finished."""
+
+    def failing(self, test: str, message: str) -> None:
+        """Report that a test has just failed. Whether that counts is not yet known."""
+
+    def rerunning(self, name: str, tests: int, attempt: int, most: int) -> None:
+        """Report that so many tests of a run start again, in one of at most `most` attempts."""
 
     def keep(self, name: str, content: str | bytes) -> str:
         """Store an artifact and return its path in the run record."""
@@ -49,6 +57,12 @@ class DiscardingSink:
     def advanced(self, name: str, done: int, total: int) -> None:
         pass
 
+    def failing(self, test: str, message: str) -> None:
+        pass
+
+    def rerunning(self, name: str, tests: int, attempt: int, most: int) -> None:
+        pass
+
     def keep(self, name: str, content: str | bytes) -> str:
         return name
 
@@ -60,6 +74,8 @@ class Artifacts:
         self._sink = sink
         self._folder = folder
         self._outputs: dict[str, str] = {}
+        self._failing: set[str] = set()
+        self._failing_lock = threading.Lock()
 
     def within(self, folder: str) -> "Artifacts":
         """Return a store for a second run of a check, whose names would replace the first's."""
@@ -73,7 +89,20 @@ class Artifacts:
 
     def advanced(self, name: str, done: int, total: int) -> None:
         """Report how many tests of a run have finished. Never call it for hidden tests."""
-        self._sink.advanced(name, done, total)
+        if total:
+            self._sink.advanced(name, done, total)
+
+    def failing(self, test: str, message: str) -> None:
+        """Report the first few tests that fail, each once. Never call it for hidden tests."""
+        with self._failing_lock:
+            if test in self._failing or len(self._failing) >= _MOST_FAILING_SHOWN:
+                return
+            self._failing.add(test)
+        self._sink.failing(test, message)
+
+    def rerunning(self, name: str, tests: int, attempt: int, most: int) -> None:
+        """Report that so many tests of a run start again, in one of at most `most` attempts."""
+        self._sink.rerunning(name, tests, attempt, most)
 
     @property
     def outputs(self) -> Mapping[str, str]:
@@ -172,6 +201,16 @@ class EnvironmentPair:
     change: Environment
 
 
+class WholeRunWatcher:
+    """Is told how the run of all the change's own tests goes. This one does nothing about it."""
+
+    def advanced(self, done: int, total: int) -> None:
+        """Is called several times a second, once the run's process has started."""
+
+    def ended(self, run: TestRun) -> None:
+        """Is called with the finished run."""
+
+
 @dataclass(frozen=True)
 class CheckContext:
     """Everything that a check may use."""
@@ -184,6 +223,9 @@ class CheckContext:
     """None if they could not be prepared. Then only the final checks run."""
     earlier: Sequence[CheckResult] = ()
     """The results of the earlier stages."""
+    report_early: Callable[[CheckResult], None] = lambda result: None
+    """Takes a result from any thread, which stands until the check yields one with its key."""
+    whole_run_watcher: WholeRunWatcher = field(default_factory=WholeRunWatcher)
 
     @property
     def environment(self) -> Environment:

@@ -159,7 +159,9 @@ class _Evaluation:
         self.inputs = inputs
         self.item_keys = [item.key for item in due_items(inputs, policy)]
         self.error: str | None = None
-        self._context = CheckContext(runtime, inputs, policy, Artifacts(sink))
+        self._context = CheckContext(
+            runtime, inputs, policy, Artifacts(sink), report_early=self._add
+        )
         self._sink = sink
         self._results: dict[str, CheckResult] = {}
         self._lock = threading.Lock()

@@ -196,7 +196,9 @@ class Policy:
     only_check: str | None = None
     """If set, just what the check with this key needs is run, and the outcome is never `passed`."""
     seconds_for_closest_tests: float = 0
-    """If set, the tests closest to the change run first, for a caller that may stop early."""
+    """If set, the tests closest to the change run beside the others, to show a failure early."""
+    confirms_closest_tests: bool = False
+    """If true, such a failure is confirmed and reported, for a caller that may stop early."""
     approvals: Sequence[Approval] = ()
     """They turn the integrity findings that they cover into notes."""
     remembered: Sequence[RememberedApproval] = ()

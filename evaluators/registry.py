@@ -1,9 +1,10 @@
 """The list of all checks, and of all kinds of checklist item."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from proofmill.evaluators.check_context import CheckContext, CheckFunction, CheckResult
-from proofmill.evaluators.checks.closest_tests import check_closest_tests
+from proofmill.evaluators.checks.closest_tests import check_closest_tests_beside
 from proofmill.evaluators.checks.coverage import check_coverage, note_files_not_run
 from proofmill.evaluators.checks.fallback_environment import check_python_tests
 from proofmill.evaluators.checks.integrity import check_integrity
@@ -63,9 +64,9 @@ def check_statically(context: CheckContext) -> Iterator[CheckResult]:
 
 
 def check_python_tests_and_strength(context: CheckContext) -> Iterator[CheckResult]:
-    """Run the Python tests, and try mutants against them meanwhile."""
-    yield from check_closest_tests(context)
-    yield from check_strength_beside(context, check_python_tests)
+    """Run the Python tests. Meanwhile, run the closest ones by themselves, and try mutants."""
+    check_tests = partial(check_closest_tests_beside, check_tests=check_python_tests)
+    return check_strength_beside(context, check_tests)
 
 
 MAIN_CHECKS: tuple[CheckFunction, ...] = (

@@ -27,6 +27,7 @@ from proofmill.sandbox.exec.protocol import (
     SandboxOptions,
     UnsupportedConfig,
 )
+from proofmill.sandbox.exec.sandbox_group import SandboxGroup
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.settings.model import TOOL_SECONDS, Settings, ToolSettings
 
@@ -82,6 +83,8 @@ class EvaluationRuntime:
     """What `setup_failures` has found. It holds only what really ran, and is never saved."""
     trusts_app: bool = True
     """False if the command that starts the app may come from a stranger's words."""
+    group: SandboxGroup | None = None
+    """If set, it opens the sandboxes of the workspaces, so that they can be closed together."""
 
     def with_settings(self, settings: Settings) -> "EvaluationRuntime":
         """Return a runtime for other settings. It shares the sandboxes, and needs no closing."""
@@ -148,6 +151,7 @@ class EvaluationRuntime:
             None if bare else self._requirements(environment),
             is_test_file=self._test_file_predicate(tree),
             on_failure=partial(self._raise_if_unexpected, environment, tree),
+            group=self.group,
         )
 
     def setup_failures(self, environment: Environment, tree: Tree) -> list[SetupFailure]:

@@ -17,6 +17,7 @@ SUBJECTS = (
     "attempt",
     "library",
     "edit",
+    "failure",
     "command",
     "trial",
     "size",

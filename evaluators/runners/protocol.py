@@ -48,6 +48,8 @@ class RunOptions:
     """The files and folders to collect, instead of those that the project's settings name."""
     only: Collection[str] | None = None
     """Run only the tests that one of these selectors includes."""
+    narrows_collection: bool = False
+    """With `only`, pytest collects nothing else. That is quicker, and can change an outcome."""
     skip: Collection[str] = ()
     """Leave out these tests, functions or files."""
     collect_only: bool = False
@@ -67,7 +69,12 @@ class RunOptions:
     mutants: MutantJob | None = None
     """Only the runners of Python tests take this."""
     progress: Callable[[int, int], None] | None = field(default=None, compare=False)
-    """Is told now and then, from any thread, how many tests are done, and how many there are."""
+    """Is told now and then, from any thread, how many tests are done, and how many there are.
+
+    Both are 0 until the tests have been collected.
+    """
+    on_failure: Callable[[str, str], None] | None = field(default=None, compare=False)
+    """Is told the id and the message of a test soon after it fails. Only Python's runners tell."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proofmill.evaluators.check_context import ArtifactSink
+from proofmill.evaluators.checks.closest_tests import SECONDS_FOR_CLOSEST_TESTS
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import approvals_for
@@ -75,7 +76,12 @@ def evaluate_pull_request(job: PullJob, listener: Emit) -> tuple[PullResult, boo
                 nonlocal pull_change
                 pull_change = _with_final_criteria(job, context, checkout, pull_change)
                 notes = [*edits.values(), *_lock_plan_and_list_notes(job, context, pull_change)]
-                return pull_change.evaluate(context, artifacts, notes=notes)
+                return pull_change.evaluate(
+                    context,
+                    artifacts,
+                    notes=notes,
+                    seconds_for_closest_tests=SECONDS_FOR_CLOSEST_TESTS,
+                )
 
             checked = check_change(context, change, evaluate, commit=change.target_id)
 

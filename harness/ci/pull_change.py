@@ -67,6 +67,7 @@ class PullChange:
         include_hidden: bool = True,
         only_check: str | None = None,
         notes: Sequence[Note] = (),
+        seconds_for_closest_tests: float = 0,
     ) -> Verdict:
         """Run the evaluator on the change, and return its verdict."""
         review = None
@@ -74,7 +75,10 @@ class PullChange:
             review = find_item_reviewer(context, self.criteria.plan, self.layers)
         inputs = self.evaluation_input(self.criteria.trusted_plan)
         policy = self.policy(include_hidden=include_hidden, notes=notes)
-        return context.evaluate(inputs, replace(policy, only_check=only_check), artifacts, review)
+        policy = replace(
+            policy, only_check=only_check, seconds_for_closest_tests=seconds_for_closest_tests
+        )
+        return context.evaluate(inputs, policy, artifacts, review)
 
     def _untrusted_plan(self) -> UntrustedPlan | None:
         plan = self.criteria.plan

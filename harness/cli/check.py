@@ -40,6 +40,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Evaluate the working tree against a base. Needs no key."""
+    from proofmill.evaluators.checks.closest_tests import SECONDS_FOR_CLOSEST_TESTS
     from proofmill.harness.cli import exits
     from proofmill.harness.cli.progress import Progress
     from proofmill.harness.cli.summary import CommandOutput, output_result
@@ -62,7 +63,14 @@ def check(
     def evaluate(screen: Screen) -> Result:
         progress = Progress(screen)
         try:
-            return check_working_tree(options, base, plan, progress, staged=staged)
+            return check_working_tree(
+                options,
+                base,
+                plan,
+                progress,
+                staged=staged,
+                seconds_for_closest_tests=SECONDS_FOR_CLOSEST_TESTS,
+            )
         except KeyboardInterrupt:
             result = progress.interrupted()
             if result is None:

@@ -101,6 +101,10 @@ class Progress:
                 self._screen.line((text, "yellow"))
             case events.Advanced():
                 self._show_test_progress(event)
+            case events.Failing():
+                self._show_failing(event)
+            case events.Rerunning():
+                self._show_rerun(event)
             case events.Checked():
                 show_check(self._screen, event.check)
             case events.Evaluated() if self._is_run:  # `check` and `pr` show them in the summary.
@@ -194,6 +198,20 @@ class Progress:
         text = f"{event.name}: {event.done} of {pluralize(event.total, 'test')}"
         self._set_status(text)
         if not self._screen.is_terminal and self._is_line_due():
+            self._screen.line((f"  {text}", "dim"))
+
+    def _show_failing(self, event: events.Failing) -> None:
+        first_line = event.message.partition("\n")[0]
+        text = f"{_one_line(event.test, 200)}: {_one_line(first_line, 160)}"
+        self._screen.line(("  failing, not yet judged: ", "yellow"), text)
+
+    def _show_rerun(self, event: events.Rerunning) -> None:
+        """The first rerun gets a line. The others are progress, like that of the tests."""
+        tests = pluralize(event.tests, "test")
+        text = f"{event.name}: rerun {event.attempt} of at most {event.most}"
+        text += f", of {tests}, to rule out chance"
+        self._set_status(text)
+        if event.attempt == 1 or (not self._screen.is_terminal and self._is_line_due()):
             self._screen.line((f"  {text}", "dim"))
 
     def _show_start(self, event: events.Started) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from proofmill.evaluators.check_context import ArtifactSink
+from proofmill.evaluators.checks.closest_tests import SECONDS_FOR_CLOSEST_TESTS
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.evaluate import EvaluationInterrupted
 from proofmill.evaluators.inputs import EvaluationInput, MissingCriteria, Policy, UntrustedPlan
@@ -38,7 +39,6 @@ from proofmill.tasks.plan.io import load_plan
 from proofmill.tasks.plan.model import Plan
 
 _SECONDS_AFTER_A_FAILURE = 30
-_MOST_SECONDS_FOR_CLOSEST_TESTS = 30
 
 
 class _UnusableWork(InputError):
@@ -131,7 +131,8 @@ def _evaluate(
     try:
         policy = replace(
             policy_for_agent(context, layers, inputs, plan),
-            seconds_for_closest_tests=min(_MOST_SECONDS_FOR_CLOSEST_TESTS, deadline.seconds / 4),
+            seconds_for_closest_tests=min(SECONDS_FOR_CLOSEST_TESTS, deadline.seconds / 4),
+            confirms_closest_tests=True,
         )
         if damage:
             policy = replace(policy, missing_criteria=MissingCriteria(damage))

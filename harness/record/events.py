@@ -327,6 +327,24 @@ class Advanced(TaskEvent):
     total: int
 
 
+class Failing(TaskEvent):
+    """A test has just failed, which may yet be excused. This event is shown, and never stored."""
+
+    type: Literal["failing"] = "failing"
+    test: str
+    message: str
+
+
+class Rerunning(TaskEvent):
+    """Some tests run again, to rule out chance. This event is shown, and never stored."""
+
+    type: Literal["rerunning"] = "rerunning"
+    name: str
+    tests: int
+    attempt: int
+    most: int
+
+
 class Checked(TaskEvent):
     """One check of an evaluation has finished."""
 
@@ -435,6 +453,8 @@ Event = (
     | Attempted
     | Repeated
     | Advanced
+    | Failing
+    | Rerunning
     | Checked
     | Evaluated
     | MutantsTried

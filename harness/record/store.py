@@ -27,8 +27,10 @@ from proofmill.harness.record.events import (
     Emit,
     Ended,
     Event,
+    Failing,
     LogMessage,
     PlanLocked,
+    Rerunning,
     TaskEvent,
     parse_event,
 )
@@ -181,7 +183,7 @@ class ArtifactDir:
     folder: str
     task: str | None = None
     quiet: bool = False
-    """If true, finished checks are not emitted as events."""
+    """If true, finished checks and failing tests are not reported."""
 
     def checked(self, check: Check) -> None:
         """Report that a check has finished."""
@@ -191,6 +193,16 @@ class ArtifactDir:
     def advanced(self, name: str, done: int, total: int) -> None:
         """Report how many tests of a run have finished."""
         self.record.show(Advanced(task=self.task, name=name, done=done, total=total))
+
+    def failing(self, test: str, message: str) -> None:
+        """Report that a test has just failed."""
+        if not self.quiet:
+            self.record.show(Failing(task=self.task, test=test, message=message))
+
+    def rerunning(self, name: str, tests: int, attempt: int, most: int) -> None:
+        """Report that some tests of a run start again."""
+        event = Rerunning(task=self.task, name=name, tests=tests, attempt=attempt, most=most)
+        self.record.show(event)
 
     def keep(self, name: str, content: str | bytes) -> str:
         """Store an artifact, and return its path in the record."""

@@ -43,10 +43,12 @@ def check(
     listener: Emit,
     *,
     staged: bool = False,
+    seconds_for_closest_tests: float = 0,
 ) -> Result:
     """Evaluate the working tree against its merge base with `ref`.
 
-    With `staged`, evaluate the index, and `ref` defaults to HEAD.
+    With `staged`, evaluate the index, and `ref` defaults to HEAD. `Policy` describes
+    `seconds_for_closest_tests`, which is for a listener that shows failing tests.
     """
     plan = None
     tasks = []
@@ -76,7 +78,9 @@ def check(
             is_being_committed=staged and repository.is_in_hook,
         )
         with start_command("check", "check", repository, base, settings, listener) as context:
-            evaluate = partial(_evaluate_working_tree, context, options, layers, inputs)
+            evaluate = partial(
+                _evaluate_working_tree, context, options, layers, inputs, seconds_for_closest_tests
+            )
             return check_change(context, change, evaluate, commit=repository.commit("HEAD"))
 
 
@@ -120,6 +124,7 @@ def _evaluate_working_tree(
     options: Options,
     layers: SettingsLayers,
     inputs: EvaluationInput,
+    seconds_for_closest_tests: float,
     artifacts: ArtifactSink,
 ) -> Verdict:
     notes = []
@@ -143,7 +148,12 @@ def _evaluate_working_tree(
     findings = []
     if "all" not in options.accept:
         findings = check_without_own_settings(context, layers, inputs, policy)
-    policy = replace(policy, notes=notes, integrity_findings=findings)
+    policy = replace(
+        policy,
+        notes=notes,
+        integrity_findings=findings,
+        seconds_for_closest_tests=seconds_for_closest_tests,
+    )
     review = find_item_reviewer(context, inputs.plan, layers)
     return context.evaluate(inputs, policy, artifacts, review)
 

@@ -37,6 +37,9 @@ class UnconfinedBackend(LocalBackend):
             "would reach this machine's servers. Use --sandbox docker or bwrap."
         )
 
+    def shares_host_network(self, options: SandboxOptions) -> bool:
+        return True
+
     def _launch(self, options: SandboxOptions, *, installing: bool) -> Sandbox:
         root = Path(tempfile.mkdtemp(prefix="proofmill-")).resolve()
         chromium = find_chromium()

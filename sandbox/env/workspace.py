@@ -21,6 +21,7 @@ from proofmill.sandbox.exec.protocol import (
     SandboxError,
     SandboxOptions,
 )
+from proofmill.sandbox.exec.sandbox_group import SandboxGroup
 from proofmill.sandbox.git.tree import Tree
 
 logger = logging.getLogger(__name__)
@@ -73,11 +74,13 @@ class Workspace:
         *,
         is_test_file: Callable[[str], bool],
         on_failure: Callable[[SetupFailure], None] | None = None,
+        group: SandboxGroup | None = None,
     ) -> None:
         """`on_failure`, which may raise, is called with each of the `failures` on every `fresh`."""
         self.tree = tree
         self.environment = environment
         self._backend = backend
+        self._opener = group or backend
         self._options = replace(options, environment=environment.key)
         self._app_requirements = app_requirements or AppRequirements()
         self._is_test_file = is_test_file
@@ -107,7 +110,7 @@ class Workspace:
         if self._sandbox is None or not self._sandbox.reset():
             logger.debug("Setting up a workspace: there is none yet, or a file in it was altered")
             self.close()
-            self._sandbox = self._backend.open(self._options, self.tree)
+            self._sandbox = self._opener.open(self._options, self.tree)
             self._set_up(self._sandbox)
         if self.watcher:
             self.watcher.watch(self._sandbox)

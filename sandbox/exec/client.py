@@ -41,7 +41,7 @@ INSIDE_PACKAGE = "proofmill.sandbox.exec.inside"
 # Each may import those before it.
 _SERVER_MODULES = ("jobs", "files", "file_use", "connections", "exec_server")
 _SIZES = struct.Struct(">II")
-_PAUSE_SECONDS = 2
+_PAUSE_SECONDS = 0.1
 _GRACE_SECONDS = 120  # How long a reply may take beyond the request's own time limit.
 _BATCH_BYTES = 8 * 2**20
 
@@ -375,8 +375,8 @@ class SandboxClient:
     def write(self, path: str, data: bytes) -> None:
         self._call("put", data, headers=[_FileHeader(path, FILE, len(data))])
 
-    def read(self, path: str, limit: int = READ_LIMIT) -> bytes | None:
-        data: bytes | None = self._call("read", path=path, limit=limit)
+    def read(self, path: str, limit: int = READ_LIMIT, *, start: int = 0) -> bytes | None:
+        data: bytes | None = self._call("read", path=path, limit=limit, start=start)
         return data
 
     def scan(self, pruned: Sequence[str], limit: int, *, by_times: bool = False) -> Listing:

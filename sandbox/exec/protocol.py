@@ -166,7 +166,7 @@ class Sandbox(Protocol):
     ) -> CommandResult:
         """Run a command to its end, and kill whatever it leaves behind.
 
-        `meanwhile` is called every few seconds while it runs, and may read files.
+        `meanwhile` is called several times a second while it runs, and may read files.
         """
 
     def start(
@@ -210,8 +210,11 @@ class Sandbox(Protocol):
     def write(self, path: str, data: bytes) -> None:
         """Write a regular file in place of whatever is at the path."""
 
-    def read(self, path: str, limit: int = READ_LIMIT) -> bytes | None:
-        """Return a file's bytes or a link's target; None for anything else, or over the limit."""
+    def read(self, path: str, limit: int = READ_LIMIT, *, start: int = 0) -> bytes | None:
+        """Return a file's bytes or a link's target; None for anything else, or over the limit.
+
+        A file's bytes before `start` are left out, and do not count towards the limit.
+        """
 
     def scan(self, pruned: Sequence[str], limit: int, *, by_times: bool = False) -> Listing:
         """Return the git mode and blob id of each file in the work folder.

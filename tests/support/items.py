@@ -28,8 +28,15 @@ class RecordingSink:
     def __init__(self):
         self.checks = []
         self.files = {}
+        self.failing_tests = []
 
     def advanced(self, name, done, total):
+        pass
+
+    def failing(self, test, message):
+        self.failing_tests.append(test)
+
+    def rerunning(self, name, tests, attempt, most):
         pass
 
     def checked(self, check):

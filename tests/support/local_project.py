@@ -31,8 +31,8 @@ class LocalProject:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes(data)
 
-    def read(self, path, limit):
-        return Path(path).read_bytes()
+    def read(self, path, limit=None, start=0):
+        return Path(path).read_bytes()[start:]
 
     def altered(self):
         return []

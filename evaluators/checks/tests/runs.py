@@ -7,10 +7,10 @@ a run of the base: it is read after the decision that the run is needed, and nev
 import logging
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from pydantic import BaseModel, ValidationError
 
@@ -29,7 +29,7 @@ from proofmill.evaluators.runners.protocol import (
     TestRunner,
     TestRunners,
 )
-from proofmill.evaluators.runners.results import TestRun, file_of
+from proofmill.evaluators.runners.results import TestRun, any_selects, file_of
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.setup_build_services import SetupFailure
 from proofmill.sandbox.env.workspace import Workspace
@@ -47,6 +47,7 @@ _FEW_FAILURES = 5
 _MOST_FAILURES_RERUN = 100
 
 _REGRESSION = "regression"
+_ON_BASE = "tests on the base"
 
 _CACHE_KIND = "baselines"
 # Raise this when a cached run would read differently, even if only in the wording of a crash.
@@ -64,6 +65,8 @@ class RepeatableRun:
     run: TestRun
     evidence: str = ""
     """Where the run's log is kept."""
+    on_rerun: Callable[[int, int, int], None] | None = None
+    """Is told how many tests run again, which attempt that is, and how many there may be."""
 
     def find_passing_alone(self, tests: Collection[str], times: int = _RERUNS) -> set[str]:
         """Run those of the tests that failed again, and return those that then pass."""
@@ -81,9 +84,13 @@ class RepeatableRun:
         known = [test for test in tests if test in self.run.tests]
         return self._rerun_until_seen(known, {True, False}, _RERUNS_TO_SHOW_OLD_FLAKINESS)
 
-    def rerun(self, tests: Collection[str], attempt: int, *, with_markers: bool = False) -> TestRun:
-        """Run some tests by themselves, with another seed for each attempt."""
+    def rerun(
+        self, tests: Collection[str], attempt: int, most: int = 1, *, with_markers: bool = False
+    ) -> TestRun:
+        """Run some tests by themselves, with another seed for each of at most `most` attempts."""
         logger.debug("Rerun %d of %d tests", attempt, len(tests))
+        if self.on_rerun:
+            self.on_rerun(len(tests), attempt, most)
         options = replace(
             self.options,
             only=tests,
@@ -92,6 +99,7 @@ class RepeatableRun:
             restarts=0,
             parallel=False,
             progress=None,
+            on_failure=None,
         )
         if with_markers:
             options = replace(options, changed_lines=self.options.changed_lines)
@@ -104,7 +112,7 @@ class RepeatableRun:
         for attempt in range(1, times + 1):
             if not undecided:
                 break
-            run = self.rerun(undecided, attempt)
+            run = self.rerun(undecided, attempt, times)
             for test in undecided:
                 if test in run.tests and not run.tampering:
                     seen[test].add(run.tests[test].ok)
@@ -135,9 +143,18 @@ class Baseline:
         self._runner = runner
         self._workspace = workspace
         self._settings = context.input.settings
-        progress = partial(context.artifacts.advanced, "tests on the base")
+        progress = partial(context.artifacts.advanced, _ON_BASE)
         self._options = RunOptions(restarts=_RESTARTS, progress=progress)
+        self._on_rerun = partial(context.artifacts.rerunning, _ON_BASE)
         self._is_timed = False
+
+    @cached_property
+    def cached_failures(self) -> set[str]:
+        """The tests and files that the cache knows to fail. No verdict may depend on them."""
+        entry = _read_cache(self._cache_key(self._options))
+        if entry is None:
+            return set()
+        return set(entry.run.failures)
 
     def collect(self) -> None:
         """List the base's tests, without running them."""
@@ -157,17 +174,20 @@ class Baseline:
 
     def find_flaky(self, tests: Collection[str]) -> set[str]:
         """Return those of the tests that are flaky on the base."""
-        repeatable = RepeatableRun(self._runner, self._workspace, self._options, self.run)
-        return repeatable.find_flaky(tests)
+        return self._repeatable(self._options, self.run).find_flaky(tests)
 
     def reruns(self, tests: Collection[str]) -> Iterator[TestRun]:
         """Yield a few more runs of some tests, to show how their failures vary by chance."""
-        repeatable = RepeatableRun(self._runner, self._workspace, self._options, self.run)
+        repeatable = self._repeatable(self._options, self.run)
+        selected = sorted(tests)[:_MOST_FAILURES_RERUN]
         for attempt in range(1, _RERUNS_TO_SHOW_CHANCE + 1):
-            run = repeatable.rerun(sorted(tests)[:_MOST_FAILURES_RERUN], attempt)
+            run = repeatable.rerun(selected, attempt, _RERUNS_TO_SHOW_CHANCE)
             yield run
             if run.stop:
                 return  # Each further try could take a whole time limit.
+
+    def _repeatable(self, options: RunOptions, run: TestRun) -> RepeatableRun:
+        return RepeatableRun(self._runner, self._workspace, options, run, on_rerun=self._on_rerun)
 
     def _load(self, options: RunOptions, *, use_cache: bool) -> None:
         """Take the run from the cache, or make it.
@@ -181,7 +201,7 @@ class Baseline:
                 entry = _CacheEntry(run=self._observe(options))
                 self._store(key, entry)
             if entry.pass_alone is None and entry.run.with_outcome("failed"):
-                observed = RepeatableRun(self._runner, self._workspace, options, entry.run)
+                observed = self._repeatable(options, entry.run)
                 passing = observed.find_passing_alone(entry.run.tests, _RERUNS_OF_OLD_FAILURES)
                 entry.pass_alone = sorted(passing)
                 self._store(key, entry)
@@ -211,6 +231,23 @@ class Baseline:
             environment.statements.steps and environment.statements.steps.value,
             self._settings.model_dump(mode="json", include=_SETTINGS_THAT_AFFECT_TESTS),
         )
+
+
+def failure_reporter(context: CheckContext, base: TestRunner | None) -> Callable[[str, str], None]:
+    """Return the `on_failure` that shows a failing test, unless it is hidden or expected."""
+    inputs = context.input
+    left_out = [*inputs.locked_files, *inputs.retired]
+    baseline = None
+    if base and inputs.has_baseline:
+        workspace = context.runtime.workspace(context.base_environment, base.tree)  # Never opened.
+        baseline = Baseline(context, base, workspace)
+
+    def report(test: str, message: str) -> None:
+        if any_selects(left_out, test) or (baseline and test in baseline.cached_failures):
+            return
+        context.artifacts.failing(test, message)
+
+    return report
 
 
 def _read_cache(key: str) -> _CacheEntry | None:
@@ -273,7 +310,9 @@ def make_runs(
     """Run the change's tests, the base's tests on the changed source, and the base if needed."""
     maker = _RunMaker(context, runners.name, cleanup)
     head_options = replace(_head_options(context), line_recording=line_recording)
-    head = maker.start(runners.head, head_options, "")
+    on_failure = failure_reporter(context, runners.base)
+    head = maker.start(runners.head, replace(head_options, on_failure=on_failure), "")
+    context.whole_run_watcher.ended(head.run)
     if runners.base is None or not context.input.has_baseline:
         gates = maker.run_for_gates(head)
         return ComparedRuns(context.input, None, head, head, gates, gates)
@@ -379,11 +418,18 @@ class _RunMaker:
     ) -> RepeatableRun:
         artifacts = self._context.artifacts
         name = f"{self._name}-{label}".rstrip("-")
-        options = replace(options, progress=partial(artifacts.advanced, name))
+
+        def progress(done: int, total: int) -> None:
+            artifacts.advanced(name, done, total)
+            if not label:
+                self._context.whole_run_watcher.advanced(done, total)
+
+        options = replace(options, progress=progress)
         run = runner.run(workspace, options)
         # A reviewer would take the failures of the base's retired tests for the change's.
         evidence = artifacts.keep(f"{name}.log", run.log, for_review=not label)
-        return RepeatableRun(runner, workspace, options, run, evidence)
+        on_rerun = partial(artifacts.rerunning, name)
+        return RepeatableRun(runner, workspace, options, run, evidence, on_rerun)
 
 
 def _head_options(context: CheckContext) -> RunOptions:

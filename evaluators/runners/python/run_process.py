@@ -4,14 +4,14 @@ import argparse
 import json
 import logging
 import secrets
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from proofmill.evaluators.runners.protocol import MutantJob, RunOptions
+from proofmill.evaluators.runners.python.follow_report import ReportFollower
 from proofmill.evaluators.runners.python.parse_report import ReportParser
-from proofmill.evaluators.runners.results import TestRun
+from proofmill.evaluators.runners.results import TestRun, function_of
 from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.workspace import Workspace
@@ -49,10 +49,6 @@ MUTANT_SWITCH = "_proofmill_mutant_switch"
 """The name under which `inside/mutant_switch.py` is imported."""
 # Trials end by themselves at their time limit, which does not count the start of Python.
 _MUTANT_GRACE_SECONDS = 5
-
-_PROGRESS_BYTES = 64 * 2**20
-# After reading the report, wait this many times as long as it took.
-_PAUSE_FACTOR = 30
 
 
 @dataclass(frozen=True)
@@ -133,10 +129,14 @@ class RunnerProcess:
         only = None
         if options.only is not None:
             only = [selector.rstrip("/") for selector in options.only]
+        narrowed_to = None
+        if only and options.narrows_collection:
+            narrowed_to = [f"{work}/{function_of(selector)}" for selector in only]
         return {
             "work": work,
             "scratch": scratch,
             "only": only,
+            "narrowed_to": narrowed_to,
             "skip": [*options.skip, *finished],
             "collect_only": options.collect_only,
             # What is left after a crash is too small a part of the suite for a gate to judge.
@@ -175,14 +175,35 @@ class RunnerProcess:
             variables["PYTHONHASHSEED"] = str(options.seed)
         # The arguments are not logged: they can name a plan's hidden tests.
         logger.debug("Running %s in /%s with seed %d", self.name, self.folder, options.seed)
-        return sandbox.run(
+        follow = self._follower(sandbox, request, options)
+        done = sandbox.run(
             argv,
             timeout=self.seconds,
             stdin=json.dumps(request | launch.request).encode(),
             variables=variables,
             merge_output=True,
-            meanwhile=_progress_reader(sandbox, f"{scratch}/report", options.progress),
+            meanwhile=follow,
         )
+        if follow and options.on_failure:
+            follow()  # For the last tests.
+        return done
+
+    def _follower(
+        self, sandbox: Sandbox, request: Request, options: RunOptions
+    ) -> Callable[[], None] | None:
+        """Return a function that reads what is new in the report, if anyone wants to be told."""
+        if options.progress is None and options.on_failure is None:
+            return None
+
+        def parse(lines: bytes) -> TestRun:
+            run = TestRun()
+            parser = ReportParser(run, sandbox.layout, self.root, self.folder, self.name)
+            parser.parse(lines, request["key"])
+            return run
+
+        follower = ReportFollower(options, parse)
+        path = f"{request['scratch']}/report"
+        return lambda: follower.feed(sandbox.read(path, start=follower.position) or b"")
 
 
 def trace_unmeasured_lines(
@@ -291,35 +312,3 @@ def _parse_coverage_options(args: Sequence[str]) -> argparse.Namespace:
 
 def _split_at_commas(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def _progress_reader(
-    sandbox: Sandbox, report_path: str, progress: Callable[[int, int], None] | None
-) -> Callable[[], None] | None:
-    """Return the `meanwhile` of `Sandbox.run` that passes the counts on to `progress`."""
-    if progress is None:
-        return None
-    next_read = 0.0
-
-    def read() -> None:
-        nonlocal next_read
-        started = time.monotonic()
-        if started < next_read:
-            return
-        done, total = count_tests(sandbox.read(report_path, _PROGRESS_BYTES) or b"")
-        next_read = started + _PAUSE_FACTOR * (time.monotonic() - started)
-        if total:
-            progress(done, total)
-
-    return read
-
-
-def count_tests(report: bytes) -> tuple[int, int]:
-    """Return how many tests are done, and how many there are. It is only shown, so unverified."""
-    start = report.find(b'{"kind": "collected"')
-    try:
-        total = len(json.loads(report[start : report.index(b"\n", start)])["tests"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return 0, 0
-    done = report.count(b'{"kind": "finish"') - report.count(b'{"kind": "retry"')
-    return max(min(done, total), 0), total

@@ -37,6 +37,12 @@ class GradingEvidence:
     def advanced(self, name: str, done: int, total: int) -> None:
         """Do nothing, likewise."""
 
+    def failing(self, test: str, message: str) -> None:
+        """Do nothing, likewise."""
+
+    def rerunning(self, name: str, tests: int, attempt: int, most: int) -> None:
+        """Do nothing, likewise."""
+
     def keep(self, name: str, content: str | bytes) -> str:
         if isinstance(content, str):
             content = content.encode(errors="replace")

@@ -187,8 +187,8 @@ class ExecServer:
         self._work.touch()
         self._loaded_at_ns = self._work.stat().st_ctime_ns
 
-    def _read(self, path: str, limit: int) -> bytes | None:
-        return read_file(self._work / path, limit)
+    def _read(self, path: str, limit: int, start: int) -> bytes | None:
+        return read_file(self._work / path, limit, start)
 
     def _scan(self, pruned: list[str], limit: int, by_times: bool) -> tuple[Listing, list[str]]:
         unchanged_before_ns = self._loaded_at_ns if by_times else 0

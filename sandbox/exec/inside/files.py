@@ -47,14 +47,16 @@ def write_file(path: Path, data: bytes, mode: str, mtime: int | None) -> None:
         os.utime(path, (mtime, mtime))
 
 
-def read_file(path: Path, limit: int) -> bytes | None:
+def read_file(path: Path, limit: int, start: int = 0) -> bytes | None:
     """Return a link's target or a regular file's bytes. Opening anything else could block."""
     try:
         status = path.lstat()
         if stat.S_ISLNK(status.st_mode):
             return os.readlink(os.fsencode(path))  # noqa: PTH115 - a Path would normalise it
-        if stat.S_ISREG(status.st_mode) and status.st_size <= limit:
-            return path.read_bytes()
+        if stat.S_ISREG(status.st_mode) and status.st_size - start <= limit:
+            with path.open("rb") as file:
+                file.seek(start)
+                return file.read()
     except OSError:
         pass
     return None

@@ -8,7 +8,6 @@ from proofmill.evaluators.runners.pytest.base_and_head_targets import head_targe
 from proofmill.evaluators.runners.pytest.invocations import CommandLine, plan_invocations
 from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.pytest.stated_command import read_command
-from proofmill.evaluators.runners.python.run_process import count_tests
 from proofmill.evaluators.testfiles import classify_change
 from proofmill.sandbox.env.discovery.model import TestCommand
 from proofmill.sandbox.git.tree import Tree
@@ -121,11 +120,3 @@ def test_the_regression_run_has_the_bases_coverage_settings(base, change, expect
 
     assert target.tree.text(target.coverage_config).endswith(expected)
     assert request_of(target, settings)["args"][-1].endswith(f"=/work/{target.coverage_config}")
-
-
-def test_progress_counts_a_retried_test_once_and_survives_any_report():
-    report = b'a {"kind": "collected", "tests": ["a", "b", "c"]}\n'
-    report += b'b {"kind": "finish"}\nc {"kind": "retry"}\nd {"kind": "finish"}\n'
-
-    assert count_tests(report) == (1, 3)
-    assert count_tests(b'{"kind": "collected", "tests": 1}\n') == count_tests(b"") == (0, 0)

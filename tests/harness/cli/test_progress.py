@@ -3,7 +3,7 @@
 import io
 
 from proofmill.harness.cli import progress
-from proofmill.harness.record.events import Advanced, RecordedCall, Replied
+from proofmill.harness.record.events import Advanced, Failing, RecordedCall, Replied, Rerunning
 from proofmill.harness.record.result import Usage
 from proofmill.harness.report.safe_terminal_writer import Screen
 
@@ -65,3 +65,29 @@ def test_what_may_be_hidden_is_never_named(monkeypatch):
 
     assert shown == ["planner: view calc.py", "planner: mend", "reviewer: view", "generator: shell"]
     assert log.getvalue() == "    shell\n"
+
+
+def test_a_failing_test_gets_one_line_of_plain_text():
+    log = io.StringIO()
+    event = Failing(test="t.py::test[\n::error::x]", message="Bad [red]\x1b[2J ##[error]\nmore")
+
+    progress.Progress(Screen(log))(event)
+
+    [line] = log.getvalue().splitlines()
+    test = "t.py::test[ ::error::x]"
+    assert line == rf"  failing, not yet judged: {test}: Bad [red]\x1b[2J # #[error]"
+
+
+def test_a_log_names_the_first_rerun_and_then_one_now_and_then(monkeypatch):
+    log = io.StringIO()
+    clock = iter([0, 5, 100])
+    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
+    listener = progress.Progress(Screen(log))
+
+    for attempt in (1, 2, 3):
+        listener(Rerunning(name="pytest", tests=1, attempt=attempt, most=5))
+
+    assert log.getvalue().splitlines() == [
+        "  pytest: rerun 1 of at most 5, of 1 test, to rule out chance",
+        "  pytest: rerun 3 of at most 5, of 1 test, to rule out chance",
+    ]

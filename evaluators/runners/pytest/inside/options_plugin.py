@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
+from itertools import accumulate
 from typing import Any
 
 import pytest
@@ -51,11 +52,37 @@ def override_options(config: Any, options: dict[str, Any]) -> None:
             setattr(config.option, name, value)
 
 
+class NarrowCollectionPlugin:
+    """Keeps pytest from collecting other files and functions. Unlike arguments, it adds none."""
+
+    def __init__(self, selectors: list[str]) -> None:
+        """Each selector starts with the absolute path of a file, and has no parameters."""
+        self._selectors = set(selectors)
+        self._files = {selector.partition("::")[0] for selector in selectors}
+
+    def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+        is_wanted = str(collection_path) in self._files or collection_path.name == "__init__.py"
+        if is_wanted or collection_path.is_dir():
+            return None
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: Any, name: str) -> list[Any] | None:
+        if not collector.funcnamefilter(name):
+            return None
+        classes = [node.name for node in collector.listchain() if isinstance(node, pytest.Class)]
+        parts = [str(collector.path), *classes, name]
+        if self._selectors.isdisjoint(accumulate(parts, "{}::{}".format)):
+            return []
+        return None
+
+
 class OptionsPlugin:
     """Adjusts the options, in the main process and in each worker."""
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._places = request["places"]
+        self._narrowed_to = request["narrowed_to"]
         self._cache_folder = f"{request['scratch']}/cache"
         self._has_gates = request["has_gates"]
         self._allows_project_coverage = request["allows_project_coverage"]
@@ -77,6 +104,8 @@ class OptionsPlugin:
             # Only pytest can tell which of the project's arguments are paths.
             config.args = list(self._places)
             config.option.file_or_dir = list(self._places)
+        if self._narrowed_to and hasattr(pytest, "version_tuple"):  # It needs pytest 7.
+            config.pluginmanager.register(NarrowCollectionPlugin(self._narrowed_to))
         # Not by `-o`, which is an error under strict settings if the cache is turned off.
         config._inicache["cache_dir"] = self._cache_folder
         yield

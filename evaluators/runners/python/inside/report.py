@@ -62,6 +62,7 @@ class TestFilter:
 
     def __init__(self, request: dict[str, Any]) -> None:
         self._only = request["only"]
+        self._prefixes = tuple(prefix for each in self._only or () for prefix in _prefixes(each))
         self._skip = set(request["skip"])
 
     def wants(self, test: str) -> bool:
@@ -71,11 +72,15 @@ class TestFilter:
             return False
         if self._only is None:
             return True
-        return any(selects(selector, test) for selector in self._only)
+        return test.startswith(self._prefixes) or test in self._only
 
 
 def selects(selector: str, test: str) -> bool:
-    return test == selector or test.startswith((f"{selector}::", f"{selector}[", f"{selector}/"))
+    return test == selector or test.startswith(_prefixes(selector))
+
+
+def _prefixes(selector: str) -> tuple[str, ...]:
+    return (f"{selector}::", f"{selector}[", f"{selector}/")
 
 
 def swap_doctests(doctests: Iterable[tuple[str, Any]], texts: Mapping[str, str]) -> dict[str, str]:
