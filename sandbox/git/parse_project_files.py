@@ -9,6 +9,7 @@ import ast
 import configparser
 import copy
 import posixpath
+import threading
 import tomllib
 import warnings
 from collections.abc import Callable
@@ -27,6 +28,8 @@ _T = TypeVar("_T")
 _MAX_TOML_DEPTH = 100
 _MAX_YAML_LENGTH = 2**20
 _LARGE_SOURCE = 2**19
+# Neither `catch_warnings` nor, in some releases, `ast.parse` is safe on two threads at once.
+_parser_lock = threading.Lock()
 
 # Files that hold pytest's settings and nothing else, in pytest's order of preference.
 PYTEST_CONFIG_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
@@ -151,7 +154,7 @@ def parse_python(source: str) -> ast.Module | None:
     try:
         if len(source) > _LARGE_SOURCE:  # A tree can take a thousand times the size of its text.
             parse_limited(_try_parsing, source)
-        with warnings.catch_warnings(action="ignore"):
+        with _parser_lock, warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError, TooCostly):
         return None
