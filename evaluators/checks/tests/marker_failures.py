@@ -43,6 +43,9 @@ def fails_by_markers(repeatable: RepeatableRun, names: Sequence[str]) -> bool:
         for with_markers in (False, True):
             if not suspects:
                 return False
+            repeatable.announce_rerun(
+                suspects, 2 * attempt + with_markers + 1, 2 * _PAIRS_OF_RERUNS
+            )
             rerun = repeatable.rerun(suspects, attempt, with_markers=with_markers)
             suspects = [name for name in suspects if _passes(name, rerun, run) != with_markers]
     return bool(suspects)

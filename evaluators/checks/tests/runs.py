@@ -84,13 +84,14 @@ class RepeatableRun:
         known = [test for test in tests if test in self.run.tests]
         return self._rerun_until_seen(known, {True, False}, _RERUNS_TO_SHOW_OLD_FLAKINESS)
 
-    def rerun(
-        self, tests: Collection[str], attempt: int, most: int = 1, *, with_markers: bool = False
-    ) -> TestRun:
-        """Run some tests by themselves, with another seed for each of at most `most` attempts."""
-        logger.debug("Rerun %d of %d tests", attempt, len(tests))
+    def announce_rerun(self, tests: Collection[str], number: int, most: int) -> None:
+        """Show that these tests run again, and which of at most how many reruns that is."""
         if self.on_rerun:
-            self.on_rerun(len(tests), attempt, most)
+            self.on_rerun(len(tests), number, most)
+
+    def rerun(self, tests: Collection[str], attempt: int, *, with_markers: bool = False) -> TestRun:
+        """Run some tests by themselves, with another seed for each attempt."""
+        logger.debug("Rerun %d of %d tests", attempt, len(tests))
         options = replace(
             self.options,
             only=tests,
@@ -112,7 +113,8 @@ class RepeatableRun:
         for attempt in range(1, times + 1):
             if not undecided:
                 break
-            run = self.rerun(undecided, attempt, times)
+            self.announce_rerun(undecided, attempt, times)
+            run = self.rerun(undecided, attempt)
             for test in undecided:
                 if test in run.tests and not run.tampering:
                     seen[test].add(run.tests[test].ok)
@@ -181,7 +183,8 @@ class Baseline:
         repeatable = self._repeatable(self._options, self.run)
         selected = sorted(tests)[:_MOST_FAILURES_RERUN]
         for attempt in range(1, _RERUNS_TO_SHOW_CHANCE + 1):
-            run = repeatable.rerun(selected, attempt, _RERUNS_TO_SHOW_CHANCE)
+            repeatable.announce_rerun(selected, attempt, _RERUNS_TO_SHOW_CHANCE)
+            run = repeatable.rerun(selected, attempt)
             yield run
             if run.stop:
                 return  # Each further try could take a whole time limit.
