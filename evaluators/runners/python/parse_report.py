@@ -48,7 +48,7 @@ def signed_events(report: bytes, key: str) -> Iterator[dict[str, Any]]:
         signature, _, text = line.partition(b" ")
         expected = hmac.digest(key.encode(), text, "sha256").hex().encode()
         if hmac.compare_digest(signature, expected):
-            yield json.loads(text)
+            yield json.loads(text.decode())
         else:
             yield {"kind": "tampered", "reason": "something else wrote to the test report"}
 
@@ -230,6 +230,8 @@ class ReportParser:
             self._run.inline_tests[test] = _inline_test(docstring)
 
     def _result(self, event: dict[str, Any]) -> TestResult:
+        if event["outcome"] == "passed":
+            return TestResult(outcome="passed", frames=[])
         message = self._with_project_paths(event.get("message", ""))
         detail = self._with_project_paths(event.get("detail", ""))
         frames = self._with_project_paths(event.get("frames", "")) or detail

@@ -44,11 +44,10 @@ class CaseFilesPlugin:
 
     def pytest_itemcollected(self, item: Any) -> None:
         file = self._id_prefix + item.nodeid.partition("::")[0]
-        source = Path(self._work, file)
         if not file.endswith(".py"):
-            self._cases.add(self._opened.project_path(source))
+            self._cases.add(self._opened.project_path(Path(self._work, file)))
         elif type(item).__module__.startswith("sybil.") and file not in self._texts:
-            self._texts[file] = source.read_text(encoding="utf-8", errors="replace")
+            self._texts[file] = Path(self._work, file).read_text(encoding="utf-8", errors="replace")
 
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         for value in parameters.values():
@@ -58,7 +57,7 @@ class CaseFilesPlugin:
                     self._note_parameter(self._opened.project_path(value))
 
     def _note_parameter(self, path: str) -> None:
-        if not path or path in self._cases or not Path(self._work, path).exists():
+        if not path or path in self._cases or not posixpath.exists(self._work + path):
             return
         # A package's own data belongs to the source, even if a test goes through all of it.
         folders = PurePath(path, "_").parents

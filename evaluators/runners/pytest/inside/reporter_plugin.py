@@ -141,10 +141,13 @@ class ReporterPlugin:
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> HookWrapper:
         outcome = yield
+        is_forked = self._getpid() != self._pid
+        if call.excinfo is None and not is_forked:
+            return
         phase = (self._selection.id_of(item), call.when)
         if call.excinfo is not None:
             self._objections[phase] = raised_yet_passed(call.excinfo.typename)
-        if self._getpid() != self._pid and not outcome.excinfo:
+        if is_forked and not outcome.excinfo:
             lines = {}
             if call.when == "teardown":
                 lines = self._recorder.export()
