@@ -16,7 +16,7 @@ from proofmill.evaluators.runners.results import LineCoverage, TestResult, TestR
 from proofmill.evaluators.testfiles import classify_tree
 from proofmill.tasks.settings.model import Settings
 from support.local_project import LocalProject
-from support.repos import check, make_repo, write
+from support.repos import check, make_repo, statuses, write
 
 # A statement that runs ends in `# +`, and one that does not in `# -`.
 KINDS = '''\
@@ -88,6 +88,7 @@ def test_it():
     assert type(test_it)(code, elsewhere)(1) == 1
 """
 CALC = "def one():\n    return 1\n\n\ndef two():\n    return 2\n"
+SETTINGS = 'environment.python = "3.11"\n[checks]\nmypy.enabled = false\nruff.enabled = false\n'
 READS_ITS_BYTECODE = """\
 def one():
     return 1
@@ -224,8 +225,7 @@ def test_markers_take_the_blame_for_no_real_or_flaky_failure(reruns, is_by_marke
     ids=["test", "file", "conftest"],
 )
 def test_code_that_reads_its_own_bytecode_passes(tmp_path, tests):
-    settings = 'environment.python = "3.11"\n[checks]\nmypy.enabled = false\nruff.enabled = false\n'
-    files = {"proofmill.toml": settings, "calc.py": READS_ITS_BYTECODE}
+    files = {"proofmill.toml": SETTINGS, "calc.py": READS_ITS_BYTECODE}
     repo = make_repo(tmp_path / "repo", files, tests)
     write(repo, {"calc.py": ["return 1", "return 2"]})
 
@@ -233,3 +233,17 @@ def test_code_that_reads_its_own_bytecode_passes(tmp_path, tests):
 
     assert (result.outcome, result.checks[0].summary) == ("passed", "1 passed")
     assert Code.COVERAGE_UNKNOWN in [note.code for note in result.coded_notes]
+
+
+@pytest.mark.thorough
+def test_an_item_on_code_that_reads_its_own_bytecode_passes(tmp_path):
+    repo = make_repo(tmp_path / "repo", {"proofmill.toml": SETTINGS, "calc.py": ""})
+    write(repo, {"calc.py": READS_ITS_BYTECODE})
+    item = {"key": "names", "text": "It uses no names", "pytest": ["test_it.py::test_it"]}
+    plan = {
+        "version": 1,
+        "tasks": [{"key": "task", "goal": "Work.", "checklist": [item]}],
+        "files": {"test_it.py": "import calc\ndef test_it(): assert not calc.names()\n"},
+    }
+
+    assert statuses(check(repo, plan))["names"] == "passed"
