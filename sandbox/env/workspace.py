@@ -79,7 +79,7 @@ class Workspace:
         """`on_failure`, which may raise, is called with each of the `failures` on every `fresh`."""
         self.tree = tree
         self.environment = environment
-        self._backend = backend
+        self.backend = backend
         self._opener = group or backend
         self._options = replace(options, environment=environment.key)
         self._app_requirements = app_requirements or AppRequirements()
@@ -126,7 +126,7 @@ class Workspace:
         )
         self._install_failure = failures.install
         self.stated_failures = failures.stated
-        self._services = Services(self._backend, sandbox, self._app_requirements.services)
+        self._services = Services(self.backend, sandbox, self._app_requirements.services)
         service_failure = self._services.prepare()
         self._failures = [failure for failure in (failures.setup, service_failure) if failure]
         sandbox.mark()
@@ -162,7 +162,7 @@ class Workspace:
         except SandboxError:
             sandbox.close()
         else:
-            self._backend.discard(sandbox)
+            self.backend.discard(sandbox)
 
 
 def install_and_build(

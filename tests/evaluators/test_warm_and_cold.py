@@ -24,6 +24,7 @@ PYPROJECT = '[project]\nname = "till"\nversion = "{}"\nscripts = {{till = "till.
 SUMS = "from till.rates import RATE\n\n\ndef total(n: int) -> int:\n    return {}\n\n\n"
 SUMS += "def main() -> None:\n    print(total(2))\n"
 TEST = "from till.sums import total\n\n\ndef test_total():\n    assert total(2) {}\n"
+TEST += "# Enough test code for its rewritten assertions to be cached.\n" * 200
 FACTS = """\
 import importlib.metadata, pathlib, subprocess
 
@@ -57,7 +58,7 @@ FORMS = {
 }
 ITEM = {"key": "prints", "text": "It prints 20", "command": {"run": "till | grep -x 20"}}
 PLAN = {"version": 1, "tasks": [{"key": "till", "goal": "Add up.", "checklist": [ITEM]}]}
-RESULT_CACHES = ("baselines", "builds", "scans", "mypy")
+RESULT_CACHES = ("baselines", "builds", "rewritten", "scans", "mypy")
 
 
 def verdict_of(runtime, change):
@@ -123,3 +124,21 @@ def test_a_few_edits(tmp_path):
 @pytest.mark.parametrize("sandbox", ISOLATED)
 def test_many_edits(tmp_path, sandbox):
     compare(tmp_path / "repo", require(sandbox), sandbox, 30)
+
+
+@pytest.mark.thorough
+def test_a_test_file_that_warns_as_it_compiles_fails_with_a_warm_cache_too(tmp_path):
+    base = {path: forms[0] for path, forms in FORMS.items() if forms[0] is not None}
+    warns = {"tests/test_warns.py": "def test_escape():\n    assert '\\d'\n"}
+    repo, sandbox = make_repo(tmp_path / "repo", base, warns), quickest()
+    with open_repository(repo) as repository, closing(open_backend(sandbox, print)) as backend:
+        runtime = open_runtime(backend, Settings(), None, print)
+        for edit, outcome in (
+            ({"src/till/__init__.py": "A = 1\n"}, "passed"),
+            ({"pytest.ini": "[pytest]\naddopts = -W error\n"}, "failed"),
+        ):
+            write(repo, edit)
+            change = Change(repository, repository.commit("HEAD"), repository.snapshot())
+            warm = verdict_of(runtime, change)
+            assert warm[0] == outcome
+        assert warm == cold_verdict_of(sandbox, change)

@@ -1,5 +1,6 @@
 """Run pytest in a workspace, with one process for each test root and our plugin loaded."""
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -27,6 +28,7 @@ from proofmill.evaluators.runners.pytest.invocations import (
     places_for,
     plan_invocations,
 )
+from proofmill.evaluators.runners.pytest.rewrite_cache import rewrite_in_background, rewritten_code
 from proofmill.evaluators.runners.pytest.stated_command import (
     StatedCommand,
     stated_command,
@@ -41,6 +43,7 @@ from proofmill.evaluators.runners.python.run_process import (
     trace_unmeasured_lines,
 )
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
+from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.evaluators.verdict import PYTEST, Note
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.environments import Environment
@@ -59,6 +62,7 @@ NAMED_TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20
 # Each is listed after those that it imports.
 _PLUGIN_MODULES = (
+    "rewrite_cache",
     "tripwires",
     "case_files_plugin",
     "options_plugin",
@@ -83,8 +87,12 @@ def pytest_runners(
     base_command = stated_command(evaluation.base, base_environment, settings)
     command = stated_command(evaluation.tree, environment, settings)
 
+    base_tests = evaluation.base.select(
+        path for path in evaluation.base if _is_rewritten(files, path)
+    )
+
     def runner_for(target: PytestTarget) -> PytestRunner:
-        return PytestRunner(target, settings, PROJECT_TEST_SECONDS)
+        return PytestRunner(target, settings, PROJECT_TEST_SECONDS, base_tests=base_tests)
 
     own_target = head_target(files, command)
     head = runner_for(own_target)
@@ -100,6 +108,13 @@ def pytest_runners(
         base = runner_for(base_target(files, base_command))
     notes = [*_notes_on_roots(evaluation), *_notes_on_command(evaluation, command)]
     return TestRunners(PYTEST, head, regression, base, notes, head_under_base_gates)
+
+
+def _is_rewritten(files: TestFileClassifier, path: str) -> bool:
+    """Return True if pytest is likely to rewrite the assertions of this file."""
+    if not path.endswith(".py"):
+        return False
+    return posixpath.basename(path) == "conftest.py" or files.is_test_module(path)
 
 
 def _differ(first: PytestTarget, second: PytestTarget) -> bool:
@@ -178,11 +193,14 @@ class PytestRunner:
         test_seconds: float = NAMED_TEST_SECONDS,
         *,
         judges_return_values: bool = False,
+        base_tests: Tree | None = None,
     ) -> None:
         """`test_seconds` limits each test, unless the settings give a time limit of their own.
 
         With `judges_return_values`, a test that returns its result instead of asserting it fails.
+        The assertions of `base_tests` are rewritten beside the first run, to speed up later ones.
         """
+        self._tests_to_cache = base_tests
         self._judges_return_values = judges_return_values
         self.tree = target.tree
         self._target = target
@@ -212,6 +230,9 @@ class PytestRunner:
                 "pytest could not be installed beside the project's dependencies. "
                 "Name a version that fits in environment.packages."
             )
+        if self._tests_to_cache:
+            rewrite_in_background(workspace.backend, workspace.environment, self._tests_to_cache)
+            self._tests_to_cache = None
         run = self._run_roots(workspace, options, allows_project_coverage=not options.mutants)
         if self._settings.min_changed_coverage:
             # Before Python 3.12 the project's coverage would displace our tracer.
@@ -243,7 +264,9 @@ class PytestRunner:
     ) -> RunnerProcess:
         def prepare(sandbox: Sandbox, shared: Request, options: RunOptions) -> Launch:
             sandbox.write(f"{shared['scratch']}/empty.ini", b"[pytest]\n")
-            return self._launch(environment, invocation, allows_project_coverage, shared, options)
+            launch = self._launch(environment, invocation, allows_project_coverage, shared, options)
+            rewritten = rewritten_code(environment, self.tree, options)
+            return replace(launch, request=launch.request | {"rewritten": rewritten})
 
         return RunnerProcess(
             name="pytest",
@@ -315,6 +338,7 @@ class PytestRunner:
             request["coverage_floor"] = None
         request["allows_project_coverage"] = allows_project_coverage
         request["judges_return_values"] = self._judges_return_values
+        request["rewritten"] = {}
         request["max_workers"] = 0
         if options.parallel and not options.collect_only:
             request["max_workers"] = self._max_workers

@@ -17,6 +17,7 @@ from .case_files_plugin import CaseFilesPlugin
 from .gates_plugin import GatesPlugin, HookOutputPlugin
 from .options_plugin import OptionsPlugin
 from .reporter_plugin import ReporterPlugin
+from .rewrite_cache import use_rewritten
 from .xdist_plugin import XdistPlugin
 
 
@@ -24,6 +25,7 @@ def main(request: dict[str, Any]) -> None:
     exit_now = os._exit  # Bound now, since tests replace it.
     request_for_workers = dict(request)  # Opening the report takes the key out of the request.
     send = with_mutants(request, open_report(request, "main"))
+    use_rewritten(request["rewritten"])
     _start_as_python_would(request)
     with enforce_coverage_floor(request, send), measure_coverage(request, send) as recorder:
         reporter = ReporterPlugin(request, send, "main", recorder)

@@ -19,6 +19,7 @@ from ...python.inside.report import Send, open_report
 from .case_files_plugin import CaseFilesPlugin
 from .options_plugin import HookWrapper, OptionsPlugin, override_options
 from .reporter_plugin import ReporterPlugin
+from .rewrite_cache import use_rewritten
 
 # A worker runs this in place of xdist's own program, so the key travels over the worker's pipe.
 _WORKER_PROGRAM = """\
@@ -124,6 +125,7 @@ class WorkerReporterPlugin(ReporterPlugin):
 def start_worker(request: dict[str, Any]) -> None:
     """Arrange for the reporter to be added when xdist sets up pytest in this worker."""
     send = open_report(request, request["worker"])
+    use_rewritten(request["rewritten"])
     ours = [
         WorkerReporterPlugin(request, send),
         OptionsPlugin(request),
