@@ -35,6 +35,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _OLDEST_BUILD_TOOLS = "2022-11-01"
 # A new environment of these held setuptools, so packages of their time rely on pkg_resources.
 _WITH_SETUPTOOLS = ("3.9", "3.10", "3.11")
+_RARELY_IMPORTED = r"/(test|tests|idlelib|turtledemo|site-packages)/"
 _OLDEST_ADDED_PYTEST = "pytest>=7"
 _DAY_OF_THAT_PYTEST = "2022-02-15"
 # A .pth file that puts the project, which each sandbox installs itself, ahead of its dependencies.
@@ -130,6 +131,11 @@ class Installer:
     def fetch_python(self, python: str) -> None:
         """Have uv download a Python into the environment folder, where `install` will find it."""
         self._create_venv(python, f"{self._sandbox.layout.tmp}/venv")
+        # It comes without bytecode, and later sandboxes would compile each import anew. By hash,
+        # since copies of the layer need not keep the files' times.
+        argv = [f"{self._sandbox.layout.tmp}/venv/bin/python", "-I", "-m", "compileall", "-qqf"]
+        argv += ["-j0", "--invalidation-mode", "checked-hash", "-x", _RARELY_IMPORTED]
+        self._run([*argv, f"{self._env}/python"])
         self._run(["rm", "-rf", f"{self._env}/cache"])
 
     def _create_venv(self, python: str, folder: str) -> None:
