@@ -123,8 +123,10 @@ def _rewrite(backend: Backend, environment: Environment, files: Tree, cached: _C
     key = _cache_key(environment)
     options = SandboxOptions(environment=environment.key_before_setup or environment.key)
     try:
-        with cache.lock(key).acquire(blocking=False), closing(backend.open(options)) as sandbox:
-            sandbox.load(files)
+        with (
+            cache.lock(key).acquire(blocking=False),
+            closing(backend.open(options, files)) as sandbox,
+        ):
             cached.is_complete = False
             while not cached.is_complete and not cached.is_full():
                 _rewrite_some(sandbox, files, cached)
