@@ -134,7 +134,10 @@ def test_only_files_that_compile_in_silence_are_cached():
             marks=pytest.mark.thorough,
         ),
         pytest.param(
-            {}, TestCommand(python_options=("-O",)), id="optimised", marks=pytest.mark.thorough
+            {},
+            TestCommand(variables={"PYTHONOPTIMIZE": "1"}),
+            id="optimised",
+            marks=pytest.mark.thorough,
         ),
     ],
 )
