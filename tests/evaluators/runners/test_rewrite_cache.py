@@ -48,6 +48,7 @@ def test_files():
 FILES = {
     "conftest.py": CONFTEST,
     "pytest.ini": "[pytest]\nfilterwarnings = error\n",
+    "source.py": "A = 1\n",
     "test_plain.py": PLAIN,
     "test_escape.py": "def test_it():\n    assert '\\d'\n",
     "test_tuple.py": "def test_it():\n    assert (0, 'always true')\n",
@@ -68,16 +69,16 @@ def empty_cache(tmp_path, monkeypatch):
     )
 
 
-def fill_cache(workspace, tree=None):
-    """Cache a tree's Python files, and return how many sandboxes that took."""
-    tree = tree or workspace.tree
+def fill_cache(workspace):
+    """Cache the test files, and return how many sandboxes that took."""
+    tree = workspace.tree
     backend = workspace.backend
     if backend.name == "none":
         pytest.skip("MISSING an isolated sandbox")
     work = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backend, "in_background", work.append)
-        tests = tree.select(path for path in tree if path.endswith(".py"))
+        tests = tree.select(path for path in tree if path.startswith(("test_", "conftest")))
         rewrite_cache.rewrite_in_background(backend, workspace.environment, tests)
     for each in work:
         each()
@@ -86,14 +87,16 @@ def fill_cache(workspace, tree=None):
 
 def observe(runner, workspace):
     """Return a run's results, and the files that pytest rewrote in it."""
-    run = runner.run(workspace, RunOptions())
+    # Before Python 3.12, our line markers hook the rewriter too.
+    changed = {path: [1] for path in workspace.tree if path == "source.py"}
+    run = runner.run(workspace, RunOptions(changed_lines=changed))
     results = {test: (each.outcome, each.message) for test, each in run.results.items()}
     rewritten = run.log.partition("REWRITTEN")[2].partition("\n")[0].split()
     return (results, run.tampering, run.altered), rewritten
 
 
 def test_only_files_that_compile_in_silence_are_cached():
-    with pytest_runner(FILES) as (runner, workspace):
+    with pytest_runner(FILES, python="3.11") as (runner, workspace):
         cold, rewritten = observe(runner, workspace)
         assert "test_plain.py" in rewritten
         assert fill_cache(workspace) == 1
