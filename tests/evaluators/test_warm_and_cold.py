@@ -117,7 +117,7 @@ def compare(folder, sandbox, seed, number):
 
 @pytest.mark.thorough
 def test_a_few_edits(tmp_path):
-    compare(tmp_path / "repo", quickest(), 1, 3)
+    compare(tmp_path / "repo", quickest(), 4, 3)
 
 
 @pytest.mark.thorough

@@ -16,7 +16,9 @@ class LocalProject:
 
     def __init__(self, folder, files):
         installed = SimpleNamespace(versions={"pytest": ""})
-        self.environment = SimpleNamespace(name="project", installed=installed, has_pytest=True)
+        self.environment = SimpleNamespace(
+            name="project", installed=installed, has_pytest=True, python_layer=None
+        )
         self.layout = Layout(str(folder), str(folder), "", "", None, "")
         self.tree = Tree().overlay(files)
         (folder / "venv").symlink_to(os.environ.get("RUNNER_TEST_VENV", sys.prefix))

@@ -79,11 +79,18 @@ class _Answer(BaseModel):
 
 def rewritten_code(environment: Environment, tree: Tree, options: RunOptions) -> dict[str, str]:
     """Return the entries for a test process. They tell of no file that its sandbox lacks."""
+    if not _can_cache(environment):
+        return {}
     entries = {}
     for path, file in _load(environment).of_tree(tree).items():
         if not file.blob or _is_of_use(path.removeprefix(_WORK), options):
             entries.update(file.code)
     return entries
+
+
+def _can_cache(environment: Environment) -> bool:
+    """Return False if the project is pytest itself, or an image may hold the project's code."""
+    return environment.python_layer is not None and "pytest" in environment.installed.versions
 
 
 def _is_of_use(path: str, options: RunOptions) -> bool:
@@ -96,8 +103,8 @@ def _is_of_use(path: str, options: RunOptions) -> bool:
 
 def rewrite_in_background(backend: Backend, environment: Environment, tree: Tree) -> None:
     """Start to cache a tree of test files, and the plugins, unless too little is missing."""
-    if environment.python_layer is None or "pytest" not in environment.installed.versions:
-        return  # The project is pytest itself, or an image may hold its code.
+    if not _can_cache(environment):
+        return
     if backend.name == UnconfinedBackend.name:
         return  # Code holds its file's path, which differs in each of those sandboxes.
     cached = _load(environment)
