@@ -13,7 +13,8 @@ from proofmill.harness.record.events import Failing, Rerunning
 from proofmill.harness.run.check_working_tree import check
 from support.backends import quickest
 from support.items import RecordingSink
-from support.repos import make_repo, proofmill, write
+from support.repos import make_repo, proofmill, save_plan, write
+from support.runs import plan_of, task
 
 thorough = pytest.mark.thorough
 
@@ -42,11 +43,12 @@ def changed(tmp_path):
     return make
 
 
-def checked(repo, sandbox=None):
+def checked(repo, sandbox=None, plan=None):
     """Return the result of a check, and its events."""
     events = []
     options = Options(repo, flags={"sandbox": sandbox or quickest()})
-    result = check(options, None, None, events.append, seconds_for_closest_tests=600)
+    plan_file = plan and save_plan(repo, plan)
+    result = check(options, None, plan_file, events.append, seconds_for_closest_tests=600)
     return result, events
 
 
@@ -154,3 +156,23 @@ def test_unittest_shows_a_failure_too_and_the_json_stays_apart(changed):
     assert "-m unittest" in finding["reproduce"]
     line = "failing, not yet judged: test_z.py::Calc::test_one: AssertionError: 2 != 1\n"
     assert done.stderr.count(line) == 1
+
+
+@thorough
+def test_a_plans_own_hidden_and_retired_tests_are_not_shown(changed):
+    fails = PROJECT["test_z.py"]
+    items = [
+        {"key": name, "text": "It is one", "pytest": [f"test_{name}.py::test_one"]}
+        for name in ("locked", "secret")
+    ]
+    plan = plan_of(task("a", *items)) | {
+        "files": {"test_locked.py": fails + fails.replace("test_one", "test_unnamed")},
+        "hidden_files": {"test_secret.py": fails},
+        "retires": ["test_retired.py::test_one"],
+    }
+    repo = changed(slow_test(4) | {"test_retired.py": fails}, MISTAKE)
+
+    result, events = checked(repo, plan=plan)
+
+    assert {"locked", "secret"} <= {finding.check for finding in result.findings}
+    assert failing(events) == [ONE]

@@ -142,6 +142,7 @@ def test_files(sandbox):
 
     sandbox.load(tree.overlay({"é b": "now a file", "link": None}))
     assert sandbox.read("é b") == b"now a file"
+    assert sandbox.read("é b", limit=4, start=6) == b"file"
     assert sandbox.read("link") is None
     assert sandbox.read("run", limit=3) is None
     sh(sandbox, "mkfifo pipe")
