@@ -61,7 +61,7 @@ def amend(
     from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run.amend import AmendSpec
     from proofmill.harness.run.amend import amend as amend_run
-    from proofmill.harness.run.save_and_notify import FinishHook
+    from proofmill.harness.run.finish_hook import FinishHook
 
     options = build_options(
         repo,

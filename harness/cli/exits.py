@@ -18,7 +18,7 @@ from proofmill.harness.record.result import ExitCode, Result
 from proofmill.harness.report.safe_terminal_writer import Screen
 
 if TYPE_CHECKING:  # Only `run` and `resume` need it, and it loads the HTML report.
-    from proofmill.harness.run.save_and_notify import FinishHook
+    from proofmill.harness.run.finish_hook import FinishHook
 
 logger = logging.getLogger(__name__)
 

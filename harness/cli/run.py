@@ -73,8 +73,8 @@ def run(
     from proofmill.harness.cli.summary import CommandOutput, output_result
     from proofmill.harness.report.safe_terminal_writer import Screen
     from proofmill.harness.run import runner
+    from proofmill.harness.run.finish_hook import FinishHook
     from proofmill.harness.run.request_and_manifest import RunSpec
-    from proofmill.harness.run.save_and_notify import FinishHook
     from proofmill.harness.spec_source import SpecSource
 
     options = build_options(
@@ -137,9 +137,9 @@ def resume(
     from proofmill.harness.cli.prompter import find_prompter
     from proofmill.harness.cli.summary import CommandOutput, output_result
     from proofmill.harness.report.safe_terminal_writer import Screen
+    from proofmill.harness.run.finish_hook import FinishHook
     from proofmill.harness.run.resume import ResumeSpec
     from proofmill.harness.run.resume import resume as resume_run
-    from proofmill.harness.run.save_and_notify import FinishHook
 
     options = build_options(
         repo,

@@ -12,7 +12,7 @@ from proofmill.harness.record.build_result import RunStop, run_result
 from proofmill.harness.record.events import Emit
 from proofmill.harness.record.run_context import start_command
 from proofmill.harness.review.plan_revisions import find_weakened
-from proofmill.harness.run.save_and_notify import save_result
+from proofmill.harness.run.save_result import save_result
 from proofmill.harness.run.withhold_plan import withhold_plan
 from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Tree

@@ -23,8 +23,8 @@ from proofmill.harness.mcp_server.messages import (
     WorkerOutput,
 )
 from proofmill.harness.run import runner
+from proofmill.harness.run.finish_hook import FinishHook
 from proofmill.harness.run.request_and_manifest import RunSpec
-from proofmill.harness.run.save_and_notify import FinishHook
 from proofmill.harness.spec_source import SpecSource
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError, quote

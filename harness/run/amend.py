@@ -14,10 +14,10 @@ from proofmill.harness.roles.prompt_templates import spec_text
 from proofmill.harness.run.amend_start import find_start
 from proofmill.harness.run.amended_run import AmendedRun, earlier_work, read_amended_run
 from proofmill.harness.run.amendment import Amendment
+from proofmill.harness.run.finish_hook import FinishHook
 from proofmill.harness.run.proposal import Prompter
 from proofmill.harness.run.request_and_manifest import RunSpec
 from proofmill.harness.run.runner import open_run
-from proofmill.harness.run.save_and_notify import FinishHook
 from proofmill.harness.run.withhold_plan import path_in, withhold_plan
 from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.errors import InputError

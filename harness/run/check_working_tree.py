@@ -19,7 +19,7 @@ from proofmill.harness.record.run_context import RunContext, start_command
 from proofmill.harness.record.store import ArtifactDir
 from proofmill.harness.run.assign_roles import find_item_reviewer
 from proofmill.harness.run.remembered_approvals import recall_approvals
-from proofmill.harness.run.save_and_notify import save_result
+from proofmill.harness.run.save_result import save_result
 from proofmill.harness.run.withhold_plan import path_in, withhold_plan
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.parse_project_files import read_toml, table

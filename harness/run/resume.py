@@ -11,10 +11,10 @@ from proofmill.harness.record.result import Result
 from proofmill.harness.record.state_from_events import RunState, TaskState
 from proofmill.harness.record.store import find_run, reopen_record
 from proofmill.harness.run.branch import branch_obstacle
+from proofmill.harness.run.finish_hook import FinishHook
 from proofmill.harness.run.proposal import Prompter
 from proofmill.harness.run.request_and_manifest import RunManifest, RunSpec
 from proofmill.harness.run.runner import open_run
-from proofmill.harness.run.save_and_notify import FinishHook
 from proofmill.harness.run.withhold_plan import withhold_plan
 from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError

@@ -43,12 +43,13 @@ from proofmill.harness.run.assign_roles import RoleAssignment, assign_roles
 from proofmill.harness.run.autofix import AutofixGenerator
 from proofmill.harness.run.branch import Candidate, RunBranch, check_branch_folder
 from proofmill.harness.run.describe_run import save_description
+from proofmill.harness.run.finish_hook import FinishHook
 from proofmill.harness.run.keep_checks import keep_checks
 from proofmill.harness.run.loop import Loop
 from proofmill.harness.run.planning import PlanningPhase
 from proofmill.harness.run.remembered_approvals import remember_approvals
 from proofmill.harness.run.request_and_manifest import RunManifest, RunSpec
-from proofmill.harness.run.save_and_notify import FinishHook, save_result
+from proofmill.harness.run.save_result import save_result
 from proofmill.harness.run.withhold_plan import check_hidden_files, path_in, withhold_plan
 from proofmill.harness.run.workers import AttemptWorkers, SingleWorker, WorkerPool
 from proofmill.harness.run.working_tree_base import commit_working_tree, keep_base

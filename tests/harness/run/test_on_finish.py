@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from proofmill.harness.run.save_and_notify import run_hook
+from proofmill.harness.run.finish_hook import run_on_finish
 from support.live import PAUSE, all_gone, eventually, live
 from support.repos import make_repo, write
 from support.runs import (
@@ -94,12 +94,14 @@ def test_the_hook_is_called_after_a_kill_and_after_resume(repo, inbox):
 
 def test_a_hook_that_hangs_is_killed_with_its_children(tmp_path):
     child = tmp_path / "child"
-    problem = run_hook(f"sleep 600 & echo $! > {child}; wait", {"flood": "x" * 10**6}, seconds=1)
+    problem = run_on_finish(
+        f"sleep 600 & echo $! > {child}; wait", {"flood": "x" * 10**6}, seconds=1
+    )
 
     assert problem == "was stopped after 1 s."
     assert all_gone([int(eventually(child.read_text))])
 
 
 def test_a_hook_that_cannot_be_run_is_only_reported():
-    assert run_hook("no-such-program-here", {}).startswith("exited with status 127. ")
-    assert run_hook("a\0b", {}).startswith("could not be run")
+    assert run_on_finish("no-such-program-here", {}).startswith("exited with status 127. ")
+    assert run_on_finish("a\0b", {}).startswith("could not be run")

@@ -1,4 +1,4 @@
-"""The end of a command: its result and report are written, and the `on_finish` hook is called.
+"""Calls the `on_finish` command when a run ends.
 
 The outcome is settled by then, and nothing here can change it.
 """
@@ -15,10 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from proofmill.harness.config import SettingsLayers
-from proofmill.harness.record.build_result import REPORT_FILE
 from proofmill.harness.record.result import Result
 from proofmill.harness.record.store import RunRecord
-from proofmill.harness.report.html.page import write_report
 from proofmill.harness.report.stored_run import load_run
 
 logger = logging.getLogger(__name__)
@@ -34,17 +32,6 @@ if len(lines) == 1:
     from {__name__} import report_killed_run
     report_killed_run(lines[0])
 """
-
-
-def save_result(record: RunRecord, result: Result) -> None:
-    """Store the result, and write the HTML report. Not even Ctrl-C in the report is raised."""
-    record.end(result)
-    try:
-        # A report from before the run was resumed must not pass for this one.
-        (record.folder / REPORT_FILE).unlink(missing_ok=True)
-        write_report(record.folder)
-    except (Exception, KeyboardInterrupt):
-        logger.info("The report was not written", exc_info=True)
 
 
 class FinishHook:
@@ -97,7 +84,7 @@ class FinishHook:
         if not document.get("run") and self._record_folder.exists():
             folder = self._record_folder
             document = document | {"run": folder.name, "record": str(folder)}
-        problem = run_hook(self._command, document)
+        problem = run_on_finish(self._command, document)
         if problem:
             warn(f"on_finish {problem}")
 
@@ -113,10 +100,10 @@ def report_killed_run(line: bytes) -> None:
     result = Result(outcome="unresolved", stop="interrupted", run=Path(folder).name, record=folder)
     with suppress(Exception):
         result = load_run(Path(folder)).result
-    run_hook(command, result.model_dump(mode="json"))
+    run_on_finish(command, result.model_dump(mode="json"))
 
 
-def run_hook(command: str, document: object, seconds: float = _HOOK_SECONDS) -> str | None:
+def run_on_finish(command: str, document: object, seconds: float = _HOOK_SECONDS) -> str | None:
     """Run a shell command with a JSON document as its input. Return what went wrong, if anything.
 
     Files take the place of pipes, which the command's children could hold open.
