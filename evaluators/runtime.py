@@ -9,15 +9,11 @@ from functools import partial
 from proofmill.evaluators.testfiles import classify_change, test_file_predicate
 from proofmill.evaluators.web.playwright_client import BrowserDriver
 from proofmill.sandbox import cache
+from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec, SetupFailure
 from proofmill.sandbox.env.choose_python_and_date import BaseTree
 from proofmill.sandbox.env.environments import Environment, Environments
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
-from proofmill.sandbox.env.setup_build_services import (
-    AppRequirements,
-    Services,
-    ServiceSpec,
-    SetupFailure,
-)
+from proofmill.sandbox.env.services import Services
 from proofmill.sandbox.env.workspace import Workspace, install_and_build
 from proofmill.sandbox.exec.protocol import (
     Backend,

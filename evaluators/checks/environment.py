@@ -18,6 +18,7 @@ from proofmill.evaluators.verdict import (
     Note,
     integrity_finding,
 )
+from proofmill.sandbox.env.app_requirements import SetupFailure
 from proofmill.sandbox.env.discovery.model import FROM_SETTINGS
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.hints import hint_for
@@ -25,7 +26,7 @@ from proofmill.sandbox.env.python.choose_python import stated_versions
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlanError
 from proofmill.sandbox.env.python.installer import InstallError
-from proofmill.sandbox.env.setup_build_services import SetupFailure, paths_in_command
+from proofmill.sandbox.env.setup_and_build import paths_in_command
 from proofmill.sandbox.exec.protocol import SandboxError
 from proofmill.sandbox.git.tree import Tree
 

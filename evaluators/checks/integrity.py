@@ -17,7 +17,7 @@ from proofmill.evaluators.inputs import Approval, EvaluationInput, Policy
 from proofmill.evaluators.pytest_config import plugin_declaration
 from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
-from proofmill.sandbox.env.setup_build_services import AppRequirements
+from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
 from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.project_folders import package_folders

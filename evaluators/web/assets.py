@@ -17,8 +17,8 @@ from weakref import WeakKeyDictionary
 from proofmill.evaluators.formatting import last_line
 from proofmill.evaluators.web.npm_cdns import PackageFile, package_file
 from proofmill.sandbox import cache
+from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.layers import Layers
-from proofmill.sandbox.env.setup_build_services import AppRequirements
 from proofmill.sandbox.exec.client import inside_source
 from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError, SandboxOptions

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
 from proofmill.sandbox.env.choose_python_and_date import BaseTree, Fallback, PythonAndDateChooser
 from proofmill.sandbox.env.discovery.model import (
     FROM_SETTINGS,
@@ -39,7 +40,6 @@ from proofmill.sandbox.env.python.installer import (
     InstalledPackages,
     InstallError,
 )
-from proofmill.sandbox.env.setup_build_services import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.protocol import Backend, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.limited_call import TooCostly, parse_limited

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from filelock import Timeout
 
 from proofmill.sandbox import cache
+from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
 from proofmill.sandbox.env.node_and_rust import (
     builds_with_rust,
     cargo_files,
@@ -27,13 +28,7 @@ from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.from_image import adopt_image_python
 from proofmill.sandbox.env.python.install_plan import InstallPlan
 from proofmill.sandbox.env.python.installer import InstalledPackages, Installer, InstallError
-from proofmill.sandbox.env.setup_build_services import (
-    AppRequirements,
-    SetupError,
-    SetupFailure,
-    run_setup,
-    setup_inputs,
-)
+from proofmill.sandbox.env.setup_and_build import SetupError, run_setup, setup_inputs
 from proofmill.sandbox.exec.protocol import (
     Backend,
     Sandbox,

@@ -13,9 +13,10 @@ from collections.abc import Collection
 from contextlib import closing
 from dataclasses import replace
 
+from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python.declared_deps import PYTHON_LOCKFILES, read_metadata
-from proofmill.sandbox.env.setup_build_services import NPM_LOCKFILES, AppRequirements, setup_inputs
+from proofmill.sandbox.env.setup_and_build import NPM_LOCKFILES, setup_inputs
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
 from proofmill.sandbox.exec.package_registries import (
     clean_log,

@@ -5,15 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.env.install_project import install_or_restore, install_project
-from proofmill.sandbox.env.setup_build_services import (
-    AppRequirements,
-    Services,
-    SetupFailure,
-    extract_setup,
-    run_build,
-)
+from proofmill.sandbox.env.services import Services
+from proofmill.sandbox.env.setup_and_build import extract_setup, run_build
 from proofmill.sandbox.exec.protocol import (
     Backend,
     CommandResult,
@@ -87,16 +83,12 @@ class Workspace:
         self._on_failure = on_failure
         self._sandbox: Sandbox | None = None
         self._services: Services | None = None
-        self._install_failure: CommandResult | None = None
         self._failures: list[SetupFailure] = []
+        self.install_failure: CommandResult | None = None
+        """The project's failed installation, if it names a way to be built. Known after `fresh`."""
         self.stated_failures: Sequence[SetupFailure] = ()
         """The failures of the project's own steps. Known after `fresh`."""
         self.watcher: Watcher | None = None
-
-    @property
-    def install_failure(self) -> CommandResult | None:
-        """The project's failed installation, if it names a way to be built. Known after `fresh`."""
-        return self._install_failure
 
     @property
     def failures(self) -> list[SetupFailure]:
@@ -124,7 +116,7 @@ class Workspace:
         failures = install_and_build(
             sandbox, self.environment, self.tree, self._app_requirements, self._is_test_file
         )
-        self._install_failure = failures.install
+        self.install_failure = failures.install
         self.stated_failures = failures.stated
         self._services = Services(self.backend, sandbox, self._app_requirements.services)
         service_failure = self._services.prepare()

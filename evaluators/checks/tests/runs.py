@@ -31,7 +31,7 @@ from proofmill.evaluators.runners.protocol import (
 )
 from proofmill.evaluators.runners.results import TestRun, any_selects, file_of
 from proofmill.sandbox import cache
-from proofmill.sandbox.env.setup_build_services import SetupFailure
+from proofmill.sandbox.env.app_requirements import SetupFailure
 from proofmill.sandbox.env.workspace import Workspace
 
 logger = logging.getLogger(__name__)

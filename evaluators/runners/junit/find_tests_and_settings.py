@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from proofmill.evaluators.testfiles import TestFileClassifier, classify_change
-from proofmill.sandbox.env.setup_build_services import paths_in_command
+from proofmill.sandbox.env.setup_and_build import paths_in_command
 from proofmill.sandbox.git.parse_project_files import Table, table
 from proofmill.sandbox.git.tree import Entry, Tree, folders_of
 from proofmill.tasks.globs import compile_globs

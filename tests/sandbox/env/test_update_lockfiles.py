@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.sandbox.env.setup_build_services import AppRequirements
+from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import (
     LockfileNotUpdated,
     LockfileUpdater,

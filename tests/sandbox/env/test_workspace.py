@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.env.app_requirements import AppRequirements, ServiceSpec
 from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python import install_plan
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
-from proofmill.sandbox.env.setup_build_services import AppRequirements, ServiceSpec
 from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import Tree

@@ -5,10 +5,10 @@ from contextlib import closing
 import pytest
 
 from proofmill.sandbox.backends.registry import open_backend
+from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.discovery.model import HookFiles, Sourced
 from proofmill.sandbox.env.layers import Layers
 from proofmill.sandbox.env.python.installer import InstallError
-from proofmill.sandbox.env.setup_build_services import AppRequirements
 from proofmill.sandbox.exec.protocol import SandboxError, SandboxOptions
 from support.backends import quickest
 from support.statements import PYPROJECT, installs_of, line_of, one_step, stated, workflow
