@@ -16,8 +16,8 @@ from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.runners.results import LineCoverage, TestRun, file_of
 from proofmill.evaluators.testfiles import is_code
 from proofmill.evaluators.verdict import COVERAGE, Finding, Note
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.parse_python import parse_python
 
 # Missed statements that lie further apart than this many lines are listed separately.
 _WIDEST_GAP = 10

@@ -19,10 +19,10 @@ from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.verdict import INTEGRITY, Finding, Note, integrity_finding
 from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.update_lockfiles import find_stale_lockfiles
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.project_folders import package_folders
 from proofmill.sandbox.git.tree import folders_of, source_of, survives_checkout
 from proofmill.tasks.globs import compile_globs
+from proofmill.tasks.parse_python import parse_python
 from proofmill.tasks.plan.standing import is_standing_file
 
 _BUILT_IN_TOOL = re.compile(

@@ -27,8 +27,9 @@ from proofmill.evaluators.formatting import join_truncated
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.verdict import Finding, Note
 from proofmill.sandbox.env.environments import Environment
-from proofmill.sandbox.git.parse_project_files import parse_python, read_toml, table
+from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.tree import LINK, Tree, folders_of
+from proofmill.tasks.parse_python import parse_python
 
 _IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from (\w+)[\w.]* import\b|import ([\w., ]+))")
 _CATCHES_IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError|(Base)?Exception)\b")

@@ -1,17 +1,14 @@
-"""Parses the TOML, INI, YAML and Python files of a tree, leniently.
+"""Parses the TOML, INI and YAML files of a tree, leniently.
 
 A file that does not parse, or a value of the wrong type, counts as empty here. The tool that the
 file is meant for will report the mistake. Settings that are too costly to read raise InputError,
 since their tool might still obey them.
 """
 
-import ast
 import configparser
 import copy
 import posixpath
-import threading
 import tomllib
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -27,9 +24,6 @@ _T = TypeVar("_T")
 
 _MAX_TOML_DEPTH = 100
 _MAX_YAML_LENGTH = 2**20
-_LARGE_SOURCE = 2**19
-# Neither `catch_warnings` nor, in some releases, `ast.parse` is safe on two threads at once.
-_parser_lock = threading.Lock()
 
 # Files that hold pytest's settings and nothing else, in pytest's order of preference.
 PYTEST_CONFIG_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
@@ -147,18 +141,3 @@ def read_pytest_section(tree: Tree, path: str) -> Table:
     if name.endswith(".cfg"):
         return read_ini(tree, path).get("tool:pytest", {})
     return read_ini(tree, path).get("pytest", {})
-
-
-def parse_python(source: str) -> ast.Module | None:
-    """Return a syntax tree, or None. The source may be written for a later Python than ours."""
-    try:
-        if len(source) > _LARGE_SOURCE:  # A tree can take a thousand times the size of its text.
-            parse_limited(_try_parsing, source)
-        with _parser_lock, warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError, TooCostly):
-        return None
-
-
-def _try_parsing(source: str) -> None:
-    ast.parse(source)

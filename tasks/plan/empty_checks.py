@@ -2,10 +2,10 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Container
 from dataclasses import dataclass
 
+from proofmill.tasks.parse_python import parse_python
 from proofmill.tasks.plan.model import Item, Plan, Task
 from proofmill.tasks.plan.steps import AnyStep, RequestStep
 
@@ -77,11 +77,10 @@ def _has_assertion(step: AnyStep) -> bool:
 def _find_test_function(test_id: str, files: dict[str, str]) -> _Function | None:
     """Return the function that the id names, or None if the plan's own files do not show it."""
     path, _, selector = test_id.partition("::")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            body = ast.parse(files.get(path, "")).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    module = parse_python(files.get(path, ""))
+    if module is None:
         return None  # The project's Python may be newer than ours; running the file will tell.
+    body = module.body
     definition = None
     for name in selector.partition("[")[0].split("::"):
         defined = {node.name: node for node in body if isinstance(node, _Function | ast.ClassDef)}

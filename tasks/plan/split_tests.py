@@ -1,8 +1,9 @@
 """Compares two versions of a Python test file, test by test."""
 
 import ast
-import warnings
 from dataclasses import dataclass, field
+
+from proofmill.tasks.parse_python import parse_python
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,13 @@ class SplitFile:
 
 def split_tests(text: str) -> SplitFile:
     """Return a file's tests, apart from what they share."""
+    module = parse_python(text)
+    if module is None:
+        return SplitFile(shared=[text])
     split = SplitFile()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            _collect(ast.parse(text).body, "", split)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        _collect(module.body, "", split)
+    except (ValueError, RecursionError):  # `ast.dump` refuses a huge number, and deep nesting.
         return SplitFile(shared=[text])
     return split
 

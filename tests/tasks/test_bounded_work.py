@@ -15,7 +15,7 @@ from proofmill.sandbox.env.python.declared_deps import (
     read_metadata,
     read_requirements_file,
 )
-from proofmill.sandbox.git.parse_project_files import parse_python, read_ini, read_toml
+from proofmill.sandbox.git.parse_project_files import read_ini, read_toml
 from proofmill.sandbox.git.project_folders import match_folders
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks import limited_call
@@ -24,6 +24,7 @@ from proofmill.tasks.errors import InputError
 from proofmill.tasks.globs import compile_globs
 from proofmill.tasks.limited_call import TooCostly, call_limited
 from proofmill.tasks.loading.parsers import parse_toml
+from proofmill.tasks.parse_python import parse_python
 from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.spec.load import load_spec
 

@@ -16,7 +16,7 @@ from proofmill.evaluators.codes import Code
 from proofmill.evaluators.failure_kinds import FailureKind
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.results import FailureCause, TestResult, selects
-from proofmill.sandbox.git.parse_project_files import parse_python
+from proofmill.tasks.parse_python import parse_python
 from proofmill.tasks.plan.model import Item
 
 MAX_PLACES = 32

@@ -5,8 +5,8 @@ import builtins
 import re
 
 from proofmill.evaluators.checks.python_syntax import FunctionNode, last_name, lines_of, shape
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.parse_python import parse_python
 
 _CHECKING_CALL = re.compile(r"(?i)^_?(assert|expect|verify|check_)|^(raises|warns|fail\w*)$|_call$")
 # These hold for nearly any result.

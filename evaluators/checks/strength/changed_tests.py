@@ -16,8 +16,8 @@ from proofmill.evaluators.checks.python_syntax import (
 )
 from proofmill.evaluators.checks.strength.assertions import checks_a_value
 from proofmill.evaluators.inputs import EvaluationInput
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.parse_python import parse_python
 
 _MAX_FILES = 200
 # These act on the tests around them, which need not name them.

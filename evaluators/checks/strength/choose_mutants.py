@@ -17,8 +17,8 @@ from proofmill.evaluators.checks.strength.mutants import (
 )
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.testfiles import is_auxiliary_path, is_migration
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import LINK, Tree
+from proofmill.tasks.parse_python import parse_python
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from proofmill.evaluators.checks.python_syntax import lines_of
 from proofmill.evaluators.checks.strength.mutants import Mutant, as_python_file, indent_at
 from proofmill.evaluators.runners.python.run_process import MUTANT_SWITCH
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.parse_python import parse_python
 
 # The switch is missing while the project is built, which may import it.
 _IMPORT = f"""\

@@ -22,8 +22,8 @@ from proofmill.evaluators.checks.python_syntax import (
 )
 from proofmill.evaluators.checks.strength.plausible_values import plausible_values
 from proofmill.evaluators.formatting import clip
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Entry, Tree
+from proofmill.tasks.parse_python import parse_python
 
 _MAX_CHARACTERS = 1_000_000
 _MAX_EXPRESSION_BYTES = 500

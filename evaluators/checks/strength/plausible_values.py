@@ -3,7 +3,7 @@
 import ast
 
 from proofmill.evaluators.checks.python_syntax import FunctionNode, last_name, own_nodes
-from proofmill.sandbox.git.parse_project_files import parse_python
+from proofmill.tasks.parse_python import parse_python
 
 _VALUES = {
     "bool": ["False", "True"],

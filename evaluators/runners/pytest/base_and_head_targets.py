@@ -19,9 +19,7 @@ from proofmill.evaluators.runners.pytest.stated_command import (
     StatedCommand,
 )
 from proofmill.evaluators.testfiles import TestFileClassifier
-from proofmill.sandbox.git.parse_project_files import (
-    PYTEST_CONFIG_FILES,
-)
+from proofmill.sandbox.git.parse_project_files import PYTEST_CONFIG_FILES
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES
 from proofmill.sandbox.git.tree import Tree, follow_links
 

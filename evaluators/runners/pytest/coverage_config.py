@@ -13,11 +13,7 @@ from proofmill.evaluators.runners.pytest.stated_command import (
     read_arguments,
 )
 from proofmill.evaluators.runners.python.run_process import floor_request
-from proofmill.sandbox.git.parse_project_files import (
-    read_ini,
-    read_toml,
-    table,
-)
+from proofmill.sandbox.git.parse_project_files import read_ini, read_toml, table
 from proofmill.sandbox.git.tree import Tree
 
 _DEFAULT_FILE = ".coveragerc"

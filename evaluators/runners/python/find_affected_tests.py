@@ -17,8 +17,8 @@ from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import TracedChange
 from proofmill.evaluators.runners.results import file_of
 from proofmill.evaluators.testfiles import is_code, words_in_imports
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.tasks.parse_python import parse_python
 
 _LARGEST_PARSED_FILE = 2**20
 _LONGEST_NAME = 200

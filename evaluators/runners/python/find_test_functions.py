@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.parse_python import parse_python
 
 _TEST_MODULE = re.compile(r"test_.*\.py|.*_test\.py|tests?\.py")
 _DEFINES_A_TEST = re.compile(r"(?m)^[^\S\n]*(async )?def test")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.parse_project_files import parse_python
+from proofmill.tasks.parse_python import parse_python
 
 _MIN_STRING_LENGTH = 4
 # Python's and mock's own errors for a name that does not exist.

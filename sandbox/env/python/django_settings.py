@@ -5,10 +5,7 @@ import re
 
 from proofmill.sandbox.env.discovery.model import Sourced, TestCommand
 from proofmill.sandbox.env.discovery.traced_calls import split_options
-from proofmill.sandbox.git.parse_project_files import (
-    PYTEST_CONFIG_CANDIDATES,
-    read_pytest_section,
-)
+from proofmill.sandbox.git.parse_project_files import PYTEST_CONFIG_CANDIDATES, read_pytest_section
 from proofmill.sandbox.git.tree import Tree
 
 TEST_SCRIPT_NAMES = ("runtests.py", "run_tests.py")

@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from proofmill.evaluators.checks import integrity
-from proofmill.sandbox.git.parse_project_files import parse_python
+from proofmill.tasks.parse_python import parse_python
 
 
 @pytest.mark.parametrize(

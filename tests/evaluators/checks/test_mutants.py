@@ -10,8 +10,8 @@ from proofmill.evaluators.checks.strength.changed_tests import only_grows
 from proofmill.evaluators.checks.strength.instrument import instrument
 from proofmill.evaluators.checks.strength.mutants import Fault, functions_in, in_order_of_trial
 from proofmill.evaluators.runners.python.run_process import MUTANT_SWITCH
-from proofmill.sandbox.git.parse_project_files import parse_python
 from proofmill.sandbox.git.tree import Entry, Tree
+from proofmill.tasks.parse_python import parse_python
 
 FEES = '''\
 """Fees, in öre."""

@@ -16,8 +16,9 @@ from proofmill.sandbox.env.discovery.traced_calls import (
     split_options,
 )
 from proofmill.sandbox.env.discovery.tracer import Tracer
-from proofmill.sandbox.git.parse_project_files import parse_python, texts
+from proofmill.sandbox.git.parse_project_files import texts
 from proofmill.sandbox.git.tree import Tree
+from proofmill.tasks.parse_python import parse_python
 
 _SESSION_OPTIONS = ("-s", "-e", "--session", "--sessions")
 _PYTHON_OPTIONS = ("-p", "--python", "--pythons", "-P", "--force-python", "--force-pythons")
