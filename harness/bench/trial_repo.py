@@ -13,12 +13,8 @@ from pathlib import Path
 
 from proofmill.harness.config import Layer, Options, SettingsLayers
 from proofmill.sandbox.git.command import Git, GitError
-from proofmill.sandbox.git.read_repository import (
-    WHOLE_REPOSITORY,
-    ProjectView,
-    Repository,
-    open_repository,
-)
+from proofmill.sandbox.git.read_and_write_trees import WHOLE_REPOSITORY, ProjectView
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.sandbox.git.tree import Entry, Tree, is_safe_path
 from proofmill.tasks.benchmark.model import BenchTask, TaskCheckout, TaskFile, TaskFiles, TreeEdit
 from proofmill.tasks.benchmark.task_folder import read_files

@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from proofmill.harness.config import Options, SettingsLayers
 from proofmill.sandbox.git.command import GitError, RepositoryError
 from proofmill.sandbox.git.project_folders import PROJECT_FILES
-from proofmill.sandbox.git.read_repository import WHOLE_REPOSITORY, Repository
+from proofmill.sandbox.git.read_and_write_trees import WHOLE_REPOSITORY
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Tree, folders_of
 from proofmill.tasks.errors import InputError
 

@@ -29,7 +29,8 @@ from proofmill.harness.record.run_context import RunContext, start_command
 from proofmill.harness.run.check_working_tree import check_change, edits_own_settings, plan_warnings
 from proofmill.harness.run.withhold_plan import mask_plan, withhold_plan
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.read_repository import ProjectView, Repository, open_repository
+from proofmill.sandbox.git.read_and_write_trees import ProjectView
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.globs import compile_globs
 from proofmill.tasks.settings.model import AgentSettings, Settings
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from proofmill.harness.hook.agent_settings import FORMATS, hook_entry
 from proofmill.harness.hook.agents import Agent
 from proofmill.harness.hook.edit_json import BYTE_ORDER_MARK, JsonText
-from proofmill.sandbox.git.read_repository import OWN_FOLDER, open_repository
+from proofmill.sandbox.git.command import OWN_FOLDER
+from proofmill.sandbox.git.read_repository import open_repository
 from proofmill.tasks.errors import InputError, KeyPath, error_at, format_path
 from proofmill.tasks.text_files import MAX_BYTES, MAX_SIZE, write_atomically
 

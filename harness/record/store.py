@@ -38,7 +38,7 @@ from proofmill.harness.record.migrations import migrate_events
 from proofmill.harness.record.result import PlanRevision, Result
 from proofmill.harness.record.state_from_events import RunState
 from proofmill.sandbox.cache_cap import folder_size
-from proofmill.sandbox.git.read_repository import OWN_FOLDER
+from proofmill.sandbox.git.command import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import dump_plan, load_plan
 from proofmill.tasks.plan.model import Plan

@@ -17,8 +17,9 @@ from proofmill.harness.report.junit import render_junit
 from proofmill.harness.report.markdown import render_markdown
 from proofmill.harness.report.redact_hidden_checks import redact_notes
 from proofmill.harness.report.sarif import render_sarif
+from proofmill.sandbox.git.command import OWN_FOLDER
 from proofmill.sandbox.git.own_files import OwnFiles
-from proofmill.sandbox.git.read_repository import OWN_FOLDER, Repository, open_repository
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.tasks.errors import InputError
 
 _MAX_MARKDOWN_BYTES = 60_000  # It fits in a comment on GitHub and on GitLab.

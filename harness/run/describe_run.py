@@ -11,7 +11,8 @@ from proofmill.harness.report.pull_request import DESCRIPTION_FILE, render_descr
 from proofmill.harness.report.stored_run import StoredRun, load_run
 from proofmill.harness.run.request_and_manifest import RunManifest
 from proofmill.harness.run.working_tree_base import find_working_tree_commit
-from proofmill.sandbox.git.read_repository import ProjectView, Repository
+from proofmill.sandbox.git.read_and_write_trees import ProjectView
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.text_files import write_atomically
 

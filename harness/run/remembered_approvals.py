@@ -20,7 +20,8 @@ from proofmill.evaluators.inputs import ApprovalScope, EvaluationInput, Remember
 from proofmill.evaluators.runners.results import file_of
 from proofmill.harness.record.run_context import RunContext
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.read_repository import OWN_FOLDER, Repository
+from proofmill.sandbox.git.command import OWN_FOLDER
+from proofmill.sandbox.git.read_repository import Repository
 from proofmill.sandbox.git.tree import Entry
 from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.standing import is_standing_file

@@ -15,7 +15,7 @@ from proofmill.harness.models.providers import open_model
 from proofmill.harness.roles.generator_attempt import Generator
 from proofmill.harness.run.amendment import Amendment
 from proofmill.harness.run.proposal import Prompter
-from proofmill.sandbox.git.read_repository import ProjectView
+from proofmill.sandbox.git.read_and_write_trees import ProjectView
 from proofmill.tasks.errors import InputError
 from proofmill.tasks.plan.io import parse_plan
 from proofmill.tasks.plan.model import Plan

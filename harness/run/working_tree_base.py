@@ -5,7 +5,8 @@ from collections.abc import Callable
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.harness.record.store import ATTEMPT_REFS
 from proofmill.harness.run.withhold_plan import holds_hidden_checks
-from proofmill.sandbox.git.read_repository import WHOLE_REPOSITORY, Repository, open_repository
+from proofmill.sandbox.git.read_and_write_trees import WHOLE_REPOSITORY
+from proofmill.sandbox.git.read_repository import Repository, open_repository
 from proofmill.sandbox.git.tree import Tree
 from proofmill.sandbox.git.worktree import commit_tree
 from proofmill.tasks.errors import InputError

@@ -40,9 +40,6 @@ _DEFAULT_BASES = ("origin/HEAD", "main", "master", "HEAD")
 _VERSION = re.compile(r"\d+(\.\d+)*((a|b|rc)\d+)?")
 
 
-__all__ = ["OWN_FOLDER", "WHOLE_REPOSITORY", "ProjectView", "Repository", "open_repository"]
-
-
 @contextmanager
 def open_repository(
     folder: Path, *, init: bool = False, view: ProjectView | None = None

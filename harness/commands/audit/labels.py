@@ -11,7 +11,7 @@ from pydantic import Field
 
 from proofmill.evaluators.verdict import FrozenModel
 from proofmill.harness.commands.audit.blind_sample import DecidedOutcome
-from proofmill.sandbox.git.read_repository import OWN_FOLDER
+from proofmill.sandbox.git.command import OWN_FOLDER
 from proofmill.tasks.errors import InputError
 
 LabelValue = Literal["right", "wrong", "unsure"]

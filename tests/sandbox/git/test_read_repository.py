@@ -7,7 +7,8 @@ import pytest
 
 from proofmill.sandbox.git.change import Change
 from proofmill.sandbox.git.command import RepositoryError
-from proofmill.sandbox.git.read_repository import WHOLE_REPOSITORY, ProjectView, open_repository
+from proofmill.sandbox.git.read_and_write_trees import WHOLE_REPOSITORY, ProjectView
+from proofmill.sandbox.git.read_repository import open_repository
 from support.repos import git, make_repo, write
 from support.runs import everything_in
 
