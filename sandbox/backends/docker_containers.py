@@ -33,6 +33,7 @@ from proofmill.sandbox.backends.docker_engine import (
     image_size,
     own_image,
     pull_service_image,
+    remove_container,
     remove_orphans,
 )
 from proofmill.sandbox.backends.docker_testbed import RECIPE, ImageFinder, build_testbed_image
@@ -192,11 +193,17 @@ class DockerBackend(TrackingBackend):
         return self._sandbox_image
 
     def system_layer(self, packages: Sequence[str], say: Callable[[str], None]) -> str:
-        key = cache.key_of("system", self._sandbox_image, packages)
+        def build(name: str) -> None:
+            say(f"Installing {', '.join(packages)}.")
+            build_system_image(name, self._sandbox_image, packages)
+
+        return self._ensure_layer(cache.key_of("system", self._sandbox_image, packages), build)
+
+    def _ensure_layer(self, key: str, build: Callable[[str], object]) -> str:
+        """Return the key, after calling `build` with its image's name if there is no such image."""
         with cache.lock(key):
             if not self.has_environment(key):
-                say(f"Installing {', '.join(packages)}.")
-                build_system_image(environment_image(key), self._sandbox_image, packages)
+                build(environment_image(key))
                 note_image(key, partial(_environment_size, key))
         return key
 
@@ -210,11 +217,9 @@ class DockerBackend(TrackingBackend):
                 f"The image {image} could not be pulled. Run `docker pull {image}` to see why."
             )
         key = cache.key_of("testbed", self._sandbox_image, found, RECIPE)
-        with cache.lock(key):
-            if not self.has_environment(key):
-                build_testbed_image(environment_image(key), found, self._sandbox_image)
-                note_image(key, partial(_environment_size, key))
-        return key
+        return self._ensure_layer(
+            key, lambda name: build_testbed_image(name, found, self._sandbox_image)
+        )
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
         if image:
@@ -361,7 +366,7 @@ def _wait_for_removal(client: docker.DockerClient, container_id: str) -> None:
 
 def _force_removal(client: docker.DockerClient, container_id: str) -> None:
     with suppress(DockerException, OSError):
-        client.api.remove_container(container_id, force=True)
+        remove_container(client, container_id)
 
 
 class _DockerSidecar:
@@ -462,7 +467,7 @@ class _DockerSidecar:
 
     def _remove(self) -> None:
         with suppress(SandboxError), docker_client() as client:
-            client.api.remove_container(self._id, force=True, v=True)
+            remove_container(client, self._id)
         self._ended.wait(_EXIT_SECONDS)
 
     def close(self) -> None:
