@@ -20,8 +20,8 @@ from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import AppRequirements
 from proofmill.sandbox.env.layers import Layers
 from proofmill.sandbox.exec.client import inside_source
-from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError, SandboxOptions
+from proofmill.sandbox.package_registries import clean_log, online_variables
 
 MAX_ASSETS = 200
 MAX_ASSET_BYTES = 10 * 2**20

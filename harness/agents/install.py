@@ -9,8 +9,8 @@ from proofmill.harness.agents.agent_command import CliAgent, agent_home, with_ag
 from proofmill.harness.agents.presets import Preset
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.node_and_rust import install_node
-from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import Backend, Sandbox, SandboxError
+from proofmill.sandbox.package_registries import clean_log, online_variables
 
 logger = logging.getLogger(__name__)
 

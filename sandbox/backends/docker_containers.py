@@ -39,7 +39,6 @@ from proofmill.sandbox.backends.docker_engine import (
 from proofmill.sandbox.backends.docker_testbed import RECIPE, ImageFinder, build_testbed_image
 from proofmill.sandbox.cache_cap import collect, forget_image, note_image
 from proofmill.sandbox.exec.client import Channel, SandboxClient, server_argv
-from proofmill.sandbox.exec.package_registries import clean_log, online_variables
 from proofmill.sandbox.exec.protocol import (
     CONFINED_ROOT,
     NOT_FOUND_STATUS,
@@ -52,6 +51,7 @@ from proofmill.sandbox.exec.protocol import (
     Sidecar,
     UnsupportedConfig,
 )
+from proofmill.sandbox.package_registries import clean_log, online_variables
 
 _LAYOUT = Layout(
     root=CONFINED_ROOT,

@@ -25,13 +25,8 @@ from docker.errors import APIError, DockerException, ImageNotFound
 
 from proofmill.sandbox import cache
 from proofmill.sandbox.backends.docker_ssh import SshRelay
-from proofmill.sandbox.exec.package_registries import (
-    certificates,
-    loopback_servers,
-    pip_config,
-    proxies,
-)
 from proofmill.sandbox.exec.protocol import NoEngine, SandboxError, UnsupportedConfig
+from proofmill.sandbox.package_registries import certificates, loopback_servers, pip_config, proxies
 
 logger = logging.getLogger(__name__)
 

@@ -12,12 +12,6 @@ from collections.abc import Sequence
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.install_plan import InstallPlan
 from proofmill.sandbox.env.python.installer import InstallError
-from proofmill.sandbox.exec.package_registries import (
-    clean_log,
-    crates_mirror,
-    is_outage,
-    online_variables,
-)
 from proofmill.sandbox.exec.protocol import (
     CommandResult,
     Layout,
@@ -27,6 +21,12 @@ from proofmill.sandbox.exec.protocol import (
 )
 from proofmill.sandbox.git.parse_project_files import read_toml, table
 from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.package_registries import (
+    clean_log,
+    crates_mirror,
+    is_outage,
+    online_variables,
+)
 
 _RATTLER = "py-rattler>=0.28,<0.31"
 _CONDA_SECONDS = 900

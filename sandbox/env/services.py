@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from proofmill.sandbox.env.app_requirements import ServiceSpec, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
-from proofmill.sandbox.exec.package_registries import clean_log
 from proofmill.sandbox.exec.protocol import (
     Backend,
     CommandResult,
@@ -14,6 +13,7 @@ from proofmill.sandbox.exec.protocol import (
     Sidecar,
     UnsupportedConfig,
 )
+from proofmill.sandbox.package_registries import clean_log
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,9 @@ from proofmill.sandbox.env.environments import Environments
 from proofmill.sandbox.env.python.declared_deps import PYTHON_LOCKFILES, read_metadata
 from proofmill.sandbox.env.setup_and_build import NPM_LOCKFILES, setup_inputs
 from proofmill.sandbox.exec.collect_changes import CollectedChanges
-from proofmill.sandbox.exec.package_registries import (
+from proofmill.sandbox.exec.protocol import Sandbox, SandboxOptions
+from proofmill.sandbox.git.tree import Tree, folders_of
+from proofmill.sandbox.package_registries import (
     clean_log,
     host_of,
     index_url,
@@ -26,8 +28,6 @@ from proofmill.sandbox.exec.package_registries import (
     online_variables,
     uv_variables,
 )
-from proofmill.sandbox.exec.protocol import Sandbox, SandboxOptions
-from proofmill.sandbox.git.tree import Tree, folders_of
 
 logger = logging.getLogger(__name__)
 

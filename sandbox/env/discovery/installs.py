@@ -11,10 +11,10 @@ from packaging.utils import canonicalize_name
 from proofmill.sandbox.env.discovery.model import Sourced
 from proofmill.sandbox.env.discovery.package_managers import UV_OPTIONS
 from proofmill.sandbox.env.discovery.traced_calls import UNKNOWN, Call, Context, split_options
-from proofmill.sandbox.exec.package_registries import is_pypi
 from proofmill.sandbox.git.parse_project_files import Table, read_toml, strings, table
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES
 from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.package_registries import is_pypi
 
 ALL = "*"
 _MAX_NAMES = 300

@@ -1,27 +1,27 @@
 """Reads which package indexes a project names, and which packages it binds to one of them."""
 
 import fnmatch
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
 from proofmill.sandbox.env.python.declared_deps import read_pipfile_lock, uv_source
-from proofmill.sandbox.exec.package_registries import (
+from proofmill.sandbox.git.parse_project_files import Table, entries, read_toml, strings, table
+from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.package_registries import (
     default_index,
     index_url,
     is_pypi,
     named_indexes,
     pypi_url,
+    variable_part,
+    with_login,
+    without_credentials,
 )
-from proofmill.sandbox.git.parse_project_files import Table, entries, read_toml, strings, table
-from proofmill.sandbox.git.tree import Tree
 
-_CREDENTIALS = re.compile(r"://[^/\s]*@")
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url)[ =]*(\S+)")
 _QUOTED_NAME = re.compile(r"""["']([\w.-]++)(?!\*)""")
 _MAX_PATTERNS = 100
@@ -106,25 +106,19 @@ def address_with_credentials(index: Index) -> str:
     default_name, default_url = default_index()
     if not index.url or _is_same(index.url, default_url):
         index = Index(default_url or pypi_url(), default_name)
-    name = _variable_part(index.name)
-    callers_own = {_variable_part(key): url for key, url in named_indexes().items()}
+    name = variable_part(index.name)
+    callers_own = {variable_part(key): url for key, url in named_indexes().items()}
     if not name or not _is_same(index.url, callers_own.get(name, index.url)):
         return index.url
     for prefix in ("UV_INDEX", "POETRY_HTTP_BASIC"):
-        user = os.environ.get(f"{prefix}_{name}_USERNAME", "")
-        password = os.environ.get(f"{prefix}_{name}_PASSWORD", "")
-        if user or password:
-            credentials = f"{quote(user, safe='')}:{quote(password, safe='')}"
-            return _CREDENTIALS.sub("://", index.url).replace("://", f"://{credentials}@", 1)
+        address = with_login(index.url, f"{prefix}_{name}")
+        if address:
+            return address
     return callers_own.get(name, index.url)
 
 
-def _variable_part(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "_", name).upper()
-
-
 def _is_same(url: str, other: str) -> bool:
-    return _CREDENTIALS.sub("://", url).rstrip("/") == _CREDENTIALS.sub("://", other).rstrip("/")
+    return without_credentials(url).rstrip("/") == without_credentials(other).rstrip("/")
 
 
 def _index(url: object, name: object = "", *, is_flat: bool = False) -> Index:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.indexes import Index, Indexes, address_with_credentials
 from proofmill.sandbox.env.python.install_plan import InstallPlan
-from proofmill.sandbox.exec.package_registries import certificates, clean_log, uv_variables
 from proofmill.sandbox.exec.protocol import (
     CONFINED_ROOT,
     CommandResult,
@@ -17,6 +16,7 @@ from proofmill.sandbox.exec.protocol import (
     SandboxError,
     UnsupportedConfig,
 )
+from proofmill.sandbox.package_registries import certificates, clean_log, uv_variables
 
 logger = logging.getLogger(__name__)
 

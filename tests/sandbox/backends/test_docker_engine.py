@@ -21,7 +21,6 @@ from proofmill.sandbox.backends import docker_engine
 from proofmill.sandbox.backends.docker_containers import DockerBackend, environment_image
 from proofmill.sandbox.backends.docker_engine import docker_client
 from proofmill.sandbox.backends.registry import open_backend
-from proofmill.sandbox.exec.package_registries import online_variables
 from proofmill.sandbox.exec.protocol import (
     NoEngine,
     SandboxError,
@@ -29,6 +28,7 @@ from proofmill.sandbox.exec.protocol import (
     UnsupportedConfig,
 )
 from proofmill.sandbox.exec.tunnel import open_tunnel
+from proofmill.sandbox.package_registries import online_variables
 from proofmill.tasks.plan.model import Item
 from proofmill.tasks.settings.model import Settings
 from support.backends import require

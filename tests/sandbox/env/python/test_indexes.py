@@ -20,8 +20,8 @@ from proofmill.sandbox.env.python.indexes import (
 )
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides, InstallPlan
 from proofmill.sandbox.env.python.installer import InstallError, refuse_new_variables
-from proofmill.sandbox.exec.package_registries import pypi_url
 from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.package_registries import pypi_url
 from support.backends import require
 
 URL = "https://inner.invalid/simple"

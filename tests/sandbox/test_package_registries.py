@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from proofmill.sandbox.exec import package_registries
+from proofmill.sandbox import package_registries
 from support.repos import write
 
 
@@ -135,6 +135,7 @@ def test_npm_runs_an_install_script_only_if_the_command_opts_in(ignoring, comman
     assert subprocess.check_output(argv, env=told) == b"ran\n" * runs
 
 
-def test_a_log_loses_its_colours_and_a_registrys_password():
-    log = "\x1b[31merror\x1b[0m at https://me:secret@corp.example/simple\n"
+@pytest.mark.parametrize("password", ["secret", "se@cret"])
+def test_a_log_loses_its_colours_and_a_registrys_password(password):
+    log = f"\x1b[31merror\x1b[0m at https://me:{password}@corp.example/simple\n"
     assert package_registries.clean_log(log) == "error at https://***@corp.example/simple"

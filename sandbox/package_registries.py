@@ -47,7 +47,7 @@ _HOST_BUNDLE_VARIABLES = ("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CU
 _SANDBOX_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_URL_CREDENTIALS = re.compile(r"://[^/@\s]+@")
+_URL_CREDENTIALS = re.compile(r"://[^/\s]*@")
 _OUTAGE = re.compile(
     r"\b(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENETUNREACH|ENOSPC|E5\d\d|E40[137])\b"
     r"|UNABLE_TO_(GET_ISSUER|VERIFY)|SELF_SIGNED_CERT|No space left on device"
@@ -117,6 +117,24 @@ def clean_log(log: str) -> str:
 def host_of(url: str) -> str:
     """Return an address's host and port, without its credentials."""
     return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def without_credentials(url: str) -> str:
+    return _URL_CREDENTIALS.sub("://", url)
+
+
+def with_login(url: str, prefix: str) -> str | None:
+    """Return the address with the login in PREFIX_USERNAME and PREFIX_PASSWORD, if there is one."""
+    login = [os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
+    if not any(login):
+        return None
+    credentials = ":".join(quote(part, safe="") for part in login)
+    return without_credentials(url).replace("://", f"://{credentials}@", 1)
+
+
+def variable_part(index_name: str) -> str:
+    """Return an index's name as the names of its variables spell it."""
+    return re.sub(r"[^A-Za-z0-9]", "_", index_name).upper()
 
 
 def proxies(host_alias: str = "") -> dict[str, str]:
@@ -297,11 +315,8 @@ def pip_config() -> str:
     name, url = default_index()
     if not url:
         return ""
-    prefix = f"UV_INDEX_{re.sub(r'[^A-Za-z0-9]', '_', name).upper()}"
-    login = [os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
-    if any(login) and not _URL_CREDENTIALS.search(url):
-        credentials = ":".join(quote(part, safe="") for part in login)
-        url = url.replace("://", f"://{credentials}@", 1)
+    if not _URL_CREDENTIALS.search(url):
+        url = with_login(url, f"UV_INDEX_{variable_part(name)}") or url
     trusted_hosts = uv_variables().get("UV_INSECURE_HOST", "").split()
     if url.startswith("http://"):  # Unlike uv, pip would ignore it.
         trusted_hosts.append(host_of(url))
