@@ -20,6 +20,7 @@ from proofmill.sandbox import cache
 from proofmill.sandbox.backends.base import TrackingBackend
 from proofmill.sandbox.cache_cap import discard_folder, share_files
 from proofmill.sandbox.exec.protocol import (
+    OLDEST_PYTHON_MINOR,
     Sandbox,
     SandboxError,
     SandboxOptions,
@@ -28,7 +29,6 @@ from proofmill.sandbox.exec.protocol import (
 )
 
 _ENVIRONMENTS = "environments"
-_OLDEST_PYTHON_MINOR = 9
 _CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome")
 # Globs under the user's home folder.
 _MANAGED_PYTHONS = (".pyenv/versions/3*/bin", ".local/share/uv/python/cpython-3*/bin")
@@ -59,7 +59,7 @@ def find_interpreters() -> dict[str, str]:
 
     interpreters = {f"{sys.version_info.major}.{sys.version_info.minor}": str(own_python())}
     for minor in sorted(by_minor):
-        if minor >= _OLDEST_PYTHON_MINOR:
+        if minor >= OLDEST_PYTHON_MINOR:
             interpreters.setdefault(f"3.{minor}", by_minor[minor])
     return interpreters
 

@@ -18,6 +18,8 @@ NOT_FOUND_STATUS = 127
 """The status with which a shell reports a missing program."""
 CONFINED_ROOT = "/sandbox"
 """`Layout.root` wherever a sandbox has a file system of its own."""
+OLDEST_PYTHON_MINOR = 9
+"""Our code in a sandbox needs this release of Python 3, or a later one."""
 _T = TypeVar("_T")
 
 

@@ -7,12 +7,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from proofmill.sandbox.env.discovery.model import FROM_DEFAULT, Sourced, minor_of
 from proofmill.sandbox.env.python.declared_deps import ProjectMetadata, read_metadata
+from proofmill.sandbox.exec.protocol import OLDEST_PYTHON_MINOR
 from proofmill.sandbox.git.project_folders import workspace_members
 from proofmill.sandbox.git.tree import Tree
 
 _PLAIN_VERSION = re.compile(r"(3\.\d{1,3})(\.\d+)?")
-# Our code beside the tests needs 3.9.
-_FETCHED_VERSIONS = [f"3.{minor}" for minor in range(9, 30)]
+_FETCHED_VERSIONS = [f"3.{minor}" for minor in range(OLDEST_PYTHON_MINOR, 30)]
 
 
 def minor_version(text: str) -> str | None:

@@ -7,10 +7,9 @@ from proofmill.sandbox.env.discovery.model import minor_of
 from proofmill.sandbox.env.python.declared_deps import name_of
 from proofmill.sandbox.env.python.installer import InstalledPackages, write_path_hook
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
-from proofmill.sandbox.exec.protocol import Sandbox, UnsupportedConfig
+from proofmill.sandbox.exec.protocol import OLDEST_PYTHON_MINOR, Sandbox, UnsupportedConfig
 
 _SECONDS = 300
-_OLDEST_MINOR = 9
 
 
 def adopt_image_python(sandbox: Sandbox, image: str) -> tuple[str, InstalledPackages]:
@@ -26,10 +25,10 @@ def adopt_image_python(sandbox: Sandbox, image: str) -> tuple[str, InstalledPack
         raise UnsupportedConfig(
             f"The Python in the image {image} cannot be used: {result.output[-500:]}"
         ) from None
-    if minor_of(answer["python"]) < _OLDEST_MINOR:
+    if minor_of(answer["python"]) < OLDEST_PYTHON_MINOR:
         raise UnsupportedConfig(
             f"The image {image} has Python {answer['python']}, and proofmill needs "
-            f"3.{_OLDEST_MINOR} or later."
+            f"3.{OLDEST_PYTHON_MINOR} or later."
         )
     write_path_hook(sandbox, answer["site"])
     versions = {name_of(name): version for name, version in answer["versions"].items()}
