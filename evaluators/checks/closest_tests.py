@@ -180,9 +180,7 @@ def _confirm(
 def _with_time_limit(inputs: EvaluationInput, seconds: float) -> EvaluationInput:
     settings = inputs.settings
     limit = min(seconds, settings.checks.pytest.timeout or settings.timeout or seconds)
-    pytest = settings.checks.pytest.model_copy(update={"timeout": limit})
-    checks = settings.checks.model_copy(update={"pytest": pytest})
-    return replace(inputs, settings=settings.model_copy(update={"checks": checks}))
+    return replace(inputs, settings=settings.with_test_timeout(limit))
 
 
 def _failures_in(run: TestRun) -> dict[str, TestResult]:

@@ -205,10 +205,8 @@ def _build_fails(context: CheckContext, environment: Environment) -> bool:
 
 def _run_briefly(context: CheckContext, environment: Environment, tests: list[str]) -> TestRun:
     """Run some of the base's tests on the base, without waiting long for one that hangs."""
-    settings = context.input.settings
-    pytest = settings.checks.pytest.model_copy(update={"timeout": _BRIEF_SECONDS})
-    checks = settings.checks.model_copy(update={"pytest": pytest})
-    inputs = replace(context.input, settings=settings.model_copy(update={"checks": checks}))
+    settings = context.input.settings.with_test_timeout(_BRIEF_SECONDS)
+    inputs = replace(context.input, settings=settings)
     runners = python_runners(inputs, environment, environment)
     if isinstance(runners, Check) or runners.base is None:
         return TestRun()

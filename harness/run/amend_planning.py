@@ -7,7 +7,7 @@ from functools import cached_property
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import join_truncated, pluralize
 from proofmill.evaluators.plan_validation import PlanTrial
-from proofmill.evaluators.runners.results import selects
+from proofmill.evaluators.runners.results import any_selects, file_of
 from proofmill.harness.record.events import AmendmentPlanned, ChecksAmended, accepted_claims
 from proofmill.harness.record.result import PlanRevision
 from proofmill.harness.review.plan_review import PlanReviewer
@@ -195,7 +195,7 @@ class AmendmentPlanning(PlanningPhase):
         for task in [*difference.old.tasks, *plan.tasks]:
             if any(item.key in changing for item in task.checklist):
                 tests += own_tests.get(task.key, ())
-        return [test for test in tests if test.partition("::")[0] in base]
+        return [test for test in tests if file_of(test) in base]
 
     def _retired_by_task(self, plan: Plan) -> dict[str, list[str]]:
         """Return each task to build, with the tests that it may change."""
@@ -210,7 +210,7 @@ class AmendmentPlanning(PlanningPhase):
     def _needs_no_confirmation(self, test: str, plan: Plan) -> bool:
         """Return whether a retired test belongs to what changes, or was confirmed before."""
         known = [*self._amendment.earlier.confirmed_retires, *self._outdated_tests(plan)]
-        return any(selects(selector, test) for selector in known)
+        return any_selects(known, test)
 
     def _lock(self, plan: Plan, *, approved: bool) -> Plan:
         earlier = self._amendment.earlier

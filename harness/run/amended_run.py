@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from proofmill.evaluators.runners.results import selects
+from proofmill.evaluators.runners.results import any_selects
 from proofmill.evaluators.testfiles import classify_tree
 from proofmill.harness.record.events import PlanLocked
 from proofmill.harness.record.state_from_events import RunState
@@ -184,7 +184,7 @@ def _written_tests(old: Tree, new: Tree, settings: Settings, plan: Plan) -> list
         before = split_tests(old.text(path)).tests
         for name, source in split_tests(new.text(path)).tests.items():
             test = f"{path}::{name}"
-            is_retired = any(selects(selector, test) for selector in plan.all_retired)
+            is_retired = any_selects(plan.all_retired, test)
             if name not in before or (is_retired and before[name] != source):
                 written.append(test)
     return written

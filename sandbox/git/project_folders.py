@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proofmill.sandbox.git.command import Git
 from proofmill.sandbox.git.parse_project_files import read_toml, strings, table
-from proofmill.sandbox.git.tree import Entry, Tree
+from proofmill.sandbox.git.tree import Entry, Tree, top_folder
 
 PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 PROJECT_FILES = ("proofmill.toml", *PACKAGING_FILES, "manage.py")
@@ -26,7 +26,7 @@ def find_project_folder(git: Git, start: Path) -> Path:
 
     list_files = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     python_files = git.fields(*list_files, "--", "*.py", "requirements*.txt")
-    top_names = {path.partition("/")[0] for path in python_files}
+    top_names = {top_folder(path) for path in python_files}
     if len(top_names) == 1:
         only_folder = top / top_names.pop()
         if _is_project(only_folder):

@@ -52,6 +52,11 @@ class Entry:
         return Entry(mode, sha, lambda: data)
 
 
+def top_folder(path: str) -> str:
+    """Return the first part of a path: `a` for `a/b/c`."""
+    return path.partition("/")[0]
+
+
 def folders_of(path: str) -> Iterator[str]:
     """Yield the folders above a path, innermost first: `a/b` and then `a`, for `a/b/c`."""
     while True:

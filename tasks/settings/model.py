@@ -469,6 +469,12 @@ class Settings(InputModel):
         checks = self.checks.model_copy(update={"mutants": mutants})
         return self.model_copy(update={"checks": checks})
 
+    def with_test_timeout(self, seconds: float) -> Self:
+        """Return a copy with another time limit for a run of the Python tests."""
+        pytest = self.checks.pytest.model_copy(update={"timeout": seconds})
+        checks = self.checks.model_copy(update={"pytest": pytest})
+        return self.model_copy(update={"checks": checks})
+
     def caller_only_keys(self) -> list[str]:
         """Return the keys that are set here and that only the caller may set."""
         return [key for key in CALLER_ONLY_SETTINGS if self.is_set(key)]

@@ -22,6 +22,7 @@ from proofmill.evaluators.runners.results import (
     FailureCause,
     TestResult,
     TestRun,
+    any_selects,
     file_of,
     selects,
 )
@@ -69,13 +70,9 @@ def run_pytest_items(context: ItemContext, items: Sequence[Item]) -> Iterator[Ch
         elif with_base_fixtures and not context.policy.accepts("tests"):
             result = _needs_changed_fixtures_result(context, item, with_base_fixtures)
         else:
-            ran = [test for test in head.run.tests if _is_named_by(item, test)]
+            ran = [test for test in head.run.tests if any_selects(item.pytest or (), test)]
             result = item_passed(item, f"{pluralize(len(ran), 'test')} passed")
         yield replace(result, test_runs=runs)
-
-
-def _is_named_by(item: Item, test: str) -> bool:
-    return any(selects(selector, test) for selector in item.pytest or ())
 
 
 def _has_edited_fixtures(context: ItemContext, selectors: list[str]) -> bool:

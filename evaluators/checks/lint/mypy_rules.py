@@ -20,7 +20,7 @@ from proofmill.evaluators.checks.lint.linter import (
 )
 from proofmill.evaluators.checks.lint.linter_usage import LinterUsage, is_named_in_tasks
 from proofmill.evaluators.checks.lint.mypy_config import MypyConfig, find_config
-from proofmill.evaluators.checks.lint.run_mypy import MypyCache, MypyScan, top_folder
+from proofmill.evaluators.checks.lint.run_mypy import MypyCache, MypyScan
 from proofmill.evaluators.checks.lint.stated_lint_calls import (
     LintCall,
     OptionSyntax,
@@ -31,7 +31,7 @@ from proofmill.evaluators.checks.lint.stated_lint_calls import (
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.discovery.model import ProjectStatements
 from proofmill.sandbox.git.change import Change
-from proofmill.sandbox.git.tree import Tree, follow_links
+from proofmill.sandbox.git.tree import Tree, follow_links, top_folder
 
 _REPORTS = "any-exprs cobertura-xml html linecount linecoverage lineprecision txt xml xslt-html"
 _DROPPED_WITH_VALUE = (

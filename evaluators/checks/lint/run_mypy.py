@@ -26,11 +26,12 @@ from proofmill.evaluators.checks.lint.stated_lint_calls import (
     run_call,
 )
 from proofmill.evaluators.formatting import clip
+from proofmill.evaluators.pytest_config import find_module_files
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.python.declared_deps import parse_requirement
 from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
 from proofmill.sandbox.git.project_folders import package_folders, subtree
-from proofmill.sandbox.git.tree import Tree, folders_of, is_safe_path
+from proofmill.sandbox.git.tree import Tree, folders_of, is_safe_path, top_folder
 
 logger = logging.getLogger(__name__)
 
@@ -341,10 +342,6 @@ class MypyScan:
         ]
 
 
-def top_folder(path: str) -> str:
-    return path.partition("/")[0]
-
-
 def _mypy_program(sandbox: Sandbox, config: MypyConfig, base: Tree) -> list[str]:
     """Return the command that starts mypy.
 
@@ -358,18 +355,13 @@ def _mypy_program(sandbox: Sandbox, config: MypyConfig, base: Tree) -> list[str]
         if plugin.endswith(".py") and plugin in base:
             folder, name = posixpath.split(plugin)
             own_plugins.append(([folder, *roots], name.removesuffix(".py")))
-        elif any(_has_module(base, root, plugin) for root in roots):
+        elif find_module_files(base, [plugin], roots):
             own_plugins.append((roots, plugin))
     if not own_plugins:
         return [python, "-I", "-m", "mypy"]
     _copy_python_files(sandbox, base, copy)
     imports = [([f"{copy}/{each}" for each in folders], name) for folders, name in own_plugins]
     return [python, "-I", "-c", _RUN_WITH_PLUGINS, json.dumps(imports)]
-
-
-def _has_module(tree: Tree, root: str, module: str) -> bool:
-    path = posixpath.normpath(posixpath.join(root, module.replace(".", "/")))
-    return f"{path}.py" in tree or f"{path}/__init__.py" in tree
 
 
 def _copy_python_files(sandbox: Sandbox, tree: Tree, folder: str) -> None:
@@ -413,7 +405,7 @@ def installed_roots(tree: Tree, targets: Sequence[str], modules: Sequence[str]) 
     for root in _import_roots(tree):
         if is_in_targets(root, targets) or any(is_in_targets(target, [root]) for target in targets):
             continue
-        has_module = any(_has_module(tree, root, module) for module in modules)
+        has_module = bool(find_module_files(tree, modules, [root]))
         if has_module or any(is_in_targets(path, [root]) for path in typed):
             roots.append(root)
     return roots

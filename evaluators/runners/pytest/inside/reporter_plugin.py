@@ -21,7 +21,15 @@ from ...python.inside.body_watcher import (
     watch_test_case_parts,
 )
 from ...python.inside.line_recorders import LineRecorder
-from ...python.inside.report import HangTimer, Send, TestFilter, print_now, shorten, swap_doctests
+from ...python.inside.report import (
+    HangTimer,
+    Send,
+    TestFilter,
+    print_now,
+    report_disabled_assertions,
+    shorten,
+    swap_doctests,
+)
 from .options_plugin import HookWrapper
 from .tripwires import CanaryTests, CollectedBody, find_disabled_assertions
 
@@ -184,8 +192,7 @@ class ReporterPlugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self._timer.restart()
-        for name in find_disabled_assertions():
-            self._send("tampered", reason=f"{name} no longer fails")
+        report_disabled_assertions(self._send, find_disabled_assertions())
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_unconfigure(self) -> HookWrapper:

@@ -22,7 +22,7 @@ import pytest
 from _pytest import runner
 
 from ...python.inside.disabled_assertions import find_silent_assertions
-from ...python.inside.report import Send
+from ...python.inside.report import Send, report_passed_canary
 
 _ASSERTING_NAMES = ("assert", "raises", "warns", "fail")
 
@@ -140,7 +140,7 @@ class CanaryTests:
                 runner.call_and_report(canary, "teardown", log=False, nextitem=None)
 
     def _report_pass(self) -> None:
-        self._send("tampered", reason="a test that must fail was reported as passed")
+        report_passed_canary(self._send)
 
 
 @contextlib.contextmanager

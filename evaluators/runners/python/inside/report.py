@@ -43,6 +43,15 @@ def open_report(request: dict[str, Any], process: str) -> Send:
     return send
 
 
+def report_passed_canary(send: Send) -> None:
+    send("tampered", reason="a test that must fail was reported as passed")
+
+
+def report_disabled_assertions(send: Send, names: Iterable[str]) -> None:
+    for name in names:
+        send("tampered", reason=f"{name} no longer fails")
+
+
 def print_now(text: str) -> None:
     """Write to the log, after all that has been printed so far."""
     with contextlib.suppress(Exception):

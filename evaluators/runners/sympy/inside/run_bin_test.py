@@ -15,7 +15,15 @@ from functools import partial
 from typing import Any
 
 from ...python.inside.body_watcher import BodyWatcher
-from ...python.inside.report import HangTimer, Send, TestFilter, open_report, shorten
+from ...python.inside.report import (
+    HangTimer,
+    Send,
+    TestFilter,
+    open_report,
+    report_disabled_assertions,
+    report_passed_canary,
+    shorten,
+)
 from ...python.inside.run_program import flush_output, run_program, wrap_method
 from .tripwires import canary_passes, find_disabled_assertions, watch
 
@@ -27,8 +35,9 @@ def main(request: dict[str, Any]) -> None:
     sys.path.insert(0, request["work"])
     reporter.install(importlib.import_module(f"{request['package']}.runtests"))
     status, error = run_program(request["program"], request["args"])
-    for name in find_disabled_assertions(importlib.import_module(f"{request['package']}.pytest")):
-        send("tampered", reason=f"{name} no longer fails")
+    report_disabled_assertions(
+        send, find_disabled_assertions(importlib.import_module(f"{request['package']}.pytest"))
+    )
     flush_output()
     if error:
         exit_now(1)
@@ -85,7 +94,7 @@ class Reporter:
         run_file(path)
         self._path = ""
         if canary_passes(runner, run_file, self._request["scratch"]):
-            self._send("tampered", reason="a test that must fail was reported as passed")
+            report_passed_canary(self._send)
 
     def _select(self, matches: Any, runner: Any, function: Any) -> bool:
         """Give a test its id, and say whether it is to run. Tests come in their running order."""

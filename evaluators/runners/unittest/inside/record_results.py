@@ -11,7 +11,12 @@ from functools import partial
 from typing import Any
 
 from ...python.inside.body_watcher import BodyWatcher
-from ...python.inside.report import HangTimer, Send, shorten
+from ...python.inside.report import (
+    HangTimer,
+    Send,
+    report_passed_canary,
+    shorten,
+)
 from .naming import class_name, stands_for_module
 from .tripwires import body_of, canary_passes, stop_watching, watch
 
@@ -108,8 +113,7 @@ class SuiteRun:
             objection = stop_watching(self._test, self._watcher)
             self._results.report("result", self._conclude(objection), test=self._test_id)
             if self._test_id in self._last_in_file and canary_passes(type(self._test).__module__):
-                reason = "a test that must fail was reported as passed"
-                self._results.send("tampered", reason=reason)
+                report_passed_canary(self._results.send)
             self._results.send("finish", test=self._test_id)
             self._previous_id = self._test_id
         self._test = None

@@ -15,7 +15,14 @@ from ...python.inside.body_watcher import watch_test_case_parts
 from ...python.inside.disabled_assertions import find_silent_assertions
 from ...python.inside.measure_coverage import enforce_coverage_floor, measure_coverage
 from ...python.inside.opened_files import OpenedFiles
-from ...python.inside.report import HangTimer, Send, TestFilter, open_report, swap_doctests
+from ...python.inside.report import (
+    HangTimer,
+    Send,
+    TestFilter,
+    open_report,
+    report_disabled_assertions,
+    swap_doctests,
+)
 from ...python.inside.run_program import flush_output, run_program, wrap_method
 from ...python.inside.try_mutants import with_mutants
 from .naming import TestNames, is_suite, log_names, stands_for_module, tests_in
@@ -41,8 +48,9 @@ def main(request: dict[str, Any]) -> None:
 
     reporter.report_deselected()
     reporter.report_case_files()
-    for name in find_silent_assertions({"fail": partial(unittest.TestCase().fail, "on purpose")}):
-        send("tampered", reason=f"{name} no longer fails")
+    report_disabled_assertions(
+        send, find_silent_assertions({"fail": partial(unittest.TestCase().fail, "on purpose")})
+    )
     is_unexplained = status not in (0, _NO_TESTS_STATUS) and not reporter.results.failures
     if request["has_gates"] and error:
         send("gate", name="exception", message=f"the test command raised {error}")
