@@ -55,3 +55,8 @@ def describe_error(error: BaseException) -> str:
     if error.filename:
         return f"The disk is full ({error.strerror}). Free some space under {error.filename}."
     return f"The disk is full ({error.strerror}). Free some space."
+
+
+def describe_bug(error: BaseException) -> str:
+    """Return the message for an unexpected error. The caller ends its last sentence."""
+    return f"A fault in proofmill itself ({error!r:.300}). Please report it"

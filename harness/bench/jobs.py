@@ -19,7 +19,12 @@ from proofmill.harness.bench.trial_repo import PatchError, TrialRepo
 from proofmill.harness.bench.trial_runner import ScriptedGenerator, oracle_generator
 from proofmill.harness.bench.variants import ORACLE, Variant
 from proofmill.harness.config import Layer
-from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
+from proofmill.harness.errors import (
+    INFRASTRUCTURE_ERRORS,
+    INPUT_ERRORS,
+    describe_bug,
+    describe_error,
+)
 from proofmill.tasks.benchmark.model import BenchTask, TreeEdit
 from proofmill.tasks.errors import InputError
 
@@ -97,4 +102,4 @@ def job_error_message(error: Exception, output: Path) -> str:
         return clip(describe_error(error))
     log = "".join(traceback.format_exception(error))
     (output / "fault.log").write_bytes(log.encode(errors="replace"))
-    return f"Internal error in proofmill ({error!r:.300}). Please report it, with fault.log."
+    return f"{describe_bug(error)}, with fault.log."

@@ -13,7 +13,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
+from proofmill.harness.errors import (
+    INFRASTRUCTURE_ERRORS,
+    INPUT_ERRORS,
+    describe_bug,
+    describe_error,
+)
 from proofmill.harness.record.result import ExitCode, Result
 from proofmill.harness.report.safe_terminal_writer import Screen
 
@@ -97,7 +102,7 @@ def _describe_failure(error: BaseException) -> tuple[int, str, object]:
 
 def _report_bug(error: BaseException) -> str:
     """Save the traceback of an unexpected error to a file, and return a message that names it."""
-    message = f"A fault in proofmill itself ({error!r:.300}). Please report it"
+    message = describe_bug(error)
     try:
         with tempfile.NamedTemporaryFile(prefix="proofmill-", suffix=".log", delete=False) as log:
             log.write("".join(traceback.format_exception(error)).encode(errors="replace"))

@@ -25,10 +25,15 @@ def missed_deadline_message(seconds: float) -> str:
 def _cause_of(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "The hook was interrupted."
-    from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
+    from proofmill.harness.errors import (
+        INFRASTRUCTURE_ERRORS,
+        INPUT_ERRORS,
+        describe_bug,
+        describe_error,
+    )
     from proofmill.harness.escape_and_fit_text import clip_printable
 
     if isinstance(error, (*INPUT_ERRORS, *INFRASTRUCTURE_ERRORS)):
         return clip_printable(describe_error(error), 2000)
     logger.debug("A fault in the hook", exc_info=error)
-    return f"A fault in proofmill itself ({error!r:.300}). Please report it; --verbose shows more."
+    return f"{describe_bug(error)}; --verbose shows more."

@@ -14,6 +14,7 @@ from proofmill.harness.record.store import (
     read_events,
     record_folders,
     reject_damaged_record,
+    slug_of,
 )
 from proofmill.harness.report.stored_run import StoredRun, load_run
 from proofmill.sandbox.git.read_repository import Repository, open_repository
@@ -76,8 +77,8 @@ def _newest_first(repository: Repository, command: str) -> Iterator[StoredRun]:
 
 def _is_current(repository: Repository, stored: StoredRun, serving_since: float) -> bool:
     """Return whether the tool `check` would now judge the same tree, base and plan."""
-    _, _, title = stored.started.run.rpartition("-")[0].partition("-")
-    if title not in ("hook", "mcp"):  # The command may have had approvals, or other settings.
+    # The command `check` may have had approvals, or other settings.
+    if slug_of(stored.started.run) not in ("hook", "mcp"):
         return False
     lock = read_lock(repository)
     locked_now = load_plan(lock.file).digest if lock else None

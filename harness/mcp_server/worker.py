@@ -11,7 +11,12 @@ from pydantic import BaseModel
 
 from proofmill.harness.api_events import ProgressEvent, ProgressRelay, silence_log
 from proofmill.harness.config import Options
-from proofmill.harness.errors import INFRASTRUCTURE_ERRORS, INPUT_ERRORS, describe_error
+from proofmill.harness.errors import (
+    INFRASTRUCTURE_ERRORS,
+    INPUT_ERRORS,
+    describe_bug,
+    describe_error,
+)
 from proofmill.harness.escape_and_fit_text import clip_printable
 from proofmill.harness.mcp_server.answers import StartedRun
 from proofmill.harness.mcp_server.check_and_lock import check_work, lock_agents_plan
@@ -127,7 +132,7 @@ def main() -> None:
     except KeyboardInterrupt:
         connection.fail("The call was interrupted.")
     except Exception as error:
-        connection.fail(f"A fault in proofmill itself ({error!r:.300}). Please report it.")
+        connection.fail(f"{describe_bug(error)}.")
         raise
 
 

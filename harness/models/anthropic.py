@@ -28,7 +28,7 @@ from proofmill.harness.models.prices import listed_window
 from proofmill.harness.models.protocol import (
     Json,
     Reply,
-    StopReason,
+    ReplyStopReason,
     TokenUsage,
     ToolCall,
     ToolResult,
@@ -88,7 +88,7 @@ _DELTA_FIELDS = {
     "signature_delta": "signature",
     "input_json_delta": "partial_json",
 }
-_EARLY_STOPS: dict[str, StopReason] = {
+_EARLY_STOPS: dict[str, ReplyStopReason] = {
     "max_tokens": "truncated",
     "pause_turn": "truncated",
     "schema_enforcement_failed": "truncated",

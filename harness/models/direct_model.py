@@ -32,7 +32,7 @@ from proofmill.harness.models.failures import RequestFailure
 from proofmill.harness.models.protocol import (
     Json,
     Reply,
-    StopReason,
+    ReplyStopReason,
     TokenUsage,
     ToolCall,
     ToolResult,
@@ -283,7 +283,7 @@ def _has_ended(response: messages.ModelResponse) -> bool:
     return response.finish_reason == "content_filter" or bool(details.get("finish_reason"))
 
 
-def _early_stop(response: messages.ModelResponse) -> StopReason | None:
+def _early_stop(response: messages.ModelResponse) -> ReplyStopReason | None:
     if response.finish_reason == "content_filter":
         return "refused"
     if response.finish_reason in ("length", "error"):

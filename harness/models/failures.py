@@ -33,7 +33,7 @@ _HISTORY = re.compile(
 # AWS echoes the request whose signature it rejects.
 _AWS_SESSION_TOKEN = re.compile(r"(?<=x-amz-security-token:)\S+")
 
-FailureKind = Literal[
+RequestFailureKind = Literal[
     "transient",
     "fatal",
     "bad_credentials",
@@ -49,7 +49,7 @@ FailureKind = Literal[
 class RequestFailure(Exception):
     """A request to a model service failed. Only a `transient` failure is retried as it was."""
 
-    kind: FailureKind
+    kind: RequestFailureKind
     message: str = ""
     retry_after: float = 0.0
     said: str = ""
@@ -134,7 +134,7 @@ def classify(response: ErrorResponse, model: str, endpoint: Endpoint) -> Request
 
 def _diagnose_account(
     response: ErrorResponse, endpoint: Endpoint
-) -> tuple[FailureKind, str] | None:
+) -> tuple[RequestFailureKind, str] | None:
     """Return the kind and the fix of a fault in the credentials, the credit or the workspace."""
     status = response.usual_status or response.status
     key = endpoint.key_variable
@@ -149,7 +149,7 @@ def _diagnose_account(
     return None
 
 
-def _diagnose_request(response: ErrorResponse, model: str) -> tuple[FailureKind, str] | None:
+def _diagnose_request(response: ErrorResponse, model: str) -> tuple[RequestFailureKind, str] | None:
     """Return the kind and the fix of a fault that the service finds in what was sent."""
     status = response.usual_status or response.status
     # The model's own name may hold any of the words, as `qwen3-thinking` does.
@@ -173,7 +173,7 @@ def _diagnose_request(response: ErrorResponse, model: str) -> tuple[FailureKind,
 
 def _diagnose_status(
     response: ErrorResponse, model: str, endpoint: Endpoint
-) -> tuple[FailureKind, str]:
+) -> tuple[RequestFailureKind, str]:
     status = response.usual_status or response.status
     is_model_missing = status == 404 and _is_about_the_model(response.message, model, endpoint)
     if is_model_missing or _NO_SUCH_MODEL.search(response.code):

@@ -3,8 +3,9 @@
 import math
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 
+from proofmill.harness.models.call_on_thread import call_on_thread
 from proofmill.harness.models.protocol import Model, Reply, ToolSpec, UserTurn
 
 _POLL_SECONDS = 0.1
@@ -27,16 +28,9 @@ class InterruptibleModel:
         tools: Sequence[ToolSpec],
         seconds: float = math.inf,
     ) -> Reply:
-        future: Future[Reply] = Future()
-
-        def ask() -> None:
-            try:
-                future.set_result(self._model.complete(system, turns, tools, seconds))
-            except BaseException as error:
-                future.set_exception(error)
-
-        if not self._interrupted.is_set():
-            threading.Thread(target=ask, daemon=True).start()
+        if self._interrupted.is_set():
+            raise KeyboardInterrupt
+        future = call_on_thread(lambda: self._model.complete(system, turns, tools, seconds))
         while not future.done():
             if self._interrupted.is_set():
                 raise KeyboardInterrupt

@@ -10,7 +10,7 @@ from proofmill.tasks.settings.model import Effort
 Json = dict[str, Any]
 
 # "truncated": some of the reply did not arrive whole, as when it reached the output limit.
-StopReason = Literal["done", "tools", "truncated", "refused", "context_full", "out_of_time"]
+ReplyStopReason = Literal["done", "tools", "truncated", "refused", "context_full", "out_of_time"]
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Reply:
 
     text: str
     calls: tuple[ToolCall, ...]
-    stop: StopReason
+    stop: ReplyStopReason
     usage: TokenUsage
     raw: Sequence[Json]
     context_tokens: int = 0

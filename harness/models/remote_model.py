@@ -7,13 +7,14 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import tenacity
 
+from proofmill.harness.models.call_on_thread import call_on_thread
 from proofmill.harness.models.context_window import known_window, request_tokens, tokens_in
 from proofmill.harness.models.endpoint import Endpoint
 from proofmill.harness.models.failures import RequestFailure
@@ -23,7 +24,7 @@ from proofmill.harness.models.protocol import (
     Json,
     ModelError,
     Reply,
-    StopReason,
+    ReplyStopReason,
     TokenUsage,
     ToolCall,
     ToolResult,
@@ -72,7 +73,7 @@ def parse_arguments(text: str) -> Json | None:
     return value
 
 
-def trusted_parts(parts: list[T], early_stop: StopReason | None) -> list[T]:
+def trusted_parts(parts: list[T], early_stop: ReplyStopReason | None) -> list[T]:
     """Return the parts of a reply whose tool calls may be run."""
     if early_stop in ("refused", "context_full"):
         return []
@@ -82,8 +83,8 @@ def trusted_parts(parts: list[T], early_stop: StopReason | None) -> list[T]:
 
 
 def stop_reason_of(
-    early_stop: StopReason | None, calls: Sequence[ToolCall], *, has_malformed_call: bool
-) -> StopReason:
+    early_stop: ReplyStopReason | None, calls: Sequence[ToolCall], *, has_malformed_call: bool
+) -> ReplyStopReason:
     """Return why a reply ended. A malformed call counts as one that was cut off."""
     if early_stop:
         return early_stop
@@ -255,16 +256,12 @@ class RemoteModel(ABC):
 
     def _before_deadline(self, request: Callable[[], T], deadline: float) -> T:
         """Make the request on a thread: the SDKs hide pings, and so may not return for hours."""
-        future: Future[T] = Future()
 
-        def work() -> None:
-            try:
-                with self._translating_errors():
-                    future.set_result(request())
-            except BaseException as error:
-                future.set_exception(error)
+        def make_request() -> T:
+            with self._translating_errors():
+                return request()
 
-        threading.Thread(target=work, daemon=True).start()
+        future = call_on_thread(make_request)
         while not future.done():
             seconds_left = deadline - time.monotonic()
             if seconds_left <= 0:

@@ -367,6 +367,11 @@ def _create_folder(runs: Path, title: str) -> Path:
             return folder
 
 
+def slug_of(name: str) -> str:
+    """Return the part of a record's name that comes from its title."""
+    return name.rpartition("-")[0].partition("-")[2]
+
+
 def _remove_old_checks(git_common_dir: Path, newest: Path) -> None:
     """Remove the least recently used records of `check` and `pr` that exceed the caps."""
     if not _is_check(newest):

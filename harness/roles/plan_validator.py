@@ -23,6 +23,7 @@ from proofmill.tasks.loading.document import Document
 from proofmill.tasks.loading.lenient_model import load_model
 from proofmill.tasks.plan.io import plan_from_data
 from proofmill.tasks.plan.model import Plan
+from proofmill.tasks.plan.untrusted_settings import forbidden_variables
 from proofmill.tasks.settings.model import SETUP_KEYS, Settings
 from proofmill.tasks.spec.model import Spec
 from proofmill.tasks.spec.plan_coverage import coverage_gaps
@@ -154,8 +155,7 @@ class PlanValidator:
 
 def _refuse_test_variables(plan: Plan) -> None:
     """Raise `InputError` for variables that could change how the project's own tests run."""
-    env = plan.settings.env if plan.settings else {}
-    names = [name for name in env if name.startswith(("PYTEST", "PYTHON"))]
+    names = forbidden_variables(plan)
     if names:
         raise InputError(f"A plan for this spec may not set {join_truncated(names)} in `env`.")
 
