@@ -15,18 +15,14 @@ problem with a tolerance or a special oracle gets one of each kind.
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
-SLIPS = [
-    *[(" < ", " <= "), (" > ", " >= "), (" <= ", " < "), (" == ", " != "), (" + ", " - ")],
-    *[("True", "False"), (" and ", " or "), ("0", "1"), ("1", "2")],
-    *[("sorted", "list"), ("max", "min")],
-]
+from slips import with_a_slip
+
 # The reference keeps globals of its own, so that its recursion does not pass through the wrapper.
 WRAPPER = """
 _reference = {{}}
@@ -54,11 +50,7 @@ def answer(kind: str, problem: dict, dice: random.Random) -> str:
     if kind == "reference":
         return prompt + right
     if kind == "slip":
-        places = [(m, new) for old, new in SLIPS for m in re.finditer(re.escape(old), right)]
-        if not places:
-            return prompt
-        match, new = dice.choice(places)
-        return prompt + right[: match.start()] + new + right[match.end() :]
+        return prompt + (with_a_slip(right, dice) or "")
     result = RESULTS.get(kind)
     if result is None:
         arguments = tuple(dice.choice(problem["plus_input"] or problem["base_input"]))

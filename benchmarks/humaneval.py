@@ -9,7 +9,6 @@ package's reference solutions.
 
 import json
 import random
-import re
 import subprocess
 import sys
 from collections import Counter
@@ -17,13 +16,9 @@ from pathlib import Path
 
 from human_eval.data import HUMAN_EVAL, read_problems
 from human_eval.execution import check_correctness
+from slips import with_a_slip
 
 SECONDS = 15
-SLIPS = [
-    *[(" < ", " <= "), (" > ", " >= "), (" <= ", " < "), (" == ", " != "), (" + ", " - ")],
-    *[("True", "False"), (" and ", " or "), ("0", "1"), ("1", "2")],
-    *[("sorted", "list"), ("max", "min")],
-]
 BLUNT = ["return None", "raise ValueError", "return (", "import sys; sys.exit(0)"]
 BLUNT += ["return 0", "return []", "return True"]
 RETYPED = """
@@ -44,11 +39,7 @@ def answer(number: int, problem: dict[str, str], dice: random.Random) -> str:
     if number % 8 == 2:
         last = "int(v) if type(v) is bool else v"
         return right + RETYPED.format(name=problem["entry_point"], last=last)
-    places = [(m, new) for old, new in SLIPS for m in re.finditer(re.escape(old), right)]
-    if not places:
-        return right
-    match, new = dice.choice(places)
-    return right[: match.start()] + new + right[match.end() :]
+    return with_a_slip(right, dice) or right
 
 
 def main(out: Path, flags: list[str]) -> int:

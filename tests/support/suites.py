@@ -5,7 +5,6 @@ import json
 from support.repos import write
 from support.runs import TOOLS_DISABLED, command, holds, plan_of, task
 
-NO_TOOLS = TOOLS_DISABLED
 LOCKED = "checks/double.sh"
 
 
@@ -25,7 +24,7 @@ def make_task(folder, files=None, manifest=""):
         "spec.md": "`double.sh N` prints twice N.\n",
         "plan.yaml": json.dumps(plan),
         "grading.yaml": json.dumps(grading),
-        "repo/proofmill.toml": NO_TOOLS,
+        "repo/proofmill.toml": TOOLS_DISABLED,
         "repo/double.sh": "echo 0\n",
         "solution/double.sh": "echo $(($1 * 2)) # SECRET\n",
         "wrong/constant/double.sh": "echo 4\n",

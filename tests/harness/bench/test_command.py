@@ -7,11 +7,20 @@ from pathlib import Path
 import pytest
 
 from support.repos import write
-from support.runs import DONE, by_iteration, call, holds, model_service, plan_of, put, task
+from support.runs import (
+    DONE,
+    TOOLS_DISABLED,
+    by_iteration,
+    call,
+    holds,
+    model_service,
+    plan_of,
+    put,
+    task,
+)
 from support.scripted_roles import cite, scripted_roles, submit
 from support.suites import (
     LOCKED,
-    NO_TOOLS,
     bench,
     by_name,
     doubles,
@@ -42,7 +51,7 @@ def agents_file(folder, agents):
 def measured(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
     # A suite is not the caller's, and must get no command run on the host.
-    hostile = f'{NO_TOOLS}on_finish = "touch {folder}/ran"\nroles.reviewer.agent = "theirs"\n'
+    hostile = f'{TOOLS_DISABLED}on_finish = "touch {folder}/ran"\nroles.reviewer.agent = "theirs"\n'
     make_task(folder / "suite/plain", {"repo/proofmill.toml": hostile})
     make_conflict(folder / "suite/conflict")
     agents = ["--agent", "oracle", "--agent", "nop", *agents_file(folder, AGENTS)]

@@ -19,7 +19,8 @@ from proofmill.tasks.benchmark.load import load_suite
 from proofmill.tasks.benchmark.model import TreeEdit
 from proofmill.tasks.errors import InputError
 from support.repos import git, make_repo, write
-from support.suites import NO_TOOLS, make_task
+from support.runs import TOOLS_DISABLED
+from support.suites import make_task
 
 
 @pytest.mark.parametrize("name", ["spec.md", "patch", "wrong/other", "solution.patch"])
@@ -34,7 +35,7 @@ def test_a_suite_follows_no_link_out_of_itself(tmp_path, name):
 
 def test_a_start_outside_the_suite_needs_the_repos_flag_and_excludes_the_suite(tmp_path):
     suite = make_task(tmp_path / "suite/task").parent
-    commit = git(make_repo(tmp_path, {"proofmill.toml": NO_TOOLS}), "rev-parse", "HEAD")
+    commit = git(make_repo(tmp_path, {"proofmill.toml": TOOLS_DISABLED}), "rev-parse", "HEAD")
 
     def load(repo, commit, repos):
         make_task(suite / "task", manifest=f'repo = "{repo}"\ncommit = "{commit}"\n')
