@@ -31,7 +31,7 @@ from proofmill.tasks.plan.model import Plan
 from proofmill.tasks.plan.validate import ordered_tasks
 
 NO_CHANGES_NOTE = Note(
-    code=Code.NO_CHANGES, text="No changes against the base, so all existing problems are reported"
+    code=Code.NO_CHANGES, text="No changes against the base, so existing problems are reported too"
 )
 _NAME_A_BASE = "To judge commits that are already made, name the base that they left with --base"
 

@@ -137,9 +137,12 @@ class _LintCheck:
         findings = [self._finding(issue, evidence) for issue in issues]
         if not issues:
             findings = self.blind_spots(old, new)
+        has_baseline = self.scans.has_baseline
         if self.scans.excused_files:
             files = join_truncated(sorted(self.scans.excused_files))
-            text = f"New {name} errors that do not count, in {files}"
+            text = f"{name} errors that do not count, in {files}"
+            if has_baseline:
+                text = f"New {text}"
             self.notes.append(Note(code=Code.LINT_ERRORS_EXCUSED, text=text, not_checked=True))
         if new.left_out:
             text = f"{name} had to leave out {join_truncated(new.left_out)}"
@@ -148,7 +151,7 @@ class _LintCheck:
         if outside:
             text = f"The project does not point {name} at {join_truncated(outside)}"
             self.notes.append(Note(code=Code.LINT_FILES_SKIPPED, text=text, not_checked=True))
-        return self.result(_summarize(old, new, len(issues)), findings)
+        return self.result(_summarize(old, new, len(issues), has_baseline), findings)
 
     def blind_spots(self, old: Scan, new: Scan) -> list[Finding]:
         """Return the reasons why a scan that shows no new issue is still no pass."""
@@ -230,8 +233,9 @@ class _LintCheck:
         )
 
 
-def _summarize(old: Scan, new: Scan, counted: int) -> str:
-    summary = pluralize(counted, "new error") if counted else "no new errors"
+def _summarize(old: Scan, new: Scan, counted: int, has_baseline: bool) -> str:
+    noun = "new error" if has_baseline else "error"
+    summary = pluralize(counted, noun) if counted else f"no {noun}s"
     others = len(new.issues) - counted
     known = min(others, len(old.issues))
     parts = []
