@@ -14,7 +14,7 @@ from dataclasses import replace
 from proofmill.evaluators.check_context import CheckContext, CheckResult, EnvironmentPair
 from proofmill.evaluators.checks.tests.check import check_tests
 from proofmill.evaluators.checks.tests.findings import describe_result
-from proofmill.evaluators.checks.tests.runs import RepeatableRun
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip
 from proofmill.evaluators.runners.protocol import RunOptions

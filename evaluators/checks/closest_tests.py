@@ -16,8 +16,9 @@ from proofmill.evaluators.check_context import (
     CheckResult,
     WholeRunWatcher,
 )
+from proofmill.evaluators.checks.tests.baseline import failure_reporter
 from proofmill.evaluators.checks.tests.findings import finding_for_test, name_failure
-from proofmill.evaluators.checks.tests.runs import RepeatableRun, failure_reporter
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunOptions, TestRunners
 from proofmill.evaluators.runners.python.find_affected_tests import trace_changes

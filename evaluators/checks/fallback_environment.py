@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from proofmill.evaluators.check_context import CheckContext, CheckResult
+from proofmill.evaluators.checks.tests.baseline import Baseline
 from proofmill.evaluators.checks.tests.check import check_tests
-from proofmill.evaluators.checks.tests.runs import Baseline
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import RunnerChoice, RunOptions, TestRunner
 from proofmill.evaluators.runners.python_runners import python_runners

@@ -7,7 +7,7 @@ from proofmill.evaluators.check_context import CheckResult
 from proofmill.evaluators.checks.items.checklist import ItemContext, item_passed
 from proofmill.evaluators.checks.tests.findings import describe_result, finding_for_test
 from proofmill.evaluators.checks.tests.marker_failures import fails_by_markers
-from proofmill.evaluators.checks.tests.runs import RepeatableRun
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, pluralize
 from proofmill.evaluators.runners.protocol import RunOptions

@@ -6,7 +6,8 @@ It compares up to three runs:
     regression  the base's tests, fixtures and settings on the change's source
     base        the base's tests on the base's source, to tell old failures from new
 
-`runs` makes them, `compare` sorts the tests by their results, and `findings` words the outcome.
+`runs` makes them, `baseline` caches the base's, and `reruns` tries failed tests again.
+`compare` sorts the tests by their results, and `findings` words the outcome.
 `same_failure` decides whether a failure is old, and `unjudged_changes` whether tests that run on
 neither side matter to the change. `gates` judges a run as a whole. Start in `check`.
 """

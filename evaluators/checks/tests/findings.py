@@ -6,7 +6,8 @@ from functools import partial
 
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.tests.compare import ChangedFailure, Comparison
-from proofmill.evaluators.checks.tests.runs import ComparedRuns, RepeatableRun
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
+from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.checks.tests.same_failure import Failure, without_noise
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.formatting import clip, join_truncated, last_line, pluralize

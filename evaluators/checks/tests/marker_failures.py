@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from proofmill.evaluators.checks.tests.runs import ComparedRuns, RepeatableRun
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
+from proofmill.evaluators.checks.tests.runs import ComparedRuns
 from proofmill.evaluators.runners.results import StopCause, TestRun, file_of
 
 # A flaky test would have to pass and fail in turn this many times, to be taken for such a test.

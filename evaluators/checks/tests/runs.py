@@ -1,26 +1,24 @@
-"""Make the runs that the test check compares, cache the base's, and run failed tests again.
+"""Make the runs that the test check compares.
 
-Which runs are made follows from the two trees and the settings. The cache only saves repeating
-a run of the base: it is read after the decision that the run is needed, and never before.
+Which runs are made follows from the two trees and the settings, and never from the cache.
 """
 
 import logging
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-
-from pydantic import BaseModel, ValidationError
+from functools import partial
 
 from proofmill.evaluators.check_context import CheckContext
+from proofmill.evaluators.checks.tests.baseline import RESTARTS, Baseline, failure_reporter
 from proofmill.evaluators.checks.tests.compare import (
     has_only_other_ids,
     is_clean,
     misses_a_measure,
     needs_base_results,
 )
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
 from proofmill.evaluators.inputs import EvaluationInput
 from proofmill.evaluators.runners.protocol import (
     LineRecording,
@@ -29,242 +27,13 @@ from proofmill.evaluators.runners.protocol import (
     TestRunner,
     TestRunners,
 )
-from proofmill.evaluators.runners.results import TestRun, any_selects, file_of
-from proofmill.sandbox import cache
-from proofmill.sandbox.env.app_requirements import SetupFailure
+from proofmill.evaluators.runners.results import TestRun, file_of
 from proofmill.sandbox.env.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
 
-_RESTARTS = 5
-_RERUNS = 5
-_RERUNS_OF_OLD_FAILURES = 2
-_RERUNS_TO_SHOW_OLD_FLAKINESS = 20
-_RERUNS_TO_SHOW_CHANCE = 5
-# If more tests than this fail, each gets only one rerun.
-_FEW_FAILURES = 5
-_MOST_FAILURES_RERUN = 100
-
 _REGRESSION = "regression"
-_ON_BASE = "tests on the base"
-
-_CACHE_KIND = "baselines"
-# Raise this when a cached run would read differently, even if only in the wording of a crash.
-_CACHE_FORMAT = 6
-_SETTINGS_THAT_AFFECT_TESTS = {"env", "limits", "services", "build", "test_paths", "timeout"}
-
-
-@dataclass(frozen=True)
-class RepeatableRun:
-    """A finished run, with the means to run some of its tests again."""
-
-    runner: TestRunner
-    workspace: Workspace
-    options: RunOptions
-    run: TestRun
-    evidence: str = ""
-    """Where the run's log is kept."""
-    on_rerun: Callable[[int, int, int], None] | None = None
-    """Is told how many tests run again, which attempt that is, and how many there may be."""
-
-    def find_passing_alone(self, tests: Collection[str], times: int = _RERUNS) -> set[str]:
-        """Run those of the tests that failed again, and return those that then pass."""
-        failed = set(tests).intersection(self.run.with_outcome("failed"))
-        candidates = sorted(failed.difference(self.run.crashed_tests()))[:_MOST_FAILURES_RERUN]
-        if len(candidates) > _FEW_FAILURES:
-            times = 1
-        return self._rerun_until_seen(candidates, {True}, times)
-
-    def find_flaky(self, tests: Collection[str]) -> set[str]:
-        """Return those of the tests that both pass and fail when they run alone.
-
-        One that always fails alone is not flaky: it needs the tests before it.
-        """
-        known = [test for test in tests if test in self.run.tests]
-        return self._rerun_until_seen(known, {True, False}, _RERUNS_TO_SHOW_OLD_FLAKINESS)
-
-    def announce_rerun(self, tests: Collection[str], number: int, most: int) -> None:
-        """Show that these tests run again, and which of at most how many reruns that is."""
-        if self.on_rerun:
-            self.on_rerun(len(tests), number, most)
-
-    def rerun(self, tests: Collection[str], attempt: int, *, with_markers: bool = False) -> TestRun:
-        """Run some tests by themselves, with another seed for each attempt."""
-        logger.debug("Rerun %d of %d tests", attempt, len(tests))
-        options = replace(
-            self.options,
-            only=tests,
-            changed_lines={},
-            seed=attempt,
-            restarts=0,
-            parallel=False,
-            progress=None,
-            on_failure=None,
-        )
-        if with_markers:
-            options = replace(options, changed_lines=self.options.changed_lines)
-        return self.runner.run(self.workspace, options)
-
-    def _rerun_until_seen(self, tests: list[str], wanted: set[bool], times: int) -> set[str]:
-        """Return the tests that showed each wanted value of `ok` within `times` more runs."""
-        seen: dict[str, set[bool]] = {test: set() for test in tests}
-        undecided = tests
-        for attempt in range(1, times + 1):
-            if not undecided:
-                break
-            self.announce_rerun(undecided, attempt, times)
-            run = self.rerun(undecided, attempt)
-            for test in undecided:
-                if test in run.tests and not run.tampering:
-                    seen[test].add(run.tests[test].ok)
-            undecided = [test for test in undecided if not wanted <= seen[test]]
-            if run.stop:
-                break  # Each further try could take a whole time limit.
-        return set(tests).difference(undecided)
-
-
-class _CacheEntry(BaseModel):
-    """A run of the base, exactly as it was observed."""
-
-    run: TestRun
-    pass_alone: list[str] | None = None
-    """None until the tests that failed have run again."""
-
-
-class Baseline:
-    """What is known of the base's tests on the base: nothing, their names, or their results."""
-
-    def __init__(self, context: CheckContext, runner: TestRunner, workspace: Workspace) -> None:
-        self.run = TestRun()
-        self.has_results = False
-        self.pass_alone: list[str] = []
-        """The tests that failed, and then passed when they ran alone."""
-        self.setup_failures: list[SetupFailure] = []
-        """What was broken around the tests, such as a service that was down."""
-        self._runner = runner
-        self._workspace = workspace
-        self._settings = context.input.settings
-        progress = partial(context.artifacts.advanced, _ON_BASE)
-        self._options = RunOptions(restarts=_RESTARTS, progress=progress)
-        self._on_rerun = partial(context.artifacts.rerunning, _ON_BASE)
-        self._is_timed = False
-
-    @cached_property
-    def cached_failures(self) -> set[str]:
-        """The tests and files that the cache knows to fail. No verdict may depend on them."""
-        entry = _read_cache(self._cache_key(self._options))
-        if entry is None:
-            return set()
-        return set(entry.run.failures)
-
-    def collect(self) -> None:
-        """List the base's tests, without running them."""
-        self._load(RunOptions(collect_only=True), use_cache=True)
-
-    def run_whole(self) -> None:
-        """Get the result of every test."""
-        if not self.has_results:
-            self._load(self._options, use_cache=True)
-            self.has_results = True
-
-    def measure_duration(self) -> None:
-        """Make sure that the base ran in this evaluation, since the cache holds no durations."""
-        if not self._is_timed:
-            self._load(self._options, use_cache=False)
-            self.has_results = True
-
-    def find_flaky(self, tests: Collection[str]) -> set[str]:
-        """Return those of the tests that are flaky on the base."""
-        return self._repeatable(self._options, self.run).find_flaky(tests)
-
-    def reruns(self, tests: Collection[str]) -> Iterator[TestRun]:
-        """Yield a few more runs of some tests, to show how their failures vary by chance."""
-        repeatable = self._repeatable(self._options, self.run)
-        selected = sorted(tests)[:_MOST_FAILURES_RERUN]
-        for attempt in range(1, _RERUNS_TO_SHOW_CHANCE + 1):
-            repeatable.announce_rerun(selected, attempt, _RERUNS_TO_SHOW_CHANCE)
-            run = repeatable.rerun(selected, attempt)
-            yield run
-            if run.stop:
-                return  # Each further try could take a whole time limit.
-
-    def _repeatable(self, options: RunOptions, run: TestRun) -> RepeatableRun:
-        return RepeatableRun(self._runner, self._workspace, options, run, on_rerun=self._on_rerun)
-
-    def _load(self, options: RunOptions, *, use_cache: bool) -> None:
-        """Take the run from the cache, or make it.
-
-        It is stored before its failures run again, so that an interrupted check keeps it.
-        """
-        key = self._cache_key(options)
-        with cache.lock(key), closing(self._workspace):
-            entry = _read_cache(key)
-            if entry is None or not use_cache:
-                entry = _CacheEntry(run=self._observe(options))
-                self._store(key, entry)
-            if entry.pass_alone is None and entry.run.with_outcome("failed"):
-                observed = self._repeatable(options, entry.run)
-                passing = observed.find_passing_alone(entry.run.tests, _RERUNS_OF_OLD_FAILURES)
-                entry.pass_alone = sorted(passing)
-                self._store(key, entry)
-        self.run = entry.run
-        self.pass_alone = entry.pass_alone or []
-
-    def _observe(self, options: RunOptions) -> TestRun:
-        logger.info("Running the base (collect only: %s)", options.collect_only)
-        run = self._runner.run(self._workspace, options)
-        self._is_timed = not options.collect_only
-        self.setup_failures = [each for each in self._workspace.failures if each.has_inputs]
-        return run
-
-    def _store(self, key: str, entry: _CacheEntry) -> None:
-        """Cache a run if it reached its end, and its setup worked."""
-        if not entry.run.stop and not self.setup_failures:
-            _write_cache(key, entry)
-
-    def _cache_key(self, options: RunOptions) -> str:
-        environment = self._workspace.environment
-        return cache.key_of(
-            _CACHE_FORMAT,
-            options.collect_only,
-            self._runner.tree.digest(),
-            self._runner.fingerprint(),
-            [environment.key, environment.version, sorted(environment.install_plan.local)],
-            environment.statements.steps and environment.statements.steps.value,
-            self._settings.model_dump(mode="json", include=_SETTINGS_THAT_AFFECT_TESTS),
-        )
-
-
-def failure_reporter(context: CheckContext, base: TestRunner | None) -> Callable[[str, str], None]:
-    """Return the `on_failure` that shows a failing test, unless it is hidden or expected."""
-    inputs = context.input
-    left_out = [*inputs.locked_files, *inputs.retired]
-    baseline = None
-    if base and inputs.has_baseline:
-        workspace = context.runtime.workspace(context.base_environment, base.tree)  # Never opened.
-        baseline = Baseline(context, base, workspace)
-
-    def report(test: str, message: str) -> None:
-        if any_selects(left_out, test) or (baseline and test in baseline.cached_failures):
-            return
-        context.artifacts.failing(test, message)
-
-    return report
-
-
-def _read_cache(key: str) -> _CacheEntry | None:
-    try:
-        entry = _CacheEntry.model_validate(cache.load_json(_CACHE_KIND, key))
-    except ValidationError:
-        return None
-    logger.debug("The cache holds the base's run %s", key)
-    return entry
-
-
-def _write_cache(key: str, entry: _CacheEntry) -> None:
-    content = entry.model_dump(mode="json", exclude={"run": {"seconds", "log"}})
-    cache.store_json(_CACHE_KIND, key, content)
 
 
 @dataclass(frozen=True)
@@ -440,7 +209,7 @@ def _head_options(context: CheckContext) -> RunOptions:
     restarts = 0
     # A crash is a failure, so what follows it matters only if the crash can be excused.
     if context.policy.accepts("tests") or context.policy.remembered or context.input.retired:
-        restarts = _RESTARTS
+        restarts = RESTARTS
     return RunOptions(
         skip=_tests_left_to_items(context.input),
         changed_lines=context.input.changed_source,

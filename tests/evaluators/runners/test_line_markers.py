@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from proofmill.evaluators.checks.tests.marker_failures import fails_by_markers
-from proofmill.evaluators.checks.tests.runs import RepeatableRun
+from proofmill.evaluators.checks.tests.reruns import RepeatableRun
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.pytest.base_and_head_targets import head_target

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from proofmill.evaluators.checks.tests import runs
+from proofmill.evaluators.checks.tests import baseline, runs
 from proofmill.evaluators.codes import Code
 from proofmill.evaluators.runners.pytest import runner
 from proofmill.sandbox import cache
@@ -87,7 +87,7 @@ def cached_runs():
 
 def test_a_clean_change_runs_each_test_once_and_caches_no_result(changed, executions, monkeypatch):
     stored = []
-    monkeypatch.setattr(runs, "_write_cache", lambda key, entry: stored.append(entry.run))
+    monkeypatch.setattr(baseline, "_write_cache", lambda key, entry: stored.append(entry.run))
 
     result = check(changed(HARMLESS))
 
