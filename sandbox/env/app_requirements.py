@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from proofmill.sandbox.exec.protocol import (
-    NOT_FOUND_STATUS,
-)
+from proofmill.sandbox.exec.protocol import NOT_FOUND_STATUS
 
 
 @dataclass(frozen=True)

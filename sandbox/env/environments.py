@@ -26,20 +26,13 @@ from proofmill.sandbox.env.python.choose_python import (
     stated_versions,
     supported_range,
 )
-from proofmill.sandbox.env.python.declared_deps import (
-    ProjectMetadata,
-    name_of,
-    read_metadata,
-)
+from proofmill.sandbox.env.python.declared_deps import ProjectMetadata, name_of, read_metadata
 from proofmill.sandbox.env.python.install_plan import (
     EnvironmentOverrides,
     InstallPlan,
     InstallPlanError,
 )
-from proofmill.sandbox.env.python.installer import (
-    InstalledPackages,
-    InstallError,
-)
+from proofmill.sandbox.env.python.installer import InstalledPackages, InstallError
 from proofmill.sandbox.exec.protocol import Backend, SandboxError, SandboxOptions
 from proofmill.sandbox.git.tree import Tree
 from proofmill.tasks.limited_call import TooCostly, parse_limited

@@ -13,11 +13,7 @@ from dataclasses import replace
 
 from proofmill.sandbox.env.app_requirements import AppRequirements, SetupFailure
 from proofmill.sandbox.exec.client import INSIDE_PACKAGE, inside_source
-from proofmill.sandbox.exec.protocol import (
-    CommandResult,
-    Sandbox,
-    SandboxError,
-)
+from proofmill.sandbox.exec.protocol import CommandResult, Sandbox, SandboxError
 from proofmill.sandbox.git.tree import FILE, Tree
 from proofmill.sandbox.package_registries import clean_log, is_outage, online_variables
 from proofmill.tasks.globs import compile_globs

@@ -11,12 +11,7 @@ from proofmill.evaluators.check_context import CheckContext, CheckResult
 from proofmill.evaluators.checks.lint.comparison import ScanComparison
 from proofmill.evaluators.checks.lint.custom_tool import CustomTool
 from proofmill.evaluators.checks.lint.hidden_issues import HiddenIssues
-from proofmill.evaluators.checks.lint.linter import (
-    Linter,
-    LintIssue,
-    Scan,
-    ScanFailure,
-)
+from proofmill.evaluators.checks.lint.linter import Linter, LintIssue, Scan, ScanFailure
 from proofmill.evaluators.checks.lint.linter_usage import LinterUsage
 from proofmill.evaluators.checks.lint.mypy_rules import Mypy
 from proofmill.evaluators.checks.lint.ruff import Ruff

@@ -13,10 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from proofmill.evaluators.check_context import CheckContext
 from proofmill.evaluators.checks.tests.reruns import MOST_FAILURES_RERUN, RepeatableRun
-from proofmill.evaluators.runners.protocol import (
-    RunOptions,
-    TestRunner,
-)
+from proofmill.evaluators.runners.protocol import RunOptions, TestRunner
 from proofmill.evaluators.runners.results import TestRun, any_selects
 from proofmill.sandbox import cache
 from proofmill.sandbox.env.app_requirements import SetupFailure

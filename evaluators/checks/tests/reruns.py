@@ -4,10 +4,7 @@ import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from proofmill.evaluators.runners.protocol import (
-    RunOptions,
-    TestRunner,
-)
+from proofmill.evaluators.runners.protocol import RunOptions, TestRunner
 from proofmill.evaluators.runners.results import TestRun
 from proofmill.sandbox.env.workspace import Workspace
 

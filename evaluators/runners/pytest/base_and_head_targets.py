@@ -11,13 +11,8 @@ from proofmill.evaluators.pytest_config import (
     read_config,
     root_of,
 )
-from proofmill.evaluators.runners.pytest.coverage_config import (
-    restore_coverage_config,
-)
-from proofmill.evaluators.runners.pytest.stated_command import (
-    PLAIN_COMMAND,
-    StatedCommand,
-)
+from proofmill.evaluators.runners.pytest.coverage_config import restore_coverage_config
+from proofmill.evaluators.runners.pytest.stated_command import PLAIN_COMMAND, StatedCommand
 from proofmill.evaluators.testfiles import TestFileClassifier
 from proofmill.sandbox.git.parse_project_files import PYTEST_CONFIG_FILES
 from proofmill.sandbox.git.project_folders import PACKAGING_FILES

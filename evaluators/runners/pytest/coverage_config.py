@@ -3,9 +3,7 @@
 import posixpath
 from typing import Any
 
-from proofmill.evaluators.pytest_config import (
-    PytestRoot,
-)
+from proofmill.evaluators.pytest_config import PytestRoot
 from proofmill.evaluators.runners.pytest.stated_command import (
     Argument,
     StatedCommand,

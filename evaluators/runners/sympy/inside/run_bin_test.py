@@ -35,9 +35,8 @@ def main(request: dict[str, Any]) -> None:
     sys.path.insert(0, request["work"])
     reporter.install(importlib.import_module(f"{request['package']}.runtests"))
     status, error = run_program(request["program"], request["args"])
-    report_disabled_assertions(
-        send, find_disabled_assertions(importlib.import_module(f"{request['package']}.pytest"))
-    )
+    helpers = importlib.import_module(f"{request['package']}.pytest")
+    report_disabled_assertions(send, find_disabled_assertions(helpers))
     flush_output()
     if error:
         exit_now(1)

@@ -11,12 +11,7 @@ from functools import partial
 from typing import Any
 
 from ...python.inside.body_watcher import BodyWatcher
-from ...python.inside.report import (
-    HangTimer,
-    Send,
-    report_passed_canary,
-    shorten,
-)
+from ...python.inside.report import HangTimer, Send, report_passed_canary, shorten
 from .naming import class_name, stands_for_module
 from .tripwires import body_of, canary_passes, stop_watching, watch
 

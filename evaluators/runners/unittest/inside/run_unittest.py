@@ -48,9 +48,8 @@ def main(request: dict[str, Any]) -> None:
 
     reporter.report_deselected()
     reporter.report_case_files()
-    report_disabled_assertions(
-        send, find_silent_assertions({"fail": partial(unittest.TestCase().fail, "on purpose")})
-    )
+    probes = {"fail": partial(unittest.TestCase().fail, "on purpose")}
+    report_disabled_assertions(send, find_silent_assertions(probes))
     is_unexplained = status not in (0, _NO_TESTS_STATUS) and not reporter.results.failures
     if request["has_gates"] and error:
         send("gate", name="exception", message=f"the test command raised {error}")
