@@ -386,3 +386,13 @@ def test_without_mypy_the_first_model_passes_and_an_unknown_base_does_not(tmp_pa
     result = lint(tmp_path, "mypy", {"depot/models.py": MODEL}, {"depot/models.py": MODEL + added})
 
     assert found(result) == [("lint-error", "depot/models.py:8")]
+
+
+def test_with_no_change_no_error_is_called_new(tmp_path):
+    base = {"depot/models.py": f"{MODEL}class Box(db.Model): ...\n\n\n{WRONG}"}
+
+    result = lint(tmp_path, "mypy", base, {})
+
+    summaries = {check.key: check.summary for check in result.checks}
+    assert summaries["mypy"].startswith("1 error (1 excused")
+    assert "mypy errors that do not count, in depot/models.py" in result.not_checked
