@@ -34,18 +34,18 @@ def _rows(prepared: Prepared) -> Iterator[Row]:
         edit()
         return seconds(lambda: must(PROOFMILL, "check", cwd=prepared.repo))
 
-    def plain(options: str) -> float:
+    def plain(tests: str) -> float:
         edit()
         said: list[str] = []
-        command = f"{package.pytest} {options}; mypy .; ruff check --no-fix ."
+        command = f"{tests}; mypy .; ruff check --no-fix ."
         taken = seconds(lambda: said.append(prepared.plain_output(command)))
-        if not re.search(r"\d+ passed", said[0]):
-            sys.exit(f"pytest did not get through {package}:\n{said[0][-2000:]}")
+        if not re.search(r"\d+ passed|Ran \d+ tests", said[0]):
+            sys.exit(f"The tests did not get through {package}:\n{said[0][-2000:]}")
         return taken
 
-    contestants = [check, partial(plain, "")]
-    if package.coverage_options:
-        contestants.append(partial(plain, package.coverage_options))
+    contestants = [check, partial(plain, package.pytest)]
+    if package.with_coverage:
+        contestants.append(partial(plain, package.with_coverage))
     check()  # The first installs the dependencies. The second, in `in_turns`, starts the standby.
     ours, baseline, *with_coverage = in_turns(_ROUNDS, *contestants)
     what = f"`check` after an edit to {package}"
@@ -54,7 +54,8 @@ def _rows(prepared: Prepared) -> Iterator[Row]:
     target = _TARGET_IF_LONG if baseline >= _LONG_SECONDS else _TARGET_IF_SHORT
     yield Row(what, ours, baseline, "s", "at most", target)
     for taken in with_coverage:
-        yield Row("The same, against its own `pytest --cov`", ours, taken, "s", "at most", None)
+        what = "The same, against its own test command, with coverage"
+        yield Row(what, ours, taken, "s", "at most", None)
 
 
 def measure(folder: Path) -> Iterator[Row]:

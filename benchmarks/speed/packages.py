@@ -29,8 +29,8 @@ class Package:
     """The one in `module` that gets a new line."""
     test_dependencies: tuple[str, ...] = ()
     pytest: str = "pytest -q"
-    coverage_options: str = ""
-    """What the project's own test command adds, which proofmill therefore runs too."""
+    with_coverage: str = ""
+    """The project's own test command, if that measures coverage. proofmill then does so too."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -47,7 +47,7 @@ _ALL = (
         "src/humanize/filesize.py",
         "naturalsize",
         ("freezegun", "pytest-cov"),
-        coverage_options="--cov humanize --cov tests",
+        with_coverage="pytest -q --cov humanize --cov tests",
     ),
     Package("marshmallow", "4.4.0", "src/marshmallow/utils.py", "get_value", ("simplejson",)),
     Package(
@@ -58,9 +58,22 @@ _ALL = (
         ("attrs", "freezegun", "hypothesis", "pytest-cov"),
         # Today's pytest refuses one of its files, and would otherwise run no test.
         pytest="pytest -q --continue-on-collection-errors",
-        coverage_options="--cov-config=tox.ini --cov=dateutil",
+        with_coverage=(
+            "pytest -q --continue-on-collection-errors tests docs "
+            "--cov-config=tox.ini --cov=dateutil"
+        ),
     ),
-    Package("more-itertools", "10.7.0", "more_itertools/more.py", "chunked"),
+    Package(
+        "more-itertools",
+        "10.7.0",
+        "more_itertools/more.py",
+        "chunked",
+        ("coverage",),
+        with_coverage=(
+            "coverage run '--include=more_itertools/*.py' -m unittest 2>&1; "
+            "coverage report --show-missing --fail-under=99"
+        ),
+    ),
     Package("packaging", "25.0", "src/packaging/utils.py", "canonicalize_name", ("pretend",)),
 )
 PACKAGES = {package.name: package for package in _ALL}
