@@ -181,7 +181,9 @@ class EvaluationRuntime:
         """
         requirements = self._requirements(environment)
         is_test_file = self._test_file_predicate(tree)
-        failures = install_and_build(sandbox, environment, tree, requirements, is_test_file)
+        failures = install_and_build(
+            sandbox, environment, tree, requirements, is_test_file, may_keep=False
+        )
         services = Services(self.backend, sandbox, requirements.services)
         if self.backend.shares_host_network(options):
             services.require_ports_unused()

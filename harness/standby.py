@@ -79,11 +79,12 @@ def _folder() -> Path:
 def hand_over(address: Path) -> int | None:
     """Have the standby process run the command. Return its exit code, or None if there is none."""
     with socket.socket(socket.AF_UNIX) as connection:
-        if not _connect(connection, address):
+        # If one of the streams is closed, the socket has taken its number.
+        if connection.fileno() in STREAMS or not _connect(connection, address):
             return None
         try:
             socket.send_fds(connection, [READY], STREAMS)
-        except OSError:  # One of the streams is closed.
+        except OSError:  # It has just been killed.
             return None
 
         def forward(number: int, frame: object) -> None:

@@ -24,6 +24,7 @@ from proofmill.evaluators.runners.protocol import RunOptions, TestRunners
 from proofmill.evaluators.runners.python.find_affected_tests import trace_changes
 from proofmill.evaluators.runners.python_runners import python_runners
 from proofmill.evaluators.runners.results import TestResult, TestRun, file_of
+from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.sandbox_group import SandboxGroup
 
 logger = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ _START_SECONDS = 1
 # A whole run that is half done by then gets this much longer to end by itself.
 _FURTHER_SECONDS = 2
 _MOST_FAILURES = 20
-_RERUNS = 2
+_RERUNS = 1
 
 
 def check_closest_tests_beside(
@@ -130,13 +131,15 @@ def _run_closest(context: CheckContext, groups: list[set[str]]) -> Iterator[Chec
         if seconds <= 0 or not isinstance(runners, TestRunners):
             return
         logger.debug("Running the %d closest tests", len(group))
-        options = RunOptions(only=group, narrows_collection=True, parallel=False)
+        options = RunOptions(
+            only=group, narrows_collection=True, parallel=False, on_failure=on_failure
+        )
         tree = runners.head.tree
         with closing(context.runtime.workspace(context.environment, tree)) as workspace:
-            run = runners.head.run(workspace, replace(options, on_failure=on_failure))
-            if run.failures and context.policy.confirms_closest_tests:
-                head = RepeatableRun(runners.head, workspace, options, run)
-                result = _confirm(context, runners, head)
+            run = runners.head.run(workspace, options)
+            suspects = list(_failures_in(run))
+            if suspects and context.policy.confirms_closest_tests:
+                result = _confirm(context, runners, workspace, suspects)
                 if result:
                     yield result
                     return
@@ -144,17 +147,20 @@ def _run_closest(context: CheckContext, groups: list[set[str]]) -> Iterator[Chec
 
 
 def _confirm(
-    context: CheckContext, runners: TestRunners, head: RepeatableRun
+    context: CheckContext, runners: TestRunners, workspace: Workspace, suspects: list[str]
 ) -> CheckResult | None:
     """Return a failed result if some tests fail each time, and the change is to blame."""
+    # With the whole collection, since a test may need what other test files do on import.
+    options = RunOptions(only=suspects, parallel=False)
+    head = RepeatableRun(runners.head, workspace, options, runners.head.run(workspace, options))
     failures = _failures_in(head.run)
     for flaky in head.find_passing_alone(failures, _RERUNS):
         del failures[flaky]
     if not failures or runners.base is None:
         return None
     base_tree = runners.base.tree
-    with closing(context.runtime.workspace(context.base_environment, base_tree)) as workspace:
-        base = runners.base.run(workspace, replace(head.options, only=list(failures)))
+    with closing(context.runtime.workspace(context.base_environment, base_tree)) as on_base:
+        base = runners.base.run(on_base, replace(options, only=list(failures)))
 
     blamed = [test for test in failures if _is_to_blame(context.input, test, failures[test], base)]
     if not blamed:

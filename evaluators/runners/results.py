@@ -95,6 +95,8 @@ class EarlyStop(BaseModel):
     """For people only. Completes a sentence that starts with the runner's name."""
     out_of_time: bool = False
     """True if the time limit of the whole run was reached."""
+    crashed: bool = False
+    """True if a test ended its process, or a process hung or reached a limit."""
 
 
 class GateFailure(BaseModel):
@@ -288,7 +290,9 @@ def _graver_stop(first: EarlyStop | None, second: EarlyStop | None) -> EarlyStop
     graver = second
     if first.cause == StopCause.RUNNER:
         graver = first
-    return graver.model_copy(update={"out_of_time": first.out_of_time or second.out_of_time})
+    out_of_time = first.out_of_time or second.out_of_time
+    crashed = first.crashed or second.crashed
+    return graver.model_copy(update={"out_of_time": out_of_time, "crashed": crashed})
 
 
 def selects(selector: str, test: str) -> bool:

@@ -49,10 +49,12 @@ class TrackingBackend(ABC):
                 return _load(prestarted, tree or Tree())  # Even an empty one shows that it lives.
             except SandboxError:
                 logger.debug("A pre-started sandbox has died. Starting another.")
-        sandbox = self._start(options)
         if tree is None:
-            return sandbox
-        return _load(sandbox, tree)
+            return self._start(options)
+        return self.open_extra(options, tree)
+
+    def open_extra(self, options: SandboxOptions, tree: Tree) -> Sandbox:
+        return _load(self._start(options), tree)
 
     def prestart(self, wanted: Iterable[SandboxOptions]) -> None:
         self._prestarted.keep(wanted)

@@ -14,7 +14,7 @@ from proofmill.sandbox.git.tree import LINK, Tree, is_within
 logger = logging.getLogger(__name__)
 
 _KIND = "builds"
-_FORMAT = 1
+_FORMAT = 2
 _MOST_VERSIONS = 4
 
 

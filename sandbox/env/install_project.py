@@ -6,7 +6,7 @@ from proofmill.sandbox.env.build_backend import build_variables
 from proofmill.sandbox.env.build_cache import BuildCache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import CONFINED_ROOT, CommandResult, Sandbox
-from proofmill.sandbox.git.tree import Tree
+from proofmill.sandbox.git.tree import Tree, is_cached_bytecode
 
 logger = logging.getLogger(__name__)
 
@@ -15,9 +15,12 @@ _LARGEST_ARCHIVE = 64 * 2**20
 
 
 def install_or_restore(
-    sandbox: Sandbox, environment: Environment, tree: Tree
+    sandbox: Sandbox, environment: Environment, tree: Tree, *, may_keep: bool
 ) -> CommandResult | None:
-    """Like `install_project`, for a sandbox in which no code of the project has run yet."""
+    """Like `install_project`, for a sandbox in which no code of the project has run yet.
+
+    `may_keep` is for one that was loaded once. A build can tell later files by their times.
+    """
     options = sandbox.options
     local = sorted(environment.install_plan.local)
     # With a network, or the machine's own files, a build could depend on anything.
@@ -31,15 +34,22 @@ def install_or_restore(
     if archive and sandbox.run(["tar", "-xpPm"], timeout=_SECONDS, stdin=archive).ok:
         logger.debug("Restored the project's installation")
         return None
+    if not may_keep:
+        return install_project(sandbox, environment, tree)
 
     sandbox.watch_files()
     failure = _install(sandbox, environment, tree)
     use = sandbox.file_use()
-    if use and not failure:
+    if use and not failure and not any(map(_relies_on_times, use.written)):
         archive = _pack(sandbox, use.written)
         if archive:
             known.store(use.opened, archive)
     return _if_it_counts(failure, environment)
+
+
+def _relies_on_times(path: str) -> bool:
+    """Return True for a file by which an import builds anew, if other files' times have changed."""
+    return is_cached_bytecode(path) or path.endswith("/build.ninja")
 
 
 def _pack(sandbox: Sandbox, paths: list[str]) -> bytes | None:

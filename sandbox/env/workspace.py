@@ -163,12 +163,17 @@ def install_and_build(
     tree: Tree,
     app_requirements: AppRequirements,
     is_test_file: Callable[[str], bool],
+    *,
+    may_keep: bool = True,
 ) -> BuildFailures:
-    """Extract what `setup` made, install the loaded tree, and run `build`."""
+    """Extract what `setup` made, install the loaded tree, and run `build`.
+
+    With `may_keep`, other sandboxes may get this installation.
+    """
     if environment.has_setup:
         extract_setup(sandbox, tree, is_test_file)
     make_git_folder(sandbox, environment.version)  # Builds and tests alike may ask git.
-    install_failure = install_or_restore(sandbox, environment, tree)
+    install_failure = install_or_restore(sandbox, environment, tree, may_keep=may_keep)
     if environment.setup_failure:
         return BuildFailures(install_failure, environment.setup_failure)
 

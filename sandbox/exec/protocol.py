@@ -274,7 +274,7 @@ class Backend(Protocol):
     closes_in_background: bool
     """Whether `close` returns at once. The process then waits for the rest before it ends."""
     first_options: list[SandboxOptions]
-    """Those of the first few sandboxes that were opened in an environment, with no network."""
+    """Those of the first few sandboxes that `open` gave in an environment, with no network."""
 
     def prepare(self, say: Callable[[str], None]) -> None:
         """Make the back end ready, or raise a SandboxError that names the fix."""
@@ -287,6 +287,9 @@ class Backend(Protocol):
 
     def open(self, options: SandboxOptions, tree: Tree | None = None) -> Sandbox:
         """Return a sandbox in which nothing has run. It is empty, or holds this tree."""
+
+    def open_extra(self, options: SandboxOptions, tree: Tree) -> Sandbox:
+        """Like `open`, for work that nobody waits for. It takes no pre-started sandbox."""
 
     def prestart(self, wanted: Iterable[SandboxOptions]) -> None:
         """Keep one empty sandbox ready for each of these options, and discard all others."""

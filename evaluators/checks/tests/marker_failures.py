@@ -32,12 +32,13 @@ def are_markers_to_blame(runs: ComparedRuns) -> bool:
 def fails_by_markers(repeatable: RepeatableRun, names: Sequence[str]) -> bool:
     """Return True if one of these tests or files always passes without markers, and never with.
 
-    If they really fail, that takes one rerun.
+    If they really fail, that takes one rerun. What hung or crashed is not run again.
     """
     run = repeatable.run
-    if not run.has_line_markers or run.tampering or run.out_of_time:
+    if not run.has_line_markers or run.tampering or (run.stop and run.stop.crashed):
         return False
-    suspects = list(names[:_MOST_SUSPECTS])
+    crashed = run.crashed_tests()
+    suspects = [name for name in names if name not in crashed][:_MOST_SUSPECTS]
     if run.stop and run.stop.cause == StopCause.RUNNER:
         suspects.append(_WHOLE_RUN)
     for attempt in range(_PAIRS_OF_RERUNS):

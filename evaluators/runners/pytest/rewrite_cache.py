@@ -132,7 +132,7 @@ def _rewrite(backend: Backend, environment: Environment, files: Tree, cached: _C
     try:
         with (
             cache.lock(key).acquire(blocking=False),
-            closing(backend.open(options, files)) as sandbox,
+            closing(backend.open_extra(options, files)) as sandbox,
         ):
             cached.is_complete = False
             while not cached.is_complete and not cached.is_full():

@@ -128,6 +128,9 @@ class ReportParser:
                 f"never ran {unreported[0]}, or {len(unreported) - 1} more of its tests"
             ]
         self._run.stop = _early_stop(crashes, other_reasons, out_of_time=done.limit == "time")
+        if self._run.stop:
+            # A process that exits by itself outside any test has met an ordinary error.
+            self._run.stop.crashed = bool(crashes or done.limit or any(stacks.values()))
 
     def _read_process_event(self, event: dict[str, Any]) -> None:
         match event["kind"]:

@@ -214,7 +214,7 @@ def trace_unmeasured_lines(
     if not unmeasured or run.stop:
         return
     logger.info("Running again with a tracer, to measure changed lines")
-    second = run_again(replace(options, line_recording="tracer"))
+    second = run_again(replace(options, line_recording="tracer", on_failure=None))
     for path in unmeasured & second.coverage.keys():
         run.incomplete_coverage.discard(path)
         run.add_coverage(path, second.coverage[path])

@@ -2,6 +2,7 @@
 
 import py_compile
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,7 +13,7 @@ from proofmill.evaluators.runners.protocol import RunOptions
 from proofmill.evaluators.runners.pytest.base_and_head_targets import head_target
 from proofmill.evaluators.runners.pytest.runner import PytestRunner
 from proofmill.evaluators.runners.python.inside.changed_statements import ChangedStatements
-from proofmill.evaluators.runners.results import LineCoverage, TestResult, TestRun
+from proofmill.evaluators.runners.results import FailureCause, LineCoverage, TestResult, TestRun
 from proofmill.evaluators.testfiles import classify_tree
 from proofmill.tasks.settings.model import Settings
 from support.local_project import LocalProject
@@ -209,6 +210,34 @@ def test_markers_take_the_blame_for_no_real_or_flaky_failure(reruns, is_by_marke
 
     assert fails_by_markers(repeatable, ["t"]) == is_by_markers
     assert runner.outcomes == []
+
+
+def test_a_crash_that_the_run_got_past_is_not_run_again():
+    crash = TestResult(outcome="failed", cause=FailureCause.CRASH)
+    run = TestRun(tests={"t": crash}, has_line_markers=True)
+
+    assert not fails_by_markers(RepeatableRun(None, None, RunOptions(), run), ["t"])
+
+
+@pytest.mark.parametrize(
+    ("test", "reruns"),
+    [
+        ({"test_it.py": "import calc, os\ndef test_it(): os._exit(0)\n"}, 0),
+        ({"test_it.py": "import calc, time\ntime.sleep(60)\n"}, 0),
+        ({"conftest.py": "import calc\n1 / 0\n"}, 1),
+    ],
+    ids=["crash", "hang on import", "error"],
+)
+def test_a_run_that_hung_or_crashed_is_not_repeated(tmp_path, test, reruns):
+    project = Project(tmp_path, {"calc.py": CALC, **test})
+    if "sleep" in str(test):
+        project.runner._test_seconds = 2
+    run = project.run()
+    run.has_line_markers = True  # Also where Python needs none.
+    runner = Mock(**{"run.return_value": run})
+
+    assert not fails_by_markers(RepeatableRun(runner, None, project.options, run), run.failures)
+    assert runner.run.call_count == reruns
 
 
 @pytest.mark.thorough

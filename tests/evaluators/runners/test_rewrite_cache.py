@@ -80,8 +80,10 @@ def fill_cache(workspace):
         patch.setattr(backend, "in_background", work.append)
         tests = tree.select(path for path in tree if path.startswith(("test_", "conftest")))
         rewrite_cache.rewrite_in_background(backend, workspace.environment, tests)
+    before = list(backend.first_options)
     for each in work:
         each()
+    assert backend.first_options == before  # No standby process starts such a sandbox ahead.
     return len(work)
 
 

@@ -195,9 +195,29 @@ def test_the_socket_of_a_killed_process_is_removed(repo):
     assert not address.exists()
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("stream", standby.STREAMS)
+def test_a_caller_with_a_closed_stream_runs_the_command_itself(repo, stream):
+    *_, pid = start_standby(repo)
+    closing_it = ["sh", "-c", f'exec "$@" {stream}>&-', "sh", PROOFMILL, "check", "--json"]
+
+    assert subprocess.run(closing_it, cwd=repo, env=os.environ, capture_output=True).returncode == 1
+    assert standby_pids() == {pid}
+
+
 def test_code_that_was_replaced_meanwhile_is_noticed():
     assert standby_process._has_newer_code(0)
     assert not standby_process._has_newer_code(time.time())
+
+
+def test_a_python_that_was_installed_meanwhile_is_noticed(tmp_path):
+    standby_process.find_interpreters.cache_clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        assert not standby_process._has_other_pythons()
+        (tmp_path / "python3.99").touch()
+        assert standby_process._has_other_pythons()
+    standby_process.find_interpreters.cache_clear()
 
 
 def test_a_bad_time_is_refused(repo):

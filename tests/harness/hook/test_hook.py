@@ -356,6 +356,18 @@ def test_the_closest_tests_blame_no_old_failure_at_the_deadline(repo):
 
 
 @thorough
+def test_the_closest_tests_blame_none_that_needs_other_files_to_be_collected(repo):
+    slow = "import calc, time\n\ncalc.ready = 1\n\n\ndef test_slow():\n    time.sleep(900)\n"
+    write(repo, {"test_a_slow.py": slow})
+    start(repo)
+    new = "import calc\n\n\ndef test_double():\n    assert calc.double(calc.ready) == 2\n"
+    write(repo, {"calc.py": DOUBLE, "test_new.py": new})
+    answer = stop(repo, "--deadline", "20")
+    assert list(answer) == ["systemMessage"]
+    assert "did not finish" in answer["systemMessage"]
+
+
+@thorough
 def test_a_locked_plan_judges_the_work_and_its_hidden_items_give_only_a_status(repo):
     start(repo)
     lock(repo, doubles("two", 2), doubles("secret", 4321, hidden=True))

@@ -61,6 +61,13 @@ def test_one_that_died_or_has_other_options_is_not_handed_out(backend):
     assert backend.open(SandboxOptions(), TREE).read("a/1") == b"1"
 
 
+def test_work_that_nobody_waits_for_takes_none(backend):
+    prestarted = prestart_one(backend)
+
+    assert backend.open_extra(SandboxOptions(), TREE).read("a/1") == b"1"
+    assert backend.open(SandboxOptions(), TREE) is prestarted
+
+
 def test_one_that_is_still_wanted_is_kept_and_one_that_is_not_is_given_up(backend):
     prestarted = prestart_one(backend)
     assert prestart_one(backend) is prestarted

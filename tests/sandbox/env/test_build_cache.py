@@ -8,8 +8,8 @@ import pytest
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.build_cache import BuildCache
 from proofmill.sandbox.env.environments import Environments
+from proofmill.sandbox.env.install_project import install_or_restore
 from proofmill.sandbox.env.python.install_plan import EnvironmentOverrides
-from proofmill.sandbox.env.workspace import Workspace
 from proofmill.sandbox.exec.protocol import SandboxOptions
 from proofmill.sandbox.git.tree import LINK, Entry, Tree
 from support.backends import ISOLATED, quickest, require
@@ -68,7 +68,9 @@ def test_the_kernel_tells_what_any_process_opened_and_wrote(name):
         assert use_of("rm a/unread") is None
 
 
-def test_an_installation_is_restored_until_a_file_that_the_build_read_is_edited():
+@pytest.fixture
+def install():
+    """Return a function that installs an edited project, and gives its sandbox."""
     files = {"setup.py": SETUP, "data/version": "1.0", "till.py": "RATE = 1"}
     tree = Tree().overlay({**files, secrets.token_hex(): ""})
     with closing(open_backend(quickest(), print)) as backend:
@@ -76,20 +78,39 @@ def test_an_installation_is_restored_until_a_file_that_the_build_read_is_edited(
             backend, EnvironmentOverrides(), None, print, test_files=lambda _: lambda _: False
         )
 
-        def install(edit):
+        def install(edit, may_keep=True):
             edited = tree.overlay(edit)
             environment = environments.provide(edited)
-            workspace = Workspace(
-                backend, environment, edited, SandboxOptions(), is_test_file=lambda _: False
-            )
-            with closing(workspace):
-                sandbox = workspace.fresh()
-                said = sandbox.run(["python", "-I", "-c", DESCRIBE], timeout=60).output
-                return said.strip(), sandbox.read("built.txt")
+            sandbox = backend.open(SandboxOptions(environment=environment.key), edited)
+            assert install_or_restore(sandbox, environment, edited, may_keep=may_keep) is None
+            return sandbox
 
-        first, build = install({})
-        assert first == "1.0 1"
-        assert install({"till.py": "RATE = 2"}) == ("1.0 2", build)
-        said, other_build = install({"data/version": "2.0"})
-        assert said == "2.0 1"
-        assert other_build != build
+        yield install
+
+
+def describe(sandbox):
+    said = sandbox.run(["python", "-I", "-c", DESCRIBE], timeout=60).output
+    return said.strip(), sandbox.read("built.txt")
+
+
+def test_an_installation_is_restored_until_a_file_that_the_build_read_is_edited(install):
+    first, build = describe(install({}))
+    assert first == "1.0 1"
+    assert describe(install({"till.py": "RATE = 2"})) == ("1.0 2", build)
+    said, other_build = describe(install({"data/version": "2.0"}))
+    assert said == "2.0 1"
+    assert other_build != build
+
+
+@pytest.mark.parametrize(
+    ("step", "may_keep"),
+    [
+        ("import till", True),
+        ("open('build.ninja', 'w').close()", True),
+        ("", False),
+    ],
+)
+def test_an_installation_that_depends_on_the_times_of_files_is_not_kept(install, step, may_keep):
+    edit = {"setup.py": SETUP + step}
+
+    assert install(edit, may_keep).read("built.txt") != install(edit).read("built.txt")
