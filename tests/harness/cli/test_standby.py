@@ -199,9 +199,16 @@ def test_the_socket_of_a_killed_process_is_removed(repo):
 @pytest.mark.parametrize("stream", standby.STREAMS)
 def test_a_caller_with_a_closed_stream_runs_the_command_itself(repo, stream):
     *_, pid = start_standby(repo)
-    closing_it = ["sh", "-c", f'exec "$@" {stream}>&-', "sh", PROOFMILL, "check", "--json"]
 
-    assert subprocess.run(closing_it, cwd=repo, env=os.environ, capture_output=True).returncode == 1
+    done = subprocess.run(
+        [PROOFMILL, "check", "--json"],
+        cwd=repo,
+        env=os.environ,
+        capture_output=True,
+        preexec_fn=lambda: os.close(stream),
+    )
+
+    assert done.returncode == 1
     assert standby_pids() == {pid}
 
 
