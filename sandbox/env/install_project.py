@@ -1,17 +1,20 @@
 """Installs the project itself in a sandbox, offline, or restores an equal installation."""
 
 import logging
+import posixpath
+import re
 
 from proofmill.sandbox.env.build_backend import build_variables
 from proofmill.sandbox.env.build_cache import BuildCache
 from proofmill.sandbox.env.environments import Environment
 from proofmill.sandbox.exec.protocol import CONFINED_ROOT, CommandResult, Sandbox
-from proofmill.sandbox.git.tree import Tree, is_cached_bytecode
+from proofmill.sandbox.git.tree import Tree, is_cached_bytecode, is_within
 
 logger = logging.getLogger(__name__)
 
 _SECONDS = 900
 _LARGEST_ARCHIVE = 64 * 2**20
+_PLAIN_FILE = re.compile(r"\.(pyi?|so|c|cpp)$|\.(egg|dist)-info/")
 
 
 def install_or_restore(
@@ -40,16 +43,23 @@ def install_or_restore(
     sandbox.watch_files()
     failure = _install(sandbox, environment, tree)
     use = sandbox.file_use()
-    if use and not failure and not any(map(_relies_on_times, use.written)):
+    if use and not failure and _is_plain(use.written, sandbox.layout.work):
         archive = _pack(sandbox, use.written)
         if archive:
             known.store(use.opened, archive)
     return _if_it_counts(failure, environment)
 
 
-def _relies_on_times(path: str) -> bool:
-    """Return True for a file by which an import builds anew, if other files' times have changed."""
-    return is_cached_bytecode(path) or path.endswith("/build.ninja")
+def _is_plain(written: list[str], work: str) -> bool:
+    """Return whether a build left no bytecode, and only modules and metadata in the work folder.
+
+    Other files, such as ninja's or make's, may record times, which a restored file does not keep.
+    """
+    folders = {posixpath.dirname(path) for path in written}
+    files = [path for path in written if path not in folders]
+    if any(map(is_cached_bytecode, files)):
+        return False
+    return all(_PLAIN_FILE.search(path) for path in files if is_within(path, work))
 
 
 def _pack(sandbox: Sandbox, paths: list[str]) -> bytes | None:

@@ -20,7 +20,7 @@ import pathlib, secrets, subprocess
 from setuptools import setup
 
 version = subprocess.check_output(["cat", "data/version"], text=True)
-pathlib.Path("built.txt").write_text(secrets.token_hex())
+pathlib.Path("built.py").write_text(secrets.token_hex())
 setup(name="till", version=version, py_modules=["till"])
 """
 DESCRIBE = "import importlib.metadata as m, till; print(m.version('till'), till.RATE)"
@@ -90,7 +90,7 @@ def install():
 
 def describe(sandbox):
     said = sandbox.run(["python", "-I", "-c", DESCRIBE], timeout=60).output
-    return said.strip(), sandbox.read("built.txt")
+    return said.strip(), sandbox.read("built.py")
 
 
 def test_an_installation_is_restored_until_a_file_that_the_build_read_is_edited(install):
@@ -113,4 +113,4 @@ def test_an_installation_is_restored_until_a_file_that_the_build_read_is_edited(
 def test_an_installation_that_depends_on_the_times_of_files_is_not_kept(install, step, may_keep):
     edit = {"setup.py": SETUP + step}
 
-    assert install(edit, may_keep).read("built.txt") != install(edit).read("built.txt")
+    assert install(edit, may_keep).read("built.py") != install(edit).read("built.txt")
