@@ -90,7 +90,7 @@ def _show_findings(screen: Screen, findings: list[Finding]) -> None:
         screen.line("\n", (f"[{first.check}] ", STYLES[first.status]), (first.message, "bold"))
         details = dict(describe_group(group))
         if first.evidence:
-            details["Evidence"] = first.evidence
+            details["Evidence"] = f"{first.evidence}, in the record"
         for label, text in details.items():
             if text == first.reproduce:  # It is there to be copied, so it is not wrapped.
                 screen.line((f"  {label}: ", "dim"), text.replace("\n", "\n    "))

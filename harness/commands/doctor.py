@@ -117,7 +117,7 @@ class _Doctor:
             if self._settings.app is None:
                 raise _NotNeeded(f"{error} A project with no `app` works without.") from None
             raise
-        return "Chromium starts in the sandbox"
+        return "Chromium starts in the sandbox (only web apps need it)"
 
     def try_environment(self) -> str:
         runtime = self._require_runtime()
