@@ -104,4 +104,5 @@ def test_swe_bench_instances(tmp_path, terminal, model, history, commands):
 def test_the_size_of_a_report(terminal, command):
     quickest(browser=True)
     terminal.cd(ROOT)
+    terminal.enter("unset TMPDIR")  # The test's own is too long for Chromium's socket.
     assert "report  6.3 MB" in terminal.type(command)
