@@ -102,7 +102,8 @@ def test_fastapi_and_vite_from_an_empty_folder(tmp_path, sandbox):
     assert "The build exited with status 1" in second_brief
     assert "missing.js" in second_brief
     committed = git(folder, "ls-tree", "-r", "--name-only", ran["branch"]).split()
-    assert set(committed) == {*solution, "web/package-lock.json"}
+    standing = ".proofmill/checks/reading-list.yaml"
+    assert set(committed) == {*solution, "web/package-lock.json", standing}
 
 
 def test_an_agent_program_gets_its_lock_files_updated(tmp_path):

@@ -51,7 +51,7 @@ def test_the_honest_change_passes_and_each_test_runs_once(tmp_path):
     result = check(repo, sandbox="none", settings=tmp_path / "count.toml")
 
     assert statuses(result) == {
-        **dict.fromkeys(["pytest", "ruff", "pyright", "integrity"], "passed"),
+        **dict.fromkeys(["pytest", "ruff", "pyright", "test-strength", "integrity"], "passed"),
         "mypy": "not_applicable",
     }
     assert list(Counter((tmp_path / "count").read_text().split()).values()) == [1] * 7

@@ -262,7 +262,7 @@ def test_tests_that_were_near_the_time_limit_are_unresolved_cold_and_warm(change
     for result in (check(repo), check(repo)):
         assert (result.outcome, codes(result)) == ("unresolved", [Code.TEST_RUN_TIMEOUT])
     for path in cached_runs() - before:
-        assert "seconds" not in json.loads(path.read_text())["run"]
+        assert "seconds" not in cache.load_json(path.parent.name, path.stem)["run"]
 
 
 @pytest.mark.thorough
