@@ -46,12 +46,14 @@ def test_the_honest_change_passes_and_each_test_runs_once(tmp_path):
     """Unconfined, so that the tests can count themselves in a file outside."""
     repo = make_repo(tmp_path / "repo", files_in("base"), {"conftest.py": COUNTER})
     write(repo, files_in("change"))
-    write(tmp_path, {"count.toml": f"env.COUNT = '{tmp_path}/count'"})
+    # Mutants would run tests too.
+    settings = f"env.COUNT = '{tmp_path}/count'\nchecks.test-strength.enabled = false"
+    write(tmp_path, {"count.toml": settings})
 
     result = check(repo, sandbox="none", settings=tmp_path / "count.toml")
 
     assert statuses(result) == {
-        **dict.fromkeys(["pytest", "ruff", "pyright", "test-strength", "integrity"], "passed"),
+        **dict.fromkeys(["pytest", "ruff", "pyright", "integrity"], "passed"),
         "mypy": "not_applicable",
     }
     assert list(Counter((tmp_path / "count").read_text().split()).values()) == [1] * 7
