@@ -14,7 +14,7 @@ from proofmill.harness.run.check_working_tree import check
 from support.backends import quickest
 from support.items import RecordingSink
 from support.repos import make_repo, proofmill, save_plan, write
-from support.runs import plan_of, task
+from support.runs import plan_of, put, run_plan, task
 
 thorough = pytest.mark.thorough
 
@@ -176,3 +176,12 @@ def test_a_plans_own_hidden_and_retired_tests_are_not_shown(changed):
 
     assert {"locked", "secret"} <= {finding.check for finding in result.findings}
     assert failing(events) == [ONE]
+
+
+@thorough
+def test_a_run_shows_a_failing_test_too(changed):
+    agent = "touch a; " + put("calc.py", "def one():\n    return 2\n")
+
+    ran = run_plan(changed({}, {}), plan_of(task("a")), agent, "--max-iterations", "1")
+
+    assert f"failing, not yet judged: {ONE}" in ran.said
