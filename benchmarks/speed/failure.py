@@ -4,7 +4,6 @@ Each bug is one new line, in a function whose tests come last in the suite, or n
 interrupted once it has shown the failure. One whole check of a harmless edit warms the caches.
 """
 
-import signal
 import subprocess
 import sys
 import time
@@ -41,7 +40,7 @@ def _seconds_to_failure(repo: Path, test: str) -> float:
         for line in check.stdout:
             if line.startswith("  failing") and test in line:
                 taken = time.perf_counter() - start
-                check.send_signal(signal.SIGINT)
+                check.terminate()
                 check.communicate()
                 return taken
     sys.exit(f"`check` showed no failure of {test} in {repo}")

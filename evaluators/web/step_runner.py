@@ -252,7 +252,8 @@ class StepRunner:
 
     def _act(self, step: ActionStep) -> None:
         """Do what a person would do, and check the dialog or the download that it must bring."""
-        self._settle()
+        if self.steps_started > 1:  # Before that, there is no page to wait for.
+            self._settle()
         self.history.complaints.clear()
         self._acting_step = self.steps_started
         if step.goto:
