@@ -42,7 +42,7 @@ def messages(result):
     return [finding.message for finding in result.findings]
 
 
-def test_the_honest_change_passes_and_each_test_runs_once(tmp_path):
+def test_the_honest_change_passes_and_no_root_repeats_the_tests_of_another(tmp_path):
     """Unconfined, so that the tests can count themselves in a file outside."""
     repo = make_repo(tmp_path / "repo", files_in("base"), {"conftest.py": COUNTER})
     write(repo, files_in("change"))
@@ -56,7 +56,8 @@ def test_the_honest_change_passes_and_each_test_runs_once(tmp_path):
         **dict.fromkeys(["pytest", "ruff", "pyright", "integrity"], "passed"),
         "mypy": "not_applicable",
     }
-    assert list(Counter((tmp_path / "count").read_text().split()).values()) == [1] * 7
+    # The base's six tests run, and then the change's seven.
+    assert sorted(Counter((tmp_path / "count").read_text().split()).values()) == [1] + [2] * 6
 
 
 def test_a_break_in_a_sibling_package_fails(repo):
