@@ -1,7 +1,8 @@
 """Cache the code that pytest's assertion rewriting makes of test files and installed plugins.
 
 It is made in the background, in a sandbox where no code of the project runs, and is never taken
-from a test run. `inside/rewrite_cache.py` makes it, and decides whether a test process may use it.
+from a test run. `inside/rewrite_assertions.py` makes it, and decides whether a test process
+may use it.
 """
 
 import json
@@ -145,7 +146,7 @@ def _rewrite(backend: Backend, environment: Environment, files: Tree, cached: _C
 def _rewrite_some(sandbox: Sandbox, files: Tree, cached: _Cached) -> None:
     """Take one step. If it fails, the files are left to pytest, and are not tried again."""
     blobs = {_WORK + path: entry.sha for path, entry in files.items()}
-    script = f"{sandbox.layout.own}/rewrite_cache.py"
+    script = f"{sandbox.layout.own}/rewrite_assertions.py"
     answer_file = f"{sandbox.layout.own}/answer.json"
     request = {
         "paths": list(blobs),
@@ -173,7 +174,7 @@ def _rewrite_some(sandbox: Sandbox, files: Tree, cached: _Cached) -> None:
 
 
 def _script() -> str:
-    return inside_source("proofmill.evaluators.runners.pytest.inside", "rewrite_cache")
+    return inside_source("proofmill.evaluators.runners.pytest.inside", "rewrite_assertions")
 
 
 def _cache_key(environment: Environment) -> str:

@@ -62,7 +62,7 @@ NAMED_TEST_SECONDS = 60
 _MEMORY_FOR_A_WORKER = 512 * 2**20
 # Each is listed after those that it imports.
 _PLUGIN_MODULES = (
-    "rewrite_cache",
+    "rewrite_assertions",
     "tripwires",
     "case_files_plugin",
     "options_plugin",

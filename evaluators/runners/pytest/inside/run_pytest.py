@@ -17,7 +17,7 @@ from .case_files_plugin import CaseFilesPlugin
 from .gates_plugin import GatesPlugin, HookOutputPlugin
 from .options_plugin import OptionsPlugin
 from .reporter_plugin import ReporterPlugin
-from .rewrite_cache import use_rewritten
+from .rewrite_assertions import use_rewritten
 from .xdist_plugin import XdistPlugin
 
 

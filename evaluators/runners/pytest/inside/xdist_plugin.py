@@ -19,7 +19,7 @@ from ...python.inside.report import Send, open_report
 from .case_files_plugin import CaseFilesPlugin
 from .options_plugin import HookWrapper, OptionsPlugin, override_options
 from .reporter_plugin import ReporterPlugin
-from .rewrite_cache import use_rewritten
+from .rewrite_assertions import use_rewritten
 
 # A worker runs this in place of xdist's own program, so the key travels over the worker's pipe.
 _WORKER_PROGRAM = """\
