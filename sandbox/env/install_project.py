@@ -41,13 +41,13 @@ def install_or_restore(
         return install_project(sandbox, environment, tree)
 
     sandbox.watch_files()
-    failure = _install(sandbox, environment, tree)
+    failure = install_project(sandbox, environment, tree)
     use = sandbox.file_use()
     if use and not failure and _is_plain(use.written, sandbox.layout.work):
         archive = _pack(sandbox, use.written)
         if archive:
             known.store(use.opened, archive)
-    return _if_it_counts(failure, environment)
+    return failure
 
 
 def _is_plain(written: list[str], work: str) -> bool:
@@ -76,19 +76,8 @@ def _pack(sandbox: Sandbox, paths: list[str]) -> bytes | None:
 def install_project(sandbox: Sandbox, environment: Environment, tree: Tree) -> CommandResult | None:
     """Install the project, so that the work folder is what gets imported.
 
-    Returns the result of a failed installation, unless the project names no way to be built.
+    Returns the result of a failed installation. The work folder can be imported even then.
     """
-    failure = _install(sandbox, environment, tree)
-    return _if_it_counts(failure, environment)
-
-
-def _if_it_counts(failure: CommandResult | None, environment: Environment) -> CommandResult | None:
-    if not environment.install_plan.must_build:
-        return None
-    return failure
-
-
-def _install(sandbox: Sandbox, environment: Environment, tree: Tree) -> CommandResult | None:
     layout = sandbox.layout
     install_plan = environment.install_plan
     site = f"{layout.own}/site"

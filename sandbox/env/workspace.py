@@ -174,6 +174,8 @@ def install_and_build(
         extract_setup(sandbox, tree, is_test_file)
     make_git_folder(sandbox, environment.version)  # Builds and tests alike may ask git.
     install_failure = install_or_restore(sandbox, environment, tree, may_keep=may_keep)
+    if not environment.install_plan.must_build:  # The project names no way to be built.
+        install_failure = None
     if environment.setup_failure:
         return BuildFailures(install_failure, environment.setup_failure)
 
