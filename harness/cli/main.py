@@ -7,8 +7,6 @@ from pathlib import Path
 from proofmill.harness import standby
 from proofmill.tasks.errors import InputError
 
-_ERROR_EXIT_CODE = 4  # `ExitCode` is slow to import.
-
 
 def main() -> None:
     args = sys.argv[1:]
@@ -39,7 +37,9 @@ def _exit_if_served(address: Path) -> None:
     try:
         code = standby.hand_over(address)
     except standby.StandbyEnded:
+        from proofmill.harness.record.result import ExitCode
+
         print("proofmill: the standby process was killed. Run the command again.", file=sys.stderr)
-        sys.exit(_ERROR_EXIT_CODE)
+        sys.exit(ExitCode.ERROR)
     if code is not None:
         sys.exit(code)

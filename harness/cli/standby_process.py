@@ -21,7 +21,6 @@ from proofmill.harness import standby
 from proofmill.harness.cli import app
 from proofmill.harness.report.html.page import compile_templates
 from proofmill.sandbox.backends import registry
-from proofmill.sandbox.backends.local_base import find_interpreters
 from proofmill.sandbox.exec.protocol import SandboxOptions
 
 # What the commands import as they run.
@@ -94,8 +93,7 @@ def main() -> None:
         if connection:
             # A copy stays open until the process ends, which `standby.stop_all` waits for.
             os.dup(connection.fileno())
-            is_outdated = _has_newer_code(started) or _has_other_pythons()
-            if not is_outdated and _take_streams(connection, folder):
+            if not _has_newer_code(started) and _take_streams(connection, folder):
                 _serve(connection, address, job)
     finally:
         registry.close_opened_ahead()
@@ -128,13 +126,6 @@ def _has_newer_code(started: float) -> bool:
         return any(Path(file).stat().st_ctime > started for file in files)
     except OSError:
         return True
-
-
-def _has_other_pythons() -> bool:
-    """Return whether a Python has been installed or removed since the sandboxes were started."""
-    known = find_interpreters()
-    find_interpreters.cache_clear()
-    return find_interpreters() != known
 
 
 def _take_streams(caller: socket.socket, folder: Path) -> bool:

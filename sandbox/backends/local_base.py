@@ -103,9 +103,15 @@ class LocalBackend(TrackingBackend):
     def __init__(self) -> None:
         super().__init__()
         self._intact_environments: set[Path] = set()
+        self._prepared_with: dict[str, str] = {}
 
     def prepare(self, say: Callable[[str], None]) -> None:
-        self._intact_environments.clear()  # It may have been opened long before its use.
+        # It may have been opened long before its use.
+        self._intact_environments.clear()
+        find_interpreters.cache_clear()
+        if self._prepared_with != find_interpreters():
+            self.prestart([])  # Those sandboxes have the Pythons of that time.
+            self._prepared_with = find_interpreters()
 
     def identity(self) -> str:
         return cache.key_of(self.name, sys.version, str(own_python()))

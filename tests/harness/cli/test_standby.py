@@ -217,16 +217,6 @@ def test_code_that_was_replaced_meanwhile_is_noticed():
     assert not standby_process._has_newer_code(time.time())
 
 
-def test_a_python_that_was_installed_meanwhile_is_noticed(tmp_path):
-    standby_process.find_interpreters.cache_clear()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-        assert not standby_process._has_other_pythons()
-        (tmp_path / "python3.99").touch()
-        assert standby_process._has_other_pythons()
-    standby_process.find_interpreters.cache_clear()
-
-
 def test_a_bad_time_is_refused(repo):
     done = proofmill(repo, "check", env={"PROOFMILL_STANDBY": "10m"})
 

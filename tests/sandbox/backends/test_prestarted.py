@@ -1,9 +1,11 @@
 """A pre-started sandbox is handed out once, and cannot be told from one started on demand."""
 
+import os
 from contextlib import closing
 
 import pytest
 
+from proofmill.sandbox.backends.local_base import find_interpreters
 from proofmill.sandbox.backends.registry import open_backend
 from proofmill.sandbox.env.workspace import make_git_folder
 from proofmill.sandbox.exec.protocol import SandboxOptions
@@ -75,3 +77,18 @@ def test_one_that_is_still_wanted_is_kept_and_one_that_is_not_is_given_up(backen
     backend.prestart([])
 
     assert backend.open(SandboxOptions(), TREE) is not prestarted
+
+
+def test_one_from_before_a_python_was_installed_is_given_up(tmp_path, monkeypatch, request):
+    request.addfinalizer(find_interpreters.cache_clear)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with closing(open_backend("none", print)) as backend:
+        prestarted = prestart_one(backend)
+        backend.prepare(print)
+        assert prestart_one(backend) is prestarted
+
+        (tmp_path / "python3.99").touch()
+        backend.prepare(print)
+
+        assert "3.99" in backend.interpreters()
+        assert backend.open(SandboxOptions(), TREE) is not prestarted
