@@ -10,7 +10,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from proofmill.sandbox import cache
 from proofmill.sandbox.backends.local_base import LocalBackend, find_chromium
+from proofmill.sandbox.cache_home import home
 from proofmill.sandbox.exec.client import SandboxClient, process_channel, server_argv
 from proofmill.sandbox.exec.protocol import (
     Layout,
@@ -30,6 +32,10 @@ class UnconfinedBackend(LocalBackend):
         super().prepare(say)
         if os.name != "posix":
             raise SandboxError("--sandbox none needs Linux or macOS. Use --sandbox docker.")
+
+    def identity(self) -> str:
+        # An environment holds its own path, so it does not work once the cache has another.
+        return cache.key_of(super().identity(), str(home()))
 
     def prepare_service(self, name: str, image: str | None, say: Callable[[str], None]) -> None:
         raise UnsupportedConfig(

@@ -56,6 +56,27 @@ def test_a_version_from_git_tags_and_the_file_that_the_build_writes(tmp_path, sa
     assert (result.outcome, result.checks[0].summary) == ("passed", "1 passed")
 
 
+@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+@pytest.mark.thorough
+def test_a_cache_that_was_moved_gives_the_same_verdict(tmp_path, monkeypatch, sandbox):
+    files = {
+        "pyproject.toml": NO_TYPES,
+        "src/lib.py": "ONE = 1\n",
+        "tests/test_it.py": "import lib\ndef test_it(): assert lib.ONE == 1\n",
+    }
+    repo = make_repo(tmp_path / "repo", files)
+    monkeypatch.setenv("PROOFMILL_HOME", str(tmp_path / "old"))
+    write(repo, {"README": "hello"})
+    before = check(repo, sandbox=require(sandbox))
+
+    monkeypatch.setenv("PROOFMILL_HOME", str((tmp_path / "old").rename(tmp_path / "new")))
+    write(repo, {"README": "hello again"})
+    after = check(repo, sandbox=require(sandbox))
+
+    assert (before.outcome, after.outcome) == ("passed", "passed")
+    assert after.not_checked == before.not_checked  # It would name a fallback to another Python.
+
+
 def test_dependencies_that_only_setup_py_knows(tmp_path):
     files = {
         "pyproject.toml": NO_TYPES,
