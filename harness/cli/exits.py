@@ -19,6 +19,7 @@ from proofmill.harness.errors import (
     describe_bug,
     describe_error,
 )
+from proofmill.harness.interrupts import ending_signals, interrupt_on
 from proofmill.harness.record.result import ExitCode, Result
 from proofmill.harness.report.safe_terminal_writer import Screen
 
@@ -118,15 +119,12 @@ def _interrupt_on_signals() -> None:
     """
     last_interrupt = -math.inf
 
-    def interrupt(number: int, frame: object) -> None:
+    def is_new() -> bool:
         nonlocal last_interrupt
-        if time.monotonic() - last_interrupt > _REPEATED_SIGNAL_SECONDS:
-            last_interrupt = time.monotonic()
-            raise KeyboardInterrupt
+        if time.monotonic() - last_interrupt <= _REPEATED_SIGNAL_SECONDS:
+            return False
+        last_interrupt = time.monotonic()
+        return True
 
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if sys.platform != "win32":
-        numbers.append(signal.SIGHUP)
-    for number in numbers:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, interrupt)
+    numbers = [each for each in ending_signals() if signal.getsignal(each) != signal.SIG_IGN]
+    interrupt_on(numbers, is_new)

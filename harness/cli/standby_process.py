@@ -19,6 +19,7 @@ from typing import Any
 
 from proofmill.harness import standby
 from proofmill.harness.cli import app
+from proofmill.harness.interrupts import signal_main_thread
 from proofmill.harness.report.html.page import compile_templates
 from proofmill.sandbox.backends import registry
 from proofmill.sandbox.exec.protocol import SandboxOptions
@@ -170,7 +171,7 @@ def _follow(caller: socket.socket, has_answered: threading.Event) -> None:
     """Raise the signals that the caller gets, and die if it is killed."""
     with suppress(OSError):
         while number := caller.recv(1):
-            signal.pthread_kill(threading.main_thread().ident or 0, number[0])
+            signal_main_thread(number[0])
     if not has_answered.is_set():
         os.killpg(0, signal.SIGKILL)
 

@@ -1,13 +1,13 @@
 """The hook's own time limit, which interrupts the main thread as Ctrl-C would."""
 
-import _thread
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from proofmill.harness.interrupts import ending_signals, interrupt_on, signal_main_thread
 
 
 class Deadline:
@@ -45,14 +45,12 @@ class Deadline:
     def enforced(self) -> Iterator[None]:
         """Raise KeyboardInterrupt in the block, once, at the deadline or on a signal to end."""
 
-        def interrupt(number: int, frame: object) -> None:
-            if self._is_enforced:
-                self._is_enforced = False  # A second one would cut the clean-up short.
-                raise KeyboardInterrupt
+        def is_first() -> bool:
+            was_enforced = self._is_enforced
+            self._is_enforced = False  # A second one would cut the clean-up short.
+            return was_enforced
 
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            if hasattr(signal, name):
-                signal.signal(getattr(signal, name), interrupt)
+        interrupt_on(ending_signals(), is_first)
         self._is_enforced = True
         threading.Thread(target=self._wait, daemon=True).start()
         try:
@@ -67,7 +65,4 @@ class Deadline:
         if not self._is_enforced:
             return
         self.has_passed = True
-        if sys.platform == "win32":
-            _thread.interrupt_main()
-        else:  # Only a real signal wakes a thread that waits for a lock or a pipe.
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        signal_main_thread(signal.SIGINT)

@@ -18,6 +18,7 @@ from proofmill.harness.errors import (
     describe_error,
 )
 from proofmill.harness.escape_and_fit_text import clip_printable
+from proofmill.harness.interrupts import interrupt_on, signal_main_thread
 from proofmill.harness.mcp_server.answers import StartedRun
 from proofmill.harness.mcp_server.check_and_lock import check_work, lock_agents_plan
 from proofmill.harness.mcp_server.messages import (
@@ -47,13 +48,13 @@ class _Connection:
         self._input = os.dup(0)
         self._output = os.fdopen(os.dup(1), "wb")
         _discard(0, 1)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        interrupt_on([signal.SIGTERM])
         threading.Thread(target=self._interrupt_at_end_of_input, daemon=True).start()
 
     def _interrupt_at_end_of_input(self) -> None:
         os.read(self._input, 1)
         if not self._has_answered:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+            signal_main_thread(signal.SIGTERM)
 
     def progress(self, event: ProgressEvent) -> None:
         if not self._has_answered:
