@@ -62,7 +62,7 @@ def test_a_spec_is_planned_built_and_reviewed(repo, kind, model, url_variable, k
             offered = {
                 tool["name"]: tool["input_schema"] for tool in server.requests[number]["tools"]
             }
-            live = {
-                tool.name: tool.spec().schema for tool in tools_of(role) if tool.name != "browse"
-            }
+            live = {tool.name: tool.spec().schema for tool in tools_of(role)}
+            if role != "planner":  # Only the planner can browse a project that names no app.
+                live.pop("browse", None)
             assert offered == live
